@@ -1,0 +1,54 @@
+"""Every error that nextstate raises on purpose."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class NextstateError(Exception):
+    """Base class. The message says what was wrong, where, and what to do."""
+
+
+class InputError(NextstateError, ValueError):
+    """A file, argument or installation that the user has to correct."""
+
+
+class SimulatorError(NextstateError, RuntimeError):
+    """The simulator could not produce an observation. The episode's state is as it was."""
+
+
+class NoModelError(SimulatorError):
+    """The step needs a world model and none was given."""
+
+
+class ModelError(SimulatorError):
+    """The model could not be reached, refused the request, or was cut off."""
+
+
+class ContextOverflowError(ModelError):
+    """The prompt does not fit the model's context."""
+
+
+class CheckError(SimulatorError):
+    """The model's answer contradicted the reply's shape or the known facts, twice."""
+
+
+class NotResetError(NextstateError, RuntimeError):
+    """An environment was stepped before `reset` or after `close`."""
+
+    def __init__(self) -> None:
+        super().__init__("This environment has no running episode. Call reset() first.")
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence that names the nearest valid choice, or lists the choices."""
+    choices = sorted(known)
+    if nearest := difflib.get_close_matches(name, choices, n=1):
+        return f'Did you mean "{nearest[0]}"?'
+    return f"Choose from: {', '.join(choices[:30])}." if choices else "There are none."
+
+
+def missing_extra(feature: str, extra: str, cause: ImportError) -> InputError:
+    return InputError(
+        f"{feature} needs the `{extra}` extra ({cause.name} is not installed). "
+        f'In a checkout of nextstate, run: pip install ".[{extra}]"'
+    )

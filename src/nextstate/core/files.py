@@ -1,0 +1,151 @@
+"""Reading the files that people edit, and writing files so that a crash leaves the old ones whole."""
+
+import json
+import os
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+import pydantic
+import yaml
+
+from nextstate.core.errors import InputError, suggest
+from nextstate.core.types import Json
+
+Location = Sequence[str | int]
+Schema = TypeVar("Schema", bound=pydantic.BaseModel)
+
+
+class Settings(pydantic.BaseModel):
+    """Base of everything read from a user's YAML: an unknown key is a mistake, not an extension."""
+
+    model_config = pydantic.ConfigDict(extra="forbid")
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _name_the_nearest_key(cls, data: Json) -> Json:
+        known = [field.alias or name for name, field in cls.model_fields.items()]
+        if isinstance(data, dict) and cls.model_config["extra"] == "forbid":
+            for key in data:
+                if key not in known:
+                    raise Misplaced([key], f'unknown key "{key}". {suggest(str(key), known)}')
+        return data
+
+
+class Misplaced(ValueError):
+    """Raised by a validator that knows which part of its value is wrong."""
+
+    def __init__(self, location: Location, message: str) -> None:
+        super().__init__(message)
+        self.location = location
+
+
+def read_text(path: Path) -> str:
+    try:
+        data = path.read_bytes()
+        return data.decode(json.detect_encoding(data))
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read ({error.strerror}). Check the path.") from error
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}, line {line}: not UTF-8 text. Save the file as UTF-8.") from error
+
+
+class _Loader(yaml.CSafeLoader):
+    """Reads YAML as JSON would hold it: a date stays text."""
+
+
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node.value)
+
+
+def parse_yaml(text: str, path: Path) -> Json:
+    try:
+        return yaml.load(text, _Loader)
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        place = f"{path}, line {mark.line + 1}" if mark else str(path)
+        raise InputError(f"{place}: not valid YAML ({getattr(error, 'problem', error)}).") from error
+
+
+class YamlFile:
+    """A YAML file that can name the line of any value in it."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.text = read_text(path)
+        self.data = parse_yaml(self.text, path)
+        if not isinstance(self.data, dict):
+            raise InputError(f"{path}, line 1: expected `key: value` lines at the top level.")
+
+    def require_format(self, newest: int) -> None:
+        version = self.data.get("format", 1)
+        if isinstance(version, int) and version > newest:
+            raise self.error(["format"], f"format {version} is newer than this nextstate reads. Upgrade it.")
+
+    def validate(self, schema: type[Schema]) -> Schema:
+        try:
+            return schema.model_validate(self.data)
+        except pydantic.ValidationError as error:
+            first = error.errors()[0]
+            cause = first.get("ctx", {}).get("error")
+            location = [*first["loc"], *getattr(cause, "location", ())]
+            raise self.error(location, str(cause or first["msg"])) from None
+
+    def error(self, location: Location, message: str) -> InputError:
+        node = yaml.compose(self.text, _Loader)
+        line, found = 0, []
+        for part in location:
+            if isinstance(node, yaml.MappingNode):
+                entry = next((pair for pair in node.value if pair[0].value == str(part)), None)
+                if entry:
+                    line, node = entry[0].start_mark.line, entry[1]
+            elif isinstance(node, yaml.SequenceNode) and isinstance(part, int) and part < len(node.value):
+                node = node.value[part]
+                line = node.start_mark.line
+            found.append(str(part))
+        return InputError(f"{self.path}, line {line + 1} ({'.'.join(found) or 'top level'}): {message}")
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Json) -> bool:
+        return True
+
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        # Single quotes would double every quote in an expression.
+        needs_quotes = not self.analyze_scalar(data).allow_block_plain
+        style = "|" if "\n" in data else '"' if "'" in data and needs_quotes else None
+        return self.represent_scalar("tag:yaml.org,2002:str", data, style)
+
+    def represent_list(self, data: Json) -> yaml.SequenceNode:
+        short = all(isinstance(item, str | int | float) and " " not in str(item) for item in data)
+        return self.represent_sequence("tag:yaml.org,2002:seq", data, flow_style=short)
+
+
+_Dumper.add_representer(str, _Dumper.represent_str)
+_Dumper.add_representer(list, _Dumper.represent_list)
+
+
+def dump_yaml(data: Json) -> str:
+    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=10_000)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a hidden path to write to, which takes `path`'s place only if the block finishes."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp")
+    try:
+        yield draft
+        if draft.exists():
+            with draft.open("rb+") as file:
+                os.fsync(file.fileno())
+            draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as draft:
+        draft.write_text(text, encoding="utf-8")

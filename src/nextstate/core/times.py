@@ -1,0 +1,31 @@
+"""Timestamps inside replies: finding them, masking them, and writing new ones in the same style."""
+
+import re
+from datetime import datetime
+
+_TIME = r"[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d)?"
+_TIMESTAMP = re.compile(rf"\d{{4}}-\d\d-\d\d{_TIME}")
+_DATE = re.compile(rf"\d{{4}}-\d\d-\d\d(?:{_TIME})?")
+
+
+def is_date(value: object) -> bool:
+    return isinstance(value, str) and _DATE.fullmatch(value) is not None
+
+
+def mask_times(text: str) -> str:
+    return _TIMESTAMP.sub("<time>", text)
+
+
+def mask_dates(text: str) -> str:
+    return _DATE.sub("<time>", text)
+
+
+def written_like(moment: datetime, example: str) -> str:
+    """`moment` with the example's precision, separator and time zone."""
+    zone = datetime.fromisoformat(example).tzinfo
+    if zone and moment.tzinfo:
+        moment = moment.astimezone(zone)
+    digits = iter(f"{moment:%Y%m%d%H%M%S%f}")
+    offset = re.search(r"[+-]\d\d:?\d\d$", example[10:])
+    local = example.removesuffix(offset[0]) if offset else example
+    return re.sub(r"\d", lambda _: next(digits, "0"), local) + example[len(local) :]

@@ -1,0 +1,82 @@
+"""Actions, observations and trajectories, in one form for every domain."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+
+Json: TypeAlias = Any
+Source: TypeAlias = Literal["fault", "state", "recording", "code", "model", "real"]
+
+
+@dataclass(frozen=True, slots=True)
+class Action:
+    """What an agent does in one turn.
+
+    A tool call is its name and arguments. A batch of keystrokes is
+    `Action("keystrokes", {"commands": [{"keystrokes": "ls\\n", "duration": 0.1}]})`, and a GUI
+    turn is a call such as `Action("click", {"bid": "12"})`.
+    """
+
+    name: str
+    arguments: dict[str, Json] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Observation:
+    """What the environment answers: a tool's reply, a terminal screen or a GUI tree."""
+
+    text: str
+    structured: Json = None
+    is_error: bool = False
+    source: Source = "real"
+    done: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Tool:
+    """One entry of an action space."""
+
+    name: str
+    description: str = ""
+    input_schema: dict[str, Json] = field(default_factory=lambda: {"type": "object"})
+    output_schema: dict[str, Json] | None = None
+    annotations: dict[str, Json] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    action: Action
+    observation: Observation
+
+
+@dataclass(frozen=True, slots=True)
+class Utterance:
+    """A message between the user and the agent, sent after `turn` turns had been taken."""
+
+    role: Literal["system", "user", "assistant"]
+    text: str
+    turn: int
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """Where a trajectory was read: the file's name, the place in it, and the log format."""
+
+    file: str = ""
+    place: str = ""
+    format: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Trajectory:
+    """One recorded episode."""
+
+    turns: tuple[Turn, ...]
+    id: str = ""
+    domain: str = "mcp"
+    task: str = ""
+    task_id: str = ""
+    initial_state: str = ""
+    tools: tuple[Tool, ...] = ()
+    talk: tuple[Utterance, ...] = ()
+    reward: float | None = None
+    origin: Origin = Origin()

@@ -1,0 +1,96 @@
+"""Small operations on JSON values and on the replies that hold them."""
+
+import hashlib
+import json
+import random
+import re
+from collections.abc import Iterator
+
+from nextstate.core.types import Json
+
+MAX_NESTING = 200
+_ERROR_OPENING = re.compile(r"\s*(?:\w*error|\w*exception)\b\s*(?:[:\-\u2013]|executing|calling|\d{3}\b)", re.I)
+_ERROR_OBJECT = re.compile(r'\s*(?:\[\s*)?\{.{0,200}?"error"\s*:', re.S)
+_compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+_sorted = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), sort_keys=True).encode
+
+
+def compact(value: Json) -> str:
+    return _compact(value)
+
+
+def canonical(value: Json) -> str:
+    """The same text for equal values, whatever their key order and however whole numbers are written."""
+    return _sorted(_whole_numbers(value))
+
+
+def _whole_numbers(value: Json) -> Json:
+    if isinstance(value, dict):
+        return {key: _whole_numbers(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_whole_numbers(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def digest(*parts: Json) -> str:
+    return hashlib.sha256(_sorted(parts).encode(errors="replace")).hexdigest()[:24]
+
+
+def seeded(seed: int, purpose: str, counter: int | str = 0) -> random.Random:
+    """All randomness derives from these three, so that a seeded run repeats at any concurrency."""
+    return random.Random(f"{seed}/{purpose}/{counter}")
+
+
+def parse_or_text(text: str) -> Json:
+    """The JSON value that `text` holds, or else the text itself."""
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+
+
+def same_reply(left: str, right: str) -> bool:
+    """Equal as JSON where both parse, else as text."""
+    if left == right:
+        return True
+    try:
+        return canonical(json.loads(left)) == canonical(json.loads(right))
+    except (ValueError, RecursionError):
+        return False
+
+
+def leaves(value: Json) -> Iterator[Json]:
+    """Every scalar inside `value`."""
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        for item in value:
+            yield from leaves(item)
+    else:
+        yield value
+
+
+def is_number(value: Json) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def reads_as_error(text: str) -> bool:
+    """For replies that carry no error flag: does the text itself announce a failure?"""
+    if _ERROR_OPENING.match(text):
+        return True
+    if not _ERROR_OBJECT.match(text):
+        return False
+    value = parse_or_text(text)
+    if isinstance(value, list) and len(value) == 1:
+        value = value[0]
+    return isinstance(value, dict) and bool(value.get("error"))
+
+
+def too_deep(value: Json, levels: int = MAX_NESTING) -> bool:
+    layer = [value]
+    for _ in range(levels + 1):
+        parts = (item.values() if isinstance(item, dict) else item for item in layer if isinstance(item, dict | list))
+        layer = [child for children in parts for child in children]
+        if not layer:
+            return False
+    return True

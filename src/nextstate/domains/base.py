@@ -1,0 +1,126 @@
+"""What a domain gives the simulator, whose loop is the same for all of them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, Literal, Protocol, Self
+
+import pydantic
+
+from nextstate.core.files import Settings
+from nextstate.core.scenario import Scenario
+from nextstate.core.schemas import schema_fault
+from nextstate.core.types import Action, Json, Observation, Tool, Trajectory, Turn
+from nextstate.domains.facts import Fact, Recollection
+
+WORLD_FORMAT = 1
+
+
+def _valid_schema(schema: dict[str, Json]) -> dict[str, Json]:
+    if fault := schema_fault(schema):
+        raise ValueError(fault)
+    return schema
+
+
+JsonSchema = Annotated[dict[str, Json], pydantic.AfterValidator(_valid_schema)]
+FileName = Annotated[str, pydantic.StringConstraints(pattern=r"^\w[\w.-]*$")]
+"""A file beside `world.yaml`. It has no folder part, so a world cannot point outside itself."""
+
+
+class ToolSpec(Settings):
+    description: str = ""
+    input_schema: JsonSchema = {"type": "object"}
+    output_schema: JsonSchema | None = None
+    annotations: dict[str, Json] | None = None
+
+
+class WorldSpec(Settings):
+    """The part of `world.yaml` that every domain has."""
+
+    format: Literal[1] = 1
+    domain: str
+    notes: str = ""
+    """Anything that the world model should know about the system."""
+    recordings: FileName | None = None
+    state: FileName | None = None
+    """The initial state that episodes have unless their scenario gives another."""
+    tools: Mapping[str, ToolSpec] = {}
+
+    def advice(self, name: str, calls: int, *, has_state: bool) -> str:
+        """What would most help the world to answer this tool without a model."""
+        return "more logs"
+
+    def action_space(self) -> list[Tool]:
+        return [
+            Tool(name, tool.description, tool.input_schema, tool.output_schema, tool.annotations)
+            for name, tool in self.tools.items()
+        ]
+
+
+@dataclass(frozen=True)
+class Question:
+    """What the world model is told about an action, and what it may answer."""
+
+    facts: Sequence[str] = ()
+    schema: Json = None
+    """The shape of a whole reply. None where any text will do."""
+    base: Json = None
+    """The record or screen that the reply is a small change to, if there is one."""
+    edit_schema: Json = None
+    errors: Sequence[str] = ()
+    """Wordings of the ways in which this action might fail here."""
+    may_fail: bool = True
+
+
+@dataclass(frozen=True)
+class Episode:
+    """What a tracker starts from."""
+
+    recollection: Recollection
+    scenario: Scenario = field(default_factory=Scenario)
+    seed: int = 0
+    invent: bool = True
+    """Whether code may make up new ids and times. Scoring turns this off, as they would be guesses."""
+    start: str = ""
+    """The first observation, where the episode follows a recording that has one."""
+
+
+class Tracker(Protocol):
+    """The facts of one episode. Only `commit` changes them."""
+
+    @property
+    def tools(self) -> Sequence[Tool]: ...
+
+    def validate(self, action: Action) -> Observation | None:
+        """The error that a malformed action gets."""
+
+    def recall(self, action: Action) -> Observation | None:
+        """The reply, where the state or a recording determines it."""
+
+    def question(self, action: Action) -> Question: ...
+
+    def observation(self, action: Action, answer: Json, *, is_error: bool | None) -> Observation:
+        """A model's answer, dressed as this environment would send it."""
+
+    def objection(self, action: Action, observation: Observation) -> str | None:
+        """Why this cannot be the reply."""
+
+    def is_passing(self, turn: Turn) -> bool:
+        """Whether this is an error that says nothing about the state, such as a rate limit."""
+
+    def commit(self, action: Action, observation: Observation) -> Sequence[Fact]:
+        """Returns what the turn showed of the state that the episode started in."""
+
+    def fork(self) -> Self: ...
+
+
+@dataclass(frozen=True)
+class Domain:
+    name: str
+    spec: type[WorldSpec]
+    learn: Callable[[Sequence[Trajectory], Sequence[Tool], Mapping[str, Json]], WorldSpec]
+    """From recordings, tool definitions and the state that the recordings started in."""
+    trackers: Callable[[Any, Mapping[str, Json], Path | None], Callable[[Episode], Tracker]]
+    """Prepares a spec, an initial state and the user's Python file once, for any number of episodes."""
+    read_state: Callable[[Sequence[Path]], dict[str, Json]]
+    task_prompt: Path

@@ -1,0 +1,11 @@
+"""Tool calls: records, the rules learned about each tool, and recorded replies."""
+
+from pathlib import Path
+
+from nextstate.domains.base import Domain
+from nextstate.domains.mcp.exports import read_exports
+from nextstate.domains.mcp.learn import learn
+from nextstate.domains.mcp.spec import McpSpec
+from nextstate.domains.mcp.tracker import Toolbox
+
+DOMAIN = Domain("mcp", McpSpec, learn, Toolbox, read_exports, Path(__file__).with_name("task.md"))

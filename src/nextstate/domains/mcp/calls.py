@@ -1,0 +1,50 @@
+"""Whole calls as facts: the same call, after the same writes that bear on it, gets the same reply."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from nextstate.core.times import mask_times
+from nextstate.core.types import Json
+from nextstate.core.values import canonical, digest, leaves
+from nextstate.domains.mcp.expressions import expression
+from nextstate.domains.mcp.spec import McpTool
+
+UNDECLARED = McpTool(inferred=True)
+"""Stands in for a tool that the world does not know: a write that may change anything."""
+
+
+class Write(NamedTuple):
+    tool: str
+    identity: str
+    mentions: frozenset[str]
+
+
+def names_in(*values: Json) -> frozenset[str]:
+    return frozenset(str(leaf) for leaf in leaves(values) if isinstance(leaf, str) or type(leaf) is int)
+
+
+def make_write(tool: str, arguments: Json, reply: Json, *related: Json) -> Write:
+    identity = digest(tool, canonical(arguments), mask_times(canonical(reply)))
+    return Write(tool, identity, names_in(arguments, reply, *related))
+
+
+def bears_on(write: Write, writer: McpTool, tool: str, subject: frozenset[str]) -> bool:
+    if tool in writer.spares:
+        return False
+    return tool not in writer.spares_unless_linked or not subject.isdisjoint(write.mentions)
+
+
+def subject_of(tool: McpTool, arguments: dict[str, Json]) -> frozenset[str]:
+    """The values that say what a call is about: the keys of its records, or else all of its arguments."""
+    naming = {name for source in tool.records.values() for name in expression(source).arguments}
+    return names_in([value for name, value in arguments.items() if name in naming or not naming])
+
+
+def call_key(tool: str, arguments: Json, writes: tuple[Write, ...], tools: Mapping[str, McpTool]) -> str:
+    subject = subject_of(tools.get(tool, UNDECLARED), arguments) if writes else frozenset()
+    context = [w.identity for w in writes if bears_on(w, tools.get(w.tool, UNDECLARED), tool, subject)]
+    return digest(canonical(arguments), context)
+
+
+def call_topic(tool: str) -> str:
+    return f"call {tool}"

@@ -1,0 +1,67 @@
+"""One cell of an export, read as the type that the recordings show for its field."""
+
+import re
+
+from nextstate.core.types import Json
+from nextstate.core.values import is_number, parse_or_text
+from nextstate.domains.mcp.collection import LEFT_OUT
+
+_TRUTH = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(("false", "f", "no", "n", "0"), False)
+_NOTHING = ("", "null", "none", "\\n", "nan", "n/a", "#n/a")
+_PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,2})?")
+_GROUPED_WITH_POINT = re.compile(r"[+-]?\d{1,3}((,\d{3})+\.\d+|(,\d{3}){2,})")
+_DECIMAL_COMMA = re.compile(r"[+-]?(\d+,(\d{1,2}|\d{4,})|\d{1,3}(\.\d{3})+,\d+)")
+_LOCAL_DATE = re.compile(r"\d{1,4}[/.]\d{1,2}[/.]\d{2,4}\b.*")
+
+
+class CellError(ValueError):
+    pass
+
+
+def read_cell(cell: Json, declared: str) -> Json:
+    types = declared.removesuffix("?").split("|")
+    if not isinstance(cell, str):
+        return _read_value(cell, types)
+    if cell.casefold() in _NOTHING and not (cell and types == ["string"]):
+        if declared.endswith("?") and "null" not in types:
+            return LEFT_OUT
+        return "" if types == ["string"] else [] if types == ["array"] else None
+    if "date" in types and _LOCAL_DATE.fullmatch(cell):
+        raise CellError(f'"{cell}" is not how the tools write dates. Export them as YYYY-MM-DD.')
+    if "string" in types or "date" in types or types == ["null"]:
+        return cell
+    if "any" in types:
+        return parse_or_text(cell) if cell[0] != '"' else cell
+    if "boolean" in types and cell.casefold() in _TRUTH:
+        return _TRUTH[cell.casefold()]
+    if "array" in types or "object" in types:
+        if isinstance(value := parse_or_text(cell), list | dict):
+            return value
+        if "array" in types:
+            return [item.strip() for item in re.split(r"[;|]" if re.search(r"[;|]", cell) else ",", cell)]
+    if "number" in types or "integer" in types:
+        return _read_value(_read_number(cell), types)
+    raise CellError(f'"{cell}" is not a {" or ".join(types)}, which is what the tools show there.')
+
+
+def _read_value(value: Json, types: list[str]) -> Json:
+    if not is_number(value):
+        return value
+    if "number" in types:
+        return float(value)
+    if "integer" in types:
+        return int(value) if float(value).is_integer() else value
+    if "boolean" in types and value in (0, 1):
+        return bool(value)
+    return str(value) if "string" in types else value
+
+
+def _read_number(cell: str) -> int | float:
+    text = re.sub(r"[\s'$€£¥]", "", cell).replace("\u2212", "-")
+    if _GROUPED_WITH_POINT.fullmatch(text):
+        text = text.replace(",", "")
+    elif _DECIMAL_COMMA.fullmatch(text):
+        text = text.replace(".", "").replace(",", ".")
+    if not _PLAIN_NUMBER.fullmatch(text):
+        raise CellError(f'"{cell}" is not a number, or could be read as two. Write it like 1234.5.')
+    return int(text) if text.lstrip("+-").isdigit() else float(text)

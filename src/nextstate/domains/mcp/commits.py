@@ -1,0 +1,98 @@
+"""What a reply does to the state, whether it came from a recording, a rule or the model."""
+
+import re
+from dataclasses import dataclass, field
+
+from nextstate.core.types import Observation
+from nextstate.core.values import canonical
+from nextstate.domains.mcp.collection import EXISTENCE
+from nextstate.domains.mcp.expressions import holds
+from nextstate.domains.mcp.records import Unknown
+from nextstate.domains.mcp.rules import Touch, apply_changes, evaluate, items_of, unaccounted
+from nextstate.domains.mcp.scope import Scope
+from nextstate.domains.mcp.sightings import Sighting, absorb
+from nextstate.domains.mcp.spec import Case
+from nextstate.domains.mcp.state import Provenance, State
+
+_MISSING = re.compile(r"missing\((\w+)\)")
+
+
+@dataclass
+class Trace:
+    touched: list[Touch] = field(default_factory=list)
+    expected: State | None = None
+    """The state after the rules' changes, before the reply had its say."""
+    gone: list[Sighting] = field(default_factory=list)
+
+
+def _provenance(observation: Observation) -> Provenance:
+    return "invented" if observation.source == "model" else "recorded"
+
+
+def gives(case: Case, scope: Scope, observation: Observation) -> bool:
+    try:
+        return canonical(evaluate(case.reply, scope)) == canonical(scope.tool.parse(observation.text))
+    except Unknown:
+        return False
+
+
+def _items(call: Scope) -> list[Scope]:
+    try:
+        return items_of(call)
+    except Unknown:
+        return []
+
+
+def commit_refusal(call: Scope, observation: Observation) -> tuple[State, Trace]:
+    """A refusal changes nothing, but "not found" shows that a record does not exist."""
+    trace = Trace(expected=call.state.copy())
+    suspects = [
+        record
+        for scope in _items(call)
+        for case in call.tool.fails
+        if (named := _MISSING.fullmatch(case.when or "")) and gives(case, scope, observation)
+        for name, record in scope.known_records()
+        if name == named[1]
+    ]
+    suspects = [record for record in suspects if not record.row.exists] or suspects
+    if len(suspects) == 1 and (key := suspects[0].key) is not None:
+        trace.gone.append(Sighting(suspects[0].collection, key, {EXISTENCE: False}))
+        call.state.reveal(*trace.gone[0], _provenance(observation))
+    return call.state, trace
+
+
+def commit_success(call: Scope, observation: Observation) -> tuple[State, Trace]:
+    state, trace = call.state, Trace()
+    if call.tool.effect == "write":
+        items = _items(call)
+        for item in items:
+            scope, state = item.but(state=state), state.copy()
+            skipped = _does_nothing(scope, observation, alone=len(items) == 1)
+            if not skipped:
+                trace.touched += apply_changes(scope, state, blind=skipped is None)
+                trace.touched += _forget_unaccounted(scope, state)
+        state.drop_partial_listings()
+    trace.expected = state.copy()
+    absorb(call, call.tool.parse(observation.text), state, _provenance(observation), lists=not unaccounted(call))
+    return state, trace
+
+
+def _does_nothing(scope: Scope, observation: Observation, *, alone: bool) -> bool | None:
+    """Whether a quiet refusal applies, such as creating what is already there. None if that is unknown."""
+    quiet = [case for case in scope.tool.fails if case.when and case.quiet]
+    if alone:
+        return any(gives(case, scope, observation) for case in quiet)
+    verdicts = {holds(case.when or "", scope) for case in quiet}
+    return True if True in verdicts else None if None in verdicts else False
+
+
+def _forget_unaccounted(scope: Scope, state: State) -> list[Touch]:
+    """An argument that no recording showed may have changed the field of its name, or else any."""
+    touches = []
+    for _, record in scope.known_records() if (extra := unaccounted(scope)) else ():
+        kind = state.collections[record.collection]
+        if record.key is not None and state.row(record.collection, record.key).exists is not False:
+            fields = extra if set(extra) <= kind.fields.keys() else [f for f in kind.fields if f not in kind.key]
+            state.update(record.collection, record.key, {}, fields)
+            touches.append(Touch(record.collection, record.key, frozenset(fields)))
+    return touches

@@ -1,0 +1,167 @@
+"""Initial state from exports: CSV, JSON and JSONL files, as databases and spreadsheets save them."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from nextstate.core.errors import InputError
+from nextstate.core.files import read_text
+from nextstate.core.types import Json
+from nextstate.domains.mcp.cells import CellError, read_cell
+from nextstate.domains.mcp.collection import EXISTENCE, LEFT_OUT, Collection
+from nextstate.domains.mcp.state import Export, Row
+
+_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson")
+Tables = dict[str, list[dict[str, Json]]]
+
+
+def plain_name(name: str) -> str:
+    """`Contact ID`, `contactId` and `contact_id` are one name."""
+    return re.sub(r"[\W_]", "", name).casefold()
+
+
+def read_exports(paths: Sequence[Path]) -> dict[str, Json]:
+    """Tables by name. A file is one table, named after it, or a JSON object that holds several."""
+    tables: dict[str, Json] = {}
+    for path in paths:
+        files = [file for file in sorted(path.iterdir()) if file.suffix.lower() in _SUFFIXES] if path.is_dir() else [path]
+        if not files:
+            raise InputError(f"{path} holds no export. Expected files ending in {', '.join(_SUFFIXES)}.")
+        for file in files:
+            text = read_text(file)
+            tables |= _read_json(file, text) if text.lstrip()[:1] in ("{", "[") else {file.stem: _read_csv(file, text)}
+    return tables
+
+
+def _read_json(path: Path, text: str) -> dict[str, Json]:
+    values, at = [], 0
+    while opening := re.compile(r"\S").search(text, at):
+        try:
+            value, at = json.JSONDecoder().raw_decode(text, opening.start())
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"{path}: not valid JSON ({error}). Export it again.") from None
+        values.append(value)
+    if len(values) > 1 or isinstance(values[0], list):
+        return {path.stem: [row for value in values for row in (value if isinstance(value, list) else [value])]}
+    whole: dict[str, Json] = values[0]
+    holds_tables = any(isinstance(part, list) and all(isinstance(r, dict) for r in part) for part in whole.values())
+    if not holds_tables and all(isinstance(part, dict) for part in whole.values()):
+        holds_tables = len({tuple(part) for part in whole.values()}) > 1
+    if not holds_tables:
+        return {path.stem: whole}
+    loose = {name: part for name, part in whole.items() if not isinstance(part, dict | list)}
+    return {name: part for name, part in whole.items() if name not in loose} | ({path.stem: loose} if loose and path.stem not in whole else {})
+
+
+def _read_csv(path: Path, text: str) -> list[dict[str, Json]]:
+    declared = re.match(r"\"?sep=(.)\"?\r?\n", text)
+    body = text[declared.end() :] if declared else text
+    try:
+        readings = [
+            [row for row in csv.reader(io.StringIO(body, newline=""), delimiter=mark, skipinitialspace=True)]
+            for mark in (declared[1] if declared else ",;\t|")
+        ]
+    except csv.Error as error:
+        raise InputError(f"{path}: not readable as CSV ({error}). Export it again.") from None
+    rows = max(readings, key=lambda rows: sum(len(row) > 1 for row in rows))
+    numbered = [(number, row) for number, row in enumerate(rows, 1) if any(cell.strip() for cell in row)]
+    if not numbered:
+        raise InputError(f"{path} is empty. An empty table still needs its header row.")
+    # Titles above the header fill fewer cells than it does.
+    filled = [sum(bool(cell.strip()) for cell in row) for _, row in numbered]
+    first = next(at for at, count in enumerate(filled) if 2 * count > max(filled))
+    header = [cell.strip() for cell in numbered[first][1]]
+    if repeated := [name for name in header if name and header.count(name) > 1]:
+        raise InputError(f'{path}: the column "{repeated[0]}" appears twice. Rename or remove one.')
+    for number, row in numbered[first + 1 :]:
+        if any(cell.strip() for cell in row[len(header) :]):
+            raise InputError(f"{path}, row {number}: more cells than the header has. Quote cells that hold the separator.")
+    return [
+        {name: cell.strip() for name, cell in zip(header, [*row, *[""] * len(header)], strict=False) if name}
+        for _, row in numbered[first + 1 :]
+        if [cell.strip() for cell in row] != header
+    ]
+
+
+def as_tables(state: Mapping[str, Json]) -> Tables:
+    """Each table as a list of rows, whether it came as one, as an object keyed by id, or as one record."""
+    tables: Tables = {}
+    for name, table in state.items():
+        if isinstance(table, dict):
+            keyed = table and all(isinstance(row, dict) for row in table.values())
+            table = [{"": key} | row for key, row in table.items()] if keyed else [table] if table else []
+        if not isinstance(table, list) or not all(isinstance(row, dict) for row in table):
+            raise InputError(f'State "{name}": expected a list of records, or one record.')
+        tables[name] = table
+    return tables
+
+
+def best_collection(name: str, rows: list[dict[str, Json]], collections: Mapping[str, Collection]) -> str | None:
+    """By name, or else by having the key and most of the fields."""
+    named = {plain_name(known).removesuffix("s"): known for known in collections}
+    if match := named.get(plain_name(name).removesuffix("s")):
+        return match
+    columns = {plain_name(column) for row in rows[:100] for column in row}
+
+    def share(known: str) -> float:
+        kind = collections[known]
+        has_key = "" in columns or all(plain_name(field) in columns for field in kind.key)
+        fields = {plain_name(field) for field in kind.fields}
+        return has_key * len(fields & columns) / (len(fields) + len(columns - fields) / 100)
+
+    best = max(collections, key=share, default=None)
+    return best if best and share(best) > 0.6 else None
+
+
+def fit_export(state: Mapping[str, Json], collections: Mapping[str, Collection]) -> tuple[Export, dict[str, Collection]]:
+    """The export's rows by collection and key, and the collections with any new tables added."""
+    known = dict(collections)
+    export: dict[str, dict[str, Row]] = {}
+    for name, rows in as_tables(state).items():
+        target = best_collection(name, rows, {n: kind for n, kind in collections.items() if n not in export})
+        if target is None:
+            target, known[name] = name, _own_collection(rows)
+        export[target] = {}
+        for number, values in enumerate(_fit_rows(name, rows, known[target]), 1):
+            key = known[target].key_of(values)
+            if key is None or key in export[target]:
+                cause = "has no value for" if key is None else f'repeats "{key}" as'
+                identity = " and ".join(known[target].key) or "the only record"
+                raise InputError(f'State "{name}", record {number}: {cause} {identity}, which identifies {target}.')
+            export[target][key] = Row({EXISTENCE: True} | values)
+    return export, known
+
+
+def _own_collection(rows: list[dict[str, Json]]) -> Collection:
+    """A table that no tool shows, kept for Python tools. Its key is the first column that can be one."""
+    columns = list(dict.fromkeys(column for row in rows for column in row))
+    unique = (column for column in columns if len({str(row.get(column)) for row in rows}) == len(rows))
+    key = next(unique, None)
+    return Collection(key=columns if key is None else [key], fields=dict.fromkeys(columns, "any?"))
+
+
+def _fit_rows(name: str, rows: list[dict[str, Json]], kind: Collection) -> Iterator[dict[str, Json]]:
+    fields = {plain_name(field): field for field in kind.fields} | ({"": kind.key[0]} if len(kind.key) == 1 else {})
+    left_out = {field: LEFT_OUT for field, types in kind.fields.items() if types.endswith("?")}
+    for number, row in enumerate(rows, 1):
+        values = dict(left_out)
+        for column, cell in row.items():
+            field = fields.get(plain_name(column)) or _nested(column, kind) or column
+            try:
+                if field in kind.fields and plain_name(column) not in fields:
+                    inner = column[len(field) + 1 :]
+                    values[field] = (values[field] if isinstance(values.get(field), dict) else {}) | {inner: cell}
+                else:
+                    values[field] = read_cell(cell, kind.fields.get(field, "any"))
+            except CellError as error:
+                raise InputError(f'State "{name}", record {number}, column "{column}": {error}') from None
+        yield {field: value for field, value in values.items() if field not in kind.volatile}
+
+
+def _nested(column: str, kind: Collection) -> str | None:
+    """Spreadsheets flatten an object into columns such as `address.city`."""
+    field = column.partition(".")[0]
+    return field if field != column and "object" in kind.fields.get(field, "") else None

@@ -1,0 +1,220 @@
+"""The expressions of `world.yaml`: a small subset of Python's syntax, interpreted and never executed.
+
+An expression gives a value, or raises `Unknown`: it depends on something that the episode does not
+know, or does not apply to these values at all.
+"""
+
+import ast
+import functools
+import keyword
+import operator
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from nextstate.core.errors import suggest
+from nextstate.core.types import Json
+from nextstate.core.values import is_number
+from nextstate.domains.mcp.functions import FUNCTIONS
+from nextstate.domains.mcp.records import Unknown
+
+
+class Names(Protocol):
+    def lookup(self, name: str) -> Any: ...
+
+
+@dataclass(slots=True)
+class Local:
+    """One more name in front of a scope."""
+
+    name: str
+    value: Any
+    outer: Names
+
+    def lookup(self, name: str) -> Any:
+        return self.value if name == self.name else self.outer.lookup(name)
+
+
+Evaluate = Callable[[Names], Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Expression:
+    evaluate: Evaluate
+    names: frozenset[str]
+    arguments: frozenset[str]
+    """The `x` of every `args.x` in it."""
+
+    def __call__(self, scope: Names) -> Any:
+        try:
+            return self.evaluate(scope)
+        except (TypeError, LookupError, ValueError, ArithmeticError, AttributeError, RecursionError) as error:
+            raise Unknown from error
+
+
+def part(owner: Any, name: Any) -> Any:
+    if isinstance(owner, dict):
+        return owner.get(name)
+    if isinstance(owner, list | str):
+        return owner[name]
+    return None if owner is None else owner.part(name)
+
+
+def _multiply(left: Any, right: Any) -> Any:
+    if not (is_number(left) and is_number(right)):
+        raise TypeError("only numbers multiply")
+    return left * right
+
+
+_OPERATORS: dict[type, Callable[..., Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: _multiply,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.USub: operator.neg,
+    ast.Not: operator.not_,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.Is: operator.is_,
+    ast.IsNot: operator.is_not,
+    ast.In: lambda item, whole: item in whole,
+    ast.NotIn: lambda item, whole: item not in whole,
+}
+_NUMBER_FORMAT = re.compile(r"(0?\d)?,?(\.\d)?[fd]?")
+
+
+@functools.lru_cache(maxsize=100_000)
+def expression(source: str) -> Expression:
+    """Raises ValueError, with a message for the user, where the source is not allowed."""
+    try:
+        tree = ast.parse(source.strip(), mode="eval").body
+    except (SyntaxError, RecursionError, MemoryError) as error:
+        raise ValueError(f"`{source[:80]}` is not an expression ({getattr(error, 'msg', 'too deep')}). Quote text.") from None
+    nodes = list(ast.walk(tree))
+    called = {id(node.func) for node in nodes if isinstance(node, ast.Call)}
+    named = [node for node in nodes if isinstance(node, ast.Name) and id(node) not in called]
+    names = {node.id for node in named} - {node.id for node in named if isinstance(node.ctx, ast.Store)}
+    return Expression(_compile(tree), frozenset(names), frozenset(filter(None, map(_argument_name, nodes))))
+
+
+def _argument_name(node: ast.AST) -> str | None:
+    match node:
+        case ast.Attribute(ast.Name("args"), name) | ast.Subscript(ast.Name("args"), ast.Constant(str(name))):
+            return name
+    return None
+
+
+def _compile(node: ast.expr) -> Evaluate:
+    match node:
+        case ast.Constant(value) if value is None or isinstance(value, str | int | float):
+            return lambda scope: value
+        case ast.Name(name):
+            return lambda scope: scope.lookup(name)
+        case ast.Attribute(owner, name):
+            return _apply(lambda value: part(value, name), owner)
+        case ast.Subscript(owner, index):
+            return _apply(part, owner, index)
+        case ast.List(items):
+            return _apply(lambda *values: list(values), *items)
+        case ast.Dict(keys, values) if None not in keys:
+            pairs = [(_compile(key), _compile(value)) for key, value in zip(keys, values, strict=True) if key]
+            return lambda scope: {key(scope): value(scope) for key, value in pairs}
+        case ast.UnaryOp(op, operand) if type(op) in _OPERATORS:
+            return _apply(_OPERATORS[type(op)], operand)
+        case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
+            return _apply(_OPERATORS[type(op)], left, right)
+        case ast.Compare(left, [comparison], [right]):
+            return _apply(_OPERATORS[type(comparison)], left, right)
+        case ast.BoolOp(connective, operands):
+            return _decide([_compile(operand) for operand in operands], isinstance(connective, ast.Or))
+        case ast.IfExp(test, body, otherwise):
+            condition, yes, no = _compile(test), _compile(body), _compile(otherwise)
+            return lambda scope: yes(scope) if condition(scope) else no(scope)
+        case ast.JoinedStr(pieces):
+            return _apply(lambda *texts: "".join(texts), *pieces)
+        case ast.FormattedValue(shown, conversion, spec):
+            return _formatted(shown, conversion, spec)
+        case ast.ListComp(element, [ast.comprehension(ast.Name(name), source, conditions)]):
+            return _comprehension(_compile(element), name, _compile(source), [*map(_compile, conditions)])
+        case ast.Call(ast.Name("first"), options, []):
+            lazy = [_compile(option) for option in options]
+            return lambda scope: next((value for option in lazy if (value := option(scope)) is not None), None)
+        case ast.Call(ast.Name("now"), arguments, []):
+            compiled = [_compile(argument) for argument in arguments]
+            return lambda scope: scope.lookup("now")(*[argument(scope) for argument in compiled])
+        case ast.Call(ast.Name(name), arguments, []):
+            if name not in FUNCTIONS:
+                raise ValueError(f'there is no function named "{name}". {suggest(name, [*FUNCTIONS, "first", "now"])}')
+            return _apply(FUNCTIONS[name], *arguments)
+    raise ValueError(f"`{ast.unparse(node)[:80]}` is not allowed in an expression. See docs/world.md.")
+
+
+def _apply(function: Callable[..., Any], *operands: ast.expr) -> Evaluate:
+    match [_compile(operand) for operand in operands]:
+        case [only]:
+            return lambda scope: function(only(scope))
+        case [left, right]:
+            return lambda scope: function(left(scope), right(scope))
+        case compiled:
+            return lambda scope: function(*[operand(scope) for operand in compiled])
+
+
+def _decide(operands: list[Evaluate], decisive: bool) -> Evaluate:
+    """`and` and `or`: one decisive operand settles it, even when another is unknown."""
+
+    def evaluate(scope: Names) -> bool:
+        undecided = False
+        for operand in operands:
+            try:
+                if bool(operand(scope)) is decisive:
+                    return decisive
+            except Unknown:
+                undecided = True
+        if undecided:
+            raise Unknown
+        return not decisive
+
+    return evaluate
+
+
+def _formatted(shown: ast.expr, conversion: int, spec: ast.expr | None) -> Evaluate:
+    style = "".join(str(piece.value) for piece in ast.walk(spec) if isinstance(piece, ast.Constant)) if spec else ""
+    if not _NUMBER_FORMAT.fullmatch(style):
+        raise ValueError(f'the number format "{style}" is not supported. Use one like ".2f".')
+
+    def show(value: Json) -> str:
+        if not (value is None or isinstance(value, str | int | float | list)):
+            raise TypeError("only plain values go into text")
+        return repr(value) if conversion == ord("r") else format(value, style)
+
+    return _apply(show, shown)
+
+
+def _comprehension(element: Evaluate, name: str, source: Evaluate, conditions: list[Evaluate]) -> Evaluate:
+    def elements(scope: Names) -> Iterator[Any]:
+        for value in source(scope):
+            inner = Local(name, value, scope)
+            if all(condition(inner) for condition in conditions):
+                yield element(inner)
+
+    return lambda scope: list(elements(scope))
+
+
+def holds(source: str, scope: Names) -> bool | None:
+    """Whether a condition is true, or None where that is unknown."""
+    try:
+        return bool(expression(source)(scope))
+    except Unknown:
+        return None
+
+
+def access(owner: str, name: str) -> str:
+    """The source text that reads `name` from `owner`."""
+    plain = name.isascii() and name.isidentifier() and not keyword.iskeyword(name)
+    return f"{owner}.{name}" if plain else f"{owner}[{name!r}]"

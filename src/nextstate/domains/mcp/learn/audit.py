@@ -1,0 +1,123 @@
+"""Checks the learned rules against every recording, and withdraws whatever got one wrong."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import datetime
+
+from nextstate.core.times import mask_dates
+from nextstate.core.values import canonical
+from nextstate.domains.mcp.collection import EXISTENCE
+from nextstate.domains.mcp.learn.blame import Interval, blame
+from nextstate.domains.mcp.learn.effects import declared_effect
+from nextstate.domains.mcp.learn.replay import Moment, Replay, differences
+from nextstate.domains.mcp.records import Table, Unknown
+from nextstate.domains.mcp.rules import answer, items_of, unaccounted
+from nextstate.domains.mcp.sightings import lists_in, shows_every_match
+from nextstate.domains.mcp.spec import Case, Change, McpSpec, McpTool
+
+_ANY_TIME = datetime(2000, 1, 1)
+_LOOKS_TO_CLEAR_A_WRITE = 2
+Field = tuple[str, str]
+
+
+def surprises(replay: Replay) -> dict[Field, list[Interval[str]]]:
+    """For each field: every time that it was seen again, whether it had changed, and what ran in between."""
+    intervals: dict[Field, list[Interval[str]]] = defaultdict(list)
+    for moments in replay.recordings:
+        last_seen: dict[tuple[str, str, str], int] = {}
+        for moment in moments:
+            for collection, key, field, changed in _looks(moment):
+                since = last_seen.get((collection, key, field), -1) + 1
+                suspects = frozenset(other.step.tool for other in moments[since : moment.step.turn + 1] if other.step.ok)
+                intervals[collection, field].append(Interval(changed, suspects))
+            for seen in moment.seen:
+                last_seen |= {(seen.collection, seen.key, field): moment.step.turn for field in seen.values}
+    return intervals
+
+
+def _looks(moment: Moment) -> Iterator[tuple[str, str, str, bool]]:
+    for seen in moment.seen:
+        known, changed = moment.expected.row(seen.collection, seen.key).known, differences(seen, moment.expected)
+        yield from ((seen.collection, seen.key, field, field in changed) for field in seen.values if field in known)
+    if moment.step.ok and not unaccounted(moment.scope):
+        for view, query, keys in lists_in(moment.scope.but(after=moment.expected), moment.step.reply):
+            for record in Table(moment.expected, view.collection).known() if shows_every_match(query, keys) else ():
+                if record.key not in keys and record.row.exists and query.accepts(record):
+                    yield view.collection, record.key or "", EXISTENCE, True
+
+
+def account_for_surprises(spec: McpSpec, intervals: dict[Field, list[Interval[str]]]) -> tuple[set[str], bool]:
+    """Has the writes behind each surprise invalidate the field. Returns the reads that seem to be writes,
+    and whether anything changed."""
+    hidden_writes, changed = set(), False
+
+    def weight(name: str) -> float:
+        tool = spec.tools[name]
+        return 1.0 if tool.effect == "write" else 0.4 if declared_effect(tool) is None else 0.01
+
+    for (collection, field), own in intervals.items():
+        for name, share in blame(own, weight).items():
+            tool, kind = spec.tools[name], spec.collections[collection]
+            shows_it = any(view.collection == collection for view in tool.shows.values())
+            if tool.effect == "write":
+                changed |= _invalidate(tool, collection, [field])
+            elif share > 0.5 and not shows_it and declared_effect(tool) is None:
+                hidden_writes.add(name)
+            elif field != EXISTENCE and field not in (*kind.volatile, *kind.key):
+                kind.volatile.append(field)
+                changed = True
+    return hidden_writes, changed
+
+
+def distrust_opaque_writes(spec: McpSpec, intervals: dict[Field, list[Interval[str]]]) -> None:
+    """A write that names no record and has no known effect may have any, until looks after it say otherwise."""
+    for name, tool in spec.tools.items():
+        changes = tool.changes or []
+        if tool.effect == "read" or tool.records or any(change.set for change in changes):
+            continue
+        for collection, kind in spec.collections.items():
+            looks = [i for i in intervals.get((collection, EXISTENCE), []) if name in i.suspects and not i.changed]
+            if kind.key and len(looks) < _LOOKS_TO_CLEAR_A_WRITE:
+                _invalidate(tool, collection, [field for field in kind.everything() if field not in kind.key])
+
+
+def _invalidate(tool: McpTool, collection: str, fields: list[str]) -> bool:
+    tool.changes = tool.changes or []
+    change = next((c for c in tool.changes if c.collection == collection and c.record is None), None)
+    if change is None:
+        # First, so that what the write is known to set outlives the forgetting.
+        change = Change(collection=collection)
+        tool.changes.insert(0, change)
+    fresh = [field for field in fields if field not in change.forget]
+    change.forget = change.forget + fresh
+    for other in tool.changes:
+        if other.collection == collection and not other.create:
+            other.set = {field: source for field, source in other.set.items() if field not in fresh}
+    return bool(fresh)
+
+
+def withdraw_wrong_rules(replay: Replay) -> bool:
+    """Returns whether any rule had to go."""
+    withdrew = False
+    for moment in (moment for moments in replay.recordings for moment in moments if not moment.step.malformed):
+        step, tool = moment.step, moment.scope.tool
+        try:
+            value, case = answer(moment.scope.but(clock=_ANY_TIME))
+        except Unknown:
+            continue
+        if mask_dates(canonical(value)) == mask_dates(canonical(step.reply)):
+            continue
+        withdrew = True
+        if len(items_of(moment.scope)) > 1:
+            tool.doubts = [*tool.doubts, f"len({tool.each}) > 1"]
+            for other in tool.fails:
+                other.when = other.when and f"agreed({other.when}, {other.when} and len({tool.each}) == 1)"
+        elif case and step.ok:
+            case.when = None
+        elif case:
+            case.reply = None
+        elif step.ok:
+            tool.reply = None
+        else:
+            tool.fails = [*tool.fails, Case(example=step.observation.text[:500], is_error=step.observation.is_error)]
+    return withdrew

@@ -1,0 +1,140 @@
+"""Which records a call concerns: those that its arguments name, and those linked to them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from nextstate.core.types import Json
+from nextstate.domains.mcp.expressions import access
+from nextstate.domains.mcp.learn.catalogue import Kind, identifier, named_kinds, singular, stem
+from nextstate.domains.mcp.learn.steps import Step
+from nextstate.domains.mcp.spec import McpTool
+
+Role = Literal["new", "named", "listed", "linked", "single", "referring"]
+
+
+@dataclass
+class Binding:
+    name: str
+    kind: Kind
+    role: Role
+    key: str = ""
+    """The expression for the key, where there is one."""
+    via: str = ""
+    """For records that refer to a deleted one: the field that does."""
+
+    @property
+    def is_one(self) -> bool:
+        return self.role not in ("listed", "referring")
+
+
+class Binder:
+    """Fills in a tool's `each`, `records` and `shows`."""
+
+    def __init__(self, name: str, tool: McpTool, steps: list[Step], kinds: list[Kind]) -> None:
+        self._tool, self._kinds = tool, kinds
+        self._steps = [step for step in steps if step.ok] or steps
+        self._views = [(kind, place, view) for kind in kinds for place, view in kind.views if place.tool == name]
+        self.bindings: list[Binding] = []
+        if tool.creates:
+            self._add(next(k for k in kinds if k.name == tool.creates.collection), "new", "new_id")
+        self._bind_fields("args", [step.args for step in self._steps])
+        if tool.effect == "write":
+            self._bind_lists()
+        self._bind_views()
+        for binding in list(self.bindings) if tool.effect == "write" else ():
+            self._bind_links(binding)
+        for kind in kinds:
+            if not kind.collection.key and all(binding.kind is not kind for binding in self.bindings):
+                self.bindings.append(Binding(kind.name, kind, "single"))
+
+    def _free(self, wish: str) -> str:
+        return identifier(wish, [*self._tool.records, *self._tool.shows, *(kind.name for kind in self._kinds)])
+
+    def _add(self, kind: Kind, role: Role, key: str, source: str = "", wish: str = "") -> Binding:
+        plain = singular(kind.name) if singular(kind.name) != kind.name else f"{kind.name}_entry"
+        name = self._free(plain if plain not in self._tool.records or not wish else wish)
+        self._tool.records[name] = source or f"{kind.name}[{key}]"
+        self.bindings.append(Binding(name, kind, role, key))
+        return self.bindings[-1]
+
+    def _bind_fields(self, owner: str, objects: list[dict[str, Json]]) -> None:
+        names = list(dict.fromkeys(name for item in objects for name in item))
+        for kind in self._kinds:
+            if len(kind.collection.key) > 1 and set(kind.collection.key) <= set(names) and not self._lists(kind):
+                self._add(kind, "named", f"[{', '.join(access(owner, name) for name in kind.collection.key)}]")
+        for name in names:
+            values = [item[name] for item in objects if type(item.get(name)) in (str, int)]
+            for kind in self._named_by(name, values):
+                self._add(kind, "named", access(owner, name), wish=f"{stem(name)}_{singular(kind.name)}")
+
+    def _lists(self, kind: Kind) -> bool:
+        return self._tool.effect == "read" and any(k is kind and place.many for k, place, _ in self._views)
+
+    def _named_by(self, name: str, values: list[Json]) -> list[Kind]:
+        echoed = [
+            kind
+            for kind, place, _ in self._views
+            if not place.many and len(place.key) == 1 and values
+            if all(step.args.get(name) == record[place.key[0]] for step, record in place.shown)
+        ]
+        named = named_kinds(name, values, self._kinds)
+        kinds = echoed + [kind for kind in named if kind not in echoed and (not echoed or kind.is_named_by(name))]
+        new = self._tool.creates and self._tool.creates.collection
+        return [k for k in kinds if not self._lists(k) and (k.name != new or k.is_named_by(name))]
+
+    def _bind_lists(self) -> None:
+        for name in dict.fromkeys(name for step in self._steps for name in step.args):
+            items = [item for step in self._steps if isinstance(step.args.get(name), list) for item in step.args[name]]
+            source, before = access("args", name), len(self.bindings)
+            objects = [item for item in items if isinstance(item, dict)]
+            if not self.bindings:
+                self._bind_fields("item", objects)
+                for kind in self._named_by(name, items):
+                    self._add(kind, "named", "item")
+                self._tool.each = source if len(self.bindings) > before else None
+            elif not self._tool.each:
+                for key, kind in self._listed_keys(name, items, objects):
+                    listed = f"[{kind.name}[{key}] for x in first({source}, [])]"
+                    self._add(kind, "listed", "", listed, wish=f"listed_{kind.name}")
+
+    def _listed_keys(self, name: str, items: list[Json], objects: list[dict[str, Json]]) -> Iterator[tuple[str, Kind]]:
+        yield from (("x", kind) for kind in named_kinds(name, items, self._kinds))
+        for field in dict.fromkeys(field for item in objects for field in item):
+            values = [item.get(field) for item in objects]
+            yield from ((access("x", field), kind) for kind in named_kinds(field, values, self._kinds))
+
+    def _bind_views(self) -> None:
+        for kind, place, view in self._views:
+            own = (b for b in self.bindings if b.kind is kind and b.is_one and b.name not in self._tool.shows)
+            binding = None if place.many else next(own, None)
+            if binding is None and not kind.collection.key:
+                binding = Binding(kind.name, kind, "single")
+                self.bindings.append(binding)
+            elif binding is None and not place.many:
+                binding = self._bind_lookup(kind, place.shown)
+            self._tool.shows[binding.name if binding else self._free("found")] = view.model_copy()
+
+    def _bind_lookup(self, kind: Kind, shown: list[tuple[Step, dict[str, Json]]]) -> Binding | None:
+        """The one record that has the argument in some field, such as a user by e-mail address."""
+        for name in shown[0][0].args if all(len(step.args) == 1 for step, _ in shown) else ():
+            for field in kind.collection.fields:
+                if all(isinstance(record.get(field), str) and record[field] == step.args.get(name) for step, record in shown):
+                    return self._add(kind, "named", "", f"find({kind.name}, {field!r}, {access('args', name)})")
+        return None
+
+    def _bind_links(self, binding: Binding) -> None:
+        for field, link in binding.kind.collection.links.items() if binding.role == "named" else ():
+            if not any(isinstance(value, list) for value in binding.kind.values(field)) and field not in binding.kind.collection.key:
+                kind = next(kind for kind in self._kinds if kind.name == link.to)
+                self._add(kind, "linked", access(binding.name, field), wish=f"{binding.name}_{singular(kind.name)}")
+
+    def bind_referrers(self, deleted: Binding) -> None:
+        """Deleting a record may also delete or change those that refer to it."""
+        for kind in self._kinds if deleted.key else ():
+            for field, link in kind.collection.links.items():
+                source = f"referring({kind.name}, {field!r}, {deleted.key})"
+                if link.to == deleted.kind.name and source not in self._tool.records.values():
+                    name = self._free(f"{kind.name}_by_{field}")
+                    self._tool.records[name] = source
+                    self.bindings.append(Binding(name, kind, "referring", deleted.key, via=field))

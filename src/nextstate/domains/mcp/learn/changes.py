@@ -1,0 +1,145 @@
+"""Learns what a write does to each record that it concerns. What is not understood is forgotten."""
+
+from dataclasses import replace
+
+from nextstate.core.times import is_date
+from nextstate.core.types import Json
+from nextstate.domains.mcp.collection import EXISTENCE
+from nextstate.domains.mcp.exports import plain_name
+from nextstate.domains.mcp.expressions import Local, access
+from nextstate.domains.mcp.learn.bindings import Binding
+from nextstate.domains.mcp.learn.explain import Explainer
+from nextstate.domains.mcp.learn.replay import UNLISTED, Moment, Replay
+from nextstate.domains.mcp.learn.samples import UNKNOWN, Sample, distinct, matches, value_of
+from nextstate.domains.mcp.records import Record, Unknown
+from nextstate.domains.mcp.scope import Scope
+from nextstate.domains.mcp.spec import Change
+
+# A balance that a refund left alone a few times may still move for another kind of payment.
+_SIGHTINGS_TO_CLEAR_A_LINK = 4
+
+
+def first_guess(binding: Binding) -> Change | None:
+    """Before any evidence: whatever the write may have touched."""
+    kind = binding.kind.collection
+    forget = {
+        "new": [],
+        "named": kind.everything(),
+        "referring": [EXISTENCE, binding.via],
+        "single": list(kind.fields),
+    }.get(binding.role, [name for name in kind.fields if _may_follow_others(binding, name)])
+    forget = [name for name in forget if name not in kind.key]
+    change = Change(collection=binding.kind.name, record=binding.name, create=binding.role == "new", forget=forget)
+    return change if forget or change.create else None
+
+
+def _may_follow_others(binding: Binding, name: str) -> bool:
+    """Amounts and lists are what a write to another record tends to move."""
+
+    def has_amount(value: Json) -> bool:
+        if isinstance(value, dict):
+            return any(map(has_amount, value.values()))
+        return isinstance(value, list) or type(value) in (int, float)
+
+    return name not in binding.kind.collection.links | dict.fromkeys(binding.kind.collection.key) and any(
+        map(has_amount, binding.kind.values(name)[:100])
+    ) or (name in binding.kind.collection.links and "array" in binding.kind.collection.fields[name])
+
+
+class Evidence:
+    """One binding's records, before and after each successful call."""
+
+    def __init__(self, binding: Binding, calls: list[tuple[Moment, Scope]], replay: Replay) -> None:
+        self.binding = binding
+        self.rows: list[tuple[Local, Record, dict[str, Json], dict[str, Json]]] = []
+        for moment, scope in calls:
+            try:
+                records = [record for record in scope.records(binding.name) if record.key is not None]
+            except Unknown:
+                continue
+            for record in records:
+                place = moment, record.collection, record.key or ""
+                if sum((touch.collection, touch.key) == place[1:] for touch in moment.touched) <= 1:
+                    after, eventually = replay.afterwards(*place), replay.afterwards(*place, strict=False)
+                    self.rows.append((Local("row", record, scope), record, after, eventually))
+
+    def samples(self, name: str, *, loose: bool = False) -> list[Sample]:
+        pairs = ((scope, eventually if loose else after) for scope, _, after, eventually in self.rows)
+        return [Sample(scope, values[name]) for scope, values in pairs if name in values]
+
+    def deletes(self) -> bool:
+        were_there = [after for _, record, after, _ in self.rows if record.row.exists is not False]
+        gone = any(after.get(EXISTENCE) is False or UNLISTED in after for after in were_there)
+        return self.binding.role not in ("new", "single") and gone and not any(a.get(EXISTENCE) for a in were_there)
+
+    def creates(self) -> bool:
+        return self.binding.role == "new" or any(
+            record.row.exists is False and after.get(EXISTENCE) for _, record, after, _ in self.rows
+        )
+
+
+def learn_change(evidence: Evidence, explainer: Explainer, arguments: list[str]) -> Change | None:
+    binding, kind = evidence.binding, evidence.binding.kind.collection
+    change = Change(collection=binding.kind.name, record=binding.name)
+    if evidence.deletes():
+        return change.model_copy(update={"delete": True})
+    change.create = evidence.creates()
+    guess = first_guess(binding)
+    suspect = guess.forget if guess else []
+    owner = binding.name if binding.is_one else "row"
+    for name in (name for name in kind.fields if name not in kind.key and name not in kind.volatile):
+        old = f"keep({owner}, {name!r})" if kind.fields[name].endswith("?") else access(owner, name)
+        samples = evidence.samples(name)
+        source = _explain_field(evidence, name, None if binding.role == "new" else old, explainer)
+        supplied = binding.role == "named" and any(plain_name(a) == plain_name(name) for a in arguments)
+        if source == old and not (supplied and not _was_given(name, samples)):
+            doubted = binding.role == "linked" and name in suspect and len(samples) < _SIGHTINGS_TO_CLEAR_A_LINK
+            change.forget += [name] * doubted
+        elif source and source != old:
+            change.set[name] = source
+        elif name in suspect or change.create or (samples and _moved(old, samples)):
+            change.forget.append(name)
+    _only_the_earliest_is_now(change, evidence)
+    existence = [sample.value for sample in evidence.samples(EXISTENCE, loose=True)]
+    never_there = evidence.rows and not any(record.row.exists for _, record, *_ in evidence.rows)
+    if binding.role == "named" and never_there and len(change.set) + len(kind.key) == len(kind.fields) and any(existence):
+        change.create = not any(owner in source for source in change.set.values())
+    if EXISTENCE in suspect and not change.create and not any(existence):
+        change.forget.insert(0, EXISTENCE)
+    return change if change.create or change.set or change.forget else None
+
+
+def _explain_field(evidence: Evidence, name: str, old: str | None, explainer: Explainer) -> str | None:
+    samples, loose = evidence.samples(name), evidence.samples(name, loose=True)
+    if old and not any(value_of(old, sample.scope) is not UNKNOWN for sample in samples):
+        # Other writes came before every next look. If none of those looks saw a change, there was none.
+        if len(matches(old, loose)) >= 2:
+            return explainer.copied(samples, name) or old
+        if evidence.binding.role != "named":
+            return None
+    if old and evidence.binding.role != "named" and matches(old, samples):
+        return old
+    if not samples:
+        return None
+    calls = distinct(sample.scope.lookup("args") for sample in samples)
+    is_label = evidence.binding.kind.choices(name) is not None or samples[0].value in (None, [], 0)
+    # One call shows no constant, unless the value is a label that no argument could have chosen.
+    return replace(explainer, least=1 if is_label or calls > 1 else max(2, len(samples) + 1)).explain(samples, name, old)
+
+
+def _was_given(name: str, samples: list[Sample]) -> bool:
+    return any(plain_name(name) in map(plain_name, sample.scope.lookup("args")) for sample in samples)
+
+
+def _moved(old: str, samples: list[Sample]) -> bool:
+    return any(value_of(old, scope) not in (UNKNOWN, value) for scope, value in samples)
+
+
+def _only_the_earliest_is_now(change: Change, evidence: Evidence) -> None:
+    """A due date beside a creation date is some time from now, and how long is not learned."""
+    timed = {name: evidence.samples(name) for name, source in change.set.items() if source.startswith("now(")}
+    days = {name: min(sample.value[:10] for sample in samples if is_date(sample.value)) for name, samples in timed.items()}
+    for name, day in days.items():
+        if day != min(days.values()):
+            del change.set[name]
+            change.forget.append(name)

@@ -1,0 +1,254 @@
+"""Learns when a call is refused, and where the recordings give no reason to expect success."""
+
+import itertools
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from nextstate.core.types import Json
+from nextstate.core.values import is_number, leaves
+from nextstate.domains.mcp.exports import plain_name
+from nextstate.domains.mcp.expressions import access, expression, holds
+from nextstate.domains.mcp.learn.arithmetic import numeric
+from nextstate.domains.mcp.learn.bindings import Binding
+from nextstate.domains.mcp.learn.catalogue import Kind
+from nextstate.domains.mcp.learn.explain import Explainer
+from nextstate.domains.mcp.learn.replay import Moment
+from nextstate.domains.mcp.learn.samples import UNKNOWN, Sample, agreed, value_of
+from nextstate.domains.mcp.learn.steps import looks_like_id
+from nextstate.domains.mcp.learn.terms import labels
+from nextstate.domains.mcp.replies import wording
+from nextstate.domains.mcp.scope import Scope
+from nextstate.domains.mcp.spec import Case, Change
+
+_NOT_FOUND = re.compile(r"not[ _]?found|no such|(not|n't) exist|unknown|\b404\b|no \w+ with|could ?n.t find", re.I)
+_MOST_CASES = 12
+
+
+class Candidate(NamedTuple):
+    source: str
+    least: int = 1
+    """How many refusals it takes to believe it."""
+    rivals: bool = False
+    """Others of its sort often fit the same few refusals by chance."""
+
+
+@dataclass
+class Refusals:
+    bindings: list[Binding]
+    kinds: list[Kind]
+    explainer: Explainer
+    stages: set[tuple[str, str]]
+    """Fields that writes move from one label to another, by collection."""
+    worked: list[Scope]
+
+    def learn(self, refused: list[tuple[Moment, Scope]]) -> list[Case]:
+        alike: dict[str, list[tuple[Moment, Scope]]] = defaultdict(list)
+        for moment, scope in refused:
+            alike[wording(moment.step.observation.text, moment.step.args)].append((moment, scope))
+        found = [
+            (self._case(when, covered), [scope for _, scope in covered])
+            for calls in sorted(alike.values(), key=len, reverse=True)[:_MOST_CASES]
+            for when, covered in self._causes(calls)
+        ]
+        return _in_order_of_checking(found)
+
+    def _case(self, when: str | None, calls: list[tuple[Moment, Scope]]) -> Case:
+        step = calls[0][0].step
+        samples = [Sample(scope, moment.step.reply) for moment, scope in calls]
+        reply = replace(self.explainer, least=1, has_clock=False).explain(samples)
+        example = "" if step.ok else step.observation.text[:500]
+        return Case(when=when, reply=reply, example=example, is_error=step.observation.is_error)
+
+    def _causes(self, calls: list[tuple[Moment, Scope]]) -> Iterator[tuple[str | None, list[tuple[Moment, Scope]]]]:
+        """Conditions that hold in these refusals and in no success, each with the refusals that it covers."""
+        while calls:
+            scopes = [scope for _, scope in calls]
+            when = self._not_found(calls) or self._best_cause(scopes, calls[0][0].step.observation.text)
+            if when is None:
+                yield None, calls
+                return
+            yield when, [call for call in calls if holds(when, call[1]) is not False]
+            calls = [call for call in calls if holds(when, call[1]) is False]
+
+    def _not_found(self, calls: list[tuple[Moment, Scope]]) -> str | None:
+        """That a record is absent can rarely be seen any other way, so here the wording counts."""
+        text = calls[0][0].step.observation.text
+        named = [binding for binding in self.bindings if binding.role == "named"]
+        for binding in sorted(named, key=lambda b: (str(value_of(b.key or "''", calls[0][1])) not in text, b.name not in text.lower())):
+            source = f"missing({binding.name})"
+            fits = all(holds(source, scope) is not False for _, scope in calls) and not self._spoils_success(source)
+            others = [value for value in leaves(calls[0][0].step.args) if isinstance(value, str) and value in text]
+            if fits and _NOT_FOUND.search(text) and (not others or not binding.key or value_of(binding.key, calls[0][1]) in others):
+                return source
+        return None
+
+    def _spoils_success(self, source: str) -> bool:
+        return any(holds(source, scope) for scope in self.worked)
+
+    def _best_cause(self, scopes: list[Scope], text: str) -> str | None:
+        ranked = []
+        for position, (source, least, rivals) in enumerate(self._candidates(scopes, text)):
+            source = self._when_given(source)
+            verdicts = [holds(source, scope) for scope in scopes]
+            covered, missed = verdicts.count(True), verdicts.count(False)
+            if covered >= max(least, 2 if missed else 1) and not self._spoils_success(source):
+                ranked.append((not missed, covered, -position, source, rivals))
+                if covered == len(scopes) and not rivals:
+                    break
+        if not ranked:
+            return None
+        best = max(ranked)
+        tied = [entry[3] for entry in ranked if entry[:2] == best[:2] and entry[4]]
+        return agreed(*tied[:3]) if best[4] else best[3]
+
+    def _when_given(self, source: str) -> str:
+        """A condition on an argument that a call left out does not hold."""
+        optional = [n for n in sorted(expression(source).arguments) if any(n not in s.args for s in self.worked)]
+        return " and ".join([*(f"{access('args', name)} is not None" for name in optional), source])
+
+    def _candidates(self, refused: list[Scope], text: str) -> Iterator[Candidate]:
+        records = [binding for binding in self.bindings if binding.is_one and binding.role != "new"]
+        for binding in self.bindings:
+            if binding.role in ("named", "linked"):
+                yield from (Candidate(f"{test}({binding.name})") for test in ("missing", "taken"))
+            elif binding.role == "listed":
+                yield Candidate(f"any([missing(x) for x in {binding.name}])")
+        yield from self._labels(records, refused, text, stages=True)
+        yield from self._clashes(records)
+        for binding in records:
+            for field, types in binding.kind.collection.fields.items():
+                stored = access(binding.name, field)
+                for term in self.explainer.terms.given:
+                    if "array" in types:
+                        yield from (Candidate(f"{term} {relation} {stored}", 2) for relation in ("in", "not in"))
+                    elif plain_name(term).endswith(plain_name(field)) and field not in binding.kind.collection.key:
+                        yield from (Candidate(f"{term} {relation} {stored}", 2) for relation in ("==", "!="))
+        yield from map(Candidate, self._strangers(refused))
+        yield from self._odd_arguments(refused)
+        yield from self._amounts(refused)
+        yield from self._labels(records, refused, text, stages=False)
+
+    def _seen(self, term: str, scopes: list[Scope]) -> list[Json]:
+        values = (value_of(term, scope) for scope in scopes)
+        return sorted({v for v in values if v is not UNKNOWN and not isinstance(v, dict | list)}, key=str)
+
+    def _labels(self, records: list[Binding], refused: list[Scope], text: str, *, stages: bool) -> Iterator[Candidate]:
+        for binding in records:
+            for field in binding.kind.collection.fields:
+                term = access(binding.name, field)
+                if ((binding.kind.name, field) in self.stages) != stages:
+                    continue
+                least = 1 if stages or binding.role == "single" else 3
+                if binding.kind.choices(field):
+                    good = self._seen(term, self.worked)
+                    bad = [value for value in self._seen(term, refused) if value not in good]
+                    # "Only drafts can be sent" names the one label that works.
+                    if len(good) == 1 and (len(bad) > 1 or str(good[0]).lower() in text.lower()):
+                        yield Candidate(f"{term} != {good[0]!r}", least)
+                    yield Candidate(f"{term} == {bad[0]!r}" if len(bad) == 1 else f"{term} in {bad!r}", least)
+                elif not stages:
+                    yield from (Candidate(f"{term} is {negation}None", 3) for negation in ("", "not "))
+
+    def _clashes(self, records: list[Binding]) -> Iterator[Candidate]:
+        """A value that must be unique is in use, or other records still refer to this one."""
+        for kind in (kind for kind in self.kinds if kind.collection.key and not kind.implicit):
+            own = next((b for b in records if b.kind is kind and b.role == "named"), None)
+            for field, term in itertools.product(kind.collection.fields, self.explainer.terms.given):
+                if plain_name(term).endswith(plain_name(field)) and field not in (*kind.collection.key, *kind.collection.links):
+                    elsewhere = f" and {term} != {access(own.name, field)}" if own else ""
+                    yield Candidate(f"taken(find({kind.name}, {field!r}, {term})){elsewhere}")
+            for (field, link), binding in itertools.product(kind.collection.links.items(), records):
+                if link.to == binding.kind.name and binding.role == "named" and binding.key:
+                    yield Candidate(f"taken(find({kind.name}, {field!r}, {binding.key}))", rivals=True)
+                    referring = f"for row in {kind.name} if {access('row', field)} == {binding.key}"
+                    yield from (Candidate(f"any([{label} {referring}])", 3, True) for label in labels(kind))
+
+    def _strangers(self, scopes: list[Scope]) -> Iterator[str]:
+        """An id that belongs to none of the records concerned."""
+        owners = [binding.name for binding in self.bindings if binding.role in ("named", "linked")]
+        keys = {binding.key for binding in self.bindings}
+        for name in dict.fromkeys(name for scope in scopes for name in scope.args) if owners else ():
+            if looks_like_id(name) and access("args", name) not in keys:
+                source = f"not mentions([{', '.join(owners)}], {access('args', name)})"
+                if sum(holds(source, scope) is False for scope in self.worked) >= 3 and not self._spoils_success(source):
+                    yield source
+
+    def _odd_arguments(self, refused: list[Scope]) -> Iterator[Candidate]:
+        for term in self.explainer.terms.given:
+            good, bad = ([v for v in self._seen(term, scopes) if v is not None] for scopes in (self.worked, refused))
+            if not good or not bad:
+                continue
+            if all(isinstance(value, str) for value in good + bad):
+                yield Candidate(f"{term} == ''")
+                if len(good) <= 6 and len(self.worked) >= 4 * len(good):
+                    yield Candidate(f"{term} not in {good!r}", 2)
+                marks = set.intersection(*({c for c in value if not c.isalnum()} for value in good))
+                yield from (Candidate(f"{mark!r} not in {term}", 2) for mark in sorted(marks, reverse=True))
+            elif all(map(is_number, good + bad)) and not looks_like_id(term.rpartition(".")[2]):
+                yield from (Candidate(f"{term} {relation} 0") for relation in ("<", "<="))
+                if len(good) <= 10 and (above := [value for value in bad if value > max(good)]):
+                    yield Candidate(f"agreed({term} > {max(good)}, {term} >= {min(above)})", 2, True)
+
+    def _amounts(self, refused: list[Scope]) -> Iterator[Candidate]:
+        terms = self.explainer.terms
+        amounts = list(numeric(terms.given + terms.stored, [Sample(scope, None) for scope in refused[:8]]))[:24]
+        worked_out = [term for term in amounts if term.isidentifier() or term in terms.given]
+        held = [term for term in amounts if term not in worked_out]
+        yield from (Candidate(f"{term} == 0", 2) for term in [*worked_out, *held])
+        headroom = [f"{a} - {b}" for a, b in itertools.permutations(held, 2) if a.split(".")[0] == b.split(".")[0]]
+        for wanted, available in itertools.product(worked_out, held + headroom):
+            yield Candidate(f"{wanted} > {available}", 1 if available in held else 2, True)
+        yield from (Candidate(f"{term} < {term_b}", 2, True) for term in worked_out for term_b in held)
+        yield from (Candidate(f"{a} > {b}", 3, True) for a, b in itertools.permutations(held, 2))
+
+    def doubts(self, cases: list[Case], created: set[str], staged: set[tuple[str, str]], *, writes: bool) -> list[str]:
+        """Conditions that held in no recorded call, so that nobody knows what the tool does there."""
+        found = [f"missing({b.name})" for b in self.bindings if b.role == "named" and b.name not in created]
+        for binding in self.bindings if writes else ():
+            for field in binding.kind.collection.fields if binding.role in ("named", "single") else ():
+                term, place = access(binding.name, field), (binding.kind.name, field)
+                known = sum(value_of(term, scope) is not UNKNOWN for scope in self.worked)
+                enough = 1 if place in staged else max(5, len(self.worked) / 2)
+                seen = self._seen(term, self.worked)
+                if place in self.stages and known >= enough and seen != binding.kind.choices(field):
+                    found.append(f"{term} not in {seen!r}")
+        if writes:
+            found += self._strangers(self.worked)
+            found += map(self._when_given, self._unusual_amounts())
+        refused = {case.when for case in cases}
+        return [source for source in found if source not in refused and not self._spoils_success(source)]
+
+    def overdrafts(self, changes: list[Change]) -> list[str]:
+        """An amount that the tool lowers, and that was never seen below zero."""
+        lowered = [
+            f"{source} < 0"
+            for change in changes
+            for field, source in change.set.items()
+            if f"{access(change.record or 'row', field)} - " in source and "row" not in expression(source).names
+        ]
+        return [source for source in map(self._when_given, lowered) if not self._spoils_success(source)]
+
+    def _unusual_amounts(self) -> Iterator[str]:
+        for term in self.explainer.terms.given:
+            values = [value for value in self._seen(term, self.worked) if value is not None]
+            if values and all(map(is_number, values)) and not looks_like_id(term.rpartition(".")[2]):
+                yield f"{term} != 0" if values == [0] else f"{term} <= 0" if min(values) > 0 else f"{term} < 0"
+
+
+def _in_order_of_checking(found: list[tuple[Case, list[Scope]]]) -> list[Case]:
+    """Where two conditions held at once, the error that came back was checked first."""
+    waiting = sorted(found, key=lambda pair: (pair[0].when is None, not (pair[0].when or "").startswith("missing(")))
+    ordered = []
+    while waiting:
+
+        def overruled(pair: tuple[Case, list[Scope]]) -> int:
+            others = (scope for case, scopes in waiting if case is not pair[0] and case.when for scope in scopes)
+            return sum(bool(holds(pair[0].when, scope)) for scope in others) if pair[0].when else 10**9
+
+        first = min(waiting, key=overruled)
+        waiting = [pair for pair in waiting if pair is not first]
+        ordered.append(first[0])
+    return ordered

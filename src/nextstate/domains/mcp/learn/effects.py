@@ -1,0 +1,136 @@
+"""Which tools read and which write, from what their calls did and never from their names."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from nextstate.core.times import is_date
+from nextstate.core.types import Json
+from nextstate.core.values import canonical, leaves
+from nextstate.domains.mcp.learn.blame import Interval, blame, repeats, reply_identity
+from nextstate.domains.mcp.learn.places import Place
+from nextstate.domains.mcp.learn.steps import Step, by_tool, looks_like_id
+from nextstate.domains.mcp.spec import McpTool
+
+_WORD = re.compile(r"[\w#@-]+(?:\.\w+)*")
+_DONE = re.compile(
+    r"\b(ok|okay|done|success\w*|sent|set|(creat|updat|delet|remov|add|sav|chang|cancell?|submitt|queu|schedul|stor"
+    r"|mov|renam|clear|clos|writt|acknowledg|accept|appli)e[dn])\b",
+    re.I,
+)
+_LONGEST_ACKNOWLEDGEMENT = 20
+
+
+def declared_effect(tool: McpTool) -> bool | None:
+    """Whether MCP's annotations say that the tool writes."""
+    hints = tool.annotations or {}
+    read_only = hints.get("readOnlyHint")
+    return not read_only if isinstance(read_only, bool) else True if hints.get("destructiveHint") else None
+
+
+def find_writes(
+    tools: dict[str, McpTool], recordings: list[list[Step]], groups: list[list[Place]], suspected: set[str]
+) -> set[str]:
+    """`suspected` are tools that other evidence points to. Sets `volatile` on tools along the way."""
+    worked = by_tool(step for steps in recordings for step in steps if step.ok)
+    keys = {str(record[p.key[0]]) for g in groups for p in g if len(p.key) == 1 and len(p.fields) > 2 for _, record in p.shown}
+    shows_records = {p.tool for group in groups for p in group if p.key and len(p.fields) > 2}
+    writes = suspected | {
+        name
+        for name in tools
+        if not worked[name] or _acknowledges(worked[name], keys, has_records=name in shows_records)
+    }
+    writes |= {place.tool for group in groups for place in group if _stores_arguments(place, group)}
+    declared = {name: effect for name, tool in tools.items() if (effect := declared_effect(tool)) is not None}
+
+    def settled(found: set[str]) -> set[str]:
+        return {name for name in tools if declared.get(name, name in found)}
+
+    writes = settled(writes)
+    writes = settled(writes | {tool for group in groups for tool in _changing(group, recordings, writes)})
+    return settled(writes | _behind_changed_replies(tools, recordings, writes, set(declared)))
+
+
+def _news(step: Step) -> list[str]:
+    """The words of a reply that the call did not supply."""
+    given = {word for leaf in leaves(step.args) for word in _WORD.findall(str(leaf))}
+    return [word for leaf in leaves(step.reply) if not is_date(leaf) for word in _WORD.findall(str(leaf)) if word not in given]
+
+
+def _acknowledges(steps: list[Step], keys: set[str], *, has_records: bool) -> bool:
+    """A reply that tells the agent nothing new was not what the call was for."""
+    news = [_news(step) for step in steps]
+    if max(map(len, news)) > _LONGEST_ACKNOWLEDGEMENT or all(step.reply == [] for step in steps):
+        return False
+    constant = set.intersection(*map(set, news))
+    varying = [word for words in news for word in words if word not in constant]
+    calls = len({canonical(step.args) for step in steps})
+    says_done = all(not step.observation.text or _DONE.search(step.observation.text) for step in steps)
+    if has_records and not steps[0].args:
+        return False
+    if not varying:
+        return calls >= 3 or (says_done and not has_records)
+    is_fresh_id = all(any(map(str.isdigit, word)) and len(word) >= 4 and word not in keys for word in varying)
+    names_an_id = all(isinstance(s.reply, dict) and len(s.reply) < 3 and any(map(looks_like_id, s.reply)) for s in steps)
+    is_verdict = all(word in ("True", "False") for word in varying) and not constant
+    return not has_records and ((is_fresh_id and (says_done or names_an_id)) or (is_verdict and says_done))
+
+
+def _stores_arguments(place: Place, group: list[Place]) -> bool:
+    """The call names a record and gives it values, where another tool shows it for its key alone."""
+
+    def extra(step: Step, record: dict[str, Json]) -> list[Json]:
+        key = [record[name] for name in place.key]
+        return [value for value in step.args.values() if value not in key]
+
+    if place.many or not any(other.many or not extra(*other.shown[0]) for other in group if other.tool != place.tool):
+        return False
+    return all(
+        all(record[name] in step.args.values() for name in place.key)
+        and any(isinstance(leaf, str | int | float) and leaf in leaves(record) for leaf in leaves(extra(step, record)))
+        for step, record in place.shown
+    )
+
+
+def _changing(group: list[Place], recordings: list[list[Step]], writes: set[str]) -> Iterator[str]:
+    """Tools whose own reply shows a record unlike its last sighting, with no known write in between."""
+    sightings: dict[tuple[int, str], list[tuple[Step, Place, dict[str, Json]]]] = defaultdict(list)
+    for place in group:
+        for step, record in place.shown if place.key else ():
+            sightings[step.recording, place.key_of(record)].append((step, place, record))
+    differed: dict[str, list[bool]] = defaultdict(list)
+    for seen in sightings.values():
+        seen.sort(key=lambda sighting: sighting[0].turn)
+        for (earlier, _, old), (step, place, new) in zip(seen, seen[1:], strict=False):
+            between = recordings[step.recording][earlier.turn + 1 : step.turn]
+            key = [new[name] for name in place.key]
+            disturbed = any(o.ok and (o.tool in writes or key[0] in leaves([o.args, o.reply])) for o in between)
+            if not place.many and not disturbed and key[0] in leaves(step.args) and earlier.tool != step.tool:
+                differed[step.tool].append(any(old[name] != value for name, value in new.items() if name in old))
+    return (tool for tool, outcomes in differed.items() if sum(outcomes) > len(outcomes) / 2)
+
+
+def _behind_changed_replies(
+    tools: dict[str, McpTool], recordings: list[list[Step]], writes: set[str], declared: set[str]
+) -> set[str]:
+    """Where a repeated call was answered differently with no known write in between, something wrote."""
+    intervals: dict[str, list[Interval[str]]] = defaultdict(list)
+    found = set()
+    for earlier, step, between in repeats(recordings):
+        if step.tool in writes or any(other.tool in writes for other in between):
+            continue
+        changed = reply_identity(earlier) != reply_identity(step)
+        if earlier.ok and not step.ok and not between:
+            found.add(step.tool)
+        elif earlier.reply != step.reply and not changed:
+            tools[step.tool].volatile = True
+        else:
+            others = frozenset(other.tool for other in between if other.tool not in declared)
+            intervals[step.tool].append(Interval(changed, others | {step.tool}))
+    for tool, own in intervals.items():
+        for suspect in blame(own, lambda suspect: 0.9 if suspect == tool else 1.0):  # noqa: B023
+            if suspect == tool:
+                tools[tool].volatile = True
+            else:
+                found.add(suspect)
+    return found

@@ -1,0 +1,133 @@
+"""The order in which things are learned."""
+
+from collections.abc import Mapping, Sequence
+
+from nextstate.core.types import Json, Tool, Trajectory
+from nextstate.domains.facts import FactIndex
+from nextstate.domains.mcp.exports import as_tables
+from nextstate.domains.mcp.expressions import expression
+from nextstate.domains.mcp.learn import audit
+from nextstate.domains.mcp.learn.bindings import Binder
+from nextstate.domains.mcp.learn.catalogue import make_kinds
+from nextstate.domains.mcp.learn.changes import first_guess
+from nextstate.domains.mcp.learn.creations import find_creations
+from nextstate.domains.mcp.learn.effects import find_writes
+from nextstate.domains.mcp.learn.identities import are_sequential, first_ids, is_volatile
+from nextstate.domains.mcp.learn.lesson import Lesson
+from nextstate.domains.mcp.learn.places import find_places, group_places
+from nextstate.domains.mcp.learn.reach import learn_reach
+from nextstate.domains.mcp.learn.replay import Replay, first_reads
+from nextstate.domains.mcp.learn.steps import by_tool, describe_tools, make_steps, passing_errors
+from nextstate.domains.mcp.spec import Creation, McpSpec, McpTool
+
+_ROUNDS = 5
+_AUDITS = 6
+
+
+def learn(trajectories: Sequence[Trajectory], tools: Sequence[Tool], state: Mapping[str, Json]) -> McpSpec:
+    learner = _Learner(trajectories, tools, state, suspected=set())
+    if hidden_writes := learner.run():
+        learner = _Learner(trajectories, tools, state, suspected=hidden_writes)
+        learner.run()
+    return McpSpec.model_validate(learner.spec.model_dump())
+
+
+class _Learner:
+    def __init__(
+        self, trajectories: Sequence[Trajectory], given: Sequence[Tool], state: Mapping[str, Json], suspected: set[str]
+    ) -> None:
+        self._state = state
+        self._tools = tools = describe_tools(trajectories, given)
+        passing = passing_errors(trajectories)
+        self._recordings = make_steps(trajectories, tools, passing)
+        steps = [step for recording in self._recordings for step in recording if not step.malformed]
+        groups = group_places(find_places(steps))
+        creations = find_creations(self._recordings, groups)
+        writes = find_writes(tools, self._recordings, groups, suspected | creations.keys())
+        self._kinds = make_kinds(groups, by_tool(step for step in steps if step.ok), writes, as_tables(state))
+        self.spec = McpSpec.model_construct(
+            domain="mcp", passing_errors=passing, tools=tools, collections={k.name: k.collection for k in self._kinds}
+        )
+        for name, tool in tools.items():
+            tool.effect = "write" if name in writes else "read"
+            group, id_at = creations.get(name, (None, None))
+            if name in writes and (kind := next((k for k in self._kinds if k.places is group), None)):
+                tool.creates = Creation(collection=kind.name, id_at=None if id_at is None else list(id_at))
+                kind.collection.ids = first_ids(kind)
+        calls = by_tool(steps)
+        self._binders = {name: Binder(name, tools[name], own, self._kinds) for name, own in calls.items()}
+        for name, binder in self._binders.items():
+            if name in writes:
+                tools[name].changes = list(filter(None, map(first_guess, binder.bindings)))
+
+    def run(self) -> set[str]:
+        """Returns the tools that were taken for reads and turned out to write."""
+        pool = first_reads(self.spec, self._recordings)
+        for _ in range(_ROUNDS):
+            before = self.spec.model_dump()
+            replay = self._learn_from_replay(pool)
+            if self.spec.model_dump() == before:
+                break
+        for name, tool in self._tools.items():
+            ids = tool.creates and self.spec.collections[tool.creates.collection].ids
+            tool.volatile |= is_volatile(tool, replay.by_tool[name], sequential=bool(ids and ids.sequential))
+        self._drop_derived_collections()
+        hidden_writes = self._audit()
+        learn_reach(self.spec, self._recordings)
+        for tool in self._tools.values():
+            _drop_unused_names(tool)
+        return hidden_writes
+
+    def _learn_from_replay(self, pool: FactIndex) -> Replay:
+        replay = Replay(self.spec, self._state, self._recordings, pool)
+        lessons = [Lesson(name, self._tools[name], b, self._kinds, replay) for name, b in self._binders.items()]
+        for lesson in lessons:
+            lesson.learn_effects()
+        stages = {stage for lesson in lessons for stage in lesson.stages()}
+        for lesson in lessons:
+            lesson.learn_refusals(stages)
+        for kind in self._kinds:
+            makers = [name for name, t in self._tools.items() if t.creates and t.creates.collection == kind.name]
+            if kind.collection.ids:
+                kind.collection.ids.sequential = are_sequential(kind, [m for name in makers for m in replay.by_tool[name]])
+        return replay
+
+    def _drop_derived_collections(self) -> None:
+        """A reply that is worked out from other records needs no copy of its own to keep up."""
+        for kind in (kind for kind in self._kinds if kind.implicit):
+            reader = self._tools[kind.places[0].tool]
+            users = [s for t in self._tools.values() for s in (t.reply, *(case.when for case in t.fails)) if s]
+            names = {b.name for binder in self._binders.values() for b in binder.bindings if b.kind is kind}
+            if reader.reply and not any(expression(source).names & names for source in users):
+                del self.spec.collections[kind.name]
+                for tool in self._tools.values():
+                    tool.shows = {name: view for name, view in tool.shows.items() if view.collection != kind.name}
+                    tool.changes = tool.changes and [c for c in tool.changes if c.collection != kind.name]
+                    tool.doubts = [doubt for doubt in tool.doubts if not expression(doubt).names & names]
+                    tool.records = {name: source for name, source in tool.records.items() if name not in names}
+
+    def _audit(self) -> set[str]:
+        """Runs without other recordings' facts, which may come from other starting states."""
+        hidden_writes: set[str] = set()
+        for round in range(_AUDITS):
+            replay = Replay(self.spec, self._state, self._recordings)
+            surprises = audit.surprises(replay)
+            suspects, changed = audit.account_for_surprises(self.spec, surprises)
+            hidden_writes |= suspects
+            if round == 0:
+                audit.distrust_opaque_writes(self.spec, surprises)
+            if (not changed or round >= _AUDITS - 2) and not audit.withdraw_wrong_rules(replay):
+                break
+        return hidden_writes
+
+
+def _drop_unused_names(tool: McpTool) -> None:
+    """Records that the arguments name stay, since they say what a call concerns."""
+    while True:
+        used = {name for _, source in tool.sources() if source for name in expression(source).names} | tool.shows.keys()
+        spare = [name for name, source in tool.records.items() if name not in used and not expression(source).names & {"args", "item"}]
+        spare += [name for name in tool.let if name not in used]
+        if not spare:
+            return
+        tool.records = {name: source for name, source in tool.records.items() if name not in spare}
+        tool.let = {name: source for name, source in tool.let.items() if name not in spare}

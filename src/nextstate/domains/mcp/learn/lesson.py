@@ -1,0 +1,127 @@
+"""One round of learning for one tool: its queries, changes, reply and refusals."""
+
+import re
+
+from nextstate.domains.mcp.expressions import access, expression
+from nextstate.domains.mcp.learn.answers import Answers, learn_structured
+from nextstate.domains.mcp.learn.bindings import Binder
+from nextstate.domains.mcp.learn.catalogue import Kind, identifier
+from nextstate.domains.mcp.learn.changes import Evidence, learn_change
+from nextstate.domains.mcp.learn.conditions import Refusals
+from nextstate.domains.mcp.learn.explain import Explainer
+from nextstate.domains.mcp.learn.queries import learn_query, related_conditions
+from nextstate.domains.mcp.learn.replay import Moment, Replay
+from nextstate.domains.mcp.learn.samples import Sample
+from nextstate.domains.mcp.learn.terms import terms_for
+from nextstate.domains.mcp.records import Unknown
+from nextstate.domains.mcp.rules import items_of
+from nextstate.domains.mcp.scope import Scope
+from nextstate.domains.mcp.spec import Change, McpTool, View
+
+# Rules are searched for on this many calls, and then checked against all of them.
+_MOST_CALLS = 250
+Call = tuple[Moment, Scope]
+
+
+class Lesson:
+    def __init__(self, name: str, tool: McpTool, binder: Binder, kinds: list[Kind], replay: Replay) -> None:
+        self._tool, self._binder, self._kinds, self._replay = tool, binder, kinds, replay
+        moments = [moment for moment in replay.by_tool[name] if not moment.step.malformed]
+        self._worked = [moment for moment in moments if moment.step.ok][:_MOST_CALLS]
+        answers_with_items = tool.effect == "write" and any(moment.step.reply for moment in self._worked)
+        quiet = [moment for moment in self._worked if answers_with_items and moment.step.reply == []]
+        refused = [moment for moment in moments if not moment.step.ok][:_MOST_CALLS] + quiet
+        self._refused = [call for moment in refused if len(calls := _calls(moment)) == 1 for call in calls]
+        self._calls = [call for moment in self._worked if moment not in quiet and _is_whole(moment) for call in _calls(moment)]
+        self._arguments = list(dict.fromkeys(name for moment in self._worked for name in moment.step.args))
+        items = [scope.item for _, scope in self._calls + self._refused if tool.each]
+        self._explainer = Explainer(terms_for([m.step.args for m in moments[:_MOST_CALLS]], items, binder.bindings, kinds))
+
+    def learn_effects(self) -> None:
+        tool = self._tool
+        tool.arguments, tool.let = self._arguments, {}
+        if tool.effect == "write":
+            self._learn_changes()
+        else:
+            self._learn_queries()
+        samples = [Sample(scope.but(after=moment.after), _share(moment, scope)) for moment, scope in self._calls]
+        tool.reply = Answers(tool, self._binder.bindings, self._explainer).learn(samples)
+        tool.structured = learn_structured(self._worked)
+
+    def _learn_queries(self) -> None:
+        tool, kinds = self._tool, {kind.name: kind for kind in self._kinds}
+        earlier: dict[str, tuple[View, Kind]] = {}
+        for name, view in tool.shows.items():
+            if view.many:
+                kind = kinds[view.collection]
+                tool.shows[name] = learn_query(name, view, kind, self._worked, related_conditions(kind, earlier))
+                earlier[name] = tool.shows[name], kind
+        if earlier:
+            views = [view for view, _ in earlier.values()]
+            sources = [source for view in views for source in (*(view.where or ()), view.size, view.start) if source]
+            used = {name for source in sources for name in expression(source).arguments}
+            tool.arguments = [name for name in self._arguments if name in used]
+
+    def _learn_changes(self) -> None:
+        evidence = [Evidence(binding, self._calls, self._replay) for binding in self._binder.bindings]
+        # An amount that one field is worked out from may explain the next, so this runs until none is new.
+        for _ in range(3):
+            found = [learn_change(item, self._explainer, self._arguments) for item in evidence]
+            changes = [change for change in found if change]
+            if not self._name_amounts(changes):
+                break
+        self._tool.changes = changes
+        deleted = {change.record for change in changes if change.delete}
+        for binding in list(self._binder.bindings):
+            if binding.name in deleted and binding.role == "named":
+                self._binder.bind_referrers(binding)
+
+    def _name_amounts(self, changes: list[Change]) -> bool:
+        tool, before = self._tool, len(self._tool.let)
+        for change in changes:
+            for field, source in change.set.items():
+                is_arithmetic = re.match(r"(round|len|sum)\(|[\w.]+ [*+-] [\w.]+$", source)
+                if is_arithmetic and access(change.record or "row", field) not in source and source not in tool.let.values():
+                    name = identifier(field, [*tool.let, *tool.records, *tool.shows, *(kind.name for kind in self._kinds)])
+                    tool.let[name] = source
+                    self._explainer.terms.stored.insert(0, name)
+                    return True
+        return len(tool.let) > before
+
+    def stages(self) -> set[tuple[str, str]]:
+        """The fields that this tool moves to a fixed label."""
+        return {
+            (change.collection, field)
+            for change in self._tool.changes or []
+            for field, source in change.set.items()
+            if not change.create and re.fullmatch(r"'[^']*'|True|False", source)
+        }
+
+    def learn_refusals(self, stages: set[tuple[str, str]]) -> None:
+        tool = self._tool
+        refusals = Refusals(self._binder.bindings, self._kinds, self._explainer, stages, [s for _, s in self._calls])
+        tool.fails = refusals.learn(self._refused)
+        created = {change.record or "" for change in tool.changes or [] if change.create}
+        tool.doubts = refusals.doubts(tool.fails, created, self.stages(), writes=tool.effect == "write")
+        tool.doubts += refusals.overdrafts(tool.changes or [])
+
+
+def _calls(moment: Moment) -> list[Call]:
+    try:
+        return [(moment, scope.but()) for scope in items_of(moment.scope)]
+    except Unknown:
+        return []
+
+
+def _is_whole(moment: Moment) -> bool:
+    """In a batch whose reply skips some items, there is no telling which ones took effect."""
+    reply = moment.step.reply
+    return not moment.scope.tool.each or not isinstance(reply, list) or len(reply) == len(_calls(moment))
+
+
+def _share(moment: Moment, scope: Scope) -> object:
+    """The part of a batch's reply that belongs to one item."""
+    reply = moment.step.reply
+    if not scope.tool.each or not isinstance(reply, list):
+        return reply
+    return [reply[[other.item for _, other in _calls(moment)].index(scope.item)]]

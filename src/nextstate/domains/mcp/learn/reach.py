@@ -1,0 +1,78 @@
+"""Learns which recorded replies outlive a write, for calls that no rule answers."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from nextstate.core.values import canonical
+from nextstate.domains.mcp.calls import names_in, subject_of
+from nextstate.domains.mcp.expressions import expression
+from nextstate.domains.mcp.learn.blame import Interval, blame, repeats, reply_identity
+from nextstate.domains.mcp.learn.steps import Step
+from nextstate.domains.mcp.spec import McpSpec, McpTool
+
+_LOOKS_TO_SPARE = 4
+Suspect = tuple[str, bool]
+"""A write, and whether it mentioned something that the later call names."""
+
+
+def learn_reach(spec: McpSpec, recordings: list[list[Step]]) -> None:
+    intervals: dict[str, list[Interval[Suspect]]] = defaultdict(list)
+    for step, changed, writes in _second_looks(spec, recordings):
+        subject = subject_of(spec.tools[step.tool], step.args)
+        suspects = frozenset((w.tool, not subject.isdisjoint(names_in(w.args, w.reply))) for w in writes)
+        intervals[step.tool].append(Interval(changed, suspects))
+    for name, tool in spec.tools.items():
+        guilty = blame(intervals[name], lambda suspect: 2.0 if suspect[1] else 1.0)
+        harmless = Counter(s for interval in intervals[name] if not interval.changed for s in interval.suspects)
+        for writer_name, writer in spec.tools.items():
+            if writer.effect == "read" or (writer_name, False) in guilty:
+                continue
+            overlap = _written(writer) & _used(tool, spec)
+            cleared = {linked: harmless[writer_name, linked] >= _LOOKS_TO_SPARE for linked in (True, False)}
+            if not overlap and (writer_name, True) not in guilty and cleared[True] and tool.effect == "read":
+                writer.spares = [*writer.spares, name]
+            elif _keeps_to_its_records(writer, tool, spec) or (cleared[False] and not overlap):
+                writer.spares_unless_linked = [*writer.spares_unless_linked, name]
+
+
+def _second_looks(spec: McpSpec, recordings: list[list[Step]]) -> Iterator[tuple[Step, bool, list[Step]]]:
+    """A call seen again after writes: in its own recording, or first in one that had not yet written."""
+
+    def writes(steps: list[Step]) -> list[Step]:
+        return [step for step in steps if step.ok and spec.tools[step.tool].effect == "write"]
+
+    for earlier, step, between in repeats(recordings):
+        if spec.tools[step.tool].effect == "read":
+            yield step, reply_identity(earlier) != reply_identity(step), writes(between)
+    untouched: dict[tuple[str, str], set[str]] = defaultdict(set)
+    later = []
+    for steps in recordings:
+        for step in steps:
+            if before := writes(steps[: step.turn]):
+                later.append((step, before))
+            else:
+                untouched[step.tool, canonical(step.args)].add(reply_identity(step))
+    for step, before in later:
+        if len(replies := untouched.get((step.tool, canonical(step.args)), set())) == 1:
+            yield step, reply_identity(step) not in replies, before
+
+
+def _written(writer: McpTool) -> set[str]:
+    return {change.collection for change in writer.changes or []}
+
+
+def _used(tool: McpTool, spec: McpSpec) -> set[str]:
+    names = {name for _, source in tool.sources() if source for name in expression(source).names}
+    return (names & spec.collections.keys()) | {view.collection for view in tool.shows.values()}
+
+
+def _keeps_to_its_records(writer: McpTool, tool: McpTool, spec: McpSpec) -> bool:
+    """Both calls name their records, and the write reaches nothing else that the other depends on."""
+    named = {name for source in tool.records.values() for name in expression(source).names}
+    sources = [source for place, source in tool.sources() if source and place[0] != "records"]
+    wholesale = {name for source in sources for name in expression(source).names} | (_used(tool, spec) - named)
+    wholesale |= {view.collection for view in tool.shows.values() if view.many}
+    wholesale |= {tool.creates.collection} if tool.creates else set()
+    forgotten = {change.collection for change in writer.changes or [] if change.record is None}
+    by_key = bool(tool.records) and not any(source.startswith("find(") for source in tool.records.values())
+    return by_key and bool(writer.records) and not (_written(writer) & wholesale or forgotten & _used(tool, spec))

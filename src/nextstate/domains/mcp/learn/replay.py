@@ -1,0 +1,127 @@
+"""Plays the recordings through the tracker under the rules so far, and keeps what each turn knew."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+from nextstate.core.times import mask_times
+from nextstate.core.types import Json
+from nextstate.core.values import canonical
+from nextstate.domains.base import Episode
+from nextstate.domains.facts import Fact, FactIndex, Recollection
+from nextstate.domains.mcp.collection import EXISTENCE
+from nextstate.domains.mcp.learn.steps import Step
+from nextstate.domains.mcp.records import Record
+from nextstate.domains.mcp.rules import Touch, unaccounted
+from nextstate.domains.mcp.scope import Scope
+from nextstate.domains.mcp.sightings import Sighting, lists_in, shows_every_match, shown_in
+from nextstate.domains.mcp.spec import McpSpec
+from nextstate.domains.mcp.state import State
+from nextstate.domains.mcp.tracker import Toolbox
+
+UNLISTED = "(unlisted)"
+"""Among a record's next-seen values: it was missing from a list, which a change to it may also cause."""
+
+
+@dataclass(eq=False)
+class Moment:
+    step: Step
+    scope: Scope
+    """The call, in the state before it."""
+    expected: State
+    """The state that the rules led to."""
+    after: State
+    """The same, once the reply had been seen."""
+    touched: list[Touch]
+    seen: list[Sighting]
+    unlisted: list[tuple[str, str]]
+    """Records that were written to, and are now missing from a list that they belonged in."""
+
+
+class Replay:
+    def __init__(
+        self, spec: McpSpec, state: Mapping[str, Json], recordings: list[list[Step]], pool: FactIndex | None = None
+    ) -> None:
+        exported, unexported = Toolbox(spec, state), Toolbox(spec, {})
+        self.recordings = [self._play(exported, steps, pool or FactIndex()) for steps in recordings]
+        for number, moments in enumerate(self.recordings) if state else ():
+            if not _starts_from_export(moments):
+                self.recordings[number] = self._play(unexported, recordings[number], pool or FactIndex())
+        self.by_tool: dict[str, list[Moment]] = defaultdict(list)
+        for moments in self.recordings:
+            for moment in moments:
+                self.by_tool[moment.step.tool].append(moment)
+
+    def _play(self, toolbox: Toolbox, steps: list[Step], pool: FactIndex) -> list[Moment]:
+        tracker = toolbox(Episode(Recollection(pool), invent=False))
+        moments = []
+        for step in steps:
+            scope = tracker.scope(step.action, step.observation)
+            scope.new_id = step.created if scope.new_id is None else scope.new_id
+            tracker.commit(step.action, step.observation)
+            trace, after = tracker.trace, tracker.state
+            seen = shown_in(scope, step.reply) if step.ok else trace.gone
+            unlisted = list(_unlisted(scope.but(after=after), step.reply, after)) if step.ok else []
+            moments.append(Moment(step, scope, trace.expected or after, after, trace.touched, seen, unlisted))
+        return moments
+
+    def afterwards(self, moment: Moment, collection: str, key: str, *, strict: bool = True) -> dict[str, Json]:
+        """A record's fields as next seen from this turn on. If `strict`, before any other write reached them."""
+        values: dict[str, Json] = {}
+        blocked: set[str] = set()
+        for later in self.recordings[moment.step.recording][moment.step.turn :]:
+            for touch in later.touched if strict and later is not moment else ():
+                if touch.collection == collection and touch.key in (key, None):
+                    blocked |= touch.fields
+            for seen in later.seen:
+                if (seen.collection, seen.key) == (collection, key):
+                    values = {name: value for name, value in seen.values.items() if name not in blocked} | values
+            if (collection, key) in later.unlisted and EXISTENCE not in blocked:
+                values.setdefault(UNLISTED, True)
+        return values
+
+
+def first_reads(spec: McpSpec, recordings: list[list[Step]]) -> FactIndex:
+    """What recordings saw before they wrote anything, which no mistaken rule can have spoiled."""
+    toolbox = Toolbox(spec, {})
+
+    def facts() -> Iterator[tuple[int, Fact]]:
+        nothing = FactIndex()
+        for number, steps in enumerate(recordings):
+            tracker = toolbox(Episode(Recollection(nothing), invent=False))
+            for step in steps:
+                if step.ok and spec.tools[step.tool].effect == "write":
+                    break
+                yield from ((number, fact) for fact in tracker.commit(step.action, step.observation))
+
+    return FactIndex().fill(facts())
+
+
+def _starts_from_export(moments: list[Moment]) -> bool:
+    for moment in moments:
+        if moment.step.ok and moment.scope.tool.effect == "write":
+            break
+        if any(differences(seen, moment.expected) for seen in moment.seen):
+            return False
+    return True
+
+
+def differences(seen: Sighting, expected: State) -> list[str]:
+    """The fields in which a reply differs from what the state held."""
+    known = expected.row(seen.collection, seen.key).known
+    if known.get(EXISTENCE) is False:
+        return [EXISTENCE] * seen.values[EXISTENCE]
+    return [name for name, value in seen.values.items() if name in known and not same_but_for_time(known[name], value)]
+
+
+def same_but_for_time(left: Json, right: Json) -> bool:
+    return bool(left == right) or mask_times(canonical(left)) == mask_times(canonical(right))
+
+
+def _unlisted(scope: Scope, reply: Json, state: State) -> Iterator[tuple[str, str]]:
+    for view, query, keys in lists_in(scope, reply) if not unaccounted(scope) else ():
+        for (collection, key), row in state.rows.items() if shows_every_match(query, keys) else ():
+            last = replace(row, known=row.stale | row.known | {EXISTENCE: True})
+            if collection == view.collection and row.touched and key not in keys:
+                if query.accepts(Record(state, collection, key, last)):
+                    yield collection, key

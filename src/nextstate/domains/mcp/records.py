@@ -1,0 +1,83 @@
+"""Records and collections as expressions see them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from nextstate.core.types import Json
+from nextstate.domains.mcp.collection import EXISTENCE, LEFT_OUT, key_text
+from nextstate.domains.mcp.state import UNSEEN, Row, State
+
+
+class Unknown(Exception):
+    """The value cannot be determined from what the episode knows."""
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    state: State
+    collection: str
+    key: str | None
+    """None where a search for the record found nothing."""
+    row: Row
+    key_value: Json = None
+
+    def part(self, name: str) -> Json:
+        if self.row.exists is False or name not in self.row.known:
+            raise Unknown
+        value = self.row.known[name]
+        return None if value == LEFT_OUT else value
+
+    def shown(self, fields: Sequence[str] | None = None) -> dict[str, Json]:
+        names = fields or self.state.collections[self.collection].fields
+        known = self.row.known
+        if not self.row.exists or any(name not in known for name in names):
+            raise Unknown
+        return {name: known[name] for name in names if known[name] != LEFT_OUT}
+
+    def last_seen(self) -> dict[str, Json]:
+        """The known fields, and the last values of invalidated ones."""
+        values = self.row.stale | self.row.known
+        names = dict.fromkeys([*self.state.collections[self.collection].fields, *values])
+        return {name: values[name] for name in names if name != EXISTENCE and values.get(name, LEFT_OUT) != LEFT_OUT}
+
+    def within(self, state: State) -> "Record":
+        row = self.row if self.key is None else state.row(self.collection, self.key)
+        return Record(state, self.collection, self.key, row, self.key_value)
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    state: State
+    name: str
+
+    def part(self, key: Json) -> Record | None:
+        if key is None:
+            return None
+        return Record(self.state, self.name, key_text(key), self.state.row(self.name, key_text(key)), key)
+
+    def __iter__(self) -> Iterator[Record]:
+        if not self.is_complete():
+            raise Unknown
+        for record in self.known():
+            if record.row.exists is None:
+                raise Unknown
+            yield record
+
+    def is_complete(self) -> bool:
+        return self.state.listed(self.name) is not None
+
+    def known(self) -> Iterator[Record]:
+        return (Record(self.state, self.name, key, row) for key, row in self.state.scan(self.name) if row != UNSEEN)
+
+
+def plain(value: Json) -> Json:
+    """`value` with every record in it written out."""
+    if isinstance(value, Record):
+        return value.shown()
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items() if item != LEFT_OUT}
+    if isinstance(value, list | Table):
+        return [plain(item) for item in value]
+    if value is None or isinstance(value, str | int | float):
+        return value
+    raise Unknown

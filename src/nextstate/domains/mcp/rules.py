@@ -1,0 +1,135 @@
+"""Runs a tool's rules: whether a call is refused, what it changes, and what it answers."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from nextstate.core.types import Json
+from nextstate.core.values import canonical
+from nextstate.domains.mcp.collection import EXISTENCE
+from nextstate.domains.mcp.expressions import Local, Names, expression, holds
+from nextstate.domains.mcp.records import Record, Unknown, plain
+from nextstate.domains.mcp.scope import Scope
+from nextstate.domains.mcp.spec import Case, Change
+from nextstate.domains.mcp.state import State
+
+
+class Answer(NamedTuple):
+    value: Json
+    case: Case | None = None
+
+
+class Touch(NamedTuple):
+    """What a write set or invalidated. A key of None stands for every record."""
+
+    collection: str
+    key: str | None
+    fields: frozenset[str]
+
+
+def evaluate(source: str | None, scope: Names) -> Json:
+    if source is None:
+        raise Unknown
+    return plain(expression(source)(scope))
+
+
+def items_of(call: Scope) -> list[Scope]:
+    """One scope for each item of a batch, or the call's own."""
+    if call.tool.each is None:
+        return [call]
+    items = evaluate(call.tool.each, call)
+    if not isinstance(items, list) or not items:
+        raise Unknown
+    return [call.but(item=item) for item in items]
+
+
+def unaccounted(call: Scope) -> list[str]:
+    accounted = call.tool.arguments
+    return [] if accounted is None else [n for n, value in call.args.items() if value is not None and n not in accounted]
+
+
+def refusal(scope: Scope) -> Case | None:
+    """The first case that applies. Raises Unknown unless it, or success, is certain."""
+    for case in scope.tool.fails:
+        verdict = case.when and holds(case.when, scope)
+        if verdict:
+            return case
+        if case.when and verdict is None:
+            raise Unknown
+    if any(case.when is None for case in scope.tool.fails):
+        raise Unknown
+    if any(holds(doubt, scope) is not False for doubt in scope.tool.doubts):
+        raise Unknown
+    return None
+
+
+def answer(call: Scope) -> Answer:
+    """The reply that the rules determine. Raises Unknown where they do not."""
+    if unaccounted(call):
+        raise Unknown
+    state, answers = call.state, []
+    for item in items_of(call):
+        scope = item.but(state=state)
+        if case := refusal(scope):
+            answers.append(Answer(evaluate(case.reply, scope), case))
+            if not case.quiet:
+                return answers[-1]
+            continue
+        if call.tool.effect == "write":
+            state = state.copy()
+            apply_changes(scope, state)
+        answers.append(Answer(evaluate(call.tool.reply, scope.but(after=state))))
+    if all(canonical(other.value) == canonical(answers[0].value) for other in answers[1:]) and (
+        len(answers) == 1 or not isinstance(answers[0].value, list)
+    ):
+        return answers[0]
+    if all(isinstance(value, list) for value, _ in answers):
+        return Answer([element for value, _ in answers for element in value])
+    raise Unknown
+
+
+def apply_changes(scope: Scope, state: State, *, blind: bool = False) -> list[Touch]:
+    """Make a successful write's changes in `state`. A `blind` one may or may not have happened."""
+    changes = scope.tool.changes
+    if changes is None:
+        changes = [Change(collection=name, forget=kind.everything()) for name, kind in state.collections.items()]
+    return [touch for change in changes for touch in _apply(change, scope, state, blind)]
+
+
+def _apply(change: Change, scope: Scope, state: State, blind: bool) -> Iterator[Touch]:
+    kind = state.collections[change.collection]
+    fields = frozenset(kind.everything() if change.create or change.delete else [*change.set, *change.forget])
+    try:
+        records = None if change.record is None else scope.records(change.record)
+    except Unknown:
+        records = None
+    if records is None or any(record.key is None and record.row.exists is None for record in records):
+        lost = frozenset([EXISTENCE]) if change.create or change.delete else fields
+        if change.create:
+            state.admit_strangers(change.collection)
+        else:
+            state.forget(change.collection, lost)
+        yield Touch(change.collection, None, lost)
+        return
+    for record in records:
+        if record.key is None or (record.row.exists is False and not change.create):
+            continue
+        if blind:
+            state.update(change.collection, record.key, {}, fields)
+        elif change.delete:
+            state.delete(change.collection, record.key)
+        else:
+            _write(change, record, record.key, scope, state)
+        yield Touch(change.collection, record.key, fields)
+
+
+def _write(change: Change, record: Record, key: str, scope: Scope, state: State) -> None:
+    values, forget = {}, list(change.forget)
+    for name, source in change.set.items():
+        try:
+            values[name] = evaluate(source, Local("row", record, scope))
+        except Unknown:
+            forget.append(name)
+    if change.create and (not record.row.exists or scope.new_id is not None):
+        state.create(change.collection, key, state.collections[change.collection].key_fields(record.key_value) | values)
+    else:
+        state.update(change.collection, key, values, forget)

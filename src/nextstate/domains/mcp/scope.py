@@ -1,0 +1,156 @@
+"""The names that one call's expressions can use, each worked out when it is first needed."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
+from typing import Any, Self
+
+from nextstate.core.times import written_like
+from nextstate.core.types import Json
+from nextstate.core.values import canonical
+from nextstate.domains.mcp.expressions import Local, expression, holds
+from nextstate.domains.mcp.records import Record, Table, Unknown
+from nextstate.domains.mcp.spec import McpTool, View
+from nextstate.domains.mcp.state import UNFILTERED, State
+
+
+@dataclass(slots=True)
+class Scope:
+    tool: McpTool
+    state: State
+    """The state before the call."""
+    args: dict[str, Json]
+    name: str = ""
+    item: Json = None
+    new_id: Json = None
+    clock: datetime | None = None
+    elapsed: timedelta = timedelta()
+    after: State | None = None
+    _values: dict[str, Any] = field(default_factory=dict, init=False)
+
+    def but(self, **changes: Any) -> Self:
+        return replace(self, **changes)
+
+    def lookup(self, name: str) -> Any:
+        if name not in self._values:
+            self._values[name] = Unknown  # Also what a name that is defined by itself comes to.
+            self._values[name] = self._resolve(name)
+        if (value := self._values[name]) is Unknown:
+            raise Unknown
+        return value
+
+    def _resolve(self, name: str) -> Any:
+        if source := self.tool.records.get(name) or self.tool.let.get(name):
+            return expression(source)(self)
+        if (view := self.tool.shows.get(name)) and view.many:
+            return Query(view, self)
+        if name in self.state.collections:
+            table = Table(self.state, name)
+            return table if self.state.collections[name].key else table.part([])
+        built_in = {"args": self.args, "item": self.item, "new_id": self.new_id, "now": self._now}
+        value = _After(self) if name == "after" else built_in.get(name)
+        return Unknown if value is None else value
+
+    def _now(self, like: str, unchanging: bool = False) -> str:
+        """The scenario's time. Without one, the recordings' own, which is a guess unless it never changed."""
+        if self.clock:
+            return written_like(self.clock + self.elapsed, like)
+        if unchanging:
+            return like
+        if self.state.invent:
+            return written_like(datetime.fromisoformat(like) + self.elapsed, like)
+        raise Unknown
+
+    def records(self, name: str) -> list[Record]:
+        value = self.lookup(name)
+        return [record for record in (value if isinstance(value, list) else [value]) if isinstance(record, Record)]
+
+    def known_records(self) -> Iterator[tuple[str, Record]]:
+        singles = [name for name, view in self.tool.shows.items() if name == view.collection]
+        for name in (*self.tool.records, *singles):
+            try:
+                yield from ((name, record) for record in self.records(name))
+            except Unknown:
+                continue
+
+
+@dataclass(frozen=True, slots=True)
+class _After:
+    scope: Scope
+
+    def part(self, name: str) -> Record:
+        record = self.scope.lookup(name)
+        if self.scope.after is None or not isinstance(record, Record):
+            raise Unknown
+        return record.within(self.scope.after)
+
+
+class Query:
+    """A filtered, ordered and paged list of records."""
+
+    def __init__(self, view: View, scope: Scope) -> None:
+        self._view, self._scope = view, scope
+        self._state = scope.after or scope.state
+        self._matches: list[Record] | None = None
+        given = {name for name, value in scope.args.items() if value is not None}
+        self.conditions = [source for source in view.where or [] if expression(source).arguments <= given]
+
+    def part(self, name: str) -> Json:
+        if self._view.where is None:
+            raise Unknown
+        start, size = self.window()
+        if name in ("start", "size"):
+            return start if name == "start" else size
+        matches = self.matches()
+        page = matches[start : None if size is None else start + size]
+        if name == "rows":
+            return [record.shown(self._view.fields) for record in page]
+        return {"total": len(matches), "count": len(page), "more": start + len(page) < len(matches)}[name]
+
+    def window(self) -> tuple[int, int | None]:
+        start, size = (expression(s)(self._scope) if s else None for s in (self._view.start, self._view.size))
+        if not all(bound is None or (type(bound) is int and bound >= 0) for bound in (start, size)):
+            raise Unknown
+        return start or 0, size
+
+    def accepts(self, record: Record) -> bool | None:
+        verdicts = {holds(source, Local("row", record, self._scope)) for source in self.conditions}
+        return False if False in verdicts else None if None in verdicts else True
+
+    def filter(self, conditions: list[str] | None = None) -> str | None:
+        """Names this call's filter, unless it depends on state and so has no lasting name."""
+        parsed = {source: expression(source) for source in (self.conditions if conditions is None else conditions)}
+        if any(condition.names - {"row", "args"} for condition in parsed.values()):
+            return None
+        values = {source: [self._scope.args[name] for name in sorted(c.arguments)] for source, c in parsed.items()}
+        return canonical(values) if values else UNFILTERED
+
+    def matches(self) -> list[Record]:
+        if self._matches is None:
+            found = list(self._filtered())
+            if order := self._view.order:
+                found.sort(key=lambda r: expression(order)(Local("row", r, self._scope)), reverse=self._view.descending)
+            self._matches = found[::-1] if self._view.descending and not order else found
+        return self._matches
+
+    def _filtered(self) -> Iterator[Record]:
+        collection = self._view.collection
+        constant = [source for source in self.conditions if not expression(source).arguments]
+        listed = self._state.listed(collection, filter(None, [self.filter(constant), self.filter()]))
+        if listed is None:
+            raise Unknown
+        covering, keys = listed
+        members = set(keys)
+        for key, row in self._state.scan(collection, keys):
+            if key not in members and not row.touched:
+                continue
+            record = Record(self._state, collection, key, row)
+            accepted = self.accepts(record)
+            if accepted is None and not row.touched and covering == self.filter():
+                accepted = True
+            if accepted is False:
+                continue
+            # A record that an update brought into the list has no known place in it.
+            if accepted is None or not row.exists or not (key in members or row.created or self._view.order):
+                raise Unknown
+            yield record

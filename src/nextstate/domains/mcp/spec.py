@@ -1,0 +1,187 @@
+"""`world.yaml` for the tool domain: what was learned about each tool, for the user to correct."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Annotated, Literal, Self
+
+import pydantic
+
+from nextstate.core.errors import suggest
+from nextstate.core.files import Location, Misplaced, Settings
+from nextstate.core.types import Json, Tool
+from nextstate.domains.base import JsonSchema, ToolSpec, WorldSpec
+from nextstate.domains.mcp.collection import Collection
+from nextstate.domains.mcp.expressions import expression
+from nextstate.domains.mcp.replies import parse_reply
+
+
+def _parsed(source: Json) -> str:
+    text = source if isinstance(source, str) else repr(source)
+    expression(text)
+    return text
+
+
+Source = Annotated[str, pydantic.BeforeValidator(_parsed)]
+BUILT_IN_NAMES = frozenset({"args", "item", "row", "after", "new_id", "reply", "now"})
+
+
+class View(Settings):
+    """A place in a reply that shows a record, or a list of them."""
+
+    collection: str
+    at: list[str] = []
+    """The keys that lead there from the top of the reply."""
+    fields: list[str] | None = None
+    """Which fields are shown, if not all."""
+    bare: bool = False
+    """The reply is the value of the one field, with no object around it."""
+    many: bool = False
+    where: list[Source] | None = None
+    """Conditions on `row`. One that names an argument which the call left out is skipped."""
+    order: Source | None = None
+    descending: bool = False
+    start: Source | None = None
+    size: Source | None = None
+
+
+class Case(Settings):
+    """A way in which a call is refused, changing nothing."""
+
+    when: Source | None = None
+    """Left out where the recordings do not show the cause. Code then never answers with success."""
+    reply: Source | None = None
+    example: str = ""
+    is_error: bool = True
+
+    @property
+    def quiet(self) -> bool:
+        """No failure, only a call that has nothing to do, such as creating what is already there."""
+        return not self.is_error and not self.example
+
+
+class Change(Settings):
+    collection: str
+    record: str | None = None
+    """A name from `records`. Without it, `forget` applies to the whole collection."""
+    create: bool = False
+    delete: bool = False
+    set: dict[str, Source] = {}
+    forget: list[str] = []
+
+
+class Creation(Settings):
+    """The tool makes a record whose id the system chooses."""
+
+    collection: str
+    id_at: list[str] | None = None
+    """Where the reply gives the id, if it does."""
+
+
+class ToolRules(Settings):
+    effect: Literal["read", "write"] = "write"
+    volatile: bool = False
+    """Replies differ from run to run in the same state, so a recording of one is only a likeness."""
+    arguments: list[str] | None = None
+    """The arguments that the rules account for. Code leaves a call with any other alone."""
+    each: Source | None = None
+    """A list in the arguments. The rules then run once for each `item`."""
+    creates: Creation | None = None
+    records: dict[str, Source] = {}
+    let: dict[str, Source] = {}
+    shows: dict[str, View] = {}
+    fails: list[Case] = []
+    doubts: list[Source] = []
+    """States and arguments unlike any in which the tool was seen to succeed."""
+    changes: list[Change] | None = None
+    """Left out, a write may change anything."""
+    reply: Source | None = None
+    structured: Source | None = None
+    spares: list[str] = []
+    """Tools whose replies this write never changes."""
+    spares_unless_linked: list[str] = []
+    """Tools whose replies it changes only where their arguments name something that it mentions."""
+    style: str = "text"
+    """How replies are written out: `text`, `json`, `compact`, `python`, or `indent 2`; `ascii` and `blocks` may follow."""
+    reply_schema: JsonSchema | None = None
+    inferred: bool = False
+    """The input schema was inferred from calls, not declared."""
+
+
+class McpTool(ToolSpec, ToolRules):
+    def parse(self, text: str) -> Json:
+        return parse_reply(text, self.style)
+
+    def sources(self) -> Iterator[tuple[Location, str | None]]:
+        yield from (([name], getattr(self, name)) for name in ("each", "reply", "structured"))
+        for section in ("records", "let"):
+            yield from (([section, name], source) for name, source in getattr(self, section).items())
+        yield from ((["doubts", at], source) for at, source in enumerate(self.doubts))
+        for at, case in enumerate(self.fails):
+            yield from ((["fails", at, name], getattr(case, name)) for name in ("when", "reply"))
+        for at, change in enumerate(self.changes or []):
+            yield ["changes", at, "record"], change.record
+            yield from ((["changes", at, "set", name], source) for name, source in change.set.items())
+        for name, view in self.shows.items():
+            yield from ((["shows", name, part], getattr(view, part)) for part in ("order", "start", "size"))
+            yield from ((["shows", name, "where", at], source) for at, source in enumerate(view.where or []))
+
+
+class McpSpec(WorldSpec):
+    passing_errors: list[str] = []
+    """Wordings of errors that say nothing about the state. `*` stands for any number or argument."""
+    collections: dict[str, Collection] = {}
+    tools: Mapping[str, McpTool] = {}
+
+    def action_space(self) -> list[Tool]:
+        """A client refuses a reply without structured content from a tool that promised some."""
+        tools = super().action_space()
+        return [tool if self.tools[tool.name].structured else replace(tool, output_schema=None) for tool in tools]
+
+    def advice(self, name: str, calls: int, *, has_state: bool) -> str:
+        tool = self.tools[name]
+        unexplained = any(case.when is None for case in tool.fails) or any(
+            change.forget for change in tool.changes or [] if change.record in tool.shows
+        )
+        if calls < 10:
+            return "more logs"
+        if not has_state and (tool.records or tool.shows) and (tool.effect == "read" or not unexplained):
+            return "an export"
+        return "a Python tool" if unexplained or tool.reply is None else "more logs"
+
+    @pydantic.model_validator(mode="after")
+    def _names_resolve(self) -> Self:
+        for name, collection in self.collections.items():
+            for field in (*collection.key, *collection.links, *collection.volatile):
+                _require(field, collection.fields, "field", ["collections", name])
+            for field, link in collection.links.items():
+                _require(link.to, self.collections, "collection", ["collections", name, "links", field])
+        for name, tool in self.tools.items():
+            try:
+                self._check_tool(tool)
+            except Misplaced as error:
+                raise Misplaced(["tools", name, *error.location], str(error)) from None
+        return self
+
+    def _check_tool(self, tool: McpTool) -> None:
+        names = {*BUILT_IN_NAMES, *self.collections, *tool.records, *tool.let, *tool.shows}
+        for location, source in tool.sources():
+            for name in expression(source).names if source else ():
+                _require(name, names, "record, collection or value", location, " Put text in quotes.")
+        for section in ("spares", "spares_unless_linked"):
+            for name in getattr(tool, section):
+                _require(name, self.tools, "tool", [section])
+        if tool.creates:
+            _require(tool.creates.collection, self.collections, "collection", ["creates", "collection"])
+        parts: list[tuple[Location, str, list[str]]] = [
+            (["shows", name], view.collection, view.fields or []) for name, view in tool.shows.items()
+        ]
+        parts += [(["changes", at], c.collection, [*c.set, *c.forget]) for at, c in enumerate(tool.changes or [])]
+        for location, collection, fields in parts:
+            _require(collection, self.collections, "collection", [*location, "collection"])
+            for field in fields:
+                _require(field, self.collections[collection].everything(), "field", location)
+
+
+def _require(name: str, known: Json, kind: str, location: Location, hint: str = "") -> None:
+    if name not in known:
+        raise Misplaced(location, f'there is no {kind} named "{name}". {suggest(name, known)}{hint}')

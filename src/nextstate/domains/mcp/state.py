@@ -1,0 +1,189 @@
+"""The records of one episode: a small overlay of its own, over an export and the recordings."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple, Self
+
+from nextstate.core.types import Json
+from nextstate.domains.facts import Recollection
+from nextstate.domains.mcp.collection import EXISTENCE, Collection
+
+Provenance = Literal["recorded", "written", "invented"]
+UNFILTERED = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """Each field is known, or invalidated (its last value is in `stale`), or unseen."""
+
+    known: dict[str, Json] = field(default_factory=dict)
+    stale: dict[str, Json] = field(default_factory=dict)
+    touched: frozenset[str] = frozenset()
+    """What the episode may have changed. Recordings have no say in these any more."""
+    provenance: Provenance = "recorded"
+    created: bool = False
+
+    @property
+    def exists(self) -> bool | None:
+        return self.known.get(EXISTENCE)
+
+    def without(self, fields: Iterable[str]) -> Self:
+        lost = {name: self.known[name] for name in fields if name in self.known}
+        known = {name: value for name, value in self.known.items() if name not in lost}
+        return replace(self, known=known, stale=self.stale | lost, touched=self.touched.union(fields))
+
+
+UNSEEN = Row()
+ABSENT = Row({EXISTENCE: False})
+Export = Mapping[str, Mapping[str, Row]]
+
+
+class Listing(NamedTuple):
+    """The keys that matched a filter, from the first page on."""
+
+    keys: tuple[str, ...]
+    complete: bool
+
+
+def record_topic(collection: str) -> str:
+    return f"record {collection}"
+
+
+def listing_topic(collection: str) -> str:
+    return f"listing {collection}"
+
+
+@dataclass(slots=True)
+class State:
+    collections: Mapping[str, Collection]
+    export: Export
+    recollection: Recollection
+    invent: bool = True
+    rows: dict[tuple[str, str], Row] = field(default_factory=dict)
+    listings: dict[tuple[str, str], Listing] = field(default_factory=dict)
+    forgotten: dict[str, frozenset[str]] = field(default_factory=dict)
+    """Fields that a write may have changed in any record of a collection."""
+    grown: frozenset[str] = frozenset()
+    """Collections that gained a record whose key the episode was not told."""
+
+    def copy(self) -> Self:
+        """Rows are immutable, so this copies only three small indexes."""
+        return replace(self, rows=dict(self.rows), listings=dict(self.listings), forgotten=dict(self.forgotten))
+
+    def fork(self) -> Self:
+        forked = self.copy()
+        forked.recollection = self.recollection.fork()
+        return forked
+
+    def row(self, collection: str, key: str) -> Row:
+        own = self.rows.get((collection, key))
+        if own and (own.created or own.exists is False or self._is_whole(collection, own)):
+            return own
+        initial = self._initial(collection, key)
+        if lost := self.forgotten.get(collection):
+            initial = initial.without(lost)
+        if own is None and not initial.exists and collection in self.grown:
+            initial = Row(touched=frozenset(self.collections[collection].everything()))
+        if own is None:
+            if initial.exists is None and (everything := self._listed(collection, UNFILTERED)) is not None:
+                return initial if key in everything else ABSENT
+            return initial
+        if initial.exists is False:
+            return own
+        beneath = initial.without(own.touched)
+        return replace(own, known=beneath.known | own.known, stale=beneath.stale | own.stale, touched=beneath.touched)
+
+    def _is_whole(self, collection: str, row: Row) -> bool:
+        return row.known.keys() >= self.collections[collection].fields.keys()
+
+    def _initial(self, collection: str, key: str) -> Row:
+        if collection not in self.export:
+            recalled = self.recollection.recall(record_topic(collection), key)
+            return Row(recalled if self.collections[collection].key else recalled | {EXISTENCE: True})
+        exported = self.export[collection].get(key, ABSENT)
+        if exported is ABSENT or self._is_whole(collection, exported):
+            return exported
+        return Row(self.recollection.recall(record_topic(collection), key) | exported.known)
+
+    def _listed(self, collection: str, filter: str) -> Iterable[str] | None:
+        if (listing := self.listings.get((collection, filter))) and listing.complete:
+            return listing.keys
+        lost = self.forgotten.get(collection, frozenset())
+        if collection in self.grown or EXISTENCE in lost or (lost and filter != UNFILTERED):
+            return None
+        if collection in self.export:
+            return self.export[collection] if filter == UNFILTERED else None
+        keys: list[str] | None = self.recollection.recall(listing_topic(collection), filter).get("keys")
+        return keys
+
+    def listed(self, collection: str, filters: Iterable[str] = ()) -> tuple[str, Iterable[str]] | None:
+        """The widest of these filters whose matches are all known, and their keys when that was so."""
+        for filter in (UNFILTERED, *filters):
+            if (keys := self._listed(collection, filter)) is not None:
+                return filter, keys
+        return None
+
+    def scan(self, collection: str, keys: Iterable[str] | None = None) -> Iterator[tuple[str, Row]]:
+        """The rows for `keys` (by default all that are known of), then the episode's own, oldest first."""
+        if keys is None:
+            listed = self.listed(collection)
+            keys = listed[1] if listed else self.export.get(collection) or self.recorded_keys(collection)
+        own = {key: row for (name, key), row in self.rows.items() if name == collection}
+        ordered = dict.fromkeys(key for key in keys if key not in own or not own[key].created) | own
+        return ((key, row) for key in ordered if (row := self.row(collection, key)).exists is not False)
+
+    def has_changed(self, collection: str) -> bool:
+        written = any(name == collection and row.touched for (name, _), row in self.rows.items())
+        return written or collection in self.forgotten or collection in self.grown
+
+    def recorded_keys(self, collection: str) -> Mapping[str, None]:
+        return self.recollection.index.keys(record_topic(collection))
+
+    def keys_ever_used(self, collection: str) -> set[str]:
+        own = {key for (name, key), row in self.rows.items() if name == collection and (row.touched or row.exists)}
+        if listed := self.listed(collection):
+            return own.union(listed[1])
+        return own.union(self.export.get(collection, ()), self.recorded_keys(collection))
+
+    def drop_partial_listings(self) -> None:
+        """After a write, a next page no longer continues the pages before it."""
+        self.listings = {place: listing for place, listing in self.listings.items() if listing.complete}
+
+    def create(self, collection: str, key: str, values: Mapping[str, Json]) -> None:
+        self.rows.pop((collection, key), None)
+        touched = frozenset(self.collections[collection].everything())
+        self.rows[collection, key] = Row({EXISTENCE: True, **values}, {}, touched, "written", created=True)
+
+    def update(self, collection: str, key: str, values: Mapping[str, Json], forget: Iterable[str] = ()) -> None:
+        row = self.row(collection, key).without([*values, *forget])
+        self.rows[collection, key] = replace(row, known={**row.known, **values}, provenance="written")
+
+    def delete(self, collection: str, key: str) -> None:
+        self.update(collection, key, {EXISTENCE: False}, self.collections[collection].fields)
+
+    def forget(self, collection: str, fields: Iterable[str]) -> None:
+        """Invalidate these fields in every record, seen or not."""
+        lost = frozenset(fields) - set(self.collections[collection].key)
+        self.forgotten[collection] = self.forgotten.get(collection, frozenset()) | lost
+        for (name, key), row in self.rows.items():
+            # A record that is known to be deleted stays so.
+            if name == collection and row.exists is not False:
+                self.rows[name, key] = row.without(lost)
+        for name, filter in list(self.listings):
+            if name == collection and (filter != UNFILTERED or EXISTENCE in lost):
+                del self.listings[name, filter]
+
+    def admit_strangers(self, collection: str) -> None:
+        self.grown |= {collection}
+        self.listings = {place: listing for place, listing in self.listings.items() if place[0] != collection}
+
+    def reveal(self, collection: str, key: str, values: Mapping[str, Json], provenance: Provenance) -> None:
+        """A reply showed these values. Those that the episode cannot have changed are its starting state."""
+        volatile = self.collections[collection].volatile
+        values = {name: value for name, value in values.items() if name not in volatile}
+        row = self.row(collection, key)
+        if EXISTENCE not in row.touched and (initial := {n: v for n, v in values.items() if n not in row.touched}):
+            self.recollection.witness(record_topic(collection), key, initial)
+        # Recalled values stay out of the overlay, since their recordings may yet be ruled out.
+        own = self.rows.get((collection, key)) or Row(provenance=provenance if row.exists is None else "recorded")
+        self.rows[collection, key] = replace(own, known={**own.known, **values}, touched=row.touched)

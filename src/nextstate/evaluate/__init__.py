@@ -1,0 +1,1 @@
+"""How far a simulator can be trusted."""

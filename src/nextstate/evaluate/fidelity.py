@@ -1,0 +1,103 @@
+"""Predicts each real turn from the turns before it, and counts how often that is exact."""
+
+import asyncio
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass, field
+
+from nextstate.core.errors import NoModelError, SimulatorError
+from nextstate.core.types import Json, Observation, Trajectory, Turn
+from nextstate.core.values import same_reply
+from nextstate.evaluate.replay import PlainReplay
+from nextstate.sim.simulator import Simulator
+
+
+@dataclass
+class Counts:
+    turns: int = 0
+    answered: int = 0
+    exact: int = 0
+
+    def add(self, *, answered: bool, exact: bool) -> None:
+        self.turns += 1
+        self.answered += answered
+        self.exact += exact
+
+
+@dataclass(frozen=True)
+class Outcome:
+    trajectory: Trajectory
+    position: int
+    predicted: Observation | None
+    failure: SimulatorError | None = None
+
+    @property
+    def turn(self) -> Turn:
+        return self.trajectory.turns[self.position]
+
+    @property
+    def exact(self) -> bool:
+        return self.predicted is not None and same_reply(self.predicted.text, self.turn.observation.text)
+
+
+@dataclass
+class Fidelity:
+    baseline: PlainReplay
+    total: Counts = field(default_factory=Counts)
+    replay: Counts = field(default_factory=Counts)
+    by_source: dict[str, Counts] = field(default_factory=lambda: defaultdict(Counts))
+    by_tool: dict[str, Counts] = field(default_factory=lambda: defaultdict(Counts))
+    failures: Counter[str] = field(default_factory=Counter)
+    """The message of each failure, other than having no model."""
+    invalid: set[str] = field(default_factory=set)
+
+    def add(self, outcome: Outcome) -> None:
+        turn, predicted = outcome.turn, outcome.predicted
+        tallies = [self.total, self.by_tool[turn.action.name]] + ([self.by_source[predicted.source]] if predicted else [])
+        for counts in tallies:
+            counts.add(answered=predicted is not None, exact=outcome.exact)
+        replayed = self.baseline.reply(turn.action, without=outcome.trajectory.id)
+        self.replay.add(answered=bool(replayed), exact=bool(replayed and same_reply(replayed.text, turn.observation.text)))
+        if outcome.failure and not isinstance(outcome.failure, NoModelError):
+            self.failures[str(outcome.failure)] += 1
+            self.invalid.add(outcome.trajectory.id)
+
+    def summary(self) -> dict[str, Json]:
+        return asdict(self.total) | {
+            "by_source": {source: asdict(counts) for source, counts in sorted(self.by_source.items())},
+            "by_tool": {tool: asdict(counts) for tool, counts in sorted(self.by_tool.items())},
+            "replay": asdict(self.replay),
+            "failed": self.failures.total(),
+            "invalid_episodes": len(self.invalid),
+        }
+
+
+async def predict_turns(
+    make: Callable[[], Simulator],
+    trajectories: Iterable[Trajectory],
+    report: Callable[[Outcome], None],
+    *,
+    scored: Callable[[Turn], bool] = lambda turn: True,
+    free_running: bool = False,
+    seed: int = 0,
+    concurrency: int = 1,
+    invent: bool = False,
+) -> None:
+    """When `free_running`, the simulator goes on from its own replies, and from the real one where it has none."""
+    waiting = iter(trajectories)
+
+    async def work() -> None:
+        simulator = make()
+        for trajectory in waiting:
+            simulator.follow(trajectory, seed, invent=invent)
+            for position, turn in enumerate(trajectory.turns):
+                predicted = None
+                if scored(turn):
+                    try:
+                        predicted = await simulator.predict(turn.action)
+                        report(Outcome(trajectory, position, predicted))
+                    except SimulatorError as error:
+                        report(Outcome(trajectory, position, None, error))
+                simulator.commit(turn.action, predicted if free_running and predicted else turn.observation)
+
+    await asyncio.gather(*(work() for _ in range(concurrency)))

@@ -1,0 +1,46 @@
+"""The chat-model protocol."""
+
+from dataclasses import dataclass
+from typing import Literal, Protocol, TypedDict
+
+from nextstate.core.types import Json
+
+
+class Message(TypedDict):
+    role: Literal["system", "user", "assistant"]
+    content: str
+
+
+@dataclass(frozen=True)
+class Request:
+    messages: list[Message]
+    max_tokens: int
+    seed: int = 0
+    temperature: float | None = None
+    """Left to the server when None, because reasoning models refuse any other value."""
+    schema: Json = None
+    """A JSON Schema that decoding is constrained to, where the model can."""
+
+
+@dataclass(frozen=True)
+class Completion:
+    """A finished answer. One that was cut off is a `ModelError` instead."""
+
+    text: str
+    reasoning: str = ""
+    prompt_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int | None = None
+
+
+class ChatModel(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    async def context_length(self) -> int | None:
+        """How many tokens of prompt and answer fit, if that can be known."""
+
+    def count_tokens(self, text: str) -> int:
+        """Exact where the tokenizer is at hand, and otherwise a generous estimate."""
+
+    async def complete(self, request: Request) -> Completion: ...

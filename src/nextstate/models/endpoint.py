@@ -1,0 +1,125 @@
+"""A model behind any OpenAI-compatible chat endpoint."""
+
+import os
+import re
+from typing import Any
+
+import openai
+
+from nextstate.core.errors import ContextOverflowError, ModelError
+from nextstate.core.types import Json
+from nextstate.models.chat import Completion, Request
+
+_OVERFLOW = re.compile(r"context[ _](length|size|window)|maximum context|prompt is too long", re.I)
+_OLLAMA_DEFAULT_CONTEXT = 4096
+# What a server may refuse by name, and what to send in its place.
+_FALLBACKS = {
+    "max_tokens": "max_completion_tokens",
+    "temperature": None,
+    "seed": None,
+    "response_format": None,
+}
+
+
+class EndpointModel:
+    def __init__(self, name: str, base_url: str, api_key: str | None = None) -> None:
+        self.name = name
+        self._base_url = base_url
+        self._api_key = api_key or os.environ.get("NEXTSTATE_API_KEY") or os.environ.get("OPENAI_API_KEY")
+        self._client = openai.AsyncOpenAI(base_url=base_url, api_key=self._api_key or "unused", max_retries=4)
+        self._refused: set[str] = set()
+        self._context: int | None = None
+        self._asked_for_context = False
+
+    def count_tokens(self, text: str) -> int:
+        # JSON and code run near three bytes a token, and many tokenizers give each digit its own.
+        digits = sum(map(str.isdigit, text))
+        return digits + (len(text.encode(errors="replace")) - digits) // 3 + 1
+
+    async def context_length(self) -> int | None:
+        if not self._asked_for_context:
+            try:
+                cards = [card.model_dump() for card in (await self._client.models.list()).data]
+            except (openai.OpenAIError, AttributeError, TypeError, ValueError):
+                return None  # Listing models is optional; `complete` reports a server that is down.
+            card = next((card for card in cards if card["id"] == self.name), cards[0] if cards else {})
+            self._context, self._asked_for_context = _declared_context(card), True
+        return self._context
+
+    async def complete(self, request: Request) -> Completion:
+        try:
+            return self._read(await self._send(request), request)
+        except openai.APIStatusError as error:
+            raise self._explain(error) from None
+        except openai.APIConnectionError as error:
+            raise ModelError(
+                f"No answer from {self._base_url} ({error}). Check that the server runs and --base-url is right."
+            ) from None
+        except (openai.OpenAIError, AttributeError, LookupError, TypeError, ValueError) as error:
+            raise ModelError(f"{self._base_url} did not send a chat completion ({error}).") from None
+
+    async def _send(self, request: Request) -> Any:
+        while True:
+            options = self._options(request)
+            try:
+                return await self._client.chat.completions.create(
+                    model=self.name, messages=request.messages, **options  # type: ignore[arg-type]
+                )
+            except openai.BadRequestError as error:
+                cause = f"{error.param} {error.message}".replace("json_schema", "response_format")
+                refused = [name for name in options if name in _FALLBACKS and name in cause]
+                if not refused or _OVERFLOW.search(cause):
+                    raise
+                self._refused.add(refused[0])
+
+    def _options(self, request: Request) -> dict[str, Json]:
+        # `max_tokens` goes first: Ollama ignores the newer name, while OpenAI refuses the older one aloud.
+        wanted: dict[str, Json] = {
+            "max_tokens": request.max_tokens,
+            "seed": request.seed,
+            "temperature": request.temperature,
+            "response_format": request.schema
+            and {"type": "json_schema", "json_schema": {"name": "answer", "schema": request.schema}},
+        }
+        renamed = {_FALLBACKS[name] if name in self._refused else name: v for name, v in wanted.items()}
+        return {name: value for name, value in renamed.items() if name and value is not None}
+
+    def _read(self, response: Any, request: Request) -> Completion:
+        choice, usage = response.choices[0], response.usage
+        if choice.finish_reason == "length":
+            raise ModelError(
+                f"{self.name} was cut off at {request.max_tokens} tokens. Raise --max-tokens or the context."
+            )
+        message = choice.message
+        if choice.finish_reason not in ("stop", "eos", None) or getattr(message, "refusal", None):
+            raise ModelError(f"{self.name} did not finish its answer ({choice.finish_reason}).")
+        if not isinstance(message.content, str):
+            raise ModelError(f"{self.name} sent no text.")
+        details = usage and usage.prompt_tokens_details
+        return Completion(
+            text=message.content,
+            reasoning=getattr(message, "reasoning", None) or getattr(message, "reasoning_content", None) or "",
+            prompt_tokens=usage and usage.prompt_tokens or 0,
+            output_tokens=usage and usage.completion_tokens or 0,
+            cached_tokens=details.cached_tokens if details else None,
+        )
+
+    def _explain(self, error: openai.APIStatusError) -> ModelError:
+        cause = error.message.replace(self._api_key, "[key]") if self._api_key else error.message
+        message = f"{self._base_url} answered {error.status_code}: {cause[:400]}"
+        if error.status_code in (400, 413) and _OVERFLOW.search(cause):
+            return ContextOverflowError(message)
+        advice = {
+            401: " Set NEXTSTATE_API_KEY to a key that it accepts.",
+            404: f' Check that it serves "{self.name}" and that --base-url ends in /v1.',
+        }
+        return ModelError(message + advice.get(error.status_code, ""))
+
+
+def _declared_context(card: dict[str, Json]) -> int | None:
+    """vLLM and SGLang say `max_model_len`, llama-server `meta.n_ctx`, and routers `context_length`."""
+    declared = card.get("max_model_len") or (card.get("meta") or {}).get("n_ctx") or card.get("context_length")
+    if isinstance(declared, int):
+        return declared
+    # Ollama declares nothing and drops old messages in silence, so assume its smallest default.
+    return _OLLAMA_DEFAULT_CONTEXT if card.get("owned_by") == "library" else None

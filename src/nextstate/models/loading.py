@@ -1,0 +1,57 @@
+"""From a model's name to a model that is ready to be asked."""
+
+import importlib.util
+from dataclasses import dataclass, replace
+
+from nextstate.core.errors import InputError, missing_extra
+from nextstate.models.chat import ChatModel
+from nextstate.models.presets import Preset, choose_preset
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+
+
+@dataclass
+class WorldModel:
+    """A chat model and the way to talk to it. The chat model is made when it is first needed."""
+
+    name: str
+    preset: Preset
+    base_url: str | None = None
+    _chat: ChatModel | None = None
+
+    @property
+    def chat(self) -> ChatModel:
+        if self._chat is None:
+            if self.base_url:
+                from nextstate.models.endpoint import EndpointModel
+
+                self._chat = EndpointModel(self.name, self.base_url)
+            else:
+                from nextstate.models.embedded import EmbeddedModel
+
+                self._chat = EmbeddedModel(self.name)
+        return self._chat
+
+
+def load_model(
+    name: str = DEFAULT_MODEL,
+    *,
+    base_url: str | None = None,
+    preset: str | None = None,
+    context: int | None = None,
+    max_tokens: int | None = None,
+) -> WorldModel:
+    """A Hub id or a folder runs in this process. With `base_url`, `name` is the served model's name."""
+    if base_url is None:
+        for package in ("torch", "transformers", "llguidance"):
+            if importlib.util.find_spec(package) is None:
+                error = missing_extra("Running a model in process", "local", ImportError(name=package))
+                raise InputError(f"{error}\nOr pass --base-url for a served model, or --model none.")
+    elif not base_url.startswith(("http://", "https://")):
+        raise InputError(f'The base URL "{base_url}" must start with http:// or https://.')
+    settings = choose_preset(preset, name, served=base_url is not None)
+    if context:
+        settings = replace(settings, context=context, prompt_budget=None)
+    if max_tokens:
+        settings = replace(settings, max_tokens=max_tokens)
+    return WorldModel(name, settings, base_url)

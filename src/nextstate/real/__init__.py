@@ -1,0 +1,1 @@
+"""Real environments, and the means to record them."""

@@ -1,0 +1,91 @@
+"""A real MCP server as an environment."""
+
+import asyncio
+import os
+import shutil
+from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import Any
+
+import mcp
+
+from nextstate.core.errors import InputError, NextstateError, NotResetError
+from nextstate.core.types import Action, Json, Observation, Tool
+from nextstate.traces.formats.conversation import text_of
+from nextstate.traces.formats.tools import read_tools
+
+_REFUSALS = (mcp.types.INVALID_PARAMS, mcp.types.METHOD_NOT_FOUND)
+
+
+def server_from(words: Sequence[str]) -> str | mcp.StdioServerParameters:
+    """A URL, or the command that starts a server on stdio."""
+    if words[0].startswith(("http://", "https://")):
+        return words[0]
+    if shutil.which(words[0]) is None:
+        raise InputError(f'There is no program "{words[0]}". After --, give the command that starts your server.')
+    return mcp.StdioServerParameters(command=words[0], args=list(words[1:]), env=dict(os.environ))
+
+
+def observation_from(result: dict[str, Json]) -> Observation:
+    """From the wire form of a tool's result."""
+    structured = result.get("structuredContent")
+    return Observation(text_of(result.get("content") or structured), structured, bool(result.get("isError")))
+
+
+def wire(model: Any) -> dict[str, Json]:
+    return dict(model.model_dump(by_alias=True, exclude_unset=True, mode="json"))
+
+
+def root_cause(error: BaseException) -> BaseException:
+    return root_cause(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
+class McpEnvironment:
+    """`connect` gives a fresh client for a seed. Whether the server's state is fresh too is up to it."""
+
+    def __init__(self, connect: Callable[[int], AbstractAsyncContextManager[mcp.Client]]) -> None:
+        self._connect = connect
+        self._client: mcp.Client | None = None
+        self._holder: asyncio.Task[None] | None = None
+        self._closing = asyncio.Event()
+        self.tools: Sequence[Tool] = ()
+
+    async def reset(self, seed: int = 0) -> Observation:
+        await self.close()
+        self._closing = asyncio.Event()
+        ready: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._holder = asyncio.create_task(self._hold(seed, ready))
+        await ready
+        return Observation("")
+
+    async def _hold(self, seed: int, ready: asyncio.Future[None]) -> None:
+        """The SDK's connection has to be opened and closed by one task, and callers may be many."""
+        try:
+            async with self._connect(seed) as client:
+                page = await client.list_tools()
+                listed = list(page.tools)
+                while page.next_cursor:
+                    page = await client.list_tools(cursor=page.next_cursor)
+                    listed += page.tools
+                self._client, self.tools = client, read_tools([wire(tool) for tool in listed])
+                ready.set_result(None)
+                await self._closing.wait()
+        except Exception as error:
+            if not ready.done():
+                ready.set_exception(InputError(f"The MCP server did not answer ({root_cause(error)}). Check that it runs."))
+
+    async def step(self, action: Action) -> Observation:
+        if self._client is None:
+            raise NotResetError
+        try:
+            return observation_from(wire(await self._client.call_tool(action.name, action.arguments)))
+        except mcp.MCPError as error:
+            if error.code not in _REFUSALS:
+                raise NextstateError(f"The MCP server failed on {action.name}: {error.message}") from error
+            return Observation(error.message, is_error=True)
+
+    async def close(self) -> None:
+        self._closing.set()
+        if self._holder:
+            await self._holder
+        self._client = self._holder = None

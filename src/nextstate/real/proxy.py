@@ -1,0 +1,100 @@
+"""A transparent MCP proxy that records tool calls. It forwards messages and answers none itself."""
+
+import os
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import anyio
+import httpx2
+import mcp
+from mcp.client.stdio import stdio_client
+from mcp.client.streamable_http import streamable_http_client
+from mcp.server.stdio import stdio_server
+from mcp.shared.message import ClientMessageMetadata, SessionMessage
+
+from nextstate.core.errors import NextstateError
+from nextstate.core.types import Action, Json, Observation, Turn
+from nextstate.real.mcp import observation_from, root_cause, wire
+from nextstate.real.recorder import Recorder
+from nextstate.traces.formats.tools import read_tools
+
+_SECONDS_FOR_LAST_REPLIES = 30
+
+
+class _Tap:
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder = recorder
+        self.pending: dict[Json, dict[str, Json]] = {}
+        self.revision: str | None = None
+
+    def from_agent(self, message: dict[str, Json]) -> None:
+        if "method" in message and "id" in message:
+            self.pending[message["id"]] = message
+
+    def from_server(self, message: dict[str, Json]) -> None:
+        request = None if "method" in message else self.pending.pop(message.get("id"), None)
+        result = message.get("result") or {}
+        match request:
+            case {"method": "initialize"}:
+                self.revision = result.get("protocolVersion")
+            case {"method": "tools/list"}:
+                self._recorder.declare(read_tools(result.get("tools")))
+            # A result that asks the client for input is not yet the tool's reply.
+            case {"method": "tools/call", "params": {"name": str(name), **params}} if result.get(
+                "resultType", "complete"
+            ) == "complete":
+                error = message.get("error")
+                reply = Observation(error["message"], is_error=True) if error else observation_from(result)
+                self._recorder.add(Turn(Action(name, params.get("arguments") or {}), reply))
+
+    def headers(self, message: dict[str, Json]) -> dict[str, str]:
+        """What MCP over HTTP repeats from the message in its headers."""
+        params = message.get("params") or {}
+        revision = (params.get("_meta") or {}).get(mcp.types.PROTOCOL_VERSION_META_KEY, self.revision)
+        named = {"mcp-protocol-version": revision, "mcp-method": message.get("method")}
+        named["mcp-name"] = params.get("name") or params.get("uri")
+        return {name: value for name, value in named.items() if isinstance(value, str) and value.isascii()}
+
+
+async def proxy(server: str | mcp.StdioServerParameters, recorder: Recorder, headers: dict[str, str]) -> None:
+    """Stand on stdio in front of `server` until either side hangs up."""
+    tap = _Tap(recorder)
+    upstream = (
+        streamable_http_client(server, http_client=httpx2.AsyncClient(headers=headers, timeout=None))
+        if isinstance(server, str)
+        else stdio_client(server)
+    )
+
+    def outgoing(message: SessionMessage) -> SessionMessage:
+        tap.from_agent(sent := wire(message.message))
+        return SessionMessage(message.message, ClientMessageMetadata(headers=tap.headers(sent)))
+
+    def incoming(message: SessionMessage) -> SessionMessage:
+        tap.from_server(wire(message.message))
+        return SessionMessage(message.message)
+
+    try:
+        async with upstream as (from_server, to_server), stdio_server() as (from_agent, to_agent), to_agent:
+            async with anyio.create_task_group() as tasks:
+
+                async def replies() -> None:
+                    await _pump(from_server, to_agent, incoming)
+                    # Reading standard input cannot be cancelled, and the agent must see that its server is gone.
+                    print("nextstate: the MCP server stopped. All finished calls are saved.", file=sys.stderr, flush=True)
+                    os._exit(1)
+
+                tasks.start_soon(replies)
+                await _pump(from_agent, to_server, outgoing)
+                with anyio.move_on_after(_SECONDS_FOR_LAST_REPLIES):
+                    while any(request["method"].startswith(("tools/", "init")) for request in tap.pending.values()):
+                        await anyio.sleep(0.02)
+                tasks.cancel_scope.cancel()
+    except ExceptionGroup as group:
+        raise NextstateError(f"The connection to the MCP server failed: {root_cause(group)}") from group
+
+
+async def _pump(source: Any, target: Any, tap: Callable[[SessionMessage], SessionMessage]) -> None:
+    async for message in source:
+        if isinstance(message, SessionMessage):
+            await target.send(tap(message))

@@ -1,0 +1,36 @@
+"""Writes an episode into a data set as it happens."""
+
+import uuid
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from nextstate.core.errors import InputError
+from nextstate.core.types import Origin, Tool, Trajectory, Turn
+from nextstate.traces import store
+from nextstate.traces.secrets import scrub
+
+
+class Recorder:
+    """Saves after every turn, since MCP clients often end a server by killing it."""
+
+    def __init__(self, folder: Path, *, domain: str = "mcp", keep_secrets: bool = False) -> None:
+        if folder.is_file():
+            raise InputError(f"{folder} is a file, and a data set is a folder. Choose another name for -o.")
+        folder.mkdir(parents=True, exist_ok=True)
+        id = uuid.uuid4().hex[:24]
+        self._path = folder / f"part-{len(store.parts_of(folder)):05d}-{id[:8]}.parquet"
+        self._keep_secrets = keep_secrets
+        self.trajectory = Trajectory((), id, domain, origin=Origin(format="recording"))
+
+    def declare(self, tools: Sequence[Tool]) -> None:
+        known = {tool.name: tool for tool in (*self.trajectory.tools, *tools)}
+        self._save(replace(self.trajectory, tools=tuple(known.values())))
+
+    def add(self, turn: Turn) -> None:
+        self._save(replace(self.trajectory, turns=(*self.trajectory.turns, turn)))
+
+    def _save(self, trajectory: Trajectory) -> None:
+        self.trajectory = trajectory
+        if trajectory.turns:
+            store.write_part(self._path, [trajectory if self._keep_secrets else scrub(trajectory)])

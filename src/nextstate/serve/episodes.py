@@ -1,0 +1,35 @@
+"""Isolated episodes, each under a key that the client chooses."""
+
+import asyncio
+from collections.abc import Callable
+
+from nextstate.core.environment import Environment
+
+
+class Episodes:
+    def __init__(self, make: Callable[[], Environment], seed: int = 0) -> None:
+        self._make = make
+        self.seed = seed
+        self._started: dict[tuple[str, int], asyncio.Task[Environment]] = {}
+
+    async def get(self, key: str, seed: int | None = None) -> Environment:
+        """The same key and seed are the same episode, which starts when it is first asked for."""
+        place = key, self.seed if seed is None else seed
+        if place not in self._started:
+            self._started[place] = asyncio.create_task(self._start(place[1]))
+        # One caller giving up must not cancel a start that others wait for.
+        return await asyncio.shield(self._started[place])
+
+    async def _start(self, seed: int) -> Environment:
+        environment = self._make()
+        await environment.reset(seed)
+        return environment
+
+    async def close(self) -> list[Environment]:
+        """Close every episode, and return them."""
+        started = await asyncio.gather(*self._started.values(), return_exceptions=True)
+        environments = [environment for environment in started if isinstance(environment, Environment)]
+        self._started.clear()
+        for environment in environments:
+            await environment.close()
+        return environments

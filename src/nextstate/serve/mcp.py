@@ -1,0 +1,108 @@
+"""Any environment as an MCP server, on stdio or streamable HTTP."""
+
+import hmac
+import ipaddress
+import logging
+import socket
+from collections.abc import Callable
+from typing import Any
+
+import mcp
+import uvicorn
+from mcp.server import Server
+from mcp.server.stdio import stdio_server
+from starlette.requests import Request
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from nextstate.core.environment import Environment
+from nextstate.core.errors import InputError, SimulatorError
+from nextstate.core.types import Action, Tool
+from nextstate.serve.episodes import Episodes
+
+_log = logging.getLogger(__name__)
+
+
+def mcp_server(episodes: Episodes) -> Server[Any]:
+    async def episode_of(context: Any) -> Environment:
+        """The key and seed travel in the URL, since the current revision of MCP has no sessions."""
+        if context.request is None:
+            return await episodes.get("")
+        query = context.request.query_params
+        try:
+            seed = int(query["seed"]) if "seed" in query else None
+        except ValueError:
+            raise mcp.MCPError(mcp.types.INVALID_PARAMS, "The `seed` in the URL must be a whole number.") from None
+        return await episodes.get(query.get("episode") or context.request.headers.get("mcp-session-id", ""), seed)
+
+    async def list_tools(context: Any, params: Any) -> mcp.types.ListToolsResult:
+        return mcp.types.ListToolsResult(tools=[_definition(tool) for tool in (await episode_of(context)).tools])
+
+    async def call_tool(context: Any, params: mcp.types.CallToolRequestParams) -> mcp.types.CallToolResult:
+        environment = await episode_of(context)
+        try:
+            reply = await environment.step(Action(params.name, params.arguments or {}))
+        except SimulatorError as error:
+            # A protocol error: as a tool's error, the agent would take it for the environment's answer.
+            _log.warning("Simulator failure, so the episode is invalid: %s", error)
+            raise mcp.MCPError(mcp.types.INTERNAL_ERROR, f"Simulator failure: {error}") from error
+        return mcp.types.CallToolResult(
+            content=[mcp.types.TextContent(type="text", text=reply.text)],
+            structured_content=reply.structured,
+            is_error=reply.is_error,
+            _meta={"nextstate/source": reply.source},
+        )
+
+    return Server("nextstate", on_list_tools=list_tools, on_call_tool=call_tool)
+
+
+def _definition(tool: Tool) -> mcp.types.Tool:
+    return mcp.types.Tool(
+        name=tool.name,
+        description=tool.description,
+        input_schema=tool.input_schema | {"type": "object"},
+        output_schema=tool.output_schema,
+        annotations=mcp.types.ToolAnnotations.model_validate(tool.annotations) if tool.annotations else None,
+    )
+
+
+async def serve_stdio(episodes: Episodes) -> None:
+    server = mcp_server(episodes)
+    async with stdio_server() as (read, write):
+        await server.run(read, write, server.create_initialization_options())
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+async def serve_http(
+    episodes: Episodes, host: str, port: int, token: str | None, announce: Callable[[str], None]
+) -> None:
+    if not token and not is_loopback(host):
+        raise InputError(f"Serving on {host} reaches beyond this machine, so it needs --token or NEXTSTATE_TOKEN.")
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, OverflowError) as error:
+        raise InputError(f"Cannot listen on {host}:{port} ({error}). Choose another --port.") from None
+    app: ASGIApp = mcp_server(episodes).streamable_http_app(host=host, json_response=True)
+    config = uvicorn.Config(_guarded(app, token) if token else app, log_level="warning", timeout_graceful_shutdown=2)
+    with listener:
+        announce(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/mcp")
+        await uvicorn.Server(config).serve([listener])
+
+
+def _guarded(app: ASGIApp, token: str) -> ASGIApp:
+    async def guard(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http":
+            request = Request(scope)
+            offered = request.query_params.get("token") or request.headers.get("authorization", "")
+            if not hmac.compare_digest(offered.removeprefix("Bearer ").encode(), token.encode()):
+                refusal = {"error": "Send the server's token as `Authorization: Bearer ...` or as `token` in the URL."}
+                return await JSONResponse(refusal, 401, {"WWW-Authenticate": "Bearer"})(scope, receive, send)
+        return await app(scope, receive, send)
+
+    return guard

@@ -1,0 +1,1 @@
+"""Worlds, the simulator, and the one prompt renderer that serving, training and scoring share."""

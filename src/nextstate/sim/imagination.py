@@ -1,0 +1,104 @@
+"""Asks the world model for an observation, checks it, and asks once more with the reason."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from nextstate.core.errors import CheckError, ContextOverflowError
+from nextstate.core.types import Action, Observation
+from nextstate.core.values import seeded
+from nextstate.domains.base import Question, Tracker
+from nextstate.models.chat import Completion, Message, Request
+from nextstate.models.loading import WorldModel
+from nextstate.sim.index import Example
+from nextstate.sim.layouts import Unreadable, layout_for
+from nextstate.sim.prompt import Briefing, Exchange, Prompt, Renderer
+
+_ASSUMED_CONTEXT = 262_144
+_RETRY_ROOM = 200
+
+
+@dataclass
+class Usage:
+    calls: int = 0
+    prompt_tokens: int = 0
+    cached_tokens: int = 0
+    output_tokens: int = 0
+
+    def add(self, completion: Completion) -> None:
+        self.prompt_tokens += completion.prompt_tokens
+        self.cached_tokens += completion.cached_tokens or 0
+        self.output_tokens += completion.output_tokens
+
+
+class Imagined(NamedTuple):
+    exchange: Exchange
+    first_turn: int
+
+
+@dataclass
+class Imagination:
+    """The world model's side of one episode."""
+
+    model: WorldModel
+    plain: bool
+    briefing: Callable[[], Briefing]
+    examples: Callable[[Action, bool], Sequence[Example]]
+    seed: int
+    usage: Usage
+    _setting: tuple[Renderer, str, int] | None = field(default=None, init=False)
+
+    async def _prepare(self) -> tuple[Renderer, str, int]:
+        """The renderer, the system prompt, and the most tokens that an answer may take."""
+        if self._setting is None:
+            preset, chat = self.model.preset, self.model.chat
+            context = preset.context or await chat.context_length() or _ASSUMED_CONTEXT
+            max_tokens = min(preset.max_tokens, context // 3)
+            self._settle(min(context - max_tokens - _RETRY_ROOM, preset.prompt_budget or context), max_tokens)
+        assert self._setting is not None
+        return self._setting
+
+    def _settle(self, budget: int, max_tokens: int) -> None:
+        renderer = Renderer(layout_for(self.model.preset, plain=self.plain), self.model.chat.count_tokens, budget)
+        # A grounded turn brings its own examples, so fewer are needed up front.
+        system = renderer.system(self.briefing(), demonstrations_share=0.4 if self.plain else 0.05)
+        self._setting = renderer, system, max_tokens
+
+    async def imagine(self, tracker: Tracker, history: Sequence[Exchange], first_turn: int, action: Action) -> Imagined:
+        question = Question() if self.plain else tracker.question(action)
+        edits = question.base is not None and self.model.preset.layout == "compact"
+        examples = [] if self.plain else self.examples(action, edits)
+        for _ in range(4):
+            renderer, system, max_tokens = await self._prepare()
+            prompt = renderer.render(system, history, first_turn, action, question, examples)
+            try:
+                observation = await self._ask(prompt, tracker, action, question, turn=len(history))
+                return Imagined(Exchange(action, observation, prompt.material), prompt.first_turn)
+            except ContextOverflowError as error:
+                # The server holds less than it let us know, so the same rule applies to a smaller budget.
+                overflow, sent = error, sum(renderer.count(message["content"]) for message in prompt.messages)
+                self._settle(sent * 2 // 3, max(max_tokens // 2, 256))
+        raise overflow
+
+    async def _ask(self, prompt: Prompt, tracker: Tracker, action: Action, question: Question, turn: int) -> Observation:
+        renderer, _, max_tokens = await self._prepare()
+        request = Request(prompt.messages, max_tokens, 0, self.model.preset.temperature, renderer.layout.schema(question))
+        for attempt in range(1 if self.plain else 2):
+            self.usage.calls += 1
+            seed = seeded(self.seed, "model", f"{turn}/{attempt}").getrandbits(31)
+            completion = await self.model.chat.complete(replace(request, seed=seed))
+            self.usage.add(completion)
+            try:
+                value, is_error = renderer.layout.read(completion.text, question)
+                observation = tracker.observation(action, value, is_error=is_error)
+                reason = None if self.plain else tracker.objection(action, observation)
+            except Unreadable as error:
+                reason = str(error)
+            if reason is None:
+                return observation
+            correction: list[Message] = [
+                {"role": "assistant", "content": completion.text[:300]},
+                {"role": "user", "content": f"That cannot be right: {reason[:300]}. Answer the same call again."},
+            ]
+            request = replace(request, messages=prompt.messages + correction)
+        raise CheckError(f"The model's answer to {action.name} was rejected: {reason}.")

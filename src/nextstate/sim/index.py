@@ -1,0 +1,104 @@
+"""A world's index: its recordings' facts, and recorded turns to show the model. It can always be rebuilt."""
+
+import json
+import re
+import sqlite3
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+from nextstate.core.edits import make_edit
+from nextstate.core.types import Action, Json, Observation, Trajectory, Turn
+from nextstate.core.values import compact, parse_or_text
+from nextstate.domains.base import Episode, Tracker
+from nextstate.domains.facts import Fact, FactIndex, Recollection
+from nextstate.traces.rewrite import all_text
+from nextstate.traces.secrets import PLACEHOLDER
+
+INDEX_VERSION = 1
+_EXAMPLES_FOR_EACH_TOOL = 300
+
+
+class Example(NamedTuple):
+    action: Action
+    observation: Observation
+    edit: Json = None
+
+
+class Index:
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database = database
+        database.executescript(
+            """CREATE TABLE IF NOT EXISTS recordings (id PRIMARY KEY, number);
+            CREATE TABLE IF NOT EXISTS placeholders (placeholder PRIMARY KEY);
+            CREATE VIRTUAL TABLE IF NOT EXISTS examples USING fts5(
+                arguments, name UNINDEXED, reply UNINDEXED, is_error UNINDEXED, edit UNINDEXED, recording UNINDEXED)"""
+        )
+        self.facts = FactIndex(database)
+        self.placeholders = {placeholder for (placeholder,) in database.execute("SELECT * FROM placeholders")}
+
+    def fill(self, trajectories: Iterable[Trajectory], trackers: Callable[[Episode], Tracker]) -> None:
+        self.facts.fill(self._replay(trajectories, trackers))
+
+    def _replay(
+        self, trajectories: Iterable[Trajectory], trackers: Callable[[Episode], Tracker]
+    ) -> Iterator[tuple[int, Fact]]:
+        """Real observations go through the same `commit` as simulated ones."""
+        nothing = FactIndex()
+        kept: Counter[str] = Counter()
+        for number, trajectory in enumerate(trajectories):
+            self._database.execute("INSERT OR IGNORE INTO recordings VALUES (?, ?)", (trajectory.id, number))
+            self.placeholders.update(PLACEHOLDER.findall(all_text(trajectory)))
+            witnessed: list[Fact] = []
+            tracker = trackers(Episode(Recollection(nothing), invent=False, start=trajectory.initial_state))
+            for turn in trajectory.turns:
+                if kept[turn.action.name] < _EXAMPLES_FOR_EACH_TOOL and not tracker.is_passing(turn):
+                    kept[turn.action.name] += 1
+                    self._add_example(number, turn, tracker.question(turn.action).base)
+                witnessed += tracker.commit(turn.action, turn.observation)
+            yield from ((number, fact) for fact in witnessed)
+        self._database.executemany("INSERT INTO placeholders VALUES (?)", [(p,) for p in self.placeholders])
+
+    def _add_example(self, number: int, turn: Turn, base: Json) -> None:
+        reply = turn.observation.text.split("\n") if isinstance(base, list) else parse_or_text(turn.observation.text)
+        edited = base is not None and type(reply) is type(base) and not turn.observation.is_error
+        row = (
+            json.dumps(turn.action.arguments),
+            turn.action.name,
+            json.dumps(turn.observation.text),
+            turn.observation.is_error,
+            json.dumps(make_edit(base, reply) if edited else None),
+            number,
+        )
+        self._database.execute("INSERT INTO examples VALUES (?, ?, ?, ?, ?, ?)", row)
+
+    def number_of(self, trajectory_id: str) -> int | None:
+        row = self._database.execute("SELECT number FROM recordings WHERE id = ?", (trajectory_id,)).fetchone()
+        return row[0] if row else None
+
+    def similar(self, action: Action, without: int | None, *, edits: bool, most: int) -> list[Example]:
+        """Recorded turns with the same tool, those with the most alike arguments first."""
+        words = dict.fromkeys(re.findall(r"[A-Za-z0-9]+", compact(action.arguments)))
+        query = " OR ".join(f'"{word}"' for word in list(words)[:40])
+        select = "SELECT * FROM examples WHERE name = ? AND recording IS NOT ?" + " AND edit != 'null'" * edits
+        rows = []
+        if query:
+            ranked = f"{select} AND examples MATCH ? ORDER BY rank, rowid LIMIT 20"
+            rows += self._database.execute(ranked, (action.name, without, query)).fetchall()
+        rows += self._database.execute(f"{select} LIMIT 20", (action.name, without)).fetchall()
+        return [_example(row) for row in {row[0]: row for row in rows}.values()][:most]
+
+    def demonstrations(self, without: int | None) -> list[Example]:
+        """Each tool's shortest success, shortest first."""
+        rows = self._database.execute(
+            """SELECT *, min(length(reply) + length(arguments)) AS size FROM examples
+            WHERE NOT is_error AND recording IS NOT ? GROUP BY name ORDER BY size, name""",
+            (without,),
+        )
+        return [_example(row) for row in rows]
+
+
+def _example(row: tuple[Json, ...]) -> Example:
+    arguments, name, reply, is_error, edit, *_ = row
+    observation = Observation(json.loads(reply), is_error=bool(is_error), source="recording")
+    return Example(Action(name, json.loads(arguments)), observation, json.loads(edit))

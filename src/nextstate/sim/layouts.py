@@ -1,0 +1,206 @@
+"""How turns are written for a world model, and how its answer is read."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from nextstate.core.edits import EditError, apply_edit
+from nextstate.core.schemas import types_of
+from nextstate.core.types import Action, Json, Observation, Tool
+from nextstate.core.values import compact, parse_or_text, too_deep
+from nextstate.domains.base import Question
+from nextstate.models.presets import Preset
+from nextstate.sim.index import Example
+
+_TAGGED = re.compile(r"<predicted_observation>((?:(?!<predicted_observation>).)*?)</predicted_observation>", re.S)
+
+
+class Unreadable(ValueError):
+    """The answer is not in the form asked for. The message is sent back to the model."""
+
+
+class Answer(NamedTuple):
+    value: Json
+    is_error: bool | None = None
+    """None where the layout has no way to say."""
+
+
+class Layout(Protocol):
+    rules: str
+    """How to answer, for the system prompt."""
+
+    def tool(self, tool: Tool, *, brief: bool) -> str: ...
+
+    def action(self, number: int, action: Action, material: str = "") -> str:
+        """A user turn. `material` is what was retrieved for it."""
+
+    def observation(self, observation: Observation) -> str: ...
+
+    def material(self, question: Question, examples: Sequence[Example]) -> str: ...
+
+    def request(self) -> str:
+        """Closes the last user turn."""
+
+    def schema(self, question: Question) -> Json: ...
+
+    def read(self, text: str, question: Question) -> Answer: ...
+
+
+def call_text(action: Action) -> str:
+    return f"{action.name}({compact(action.arguments)})"
+
+
+def without_thinking(text: str) -> str:
+    """The opening tag is often missing, because the chat template supplies it."""
+    if "</think>" not in text and text.lstrip().startswith("<think>"):
+        raise Unreadable("the answer ended before the thinking did")
+    return text.rpartition("</think>")[2]
+
+
+def _section(title: str, lines: Sequence[str]) -> list[str]:
+    return ["\n".join([title, *lines])] if lines else []
+
+
+def _known(question: Question, heading: str) -> list[str]:
+    return _section(heading.format("Known facts"), question.facts) + _section(
+        heading.format("Errors that this call can give"), question.errors
+    )
+
+
+@dataclass(frozen=True)
+class Whole:
+    """Short turns, and answers that are the observation itself."""
+
+    rules: str = "Answer with the observation alone, exactly as the environment would send it."
+
+    def tool(self, tool: Tool, *, brief: bool) -> str:
+        required = tool.input_schema.get("required", [])
+        parameters = [
+            f"{name}{'' if name in required else '?'}: {'|'.join(types_of(schema)) or 'any'}"
+            for name, schema in tool.input_schema.get("properties", {}).items()
+        ]
+        description = "" if brief else " ".join(tool.description.split())[:300]
+        return f"- {tool.name}({', '.join(parameters)}) {description}".rstrip()
+
+    def action(self, number: int, action: Action, material: str = "") -> str:
+        return f"{material}\n\nCall: {call_text(action)}".lstrip()
+
+    def observation(self, observation: Observation) -> str:
+        return observation.text
+
+    def material(self, question: Question, examples: Sequence[Example]) -> str:
+        shown = [f"{call_text(example.action)}\n{self._example(example, question)}" for example in examples]
+        return "\n\n".join(_section("From other sessions:", shown) + _known(question, "{}:"))
+
+    def _example(self, example: Example, question: Question) -> str:
+        return self.observation(example.observation)
+
+    def request(self) -> str:
+        return ""
+
+    def schema(self, question: Question) -> Json:
+        return None
+
+    def read(self, text: str, question: Question) -> Answer:
+        return Answer(without_thinking(text).strip("\n"))
+
+
+@dataclass(frozen=True)
+class Compact(Whole):
+    """Answers in JSON, which may be an edit in place of the whole observation."""
+
+    rules: str = (
+        'Answer with one JSON object: {"reply": ...} for a success, or {"error": "..."} for a failure. When a '
+        'value to edit is given, write {"edit": ...} with only what changes: {"field": new value} in an object; '
+        '{"2": change}, {"2:4": [new elements]} or {"+": [added elements]} in a list, counting from 0.'
+    )
+
+    def observation(self, observation: Observation) -> str:
+        if observation.is_error:
+            return compact({"error": observation.text})
+        value = parse_or_text(observation.text)
+        return compact({"reply": observation.text if isinstance(value, str) else value})
+
+    def material(self, question: Question, examples: Sequence[Example]) -> str:
+        base = [] if question.base is None else [compact(question.base)]
+        return "\n\n".join(filter(None, [super().material(question, examples), *_section("Value to edit:", base)]))
+
+    def _example(self, example: Example, question: Question) -> str:
+        if question.base is None or example.edit is None:
+            return self.observation(example.observation)
+        return compact({"edit": example.edit})
+
+    def schema(self, question: Question) -> Json:
+        forms = {"reply": question.schema or {"type": "string"}}
+        if question.base is not None:
+            forms = {"edit": question.edit_schema or {"type": "object"}}
+        if question.may_fail:
+            forms["error"] = {"type": "string", "maxLength": 500}
+        options = [
+            {"type": "object", "properties": {key: schema}, "required": [key], "additionalProperties": False}
+            for key, schema in forms.items()
+        ]
+        return options[0] if len(options) == 1 else {"anyOf": options}
+
+    def read(self, text: str, question: Question) -> Answer:
+        answer = without_thinking(text)
+        try:
+            match json.JSONDecoder(strict=False).raw_decode(answer, max(answer.find("{"), 0))[0]:
+                case parsed if too_deep(parsed):
+                    raise Unreadable("the answer is nested too deeply")
+                case {"error": error} if error:
+                    return Answer(error, is_error=True)
+                case {"reply": reply}:
+                    return Answer(reply, is_error=False)
+                case {"edit": edit} if question.base is not None:
+                    return Answer(apply_edit(question.base, edit), is_error=False)
+        except EditError as error:
+            raise Unreadable(f"the edit does not apply: {error}") from None
+        except (json.JSONDecodeError, RecursionError):
+            pass
+        raise Unreadable('the answer must be one JSON object with the key "reply", "edit" or "error"')
+
+
+@dataclass(frozen=True)
+class AgentWorld:
+    """The wire layout that Qwen-AgentWorld was trained on."""
+
+    rules: str = "Think first. Then give the observation, and nothing else, inside <predicted_observation> tags."
+
+    def tool(self, tool: Tool, *, brief: bool) -> str:
+        description = {} if brief else {"description": tool.description}
+        return json.dumps({"name": tool.name, **description, "parameters": tool.input_schema}, ensure_ascii=False)
+
+    def action(self, number: int, action: Action, material: str = "") -> str:
+        call = json.dumps({"name": action.name, "arguments": action.arguments}, ensure_ascii=False, indent=2)
+        state = f"**Current State:**\n{material}\n\n" if material else ""
+        return f"### Turn {number}\n{state}**Action:**\n```json\n{call}\n```"
+
+    def observation(self, observation: Observation) -> str:
+        return f"**Environment Observation:**\n{observation.text}"
+
+    def material(self, question: Question, examples: Sequence[Example]) -> str:
+        shown = [f"{call_text(example.action)}\n{example.observation.text}" for example in examples]
+        base = [] if question.base is None else [compact(question.base)]
+        parts = _section("Replies in other sessions:", shown) + _known(question, "{}:")
+        return "\n\n".join(parts + _section("The record concerned, which this action may change further:", base))
+
+    def request(self) -> str:
+        return (
+            "\n\nWork out what the environment does with this action, then write its exact response between "
+            "<predicted_observation> and </predicted_observation>."
+        )
+
+    def schema(self, question: Question) -> Json:
+        return None
+
+    def read(self, text: str, question: Question) -> Answer:
+        if not (blocks := _TAGGED.findall(without_thinking(text))):
+            raise Unreadable("the observation must stand inside <predicted_observation> tags")
+        return Answer(blocks[-1].strip("\n").removeprefix("**Environment Observation:**").lstrip("\n"))
+
+
+def layout_for(preset: Preset, *, plain: bool) -> Layout:
+    return AgentWorld() if preset.layout == "agentworld" else Whole() if plain else Compact()

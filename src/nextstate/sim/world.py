@@ -1,0 +1,169 @@
+"""A world: a folder with a readable `world.yaml` and the recorded turns. Loading it runs no code."""
+
+import json
+import re
+import sqlite3
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from nextstate.core.errors import InputError
+from nextstate.core.files import YamlFile, dump_yaml, read_text, replacing, write_text
+from nextstate.core.scenario import Scenario
+from nextstate.core.types import Json, Tool, Trajectory
+from nextstate.core.values import digest, parse_or_text, seeded
+from nextstate.domains import get_domain
+from nextstate.domains.base import WORLD_FORMAT, Episode, Tracker, WorldSpec
+from nextstate.sim.index import INDEX_VERSION, Index
+from nextstate.traces import store
+from nextstate.traces.logs import content_id
+
+STATE_FORMAT = 1
+_HEADER = "# Learned from the recordings, and yours to correct. docs/world.md explains every key.\n"
+_OWN_FILES = re.compile(r"recordings-[0-9a-f]{12}\.parquet|state-[0-9a-f]{12}\.json")
+# Rules are learned from a sample of this many turns at most. Every recording is indexed for recall.
+_MOST_TURNS_TO_LEARN_FROM = 20_000
+
+
+class World:
+    def __init__(
+        self,
+        spec: WorldSpec,
+        recordings: Sequence[Trajectory] | None = None,
+        state: Mapping[str, Json] | None = None,
+        folder: Path | None = None,
+    ) -> None:
+        self.spec = spec
+        self.domain = get_domain(spec.domain)
+        self.state = dict(state or {})
+        self._recordings = recordings
+        self._folder = folder
+        self._trackers: dict[str, Callable[[Episode], Tracker]] = {}
+
+    @classmethod
+    def build(
+        cls,
+        trajectories: Iterable[Trajectory],
+        *,
+        tools: Sequence[Tool] = (),
+        state: Mapping[str, Json] | None = None,
+        domain: str | None = None,
+    ) -> Self:
+        """Learn a world. `state` is an export of the state that the recordings started in."""
+        recordings = list({t.id: t for t in map(_identified, trajectories)}.values())
+        if not recordings:
+            raise InputError("There are no trajectories to build a world from.")
+        domain = domain or Counter(trajectory.domain for trajectory in recordings).most_common(1)[0][0]
+        return cls(get_domain(domain).learn(_sample(recordings), tools, state or {}), recordings, state)
+
+    @classmethod
+    def load(cls, path: str | Path) -> Self:
+        folder = Path(path).parent if Path(path).name == "world.yaml" else Path(path)
+        if not (folder / "world.yaml").is_file():
+            raise InputError(f"{folder} is not a world: it has no world.yaml. Make one with `nextstate build`.")
+        file = YamlFile(folder / "world.yaml")
+        file.require_format(WORLD_FORMAT)
+        try:
+            domain = get_domain(str(file.data.get("domain")))
+        except InputError as error:
+            raise file.error(["domain"], str(error)) from None
+        spec = file.validate(domain.spec)
+        for key, name in (("recordings", spec.recordings), ("state", spec.state)):
+            if name and not (folder / name).is_file():
+                raise file.error([key], f"{name} is missing from {folder}. Restore it, or build the world again.")
+        return cls(spec, None, _read_state(folder / spec.state) if spec.state else None, folder)
+
+    def save(self, path: str | Path) -> None:
+        """Data files are named for their content and `world.yaml` changes last, so a crash loses nothing."""
+        folder, current = Path(path), Path(path) / "world.yaml"
+        if folder.is_file():
+            raise InputError(f"{folder} is a file, and a world is a folder. Choose another name for -o.")
+        spec = self.spec.model_copy()
+        spec.recordings = f"recordings-{digest([t.id for t in self.recordings()])[:12]}.parquet"
+        store.write_part(folder / spec.recordings, self.recordings())
+        spec.state = f"state-{digest(self.state)[:12]}.json" if self.state else None
+        if spec.state:
+            write_text(folder / spec.state, json.dumps({"format": STATE_FORMAT, "state": self.state}, indent=1))
+        text = _HEADER + dump_yaml({"format": spec.format} | spec.model_dump(exclude_defaults=True, serialize_as_any=True))
+        if current.exists() and current.read_bytes() != text.encode():
+            with replacing(folder / "world.previous.yaml") as draft:
+                draft.write_bytes(current.read_bytes())
+        write_text(current, text)
+        self.spec, self._folder = spec, folder
+        for file in folder.iterdir():
+            if _OWN_FILES.fullmatch(file.name) and file.name not in (spec.recordings, spec.state):
+                file.unlink()
+
+    @property
+    def tools(self) -> list[Tool]:
+        return self.spec.action_space()
+
+    def recordings(self) -> Iterator[Trajectory]:
+        if self._recordings is None and self._folder and self.spec.recordings:
+            return store.read_part(self._folder / self.spec.recordings)
+        return iter(self._recordings or ())
+
+    def trackers(self, scenario: Scenario, python: Path | None) -> Callable[[Episode], Tracker]:
+        """What starts an episode's tracker. Fitting an export takes time, so it is done once for each."""
+        key = digest(scenario.state, [*map(str, scenario.state_files)], str(python))
+        if key not in self._trackers:
+            if len(self._trackers) > 64:
+                self._trackers.clear()
+            self._trackers[key] = self.domain.trackers(self.spec, self.initial_state(scenario), python)
+        return self._trackers[key]
+
+    def initial_state(self, scenario: Scenario) -> dict[str, Json]:
+        own = self.domain.read_state(scenario.state_files) | scenario.state
+        return own | {name: part for name, part in self.state.items() if name not in own}
+
+    @cached_property
+    def index(self) -> Index:
+        """Kept in the world's folder, for this exact `world.yaml`, or in memory where that cannot be."""
+        if self._folder:
+            name = digest(INDEX_VERSION, self.spec.model_dump(serialize_as_any=True, exclude={"notes"}))
+            try:
+                return self._index_at(self._folder / ".index" / f"{name}.sqlite")
+            except (OSError, sqlite3.Error):
+                pass
+        return self._fill(sqlite3.connect(":memory:", check_same_thread=False))
+
+    def _index_at(self, path: Path) -> Index:
+        if not path.exists():
+            with replacing(path) as draft, closing(sqlite3.connect(draft)) as database:
+                self._fill(database)
+            write_text(path.with_name(".gitignore"), "*\n")
+            for stale in set(path.parent.glob("*.sqlite")) - {path}:
+                stale.unlink()
+        return Index(sqlite3.connect(path, check_same_thread=False))
+
+    def _fill(self, database: sqlite3.Connection) -> Index:
+        index = Index(database)
+        index.fill(self.recordings(), self.domain.trackers(self.spec, {}, None))
+        return index
+
+
+def _identified(trajectory: Trajectory) -> Trajectory:
+    return trajectory if trajectory.id else replace(trajectory, id=content_id(trajectory))
+
+
+def _sample(recordings: list[Trajectory]) -> list[Trajectory]:
+    turns = sum(len(trajectory.turns) for trajectory in recordings)
+    if turns <= _MOST_TURNS_TO_LEARN_FROM:
+        return recordings
+    chosen = seeded(0, "learn").sample(recordings, max(1, len(recordings) * _MOST_TURNS_TO_LEARN_FROM // turns))
+    # A rare tool must not fall out of the world.
+    missing = {turn.action.name for t in recordings for turn in t.turns} - {turn.action.name for t in chosen for turn in t.turns}
+    return chosen + [t for t in recordings if any(turn.action.name in missing for turn in t.turns)]
+
+
+def _read_state(path: Path) -> dict[str, Json]:
+    stored = parse_or_text(read_text(path))
+    if not isinstance(stored, dict) or not isinstance(stored.get("state"), dict):
+        raise InputError(f"{path} is damaged. Build the world again with --state.")
+    if stored.get("format") != STATE_FORMAT:
+        raise InputError(f"{path}: state format {stored.get('format')} is newer than this nextstate reads. Upgrade it.")
+    return dict(stored["state"])

@@ -1,0 +1,1 @@
+"""Logs in, data sets out: reading, scrubbing and storing trajectories."""

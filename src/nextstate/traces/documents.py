@@ -1,0 +1,191 @@
+"""Streams the JSON values out of a file, however it was saved.
+
+JSONL, one array, pretty-printed and concatenated values all give the same values. A damaged value
+costs that value only.
+"""
+
+import gzip
+import io
+import json
+import re
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TextIO
+
+from nextstate.core.types import Json
+from nextstate.core.values import MAX_NESTING
+
+MAX_RECORD_CHARACTERS = 512 * 2**20
+MAX_EXPANSION = 200
+"""A gzip file may unpack to this many times its size, or to `MIN_UNPACKED_LIMIT` if that is more."""
+MIN_UNPACKED_LIMIT = 256 * 2**20
+
+_CHUNK = 2**20
+_SEPARATORS = re.compile(r"[\s,\ufeff\x00]*")
+_decode = json.JSONDecoder(strict=False).raw_decode
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    value: Json
+    place: str
+    array: int = 0
+    """Which top-level array held the value, counting from 1. It is 0 outside any."""
+
+
+@dataclass(frozen=True, slots=True)
+class Damage:
+    place: str
+    reason: str
+
+
+class Unreadable(Exception):
+    """The rest of the file cannot be read."""
+
+
+class TextSource:
+    """A file's text, in chunks: unpacked, decoded, and held to the limit on unpacked size."""
+
+    def __init__(self, stream: TextIO, limit: int | None) -> None:
+        self._stream, self._limit, self._count = stream, limit, 0
+        self.fault: str | None = None
+        """Why the text ended early, if it did."""
+
+    def read(self, size: int) -> str:
+        parts: list[str] = []
+        try:
+            # Small reads, so that a cut-off gzip stream still gives nearly all that it holds.
+            while size > 0 and not self.fault and (part := self._stream.read(8192)):
+                parts.append(part)
+                size -= len(part)
+                self._count += len(part)
+                if self._limit and self._count > self._limit:
+                    raise Unreadable(f"it unpacks to over {self._limit >> 20} MiB; unpack it yourself if that is right")
+        except (EOFError, zlib.error, gzip.BadGzipFile, UnicodeError) as error:
+            self.fault = f"the file is cut off or corrupt ({error})"
+        return "".join(parts)
+
+    def read_all(self) -> str:
+        text = self.read(MAX_RECORD_CHARACTERS)
+        if self.read(1):
+            raise Unreadable(f"it is over the limit of {MAX_RECORD_CHARACTERS >> 20} MiB for one record")
+        return text
+
+
+@contextmanager
+def open_text(path: Path) -> Iterator[TextSource]:
+    with path.open("rb") as file:
+        packed = file.peek(2)[:2] == b"\x1f\x8b"
+        binary = gzip.GzipFile(fileobj=file) if packed else file
+        try:
+            encoding = json.detect_encoding(binary.peek(4)[:4])
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise Unreadable(f"the gzip data is corrupt ({error})") from error
+        limit = max(MIN_UNPACKED_LIMIT, MAX_EXPANSION * path.stat().st_size) if packed else None
+        # A stray byte becomes U+FFFD rather than costing the record that it stands in.
+        yield TextSource(io.TextIOWrapper(binary, encoding, errors="replace"), limit)
+
+
+def read_json(path: Path) -> Iterator[Item | Damage]:
+    """The file's top-level values, with each top-level array opened into its elements."""
+    try:
+        with open_text(path) as source:
+            yield from _Scanner(source)
+            if source.fault:
+                yield Damage("end of file", source.fault)
+    except Unreadable as error:
+        yield Damage("rest of file", str(error))
+
+
+class _Scanner:
+    def __init__(self, source: TextSource) -> None:
+        self._source = source
+        self._text, self._at, self._line = "", 0, 1
+        self._ended = False
+
+    def __iter__(self) -> Iterator[Item | Damage]:
+        arrays, position = 0, None
+        while self._skip_separators():
+            character = self._text[self._at]
+            if character == "[" and position is None:
+                arrays, position = arrays + 1, 0
+                self._advance(self._at + 1)
+                continue
+            if character == "]" and position is not None:
+                position = None
+                self._advance(self._at + 1)
+                continue
+            place = f"line {self._line}"
+            if position is not None:
+                position += 1
+                place = f"{place}, item {position}"
+            try:
+                yield Item(self._value(), place, 0 if position is None else arrays)
+            except (ValueError, RecursionError) as error:
+                yield Damage(place, _reason(error))
+                self._skip_damage()
+                if self._text[self._at - 1 : self._at + 1] == "\n[":
+                    position = None
+
+    def _more(self) -> bool:
+        unread = len(self._text) - self._at
+        if unread > MAX_RECORD_CHARACTERS:
+            raise Unreadable(f"line {self._line} starts a record of over {MAX_RECORD_CHARACTERS >> 20} MiB")
+        chunk = "" if self._ended else self._source.read(max(_CHUNK, 3 * unread))
+        self._ended = not chunk
+        if chunk:
+            # A little of what was read stays, since `_skip_damage` looks at the record's indentation.
+            kept = min(self._at, 80)
+            self._text, self._at = self._text[self._at - kept :] + chunk, kept
+        return bool(chunk)
+
+    def _advance(self, to: int) -> None:
+        self._line += self._text.count("\n", self._at, to)
+        self._at = to
+
+    def _skip_separators(self) -> bool:
+        while True:
+            match = _SEPARATORS.match(self._text, self._at)
+            self._advance(match.end() if match else self._at)
+            if self._at < len(self._text):
+                return True
+            if not self._more():
+                return False
+
+    def _value(self) -> Json:
+        while True:
+            try:
+                value, end = _decode(self._text, self._at)
+            except json.JSONDecodeError as error:
+                wants_more = error.pos >= len(self._text) - 12 or error.msg.startswith("Unterminated")
+                if wants_more and self._more():
+                    continue
+                raise
+            if end == len(self._text) and self._more():
+                continue
+            if not isinstance(value, dict | list):
+                raise ValueError("expected a JSON object")
+            self._advance(end)
+            return value
+
+    def _skip_damage(self) -> None:
+        """Go to the next line that opens a value, indented no further than the damaged one."""
+        indent = min(self._at - self._text.rfind("\n", 0, self._at) - 1, 80)
+        opening = re.compile(rf"\n[ \t]{{0,{indent}}}(?=[{{\[])")
+        while not (match := opening.search(self._text, self._at)):
+            self._advance(max(self._at, len(self._text) - indent - 1))
+            if not self._more():
+                self._advance(len(self._text))
+                return
+        self._advance(match.end())
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, RecursionError):
+        return f"nested more than {MAX_NESTING} levels deep"
+    if isinstance(error, json.JSONDecodeError):
+        return f"not valid JSON, or cut off ({error.msg.removesuffix(' at').removesuffix(' starting')})"
+    return str(error)

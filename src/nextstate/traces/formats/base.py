@@ -1,0 +1,33 @@
+"""What every log format is made of."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from nextstate.core.types import Json, Trajectory
+
+
+class BadRecord(ValueError):
+    """One record cannot be read. The message is the reason shown to the user."""
+
+
+@dataclass(frozen=True, slots=True)
+class Skipped:
+    file: str
+    place: str
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.file}, {self.place}: {self.reason}"
+
+
+@dataclass(frozen=True)
+class Layout:
+    """One way of writing runs as JSON."""
+
+    name: str
+    matches: Callable[[dict[str, Json]], bool]
+    read: Callable[[Json], Trajectory]
+    split: Callable[[dict[str, Json]], Iterable[tuple[str, Json]]] | None = None
+    """For a value that wraps many: each one's place, and the value."""
+    run_of: Callable[[Json], str] | None = None
+    """For values that are only pieces of a run: which run. `read` then gets the list of pieces."""

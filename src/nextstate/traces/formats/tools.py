@@ -1,0 +1,81 @@
+"""Tool definitions, in the spellings of OpenAI, Anthropic and MCP."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from nextstate.core.errors import InputError
+from nextstate.core.files import parse_yaml, read_text
+from nextstate.core.schemas import respell_types, schema_fault
+from nextstate.core.types import Json, Tool
+from nextstate.core.values import parse_or_text
+from nextstate.traces.documents import Damage, read_json
+
+_SCHEMA_KEYS = ("input_schema", "inputSchema", "parameters", "json_schema")
+
+
+def first_of(record: Json, *keys: str) -> Json:
+    """The first of these keys that `record` has a value for."""
+    if not isinstance(record, dict):
+        return None
+    return next((record[key] for key in keys if record.get(key) is not None), None)
+
+
+def decoded(value: Json) -> Json:
+    """Logs often hold JSON inside a string."""
+    return parse_or_text(value) if isinstance(value, str) else value
+
+
+def read_tool(definition: Json) -> Tool | None:
+    definition = decoded(definition)
+    if isinstance(inner := first_of(definition, "function", "toolSpec"), dict):
+        definition = inner
+    name = first_of(definition, "name", "name_for_model")
+    if not isinstance(name, str):
+        return None
+    schema = decoded(first_of(definition, *_SCHEMA_KEYS))
+    output, annotations = first_of(definition, "outputSchema", "output_schema"), definition.get("annotations")
+    return Tool(
+        name=name,
+        description=str(first_of(definition, "description", "description_for_model") or ""),
+        input_schema=respell_types(schema) if isinstance(schema, dict) else {"type": "object"},
+        output_schema=output if isinstance(output, dict) else None,
+        annotations=annotations if isinstance(annotations, dict) else None,
+    )
+
+
+def read_tools(definitions: Json) -> tuple[Tool, ...]:
+    definitions = decoded(definitions)
+    if isinstance(definitions, dict):
+        definitions = [{"name": name} | body for name, body in definitions.items() if isinstance(body, dict)]
+    tools = map(read_tool, definitions) if isinstance(definitions, list) else ()
+    return tuple({tool.name: tool for tool in tools if tool}.values())
+
+
+def read_tools_file(path: Path) -> tuple[Tool, ...]:
+    """Every tool definition in a JSON, JSONL or YAML file, however deep it stands."""
+    if not path.is_file():
+        raise InputError(f"{path}: no such file. --tools takes a file of tool definitions.")
+    values = []
+    for item in read_json(path):
+        if not isinstance(item, Damage):
+            values.append(item.value)
+        elif path.suffix in (".yaml", ".yml"):
+            values = parse_yaml(read_text(path), path)
+            break
+        else:
+            raise InputError(f"{path}, {item.place}: {item.reason}.")
+    tools = read_tools(list(_definitions(values)))
+    if not tools:
+        raise InputError(f"{path}: no tool definitions found. Each needs a `name` and `parameters` or `inputSchema`.")
+    for tool in tools:
+        if fault := schema_fault(tool.input_schema):
+            raise InputError(f'{path}, tool "{tool.name}": {fault}')
+    return tools
+
+
+def _definitions(value: Json) -> Iterator[Json]:
+    if isinstance(value, dict) and "name" in value and any(key in value for key in (*_SCHEMA_KEYS, "description")):
+        yield value
+    elif isinstance(value, dict | list):
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from _definitions(part)

@@ -1,0 +1,56 @@
+"""Visits and rewrites every piece of text in a trajectory."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from nextstate.core.types import Action, Json, Trajectory, Turn
+from nextstate.core.values import compact
+
+Rewriter = Callable[[str, str], str]
+"""Takes a text and the key that it stands under (empty if none), and returns the new text."""
+
+
+def all_text(trajectory: Trajectory) -> str:
+    """Everything that `rewrite` visits, in one string to search."""
+    parts = [trajectory.task, trajectory.initial_state, *(said.text for said in trajectory.talk)]
+    for turn in trajectory.turns:
+        parts += [compact(turn.action.arguments), turn.observation.text]
+        if turn.observation.structured is not None:
+            parts.append(compact(turn.observation.structured))
+    parts += [f"{tool.description}\n{compact(tool.input_schema)}" for tool in trajectory.tools]
+    return "\n".join(parts)
+
+
+def rewrite_value(value: Json, change: Rewriter, key: str = "") -> Json:
+    if isinstance(value, str):
+        return change(value, key)
+    if isinstance(value, list):
+        return [rewrite_value(item, change, key) for item in value]
+    if isinstance(value, dict):
+        return {change(name, ""): rewrite_value(item, change, name) for name, item in value.items()}
+    return value
+
+
+def rewrite(trajectory: Trajectory, change: Rewriter) -> Trajectory:
+    def turn(old: Turn) -> Turn:
+        reply = old.observation
+        return Turn(
+            Action(old.action.name, rewrite_value(old.action.arguments, change)),
+            replace(reply, text=change(reply.text, ""), structured=rewrite_value(reply.structured, change)),
+        )
+
+    return replace(
+        trajectory,
+        turns=tuple(map(turn, trajectory.turns)),
+        task=change(trajectory.task, ""),
+        initial_state=change(trajectory.initial_state, ""),
+        talk=tuple(replace(said, text=change(said.text, "")) for said in trajectory.talk),
+        tools=tuple(
+            replace(
+                tool,
+                description=change(tool.description, ""),
+                input_schema=rewrite_value(tool.input_schema, change),
+            )
+            for tool in trajectory.tools
+        ),
+    )

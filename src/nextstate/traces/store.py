@@ -1,0 +1,170 @@
+"""A data set: a folder of Parquet files with one row for each trajectory."""
+
+import itertools
+import json
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from nextstate.core.errors import InputError
+from nextstate.core.files import replacing
+from nextstate.core.types import Action, Json, Observation, Origin, Tool, Trajectory, Turn, Utterance
+from nextstate.core.values import compact, digest
+
+DATA_FORMAT = 1
+_VERSION_KEY = b"nextstate.format"
+_ROW_GROUP_CHARACTERS = 4 * 2**20
+_LONE_SURROGATE = re.compile("[\ud800-\udfff]")
+
+_TURN = pa.struct(
+    [
+        ("name", pa.string()),
+        ("arguments", pa.string()),
+        ("observation", pa.string()),
+        ("structured", pa.string()),
+        ("is_error", pa.bool_()),
+        ("source", pa.string()),
+        ("done", pa.bool_()),
+    ]
+)
+_UTTERANCE = pa.struct([("role", pa.string()), ("text", pa.string()), ("turn", pa.int32())])
+_SCHEMA = pa.schema(
+    [
+        *((name, pa.string()) for name in ("id", "domain", "task", "task_id", "initial_state", "tools")),
+        ("turns", pa.list_(_TURN)),
+        ("talk", pa.list_(_UTTERANCE)),
+        ("reward", pa.float64()),
+        ("origin", pa.struct([(name, pa.string()) for name in ("file", "place", "format")])),
+    ],
+    metadata={_VERSION_KEY: str(DATA_FORMAT)},
+)
+
+
+def is_parquet(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(4) == b"PAR1"
+
+
+def parts_of(folder: Path) -> list[Path]:
+    return sorted(folder.glob("part-*.parquet"))
+
+
+def append(folder: Path, trajectories: Iterable[Trajectory]) -> int:
+    """Add the trajectories that the data set lacks, all at once or not at all. Return how many."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file, and a data set is a folder. Choose another name for -o.")
+    parts = parts_of(folder)
+    known = {id for part in parts for id in _open(part).read(["id"])["id"].to_pylist()}
+    before = len(known)
+
+    def unseen() -> Iterator[Trajectory]:
+        for trajectory in trajectories:
+            if trajectory.id not in known:
+                known.add(trajectory.id)
+                yield trajectory
+
+    fresh = unseen()
+    if (first := next(fresh, None)) is not None:
+        # The id in the name keeps two writers from claiming the same file.
+        path = folder / f"part-{len(parts):05d}-{digest(first.id)[:8]}.parquet"
+        write_part(path, itertools.chain([first], fresh))
+    return len(known) - before
+
+
+def write_part(path: Path, trajectories: Iterable[Trajectory]) -> None:
+    with replacing(path) as draft, pq.ParquetWriter(draft, _SCHEMA, compression="zstd") as writer:
+        rows, size = [], 0
+        for trajectory in trajectories:
+            rows.append(_to_row(trajectory))
+            size += 1000 + sum(len(turn.observation.text) for turn in trajectory.turns)
+            size += sum(len(said.text) for said in trajectory.talk)
+            if size > _ROW_GROUP_CHARACTERS:
+                writer.write_table(_table(rows))
+                rows, size = [], 0
+        writer.write_table(_table(rows))
+
+
+def read_part(path: Path) -> Iterator[Trajectory]:
+    try:
+        for batch in _open(path).iter_batches(batch_size=64):
+            yield from map(_from_row, batch.to_pylist())
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"{path}: the Parquet data is damaged ({error}). Import the logs again.") from error
+
+
+def _open(path: Path) -> pq.ParquetFile:
+    try:
+        file = pq.ParquetFile(path)
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"{path}: not a whole Parquet file ({error}). Import the logs again.") from error
+    # pandas and DuckDB drop the version when they save a filtered copy; the columns then speak for it.
+    version = (file.schema_arrow.metadata or {}).get(_VERSION_KEY, b"1")
+    if not version.isdigit() or int(version) > DATA_FORMAT:
+        raise InputError(f"{path}: data format {version.decode()} is newer than this nextstate reads. Upgrade it.")
+    if missing := [name for name in _SCHEMA.names if name not in file.schema_arrow.names]:
+        raise InputError(f'{path}: not a nextstate data set (no "{missing[0]}" column). Export it as JSONL.')
+    return file
+
+
+def _table(rows: list[dict[str, Json]]) -> pa.Table:
+    try:
+        return pa.Table.from_pylist(rows, _SCHEMA)
+    except UnicodeEncodeError:
+        # Half of an emoji, left by a log that cut a string short, has no UTF-8 form.
+        return pa.Table.from_pylist(json.loads(_LONE_SURROGATE.sub("\ufffd", compact(rows))), _SCHEMA)
+
+
+def _to_row(trajectory: Trajectory) -> dict[str, Json]:
+    return {
+        "id": trajectory.id,
+        "domain": trajectory.domain,
+        "task": trajectory.task,
+        "task_id": trajectory.task_id,
+        "initial_state": trajectory.initial_state,
+        "tools": compact([{name: getattr(tool, name) for name in tool.__slots__} for tool in trajectory.tools]),
+        "turns": [_turn_row(turn.action, turn.observation) for turn in trajectory.turns],
+        "talk": [{"role": said.role, "text": said.text, "turn": said.turn} for said in trajectory.talk],
+        "reward": trajectory.reward,
+        "origin": asdict(trajectory.origin),
+    }
+
+
+def _turn_row(action: Action, reply: Observation) -> dict[str, Json]:
+    return {
+        "name": action.name,
+        "arguments": compact(action.arguments),
+        "observation": reply.text,
+        "structured": None if reply.structured is None else compact(reply.structured),
+        "is_error": reply.is_error,
+        "source": reply.source,
+        "done": reply.done,
+    }
+
+
+def _from_row(row: dict[str, Json]) -> Trajectory:
+    turns = (
+        Turn(
+            Action(turn["name"], json.loads(turn["arguments"])),
+            Observation(
+                turn["observation"],
+                json.loads(turn["structured"] or "null"),
+                turn["is_error"],
+                turn["source"],
+                turn["done"],
+            ),
+        )
+        for turn in row["turns"]
+    )
+    return Trajectory(
+        turns=tuple(turns),
+        tools=tuple(Tool(**tool) for tool in json.loads(row["tools"])),
+        talk=tuple(Utterance(**said) for said in row["talk"]),
+        origin=Origin(**row["origin"]),
+        **{name: row[name] for name in ("id", "domain", "task", "task_id", "initial_state", "reward")},
+    )

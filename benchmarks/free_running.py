@@ -23,8 +23,16 @@ def third_party(environment, agent, seed):
 # How to record an episode, the exported state, and the tool and argument that delete a record.
 SYSTEMS = {
     "marketing": (explorer.record_episode, explorer.starting_state, ("delete_contact", "contact_id")),
-    "memory": (functools.partial(third_party, systems.memory_environment, systems.memory_agent), systems.memory_state, None),
-    "tickets": (functools.partial(third_party, systems.TicketEnvironment, systems.ticket_agent), systems.ticket_state, None),
+    "memory": (
+        functools.partial(third_party, systems.memory_environment, systems.memory_agent),
+        systems.memory_state,
+        None,
+    ),
+    "tickets": (
+        functools.partial(third_party, systems.TicketEnvironment, systems.ticket_agent),
+        systems.ticket_state,
+        None,
+    ),
 }
 
 
@@ -55,7 +63,13 @@ async def measure(system, recorded, episodes, first_seed, show_wrong=False, save
                 counts["deleted_reappeared"] += any(id in ours.text for id in deleted)
                 deleted.update(leaves(pair.action.arguments[deleting[1]]) if action.name == deleting[0] else ())
             if show_wrong and ours and not pair.same:
-                print(seed, action, ours.source, *(" ".join(o.text.split())[:400] for o in (truth, ours)), sep="\n  ")
+                print(
+                    seed,
+                    action,
+                    ours.source,
+                    *(" ".join(o.text.split())[:400] for o in (truth, ours)),
+                    sep="\n  ",
+                )
     return {name: int(count) for name, count in counts.items()} | {"unanswered": dict(unanswered)}
 
 
@@ -64,7 +78,7 @@ if __name__ == "__main__":
     parser.add_argument("system", choices=SYSTEMS)
     parser.add_argument("--recorded", type=int, default=60, help="episodes that the world is built from")
     parser.add_argument("--episodes", type=int, default=200)
-    parser.add_argument("--first-seed", type=int, default=1000)
+    parser.add_argument("--first-seed", type=int, default=10_000)
     parser.add_argument("--show-wrong", action="store_true")
     parser.add_argument("--save", help="a folder to keep the world in")
     print(json.dumps(asyncio.run(measure(**vars(parser.parse_args())))))

@@ -18,7 +18,23 @@ from nextstate.core.values import parse_or_text, seeded
 from nextstate.real.mcp import McpEnvironment
 from nextstate.traces.formats.tools import read_tools
 
-WORDS = "amber basalt cobalt delta ember fjord garnet harbor indigo jasper kelp lagoon meadow nickel onyx".split()  # noqa: SIM905
+WORDS = [
+    "amber",
+    "basalt",
+    "cobalt",
+    "delta",
+    "ember",
+    "fjord",
+    "garnet",
+    "harbor",
+    "indigo",
+    "jasper",
+    "kelp",
+    "lagoon",
+    "meadow",
+    "nickel",
+    "onyx",
+]
 
 
 async def record(environment, agent, seed, calls=20):
@@ -49,7 +65,11 @@ def memory_state():
     draw = seeded(0, "memory")
     names = [f"{word.capitalize()} {kind}" for word in WORDS[:5] for kind in ("Team", "Site")]
     entities = [
-        {"name": name, "entityType": draw.choice(["group", "place"]), "observations": [phrase(draw), phrase(draw)]}
+        {
+            "name": name,
+            "entityType": draw.choice(["group", "place"]),
+            "observations": [phrase(draw), phrase(draw)],
+        }
         for name in names
     ]
     pairs = dict.fromkeys(tuple(draw.sample(names, 2)) for _ in range(12))
@@ -85,16 +105,25 @@ def memory_agent(draw):
         names = draw.sample(sorted(notes), draw.choice([1, 1, 2]))
         match draw.choice(["create", "relate", "note", "note", "forget", "unrelate", "delete"]):
             case "create":
-                names = list({draw.choice([f"{draw.choice(WORDS).capitalize()} Club"] * 3 + [name]): 0 for name in names})
+                names = list(
+                    {draw.choice([f"{draw.choice(WORDS).capitalize()} Club"] * 3 + [name]): 0 for name in names}
+                )
                 new = [{"name": name, "entityType": "club", "observations": [phrase(draw)]} for name in names]
                 notes = {entity["name"]: list(entity["observations"]) for entity in new} | notes
                 yield "create_entities", {"entities": new}
             case "relate":
-                fresh = {"from": names[0], "to": draw.choice(sorted(notes)), "relationType": draw.choice(WORDS)}
+                fresh = {
+                    "from": names[0],
+                    "to": draw.choice(sorted(notes)),
+                    "relationType": draw.choice(WORDS),
+                }
                 relations.append(draw.choice([fresh, fresh, fresh, draw.choice(relations)]))
                 yield "create_relations", {"relations": relations[-1:]}
             case "note":
-                added = [{"entityName": name, "contents": [phrase(draw), *notes[name][: draw.randint(0, 1)]]} for name in names]
+                added = [
+                    {"entityName": name, "contents": [phrase(draw), *notes[name][: draw.randint(0, 1)]]}
+                    for name in names
+                ]
                 for item in added:
                     notes[item["entityName"]].append(item["contents"][0])
                 yield "add_observations", {"observations": added}
@@ -161,7 +190,10 @@ def ticket_agent(draw):
         match draw.choices(["create", "close", "resolve", "edit", "session"], [3, 2, 2, 3, 1])[0]:
             case "create":
                 priority = draw.choice([1, 2, 3, 4, 5, 1, 2, 3, 0, 7])
-                reply = yield "create_ticket", {"title": phrase(draw), "description": phrase(draw), "priority": priority}
+                reply = yield (
+                    "create_ticket",
+                    {"title": phrase(draw), "description": phrase(draw), "priority": priority},
+                )
                 if "id" in reply:
                     ids.append(reply["id"])
                     ticket = {"ticket_id": reply["id"]}
@@ -173,7 +205,14 @@ def ticket_agent(draw):
                 options = {"title": phrase(draw), "description": phrase(draw), "priority": draw.randint(1, 5)}
                 yield "edit_ticket", ticket | {"updates": dict(draw.sample(sorted(options.items()), 2))}
             case "session":
-                yield draw.choice([("logout", {}), ("ticket_login", {"username": draw.choice(["ana", "ben"]), "password": "x"})])
+                yield draw.choice(
+                    [
+                        ("logout", {}),
+                        ("ticket_login", {"username": draw.choice(["ana", "ben"]), "password": "x"}),
+                    ]
+                )
                 yield from some(draw, ("ticket_get_login_status", {}))
         listing = draw.choice([{}, {"status": "open"}, {"status": "Closed"}])
-        yield from some(draw, ("get_ticket", ticket), draw.choice([("get_user_tickets", listing), ("get_ticket", ticket)]))
+        yield from some(
+            draw, ("get_ticket", ticket), draw.choice([("get_user_tickets", listing), ("get_ticket", ticket)])
+        )

@@ -85,7 +85,8 @@ class FactIndex:
 
     def _versions(self, topic: str, key: str) -> list[Version]:
         rows = self._database.execute(
-            'SELECT "values", recordings FROM facts WHERE topic = ? AND key = ? ORDER BY "values"', (topic, key)
+            'SELECT "values", recordings FROM facts WHERE topic = ? AND key = ? ORDER BY "values"',
+            (topic, key),
         )
         return [Version(json.loads(values), frozenset(json.loads(recordings))) for values, recordings in rows]
 

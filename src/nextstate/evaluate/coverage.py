@@ -35,7 +35,9 @@ async def cross_validate(world: World, tools: Sequence[Tool] = ()) -> list[ToolC
     fold_of = {task: at % FOLDS for at, task in enumerate(dict.fromkeys(t.task_id or t.id for t in recordings))}
     counts: dict[str, Counts] = defaultdict(Counts)
 
-    def score(outcome: Outcome) -> None:
+    def score(smaller: World, outcome: Outcome) -> None:
+        if outcome.turn.action.name not in smaller.spec.tools:
+            outcome = replace(outcome, predicted=None)  # The full world has this tool, so "no such tool" is no answer.
         right = outcome.exact
         if outcome.predicted and not right:
             earlier = outcome.trajectory.turns[: outcome.position]
@@ -49,12 +51,8 @@ async def cross_validate(world: World, tools: Sequence[Tool] = ()) -> list[ToolC
         rest = [t for t in recordings if fold_of[t.task_id or t.id] != fold]
         if held_out and rest:
             smaller = World.build(rest, tools=tools, state=world.state, domain=world.spec.domain)
-            known = smaller.spec.tools
             await predict_turns(
-                functools.partial(Simulator, smaller),
-                held_out,
-                lambda outcome: score(outcome if outcome.turn.action.name in known else replace(outcome, predicted=None)),  # noqa: B023
-                invent=True,
+                functools.partial(Simulator, smaller), held_out, functools.partial(score, smaller), invent=True
             )
     rows = []
     for name in world.spec.tools:

@@ -53,11 +53,15 @@ class Fidelity:
 
     def add(self, outcome: Outcome) -> None:
         turn, predicted = outcome.turn, outcome.predicted
-        tallies = [self.total, self.by_tool[turn.action.name]] + ([self.by_source[predicted.source]] if predicted else [])
+        tallies = [self.total, self.by_tool[turn.action.name]] + (
+            [self.by_source[predicted.source]] if predicted else []
+        )
         for counts in tallies:
             counts.add(answered=predicted is not None, exact=outcome.exact)
         replayed = self.baseline.reply(turn.action, without=outcome.trajectory.id)
-        self.replay.add(answered=bool(replayed), exact=bool(replayed and same_reply(replayed.text, turn.observation.text)))
+        self.replay.add(
+            answered=bool(replayed), exact=bool(replayed and same_reply(replayed.text, turn.observation.text))
+        )
         if outcome.failure and not isinstance(outcome.failure, NoModelError):
             self.failures[str(outcome.failure)] += 1
             self.invalid.add(outcome.trajectory.id)

@@ -12,7 +12,16 @@ from nextstate.example.database import COUNTRIES, FIRST_NAMES, LAST_NAMES, expor
 from nextstate.example.server import make_server
 from nextstate.real.mcp import McpEnvironment
 
-_TOPICS = ["spring sale", "webinar", "price change", "new feature", "survey", "meetup", "case study", "roadmap"]
+_TOPICS = [
+    "spring sale",
+    "webinar",
+    "price change",
+    "new feature",
+    "survey",
+    "meetup",
+    "case study",
+    "roadmap",
+]
 _SUBJECTS = ["Our {}", "About the {}", "Do not miss the {}!", "Everything you need to know about the {}"]
 
 
@@ -42,7 +51,14 @@ class Explorer:
         self.reply: Json = None
 
     def actions(self) -> Iterator[Action]:
-        jobs = [self._add_contact, self._edit_contact, self._remove_contact, self._campaign, self._mail, self._browse]
+        jobs = [
+            self._add_contact,
+            self._edit_contact,
+            self._remove_contact,
+            self._campaign,
+            self._mail,
+            self._browse,
+        ]
         while True:
             (job,) = self._draw.choices([*jobs, self._fund, self._add_segment], [3, 3, 2, 5, 3, 3, 1, 1])
             for name, arguments in job():
@@ -60,7 +76,9 @@ class Explorer:
     def _person(self) -> dict[str, Json]:
         first, last = self._draw.choice(FIRST_NAMES), self._draw.choice(LAST_NAMES)
         usual = f"{first[0]}{last}{self._draw.randint(1, 99)}@example.org".lower()
-        (email,) = self._draw.choices([usual, self._draw.choice(self._contacts)["email"], usual.replace("@", ".")], [8, 1, 1])
+        (email,) = self._draw.choices(
+            [usual, self._draw.choice(self._contacts)["email"], usual.replace("@", ".")], [8, 1, 1]
+        )
         return {"name": f"{first} {last}", "email": email}
 
     def _looks_at(self, contact: dict[str, Json]) -> list[tuple[str, Json]]:
@@ -72,7 +90,10 @@ class Explorer:
         )
 
     def _add_contact(self) -> Iterator[tuple[str, Json]]:
-        contact = self._person() | {"country": self._draw.choice(COUNTRIES), "segment_id": self._id_from(self._segments)}
+        contact = self._person() | {
+            "country": self._draw.choice(COUNTRIES),
+            "segment_id": self._id_from(self._segments),
+        }
         yield "create_contact", contact
         if isinstance(self.reply, dict):
             self._contacts.append(contact | self.reply)
@@ -80,7 +101,10 @@ class Explorer:
 
     def _edit_contact(self) -> Iterator[tuple[str, Json]]:
         contact = self._draw.choice(self._contacts)
-        options = self._person() | {"segment_id": self._id_from(self._segments), "subscribed": self._draw.random() < 0.4}
+        options = self._person() | {
+            "segment_id": self._id_from(self._segments),
+            "subscribed": self._draw.random() < 0.4,
+        }
         changes = dict(self._draw.sample(sorted(options.items()), self._draw.randint(1, 2)))
         yield "update_contact", {"contact_id": contact["id"]} | changes
         yield from self._looks_at(contact | changes)
@@ -91,7 +115,10 @@ class Explorer:
         yield from self._looks_at(contact)
 
     def _add_segment(self) -> Iterator[tuple[str, Json]]:
-        yield "create_segment", {"name": self._draw.choice(["Customers", "Press", *map(str.capitalize, _TOPICS)])}
+        yield (
+            "create_segment",
+            {"name": self._draw.choice(["Customers", "Press", *map(str.capitalize, _TOPICS)])},
+        )
         self._segments += [self.reply["id"]] if isinstance(self.reply, dict) else []
         yield from self._some(("list_segments", {}))
 
@@ -106,11 +133,16 @@ class Explorer:
         if self._draw.random() < 0.8:
             yield "send_campaign", {"campaign_id": campaign}
         listing = self._draw.choice([{}, {"status": "draft"}, {"status": "sent"}])
-        yield from self._some(("get_campaign", {"campaign_id": campaign}), ("get_budget", {}), ("list_campaigns", listing))
+        yield from self._some(
+            ("get_campaign", {"campaign_id": campaign}), ("get_budget", {}), ("list_campaigns", listing)
+        )
 
     def _mail(self) -> Iterator[tuple[str, Json]]:
         contact = {"contact_id": self._draw.choice(self._contacts)["id"]}
-        yield "send_email", contact | {"subject": self._subject(), "body": f"A word on the {self._draw.choice(_TOPICS)}."}
+        yield (
+            "send_email",
+            contact | {"subject": self._subject(), "body": f"A word on the {self._draw.choice(_TOPICS)}."},
+        )
         yield from self._some(("list_emails", contact), ("get_budget", {}))
 
     def _fund(self) -> Iterator[tuple[str, Json]]:

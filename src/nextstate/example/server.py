@@ -73,7 +73,12 @@ class Marketing:
             self._one("segments", segment_id)
         if email is not None:
             self._check_address(email, contact_id)
-        for field, value in {"name": name, "email": email, "segment_id": segment_id, "subscribed": subscribed}.items():
+        for field, value in {
+            "name": name,
+            "email": email,
+            "segment_id": segment_id,
+            "subscribed": subscribed,
+        }.items():
             self._all(f"UPDATE contacts SET {field} = coalesce(?, {field}) WHERE id = ?", value, contact_id)
         return self.get_contact(contact_id)
 
@@ -101,7 +106,11 @@ class Marketing:
             segment_id,
             country,
         )
-        return {"total": len(found), "contacts": found[offset:][:limit], "has_more": offset + limit < len(found)}
+        return {
+            "total": len(found),
+            "contacts": found[offset:][:limit],
+            "has_more": offset + limit < len(found),
+        }
 
     def create_segment(self, name: str) -> Record:
         """Add an empty segment."""
@@ -121,7 +130,9 @@ class Marketing:
     def create_campaign(self, subject: str, segment_id: int) -> Record:
         """Draft a campaign for a segment."""
         self._one("segments", segment_id)
-        return self._all("INSERT INTO campaigns VALUES (NULL, ?, ?, 'draft', 0, 0, NULL) RETURNING id", subject, segment_id)[0]
+        return self._all(
+            "INSERT INTO campaigns VALUES (NULL, ?, ?, 'draft', 0, 0, NULL) RETURNING id", subject, segment_id
+        )[0]
 
     def get_campaign(self, campaign_id: int) -> Record:
         """One campaign, in full."""

@@ -1,6 +1,7 @@
 """A Hugging Face causal model run in this process, with decoding constrained by llguidance."""
 
 import asyncio
+import sys
 import threading
 from functools import cached_property
 from typing import Any
@@ -30,6 +31,8 @@ class EmbeddedModel:
 
     def _load(self, loader: Any, **options: Any) -> Any:
         transformers.logging.set_verbosity_error()
+        if not sys.stderr.isatty():
+            transformers.logging.disable_progress_bar()
         try:
             return loader.from_pretrained(self.name, **options)
         except (OSError, ValueError) as error:
@@ -74,9 +77,7 @@ class EmbeddedModel:
 
     def _complete(self, request: Request, abandoned: threading.Event) -> Completion:
         with self._lock, torch.inference_mode():
-            text = self._tokenizer.apply_chat_template(
-                request.messages, add_generation_prompt=True, tokenize=False
-            )
+            text = self._tokenizer.apply_chat_template(request.messages, add_generation_prompt=True, tokenize=False)
             prompt = self._tokenizer.encode(text, add_special_tokens=False)
             room = getattr(self._config, "max_position_embeddings", 1 << 30) - len(prompt)
             if room <= 0:
@@ -111,7 +112,7 @@ class EmbeddedModel:
         if abandoned.is_set():
             raise ModelError("The request was cancelled.")
         inputs = torch.tensor([tokens], device=self._model.device)
-        output = self._model(inputs, past_key_values=self._cache, use_cache=True, logits_to_keep=1)
+        output = self._model(inputs, cache=self._cache, use_cache=True, logits_to_keep=1)
         self._cache = output.past_key_values
         return output.logits[0, -1].float().cpu()
 

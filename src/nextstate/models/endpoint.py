@@ -2,7 +2,7 @@
 
 import os
 import re
-from typing import Any
+from typing import Any, cast
 
 import openai
 
@@ -63,7 +63,9 @@ class EndpointModel:
             options = self._options(request)
             try:
                 return await self._client.chat.completions.create(
-                    model=self.name, messages=request.messages, **options  # type: ignore[arg-type]
+                    model=self.name,
+                    messages=cast(Any, request.messages),
+                    **options,
                 )
             except openai.BadRequestError as error:
                 cause = f"{error.param} {error.message}".replace("json_schema", "response_format")
@@ -99,8 +101,8 @@ class EndpointModel:
         return Completion(
             text=message.content,
             reasoning=getattr(message, "reasoning", None) or getattr(message, "reasoning_content", None) or "",
-            prompt_tokens=usage and usage.prompt_tokens or 0,
-            output_tokens=usage and usage.completion_tokens or 0,
+            prompt_tokens=(usage and usage.prompt_tokens) or 0,
+            output_tokens=(usage and usage.completion_tokens) or 0,
             cached_tokens=details.cached_tokens if details else None,
         )
 

@@ -3,11 +3,13 @@
 import asyncio
 import os
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Any
 
+import httpx2
 import mcp
+from mcp.client.streamable_http import streamable_http_client
 
 from nextstate.core.errors import InputError, NextstateError, NotResetError
 from nextstate.core.types import Action, Json, Observation, Tool
@@ -26,10 +28,25 @@ def server_from(words: Sequence[str]) -> str | mcp.StdioServerParameters:
     return mcp.StdioServerParameters(command=words[0], args=list(words[1:]), env=dict(os.environ))
 
 
+def transport(server: str | mcp.StdioServerParameters, headers: Mapping[str, str]) -> Any:
+    if isinstance(server, str):
+        client = httpx2.AsyncClient(headers=headers, timeout=httpx2.Timeout(30, read=None))
+        return streamable_http_client(server, http_client=client)
+    return mcp.stdio_client(server)
+
+
+def connect(server: str | mcp.StdioServerParameters, headers: Mapping[str, str]) -> mcp.Client:
+    return mcp.Client(transport(server, headers))
+
+
 def observation_from(result: dict[str, Json]) -> Observation:
     """From the wire form of a tool's result."""
     structured = result.get("structuredContent")
-    return Observation(text_of(result.get("content") or structured), structured, bool(result.get("isError")))
+    return Observation(
+        text_of(result.get("content") or (None if structured == {"result": []} else structured)),
+        structured,
+        bool(result.get("isError")),
+    )
 
 
 def wire(model: Any) -> dict[str, Json]:
@@ -72,7 +89,9 @@ class McpEnvironment:
                 await self._closing.wait()
         except Exception as error:
             if not ready.done():
-                ready.set_exception(InputError(f"The MCP server did not answer ({root_cause(error)}). Check that it runs."))
+                ready.set_exception(
+                    InputError(f"The MCP server did not answer ({root_cause(error)}). Check that it runs.")
+                )
 
     async def step(self, action: Action) -> Observation:
         if self._client is None:

@@ -6,17 +6,15 @@ from collections.abc import Callable
 from typing import Any
 
 import anyio
-import httpx2
 import mcp
-from mcp.client.stdio import stdio_client
-from mcp.client.streamable_http import streamable_http_client
 from mcp.server.stdio import stdio_server
 from mcp.shared.message import ClientMessageMetadata, SessionMessage
 
 from nextstate.core.errors import NextstateError
 from nextstate.core.types import Action, Json, Observation, Turn
-from nextstate.real.mcp import observation_from, root_cause, wire
+from nextstate.real.mcp import observation_from, root_cause, transport, wire
 from nextstate.real.recorder import Recorder
+from nextstate.traces.formats.conversation import arguments_of
 from nextstate.traces.formats.tools import read_tools
 
 _SECONDS_FOR_LAST_REPLIES = 30
@@ -41,12 +39,12 @@ class _Tap:
             case {"method": "tools/list"}:
                 self._recorder.declare(read_tools(result.get("tools")))
             # A result that asks the client for input is not yet the tool's reply.
-            case {"method": "tools/call", "params": {"name": str(name), **params}} if result.get(
-                "resultType", "complete"
-            ) == "complete":
+            case {"method": "tools/call", "params": {"name": str(name), **params}} if (
+                result.get("resultType", "complete") == "complete"
+            ):
                 error = message.get("error")
                 reply = Observation(error["message"], is_error=True) if error else observation_from(result)
-                self._recorder.add(Turn(Action(name, params.get("arguments") or {}), reply))
+                self._recorder.add(Turn(Action(name, arguments_of(params.get("arguments"))), reply))
 
     def headers(self, message: dict[str, Json]) -> dict[str, str]:
         """What MCP over HTTP repeats from the message in its headers."""
@@ -60,11 +58,6 @@ class _Tap:
 async def proxy(server: str | mcp.StdioServerParameters, recorder: Recorder, headers: dict[str, str]) -> None:
     """Stand on stdio in front of `server` until either side hangs up."""
     tap = _Tap(recorder)
-    upstream = (
-        streamable_http_client(server, http_client=httpx2.AsyncClient(headers=headers, timeout=None))
-        if isinstance(server, str)
-        else stdio_client(server)
-    )
 
     def outgoing(message: SessionMessage) -> SessionMessage:
         tap.from_agent(sent := wire(message.message))
@@ -75,21 +68,29 @@ async def proxy(server: str | mcp.StdioServerParameters, recorder: Recorder, hea
         return SessionMessage(message.message)
 
     try:
-        async with upstream as (from_server, to_server), stdio_server() as (from_agent, to_agent), to_agent:
-            async with anyio.create_task_group() as tasks:
+        async with (
+            transport(server, headers) as (from_server, to_server),
+            stdio_server() as (from_agent, to_agent),
+            to_agent,
+            anyio.create_task_group() as tasks,
+        ):
 
-                async def replies() -> None:
-                    await _pump(from_server, to_agent, incoming)
-                    # Reading standard input cannot be cancelled, and the agent must see that its server is gone.
-                    print("nextstate: the MCP server stopped. All finished calls are saved.", file=sys.stderr, flush=True)
-                    os._exit(1)
+            async def replies() -> None:
+                await _pump(from_server, to_agent, incoming)
+                # Reading standard input cannot be cancelled, and the agent must see that its server is gone.
+                print(
+                    "nextstate: the MCP server stopped. All finished calls are saved.",
+                    file=sys.stderr,
+                    flush=True,
+                )
+                os._exit(1)
 
-                tasks.start_soon(replies)
-                await _pump(from_agent, to_server, outgoing)
-                with anyio.move_on_after(_SECONDS_FOR_LAST_REPLIES):
-                    while any(request["method"].startswith(("tools/", "init")) for request in tap.pending.values()):
-                        await anyio.sleep(0.02)
-                tasks.cancel_scope.cancel()
+            tasks.start_soon(replies)
+            await _pump(from_agent, to_server, outgoing)
+            with anyio.move_on_after(_SECONDS_FOR_LAST_REPLIES):
+                while any(request["method"].startswith(("tools/", "init")) for request in tap.pending.values()):
+                    await anyio.sleep(0.02)
+            tasks.cancel_scope.cancel()
     except ExceptionGroup as group:
         raise NextstateError(f"The connection to the MCP server failed: {root_cause(group)}") from group
 

@@ -24,12 +24,3 @@ class Episodes:
         environment = self._make()
         await environment.reset(seed)
         return environment
-
-    async def close(self) -> list[Environment]:
-        """Close every episode, and return them."""
-        started = await asyncio.gather(*self._started.values(), return_exceptions=True)
-        environments = [environment for environment in started if isinstance(environment, Environment)]
-        self._started.clear()
-        for environment in environments:
-            await environment.close()
-        return environments

@@ -80,9 +80,13 @@ class Imagination:
                 self._settle(sent * 2 // 3, max(max_tokens // 2, 256))
         raise overflow
 
-    async def _ask(self, prompt: Prompt, tracker: Tracker, action: Action, question: Question, turn: int) -> Observation:
+    async def _ask(
+        self, prompt: Prompt, tracker: Tracker, action: Action, question: Question, turn: int
+    ) -> Observation:
         renderer, _, max_tokens = await self._prepare()
-        request = Request(prompt.messages, max_tokens, 0, self.model.preset.temperature, renderer.layout.schema(question))
+        request = Request(
+            prompt.messages, max_tokens, 0, self.model.preset.temperature, renderer.layout.schema(question)
+        )
         for attempt in range(1 if self.plain else 2):
             self.usage.calls += 1
             seed = seeded(self.seed, "model", f"{turn}/{attempt}").getrandbits(31)
@@ -98,7 +102,10 @@ class Imagination:
                 return observation
             correction: list[Message] = [
                 {"role": "assistant", "content": completion.text[:300]},
-                {"role": "user", "content": f"That cannot be right: {reason[:300]}. Answer the same call again."},
+                {
+                    "role": "user",
+                    "content": f"That cannot be right: {reason[:300]}. Answer the same call again.",
+                },
             ]
             request = replace(request, messages=prompt.messages + correction)
         raise CheckError(f"The model's answer to {action.name} was rejected: {reason}.")

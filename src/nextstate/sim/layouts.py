@@ -28,8 +28,9 @@ class Answer(NamedTuple):
 
 
 class Layout(Protocol):
-    rules: str
-    """How to answer, for the system prompt."""
+    @property
+    def rules(self) -> str:
+        """How to answer, for the system prompt."""
 
     def tool(self, tool: Tool, *, brief: bool) -> str: ...
 

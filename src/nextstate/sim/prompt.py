@@ -94,7 +94,10 @@ class Renderer:
                 "Raise --context, or use a model with a longer one."
             )
         turns = [
-            (self.layout.action(number, past.action, past.material), self.layout.observation(past.observation))
+            (
+                self.layout.action(number, past.action, past.material),
+                self.layout.observation(past.observation),
+            )
             for number, past in enumerate(history[first_turn:], first_turn + 1)
         ]
         sizes = [self._size(asked) + self._size(answered) for asked, answered in turns]

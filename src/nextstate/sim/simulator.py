@@ -15,6 +15,7 @@ from nextstate.domains.base import Episode, Tracker
 from nextstate.domains.facts import Recollection
 from nextstate.models.loading import WorldModel
 from nextstate.sim.imagination import Imagination, Imagined, Usage
+from nextstate.sim.index import Example
 from nextstate.sim.prompt import Briefing, Exchange
 from nextstate.sim.world import World
 from nextstate.traces.secrets import scrub_value
@@ -73,19 +74,20 @@ class Simulator:
             task = f"{world.domain.task_prompt.read_text(encoding='utf-8')}{world.spec.notes}"
             # A grounded turn is told the facts that bear on it, so only a plain one needs them all.
             parts = world.initial_state(scenario).items() if self._plain else ()
-            rows = (f"{name}: {compact(row)}" for name, part in parts for row in (part if isinstance(part, list) else [part]))
+            rows = (
+                f"{name}: {compact(row)}"
+                for name, part in parts
+                for row in (part if isinstance(part, list) else [part])
+            )
             clock = [f"The time is {scenario.clock.isoformat()}."] if scenario.clock else []
             state = "\n".join([episode.start, *clock, *rows])
             return Briefing(task, tracker.tools, state, index.demonstrations(without), scenario.instruction)
 
-        self._imagination = self._model and Imagination(
-            self._model,
-            self._plain,
-            briefing,
-            lambda action, edits: index.similar(action, without, edits=edits, most=_EXAMPLES),
-            episode.seed,
-            self.usage,
-        )
+        def examples(action: Action, edits: bool) -> Sequence[Example]:
+            return index.similar(action, without, edits=edits, most=_EXAMPLES)
+
+        if self._model:
+            self._imagination = Imagination(self._model, self._plain, briefing, examples, episode.seed, self.usage)
         return Observation(episode.start, source="state")
 
     async def step(self, action: Action) -> Observation:
@@ -117,7 +119,10 @@ class Simulator:
         exchange = Exchange(action, observation)
         tracker.commit(action, observation)
         if self._imagined and self._imagined.exchange.action == action:
-            exchange, self._first_turn = exchange._replace(material=self._imagined.exchange.material), self._imagined.first_turn
+            exchange, self._first_turn = (
+                exchange._replace(material=self._imagined.exchange.material),
+                self._imagined.first_turn,
+            )
         self._history, self._imagined = (*self._history, exchange), None
 
     def fork(self) -> Self:

@@ -58,7 +58,9 @@ class World:
         if not recordings:
             raise InputError("There are no trajectories to build a world from.")
         domain = domain or Counter(trajectory.domain for trajectory in recordings).most_common(1)[0][0]
-        return cls(get_domain(domain).learn(_sample(recordings), tools, state or {}), recordings, state)
+        world = cls(get_domain(domain).learn(_sample(recordings), tools, state or {}), recordings, state)
+        world.trackers(Scenario(), None)  # Refuses an export that does not fit.
+        return world
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
@@ -88,7 +90,9 @@ class World:
         spec.state = f"state-{digest(self.state)[:12]}.json" if self.state else None
         if spec.state:
             write_text(folder / spec.state, json.dumps({"format": STATE_FORMAT, "state": self.state}, indent=1))
-        text = _HEADER + dump_yaml({"format": spec.format} | spec.model_dump(exclude_defaults=True, serialize_as_any=True))
+        text = _HEADER + dump_yaml(
+            {"format": spec.format} | spec.model_dump(exclude_defaults=True, serialize_as_any=True)
+        )
         if current.exists() and current.read_bytes() != text.encode():
             with replacing(folder / "world.previous.yaml") as draft:
                 draft.write_bytes(current.read_bytes())
@@ -156,7 +160,9 @@ def _sample(recordings: list[Trajectory]) -> list[Trajectory]:
         return recordings
     chosen = seeded(0, "learn").sample(recordings, max(1, len(recordings) * _MOST_TURNS_TO_LEARN_FROM // turns))
     # A rare tool must not fall out of the world.
-    missing = {turn.action.name for t in recordings for turn in t.turns} - {turn.action.name for t in chosen for turn in t.turns}
+    missing = {turn.action.name for t in recordings for turn in t.turns} - {
+        turn.action.name for t in chosen for turn in t.turns
+    }
     return chosen + [t for t in recordings if any(turn.action.name in missing for turn in t.turns)]
 
 

@@ -31,7 +31,8 @@ _PATTERNS = [
     r"""://[^\s:/@"']*:([^\s/@"']+)@""",
     # A named value in quotes: JSON, JSON inside a string, a Python repr, YAML or source code.
     rf'(?i:{_NAME}|"token)" *: *"(?:Bearer |Basic )?((?:[^"\\\n]|\\.)+)"',
-    rf"""(?i:{_NAME}|["']token)(?:{_ESCAPED_QUOTE})? *[:=] *{_ESCAPED_QUOTE}(?:Bearer |Basic )?([^"'\\\n]+){_ESCAPED_QUOTE}""",
+    rf"""(?i:{_NAME}|["']token)(?:{_ESCAPED_QUOTE})? *[:=] *"""
+    rf"""{_ESCAPED_QUOTE}(?:Bearer |Basic )?([^"'\\\n]+){_ESCAPED_QUOTE}""",
     # Without quotes, only what cannot be a variable's name counts.
     rf"(?i:{_NAME}|[?& ]token)(?: ?= ?|: | is )({_VALUE}*[0-9!@#%^*+]{_VALUE}*)",
     rf"(?:PASSWORD|PASSWD|SECRET|TOKEN|(?:API|ACCESS|SECRET)_?KEY)=({_VALUE}+)",

@@ -1,5 +1,6 @@
 """What a reply does to the state, whether it came from a recording, a rule or the model."""
 
+import contextlib
 import re
 from dataclasses import dataclass, field
 
@@ -15,6 +16,7 @@ from nextstate.domains.mcp.spec import Case
 from nextstate.domains.mcp.state import Provenance, State
 
 _MISSING = re.compile(r"missing\((\w+)\)")
+_HAS_LABEL = re.compile(r"(\w+)\.(\w+) == (True|False|'[^']*')")
 
 
 @dataclass
@@ -58,13 +60,29 @@ def commit_refusal(call: Scope, observation: Observation) -> tuple[State, Trace]
     if len(suspects) == 1 and (key := suspects[0].key) is not None:
         trace.gone.append(Sighting(suspects[0].collection, key, {EXISTENCE: False}))
         call.state.reveal(*trace.gone[0], _provenance(observation))
+    for case in call.tool.fails if not call.tool.each else ():
+        if gives(case, call, observation) and sum(gives(other, call, observation) for other in call.tool.fails) == 1:
+            _infer_label(case, call, held=True)
     return call.state, trace
+
+
+def _infer_label(case: Case, call: Scope, *, held: bool) -> None:
+    """Whether a call was refused can show a field that no reply does, such as being logged in."""
+    if not (label := _HAS_LABEL.fullmatch(case.when or "")) or holds(label[0], call) is not None:
+        return
+    value = evaluate(label[3], call)
+    with contextlib.suppress(Unknown):
+        for record in call.records(label[1]) if held or isinstance(value, bool) else ():
+            if record.key is not None and record.row.exists:
+                call.state.reveal(record.collection, record.key, {label[2]: value if held else not value}, "recorded")
 
 
 def commit_success(call: Scope, observation: Observation) -> tuple[State, Trace]:
     state, trace = call.state, Trace()
+    for case in call.tool.fails if not call.tool.each else ():
+        _infer_label(case, call, held=False)
     if call.tool.effect == "write":
-        items = _items(call)
+        items = _items(call.but())
         for item in items:
             scope, state = item.but(state=state), state.copy()
             skipped = _does_nothing(scope, observation, alone=len(items) == 1)
@@ -72,6 +90,7 @@ def commit_success(call: Scope, observation: Observation) -> tuple[State, Trace]
                 trace.touched += apply_changes(scope, state, blind=skipped is None)
                 trace.touched += _forget_unaccounted(scope, state)
         state.drop_partial_listings()
+        state.last = {**state.last, call.name: call.args}
     trace.expected = state.copy()
     absorb(call, call.tool.parse(observation.text), state, _provenance(observation), lists=not unaccounted(call))
     return state, trace

@@ -27,7 +27,9 @@ def read_exports(paths: Sequence[Path]) -> dict[str, Json]:
     """Tables by name. A file is one table, named after it, or a JSON object that holds several."""
     tables: dict[str, Json] = {}
     for path in paths:
-        files = [file for file in sorted(path.iterdir()) if file.suffix.lower() in _SUFFIXES] if path.is_dir() else [path]
+        files = (
+            [file for file in sorted(path.iterdir()) if file.suffix.lower() in _SUFFIXES] if path.is_dir() else [path]
+        )
         if not files:
             raise InputError(f"{path} holds no export. Expected files ending in {', '.join(_SUFFIXES)}.")
         for file in files:
@@ -53,7 +55,9 @@ def _read_json(path: Path, text: str) -> dict[str, Json]:
     if not holds_tables:
         return {path.stem: whole}
     loose = {name: part for name, part in whole.items() if not isinstance(part, dict | list)}
-    return {name: part for name, part in whole.items() if name not in loose} | ({path.stem: loose} if loose and path.stem not in whole else {})
+    return {name: part for name, part in whole.items() if name not in loose} | (
+        {path.stem: loose} if loose and path.stem not in whole else {}
+    )
 
 
 def _read_csv(path: Path, text: str) -> list[dict[str, Json]]:
@@ -61,7 +65,7 @@ def _read_csv(path: Path, text: str) -> list[dict[str, Json]]:
     body = text[declared.end() :] if declared else text
     try:
         readings = [
-            [row for row in csv.reader(io.StringIO(body, newline=""), delimiter=mark, skipinitialspace=True)]
+            list(csv.reader(io.StringIO(body, newline=""), delimiter=mark, skipinitialspace=True))
             for mark in (declared[1] if declared else ",;\t|")
         ]
     except csv.Error as error:
@@ -78,7 +82,9 @@ def _read_csv(path: Path, text: str) -> list[dict[str, Json]]:
         raise InputError(f'{path}: the column "{repeated[0]}" appears twice. Rename or remove one.')
     for number, row in numbered[first + 1 :]:
         if any(cell.strip() for cell in row[len(header) :]):
-            raise InputError(f"{path}, row {number}: more cells than the header has. Quote cells that hold the separator.")
+            raise InputError(
+                f"{path}, row {number}: more cells than the header has. Quote cells that hold the separator."
+            )
     return [
         {name: cell.strip() for name, cell in zip(header, [*row, *[""] * len(header)], strict=False) if name}
         for _, row in numbered[first + 1 :]
@@ -116,7 +122,9 @@ def best_collection(name: str, rows: list[dict[str, Json]], collections: Mapping
     return best if best and share(best) > 0.6 else None
 
 
-def fit_export(state: Mapping[str, Json], collections: Mapping[str, Collection]) -> tuple[Export, dict[str, Collection]]:
+def fit_export(
+    state: Mapping[str, Json], collections: Mapping[str, Collection]
+) -> tuple[Export, dict[str, Collection]]:
     """The export's rows by collection and key, and the collections with any new tables added."""
     known = dict(collections)
     export: dict[str, dict[str, Row]] = {}
@@ -147,7 +155,7 @@ def _fit_rows(name: str, rows: list[dict[str, Json]], kind: Collection) -> Itera
     fields = {plain_name(field): field for field in kind.fields} | ({"": kind.key[0]} if len(kind.key) == 1 else {})
     left_out = {field: LEFT_OUT for field, types in kind.fields.items() if types.endswith("?")}
     for number, row in enumerate(rows, 1):
-        values = dict(left_out)
+        values: dict[str, Json] = dict(left_out)
         for column, cell in row.items():
             field = fields.get(plain_name(column)) or _nested(column, kind) or column
             try:

@@ -95,7 +95,9 @@ def expression(source: str) -> Expression:
     try:
         tree = ast.parse(source.strip(), mode="eval").body
     except (SyntaxError, RecursionError, MemoryError) as error:
-        raise ValueError(f"`{source[:80]}` is not an expression ({getattr(error, 'msg', 'too deep')}). Quote text.") from None
+        raise ValueError(
+            f"`{source[:80]}` is not an expression ({getattr(error, 'msg', 'too deep')}). Quote text."
+        ) from None
     nodes = list(ast.walk(tree))
     called = {id(node.func) for node in nodes if isinstance(node, ast.Call)}
     named = [node for node in nodes if isinstance(node, ast.Name) and id(node) not in called]

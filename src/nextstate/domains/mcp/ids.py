@@ -1,6 +1,6 @@
 """New ids that look like the real ones and collide with none."""
 
-import os
+import itertools
 import random
 import re
 import string
@@ -11,9 +11,16 @@ from nextstate.core.values import leaves
 from nextstate.domains.mcp.collection import Collection, Ids
 
 _NUMBERED = re.compile(r"(\D*)(\d{1,18})")
-_ALPHABETS = (string.digits, string.digits + "abcdef", string.digits + "ABCDEF", string.ascii_uppercase,
-              string.ascii_lowercase, string.digits + string.ascii_uppercase, string.digits + string.ascii_lowercase,
-              string.digits + string.ascii_letters)  # fmt: skip
+_ALPHABETS = (
+    string.digits,
+    string.digits + "abcdef",
+    string.digits + "ABCDEF",
+    string.ascii_uppercase,
+    string.ascii_lowercase,
+    string.digits + string.ascii_uppercase,
+    string.digits + string.ascii_lowercase,
+    string.digits + string.ascii_letters,
+)
 
 
 def number_in(key: Json) -> int | None:
@@ -57,7 +64,8 @@ def random_id(ids: Ids, used: Set[str], draw: random.Random) -> Json:
 
 def _prefix(examples: Sequence[str]) -> str:
     """What all ids start with, such as `ct_`, leaving out characters that agree by chance."""
-    match = re.match(r".*[^A-Za-z0-9]|[A-Za-z]+(?=\d|$)", os.path.commonprefix(list(examples)))
+    columns = itertools.takewhile(lambda column: len(set(column)) == 1, zip(*examples, strict=False))
+    match = re.match(r".*[^A-Za-z0-9]|[A-Za-z]+(?=\d|$)", "".join(column[0] for column in columns))
     return match[0] if match and len(match[0]) < len(examples[0]) else ""
 
 

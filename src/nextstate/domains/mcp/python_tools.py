@@ -88,7 +88,9 @@ class ToolState:
 
     def __getitem__(self, collection: str) -> Records:
         if collection not in self._state.collections:
-            raise SimulatorError(f'There is no collection "{collection}". {suggest(collection, self._state.collections)}')
+            raise SimulatorError(
+                f'There is no collection "{collection}". {suggest(collection, self._state.collections)}'
+            )
         return Records(self._state, collection, self.random)
 
 
@@ -102,7 +104,7 @@ def load_python_tools(path: Path) -> dict[str, PythonTool]:
         loader.exec_module(module)
     except Exception as error:
         raise InputError(f"{_place(error, path)}: {type(error).__name__}: {error}") from error
-    tools = {
+    tools: dict[str, PythonTool] = {
         name: function
         for name, function in inspect.getmembers(module, inspect.isfunction)
         if not name.startswith("_") and list(inspect.signature(function).parameters)[:1] == ["state"]
@@ -116,7 +118,10 @@ def describe(name: str, function: PythonTool) -> Tool:
     """The definition of a tool that no log has shown."""
     parameters = list(inspect.signature(function, eval_str=True).parameters.values())[1:]
     fields: dict[str, Json] = {
-        p.name: (Json if p.annotation is p.empty else p.annotation, ... if p.default is p.empty else p.default)
+        p.name: (
+            Json if p.annotation is p.empty else p.annotation,
+            ... if p.default is p.empty else p.default,
+        )
         for p in parameters
         if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)
     }

@@ -147,7 +147,9 @@ def _edit_schema(base: dict[str, Json], open_fields: list[str], reply_schema: Js
         "type": "object",
         "properties": {field: _edit_of(base.get(field), shapes.get(field, {})) for field in open_fields},
         # A field whose old value would be out of shape in this reply has to be written.
-        "required": [field for field in open_fields if field in base and Checker(shapes.get(field, {})).problem(base[field])],
+        "required": [
+            field for field in open_fields if field in base and Checker(shapes.get(field, {})).problem(base[field])
+        ],
     }
 
 
@@ -159,7 +161,12 @@ def _edit_of(value: Json, shape: Json) -> Json:
     if isinstance(value, list) and value and "object" in types_of(item):
         positions = {str(at): _edit_of(element, item) for at, element in enumerate(value)}
         added = {"type": "array", "items": item, "maxItems": 4}
-        return {"anyOf": [{"type": "object", "properties": positions | {"+": added}, "additionalProperties": False}, shape]}
+        return {
+            "anyOf": [
+                {"type": "object", "properties": positions | {"+": added}, "additionalProperties": False},
+                shape,
+            ]
+        }
     return shape
 
 

@@ -44,7 +44,9 @@ def items_of(call: Scope) -> list[Scope]:
 
 def unaccounted(call: Scope) -> list[str]:
     accounted = call.tool.arguments
-    return [] if accounted is None else [n for n, value in call.args.items() if value is not None and n not in accounted]
+    return (
+        [] if accounted is None else [n for n, value in call.args.items() if value is not None and n not in accounted]
+    )
 
 
 def refusal(scope: Scope) -> Case | None:

@@ -47,7 +47,13 @@ class Scope:
         if name in self.state.collections:
             table = Table(self.state, name)
             return table if self.state.collections[name].key else table.part([])
-        built_in = {"args": self.args, "item": self.item, "new_id": self.new_id, "now": self._now}
+        built_in = {
+            "args": self.args,
+            "item": self.item,
+            "new_id": self.new_id,
+            "now": self._now,
+            "last": self.state.last,
+        }
         value = _After(self) if name == "after" else built_in.get(name)
         return Unknown if value is None else value
 
@@ -129,7 +135,10 @@ class Query:
         if self._matches is None:
             found = list(self._filtered())
             if order := self._view.order:
-                found.sort(key=lambda r: expression(order)(Local("row", r, self._scope)), reverse=self._view.descending)
+                found.sort(
+                    key=lambda r: expression(order)(Local("row", r, self._scope)),
+                    reverse=self._view.descending,
+                )
             self._matches = found[::-1] if self._view.descending and not order else found
         return self._matches
 

@@ -22,7 +22,7 @@ def _parsed(source: Json) -> str:
 
 
 Source = Annotated[str, pydantic.BeforeValidator(_parsed)]
-BUILT_IN_NAMES = frozenset({"args", "item", "row", "after", "new_id", "reply", "now"})
+BUILT_IN_NAMES = frozenset({"args", "item", "row", "after", "new_id", "reply", "now", "last"})
 
 
 class View(Settings):
@@ -101,7 +101,7 @@ class ToolRules(Settings):
     spares_unless_linked: list[str] = []
     """Tools whose replies it changes only where their arguments name something that it mentions."""
     style: str = "text"
-    """How replies are written out: `text`, `json`, `compact`, `python`, or `indent 2`; `ascii` and `blocks` may follow."""
+    """How replies are written: `text`, `json`, `compact`, `python` or `indent N`, then `ascii` or `blocks`."""
     reply_schema: JsonSchema | None = None
     inferred: bool = False
     """The input schema was inferred from calls, not declared."""
@@ -112,18 +112,19 @@ class McpTool(ToolSpec, ToolRules):
         return parse_reply(text, self.style)
 
     def sources(self) -> Iterator[tuple[Location, str | None]]:
-        yield from (([name], getattr(self, name)) for name in ("each", "reply", "structured"))
+        """Every expression, with its place."""
+        yield from (((name,), getattr(self, name)) for name in ("each", "reply", "structured"))
         for section in ("records", "let"):
-            yield from (([section, name], source) for name, source in getattr(self, section).items())
-        yield from ((["doubts", at], source) for at, source in enumerate(self.doubts))
+            yield from (((section, name), source) for name, source in getattr(self, section).items())
+        yield from ((("doubts", at), source) for at, source in enumerate(self.doubts))
         for at, case in enumerate(self.fails):
-            yield from ((["fails", at, name], getattr(case, name)) for name in ("when", "reply"))
+            yield from ((("fails", at, name), getattr(case, name)) for name in ("when", "reply"))
         for at, change in enumerate(self.changes or []):
-            yield ["changes", at, "record"], change.record
-            yield from ((["changes", at, "set", name], source) for name, source in change.set.items())
+            yield ("changes", at, "record"), change.record
+            yield from ((("changes", at, "set", name), source) for name, source in change.set.items())
         for name, view in self.shows.items():
-            yield from ((["shows", name, part], getattr(view, part)) for part in ("order", "start", "size"))
-            yield from ((["shows", name, "where", at], source) for at, source in enumerate(view.where or []))
+            yield from ((("shows", name, part), getattr(view, part)) for part in ("order", "start", "size"))
+            yield from ((("shows", name, "where", at), source) for at, source in enumerate(view.where or []))
 
 
 class McpSpec(WorldSpec):

@@ -63,6 +63,8 @@ class State:
     listings: dict[tuple[str, str], Listing] = field(default_factory=dict)
     forgotten: dict[str, frozenset[str]] = field(default_factory=dict)
     """Fields that a write may have changed in any record of a collection."""
+    last: Mapping[str, Json] = field(default_factory=dict)
+    """The arguments of each write's latest success. A login leaves no other trace."""
     grown: frozenset[str] = frozenset()
     """Collections that gained a record whose key the episode was not told."""
 

@@ -20,7 +20,13 @@ from nextstate.domains.mcp.commits import Trace, commit_refusal, commit_success
 from nextstate.domains.mcp.exports import fit_export
 from nextstate.domains.mcp.expressions import Local
 from nextstate.domains.mcp.ids import fresh_id, ids_in
-from nextstate.domains.mcp.python_tools import PythonTool, ToolState, describe, load_python_tools, run_python_tool
+from nextstate.domains.mcp.python_tools import (
+    PythonTool,
+    ToolState,
+    describe,
+    load_python_tools,
+    run_python_tool,
+)
 from nextstate.domains.mcp.records import Unknown
 from nextstate.domains.mcp.replies import failed, sounds_passing, wording, write_reply
 from nextstate.domains.mcp.scope import Scope
@@ -155,13 +161,21 @@ class ToolTracker:
     def _run_python(self, action: Action) -> tuple[Action, Observation, State]:
         if self._python_result is None or self._python_result[0] != action:
             scope = self.scope(action)
-            state = ToolState(scope.state, scope.clock and scope.clock + scope.elapsed, seeded(self.episode.seed, "python", self.turn))
+            state = ToolState(
+                scope.state,
+                scope.clock and scope.clock + scope.elapsed,
+                seeded(self.episode.seed, "python", self.turn),
+            )
             result = run_python_tool(self.toolbox.python[action.name], state, action.arguments)
             if isinstance(result, Observation):
                 observation = replace(result, source="code")
             else:
                 observation = self._dress(scope, result, "code", is_error=False)
-            self._python_result = action, observation, self.state.fork() if failed(observation) else scope.state
+            self._python_result = (
+                action,
+                observation,
+                self.state.fork() if failed(observation) else scope.state,
+            )
         return self._python_result
 
     def question(self, action: Action) -> Question:
@@ -243,7 +257,11 @@ class ToolTracker:
         topic, key = call_topic(scope.name), self._key(scope)
         reads = scope.tool.effect == "read"
         if (topic, key) not in self.replies:
-            values = {"text": observation.text, "is_error": observation.is_error, "structured": observation.structured}
+            values = {
+                "text": observation.text,
+                "is_error": observation.is_error,
+                "structured": observation.structured,
+            }
             scope.state.recollection.witness(topic, key, values, narrows=reads and not scope.tool.volatile)
         if reads or failed(observation):
             self.replies = self.replies | {(topic, key): observation}
@@ -253,4 +271,6 @@ def with_defaults(arguments: dict[str, Json], tool: McpTool) -> dict[str, Json]:
     """Leaving an argument out and passing its default are the same call."""
     properties = tool.input_schema.get("properties", {})
     defaults = {name: p["default"] for name, p in properties.items() if isinstance(p, dict) and "default" in p}
+    # Documents generated from Python signatures spell a missing default as text.
+    defaults = {name: value for name, value in defaults.items() if value != "None"}
     return {name: value for name, value in (defaults | arguments).items() if value is not None}

@@ -64,7 +64,13 @@ class Conversation:
         self._waiting.append(self._calls[-1])
 
     def reply(
-        self, content: Json, id: Json = None, *, name: Json = None, is_error: Json = None, structured: Json = None
+        self,
+        content: Json,
+        id: Json = None,
+        *,
+        name: Json = None,
+        is_error: Json = None,
+        structured: Json = None,
     ) -> bool:
         """Answer a waiting call, if there is one. Ids may repeat or be absent, so the latest calls go first."""
         latest = [call for call in self._calls[self._batch_start :] if not call.reply]

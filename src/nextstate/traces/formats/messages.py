@@ -74,7 +74,10 @@ def _read_record(record: Json) -> Trajectory:
 def _simulations(results: dict[str, Json]) -> Iterator[tuple[str, Json]]:
     tools = first_of(first_of(results.get("info"), "environment_info"), "tool_defs")
     for number, simulation in enumerate(results["simulations"], 1):
-        yield f"simulation {number}", {"tools": tools} | simulation if isinstance(simulation, dict) else simulation
+        yield (
+            f"simulation {number}",
+            {"tools": tools} | simulation if isinstance(simulation, dict) else simulation,
+        )
 
 
 LAYOUTS = [

@@ -23,7 +23,9 @@ def page_terms(name: str, view: View) -> list[str]:
         page = f"{name}.start // {name}.size + 1"
         terms += [f"{name}.start", f"{name}.size", f"({page})", f"ceil({name}.total / {name}.size)"]
         terms += [f"max(1, ceil({name}.total / {name}.size))"]
-        terms += [f"({following} if {name}.more else None)" for following in (f"{name}.start + {name}.count", f"{page} + 1")]
+        terms += [
+            f"({following} if {name}.more else None)" for following in (f"{name}.start + {name}.count", f"{page} + 1")
+        ]
     return terms
 
 
@@ -41,7 +43,7 @@ class Answers:
         implicit = [b.name for b in self.bindings if b.kind.implicit and b.name in tool.shows and tool.effect == "read"]
         terms = self.explainer.terms
         stored = pages + [term for term in terms.stored if expression(term).names.isdisjoint(implicit)]
-        self.explainer = replace(self.explainer, terms=Terms(terms.given, stored, terms.totals), least=1)
+        self.explainer = replace(self.explainer, terms=replace(terms, stored=stored), least=1)
         self.explainer = replace(self.explainer, has_clock=tool.effect == "write" or tool.volatile)
         if implicit and (derived := self.explainer.explain(samples)) and " for row in " in derived:
             return derived
@@ -50,7 +52,9 @@ class Answers:
             return None
         uses_state = bool(expression(source).names - {"args", "item"}) or "now(" in source
         if tool.effect == "read" and not uses_state:
-            return source if distinct(s.value for s in samples) > 3 and all(is_number(s.value) for s in samples) else None
+            return (
+                source if distinct(s.value for s in samples) > 3 and all(is_number(s.value) for s in samples) else None
+            )
         understood = any(change.set or change.delete or change.create for change in tool.changes or [])
         calls = distinct(sample.scope.lookup("args") for sample in samples)
         repeated = not samples[0].scope.lookup("args") and len(samples) > 1
@@ -94,7 +98,9 @@ class Answers:
 
     def _view(self, name: str, view: View, samples: Sequence[Sample]) -> str | None:
         if view.many:
-            return f"{name}.rows" if view.where is not None and all(isinstance(s.value, list) for s in samples) else None
+            return (
+                f"{name}.rows" if view.where is not None and all(isinstance(s.value, list) for s in samples) else None
+            )
         if (record := self._record(name)) is None:
             return None
         if view.bare and view.fields:
@@ -108,5 +114,7 @@ class Answers:
 def learn_structured(moments: list[Moment]) -> str | None:
     """How MCP's structured content follows from the text."""
     replies = [(moment.step.reply, moment.step.observation.structured, moment.scope) for moment in moments]
-    samples = [Sample(Local("reply", reply, scope), content) for reply, content, scope in replies if content is not None]
+    samples = [
+        Sample(Local("reply", reply, scope), content) for reply, content, scope in replies if content is not None
+    ]
     return Explainer(Terms(given=["reply"]), least=1, has_clock=False).explain(samples)

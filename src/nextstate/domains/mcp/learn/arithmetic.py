@@ -21,7 +21,10 @@ def numeric(terms: Sequence[str], samples: Sequence[Sample]) -> dict[str, Column
     for term in terms:
         values = [value_of(term, sample.scope) for sample in samples]
         if any(isinstance(value, list) for value in values):
-            term, values = f"len({term})", [len(value) if isinstance(value, list) else UNKNOWN for value in values]
+            term, values = (
+                f"len({term})",
+                [len(value) if isinstance(value, list) else UNKNOWN for value in values],
+            )
         elif looks_like_id(re.split(r"\W+", term.strip("']"))[-1]):
             continue
         if any(map(is_number, values)):
@@ -42,8 +45,8 @@ def explain_number(samples: Sequence[Sample], terms: Terms, old: str | None = No
 
 def _candidates(samples: Sequence[Sample], terms: Terms, old: str | None) -> Iterator[tuple[str, int]]:
     """Expressions that fit a few samples, each with how many it must fit to be believed."""
-    if old:
-        known = [(s, before) for s in samples if is_number(before := value_of(old, s.scope))]
+    known = [(s, before) for s in samples if old and is_number(before := value_of(old, s.scope))]
+    if any(before for _, before in known):
         steps = [sample.holding(sample.value - before) for sample, before in known]
         for sign, column in (("+", steps), ("-", [step.holding(-step.value) for step in steps])):
             if column and distinct(round(step.value, 6) for step in column) == 1 and column[0].value > 0:

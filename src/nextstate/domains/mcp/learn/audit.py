@@ -28,7 +28,9 @@ def surprises(replay: Replay) -> dict[Field, list[Interval[str]]]:
         for moment in moments:
             for collection, key, field, changed in _looks(moment):
                 since = last_seen.get((collection, key, field), -1) + 1
-                suspects = frozenset(other.step.tool for other in moments[since : moment.step.turn + 1] if other.step.ok)
+                suspects = frozenset(
+                    other.step.tool for other in moments[since : moment.step.turn + 1] if other.step.ok
+                )
                 intervals[collection, field].append(Interval(changed, suspects))
             for seen in moment.seen:
                 last_seen |= {(seen.collection, seen.key, field): moment.step.turn for field in seen.values}
@@ -37,7 +39,10 @@ def surprises(replay: Replay) -> dict[Field, list[Interval[str]]]:
 
 def _looks(moment: Moment) -> Iterator[tuple[str, str, str, bool]]:
     for seen in moment.seen:
-        known, changed = moment.expected.row(seen.collection, seen.key).known, differences(seen, moment.expected)
+        known, changed = (
+            moment.expected.row(seen.collection, seen.key).known,
+            differences(seen, moment.expected),
+        )
         yield from ((seen.collection, seen.key, field, field in changed) for field in seen.values if field in known)
     if moment.step.ok and not unaccounted(moment.scope):
         for view, query, keys in lists_in(moment.scope.but(after=moment.expected), moment.step.reply):
@@ -119,5 +124,8 @@ def withdraw_wrong_rules(replay: Replay) -> bool:
         elif step.ok:
             tool.reply = None
         else:
-            tool.fails = [*tool.fails, Case(example=step.observation.text[:500], is_error=step.observation.is_error)]
+            tool.fails = [
+                *tool.fails,
+                Case(example=step.observation.text[:500], is_error=step.observation.is_error),
+            ]
     return withdrew

@@ -22,6 +22,8 @@ class Binding:
     """The expression for the key, where there is one."""
     via: str = ""
     """For records that refer to a deleted one: the field that does."""
+    incidental: bool = False
+    """The call names this record only so that another can point to it, or is about other records."""
 
     @property
     def is_one(self) -> bool:
@@ -36,23 +38,32 @@ class Binder:
         self._steps = [step for step in steps if step.ok] or steps
         self._views = [(kind, place, view) for kind in kinds for place, view in kind.views if place.tool == name]
         self.bindings: list[Binding] = []
+        # A list of relations depends on the list of what they relate, which therefore comes first.
+        self._views.sort(key=lambda view: len(view[0].collection.links))
         if tool.creates:
             self._add(next(k for k in kinds if k.name == tool.creates.collection), "new", "new_id")
         self._bind_fields("args", [step.args for step in self._steps])
         if tool.effect == "write":
             self._bind_lists()
         self._bind_views()
+        for binding in self.bindings[1:]:
+            main = self.bindings[0].kind
+            links = main.collection.links.items()
+            pointed_to = any(
+                link.to == binding.kind.name and "array" not in main.collection.fields[f] for f, link in links
+            )
+            binding.incidental = pointed_to and binding.role == "named"
         for binding in list(self.bindings) if tool.effect == "write" else ():
             self._bind_links(binding)
         for kind in kinds:
             if not kind.collection.key and all(binding.kind is not kind for binding in self.bindings):
-                self.bindings.append(Binding(kind.name, kind, "single"))
+                self.bindings.append(Binding(kind.name, kind, "single", incidental=bool(tool.records)))
 
     def _free(self, wish: str) -> str:
         return identifier(wish, [*self._tool.records, *self._tool.shows, *(kind.name for kind in self._kinds)])
 
     def _add(self, kind: Kind, role: Role, key: str, source: str = "", wish: str = "") -> Binding:
-        plain = singular(kind.name) if singular(kind.name) != kind.name else f"{kind.name}_entry"
+        plain = singular(kind.name) if singular(kind.name) != kind.name else "record"
         name = self._free(plain if plain not in self._tool.records or not wish else wish)
         self._tool.records[name] = source or f"{kind.name}[{key}]"
         self.bindings.append(Binding(name, kind, role, key))
@@ -113,24 +124,33 @@ class Binder:
                 self.bindings.append(binding)
             elif binding is None and not place.many:
                 binding = self._bind_lookup(kind, place.shown)
-            self._tool.shows[binding.name if binding else self._free("found")] = view.model_copy()
+            self._tool.shows[
+                binding.name if binding else self._free("found" if len(self._views) == 1 else f"{kind.name}_found")
+            ] = view.model_copy()
 
     def _bind_lookup(self, kind: Kind, shown: list[tuple[Step, dict[str, Json]]]) -> Binding | None:
         """The one record that has the argument in some field, such as a user by e-mail address."""
         for name in shown[0][0].args if all(len(step.args) == 1 for step, _ in shown) else ():
             for field in kind.collection.fields:
-                if all(isinstance(record.get(field), str) and record[field] == step.args.get(name) for step, record in shown):
+                if all(
+                    isinstance(record.get(field), str) and record[field] == step.args.get(name)
+                    for step, record in shown
+                ):
                     return self._add(kind, "named", "", f"find({kind.name}, {field!r}, {access('args', name)})")
         return None
 
     def _bind_links(self, binding: Binding) -> None:
         for field, link in binding.kind.collection.links.items() if binding.role == "named" else ():
-            if not any(isinstance(value, list) for value in binding.kind.values(field)) and field not in binding.kind.collection.key:
+            if (
+                not any(isinstance(value, list) for value in binding.kind.values(field))
+                and field not in binding.kind.collection.key
+            ):
                 kind = next(kind for kind in self._kinds if kind.name == link.to)
                 self._add(kind, "linked", access(binding.name, field), wish=f"{binding.name}_{singular(kind.name)}")
 
-    def bind_referrers(self, deleted: Binding) -> None:
-        """Deleting a record may also delete or change those that refer to it."""
+    def bind_referrers(self, deleted: Binding) -> list[Binding]:
+        """Deleting a record may also delete or change those that refer to it. Returns the new bindings."""
+        before = len(self.bindings)
         for kind in self._kinds if deleted.key else ():
             for field, link in kind.collection.links.items():
                 source = f"referring({kind.name}, {field!r}, {deleted.key})"
@@ -138,3 +158,4 @@ class Binder:
                     name = self._free(f"{kind.name}_by_{field}")
                     self._tool.records[name] = source
                     self.bindings.append(Binding(name, kind, "referring", deleted.key, via=field))
+        return self.bindings[before:]

@@ -40,7 +40,9 @@ class Kind:
         values = self.values(name)
         if name in self.collection.key or name in self.collection.links or not values:
             return None
-        if not all(v is None or isinstance(v, bool) or (isinstance(v, str) and len(v) < 40 and not is_date(v)) for v in values):
+        if not all(
+            v is None or isinstance(v, bool) or (isinstance(v, str) and len(v) < 40 and not is_date(v)) for v in values
+        ):
             return None
         distinct = sorted(set(values), key=str)
         return distinct if len(distinct) <= 8 else None
@@ -55,7 +57,9 @@ def singular(name: str) -> str:
 
 
 def _plural(name: str) -> str:
-    return name if singular(name) != name else re.sub(r"(?<![aeiou])y$", "ie", name) + ("es" if name[-1] == "s" else "s")
+    return (
+        name if singular(name) != name else re.sub(r"(?<![aeiou])y$", "ie", name) + ("es" if name[-1] == "s" else "s")
+    )
 
 
 def identifier(name: str, taken: Iterable[str]) -> str:
@@ -69,7 +73,9 @@ def stem(name: str) -> str:
     return re.sub(r"[_\s-]?(ids?|uuid|key|number|code|name)s?$", "", name, flags=re.I)
 
 
-def make_kinds(groups: list[list[Place]], worked: Mapping[str, list[Step]], writes: set[str], tables: Tables) -> list[Kind]:
+def make_kinds(
+    groups: list[list[Place]], worked: Mapping[str, list[Step]], writes: set[str], tables: Tables
+) -> list[Kind]:
     kinds: list[Kind] = []
     for group in groups:
         reads = [place for place in group if place.tool not in writes]
@@ -82,7 +88,12 @@ def make_kinds(groups: list[list[Place]], worked: Mapping[str, list[Step]], writ
     shown = {place.tool for kind in kinds for place in kind.places}
     passed_to_writes = {name for tool in writes for step in worked.get(tool, ()) for name in step.args}
     for tool, steps in worked.items():
-        if steps and tool not in writes and tool not in shown and (kind := _implicit_kind(steps, passed_to_writes, kinds)):
+        if (
+            steps
+            and tool not in writes
+            and tool not in shown
+            and (kind := _implicit_kind(steps, passed_to_writes, kinds))
+        ):
             kinds.append(kind)
     _adopt_tables(kinds, tables)
     for kind in kinds:
@@ -154,7 +165,8 @@ def _implicit_kind(steps: list[Step], passed_to_writes: set[str], others: list[K
     if names:
         (key, *more) = names
         scalar = all(type(step.args.get(key)) in (str, int) for step in steps)
-        if more or not scalar or key not in passed_to_writes:
+        is_content = any(key in other.collection.fields and key not in other.collection.key for other in others)
+        if more or not scalar or key not in passed_to_writes or (is_content and not looks_like_id(key)):
             return None
     elif not all(isinstance(step.reply, int | float) for step in steps):
         return None
@@ -219,7 +231,9 @@ def _pair_links(kinds: list[Kind]) -> None:
                 continue
             owners = {key_text(k): r[kind.collection.key[0]] for r in kind.records for k in leaves(r.get(name, []))}
             for back in (back for back, inverse in other.collection.links.items() if inverse.to == kind.name):
-                members = ((other.collection.key_of(record), record[back]) for record in other.records if back in record)
+                members = (
+                    (other.collection.key_of(record), record[back]) for record in other.records if back in record
+                )
                 agreements = Counter(owners[key] == owner for key, owner in members if key in owners)
                 if agreements[True] and not agreements[False]:
                     link.back = back

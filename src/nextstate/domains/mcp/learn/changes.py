@@ -6,9 +6,9 @@ from nextstate.core.times import is_date
 from nextstate.core.types import Json
 from nextstate.domains.mcp.collection import EXISTENCE
 from nextstate.domains.mcp.exports import plain_name
-from nextstate.domains.mcp.expressions import Local, access
+from nextstate.domains.mcp.expressions import Local, access, expression
 from nextstate.domains.mcp.learn.bindings import Binding
-from nextstate.domains.mcp.learn.explain import Explainer
+from nextstate.domains.mcp.learn.explain import Explainer, literal
 from nextstate.domains.mcp.learn.replay import UNLISTED, Moment, Replay
 from nextstate.domains.mcp.learn.samples import UNKNOWN, Sample, distinct, matches, value_of
 from nextstate.domains.mcp.records import Record, Unknown
@@ -27,7 +27,10 @@ def first_guess(binding: Binding) -> Change | None:
         "named": kind.everything(),
         "referring": [EXISTENCE, binding.via],
         "single": list(kind.fields),
-    }.get(binding.role, [name for name in kind.fields if _may_follow_others(binding, name)])
+    }.get(
+        "linked" if binding.incidental else binding.role,
+        [name for name in kind.fields if _may_follow_others(binding, name)],
+    )
     forget = [name for name in forget if name not in kind.key]
     change = Change(collection=binding.kind.name, record=binding.name, create=binding.role == "new", forget=forget)
     return change if forget or change.create else None
@@ -41,9 +44,10 @@ def _may_follow_others(binding: Binding, name: str) -> bool:
             return any(map(has_amount, value.values()))
         return isinstance(value, list) or type(value) in (int, float)
 
-    return name not in binding.kind.collection.links | dict.fromkeys(binding.kind.collection.key) and any(
-        map(has_amount, binding.kind.values(name)[:100])
-    ) or (name in binding.kind.collection.links and "array" in binding.kind.collection.fields[name])
+    kind = binding.kind.collection
+    if name in kind.links or name in kind.key:
+        return "array" in kind.fields[name]
+    return any(map(has_amount, binding.kind.values(name)[:100]))
 
 
 class Evidence:
@@ -100,10 +104,15 @@ def learn_change(evidence: Evidence, explainer: Explainer, arguments: list[str])
         elif name in suspect or change.create or (samples and _moved(old, samples)):
             change.forget.append(name)
     _only_the_earliest_is_now(change, evidence)
-    existence = [sample.value for sample in evidence.samples(EXISTENCE, loose=True)]
+    existence = [sample.value for sample in evidence.samples(EXISTENCE, loose=bool(change.set))]
     never_there = evidence.rows and not any(record.row.exists for _, record, *_ in evidence.rows)
-    if binding.role == "named" and never_there and len(change.set) + len(kind.key) == len(kind.fields) and any(existence):
-        change.create = not any(owner in source for source in change.set.values())
+    if (
+        binding.role == "named"
+        and never_there
+        and len(change.set) + len(kind.key) == len(kind.fields)
+        and any(existence)
+    ):
+        change.create |= not any(owner in expression(source).names for source in change.set.values())
     if EXISTENCE in suspect and not change.create and not any(existence):
         change.forget.insert(0, EXISTENCE)
     return change if change.create or change.set or change.forget else None
@@ -111,20 +120,27 @@ def learn_change(evidence: Evidence, explainer: Explainer, arguments: list[str])
 
 def _explain_field(evidence: Evidence, name: str, old: str | None, explainer: Explainer) -> str | None:
     samples, loose = evidence.samples(name), evidence.samples(name, loose=True)
+    is_aside = evidence.binding.incidental or evidence.binding.role not in ("named", "single")
     if old and not any(value_of(old, sample.scope) is not UNKNOWN for sample in samples):
         # Other writes came before every next look. If none of those looks saw a change, there was none.
         if len(matches(old, loose)) >= 2:
             return explainer.copied(samples, name) or old
-        if evidence.binding.role != "named":
+        if is_aside:
             return None
-    if old and evidence.binding.role != "named" and matches(old, samples):
+    if old and is_aside and matches(old, samples):
         return old
     if not samples:
         return None
+    # A switch that this tool always leaves one way is set by it, though it was rarely seen beforehand.
+    is_switch = evidence.binding.role == "single" and len(evidence.binding.kind.choices(name) or ()) > 1
+    if is_switch and old and not is_aside and len(samples) > 3 and distinct(sample.value for sample in samples) == 1:
+        return old if 2 * len(matches(old, samples)) > len(samples) else literal(samples[0].value)
     calls = distinct(sample.scope.lookup("args") for sample in samples)
     is_label = evidence.binding.kind.choices(name) is not None or samples[0].value in (None, [], 0)
     # One call shows no constant, unless the value is a label that no argument could have chosen.
-    return replace(explainer, least=1 if is_label or calls > 1 else max(2, len(samples) + 1)).explain(samples, name, old)
+    return replace(explainer, least=1 if is_label or calls > 1 else max(2, len(samples) + 1)).explain(
+        samples, name, old
+    )
 
 
 def _was_given(name: str, samples: list[Sample]) -> bool:
@@ -138,7 +154,9 @@ def _moved(old: str, samples: list[Sample]) -> bool:
 def _only_the_earliest_is_now(change: Change, evidence: Evidence) -> None:
     """A due date beside a creation date is some time from now, and how long is not learned."""
     timed = {name: evidence.samples(name) for name, source in change.set.items() if source.startswith("now(")}
-    days = {name: min(sample.value[:10] for sample in samples if is_date(sample.value)) for name, samples in timed.items()}
+    days = {
+        name: min(sample.value[:10] for sample in samples if is_date(sample.value)) for name, samples in timed.items()
+    }
     for name, day in days.items():
         if day != min(days.values()):
             del change.set[name]

@@ -1,6 +1,7 @@
 """Learns when a call is refused, and where the recordings give no reason to expect success."""
 
 import itertools
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -47,13 +48,20 @@ class Refusals:
     def learn(self, refused: list[tuple[Moment, Scope]]) -> list[Case]:
         alike: dict[str, list[tuple[Moment, Scope]]] = defaultdict(list)
         for moment, scope in refused:
-            alike[wording(moment.step.observation.text, moment.step.args)].append((moment, scope))
+            alike[wording(moment.step.observation.text, [moment.step.args, self._data_in(scope)])].append(
+                (moment, scope)
+            )
         found = [
             (self._case(when, covered), [scope for _, scope in covered])
             for calls in sorted(alike.values(), key=len, reverse=True)[:_MOST_CASES]
             for when, covered in self._causes(calls)
         ]
         return _in_order_of_checking(found)
+
+    def _data_in(self, scope: Scope) -> list[Json]:
+        """Values that an error may quote. Labels are left out, as "already sent" differs from "already paid"."""
+        fields = ((r.collection, *field) for _, r in scope.known_records() for field in r.last_seen().items())
+        return [value for collection, name, value in fields if (collection, name) not in self.stages]
 
     def _case(self, when: str | None, calls: list[tuple[Moment, Scope]]) -> Case:
         step = calls[0][0].step
@@ -77,11 +85,18 @@ class Refusals:
         """That a record is absent can rarely be seen any other way, so here the wording counts."""
         text = calls[0][0].step.observation.text
         named = [binding for binding in self.bindings if binding.role == "named"]
-        for binding in sorted(named, key=lambda b: (str(value_of(b.key or "''", calls[0][1])) not in text, b.name not in text.lower())):
+        for binding in sorted(
+            named,
+            key=lambda b: (str(value_of(b.key or "''", calls[0][1])) not in text, b.name not in text.lower()),
+        ):
             source = f"missing({binding.name})"
             fits = all(holds(source, scope) is not False for _, scope in calls) and not self._spoils_success(source)
             others = [value for value in leaves(calls[0][0].step.args) if isinstance(value, str) and value in text]
-            if fits and _NOT_FOUND.search(text) and (not others or not binding.key or value_of(binding.key, calls[0][1]) in others):
+            if (
+                fits
+                and _NOT_FOUND.search(text)
+                and (not others or not binding.key or value_of(binding.key, calls[0][1]) in others)
+            ):
                 return source
         return None
 
@@ -106,8 +121,9 @@ class Refusals:
 
     def _when_given(self, source: str) -> str:
         """A condition on an argument that a call left out does not hold."""
-        optional = [n for n in sorted(expression(source).arguments) if any(n not in s.args for s in self.worked)]
-        return " and ".join([*(f"{access('args', name)} is not None" for name in optional), source])
+        used = [term for term in self.explainer.terms.given if re.search(rf"{re.escape(term)}(?![\w.\[])", source)]
+        optional = [term for term in used if any(value_of(term, scope) is None for scope in self.worked)]
+        return " and ".join([*(f"{term} is not None" for term in optional), source])
 
     def _candidates(self, refused: list[Scope], text: str) -> Iterator[Candidate]:
         records = [binding for binding in self.bindings if binding.is_one and binding.role != "new"]
@@ -127,7 +143,7 @@ class Refusals:
                     elif plain_name(term).endswith(plain_name(field)) and field not in binding.kind.collection.key:
                         yield from (Candidate(f"{term} {relation} {stored}", 2) for relation in ("==", "!="))
         yield from map(Candidate, self._strangers(refused))
-        yield from self._odd_arguments(refused)
+        yield from self._odd_arguments(refused, text)
         yield from self._amounts(refused)
         yield from self._labels(records, refused, text, stages=False)
 
@@ -157,7 +173,10 @@ class Refusals:
         for kind in (kind for kind in self.kinds if kind.collection.key and not kind.implicit):
             own = next((b for b in records if b.kind is kind and b.role == "named"), None)
             for field, term in itertools.product(kind.collection.fields, self.explainer.terms.given):
-                if plain_name(term).endswith(plain_name(field)) and field not in (*kind.collection.key, *kind.collection.links):
+                if plain_name(term).endswith(plain_name(field)) and field not in (
+                    *kind.collection.key,
+                    *kind.collection.links,
+                ):
                     elsewhere = f" and {term} != {access(own.name, field)}" if own else ""
                     yield Candidate(f"taken(find({kind.name}, {field!r}, {term})){elsewhere}")
             for (field, link), binding in itertools.product(kind.collection.links.items(), records):
@@ -173,20 +192,24 @@ class Refusals:
         for name in dict.fromkeys(name for scope in scopes for name in scope.args) if owners else ():
             if looks_like_id(name) and access("args", name) not in keys:
                 source = f"not mentions([{', '.join(owners)}], {access('args', name)})"
-                if sum(holds(source, scope) is False for scope in self.worked) >= 3 and not self._spoils_success(source):
+                if sum(holds(source, scope) is False for scope in self.worked) >= 3 and not self._spoils_success(
+                    source
+                ):
                     yield source
 
-    def _odd_arguments(self, refused: list[Scope]) -> Iterator[Candidate]:
+    def _odd_arguments(self, refused: list[Scope], text: str) -> Iterator[Candidate]:
         for term in self.explainer.terms.given:
             good, bad = ([v for v in self._seen(term, scopes) if v is not None] for scopes in (self.worked, refused))
             if not good or not bad:
                 continue
             if all(isinstance(value, str) for value in good + bad):
                 yield Candidate(f"{term} == ''")
+                # An error that quotes an argument is probably about it.
+                least = 1 if any(value in text for value in bad) else 2
                 if len(good) <= 6 and len(self.worked) >= 4 * len(good):
-                    yield Candidate(f"{term} not in {good!r}", 2)
+                    yield Candidate(f"{term} not in {good!r}", least)
                 marks = set.intersection(*({c for c in value if not c.isalnum()} for value in good))
-                yield from (Candidate(f"{mark!r} not in {term}", 2) for mark in sorted(marks, reverse=True))
+                yield from (Candidate(f"{mark!r} not in {term}", least) for mark in sorted(marks, reverse=True))
             elif all(map(is_number, good + bad)) and not looks_like_id(term.rpartition(".")[2]):
                 yield from (Candidate(f"{term} {relation} 0") for relation in ("<", "<="))
                 if len(good) <= 10 and (above := [value for value in bad if value > max(good)]):
@@ -206,7 +229,8 @@ class Refusals:
 
     def doubts(self, cases: list[Case], created: set[str], staged: set[tuple[str, str]], *, writes: bool) -> list[str]:
         """Conditions that held in no recorded call, so that nobody knows what the tool does there."""
-        found = [f"missing({b.name})" for b in self.bindings if b.role == "named" and b.name not in created]
+        named = [binding for binding in self.bindings if binding.role == "named"]
+        found = [f"missing({b.name})" for b in named if b.name not in created and not (writes and b.kind.implicit)]
         for binding in self.bindings if writes else ():
             for field in binding.kind.collection.fields if binding.role in ("named", "single") else ():
                 term, place = access(binding.name, field), (binding.kind.name, field)
@@ -235,20 +259,18 @@ class Refusals:
         for term in self.explainer.terms.given:
             values = [value for value in self._seen(term, self.worked) if value is not None]
             if values and all(map(is_number, values)) and not looks_like_id(term.rpartition(".")[2]):
-                yield f"{term} != 0" if values == [0] else f"{term} <= 0" if min(values) > 0 else f"{term} < 0"
+                yield (f"{term} != 0" if values == [0] else f"{term} <= 0" if min(values) > 0 else f"{term} < 0")
 
 
 def _in_order_of_checking(found: list[tuple[Case, list[Scope]]]) -> list[Case]:
     """Where two conditions held at once, the error that came back was checked first."""
     waiting = sorted(found, key=lambda pair: (pair[0].when is None, not (pair[0].when or "").startswith("missing(")))
+
+    def overruled(pair: tuple[Case, list[Scope]]) -> float:
+        others = (scope for case, scopes in waiting if case is not pair[0] and case.when for scope in scopes)
+        return sum(bool(holds(pair[0].when, scope)) for scope in others) if pair[0].when else math.inf
+
     ordered = []
     while waiting:
-
-        def overruled(pair: tuple[Case, list[Scope]]) -> int:
-            others = (scope for case, scopes in waiting if case is not pair[0] and case.when for scope in scopes)
-            return sum(bool(holds(pair[0].when, scope)) for scope in others) if pair[0].when else 10**9
-
-        first = min(waiting, key=overruled)
-        waiting = [pair for pair in waiting if pair is not first]
-        ordered.append(first[0])
+        ordered.append(waiting.pop(min(range(len(waiting)), key=lambda at: overruled(waiting[at])))[0])
     return ordered

@@ -9,12 +9,15 @@ from nextstate.core.types import Json
 from nextstate.core.values import leaves
 from nextstate.domains.mcp.learn.places import Place
 from nextstate.domains.mcp.learn.steps import Step, by_tool
+from nextstate.domains.mcp.replies import wording
 
 Path = tuple[str, ...]
 Firsts = dict[int, dict[Json, tuple[int, dict[str, Json]]]]
 
 
-def find_creations(recordings: list[list[Step]], groups: list[list[Place]]) -> dict[str, tuple[list[Place], Path | None]]:
+def find_creations(
+    recordings: list[list[Step]], groups: list[list[Place]]
+) -> dict[str, tuple[list[Place], Path | None]]:
     """For each such tool, the kind of record and where the reply gives its id. Sets `Step.created`.
 
     A lookup also reveals an id that the episode had not seen. What marks a creation is that the
@@ -72,12 +75,12 @@ def _made_by(
                 elif value not in leaves(step.args) or path[-1:] == (key,):
                     already_known[path] += 1
     candidates = [(path, keys) for path, keys in named.items() if already_known[path or ()] <= len(keys) / 10]
-    if not named and not already_known and all(len(step.observation.text) < 120 for step in steps):
+    if not named and not already_known and len({wording(step.observation.text, step.args) for step in steps}) == 1:
         candidates = [(None, _matched_by_content(steps, firsts))]
-    for path, keys in sorted(candidates, key=lambda candidate: -len(candidate[1])):
+    for place, keys in sorted(candidates, key=lambda candidate: -len(candidate[1])):
         echoed = all(value in step.args.values() for step, value in keys.items())
         if keys and not echoed and _mostly_supplied(keys, recordings, firsts, key):
-            return path, keys
+            return place, keys
     return None
 
 
@@ -99,10 +102,12 @@ def _mostly_supplied(keys: dict[Step, Json], recordings: list[list[Step]], first
     supplied = foreign = 0
     for step, record in records.items():
         given = {str(leaf).casefold() for leaf in leaves(step.args)}
-        earlier = {leaf for other in recordings[step.recording][: step.turn] for leaf in leaves([other.reply, other.args])}
+        earlier = {
+            leaf for other in recordings[step.recording][: step.turn] for leaf in leaves([other.reply, other.args])
+        }
         for leaf in leaves({name: value for name, value in record.items() if name != key}):
             if str(leaf).casefold() in given:
                 supplied += 1
             elif isinstance(leaf, str) and leaf and not is_date(leaf) and leaf not in earlier:
-                foreign += counts[leaf] <= len(records) / 3 or len(records) < 3 and not leaf.isalpha()
+                foreign += counts[leaf] <= len(records) / 3 or (len(records) < 3 and not leaf.isalpha())
     return supplied > 2 * foreign

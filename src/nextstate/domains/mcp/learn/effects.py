@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import pairwise
 
 from nextstate.core.times import is_date
 from nextstate.core.types import Json
@@ -33,7 +34,13 @@ def find_writes(
 ) -> set[str]:
     """`suspected` are tools that other evidence points to. Sets `volatile` on tools along the way."""
     worked = by_tool(step for steps in recordings for step in steps if step.ok)
-    keys = {str(record[p.key[0]]) for g in groups for p in g if len(p.key) == 1 and len(p.fields) > 2 for _, record in p.shown}
+    keys = {
+        str(record[p.key[0]])
+        for g in groups
+        for p in g
+        if len(p.key) == 1 and len(p.fields) > 2
+        for _, record in p.shown
+    }
     shows_records = {p.tool for group in groups for p in group if p.key and len(p.fields) > 2}
     writes = suspected | {
         name
@@ -54,7 +61,13 @@ def find_writes(
 def _news(step: Step) -> list[str]:
     """The words of a reply that the call did not supply."""
     given = {word for leaf in leaves(step.args) for word in _WORD.findall(str(leaf))}
-    return [word for leaf in leaves(step.reply) if not is_date(leaf) for word in _WORD.findall(str(leaf)) if word not in given]
+    return [
+        word
+        for leaf in leaves(step.reply)
+        if not is_date(leaf)
+        for word in _WORD.findall(str(leaf))
+        if word not in given
+    ]
 
 
 def _acknowledges(steps: list[Step], keys: set[str], *, has_records: bool) -> bool:
@@ -71,7 +84,9 @@ def _acknowledges(steps: list[Step], keys: set[str], *, has_records: bool) -> bo
     if not varying:
         return calls >= 3 or (says_done and not has_records)
     is_fresh_id = all(any(map(str.isdigit, word)) and len(word) >= 4 and word not in keys for word in varying)
-    names_an_id = all(isinstance(s.reply, dict) and len(s.reply) < 3 and any(map(looks_like_id, s.reply)) for s in steps)
+    names_an_id = all(
+        isinstance(s.reply, dict) and len(s.reply) < 3 and any(map(looks_like_id, s.reply)) for s in steps
+    )
     is_verdict = all(word in ("True", "False") for word in varying) and not constant
     return not has_records and ((is_fresh_id and (says_done or names_an_id)) or (is_verdict and says_done))
 
@@ -101,7 +116,7 @@ def _changing(group: list[Place], recordings: list[list[Step]], writes: set[str]
     differed: dict[str, list[bool]] = defaultdict(list)
     for seen in sightings.values():
         seen.sort(key=lambda sighting: sighting[0].turn)
-        for (earlier, _, old), (step, place, new) in zip(seen, seen[1:], strict=False):
+        for (earlier, _, old), (step, place, new) in pairwise(seen):
             between = recordings[step.recording][earlier.turn + 1 : step.turn]
             key = [new[name] for name in place.key]
             disturbed = any(o.ok and (o.tool in writes or key[0] in leaves([o.args, o.reply])) for o in between)
@@ -114,23 +129,18 @@ def _behind_changed_replies(
     tools: dict[str, McpTool], recordings: list[list[Step]], writes: set[str], declared: set[str]
 ) -> set[str]:
     """Where a repeated call was answered differently with no known write in between, something wrote."""
-    intervals: dict[str, list[Interval[str]]] = defaultdict(list)
-    found = set()
+    intervals: list[Interval[tuple[str, bool]]] = []
     for earlier, step, between in repeats(recordings):
         if step.tool in writes or any(other.tool in writes for other in between):
             continue
         changed = reply_identity(earlier) != reply_identity(step)
-        if earlier.ok and not step.ok and not between:
-            found.add(step.tool)
-        elif earlier.reply != step.reply and not changed:
+        if earlier.reply != step.reply and not changed:
             tools[step.tool].volatile = True
-        else:
-            others = frozenset(other.tool for other in between if other.tool not in declared)
-            intervals[step.tool].append(Interval(changed, others | {step.tool}))
-    for tool, own in intervals.items():
-        for suspect in blame(own, lambda suspect: 0.9 if suspect == tool else 1.0):  # noqa: B023
-            if suspect == tool:
-                tools[tool].volatile = True
-            else:
-                found.add(suspect)
-    return found
+        # Each suspect is a tool and whether it wrote. A call that worked and now fails may have used
+        # something up itself. One that merely answers differently may just be volatile.
+        suspects = {(other.tool, True) for other in between if other.tool not in declared}
+        intervals.append(Interval(changed, frozenset({*suspects, (step.tool, earlier.ok and not step.ok)})))
+    guilty = blame(intervals, lambda suspect: 1.0 if suspect[1] else 0.9)
+    for name, wrote in guilty:
+        tools[name].volatile |= not wrote
+    return {name for name, wrote in guilty if wrote}

@@ -42,9 +42,11 @@ class Explainer:
         """`name` is the field being explained, and `old` the expression for its value before."""
         if not samples:
             return None
-        return self.copied(samples, name, old) or self._constant(samples) or self.stored(samples, name) or (
-            self._built(samples, name, old)
-        )
+        source = self.copied(samples, name, old) or self._constant(samples) or self.stored(samples, name)
+        return source or self._remembered(samples) or self._built(samples, name, old)
+
+    def _remembered(self, samples: Sequence[Sample]) -> str | None:
+        return next(filter(None, (self._argument(term, samples, None, least=3) for term in self.terms.earlier)), None)
 
     def copied(self, samples: Sequence[Sample], name: str = "", old: str | None = None) -> str | None:
         namesakes = [term for term in self.terms.given if name and plain_name(term).endswith(plain_name(name))]
@@ -64,10 +66,12 @@ class Explainer:
         omitted = [sample for sample in samples if value_of(term, sample.scope) is None]
         forms = [term, f"lower({term})"] if given and isinstance(given[0].value, str) else [term]
         source = next((form for form in forms if len(matches(form, given)) >= least), None)
-        if given and isinstance(given[0].value, list):
+        if given and isinstance(given[0].value, list) and not any(isinstance(item, dict) for item in given[0].value):
             ordered = f"sorted({term})"
             source = agreed(source, ordered if len(matches(ordered, given)) >= max(least, len(given)) else None)
-            source = source and (f"({source} if {term} is not None else None)" if omitted and source != term else source)
+            source = source and (
+                f"({source} if {term} is not None else None)" if omitted and source != term else source
+            )
         if source is None:
             return None
         if old and (not omitted or matches(old, omitted)):
@@ -136,7 +140,9 @@ class Explainer:
 
     def _lists(self, samples: Sequence[Sample]) -> list[str]:
         terms = self.terms.given + self.terms.stored
-        return [term for term in terms if any(isinstance(value_of(term, sample.scope), list) for sample in samples[:20])]
+        return [
+            term for term in terms if any(isinstance(value_of(term, sample.scope), list) for sample in samples[:20])
+        ]
 
     def _changed_list(self, samples: Sequence[Sample], old: str) -> str | None:
         known = [(sample, before) for sample in samples if isinstance(before := value_of(old, sample.scope), list)]
@@ -177,7 +183,9 @@ class Explainer:
             if not isinstance(source, list) or len(source) != len(sample.value):
                 return None
             sources += source
-            elements += [Sample(Local("x", x, sample.scope), value) for x, value in zip(source, sample.value, strict=True)]
+            elements += [
+                Sample(Local("x", x, sample.scope), value) for x, value in zip(source, sample.value, strict=True)
+            ]
         if len(elements) < 2 or "x" in self.terms.given:
             return None
         element = replace(self, terms=self.terms.plus(list(paths("x", sources, 1)))).explain(elements)

@@ -38,9 +38,18 @@ def is_volatile(tool: McpTool, moments: list[Moment], *, sequential: bool) -> bo
     """Replies with the time of day or a random id in them, or that differ whenever a call is repeated."""
     worked = [moment for moment in moments if moment.step.ok]
     new_ids = [moment.scope.new_id for moment in worked if moment.scope.new_id is not None]
-    if len(new_ids) > 1 and distinct(new_ids) == len(new_ids) and not sequential and tool.creates and tool.creates.id_at is not None:
+    if (
+        len(new_ids) > 1
+        and distinct(new_ids) == len(new_ids)
+        and not sequential
+        and tool.creates
+        and tool.creates.id_at is not None
+    ):
         return True
-    sources = [tool.reply or "", *(s for change in tool.changes or [] if tool.shows for s in change.set.values())]
+    sources = [
+        tool.reply or "",
+        *(s for change in tool.changes or [] if tool.shows for s in change.set.values()),
+    ]
     if any("now(" in source and ", True)" not in source for source in sources):
         return True
     calls = {(canonical(moment.step.args), moment.step.recording): moment.step.reply for moment in worked}

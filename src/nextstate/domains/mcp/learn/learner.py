@@ -20,7 +20,7 @@ from nextstate.domains.mcp.learn.replay import Replay, first_reads
 from nextstate.domains.mcp.learn.steps import by_tool, describe_tools, make_steps, passing_errors
 from nextstate.domains.mcp.spec import Creation, McpSpec, McpTool
 
-_ROUNDS = 5
+_ROUNDS = 7
 _AUDITS = 6
 
 
@@ -34,7 +34,11 @@ def learn(trajectories: Sequence[Trajectory], tools: Sequence[Tool], state: Mapp
 
 class _Learner:
     def __init__(
-        self, trajectories: Sequence[Trajectory], given: Sequence[Tool], state: Mapping[str, Json], suspected: set[str]
+        self,
+        trajectories: Sequence[Trajectory],
+        given: Sequence[Tool],
+        state: Mapping[str, Json],
+        suspected: set[str],
     ) -> None:
         self._state = state
         self._tools = tools = describe_tools(trajectories, given)
@@ -46,7 +50,10 @@ class _Learner:
         writes = find_writes(tools, self._recordings, groups, suspected | creations.keys())
         self._kinds = make_kinds(groups, by_tool(step for step in steps if step.ok), writes, as_tables(state))
         self.spec = McpSpec.model_construct(
-            domain="mcp", passing_errors=passing, tools=tools, collections={k.name: k.collection for k in self._kinds}
+            domain="mcp",
+            passing_errors=passing,
+            tools=tools,
+            collections={k.name: k.collection for k in self._kinds},
         )
         for name, tool in tools.items():
             tool.effect = "write" if name in writes else "read"
@@ -89,7 +96,9 @@ class _Learner:
         for kind in self._kinds:
             makers = [name for name, t in self._tools.items() if t.creates and t.creates.collection == kind.name]
             if kind.collection.ids:
-                kind.collection.ids.sequential = are_sequential(kind, [m for name in makers for m in replay.by_tool[name]])
+                kind.collection.ids.sequential = are_sequential(
+                    kind, [m for name in makers for m in replay.by_tool[name]]
+                )
         return replay
 
     def _drop_derived_collections(self) -> None:
@@ -125,7 +134,11 @@ def _drop_unused_names(tool: McpTool) -> None:
     """Records that the arguments name stay, since they say what a call concerns."""
     while True:
         used = {name for _, source in tool.sources() if source for name in expression(source).names} | tool.shows.keys()
-        spare = [name for name, source in tool.records.items() if name not in used and not expression(source).names & {"args", "item"}]
+        spare = [
+            name
+            for name, source in tool.records.items()
+            if name not in used and not expression(source).names & {"args", "item"}
+        ]
         spare += [name for name in tool.let if name not in used]
         if not spare:
             return

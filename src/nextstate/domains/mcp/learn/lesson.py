@@ -2,11 +2,12 @@
 
 import re
 
+from nextstate.core.values import is_number
 from nextstate.domains.mcp.expressions import access, expression
 from nextstate.domains.mcp.learn.answers import Answers, learn_structured
 from nextstate.domains.mcp.learn.bindings import Binder
 from nextstate.domains.mcp.learn.catalogue import Kind, identifier
-from nextstate.domains.mcp.learn.changes import Evidence, learn_change
+from nextstate.domains.mcp.learn.changes import Evidence, first_guess, learn_change
 from nextstate.domains.mcp.learn.conditions import Refusals
 from nextstate.domains.mcp.learn.explain import Explainer
 from nextstate.domains.mcp.learn.queries import learn_query, related_conditions
@@ -16,7 +17,7 @@ from nextstate.domains.mcp.learn.terms import terms_for
 from nextstate.domains.mcp.records import Unknown
 from nextstate.domains.mcp.rules import items_of
 from nextstate.domains.mcp.scope import Scope
-from nextstate.domains.mcp.spec import Change, McpTool, View
+from nextstate.domains.mcp.spec import McpTool, View
 
 # Rules are searched for on this many calls, and then checked against all of them.
 _MOST_CALLS = 250
@@ -32,10 +33,20 @@ class Lesson:
         quiet = [moment for moment in self._worked if answers_with_items and moment.step.reply == []]
         refused = [moment for moment in moments if not moment.step.ok][:_MOST_CALLS] + quiet
         self._refused = [call for moment in refused if len(calls := _calls(moment)) == 1 for call in calls]
-        self._calls = [call for moment in self._worked if moment not in quiet and _is_whole(moment) for call in _calls(moment)]
+        self._calls = [
+            call for moment in self._worked if moment not in quiet and _is_whole(moment) for call in _calls(moment)
+        ]
         self._arguments = list(dict.fromkeys(name for moment in self._worked for name in moment.step.args))
         items = [scope.item for _, scope in self._calls + self._refused if tool.each]
-        self._explainer = Explainer(terms_for([m.step.args for m in moments[:_MOST_CALLS]], items, binder.bindings, kinds))
+        terms = terms_for([moment.step.args for moment in moments[:_MOST_CALLS]], items, binder.bindings, kinds)
+        terms.given = [term for term in terms.given if term != tool.each]
+        terms.earlier = [
+            access(access("last", other), argument)
+            for other, rules in replay.spec.tools.items()
+            if rules.effect == "write" and not rules.records
+            for argument in rules.arguments or ()
+        ]
+        self._explainer = Explainer(terms)
 
     def learn_effects(self) -> None:
         tool = self._tool
@@ -54,7 +65,13 @@ class Lesson:
         for name, view in tool.shows.items():
             if view.many:
                 kind = kinds[view.collection]
-                tool.shows[name] = learn_query(name, view, kind, self._worked, related_conditions(kind, earlier))
+                tool.shows[name] = learn_query(
+                    name,
+                    view,
+                    kind,
+                    self._worked,
+                    related_conditions(kind, earlier) + self._own_records(kind),
+                )
                 earlier[name] = tool.shows[name], kind
         if earlier:
             views = [view for view, _ in earlier.values()]
@@ -62,31 +79,46 @@ class Lesson:
             used = {name for source in sources for name in expression(source).arguments}
             tool.arguments = [name for name in self._arguments if name in used]
 
+    def _own_records(self, kind: Kind) -> list[str]:
+        """Where new records are stamped from the session, a list may show only those of the session."""
+        changes = (
+            c for tool in self._replay.spec.tools.values() for c in tool.changes or () if c.collection == kind.name
+        )
+        stamps = ((field, source) for c in changes for field, source in c.set.items())
+        return [
+            f"{access('row', field)} == {source}" for field, source in stamps if expression(source).names == {"last"}
+        ]
+
     def _learn_changes(self) -> None:
         evidence = [Evidence(binding, self._calls, self._replay) for binding in self._binder.bindings]
+        replies = [
+            Sample(scope, moment.step.reply) for moment, scope in self._calls if isinstance(moment.step.reply, dict)
+        ]
+        for name in replies[0].value if replies and not self._tool.shows else ():
+            if all(is_number(reply.value.get(name)) for reply in replies):
+                self._name_amount(
+                    name, self._explainer.explain([reply.holding(reply.value[name]) for reply in replies])
+                )
         # An amount that one field is worked out from may explain the next, so this runs until none is new.
-        for _ in range(3):
-            found = [learn_change(item, self._explainer, self._arguments) for item in evidence]
-            changes = [change for change in found if change]
-            if not self._name_amounts(changes):
+        for _ in range(4):
+            changes = list(filter(None, (learn_change(item, self._explainer, self._arguments) for item in evidence)))
+            amounts = ((f, s) for c in changes for f, s in c.set.items() if access(c.record or "row", f) not in s)
+            if not any(self._name_amount(*amount) for amount in amounts):
                 break
         self._tool.changes = changes
         deleted = {change.record for change in changes if change.delete}
         for binding in list(self._binder.bindings):
             if binding.name in deleted and binding.role == "named":
-                self._binder.bind_referrers(binding)
+                changes += filter(None, map(first_guess, self._binder.bind_referrers(binding)))
 
-    def _name_amounts(self, changes: list[Change]) -> bool:
-        tool, before = self._tool, len(self._tool.let)
-        for change in changes:
-            for field, source in change.set.items():
-                is_arithmetic = re.match(r"(round|len|sum)\(|[\w.]+ [*+-] [\w.]+$", source)
-                if is_arithmetic and access(change.record or "row", field) not in source and source not in tool.let.values():
-                    name = identifier(field, [*tool.let, *tool.records, *tool.shows, *(kind.name for kind in self._kinds)])
-                    tool.let[name] = source
-                    self._explainer.terms.stored.insert(0, name)
-                    return True
-        return len(tool.let) > before
+    def _name_amount(self, field: str, source: str | None) -> bool:
+        tool = self._tool
+        if not source or source in tool.let.values() or not re.match(r"(round|len|sum)\(|[\w.]+ [*+-] [\w.]+$", source):
+            return False
+        name = identifier(field, [*tool.let, *tool.records, *tool.shows, *(kind.name for kind in self._kinds)])
+        tool.let[name] = source
+        self._explainer.terms.stored.insert(0, name)
+        return True
 
     def stages(self) -> set[tuple[str, str]]:
         """The fields that this tool moves to a fixed label."""

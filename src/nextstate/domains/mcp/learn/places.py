@@ -80,7 +80,7 @@ def _records(places: list[Place]) -> Iterator[Place]:
         sample = place.shown[0][1]
         own_fields = sum(not isinstance(value, dict | list) for value in sample.values())
         pages = any(child.many for child in inner) and not looks_like_id("".join(place.key[:1]))
-        yield from [place] if place.key and not pages and (own_fields >= 3 or not inner or len(sample) > 4) else inner
+        yield from ([place] if place.key and not pages and (own_fields >= 3 or not inner or len(sample) > 4) else inner)
 
 
 class _Passed:

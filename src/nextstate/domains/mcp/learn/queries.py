@@ -101,7 +101,9 @@ class _Filters:
         for name, value in self._arguments.items():
             namesake = next((f for f in self._kind.collection.fields if plain_name(f) == plain_name(name)), None)
             exact = [*self._comparisons(name, value, [namesake])] if namesake else []
-            if not self._adopt(exact, needed=0) and not (isinstance(value, str) or self._adopt(self._any_field(name, value))):
+            if not self._adopt(exact, needed=0) and not (
+                isinstance(value, str) or self._adopt(self._any_field(name, value))
+            ):
                 continue
             if isinstance(value, str) and not self._uses(name):
                 searches.append(name)
@@ -190,7 +192,13 @@ class _Filters:
                 uncovered = [pair for pair in uncovered if not any(pair is hit for hit in hits[best])]
             if needed and self._is_sound(search(needed, fold)):
                 possible = [f for f in fields if f in needed or not (wrong[f] or f in self._kind.collection.links)]
-                readings.append((sum(wrong[f] for f in needed), search(needed, fold), search(possible, fold)))
+                readings.append(
+                    (
+                        sum(wrong[f] for f in needed),
+                        search([f for f in fields if f in needed], fold),
+                        search(possible, fold),
+                    )
+                )
         fitting = [reading for reading in readings if reading[0] == min(readings)[0]]
         return agreed(fitting[0][1], None if dry else fitting[-1][2]) if fitting else None
 
@@ -230,6 +238,8 @@ def related_conditions(kind: Kind, earlier: dict[str, tuple[View, Kind]]) -> lis
     for name, (view, other) in earlier.items():
         if view.where is not None and len(other.collection.key) == 1:
             keys = f"[{access('x', other.collection.key[0])} for x in {name}.rows]"
-            ends = [f"{access('row', f)} in {keys}" for f, link in kind.collection.links.items() if link.to == other.name]
+            ends = [
+                f"{access('row', f)} in {keys}" for f, link in kind.collection.links.items() if link.to == other.name
+            ]
             conditions += [*ends, " and ".join(ends), " or ".join(ends)] if len(ends) > 1 else ends
     return conditions

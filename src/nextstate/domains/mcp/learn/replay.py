@@ -14,7 +14,7 @@ from nextstate.domains.mcp.learn.steps import Step
 from nextstate.domains.mcp.records import Record
 from nextstate.domains.mcp.rules import Touch, unaccounted
 from nextstate.domains.mcp.scope import Scope
-from nextstate.domains.mcp.sightings import Sighting, lists_in, shows_every_match, shown_in
+from nextstate.domains.mcp.sightings import Sighting, lists_in, shown_in, shows_every_match
 from nextstate.domains.mcp.spec import McpSpec
 from nextstate.domains.mcp.state import State
 from nextstate.domains.mcp.tracker import Toolbox
@@ -40,8 +40,13 @@ class Moment:
 
 class Replay:
     def __init__(
-        self, spec: McpSpec, state: Mapping[str, Json], recordings: list[list[Step]], pool: FactIndex | None = None
+        self,
+        spec: McpSpec,
+        state: Mapping[str, Json],
+        recordings: list[list[Step]],
+        pool: FactIndex | None = None,
     ) -> None:
+        self.spec = spec
         exported, unexported = Toolbox(spec, state), Toolbox(spec, {})
         self.recordings = [self._play(exported, steps, pool or FactIndex()) for steps in recordings]
         for number, moments in enumerate(self.recordings) if state else ():

@@ -1,7 +1,7 @@
 """The expressions that a rule may be built from: arguments, fields, and counts over collections."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from nextstate.core.types import Json
 from nextstate.domains.mcp.expressions import access
@@ -20,9 +20,11 @@ class Terms:
     """What the state holds, or is worked out from it."""
     totals: list[str] = field(default_factory=list)
     """Counts and sums over whole collections, which are slow to try."""
+    earlier: list[str] = field(default_factory=list)
+    """What earlier calls supplied, for systems that keep a session."""
 
     def plus(self, given: list[str]) -> "Terms":
-        return Terms(given + self.given, self.stored, self.totals)
+        return replace(self, given=given + self.given)
 
 
 def paths(owner: str, values: list[Json], depth: int = 2) -> Iterator[str]:
@@ -74,7 +76,9 @@ def _totals(kind: Kind, arguments: list[str], bindings: list[Binding]) -> Iterat
         if binding.kind.name == link.to and binding.key and binding.is_one
     ]
     if shared := [name for name in arguments if name in fields]:
-        scopes.append(" and ".join(f"first({access('args', n)}, {access('row', n)}) == {access('row', n)}" for n in shared))
+        scopes.append(
+            " and ".join(f"first({access('args', n)}, {access('row', n)}) == {access('row', n)}" for n in shared)
+        )
     amounts = [name for name, types in fields.items() if types in ("number", "integer") and not looks_like_id(name)]
     for scope in [*dict.fromkeys(scopes), ""]:
         for label in ["", *labels(kind)]:

@@ -42,7 +42,7 @@ def _fill(pieces: tuple[str, ...], samples: Sequence[Sample], explainer: "Explai
     parts: list[tuple[str, bool]] = [(pieces[0], False)]
     for at, piece in enumerate(pieces[1:]):
         column = [sample.holding(found[at]) for sample, found in zip(samples, columns, strict=True)]
-        if slot := _slot(column, explainer):
+        if slot := _slot(column, explainer, pieces[at]):
             parts.append((slot, True))
         elif distinct(sample.value for sample in column) == 1 and len(samples) >= explainer.least:
             parts.append((column[0].value, False))
@@ -70,7 +70,7 @@ def _cut(text: str, pieces: tuple[str, ...]) -> list[str]:
     return [*found, rest]
 
 
-def _slot(column: list[Sample], explainer: "Explainer") -> str | None:
+def _slot(column: list[Sample], explainer: "Explainer", before: str) -> str | None:
     """An expression, with a number format after a colon if it needs one."""
     if source := explainer.copied(column) or explainer.stored(column):
         return source
@@ -79,8 +79,14 @@ def _slot(column: list[Sample], explainer: "Explainer") -> str | None:
         return f"now({max(texts)!r})"
     if not all(re.fullmatch(_NUMBER, text) for text in texts):
         return None
-    numbers = [sample.holding(float(text) if "." in text else int(text)) for sample, text in zip(column, texts, strict=True)]
+    numbers = [
+        sample.holding(float(text) if "." in text else int(text)) for sample, text in zip(column, texts, strict=True)
+    ]
     source = explainer.copied(numbers) or explainer.stored(numbers) or explain_number(numbers, explainer.terms)
+    if source is None and (word := re.search(r"([A-Za-z]{3,})\W*$", before)):
+        # A number that never varied is still a value if the text calls it by that value's name.
+        named = (term for term in explainer.terms.given + explainer.terms.stored if word[1].lower() in term.lower())
+        source = next((term for term in named if matches(term, numbers)), None)
     places = {len(text.partition(".")[2]) for text in texts}
     fixed = len(places) == 1 and (max(places) > 1 or any(text.endswith(".0") for text in texts))
     return source and (f"{source}:.{max(places)}f" if fixed else source)
@@ -92,4 +98,6 @@ def _joined(parts: list[tuple[str, bool]]) -> str:
         return repr("".join(text for text, _ in parts))
     if any("'" in text for text, is_slot in parts if is_slot) or any(c in t for t, _ in parts for c in "\\\n"):
         return " + ".join(f'f"{{{text}}}"' if is_slot else repr(text) for text, is_slot in parts if text)
-    return "f" + repr("".join(f"{{{t}}}" if is_slot else t.replace("{", "{{").replace("}", "}}") for t, is_slot in parts))
+    return "f" + repr(
+        "".join(f"{{{t}}}" if is_slot else t.replace("{", "{{").replace("}", "}}") for t, is_slot in parts)
+    )

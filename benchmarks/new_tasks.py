@@ -1,0 +1,43 @@
+"""Writes in tasks that the world has not seen, with a model for whatever code cannot answer."""
+
+import argparse
+import asyncio
+import json
+from collections import Counter
+
+from nextstate import Simulator, World, load_model, read_logs
+from nextstate.core.schemas import Checker
+from nextstate.domains.mcp.replies import failed
+from nextstate.evaluate.fidelity import Fidelity, predict_turns
+from nextstate.evaluate.replay import PlainReplay
+from nextstate.models.loading import DEFAULT_MODEL
+
+
+async def measure(log, model, plain, limit):
+    trajectories = list(read_logs(log))
+    held_out = [t for t in trajectories if int(t.task_id) % 5 == 0]
+    world = World.build(t for t in trajectories if int(t.task_id) % 5)
+    # A write is a call that changes a record, which leaves out handing over to a person.
+    writers = {name for name, tool in world.spec.tools.items() if tool.effect == "write" and tool.records}
+    writes = [turn for t in held_out for turn in t.turns if turn.action.name in writers][:limit]
+    fidelity, shapes = Fidelity(PlainReplay(world.recordings())), Counter()
+    simulator = Simulator(world, model=None if model == "none" else load_model(model), plain=plain)
+
+    def report(outcome):
+        fidelity.add(outcome)
+        if reply := outcome.predicted:
+            tool = world.spec.tools[outcome.turn.action.name]
+            shapes["errors"] += failed(reply)
+            shapes["right_shape"] += failed(reply) or not Checker(tool.reply_schema).problem(tool.parse(reply.text))
+
+    await predict_turns(lambda: simulator, held_out, report, scored=lambda turn: any(turn is w for w in writes))
+    return fidelity.summary() | shapes | {"usage": vars(simulator.usage), "failures": fidelity.failures}
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("log", help="a tau2-bench result file; tasks 0, 5, 10, ... are held out")
+    parser.add_argument("--model", default=DEFAULT_MODEL)
+    parser.add_argument("--plain", action="store_true")
+    parser.add_argument("--limit", type=int, help="score only the first writes")
+    print(json.dumps(asyncio.run(measure(**vars(parser.parse_args())))))

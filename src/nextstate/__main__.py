@@ -1,0 +1,3 @@
+from nextstate.cli import main
+
+main()

@@ -1,0 +1,37 @@
+"""Thin commands. Each imports what it needs when it runs, so that `--help` is quick."""
+
+import sys
+
+import typer
+
+from nextstate.cli import data, demo, episodes, record, worlds
+from nextstate.cli.output import note
+from nextstate.core.errors import InputError, NextstateError
+
+app = typer.Typer(
+    help="Turn an agent's logs into a stateful simulator of its environment.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+app.command("demo")(demo.demo)
+app.command("import")(data.import_logs)
+app.add_typer(record.app, name="record")
+app.command("build")(worlds.build)
+app.command("play")(episodes.play)
+app.command("serve")(episodes.serve)
+app.command("eval")(worlds.evaluate)
+
+
+def main() -> None:
+    try:
+        app(prog_name="nextstate")
+    except NextstateError as error:
+        note(f"Error: {error}")
+        sys.exit(2 if isinstance(error, InputError) else 1)
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        note(f"Error: {place}{error.strerror or error}. Earlier output is unchanged.")
+        is_bad_path = isinstance(error, FileNotFoundError | FileExistsError | NotADirectoryError | IsADirectoryError)
+        sys.exit(2 if is_bad_path or isinstance(error, PermissionError) else 1)

@@ -1,0 +1,104 @@
+"""Commands that run episodes in a world."""
+
+from typing import Annotated
+
+import typer
+
+from nextstate.cli import options
+from nextstate.cli.actions import read_actions, typed_actions
+from nextstate.cli.output import emit, note, say
+from nextstate.core.errors import SimulatorError
+
+
+def play(
+    world: options.WorldPath,
+    actions: options.Actions = None,
+    seed: options.Seed = 0,
+    scenario: options.ScenarioPath = None,
+    python: options.Python = None,
+    model: options.Model = None,
+    base_url: options.BaseUrl = None,
+    preset: options.Preset = None,
+    context: options.Context = None,
+    max_tokens: options.MaxTokens = None,
+    plain: options.Plain = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Take steps by hand, or from a file."""
+    import asyncio
+    import sys
+
+    from nextstate.sim.world import World
+
+    loaded, planned = World.load(world), read_actions(actions) if actions else None
+    chosen = options.world_model(model, base_url, preset, context, max_tokens)
+    simulator = options.simulators(loaded, scenario, chosen, plain, python)()
+    # One loop for the episode, left between steps so that Ctrl-C works while waiting for a line.
+    with asyncio.Runner() as loop:
+        loop.run(simulator.reset(seed))
+        if planned is None and sys.stdin.isatty():
+            note(f"Tools: {', '.join(tool.name for tool in simulator.tools)}")
+        for action in typed_actions() if planned is None else planned:
+            try:
+                reply = loop.run(simulator.step(action))
+            except SimulatorError as error:
+                (
+                    emit({"name": action.name, "error": str(error)})
+                    if as_json
+                    else say(f"{action.name} [failed] {error}")
+                )
+                continue
+            if as_json:
+                emit(
+                    {
+                        "name": action.name,
+                        "observation": reply.text,
+                        "source": reply.source,
+                        "is_error": reply.is_error,
+                    }
+                )
+            else:
+                say(f"{action.name} [{reply.source}{', error' * reply.is_error}] {reply.text}")
+    if simulator.failures:
+        note(f"The simulator failed on {simulator.failures} steps, so this episode is invalid.")
+        raise typer.Exit(1)
+
+
+def serve(
+    world: options.WorldPath,
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help="Serve HTTP here, not stdio. 0 picks a port.")
+    ] = None,
+    host: Annotated[str, typer.Option(help="Any address but loopback needs a token.")] = "127.0.0.1",
+    token: Annotated[str | None, typer.Option(envvar="NEXTSTATE_TOKEN", help="What HTTP clients must send.")] = None,
+    seed: options.Seed = 0,
+    scenario: options.ScenarioPath = None,
+    python: options.Python = None,
+    model: options.Model = None,
+    base_url: options.BaseUrl = None,
+    preset: options.Preset = None,
+    context: options.Context = None,
+    max_tokens: options.MaxTokens = None,
+    plain: options.Plain = False,
+) -> None:
+    """Serve a world over MCP."""
+    import asyncio
+    import contextlib
+    import sys
+
+    from nextstate.core.errors import InputError
+    from nextstate.serve.episodes import Episodes
+    from nextstate.serve.mcp import serve_http, serve_stdio
+    from nextstate.sim.world import World
+
+    if port is None and host != "127.0.0.1":
+        raise InputError("--host applies to HTTP. Add --port, and --token if the address is not loopback.")
+    chosen = options.world_model(model, base_url, preset, context, max_tokens)
+    with contextlib.redirect_stdout(sys.stderr):  # What a Python file prints must not reach the protocol.
+        episodes = Episodes(options.simulators(World.load(world), scenario, chosen, plain, python), seed)
+
+    def announce(url: str) -> None:
+        note(f"Serving {world} at {url}\nAdd ?episode=KEY&seed=N to the address for an episode of its own.")
+
+    with contextlib.suppress(KeyboardInterrupt):
+        asyncio.run(serve_stdio(episodes) if port is None else serve_http(episodes, host, port, token, announce))

@@ -1,0 +1,69 @@
+"""Options that several commands share, and the simulator that they describe."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from nextstate.core.errors import InputError
+
+if TYPE_CHECKING:
+    from nextstate.models.loading import WorldModel
+    from nextstate.sim.simulator import Simulator
+    from nextstate.sim.world import World
+
+Logs = Annotated[list[Path], Argument(metavar="LOG...", help="Log files (plain or gzip), folders or data sets.")]
+WorldPath = Annotated[Path, Argument(metavar="WORLD", help="A folder made by `build`.")]
+DataOut = Annotated[Path, Option("--output", "-o", metavar="DATA", help="The data set's folder, new or to add to.")]
+AsJson = Annotated[bool, Option("--json", help="Print only JSON on standard output.")]
+KeepSecrets = Annotated[bool, Option("--keep-secrets", help="Do not scrub keys, tokens and passwords.")]
+Domain = Annotated[str | None, Option(help="Overrule the detected domain.")]
+Model = Annotated[
+    str | None,
+    Option(help="The world model: a Hub id, a folder, a served name, or `none`. By default SmolLM2-360M-Instruct."),
+]
+BaseUrl = Annotated[str | None, Option(help="An OpenAI-compatible endpoint. Its key is read from NEXTSTATE_API_KEY.")]
+Preset = Annotated[str | None, Option(help="How to talk to the model: chat, small or agentworld.")]
+Context = Annotated[int | None, Option(min=512, help="The model's context in tokens, if not what it declares.")]
+MaxTokens = Annotated[int | None, Option(min=1, help="The longest answer that the model may write.")]
+Plain = Annotated[bool, Option("--plain", help="No state: the model writes every observation in full.")]
+Seed = Annotated[int, Option(help="The episode's seed.")]
+ScenarioPath = Annotated[
+    Path | None, Option("--scenario", metavar="FILE", help="Initial state, clock and instruction.")
+]
+Python = Annotated[Path | None, Option(metavar="FILE", help="Tools written in Python. This runs the file.")]
+Actions = Annotated[Path | None, Option(metavar="FILE", help='JSONL of {"name": ..., "arguments": ...}.')]
+
+
+def world_model(
+    name: str | None,
+    base_url: str | None,
+    preset: str | None = None,
+    context: int | None = None,
+    max_tokens: int | None = None,
+) -> "WorldModel | None":
+    from nextstate.models.loading import DEFAULT_MODEL, load_model
+
+    if name == "none":
+        return None
+    if base_url and not name:
+        raise InputError("--base-url needs --model, with the name that the server gives the model.")
+    return load_model(name or DEFAULT_MODEL, base_url=base_url, preset=preset, context=context, max_tokens=max_tokens)
+
+
+def simulators(
+    world: "World", scenario: Path | None, model: "WorldModel | None", plain: bool, python: Path | None
+) -> Callable[[], "Simulator"]:
+    from nextstate.core.scenario import Scenario
+    from nextstate.sim.simulator import Simulator
+
+    if plain and model is None:
+        raise InputError("With --plain the model writes every observation, so it cannot go with --model none.")
+    loaded = Scenario.load(scenario) if scenario else None
+
+    def make() -> Simulator:
+        return Simulator(world, loaded, model=model, plain=plain, python=python)
+
+    make()  # A bad export or Python file is refused now, not in the middle of a run.
+    return make

@@ -1,0 +1,76 @@
+"""Results go to standard output, and everything else to standard error."""
+
+import json
+import re
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TypeVar
+
+from nextstate.core.types import Json
+
+Item = TypeVar("Item")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_SKIPPED_SHOWN = 10
+
+
+def printable(text: str) -> str:
+    """Text from logs and models must not steer the terminal."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def say(text: str) -> None:
+    print(printable(text), flush=True)
+
+
+def note(text: str) -> None:
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+def emit(result: Json) -> None:
+    print(json.dumps(result), flush=True)
+
+
+def note_skipped(skipped: Sequence[object]) -> None:
+    for entry in skipped[:_SKIPPED_SHOWN]:
+        note(f"Skipped {entry}")
+    if len(skipped) > _SKIPPED_SHOWN:
+        note(f"Skipped {len(skipped) - _SKIPPED_SHOWN} more. `nextstate import --json` lists them all.")
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, lines: bool = False) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    columns = (Column(heading, overflow="fold") for heading in headings)
+    grid = Table(*columns, box=box.HORIZONTALS if lines else box.SIMPLE_HEAD, show_lines=lines, pad_edge=False)
+    for row in rows:
+        grid.add_row(*(Text(printable(str(cell))) for cell in row))
+    Console(width=None if sys.stdout.isatty() else 140).print(grid)
+
+
+def share(part: int, whole: int) -> str:
+    return f"{part} ({part / whole:.1%})" if whole else "-"
+
+
+@contextmanager
+def working(message: str) -> Iterator[None]:
+    if not sys.stderr.isatty():
+        note(f"{message}...")
+        yield
+        return
+    from rich.console import Console
+
+    with Console(stderr=True).status(message):
+        yield
+
+
+def progress(items: Iterable[Item], message: str) -> Iterable[Item]:
+    if not sys.stderr.isatty():
+        return items
+    from rich.console import Console
+    from rich.progress import track
+
+    return track(items, message, console=Console(stderr=True), transient=True)

@@ -1,0 +1,152 @@
+"""Commands that make and measure worlds."""
+
+from dataclasses import asdict
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from nextstate.cli import options
+from nextstate.cli.output import emit, note, note_skipped, progress, say, share, table, working
+from nextstate.core.errors import InputError, suggest
+
+if TYPE_CHECKING:
+    from nextstate.evaluate.fidelity import Fidelity
+
+
+def build(
+    logs: options.Logs,
+    output: Annotated[Path, Option("--output", "-o", metavar="WORLD", help="The world's folder.")],
+    tools: Annotated[Path | None, Option(metavar="FILE", help="Tool definitions, in JSON or YAML.")] = None,
+    state: Annotated[
+        list[Path] | None,
+        Option(metavar="PATH", help="A CSV or JSON export, or a folder of them, to start from."),
+    ] = None,
+    domain: options.Domain = None,
+    validate: Annotated[bool, Option(help="End with a cross-validated table by tool.")] = True,
+    keep_secrets: options.KeepSecrets = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Learn a world from logs."""
+    import asyncio
+
+    from nextstate.domains import get_domain
+    from nextstate.evaluate.coverage import FOLDS, cross_validate
+    from nextstate.sim.world import World
+    from nextstate.traces.formats.tools import read_tools_file
+    from nextstate.traces.logs import Logs
+    from nextstate.traces.secrets import scrub_value
+
+    definitions = read_tools_file(tools) if tools else ()
+    exported = get_domain(domain or "mcp").read_state(state or [])
+    read = Logs(logs, keep_secrets=keep_secrets)
+    trajectories = list(progress(read, "Reading"))
+    note_skipped(read.skipped)
+    with working(f"Learning from {read.turns} turns"):
+        world = World.build(
+            trajectories,
+            tools=definitions,
+            state=exported if keep_secrets else scrub_value(exported),
+            domain=domain,
+        )
+        world.save(output)
+        world.index  # noqa: B018 - made now, so that the first episode starts at once
+    rows = []
+    if validate:
+        with working(f"Saved {output}. Cross-validating in {FOLDS} folds"):
+            rows = asyncio.run(cross_validate(world, definitions))
+    kept = list(world.recordings())
+    counts = {"trajectories": len(kept), "turns": sum(len(t.turns) for t in kept), "tools": len(world.tools)}
+    if as_json:
+        emit(counts | {"by_tool": [*map(asdict, rows)], "skipped": [*map(asdict, read.skipped)]})
+        return
+    say("Built {} from {trajectories} trajectories: {turns} turns, {tools} tools.".format(output, **counts))
+    if rows:
+        table(
+            ["tool", "held-out calls", "answered without a model", "of those, right", "would help most"],
+            [(r.tool, r.calls, share(r.answered, r.calls), share(r.right, r.answered), r.advice) for r in rows],
+        )
+    say(f"Review {output / 'world.yaml'}, then run: nextstate serve {output}")
+
+
+def evaluate(
+    world: options.WorldPath,
+    logs: options.Logs,
+    free_running: Annotated[
+        bool, Option("--free-running", help="Go on from predicted replies, not real ones.")
+    ] = False,
+    only: Annotated[list[str] | None, Option(metavar="TOOL", help="Score only these tools. `*` is a wildcard.")] = None,
+    concurrency: Annotated[int, Option(min=1, help="Episodes in flight, with a served model.")] = 8,
+    model: options.Model = None,
+    base_url: options.BaseUrl = None,
+    preset: options.Preset = None,
+    context: options.Context = None,
+    max_tokens: options.MaxTokens = None,
+    plain: options.Plain = False,
+    seed: options.Seed = 0,
+    scenario: options.ScenarioPath = None,
+    python: options.Python = None,
+    keep_secrets: options.KeepSecrets = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Predict each real turn from the turns before it, beside plain replay."""
+    import asyncio
+
+    import typer
+
+    from nextstate.evaluate.fidelity import Fidelity, predict_turns
+    from nextstate.evaluate.replay import PlainReplay
+    from nextstate.sim.world import World
+    from nextstate.traces.logs import Logs
+
+    loaded = World.load(world)
+    make = options.simulators(
+        loaded, scenario, options.world_model(model, base_url, preset, context, max_tokens), plain, python
+    )
+    read = Logs(logs, keep_secrets=keep_secrets)
+    trajectories = list(read)
+    note_skipped(read.skipped)
+    names = {turn.action.name for trajectory in trajectories for turn in trajectory.turns}
+    for pattern in only or ():
+        if not any(fnmatchcase(name, pattern) for name in names):
+            raise InputError(f'--only "{pattern}" matches no tool in the logs. {suggest(pattern, names)}')
+    if overlap := sum(loaded.index.number_of(trajectory.id) is not None for trajectory in trajectories):
+        note(
+            f"{overlap} of these trajectories are in the world. None recalls itself, but rules were learned from them."
+        )
+    fidelity = Fidelity(PlainReplay(loaded.recordings()))
+    asyncio.run(
+        predict_turns(
+            make,
+            progress(trajectories, "Predicting"),
+            fidelity.add,
+            scored=lambda turn: any(fnmatchcase(turn.action.name, pattern) for pattern in only or ["*"]),
+            free_running=free_running,
+            seed=seed,
+            concurrency=concurrency if base_url else 1,
+        )
+    )
+    for message, count in fidelity.failures.most_common(3):
+        note(f"The simulator failed {count} times: {message}")
+    if as_json:
+        emit(fidelity.summary() | {"overlap": overlap})
+    else:
+        _show(fidelity)
+    if fidelity.failures and not fidelity.total.answered:
+        raise typer.Exit(1)
+
+
+def _show(fidelity: "Fidelity") -> None:
+    rows = {"simulator": fidelity.total, "plain replay": fidelity.replay}
+    rows |= {f"source: {source}": counts for source, counts in sorted(fidelity.by_source.items())}
+    rows |= {f"tool: {tool}": counts for tool, counts in sorted(fidelity.by_tool.items())}
+    table(
+        ["", "turns", "answered", "exact, of turns", "exact, of answers"],
+        [
+            (n, c.turns, share(c.answered, c.turns), share(c.exact, c.turns), share(c.exact, c.answered))
+            for n, c in rows.items()
+        ],
+    )
+    if fidelity.invalid:
+        say(f"The simulator failed on {fidelity.failures.total()} turns, in {len(fidelity.invalid)} episodes.")

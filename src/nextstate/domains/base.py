@@ -70,6 +70,7 @@ class Question:
     errors: Sequence[str] = ()
     """Wordings of the ways in which this action might fail here."""
     may_fail: bool = True
+    may_succeed: bool = True
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from nextstate.core.values import canonical, seeded
 
 Values = dict[str, Json]
 _VARYING_SHARE = 0.25
+_OTHER_TOPICS = ""
 
 
 class Fact(NamedTuple):
@@ -50,7 +51,7 @@ class FactIndex:
             CREATE TABLE IF NOT EXISTS contested (topic, share)"""
         )
         self.contested: dict[str, float] = dict(self._database.execute("SELECT * FROM contested"))
-        """For each topic with conflicts: the share of its facts recorded twice that came out differently."""
+        """By topic, the share of facts recorded twice that came out differently. Empty if there are none."""
         self.versions = functools.lru_cache(maxsize=50_000)(self._versions)
         self.keys = functools.lru_cache(maxsize=256)(self._keys)
 
@@ -81,7 +82,11 @@ class FactIndex:
             pairs = itertools.combinations(self._versions(topic, key)[:20], 2)
             repeated[topic] += 1
             contested[topic] += any(conflict(left.values, right.values) for left, right in pairs)
-        return {topic: count / repeated[topic] for topic, count in contested.items() if count}
+        if not contested.total():
+            return {}
+        # A topic that was seldom recorded twice is judged by how the world's topics do on the whole.
+        usual = sum(contested[topic] / count for topic, count in repeated.items()) / len(repeated)
+        return {_OTHER_TOPICS: usual} | {t: (contested[t] + usual) / (count + 1) for t, count in repeated.items()}
 
     def _versions(self, topic: str, key: str) -> list[Version]:
         rows = self._database.execute(
@@ -151,7 +156,7 @@ class Recollection:
 
     def _enough(self, topic: str, versions: list[Version]) -> bool:
         """Where recordings tend to differ, one recording's word counts only if it has proved itself."""
-        if self.index.contested.get(topic, 0) <= _VARYING_SHARE:
+        if self.index.contested.get(topic, self.index.contested.get(_OTHER_TOPICS, 0)) <= _VARYING_SHARE:
             return True
         recordings = frozenset().union(*(version.recordings for version in versions))
         return len(recordings) > 1 or not recordings.isdisjoint(self.confirmed)

@@ -113,7 +113,7 @@ class EmbeddedModel:
             raise ModelError("The request was cancelled.")
         inputs = torch.tensor([tokens], device=self._model.device)
         output = self._model(inputs, cache=self._cache, use_cache=True, logits_to_keep=1)
-        self._cache = output.past_key_values
+        self._cache = output.cache
         return output.logits[0, -1].float().cpu()
 
     def _generate(self, logits: Any, request: Request, limit: int, abandoned: threading.Event) -> list[int]:

@@ -1,5 +1,6 @@
 """A model behind any OpenAI-compatible chat endpoint."""
 
+import asyncio
 import os
 import re
 from typing import Any, cast
@@ -26,10 +27,22 @@ class EndpointModel:
         self.name = name
         self._base_url = base_url
         self._api_key = api_key or os.environ.get("NEXTSTATE_API_KEY") or os.environ.get("OPENAI_API_KEY")
-        self._client = openai.AsyncOpenAI(base_url=base_url, api_key=self._api_key or "unused", max_retries=4)
+        self._connected: tuple[asyncio.AbstractEventLoop, openai.AsyncOpenAI] | None = None
         self._refused: set[str] = set()
         self._context: int | None = None
         self._asked_for_context = False
+
+    @property
+    def _client(self) -> openai.AsyncOpenAI:
+        """Connections belong to one event loop, and a model may outlive it."""
+        loop = asyncio.get_running_loop()
+        if self._connected is None or self._connected[0] is not loop:
+            key, http = self._api_key or "unused", openai.DefaultAsyncHttpxClient()
+            self._connected = (
+                loop,
+                openai.AsyncOpenAI(base_url=self._base_url, api_key=key, max_retries=4, http_client=http),
+            )
+        return self._connected[1]
 
     def count_tokens(self, text: str) -> int:
         # JSON and code run near three bytes a token, and many tokenizers give each digit its own.
@@ -109,7 +122,7 @@ class EndpointModel:
     def _explain(self, error: openai.APIStatusError) -> ModelError:
         cause = error.message.replace(self._api_key, "[key]") if self._api_key else error.message
         message = f"{self._base_url} answered {error.status_code}: {cause[:400]}"
-        if error.status_code in (400, 413) and _OVERFLOW.search(cause):
+        if error.status_code in (400, 413) and _OVERFLOW.search(f"{error.code} {error.type} {cause}"):
             return ContextOverflowError(message)
         advice = {
             401: " Set NEXTSTATE_API_KEY to a key that it accepts.",

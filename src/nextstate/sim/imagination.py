@@ -77,7 +77,7 @@ class Imagination:
             except ContextOverflowError as error:
                 # The server holds less than it let us know, so the same rule applies to a smaller budget.
                 overflow, sent = error, sum(renderer.count(message["content"]) for message in prompt.messages)
-                self._settle(sent * 2 // 3, max(max_tokens // 2, 256))
+                self._settle(max(sent * 2 // 3, 512), max(max_tokens // 2, 256))
         raise overflow
 
     async def _ask(

@@ -137,7 +137,8 @@ class Compact(Whole):
         forms = {"reply": question.schema or {"type": "string"}}
         if question.base is not None:
             forms = {"edit": question.edit_schema or {"type": "object"}}
-        if question.may_fail:
+        forms = forms if question.may_succeed else {}
+        if question.may_fail or not forms:
             forms["error"] = {"type": "string", "maxLength": 500}
         options = [
             {"type": "object", "properties": {key: schema}, "required": [key], "additionalProperties": False}

@@ -39,7 +39,7 @@ _PATTERNS = [
 ]
 _SECRET = re2.compile("|".join(f"(?:{pattern})" for pattern in _PATTERNS).encode())
 PLACEHOLDER = re2.compile(r"secret_[0-9a-f]{12}")
-_NOT_A_VALUE = re2.compile(r"secret_[0-9a-f]{12}|[$<{%].*|\*+|\.+|(?i:none|null|true|false|string)|.*\s.*\s.*\s.*")
+_NOT_A_VALUE = re2.compile(r"secret_[0-9a-f]{12}|[$<{%].*|\*+|\.+|(?i:none|null|true|false|string)")
 _SAFE_TO_REPLACE_ANYWHERE = 8
 
 

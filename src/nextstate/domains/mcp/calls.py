@@ -9,7 +9,7 @@ from nextstate.core.values import canonical, digest, leaves
 from nextstate.domains.mcp.expressions import expression
 from nextstate.domains.mcp.spec import McpTool
 
-UNDECLARED = McpTool(inferred=True)
+UNDECLARED = McpTool(effect="write", inferred=True)
 """Stands in for a tool that the world does not know: a write that may change anything."""
 
 

@@ -43,8 +43,10 @@ Evaluate = Callable[[Names], Any]
 class Expression:
     evaluate: Evaluate
     names: frozenset[str]
+    parts: frozenset[tuple[str, str]]
+    """Every `owner.name` in it."""
     arguments: frozenset[str]
-    """The `x` of every `args.x` in it."""
+    """The names of those whose owner is `args`."""
 
     def __call__(self, scope: Names) -> Any:
         try:
@@ -102,13 +104,14 @@ def expression(source: str) -> Expression:
     called = {id(node.func) for node in nodes if isinstance(node, ast.Call)}
     named = [node for node in nodes if isinstance(node, ast.Name) and id(node) not in called]
     names = {node.id for node in named} - {node.id for node in named if isinstance(node.ctx, ast.Store)}
-    return Expression(_compile(tree), frozenset(names), frozenset(filter(None, map(_argument_name, nodes))))
+    parts = frozenset(filter(None, map(_named_part, nodes)))
+    return Expression(_compile(tree), frozenset(names), parts, frozenset(n for owner, n in parts if owner == "args"))
 
 
-def _argument_name(node: ast.AST) -> str | None:
+def _named_part(node: ast.AST) -> tuple[str, str] | None:
     match node:
-        case ast.Attribute(ast.Name("args"), name) | ast.Subscript(ast.Name("args"), ast.Constant(str(name))):
-            return name
+        case ast.Attribute(ast.Name(owner), name) | ast.Subscript(ast.Name(owner), ast.Constant(str(name))):
+            return owner, name
     return None
 
 

@@ -99,6 +99,6 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "round": lambda number, places=0: round(number, max(0, min(places, 12))),
     "left_out": lambda: LEFT_OUT,
     "pick": lambda record, *fields: record.shown(fields),
-    "starts": lambda text, prefix: text.startswith(prefix),
+    "text": lambda value, places=None: str(plain(value)) if places is None else f"{value:.{min(places, 12)}f}",
     "join": lambda separator, items: separator.join(map(str, items)),
 }

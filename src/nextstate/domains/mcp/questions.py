@@ -56,7 +56,16 @@ def ask(call: Scope) -> Question:
         edit_schema=edit_schema and _bounded(edit_schema),
         errors=[_wording(case, call) for case in open_cases if not case.quiet],
         may_fail=bool(open_cases) or not _sure_to_succeed(call),
+        may_succeed=_sure_to_fail(call) is None,
     )
+
+
+def _sure_to_fail(call: Scope) -> str | None:
+    """A condition under which the call fails, though the wording may be for the model to find."""
+    refusing = [case.when for case in call.tool.fails if case.when and not case.quiet]
+    concerned = {*call.tool.shows, *(change.record for change in call.tool.changes or ())}
+    absent = [doubt for doubt in call.tool.doubts if doubt.startswith("missing(") and doubt[8:-1] in concerned]
+    return next((condition for condition in refusing + absent if holds(condition, call)), None)
 
 
 def _sure_to_succeed(call: Scope) -> bool:
@@ -135,6 +144,8 @@ def _bounded(schema: Json) -> Json:
     if "properties" in schema:
         bounded["properties"] = {name: _bounded(part) for name, part in schema["properties"].items()}
         bounded["additionalProperties"] = False
+    if "anyOf" in schema:
+        bounded["anyOf"] = [_bounded(option) for option in schema["anyOf"]]
     for keyword, cap in (("items", "maxItems"), ("additionalProperties", "maxProperties")):
         if isinstance(schema.get(keyword), dict):
             bounded |= {keyword: _bounded(schema[keyword]), cap: schema.get(cap, _LONGEST_LIST)}
@@ -164,7 +175,7 @@ def _edit_of(value: Json, shape: Json) -> Json:
         return {
             "anyOf": [
                 {"type": "object", "properties": positions | {"+": added}, "additionalProperties": False},
-                shape,
+                shape | {"maxItems": len(value) + 2},
             ]
         }
     return shape
@@ -189,10 +200,10 @@ def contradiction(call: Scope, observation: Observation) -> str | None:
         if verdict is False and gives(case, call, observation):
             if not any(o.when != case.when and not o.quiet and gives(o, call, observation) for o in call.tool.fails):
                 return f"that error needs `{case.when}`, which is not so"
-        elif verdict and not failed(observation):
-            return f"the call must fail, because `{case.when}`"
     if failed(observation):
         return None
+    if condition := _sure_to_fail(call):
+        return f"the call must fail, because `{condition}`"
     creation = call.tool.creates
     if creation and call.new_id is not None and str(call.new_id) in call.state.keys_ever_used(creation.collection):
         if call.state.row(creation.collection, str(call.new_id)).exists is not None or observation.source == "model":

@@ -1,6 +1,7 @@
 """`world.yaml` for the tool domain: what was learned about each tool, for the user to correct."""
 
-from collections.abc import Iterator, Mapping
+import difflib
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Annotated, Literal, Self
 
@@ -78,7 +79,7 @@ class Creation(Settings):
 
 
 class ToolRules(Settings):
-    effect: Literal["read", "write"] = "write"
+    effect: Literal["read", "write"]
     volatile: bool = False
     """Replies differ from run to run in the same state, so a recording of one is only a likeness."""
     arguments: list[str] | None = None
@@ -164,23 +165,37 @@ class McpSpec(WorldSpec):
         return self
 
     def _check_tool(self, tool: McpTool) -> None:
-        names = {*BUILT_IN_NAMES, *self.collections, *tool.records, *tool.let, *tool.shows}
-        for location, source in tool.sources():
-            for name in expression(source).names if source else ():
-                _require(name, names, "record, collection or value", location, " Put text in quotes.")
         for section in ("spares", "spares_unless_linked"):
             for name in getattr(tool, section):
                 _require(name, self.tools, "tool", [section])
         if tool.creates:
             _require(tool.creates.collection, self.collections, "collection", ["creates", "collection"])
-        parts: list[tuple[Location, str, list[str]]] = [
-            (["shows", name], view.collection, view.fields or []) for name, view in tool.shows.items()
-        ]
-        parts += [(["changes", at], c.collection, [*c.set, *c.forget]) for at, c in enumerate(tool.changes or [])]
-        for location, collection, fields in parts:
-            _require(collection, self.collections, "collection", [*location, "collection"])
+        for name, view in tool.shows.items():
+            self._check_fields(view.collection, ["shows", name], {"fields": view.fields or []})
+        for at, change in enumerate(tool.changes or []):
+            self._check_fields(change.collection, ["changes", at], {"set": change.set, "forget": change.forget})
+        for location, source in tool.sources():
+            if source:
+                self._check_expression(tool, source, location)
+
+    def _check_fields(self, collection: str, location: Location, sections: Mapping[str, Iterable[str]]) -> None:
+        _require(collection, self.collections, "collection", [*location, "collection"])
+        for section, fields in sections.items():
             for field in fields:
-                _require(field, self.collections[collection].everything(), "field", location)
+                _require(field, self.collections[collection].everything(), "field", [*location, section, field])
+
+    def _check_expression(self, tool: McpTool, source: str, location: Location) -> None:
+        names = {*BUILT_IN_NAMES, *self.collections, *tool.records, *tool.let, *tool.shows}
+        for name in expression(source).names:
+            _require(name, names, "record, collection or value", location, " Put text in quotes.")
+        arguments = [*tool.input_schema.get("properties", ()), *(tool.arguments or ())]
+        for owner, name in expression(source).parts:
+            kind = self.collections.get(tool.records[owner].partition("[")[0] if owner in tool.records else owner)
+            if kind and (owner in tool.records or not kind.key):
+                _require(name, kind.fields, "field", location)
+            # A schema need not list every argument, so only a near miss is taken for a typo.
+            elif owner == "args" and difflib.get_close_matches(name, arguments, cutoff=0.8):
+                _require(name, arguments, "argument", location)
 
 
 def _require(name: str, known: Json, kind: str, location: Location, hint: str = "") -> None:

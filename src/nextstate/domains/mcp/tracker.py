@@ -45,7 +45,9 @@ class Toolbox:
         added = [describe(name, function) for name, function in self.python.items() if name not in spec.tools]
         self.tools = dict(spec.tools)
         for tool in added:
-            self.tools[tool.name] = McpTool(description=tool.description, input_schema=tool.input_schema, style="json")
+            self.tools[tool.name] = McpTool(
+                effect="write", description=tool.description, input_schema=tool.input_schema, style="json"
+            )
         self.action_space: list[Tool] = spec.action_space() + added
         self.checkers = {name: Checker(tool.input_schema) for name, tool in self.tools.items()}
 

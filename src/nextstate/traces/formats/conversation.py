@@ -49,7 +49,11 @@ class Conversation:
         self._calls: list[_Call] = []
         self._waiting: list[_Call] = []
         self._talk: list[tuple[Literal["system", "user", "assistant"], str, int]] = []
-        self._batch_start = 0
+        self._batch_start, self._batch_is_over = 0, False
+
+    def next_message(self) -> None:
+        """Calls from here on were not sent together with the earlier ones."""
+        self._batch_is_over = True
 
     def say(self, role: Literal["system", "user", "assistant"], text: str) -> None:
         if text.strip():
@@ -58,8 +62,8 @@ class Conversation:
     def call(self, name: Json, arguments: Json, id: Json = None) -> None:
         if not isinstance(name, str) or not name:
             raise BadRecord("a tool call has no name")
-        if self._calls and any(call.reply for call in self._calls[self._batch_start :]):
-            self._batch_start = len(self._calls)
+        if self._batch_is_over:
+            self._batch_start, self._batch_is_over = len(self._calls), False
         self._calls.append(_Call(id, Action(name, arguments_of(arguments))))
         self._waiting.append(self._calls[-1])
 
@@ -73,6 +77,7 @@ class Conversation:
         structured: Json = None,
     ) -> bool:
         """Answer a waiting call, if there is one. Ids may repeat or be absent, so the latest calls go first."""
+        self._batch_is_over = True
         latest = [call for call in self._calls[self._batch_start :] if not call.reply]
         for call in latest + self._waiting[::-1]:
             if call.id == id if id is not None and call.id is not None else name in (None, call.action.name):

@@ -39,6 +39,7 @@ def _read_message(message: dict[str, Json], conversation: Conversation) -> None:
             is_error=first_of(message, "is_error", "error"),
         )
     elif speaker := _SPEAKERS.get(str(role)):
+        conversation.next_message()
         for block in content if isinstance(content, list) else [content]:
             _read_block(block, speaker, conversation)
         for call in message.get("tool_calls") or filter(None, [message.get("function_call")]):

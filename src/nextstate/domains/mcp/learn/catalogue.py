@@ -78,12 +78,11 @@ def make_kinds(
 ) -> list[Kind]:
     kinds: list[Kind] = []
     for group in groups:
-        reads = [place for place in group if place.tool not in writes]
-        is_single = not group[0].key and any(not step.args for place in reads for step, _ in place.shown)
-        if is_single:
+        if not group[0].key:
+            # Without a key it is a record only if there is just one: a read needs no argument to find it.
             group = [p for p in group if p.tool in writes or not any(step.args for step, _ in p.shown)]
-            reads = [place for place in group if place.tool not in writes]
-        if (group[0].key and (reads or len(group) > 1) and len(group[0].fields) > 1) or (is_single and reads):
+        reads = [place for place in group if place.tool not in writes]
+        if (reads or (len(group) > 1 and group[0].key)) and len(group[0].fields) > min(len(group[0].key), 1):
             kinds.append(_kind(group, reads or group, kinds))
     shown = {place.tool for kind in kinds for place in kind.places}
     passed_to_writes = {name for tool in writes for step in worked.get(tool, ()) for name in step.args}

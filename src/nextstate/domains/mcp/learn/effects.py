@@ -119,7 +119,7 @@ def _changing(group: list[Place], recordings: list[list[Step]], writes: set[str]
         for (earlier, _, old), (step, place, new) in pairwise(seen):
             between = recordings[step.recording][earlier.turn + 1 : step.turn]
             key = [new[name] for name in place.key]
-            disturbed = any(o.ok and (o.tool in writes or key[0] in leaves([o.args, o.reply])) for o in between)
+            disturbed = any(o.ok and (o.tool in writes or key[0] in leaves(o.args)) for o in between)
             if not place.many and not disturbed and key[0] in leaves(step.args) and earlier.tool != step.tool:
                 differed[step.tool].append(any(old[name] != value for name, value in new.items() if name in old))
     return (tool for tool, outcomes in differed.items() if sum(outcomes) > len(outcomes) / 2)

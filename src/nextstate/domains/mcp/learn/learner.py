@@ -13,6 +13,7 @@ from nextstate.domains.mcp.learn.changes import first_guess
 from nextstate.domains.mcp.learn.creations import find_creations
 from nextstate.domains.mcp.learn.effects import find_writes
 from nextstate.domains.mcp.learn.identities import are_sequential, first_ids, is_volatile
+from nextstate.domains.mcp.learn.kinship import share_not_found
 from nextstate.domains.mcp.learn.lesson import Lesson
 from nextstate.domains.mcp.learn.places import find_places, group_places
 from nextstate.domains.mcp.learn.reach import learn_reach
@@ -58,7 +59,7 @@ class _Learner:
         for name, tool in tools.items():
             tool.effect = "write" if name in writes else "read"
             group, id_at = creations.get(name, (None, None))
-            if name in writes and (kind := next((k for k in self._kinds if k.places is group), None)):
+            if name in writes and (kind := next((k for k in self._kinds if group and k.places[0] is group[0]), None)):
                 tool.creates = Creation(collection=kind.name, id_at=None if id_at is None else list(id_at))
                 kind.collection.ids = first_ids(kind)
         calls = by_tool(steps)
@@ -79,6 +80,7 @@ class _Learner:
             ids = tool.creates and self.spec.collections[tool.creates.collection].ids
             tool.volatile |= is_volatile(tool, replay.by_tool[name], sequential=bool(ids and ids.sequential))
         self._drop_derived_collections()
+        share_not_found(self._tools, {name: binder.bindings for name, binder in self._binders.items()})
         hidden_writes = self._audit()
         learn_reach(self.spec, self._recordings)
         for tool in self._tools.values():

@@ -38,7 +38,9 @@ class Lesson:
         ]
         self._arguments = list(dict.fromkeys(name for moment in self._worked for name in moment.step.args))
         items = [scope.item for _, scope in self._calls + self._refused if tool.each]
-        terms = terms_for([moment.step.args for moment in moments[:_MOST_CALLS]], items, binder.bindings, kinds)
+        usable = {*self._arguments, *tool.input_schema.get("properties", ())}
+        arguments = [{n: value for n, value in m.step.args.items() if n in usable} for m in moments[:_MOST_CALLS]]
+        terms = terms_for(arguments, items, binder.bindings, kinds)
         terms.given = [term for term in terms.given if term != tool.each]
         terms.earlier = [
             access(access("last", other), argument)

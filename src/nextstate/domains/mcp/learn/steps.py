@@ -74,13 +74,14 @@ def describe_tools(trajectories: Sequence[Trajectory], given: Sequence[Tool]) ->
         if name in declared:
             tool = declared[name]
             tools[name] = McpTool(
+                effect="write",
                 description=tool.description,
                 input_schema=tool.input_schema,
                 output_schema=None if schema_fault(tool.output_schema or {}) else tool.output_schema,
                 annotations=tool.annotations,
             )
         elif worked or not declared:
-            tools[name] = McpTool(input_schema=_input_schema(worked), inferred=True)
+            tools[name] = McpTool(effect="write", input_schema=_input_schema(worked), inferred=True)
         else:
             continue  # The agent made this tool up, and the real system said so.
         tools[name].style = style_of([turn.observation.text for turn in worked or turns[name]])

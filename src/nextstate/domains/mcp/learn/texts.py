@@ -88,16 +88,22 @@ def _slot(column: list[Sample], explainer: "Explainer", before: str) -> str | No
         named = (term for term in explainer.terms.given + explainer.terms.stored if word[1].lower() in term.lower())
         source = next((term for term in named if matches(term, numbers)), None)
     places = {len(text.partition(".")[2]) for text in texts}
-    fixed = len(places) == 1 and (max(places) > 1 or any(text.endswith(".0") for text in texts))
+    fixed = len(places) == 1 and (1 < max(places) < 10 or any(text.endswith(".0") for text in texts))
     return source and (f"{source}:.{max(places)}f" if fixed else source)
 
 
 def _joined(parts: list[tuple[str, bool]]) -> str:
     """An f-string where one can be written, since it reads best."""
-    if not any(is_slot for _, is_slot in parts):
+    slots = [text for text, is_slot in parts if is_slot]
+    if not slots:
         return repr("".join(text for text, _ in parts))
-    if any("'" in text for text, is_slot in parts if is_slot) or any(c in t for t, _ in parts for c in "\\\n"):
-        return " + ".join(f'f"{{{text}}}"' if is_slot else repr(text) for text, is_slot in parts if text)
+    if any(mark in slot for slot in slots for mark in "'\"\\{"):
+        return " + ".join(_as_text(text) if is_slot else repr(text) for text, is_slot in parts if text)
     return "f" + repr(
         "".join(f"{{{t}}}" if is_slot else t.replace("{", "{{").replace("}", "}}") for t, is_slot in parts)
     )
+
+
+def _as_text(slot: str) -> str:
+    places = re.search(r":\.(\d+)f$", slot)
+    return f"text({slot[: places.start()]}, {places[1]})" if places else f"text({slot})"

@@ -1,0 +1,40 @@
+PYTHON ?= python3
+BIN := .venv/bin
+export PATH := $(CURDIR)/.tools/bin:$(CURDIR)/$(BIN):$(PATH)
+
+.PHONY: demo test lint tools constraints
+
+demo: .venv/.ready
+	$(BIN)/nextstate demo
+
+test: .venv/.ready
+	$(BIN)/pytest
+
+lint: .venv/.ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+.venv/.ready: pyproject.toml constraints.txt
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "nextstate needs Python 3.11 or newer: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -c constraints.txt torch
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[local,dev]'
+	touch $@
+
+# Other people's programs, for the tests and benchmarks that run against them. Needs npm and micromamba.
+tools: .tools/bin/llama-server .tools/bin/mcp-server-memory .venv/.ready
+	$(BIN)/pip install --quiet --no-deps bfcl-eval==2026.3.23
+
+.tools/bin/llama-server:
+	micromamba create --yes --quiet --prefix $(CURDIR)/.tools/llama -c conda-forge 'llama.cpp=*=cpu*'
+	mkdir -p .tools/bin && ln -sf ../llama/bin/llama-server $@
+
+.tools/bin/mcp-server-memory:
+	npm install --silent --prefix .tools/npm @modelcontextprotocol/server-memory@2026.8.31
+	mkdir -p .tools/bin && ln -sf ../npm/node_modules/.bin/mcp-server-memory $@
+
+constraints:
+	{ head -1 constraints.txt; $(BIN)/pip freeze --exclude-editable --exclude bfcl-eval | sed 's/+cpu$$//'; } > constraints.new
+	mv constraints.new constraints.txt

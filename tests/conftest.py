@@ -1,0 +1,33 @@
+import asyncio
+
+import pytest
+
+from nextstate import World
+from nextstate.example.explorer import record_episode, starting_state
+from tests import library
+
+
+@pytest.fixture(scope="session")
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture(scope="session")
+def marketing_recordings():
+    return [asyncio.run(record_episode(seed)) for seed in range(60)]
+
+
+@pytest.fixture(scope="session")
+def marketing(marketing_recordings):
+    return World.build(marketing_recordings, state=starting_state())
+
+
+@pytest.fixture(scope="session")
+def marketing_folder(marketing, tmp_path_factory):
+    marketing.save(folder := tmp_path_factory.mktemp("marketing"))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def lending():
+    return World.build(library.recordings())

@@ -1,0 +1,80 @@
+"""The endpoint client against a real llama-server."""
+
+import asyncio
+import socket
+import subprocess
+import time
+import urllib.request
+
+import pytest
+
+from nextstate import Action, Simulator, load_model
+from nextstate.core.errors import ContextOverflowError, ModelError
+from nextstate.core.values import parse_or_text
+from nextstate.models.chat import Request
+from tests.helpers import SMALL_MODEL, program
+from tests.library import BOOKS
+from tests.models.gguf_export import export
+
+pytestmark = pytest.mark.anyio
+
+
+@pytest.fixture(scope="module")
+def url(tmp_path_factory):
+    server, weights = program("llama-server"), tmp_path_factory.mktemp("gguf") / "model.gguf"
+    export(SMALL_MODEL, weights)
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    command = [server, "-m", weights, "--port", str(port), "-c", "2048", "-np", "1", "-t", "1", "--api-key", "letmein"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        try:
+            for _ in range(300):
+                try:
+                    urllib.request.urlopen(f"http://127.0.0.1:{port}/health").close()
+                    break
+                except OSError:
+                    time.sleep(0.2)
+            yield f"http://127.0.0.1:{port}/v1"
+        finally:
+            process.kill()
+
+
+@pytest.fixture
+def model(url, monkeypatch):
+    monkeypatch.setenv("NEXTSTATE_API_KEY", "letmein")
+    return load_model("smol", base_url=url, preset="small")
+
+
+def asking(text, max_tokens=300):
+    return Request([{"role": "user", "content": text}], max_tokens, temperature=0)
+
+
+async def test_it_answers_and_reports_its_context_and_cache(model):
+    first, second = [await model.chat.complete(asking("What is the capital of France?")) for _ in range(2)]
+    assert "Paris" in first.text
+    assert second.cached_tokens >= first.prompt_tokens - 1
+    assert await model.chat.context_length() == 2048
+
+
+async def test_a_cut_off_answer_and_an_overflow_are_typed_errors(model):
+    with pytest.raises(ModelError, match="cut off"):
+        await model.chat.complete(asking("Tell me a long story.", max_tokens=3))
+    with pytest.raises(ContextOverflowError):
+        await model.chat.complete(asking("word " * 3000))
+
+
+async def test_a_wrong_key_says_what_to_set(url, monkeypatch):
+    monkeypatch.setenv("NEXTSTATE_API_KEY", "wrong")
+    with pytest.raises(ModelError, match="NEXTSTATE_API_KEY"):
+        await load_model("smol", base_url=url).chat.complete(asking("Hello"))
+
+
+async def test_it_serves_as_the_world_model_in_an_episode_that_outgrows_its_context(model, lending):
+    simulator = Simulator(lending, model=model)
+    await simulator.reset()
+    for _ in range(40):
+        await simulator.step(Action("alpha", {"book_id": "B-113"}))
+    reply = await asyncio.wait_for(simulator.step(Action("echo", {"book_id": "B-112"})), 200)
+    assert reply.source == "model"
+    assert parse_or_text(reply.text) | {"rating": 0} == BOOKS["B-112"] | {"rating": 0}
+    assert simulator.usage.calls == 1

@@ -1,0 +1,46 @@
+"""What is offered here has to keep working in every later release."""
+
+import inspect
+import re
+import subprocess
+import sys
+
+import nextstate
+from tests.helpers import ROOT
+
+SIGNATURES = {
+    "Action": "name arguments",
+    "Observation": "text structured is_error source done",
+    "Scenario": "format task instruction state state_files clock",
+    "Simulator": "world scenario model plain python",
+    "Tool": "name description input_schema output_schema annotations",
+    "Trajectory": "turns id domain task task_id initial_state tools talk reward origin",
+    "Turn": "action observation",
+    "load_model": "name base_url preset context max_tokens",
+    "read_logs": "paths keep_secrets",
+}
+
+
+def test_the_public_names_and_their_parameters():
+    assert set(nextstate.__all__) == {
+        *SIGNATURES,
+        "Environment",
+        "InputError",
+        "NextstateError",
+        "SimulatorError",
+        "World",
+    }
+    for name, parameters in SIGNATURES.items():
+        assert list(inspect.signature(getattr(nextstate, name)).parameters) == parameters.split()
+    assert list(inspect.signature(nextstate.World.build).parameters) == ["trajectories", "tools", "state", "domain"]
+
+
+def test_importing_loads_nothing_heavy():
+    code = "import sys, nextstate.cli; print(*{'torch', 'pyarrow', 'mcp', 'openai', 'pydantic'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
+
+
+def test_the_python_example_in_the_docs_runs(marketing_folder, capsys):
+    (code,) = re.findall(r"```python\n(import asyncio.*?)```", (ROOT / "docs/python.md").read_text(), re.S)
+    exec(code.replace('"my-world"', repr(str(marketing_folder))), {})
+    assert capsys.readouterr().out.split() == ["17.0", "12.0"]

@@ -6,7 +6,8 @@ import json
 from collections import Counter
 
 from nextstate import Simulator, World, load_model, read_logs
-from nextstate.core.schemas import Checker
+from nextstate.core.schemas import Checker, infer_schema
+from nextstate.core.values import parse_or_text
 from nextstate.domains.mcp.replies import failed
 from nextstate.evaluate.fidelity import Fidelity, predict_turns
 from nextstate.evaluate.replay import PlainReplay
@@ -26,9 +27,12 @@ async def measure(log, model, plain, limit):
     def report(outcome):
         fidelity.add(outcome)
         if reply := outcome.predicted:
-            tool = world.spec.tools[outcome.turn.action.name]
+            turns = (turn for t in trajectories for turn in t.turns if turn.action.name == outcome.turn.action.name)
+            shape = Checker(
+                infer_schema([parse_or_text(t.observation.text) for t in turns if not failed(t.observation)])
+            )
             shapes["errors"] += failed(reply)
-            shapes["right_shape"] += failed(reply) or not Checker(tool.reply_schema).problem(tool.parse(reply.text))
+            shapes["right_shape"] += failed(reply) or not shape.problem(parse_or_text(reply.text))
 
     await predict_turns(lambda: simulator, held_out, report, scored=lambda turn: any(turn is w for w in writes))
     return fidelity.summary() | shapes | {"usage": vars(simulator.usage), "failures": fidelity.failures}

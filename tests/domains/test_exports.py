@@ -8,12 +8,11 @@ from tests.helpers import Session
 CAMPAIGN = {"id": 7, "subject": "Crème, brûlée", "segment_id": 1, "status": "sent", "recipients": 3}
 CAMPAIGN |= {"cost": 1234.5, "sent_at": None}
 CSV = 'id,subject,segment_id,status,recipients,cost,sent_at\n7,"Crème, brûlée",1,sent,3,1234.5,\n'
+TSV = "id\tsubject\tsegment_id\tstatus\trecipients\tcost\tsent_at\n7\tCrème, brûlée\t1\tsent\t3\t1234.5\tNULL"
 EXPORTS = {
     "plain.csv": CSV.encode(),
     "excel.csv": CSV.replace("\n", "\r\n").encode("utf-8-sig"),
-    "unicode.txt": "id\tsubject\tsegment_id\tstatus\trecipients\tcost\tsent_at\n7\tCrème, brûlée\t1\tsent\t3\t1234.5\tNULL".encode(
-        "utf-16"
-    ),
+    "unicode.txt": TSV.encode("utf-16"),
     "european.csv": "sep=;\nOur campaigns;;\n\nID;Subject;Segment ID;Status;Recipients;Cost;Sent At;\n"
     "7;Crème, brûlée;1.0;sent;3;1.234,50 €;;\n;;;;;;;\n".encode(),
     "rows.json": json.dumps([CAMPAIGN]).encode(),
@@ -42,13 +41,9 @@ def test_an_export_gives_the_same_records_however_it_was_saved(marketing, tmp_pa
         ("1234.5,", "1234.5,01/02/2026", "YYYY-MM-DD"),
         ("\n7,", "\n,", "has no value for id"),
         (",\n", ",\n7,Twin,1,sent,3,1,\n", 'record 2: repeats "7"'),
-        ('"', "", "row 2: more cells"),
+        (",\n", ",,x\n", "row 2: more cells"),
     ],
 )
 def test_an_export_that_cannot_be_trusted_is_refused_with_its_place(marketing, tmp_path, old, new, message):
     with pytest.raises(InputError, match=message):
-        session_from(
-            marketing,
-            tmp_path / "campaigns.csv",
-            CSV.replace(old, new).replace("1234.5,\n", "1,x\n" if not new else "1234.5,\n").encode(),
-        )
+        session_from(marketing, tmp_path / "campaigns.csv", CSV.replace(old, new).encode())

@@ -1,12 +1,14 @@
 """Options that several commands share, and the simulator that they describe."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from nextstate.cli.output import note
 from nextstate.core.errors import InputError
+from nextstate.core.types import Json
 
 if TYPE_CHECKING:
     from nextstate.models.loading import WorldModel
@@ -66,4 +68,11 @@ def simulators(
         return Simulator(world, loaded, model=model, plain=plain, python=python)
 
     make()  # A bad export or Python file is refused now, not in the middle of a run.
+    if loaded and not python:
+        note_unused(world, world.domain.read_state(loaded.state_files) | loaded.state)
     return make
+
+
+def note_unused(world: "World", state: Mapping[str, Json]) -> None:
+    if unused := world.spec.unused(state):
+        note(f"These tables match no collection in world.yaml, so only Python tools see them: {', '.join(unused)}")

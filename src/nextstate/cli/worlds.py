@@ -52,6 +52,7 @@ def build(
         )
         world.save(output)
         world.index  # noqa: B018 - made now, so that the first episode starts at once
+    options.note_unused(world, world.state)
     rows = []
     if validate:
         with working(f"Saved {output}. Cross-validating in {FOLDS} folds"):

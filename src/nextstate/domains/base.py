@@ -46,6 +46,10 @@ class WorldSpec(Settings):
     """The initial state that episodes have unless their scenario gives another."""
     tools: Mapping[str, ToolSpec] = {}
 
+    def unused(self, state: Mapping[str, Json]) -> list[str]:
+        """The parts of an initial state that no rule of this world can see."""
+        return []
+
     def advice(self, name: str, calls: int, *, has_state: bool) -> str:
         """What would most help the world to answer this tool without a model."""
         return "more logs"

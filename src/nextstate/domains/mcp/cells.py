@@ -10,6 +10,7 @@ _TRUTH = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(("f
 _NOTHING = ("", "null", "none", "\\n", "nan", "n/a", "#n/a")
 _PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,2})?")
 _GROUPED_WITH_POINT = re.compile(r"[+-]?\d{1,3}((,\d{3})+\.\d+|(,\d{3}){2,})")
+_GROUPED_WHOLE = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*")
 _DECIMAL_COMMA = re.compile(r"[+-]?(\d+,(\d{1,2}|\d{4,})|\d{1,3}(\.\d{3})+,\d+)")
 _LOCAL_DATE = re.compile(r"\d{1,4}[/.]\d{1,2}[/.]\d{2,4}\b.*")
 
@@ -39,6 +40,8 @@ def read_cell(cell: Json, declared: str) -> Json:
             return value
         if "array" in types:
             return [item.strip() for item in re.split(r"[;|]" if re.search(r"[;|]", cell) else ",", cell)]
+    if "integer" in types and _GROUPED_WHOLE.fullmatch(cell):
+        return int(re.sub("[.,]", "", cell))
     if "number" in types or "integer" in types:
         return _read_value(_read_number(cell), types)
     raise CellError(f'"{cell}" is not a {" or ".join(types)}, which is what the tools show there.')

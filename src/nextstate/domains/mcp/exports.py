@@ -34,7 +34,8 @@ def read_exports(paths: Sequence[Path]) -> dict[str, Json]:
             raise InputError(f"{path} holds no export. Expected files ending in {', '.join(_SUFFIXES)}.")
         for file in files:
             text = read_text(file)
-            tables |= _read_json(file, text) if text.lstrip()[:1] in ("{", "[") else {file.stem: _read_csv(file, text)}
+            is_json = text.lstrip()[:1] in ("{", "[") or ("json" in file.suffix and bool(text.strip()))
+            tables |= _read_json(file, text) if is_json else {file.stem: _read_csv(file, text)}
     return tables
 
 

@@ -44,6 +44,9 @@ def ask(call: Scope) -> Question:
     schema = _pinned_schema(call, after)
     base = edit_schema = None
     for view, record in _single_views(call, after):
+        # An invented owner starts with just the records known to be its own, which a small model would leave out.
+        for field, members in _known_members(record).items():
+            schema = _pin(schema, [*view.at, field], members)
         fields = view.fields or list(after.collections[record.collection].fields)
         if not view.at and all(field in record.row.known or field in record.row.stale for field in fields):
             base = {field: value for field, value in record.last_seen().items() if field in fields}
@@ -58,6 +61,15 @@ def ask(call: Scope) -> Question:
         may_fail=bool(open_cases) or not _sure_to_succeed(call),
         may_succeed=_sure_to_fail(call) is None,
     )
+
+
+def _known_members(record: Record) -> dict[str, list[Json]]:
+    members = {}
+    for field, link in record.state.collections[record.collection].links.items():
+        if link.back and field not in record.row.known and field not in record.row.stale:
+            others = (o for o in Table(record.state, link.to).known() if o.row.known.get(link.back) == record.key_value)
+            members[field] = [other.row.known[record.state.collections[link.to].key[0]] for other in others]
+    return {field: keys for field, keys in members.items() if keys}
 
 
 def _sure_to_fail(call: Scope) -> str | None:

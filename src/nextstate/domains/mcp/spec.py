@@ -12,6 +12,7 @@ from nextstate.core.files import Location, Misplaced, Settings
 from nextstate.core.types import Json, Tool
 from nextstate.domains.base import JsonSchema, ToolSpec, WorldSpec
 from nextstate.domains.mcp.collection import Collection
+from nextstate.domains.mcp.exports import fit_export
 from nextstate.domains.mcp.expressions import expression
 from nextstate.domains.mcp.replies import parse_reply
 
@@ -138,6 +139,9 @@ class McpSpec(WorldSpec):
         """A client refuses a reply without structured content from a tool that promised some."""
         tools = super().action_space()
         return [tool if self.tools[tool.name].structured else replace(tool, output_schema=None) for tool in tools]
+
+    def unused(self, state: Mapping[str, Json]) -> list[str]:
+        return [name for name in fit_export(state, self.collections)[1] if name not in self.collections]
 
     def advice(self, name: str, calls: int, *, has_state: bool) -> str:
         tool = self.tools[name]

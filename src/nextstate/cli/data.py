@@ -1,32 +1,179 @@
-"""Commands that make data sets."""
+"""Commands that make data sets and prepare them for training."""
 
+import json
 from dataclasses import asdict
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
 
-from nextstate.cli import options
-from nextstate.cli.output import emit, note_skipped, progress, say
+from typer import Option
+
+from nextstate.cli import options, reading
+from nextstate.cli.output import emit, progress, say, share, table
+from nextstate.core.errors import InputError, suggest
+from nextstate.core.types import Json, Turn
+
+SAMPLE_FORMAT = 1
 
 
 def import_logs(
     logs: options.Logs,
     output: options.DataOut,
+    domain: reading.Domain = None,
+    unwrap: reading.Unwrap = False,
+    anonymize: reading.Anonymize = False,
+    personal_field: reading.PersonalFields = None,
     keep_secrets: options.KeepSecrets = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Read logs into a data set. Importing the same run twice adds nothing."""
     from nextstate.traces import store
-    from nextstate.traces.logs import Logs
 
-    read = Logs(logs, keep_secrets=keep_secrets)
+    read = reading.open_logs(logs, keep_secrets, domain, unwrap, anonymize, personal_field)
     added = store.append(output, progress(read, "Importing"))
-    note_skipped(read.skipped)
+    report = reading.report(read)
     if as_json:
-        emit(
-            {
-                "trajectories": read.trajectories,
-                "turns": read.turns,
-                "added": added,
-                "skipped": [*map(asdict, read.skipped)],
-            }
-        )
+        emit({"trajectories": read.trajectories, "turns": read.turns, "added": added} | report)
     else:
         say(f"Read {read.trajectories} trajectories with {read.turns} turns. {added} were new to {output}.")
+
+
+def _refuse_own_input(output: Path, logs: list[Path]) -> None:
+    if any(output.resolve().is_relative_to(log.resolve()) for log in logs):
+        raise InputError(f"{output} is among the input. Choose another folder for -o.")
+
+
+def clean(
+    logs: options.Logs,
+    output: options.DataOut,
+    without: Annotated[list[str] | None, Option(metavar="FILTER", help="Turn this filter off.")] = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Drop runs and turns that would teach a world model the wrong thing, and duplicates."""
+    from nextstate.traces import store
+    from nextstate.traces.cleaning import TRAJECTORY_FILTERS, TURN_FILTERS, Cleaner
+
+    filters = (*TRAJECTORY_FILTERS, *TURN_FILTERS)
+    if unknown := [name for name in without or () if name not in filters]:
+        raise InputError(f'There is no filter named "{unknown[0]}". {suggest(unknown[0], filters)}')
+    _refuse_own_input(output, logs)
+    read, cleaner = reading.open_logs(logs), Cleaner(without or ())
+    store.append(output, progress(cleaner.clean(read), "Cleaning"))
+    kept = {
+        "trajectories": read.trajectories - cleaner.trajectories.total(),
+        "turns": read.turns - cleaner.turns.total(),
+    }
+    dropped = {name: {"trajectories": cleaner.trajectories[name], "turns": cleaner.turns[name]} for name in filters}
+    report = reading.report(read)
+    if as_json:
+        emit(kept | {"dropped": dropped} | report)
+    else:
+        table(["dropped by", "trajectories", "turns"], [(name, *counts.values()) for name, counts in dropped.items()])
+        say(
+            "Kept {trajectories} of {} trajectories and {turns} of {} turns.".format(
+                read.trajectories, read.turns, **kept
+            )
+        )
+
+
+class Unit(StrEnum):
+    task = "task"
+    source = "source"
+
+
+def split(
+    logs: options.Logs,
+    output: Annotated[Path, Option("--output", "-o", metavar="FOLDER", help="Gets a data set for each pool.")],
+    by: Annotated[Unit, Option(help="What must not be shared between pools.")] = Unit.task,
+    shares: Annotated[str, Option(metavar="CPT,SFT,RL,TEST", help="The pools' relative sizes.")] = "70,10,10,10",
+    seed: Annotated[int, Option()] = 0,
+    as_json: options.AsJson = False,
+) -> None:
+    """Split into disjoint cpt, sft, rl and test pools."""
+    from collections import Counter
+
+    from nextstate.traces import store
+    from nextstate.traces.pools import POOLS, assign_pools
+
+    sizes = shares.split(",")
+    if len(sizes) != len(POOLS) or not all(size.strip().isdecimal() for size in sizes) or not any(map(int, sizes)):
+        raise InputError(f'--shares takes four whole numbers, such as 70,10,10,10, and not "{shares}".')
+    _refuse_own_input(output, logs)
+    read = reading.open_logs(logs)
+    pool_of = assign_pools(read, dict(zip(POOLS, map(int, sizes), strict=True)), by.value, seed)
+    for pool in POOLS:
+        if any(pool_of.get(id) != pool for id in store.ids_in(output / pool)):
+            raise InputError(
+                f"{output} holds another split, and mixing them would overlap the pools. Choose a new folder."
+            )
+    for pool in progress(POOLS, "Writing"):
+        store.append(output / pool, (trajectory for trajectory in read if pool_of[trajectory.id] == pool))
+    counts, report = Counter(pool_of.values()), reading.report(read)
+    if as_json:
+        emit({"pools": {pool: counts[pool] for pool in POOLS}} | report)
+    else:
+        table(["pool", "trajectories"], [(output / pool, share(counts[pool], len(pool_of))) for pool in POOLS])
+
+
+def expand(
+    logs: options.Logs,
+    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The JSONL file to write.")],
+    seed: Annotated[int, Option(help="Decides which turns keep their loss.")] = 0,
+    as_json: options.AsJson = False,
+) -> None:
+    """Write a sample for every turn, with its history and its loss-mask category."""
+    from nextstate.core.files import replacing
+    from nextstate.traces import samples
+
+    def written(turn: Turn) -> dict[str, Json]:
+        return {
+            "action": asdict(turn.action),
+            "observation": turn.observation.text,
+            "is_error": turn.observation.is_error,
+        }
+
+    _refuse_own_input(output, logs)
+    read, with_loss = reading.open_logs(logs), 0
+    with replacing(output) as draft, draft.open("w", encoding="utf-8") as file:
+        for trajectory in progress(read, "Expanding"):
+            turns = [written(turn) for turn in trajectory.turns]
+            about = {name: getattr(trajectory, name) for name in ("id", "domain", "task", "initial_state")}
+            for sample in samples.expand(trajectory, seed):
+                mask = {"turn": sample.position, "category": sample.category, "has_loss": sample.has_loss}
+                row = {
+                    "format": SAMPLE_FORMAT,
+                    **about,
+                    **mask,
+                    "history": turns[: sample.position],
+                    **turns[sample.position],
+                }
+                print(json.dumps(row), file=file)
+                with_loss += sample.has_loss
+    report = reading.report(read)
+    if as_json:
+        emit({"samples": read.turns, "with_loss": with_loss} | report)
+    else:
+        say(f"Wrote {read.turns} samples to {output}. {with_loss} keep their loss.")
+
+
+def summary(logs: options.Logs, as_json: options.AsJson = False) -> None:
+    """Describe logs or a data set: domains, tools, lengths, errors and categories."""
+    from nextstate.traces.summary import summarize
+
+    read = reading.open_logs(logs)
+    found, report = summarize(progress(read, "Reading")), reading.report(read)
+    if as_json:
+        emit(found | report)
+        return
+    rows = [
+        (name, c["trajectories"], c["turns"], share(c["errors"], c["turns"])) for name, c in found["domains"].items()
+    ]
+    table(["domain", "trajectories", "turns", "errors"], rows)
+    lengths = ("turns_per_trajectory", "observation_characters")
+    table(["length", *found[lengths[0]]], [(name.replace("_", " "), *found[name].values()) for name in lengths])
+    table(["category", "turns"], [(name, share(count, found["turns"])) for name, count in found["categories"].items()])
+    commonest = list(found["tools"].items())[:15]
+    table(
+        [f"tool ({len(commonest)} of {len(found['tools'])})", "turns"],
+        [(n, share(c, found["turns"])) for n, c in commonest],
+    )

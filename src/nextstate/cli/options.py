@@ -20,7 +20,6 @@ WorldPath = Annotated[Path, Argument(metavar="WORLD", help="A folder made by `bu
 DataOut = Annotated[Path, Option("--output", "-o", metavar="DATA", help="The data set's folder, new or to add to.")]
 AsJson = Annotated[bool, Option("--json", help="Print only JSON on standard output.")]
 KeepSecrets = Annotated[bool, Option("--keep-secrets", help="Do not scrub keys, tokens and passwords.")]
-Domain = Annotated[str | None, Option(help="Overrule the detected domain.")]
 Model = Annotated[
     str | None,
     Option(help="The world model: a Hub id, a folder, a served name, or `none`. By default SmolLM2-360M-Instruct."),

@@ -11,7 +11,6 @@ from nextstate.core.types import Json
 
 Item = TypeVar("Item")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
-_SKIPPED_SHOWN = 10
 
 
 def printable(text: str) -> str:
@@ -29,13 +28,6 @@ def note(text: str) -> None:
 
 def emit(result: Json) -> None:
     print(json.dumps(result), flush=True)
-
-
-def note_skipped(skipped: Sequence[object]) -> None:
-    for entry in skipped[:_SKIPPED_SHOWN]:
-        note(f"Skipped {entry}")
-    if len(skipped) > _SKIPPED_SHOWN:
-        note(f"Skipped {len(skipped) - _SKIPPED_SHOWN} more. `nextstate import --json` lists them all.")
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, lines: bool = False) -> None:

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from nextstate.cli import options
-from nextstate.cli.output import emit, note, note_skipped, progress, say, share, table, working
+from nextstate.cli import options, reading
+from nextstate.cli.output import emit, note, progress, say, share, table, working
 from nextstate.core.errors import InputError, suggest
 
 if TYPE_CHECKING:
@@ -23,7 +23,10 @@ def build(
         list[Path] | None,
         Option(metavar="PATH", help="A CSV or JSON export, or a folder of them, to start from."),
     ] = None,
-    domain: options.Domain = None,
+    domain: reading.Domain = None,
+    unwrap: reading.Unwrap = False,
+    anonymize: reading.Anonymize = False,
+    personal_field: reading.PersonalFields = None,
     validate: Annotated[bool, Option(help="End with a cross-validated table by tool.")] = True,
     keep_secrets: options.KeepSecrets = False,
     as_json: options.AsJson = False,
@@ -35,23 +38,23 @@ def build(
     from nextstate.evaluate.coverage import FOLDS, cross_validate
     from nextstate.sim.world import World
     from nextstate.traces.formats.tools import read_tools_file
-    from nextstate.traces.logs import Logs
     from nextstate.traces.secrets import scrub_value
 
     definitions = read_tools_file(tools) if tools else ()
-    exported = get_domain(domain or "mcp").read_state(state or [])
-    read = Logs(logs, keep_secrets=keep_secrets)
+    read = reading.open_logs(logs, keep_secrets, domain, unwrap, anonymize, personal_field)
+    exported = get_domain("mcp").read_state(state or [])
+    exported = exported if keep_secrets else scrub_value(exported)
+    if read.anonymizer:
+        read.anonymizer.study_value(exported)
     trajectories = list(progress(read, "Reading"))
-    note_skipped(read.skipped)
+    exported = read.anonymizer.apply_to_value(exported) if read.anonymizer else exported
+    report = reading.report(read)
     with working(f"Learning from {read.turns} turns"):
-        world = World.build(
-            trajectories,
-            tools=definitions,
-            state=exported if keep_secrets else scrub_value(exported),
-            domain=domain,
-        )
+        world = World.build(trajectories, tools=definitions, state=exported, domain=domain)
         world.save(output)
         world.index  # noqa: B018 - made now, so that the first episode starts at once
+    if others := sorted({trajectory.domain for trajectory in trajectories} - {world.spec.domain}):
+        note(f"There is no simulator for {' or '.join(others)} yet, so those actions are treated as tool calls.")
     options.note_unused(world, world.state)
     rows = []
     if validate:
@@ -60,7 +63,7 @@ def build(
     kept = list(world.recordings())
     counts = {"trajectories": len(kept), "turns": sum(len(t.turns) for t in kept), "tools": len(world.tools)}
     if as_json:
-        emit(counts | {"by_tool": [*map(asdict, rows)], "skipped": [*map(asdict, read.skipped)]})
+        emit(counts | {"by_tool": [*map(asdict, rows)]} | report)
         return
     say("Built {} from {trajectories} trajectories: {turns} turns, {tools} tools.".format(output, **counts))
     if rows:
@@ -88,6 +91,9 @@ def evaluate(
     seed: options.Seed = 0,
     scenario: options.ScenarioPath = None,
     python: options.Python = None,
+    unwrap: reading.Unwrap = False,
+    anonymize: reading.Anonymize = False,
+    personal_field: reading.PersonalFields = None,
     keep_secrets: options.KeepSecrets = False,
     as_json: options.AsJson = False,
 ) -> None:
@@ -99,15 +105,13 @@ def evaluate(
     from nextstate.evaluate.fidelity import Fidelity, predict_turns
     from nextstate.evaluate.replay import PlainReplay
     from nextstate.sim.world import World
-    from nextstate.traces.logs import Logs
 
     loaded = World.load(world)
     make = options.simulators(
         loaded, scenario, options.world_model(model, base_url, preset, context, max_tokens), plain, python
     )
-    read = Logs(logs, keep_secrets=keep_secrets)
-    trajectories = list(read)
-    note_skipped(read.skipped)
+    read = reading.open_logs(logs, keep_secrets, None, unwrap, anonymize, personal_field)
+    trajectories, report = list(read), reading.report(read)
     names = {turn.action.name for trajectory in trajectories for turn in trajectory.turns}
     for pattern in only or ():
         if not any(fnmatchcase(name, pattern) for name in names):
@@ -131,7 +135,7 @@ def evaluate(
     for message, count in fidelity.failures.most_common(3):
         note(f"The simulator failed {count} times: {message}")
     if as_json:
-        emit(fidelity.summary() | {"overlap": overlap})
+        emit(fidelity.summary() | {"overlap": overlap} | report)
     else:
         _show(fidelity)
     if fidelity.failures and not fidelity.total.answered:

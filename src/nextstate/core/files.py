@@ -13,6 +13,7 @@ import yaml
 
 from nextstate.core.errors import InputError, suggest
 from nextstate.core.types import Json
+from nextstate.core.values import MAX_NESTING
 
 Location = Sequence[str | int]
 Schema = TypeVar("Schema", bound=pydantic.BaseModel)
@@ -60,8 +61,27 @@ class _Loader(yaml.CSafeLoader):
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node.value)
 
 
+def _refuse_runaway(text: str, path: Path) -> None:
+    """Deep nesting overflows the parser's stack, and aliases of aliases grow without bound."""
+    sizes: dict[str | None, int] = {}
+    opened: list[tuple[str | None, int]] = []
+    count = 0
+    for event in yaml.parse(text, _Loader):
+        count += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
+        if isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, count))
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, start = opened.pop()
+            sizes[anchor] = count - start
+        is_cycle = isinstance(event, yaml.AliasEvent) and any(anchor == event.anchor for anchor, _ in opened)
+        if is_cycle or len(opened) > MAX_NESTING or count > 100 * len(text) + 100:
+            line = event.start_mark.line + 1 if event.start_mark else 1
+            raise InputError(f"{path}, line {line}: nested too deeply, or repeated too often.")
+
+
 def parse_yaml(text: str, path: Path) -> Json:
     try:
+        _refuse_runaway(text, path)
         return yaml.load(text, _Loader)
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)

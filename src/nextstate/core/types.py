@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
 Json: TypeAlias = Any
+DOMAIN_NAMES = ("mcp", "search", "terminal", "swe", "android", "web", "os")
 Source: TypeAlias = Literal["fault", "state", "recording", "code", "model", "real"]
 
 

@@ -14,9 +14,9 @@ from typing import Self
 from nextstate.core.errors import InputError
 from nextstate.core.files import YamlFile, dump_yaml, read_text, replacing, write_text
 from nextstate.core.scenario import Scenario
-from nextstate.core.types import Json, Tool, Trajectory
+from nextstate.core.types import DOMAIN_NAMES, Json, Tool, Trajectory
 from nextstate.core.values import digest, parse_or_text, seeded
-from nextstate.domains import get_domain
+from nextstate.domains import DOMAINS, get_domain
 from nextstate.domains.base import WORLD_FORMAT, Episode, Tracker, WorldSpec
 from nextstate.sim.index import INDEX_VERSION, Index
 from nextstate.traces import store
@@ -58,6 +58,8 @@ class World:
         if not recordings:
             raise InputError("There are no trajectories to build a world from.")
         domain = domain or Counter(trajectory.domain for trajectory in recordings).most_common(1)[0][0]
+        # Any action can be taken for a tool call, where its own domain has no simulator.
+        domain = "mcp" if domain in DOMAIN_NAMES and domain not in DOMAINS else domain
         world = cls(get_domain(domain).learn(_sample(recordings), tools, state or {}), recordings, state)
         world.trackers(Scenario(), None)  # Refuses an export that does not fit.
         return world

@@ -24,6 +24,9 @@ def all_text(trajectory: Trajectory) -> str:
 def rewrite_value(value: Json, change: Rewriter, key: str = "") -> Json:
     if isinstance(value, str):
         return change(value, key)
+    if type(value) is int and value >= 1000:
+        # Phone numbers and postcodes are sometimes stored as numbers.
+        return int(changed) if (changed := change(str(value), key)).isdecimal() else changed
     if isinstance(value, list):
         return [rewrite_value(item, change, key) for item in value]
     if isinstance(value, dict):
@@ -42,6 +45,7 @@ def rewrite(trajectory: Trajectory, change: Rewriter) -> Trajectory:
     return replace(
         trajectory,
         turns=tuple(map(turn, trajectory.turns)),
+        task_id=change(trajectory.task_id, ""),
         task=change(trajectory.task, ""),
         initial_state=change(trajectory.initial_state, ""),
         talk=tuple(replace(said, text=change(said.text, "")) for said in trajectory.talk),

@@ -55,12 +55,16 @@ def parts_of(folder: Path) -> list[Path]:
     return sorted(folder.glob("part-*.parquet"))
 
 
+def ids_in(folder: Path) -> set[str]:
+    return {id for part in parts_of(folder) for id in _open(part).read(["id"])["id"].to_pylist()}
+
+
 def append(folder: Path, trajectories: Iterable[Trajectory]) -> int:
     """Add the trajectories that the data set lacks, all at once or not at all. Return how many."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file, and a data set is a folder. Choose another name for -o.")
     parts = parts_of(folder)
-    known = {id for part in parts for id in _open(part).read(["id"])["id"].to_pylist()}
+    known = ids_in(folder)
     before = len(known)
 
     def unseen() -> Iterator[Trajectory]:

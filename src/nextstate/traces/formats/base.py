@@ -1,9 +1,10 @@
 """What every log format is made of."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
-from nextstate.core.types import Json, Trajectory
+from nextstate.core.types import Json, Origin, Trajectory
 
 
 class BadRecord(ValueError):
@@ -31,3 +32,15 @@ class Layout:
     """For a value that wraps many: each one's place, and the value."""
     run_of: Callable[[Json], str] | None = None
     """For values that are only pieces of a run: which run. `read` then gets the list of pieces."""
+
+
+def attempt(
+    path: Path, place: str, format: str, read: Callable[[Json], Trajectory], value: Json
+) -> Trajectory | Skipped:
+    """Readers assume their format. Whatever a record does instead costs that record alone."""
+    try:
+        return replace(read(value), origin=Origin(path.name, place, format))
+    except BadRecord as error:
+        return Skipped(str(path), place, str(error))
+    except (AttributeError, LookupError, TypeError, ValueError, ArithmeticError, RecursionError) as error:
+        return Skipped(str(path), place, f"does not follow the {format} format ({type(error).__name__}: {error})"[:300])

@@ -1,21 +1,28 @@
 """Collects calls, replies and talk in the order that a log gives them, and pairs them into turns."""
 
+import ast
+import contextlib
+import itertools
+import math
 from dataclasses import dataclass
 from typing import Literal
 
 from nextstate.core.types import Action, Json, Observation, Trajectory, Turn, Utterance
-from nextstate.core.values import MAX_NESTING, compact, reads_as_error, too_deep
+from nextstate.core.values import MAX_NESTING, compact, is_number, parse_or_text, reads_as_error, too_deep
 from nextstate.traces.formats.base import BadRecord
 from nextstate.traces.formats.tools import decoded, first_of
 
+Speaker = Literal["system", "user", "assistant"]
 RAW_ARGUMENTS = "_raw"
 """Holds arguments that were not a JSON object, so that a malformed call is kept as it was sent."""
+_BLOCK_TYPES = ("text", "image", "image_url", "audio", "document", "resource", "resource_link")
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class _Call:
     id: Json
     action: Action
+    batch: int
     reply: Observation | None = None
 
 
@@ -24,81 +31,106 @@ def text_of(content: Json) -> str:
     if content is None or isinstance(content, str):
         return content or ""
     if isinstance(content, list) and content and all(map(_is_block, content)):
-        return "\n".join(text_of(first_of(block, "text", "content") or _mark(block)) for block in content)
+        return "\n".join(map(_block_text, content))
     return compact(content)
 
 
 def _is_block(value: Json) -> bool:
-    kind = value.get("type") if isinstance(value, dict) else None
-    return isinstance(kind, str) and kind.endswith(("text", "image", "image_url", "audio", "document", "resource"))
+    return isinstance(value, dict) and (str(value.get("type")).endswith(_BLOCK_TYPES) or value.keys() == {"text"})
 
 
-def _mark(block: Json) -> str:
-    return "" if block["type"].endswith("text") else f"[{block['type']}]"
+def _block_text(block: dict[str, Json]) -> str:
+    text = first_of(block.get("resource") or block, "text", "content")
+    return f"[{block.get('type')}]" if text is None else text_of(text)
 
 
 def arguments_of(sent: Json) -> dict[str, Json]:
     value = decoded(sent)
-    if too_deep(value):
+    if value is sent and isinstance(sent, str) and sent.startswith("{'") and len(sent) < 2**20:
+        # Python programs often log a dict's repr.
+        with contextlib.suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+            value = parse_or_text(compact(ast.literal_eval(sent)))
+    is_flat = isinstance(value, dict) and not any(isinstance(part, dict | list) for part in value.values())
+    if not is_flat and too_deep(value):
         raise BadRecord(f"a call's arguments are nested more than {MAX_NESTING} levels deep")
     return value if isinstance(value, dict) else {} if value in (None, "") else {RAW_ARGUMENTS: sent}
+
+
+def together(actions: list[Action]) -> Action:
+    """One action for several that were sent at once and answered once."""
+    if all("keystrokes" in action.arguments for action in actions):
+        return Action("keystrokes", {"commands": [action.arguments for action in actions]})
+    if len(actions) == 1:
+        return actions[0]
+    return Action("batch", {"calls": [{"name": action.name, "arguments": action.arguments} for action in actions]})
 
 
 class Conversation:
     def __init__(self) -> None:
         self._calls: list[_Call] = []
         self._waiting: list[_Call] = []
-        self._talk: list[tuple[Literal["system", "user", "assistant"], str, int]] = []
-        self._batch_start, self._batch_is_over = 0, False
+        self._talk: list[tuple[Speaker, str, int]] = []
+        self._batch = 0
 
     def next_message(self) -> None:
         """Calls from here on were not sent together with the earlier ones."""
-        self._batch_is_over = True
+        self._batch += 1
 
-    def say(self, role: Literal["system", "user", "assistant"], text: str) -> None:
+    def say(self, role: Speaker, text: str) -> None:
         if text.strip():
             self._talk.append((role, text, len(self._calls)))
 
     def call(self, name: Json, arguments: Json, id: Json = None) -> None:
         if not isinstance(name, str) or not name:
             raise BadRecord("a tool call has no name")
-        if self._batch_is_over:
-            self._batch_start, self._batch_is_over = len(self._calls), False
-        self._calls.append(_Call(id, Action(name, arguments_of(arguments))))
+        self._calls.append(_Call(id, Action(name, arguments_of(arguments)), self._batch))
         self._waiting.append(self._calls[-1])
 
-    def reply(
-        self,
-        content: Json,
-        id: Json = None,
-        *,
-        name: Json = None,
-        is_error: Json = None,
-        structured: Json = None,
-    ) -> bool:
-        """Answer a waiting call, if there is one. Ids may repeat or be absent, so the latest calls go first."""
-        self._batch_is_over = True
-        latest = [call for call in self._calls[self._batch_start :] if not call.reply]
-        for call in latest + self._waiting[::-1]:
-            if call.id == id if id is not None and call.id is not None else name in (None, call.action.name):
-                text = text_of(content)
-                failed = reads_as_error(text) if is_error is None else bool(is_error)
-                call.reply = Observation(text, structured, failed)
-                self._waiting = [other for other in self._waiting if other is not call]
-                return True
-        return False
+    def reply(self, content: Json, id: Json = None, *, name: Json = None, is_error: Json = None) -> bool:
+        """Answer a waiting call, if there is one. Ids may repeat or be absent, so the latest batch goes first."""
+        self.next_message()
+        fitting = [
+            call
+            for call in self._waiting
+            if (call.id == id if id is not None and call.id is not None else name in (None, call.action.name))
+        ]
+        if call := max(fitting, key=lambda call: call.batch, default=None):
+            self._waiting.remove(call)
+            call.reply = _observation(content, is_error)
+        return call is not None
 
-    def turn(self, action: Action, content: Json, *, is_error: Json = None) -> None:
+    def turn(self, action: Action, content: Json, *, is_error: Json = None, structured: Json = None) -> None:
         """An action whose observation is at hand."""
-        self.call(action.name, action.arguments, id=len(self._calls))
-        self.reply(content, id=len(self._calls) - 1, is_error=is_error)
+        self.next_message()
+        action = Action(action.name, arguments_of(action.arguments))
+        self._calls.append(_Call(None, action, self._batch, _observation(content, is_error, structured)))
+        self.next_message()
 
-    def trajectory(self, **fields: Json) -> Trajectory:
+    def trajectory(self, *, task: Json = None, task_id: Json = None, reward: Json = None, **fields: Json) -> Trajectory:
         turns, turns_before = [], [0]
-        for call in self._calls:
-            if call.reply:
-                turns.append(Turn(call.action, call.reply))
-            turns_before.append(len(turns))
+        for _, grouped in itertools.groupby(self._calls, lambda call: call.batch):
+            batch = list(grouped)
+            typed = [call for call in batch if "keystrokes" in call.action.arguments]
+            # A batch of keystrokes is read off the screen once, under the id of one of its calls.
+            read_once = sum(call.reply is not None for call in typed) == 1
+            for call in batch:
+                if call.reply:
+                    sent = typed if read_once and call in typed else [call]
+                    turns.append(Turn(together([one.action for one in sent]), call.reply))
+                turns_before.append(len(turns))
         talk = tuple(Utterance(role, text, turns_before[calls]) for role, text, calls in self._talk)
-        fields["task"] = fields.get("task") or next((said.text for said in talk if said.role == "user"), "")
-        return Trajectory(turns=tuple(turns), talk=talk, **fields)
+        return Trajectory(
+            turns=tuple(turns),
+            talk=talk,
+            task=task if task and isinstance(task, str) else next((u.text for u in talk if u.role == "user"), ""),
+            task_id="" if task_id is None else str(task_id),
+            reward=float(reward) if is_number(reward) and math.isfinite(reward) else None,
+            **fields,
+        )
+
+
+def _observation(content: Json, is_error: Json, structured: Json = None) -> Observation:
+    text = text_of(content)
+    if is_error is None:
+        is_error = reads_as_error(text) or text.endswith("isError=True")
+    return Observation(text, structured, bool(is_error))

@@ -1,93 +1,196 @@
-"""Logs that are lists of chat messages: OpenAI, Anthropic, tau-bench and tau2-bench."""
+"""Logs that are lists of messages: OpenAI's two APIs, Anthropic's, ShareGPT, and the files that wrap them."""
 
+import re
 from collections.abc import Iterator
-from typing import Literal
 
 from nextstate.core.types import Json, Trajectory
-from nextstate.core.values import is_number
 from nextstate.traces.formats.base import BadRecord, Layout
-from nextstate.traces.formats.conversation import Conversation, text_of
+from nextstate.traces.formats.conversation import Conversation, Speaker, text_of
+from nextstate.traces.formats.inline import action_before, call_from, json_values, tagged, tagged_calls
 from nextstate.traces.formats.tools import decoded, first_of, read_tools
 
-_MESSAGE_LISTS = ("messages", "traj")
-_SPEAKERS: dict[str, Literal["system", "user", "assistant"]] = {
-    "system": "system",
-    "developer": "system",
-    "user": "user",
-    "assistant": "assistant",
+_MESSAGE_LISTS = ("messages", "traj", "conversations", "conversation")
+_SPEAKERS: dict[str, Speaker] = {
+    **dict.fromkeys(("system", "developer"), "system"),
+    **dict.fromkeys(("user", "human"), "user"),
+    **dict.fromkeys(("assistant", "gpt", "ai", "model"), "assistant"),
 }
+_REPLYING_ROLES = ("tool", "function", "observation", "tool_response", "function_response", "ipython")
+_CALLING_ROLES = ("function_call", "tool_call")
+_ITEM = re.compile(r"(function|custom_tool|local_shell|shell|mcp|computer)_call(_output)?|reasoning")
 
 
-def read_messages(messages: Json, conversation: Conversation) -> None:
-    if not isinstance(messages, list):
-        raise BadRecord("its messages are not a list")
-    for number, message in enumerate(messages, 1):
-        if not isinstance(message, dict):
-            raise BadRecord(f"message {number} is not an object")
-        _read_message(message, conversation)
+class _Reader:
+    def __init__(self) -> None:
+        self.conversation = Conversation()
+        self.declared: list[Json] = []
+        self._agent_said = ""
 
+    def read(self, messages: Json) -> None:
+        if not isinstance(messages, list):
+            raise BadRecord("its messages are not a list")
+        for number, message in enumerate(messages, 1):
+            if not isinstance(message, dict):
+                raise BadRecord(f"message {number} is not an object")
+            self._message(message)
 
-def _read_message(message: dict[str, Json], conversation: Conversation) -> None:
-    role, content = message.get("role"), message.get("content")
-    if isinstance(parallel := message.get("tool_messages"), list):
-        read_messages(parallel, conversation)
-    elif role in ("tool", "function"):
-        conversation.reply(
-            content,
-            first_of(message, "tool_call_id", "id"),
-            name=message.get("name"),
-            is_error=first_of(message, "is_error", "error"),
-        )
-    elif speaker := _SPEAKERS.get(str(role)):
-        conversation.next_message()
+    def _message(self, message: dict[str, Json]) -> None:
+        role = message.get("role") or first_of(message, "from", "type")
+        content = message.get("content") or first_of(message, "value", "parts", "content")
+        if role in _REPLYING_ROLES and "tool_messages" not in message:
+            self._reply(message, content)
+        elif speaker := _SPEAKERS.get(role):
+            self._speech(speaker, message, content)
+        elif "tool_messages" in message:
+            self.read(message["tool_messages"])
+        elif role in _CALLING_ROLES and "name" not in message:
+            self.conversation.next_message()
+            calls = decoded(content)
+            for action in filter(None, map(call_from, calls if isinstance(calls, list) else [calls])):
+                self.conversation.call(action.name, action.arguments)
+        elif isinstance(role, str) and _ITEM.fullmatch(role):
+            self._item(role, message)
+
+    def _reply(self, message: dict[str, Json], content: Json) -> None:
+        if isinstance(content, list) and any(map(self._block, content)):
+            return
+        is_error = first_of(message, "is_error", "error")
+        if message.get("status") in ("error", "success"):
+            is_error = message["status"] == "error"
+        wrapped = isinstance(content, str) and content.lstrip().startswith("<tool_response>")
+        for part in tagged(content, "tool_response") if wrapped else [content]:
+            id = first_of(message, "tool_call_id", "id")
+            self.conversation.reply(part, id, name=message.get("name"), is_error=is_error)
+
+    def _item(self, kind: str, item: dict[str, Json]) -> None:
+        """The Responses API lists calls and their outputs beside the messages."""
+        id = first_of(item, "call_id", "id")
+        if kind.endswith("_call"):
+            arguments = first_of(item, "arguments", "action") or ({"input": item["input"]} if "input" in item else None)
+            self.conversation.call(item.get("name") or kind, arguments, id)
+        if kind.endswith("_output") or first_of(item, "output", "error") is not None:
+            self.conversation.reply(first_of(item, "output", "error"), id, is_error=item.get("error"))
+
+    def _speech(self, speaker: Speaker, message: dict[str, Json], content: Json) -> None:
+        self.conversation.next_message()
+        texts = []
         for block in content if isinstance(content, list) else [content]:
-            _read_block(block, speaker, conversation)
-        for call in message.get("tool_calls") or filter(None, [message.get("function_call")]):
-            function = first_of(call, "function") or call
-            conversation.call(function.get("name"), first_of(function, "arguments", "args"), call.get("id"))
+            if isinstance(block, str):
+                texts.append(block)
+            elif not self._block(block, say=(speaker, texts)) and isinstance(text := first_of(block, "text"), str):
+                texts.append(text)
+        calls = decoded(message.get("tool_calls")) or [message.get("function_call")]
+        structured = [call for call in calls if call]
+        self._text(speaker, "\n".join(texts), has_calls=bool(structured))
+        for call in structured:
+            function = first_of(call, "function", "custom") or call
+            self.conversation.call(
+                function.get("name"), first_of(function, "arguments", "args", "input"), call.get("id")
+            )
+
+    def _text(self, speaker: Speaker, text: str, *, has_calls: bool) -> None:
+        said, self._agent_said = self._agent_said, text if speaker == "assistant" and not has_calls else ""
+        if speaker == "assistant" and "<tool_call>" in text and not has_calls:
+            self.conversation.say(speaker, text.partition("<tool_call>")[0])
+            for action in tagged_calls(text):
+                self.conversation.call(action.name, action.arguments)
+        elif speaker == "user" and text.lstrip().startswith("<tool_response>"):
+            self._reply({}, text)
+        elif speaker == "user" and said and (inline := action_before(said, text)):
+            self.conversation.turn(inline, text)
+        else:
+            self.conversation.say(speaker, text)
+            if speaker != "assistant" and "<tools>" in text:
+                self.declared += (value for part in tagged(text, "tools") for value in json_values(part))
+
+    def _block(self, block: Json, say: tuple[Speaker, list[str]] | None = None) -> bool:
+        """Reads a block that is a call or a reply, in Anthropic's, Bedrock's, Gemini's or OpenTelemetry's spelling."""
+        kind = str(first_of(block, "type")).replace("-", "_")
+        call = block if kind.endswith(("tool_use", "tool_call")) else first_of(block, "toolUse", "functionCall")
+        reply = first_of(block, "toolResult", "functionResponse")
+        reply = block if kind.endswith(("tool_result", "tool_call_response")) else reply
+        id = first_of(call or reply, "tool_use_id", "toolUseId", "toolCallId", "id")
+        if call:
+            if say:
+                self.conversation.say(say[0], "\n".join(say[1]))
+                say[1].clear()
+            self.conversation.call(first_of(call, "name", "toolName"), first_of(call, "input", "args", "arguments"), id)
+        elif reply:
+            is_error = True if reply.get("status") == "error" else reply.get("is_error")
+            content = first_of(reply, "content", "response", "result", "output")
+            self.conversation.reply("" if content == [] else content, id, name=reply.get("name"), is_error=is_error)
+        return bool(call or reply)
 
 
-def _read_block(block: Json, speaker: Literal["system", "user", "assistant"], conversation: Conversation) -> None:
-    kind = str(first_of(block, "type") or "")
-    if kind.endswith("tool_use"):
-        conversation.call(block.get("name"), block.get("input"), block.get("id"))
-    elif kind.endswith("tool_result"):
-        conversation.reply(block.get("content") or "", block.get("tool_use_id"), is_error=block.get("is_error"))
-    else:
-        conversation.say(speaker, text_of(first_of(block, "text") if isinstance(block, dict) else block))
-
-
-def _read_record(record: Json) -> Trajectory:
+def read_record(record: Json) -> Trajectory:
     if not isinstance(record, dict):
         raise BadRecord("expected an object that holds messages")
-    conversation = Conversation()
-    conversation.say("system", text_of(record.get("system")))
-    read_messages(decoded(first_of(record, *_MESSAGE_LISTS)), conversation)
-    reward = first_of(record.get("reward_info") or record, "reward")
-    task_id = first_of(record, "task_id", "instance_id")
-    return conversation.trajectory(
-        tools=read_tools(first_of(record, "tools", "functions")),
-        task_id="" if task_id is None else str(task_id),
-        reward=float(reward) if is_number(reward) else None,
+    reader = _Reader()
+    reader.conversation.say("system", text_of(first_of(record, "system", "instructions")))
+    reader.read(decoded(first_of(record, *_MESSAGE_LISTS)))
+    return reader.conversation.trajectory(
+        tools=read_tools(reader.declared) or read_tools(first_of(record, "tools", "functions")),
+        task_id=first_of(record, "task_id", "instance_id"),
+        reward=first_of(record.get("reward_info") or record, "reward"),
     )
 
 
 def _simulations(results: dict[str, Json]) -> Iterator[tuple[str, Json]]:
     tools = first_of(first_of(results.get("info"), "environment_info"), "tool_defs")
     for number, simulation in enumerate(results["simulations"], 1):
-        yield (
-            f"simulation {number}",
-            {"tools": tools} | simulation if isinstance(simulation, dict) else simulation,
-        )
+        yield f"simulation {number}", {"tools": tools} | simulation if isinstance(simulation, dict) else simulation
+
+
+def _request_of(record: dict[str, Json]) -> Json:
+    request = first_of(record, "responses_create_params", "request", "body") or record
+    has_items = isinstance(first_of(request, "input"), list) or isinstance(first_of(request, "output"), list)
+    is_request = has_items or "responses_create_params" in record or (request is not record and "messages" in request)
+    return request if isinstance(request, dict) and is_request else None
+
+
+def _read_exchange(record: dict[str, Json]) -> Trajectory:
+    """An API request, with or without its response."""
+    request = _request_of(record)
+    sent = first_of(request, "input", "messages") or []
+    answered = first_of(record.get("response") or record, "output")
+    messages = [{"role": "user", "content": sent}] if isinstance(sent, str) else sent
+    return read_record(record | request | {"messages": messages + (answered if isinstance(answered, list) else [])})
+
+
+def _read_toolbench(record: dict[str, Json]) -> Trajectory:
+    answer = record["answer_generation"]
+    prefixes = answer.get("train_messages") or [[]]
+    return read_record({"messages": prefixes[-1], "tools": answer.get("function")})
+
+
+def _message_in(entry: dict[str, Json]) -> Json:
+    """Coding agents write a session as one line for each event, most of them wrapped around a message."""
+    inner = first_of(entry, "message", "payload")
+    if isinstance(inner, dict):
+        return inner if "role" in inner or _ITEM.fullmatch(str(inner.get("type"))) else None
+    is_message = "role" in entry or entry.keys() >= {"from", "value"} or _ITEM.fullmatch(str(entry.get("type")))
+    return entry if is_message else None
+
+
+def _is_session_entry(entry: dict[str, Json]) -> bool:
+    return bool(_message_in(entry)) or (
+        "type" in entry and any(k in entry for k in ("sessionId", "leafUuid", "payload", "messageId"))
+    )
+
+
+def _read_session(entries: list[Json]) -> Trajectory:
+    return read_record({"messages": [m for entry in entries if isinstance(entry, dict) and (m := _message_in(entry))]})
 
 
 LAYOUTS = [
-    Layout("tau2-bench", lambda value: isinstance(value.get("simulations"), list), _read_record, _simulations),
-    Layout("messages", lambda value: any(key in value for key in _MESSAGE_LISTS), _read_record),
+    Layout("tau2-bench", lambda value: isinstance(value.get("simulations"), list), read_record, _simulations),
+    Layout("messages", lambda value: any(key in value for key in _MESSAGE_LISTS), read_record),
+    Layout("toolbench", lambda value: "answer_generation" in value, _read_toolbench),
     Layout(
         "messages",
-        lambda value: "role" in value,
-        lambda messages: _read_record({"messages": messages}),
-        run_of=lambda message: str(first_of(message, "session_id", "conversation_id") or ""),
+        _is_session_entry,
+        _read_session,
+        run_of=lambda entry: str(first_of(entry, "session_id", "sessionId", "conversation_id") or ""),
     ),
+    Layout("responses", lambda value: _request_of(value) is not None, _read_exchange),
 ]

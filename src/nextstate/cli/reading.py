@@ -1,0 +1,56 @@
+"""The options of commands that read logs, and what those commands report."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from nextstate.cli.output import note
+from nextstate.core.types import Json
+
+if TYPE_CHECKING:
+    from nextstate.traces.logs import Logs
+
+Domain = Annotated[str | None, Option(help="Overrule the detected domain.")]
+Unwrap = Annotated[bool, Option("--unwrap", help="Replace calls to a dispatcher with calls to the tools behind it.")]
+Anonymize = Annotated[bool, Option("--anonymize", help="Replace personal data with look-alikes.")]
+PersonalFields = Annotated[
+    list[str] | None, Option(metavar="NAME", help="Also replace this field's values. Implies --anonymize.")
+]
+_SHOWN = 10
+
+
+def open_logs(
+    paths: list[Path],
+    keep_secrets: bool = False,
+    domain: str | None = None,
+    unwrap: bool = False,
+    anonymize: bool = False,
+    personal_fields: list[str] | None = None,
+) -> "Logs":
+    from nextstate.traces.logs import Logs
+    from nextstate.traces.personal import Anonymizer
+
+    anonymizer = Anonymizer(personal_fields or ()) if anonymize or personal_fields else None
+    return Logs(paths, keep_secrets=keep_secrets, domain=domain, unwrap_dispatchers=unwrap, anonymizer=anonymizer)
+
+
+def report(logs: "Logs") -> dict[str, Json]:
+    """Tells standard error what was skipped and replaced, and returns the same for `--json`."""
+    for entry in logs.skipped[:_SHOWN]:
+        note(f"Skipped {entry}")
+    if len(logs.skipped) > _SHOWN:
+        note(f"Skipped {len(logs.skipped) - _SHOWN} more. --json lists them all.")
+    result: dict[str, Json] = {"skipped": [asdict(entry) for entry in logs.skipped]}
+    if logs.anonymizer:
+        result["personal_data"] = personal = logs.anonymizer.report()
+        note(f"Replaced {', '.join(f'{count} {kind}' for kind, count in personal['replaced'].items()) or 'nothing'}.")
+        for key, message in (
+            ("fields_left", "These fields may be personal, and are as they were (see --personal-field)"),
+            ("phrases_left", "These phrases in users' messages may be personal, and are as they were"),
+            ("fields_not_found", "No log has these fields"),
+        ):
+            if personal[key]:
+                note(f"{message}: {', '.join(personal[key][: 2 * _SHOWN])}")
+    return result

@@ -1,0 +1,64 @@
+"""Calls and replies that a chat holds as text: in tags, as a batch of keystrokes, or as a fenced command."""
+
+import json
+import re
+from collections.abc import Iterator
+
+from nextstate.core.types import Action, Json
+from nextstate.core.values import parse_or_text
+from nextstate.traces.formats.conversation import RAW_ARGUMENTS, arguments_of
+from nextstate.traces.formats.tools import first_of
+
+_FENCED_COMMAND = re.compile(r"```(?:bash|sh|mswea_bash_command)\s*\n(.*?)\n```", re.S)
+_XML_FUNCTION = re.compile(r"<function=([\w.-]+)>")
+_XML_PARAMETER = re.compile(r"<parameter=([\w.-]+)>\n?(.*?)\n?</parameter>", re.S)
+SCREEN_HEADERS = ("New Terminal Output:", "Current Terminal Screen:", "Current terminal state:")
+
+
+def tagged(text: str, tag: str) -> list[str]:
+    """What stands inside each `<tag>`. Generation often stops before the closing one."""
+    return [part.partition(f"</{tag}>")[0].strip("\n") for part in text.split(f"<{tag}>")[1:]]
+
+
+def json_values(text: str) -> Iterator[Json]:
+    """The JSON objects in a text, among whatever else it holds."""
+    at = 0
+    for _ in range(1000):
+        if (at := text.find("{", at)) < 0:
+            return
+        try:
+            value, at = json.JSONDecoder(strict=False).raw_decode(text, at)
+            yield value
+        except (ValueError, RecursionError):
+            at += 1
+
+
+def tagged_calls(text: str) -> list[Action]:
+    return [_tagged_call(body) for body in tagged(text.rpartition("</think>")[2], "tool_call")]
+
+
+def _tagged_call(body: str) -> Action:
+    if function := _XML_FUNCTION.search(body):
+        return Action(function[1], {name: parse_or_text(value) for name, value in _XML_PARAMETER.findall(body)})
+    return call_from(next(json_values(body), None)) or Action("malformed_call", {RAW_ARGUMENTS: body})
+
+
+def call_from(value: Json) -> Action | None:
+    name = first_of(value, "name")
+    if not isinstance(name, str) or not name:
+        return None
+    return Action(name, arguments_of(first_of(value, "arguments", "parameters", "args", "input")))
+
+
+def action_before(said: str, answer: str) -> Action | None:
+    """The action in an agent's message, if the message that follows it is the environment's answer."""
+    if answer.lstrip().startswith("<returncode>") and (command := _FENCED_COMMAND.search(said)):
+        return Action("bash", {"command": command[1]})
+    if '"commands"' not in said and not answer.lstrip().startswith(SCREEN_HEADERS):
+        return None
+    for value in json_values(said.rpartition("</think>")[2]):
+        commands = value.get("commands")
+        if isinstance(commands, list) and all(first_of(command, "keystrokes") is not None for command in commands):
+            return Action("keystrokes", {"commands": commands})
+    is_batch = '"keystrokes"' in said or answer.lstrip().startswith(SCREEN_HEADERS)
+    return Action("keystrokes", {RAW_ARGUMENTS: said}) if is_batch else None

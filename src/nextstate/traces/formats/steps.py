@@ -1,0 +1,105 @@
+"""Logs that are lists of steps or events: ATIF, SWE-agent, OpenHands and TapeAgents."""
+
+from nextstate.core.types import Action, Json, Trajectory
+from nextstate.traces.formats.base import Layout
+from nextstate.traces.formats.conversation import Conversation, Speaker, arguments_of, text_of, together
+from nextstate.traces.formats.tools import first_of, read_tools
+
+_NOT_OBSERVATIONS = ("null", "recall", "agent_state_changed")
+
+
+def _first_item_has(record: dict[str, Json], name: str, *keys: str) -> bool:
+    items = record.get(name)
+    return isinstance(items, list) and any(isinstance(item, dict) and item.keys() >= set(keys) for item in items[:3])
+
+
+def _read_atif(record: dict[str, Json]) -> Trajectory:
+    conversation = Conversation()
+    for step in record["steps"]:
+        if step.get("is_copied_context"):
+            continue
+        speaker = step.get("source")
+        conversation.say(speaker if speaker in ("user", "system") else "assistant", text_of(step.get("message")))
+        calls, results = step.get("tool_calls") or [], first_of(step.get("observation"), "results") or []
+        if any(result.get("source_call_id") for result in results):
+            conversation.next_message()
+            for call in calls:
+                conversation.call(call["function_name"], call.get("arguments"), call.get("tool_call_id"))
+            for result in (result for result in results if result.get("source_call_id")):
+                conversation.reply(result.get("content"), result["source_call_id"])
+        elif calls and results:
+            sent = [Action(str(call["function_name"]), arguments_of(call.get("arguments"))) for call in calls]
+            conversation.turn(together(sent), "\n".join(text_of(result.get("content")) for result in results))
+    return conversation.trajectory(tools=read_tools(first_of(record.get("agent"), "tool_definitions")))
+
+
+def _read_swe_agent(record: dict[str, Json]) -> Trajectory:
+    conversation = Conversation()
+    for message in record.get("history") or []:
+        if message.get("role") not in ("system", "user") and not message.get("is_demo"):
+            break
+        if not message.get("is_demo"):
+            conversation.say(message["role"], text_of(message.get("content")))
+    for step in record["trajectory"]:
+        conversation.say("assistant", text_of(step.get("thought")))
+        conversation.turn(Action("bash", {"command": step["action"]}), step.get("observation"))
+    return conversation.trajectory(domain="swe", task_id=record.get("instance_id"))
+
+
+def _read_openhands(record: dict[str, Json]) -> Trajectory:
+    conversation, declared = Conversation(), None
+    for event in record["history"]:
+        kind, arguments = event.get("action"), event.get("args") or {}
+        if kind in ("message", "system"):
+            speaker: Speaker = (
+                "system" if kind == "system" else "user" if event.get("source") == "user" else "assistant"
+            )
+            conversation.say(speaker, text_of(arguments.get("content")))
+            declared = arguments.get("tools") or declared
+        elif kind and event.get("source") == "agent":
+            conversation.next_message()
+            conversation.call(*_openhands_call(event), event.get("id"))
+        elif event.get("cause") is not None and event.get("observation") not in (None, *_NOT_OBSERVATIONS):
+            is_error = event["observation"] == "error" or event.get("success") is False
+            conversation.reply(event.get("content"), event["cause"], is_error=is_error or None)
+    return conversation.trajectory(domain="swe", tools=read_tools(declared), task_id=record.get("instance_id"))
+
+
+def _openhands_call(event: dict[str, Json]) -> tuple[Json, Json]:
+    """The call as the model made it, where the event keeps that, since it is what the declared tools describe."""
+    metadata = event.get("tool_call_metadata") or {}
+    for choice in first_of(metadata.get("model_response"), "choices") or []:
+        for call in choice["message"].get("tool_calls") or []:
+            if call.get("id") == metadata.get("tool_call_id"):
+                return call["function"]["name"], call["function"].get("arguments")
+    return event["action"], {name: value for name, value in (event.get("args") or {}).items() if name != "thought"}
+
+
+def _is_openhands_event(event: dict[str, Json]) -> bool:
+    return event.keys() >= {"id", "source"} and ("action" in event or "observation" in event)
+
+
+def _read_tape(record: dict[str, Json]) -> Trajectory:
+    conversation, start, action, on_the_web = Conversation(), "", None, False
+    for step in record["steps"]:
+        kind = str(step.get("kind"))
+        fields = {name: value for name, value in step.items() if name not in ("kind", "metadata")}
+        if kind.endswith("_action"):
+            action = Action(kind.removesuffix("_action"), fields)
+        elif kind.endswith("_observation"):
+            seen, on_the_web = first_of(fields, "text", "content") or fields, on_the_web or kind == "page_observation"
+            if action:
+                conversation.turn(action, seen, is_error=bool(step.get("error") or step.get("last_action_error")))
+            start, action = start if action or start else text_of(seen), None
+        elif kind in ("task", "question", "user"):
+            conversation.say("user", text_of(first_of(fields, "task", "content")))
+    return conversation.trajectory(domain="web" if on_the_web else "mcp", initial_state=start)
+
+
+LAYOUTS = [
+    Layout("atif", lambda value: _first_item_has(value, "steps", "step_id", "source"), _read_atif),
+    Layout("tapeagents", lambda value: _first_item_has(value, "steps", "kind"), _read_tape),
+    Layout("swe-agent", lambda value: _first_item_has(value, "trajectory", "action", "observation"), _read_swe_agent),
+    Layout("openhands", lambda value: _first_item_has(value, "history", "id", "source"), _read_openhands),
+    Layout("openhands", _is_openhands_event, lambda events: _read_openhands({"history": events}), run_of=lambda _: ""),
+]

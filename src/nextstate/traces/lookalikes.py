@@ -1,0 +1,80 @@
+"""Stand-ins for personal data. Each depends only on the original and the key, so all imports agree."""
+
+import functools
+import os
+import random
+import re
+from datetime import date, timedelta
+
+from nextstate.core.values import digest
+
+_ONSETS = ["b", "d", "f", "g", "h", "j", "k", "l", "m", "n", "p", "r", "s", "t", "v", "z", "br", "dr", "kr", "th"]
+_ENDINGS = ["n", "l", "r", "s", "th", "nd", "rk", "v"]
+_RUNS = re.compile(r"[^\W\d_]+|\d+")
+
+
+def _draw(original: str) -> random.Random:
+    return random.Random(digest(os.environ.get("NEXTSTATE_SCRUB_KEY", ""), original))
+
+
+@functools.lru_cache(maxsize=100_000)
+def _word(folded: str, key: str) -> str:
+    # Eight million made-up words: two people seldom share one, and none is likely to be a real name.
+    draw = _draw(folded)
+    return "".join(draw.choice(_ONSETS) + draw.choice("aeiou") for _ in range(3)) + draw.choice(_ENDINGS)
+
+
+def word(original: str) -> str:
+    if len(original) == 1:
+        made = _draw(original.casefold()).choice("bdfghjklmnprstvz")
+    else:
+        made = _word(original.casefold(), os.environ.get("NEXTSTATE_SCRUB_KEY", ""))
+    return made.upper() if original.isupper() else made.capitalize() if original[0].isupper() else made
+
+
+def looks_made_up(word: str) -> bool:
+    return re.fullmatch(f"(({'|'.join(_ONSETS)})[aeiou]){{3}}({'|'.join(_ENDINGS)})", word.lower()) is not None
+
+
+def digits(original: str) -> str:
+    draw, made = _draw(original), original
+    while made == original:
+        made = "".join(draw.choice("0123456789" if at else "123456789") for at in range(len(original)))
+    return made
+
+
+def _reshaped(original: str, new_digits: str) -> str:
+    stream = iter(new_digits)
+    return re.sub(r"\d", lambda _: next(stream), original)
+
+
+def phone(original: str) -> str:
+    """The last seven digits change, so that a number matches itself with or without its prefixes."""
+    number = re.sub(r"\D", "", original)
+    return _reshaped(original, number[:-7] + digits(number[-7:])) if number else original
+
+
+def check_digit(body: str) -> str:
+    doubled = (int(digit) * (2 - at % 2) for at, digit in enumerate(reversed(body)))
+    return str(-sum(value // 10 + value % 10 for value in doubled) % 10)
+
+
+def card(original: str) -> str:
+    number = re.sub(r"\D", "", original)
+    body = number[0] + digits(number)[1:-1]
+    return _reshaped(original, body + check_digit(body))
+
+
+def text(original: str, keep: frozenset[str] = frozenset()) -> str:
+    """Every word and number replaced, but for the words in `keep`. A date stays a date."""
+    try:
+        if re.match(r"\d{4}-\d\d-\d\d", original):
+            moved = date.fromisoformat(original[:10]) - timedelta(days=_draw(original[:10]).randint(30, 700))
+            return moved.isoformat() + original[10:]
+    except (ValueError, OverflowError):
+        pass
+
+    def replaced(run: re.Match[str]) -> str:
+        return digits(run[0]) if run[0].isdecimal() else run[0] if run[0].casefold() in keep else word(run[0])
+
+    return _RUNS.sub(replaced, original)

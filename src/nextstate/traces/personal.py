@@ -1,0 +1,213 @@
+"""Finds personal data in logs and replaces it with look-alikes, the same way everywhere.
+
+It takes two passes, because a name that one run has in a field may stand only in prose in another.
+"""
+
+import functools
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from nextstate.core.types import Json, Trajectory
+from nextstate.core.values import leaves, parse_or_text, too_deep
+from nextstate.traces import lookalikes
+from nextstate.traces.rewrite import rewrite, rewrite_value
+
+_STREET_KINDS = (
+    "street|st|avenue|ave|road|rd|drive|dr|lane|ln|boulevard|blvd|court|ct|way|place|pl|terrace|parkway|circle|square"
+)
+_ADDRESS_WORDS = frozenset(f"{_STREET_KINDS}|suite|ste|apt|apartment|unit|floor|box|po|n|s|e|w|th|nd".split("|"))
+_NOT_NAMES = frozenset(
+    {"mr", "mrs", "ms", "dr", "jr", "sr", "the", "and", "of", "de", "van", "von", "not", "user", "test"}
+)
+_SHARED_MAIL = re.compile(r"example\.\w+|(gmail|outlook|hotmail|yahoo|icloud|proton)\.\w+", re.I)
+
+# Field names are compared in lower case, without separators.
+_NAME_FIELD = re.compile(
+    r"\w*(first|last|middle|given|family|sur|full|display|customer|contact|recipient|sender|holder|owner|patient"
+    r"|passenger|guest|employee|author)name"
+)
+_ADDRESS_FIELD = re.compile(
+    r"\w*(?<!email)(?<!ip)(?<!mac)address(line)?\d?|street\w*|line[12]|zip(code)?|post(al)?code"
+)
+_PHONE_FIELD = re.compile(r"\w*(phone|mobile|fax)(number)?|tel")
+_SIGN_OF_A_PERSON = re.compile(r"\w*email\w*|\w*phone\w*|dob|\w*birth\w*")
+_SENSITIVE_FIELD = re.compile(
+    r"dob|\w*(birth|ssn|passport|licen[cs]e|iban|taxid|lastfour|last4|ipaddress|username|city)\w*"
+)
+
+_CAPITALISED = r"[A-Z][^\W\d_A-Z]+"
+_INTRODUCTION = re.compile(
+    rf"(?:[Mm]y (?:\w+ )?name is|[Mm]y name['\u2019]s|\bM(?:rs?|s)\.) ({_CAPITALISED}(?: {_CAPITALISED})?)"
+)
+_POSTCODE = re.compile(r"(?i:zip|postal)(?: code)?(?: is|:)? \**(\d{5})\b")
+_TOKEN = re.compile(
+    r"(?P<escape>\\.)"
+    r"|(?<![\w.+-])(?P<email>[\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)*\.[A-Za-z]{2,})"
+    r"|(?<![\w.-])(?P<card>[2-6]\d{3}(?:[ -]?\d){9,15})(?![\w-])"
+    r"|(?<![\w.+-])(?P<phone>\+\d(?:[ .()-]{0,2}\d){7,14}|(?:\(\d{3}\) ?|\d{3}[ .-])\d{3}[ .-]\d{4})(?![\w-])"
+    rf"|\b(?P<street>\d{{1,6}}[A-Za-z]? (?:(?:{_CAPITALISED}|\d+(?:st|nd|rd|th)|[NSEW]\.?) ){{1,3}}"
+    rf"(?=[A-Z])(?i:{_STREET_KINDS}))\b"
+    r"|(?P<word>[^\W_]+(?:[._-][^\W_]+)*)"
+)
+_LETTERS = re.compile(r"[^\W\d_]+")
+_ESCAPED_LETTER = re.compile(r"(?<!\\)\\u(?!00[0-7]|[dD][89a-fA-F])([0-9a-fA-F]{4})")
+
+
+def _plain(field: str) -> str:
+    return re.sub(r"[\W_]", "", field).casefold()
+
+
+class Anonymizer:
+    def __init__(self, fields: Iterable[str] = ()) -> None:
+        self._fields = {_plain(field): field for field in fields}
+        self._names: set[str] = set()
+        self._streets: set[str] = set()
+        self._phrases: dict[str, dict[str, str]] = {}
+        """Whole values to replace, by their first word: each one's kind."""
+        self._seen_fields: Counter[str] = Counter()
+        self._replaced: dict[str, set[str]] = {}
+        self._suspects: Counter[str] = Counter()
+        self._change = functools.lru_cache(maxsize=4096)(self._replace)
+
+    def study(self, trajectory: Trajectory) -> None:
+        for turn in trajectory.turns:
+            self.study_value([turn.action.arguments, parse_or_text(turn.observation.text), turn.observation.structured])
+        for text in (trajectory.task, *(said.text for said in trajectory.talk if said.role != "system")):
+            for name in _INTRODUCTION.findall(text):
+                self._add_name(name)
+            for code in _POSTCODE.findall(text):
+                self._add_phrase(code, "addresses")
+
+    def study_value(self, value: Json) -> None:
+        for record in () if too_deep(value) else _objects(value):
+            fields = {_plain(field): part for field, part in record.items()}
+            is_person = any(map(_SIGN_OF_A_PERSON.fullmatch, fields))
+            self._seen_fields.update(
+                field for field in record if _SENSITIVE_FIELD.fullmatch(_plain(field)) or _plain(field) in self._fields
+            )
+            for field, part in fields.items():
+                scalars = leaves(part) if field in self._fields or not isinstance(part, dict) else ()
+                for text in (str(leaf) for leaf in scalars if isinstance(leaf, str) or type(leaf) is int):
+                    self._study_field(field, text, is_person=is_person)
+
+    def _study_field(self, field: str, text: str, *, is_person: bool) -> None:
+        if _NAME_FIELD.fullmatch(field) or (field == "name" and is_person):
+            self._add_name(text)
+        elif _ADDRESS_FIELD.fullmatch(field) and "@" not in text and ("street" in field or any(map(str.isdigit, text))):
+            self._add_phrase(street := text.split(",")[0], "addresses")
+            self._streets.update({word.casefold() for word in _LETTERS.findall(street)} - _ADDRESS_WORDS)
+        elif _PHONE_FIELD.fullmatch(field) and sum(map(str.isdigit, text)) >= 7:
+            self._add_phrase(text, "phones")
+        elif field in self._fields:
+            self._add_phrase(text, "fields")
+
+    def _add_name(self, name: str) -> None:
+        self._names.update({word.casefold() for word in _LETTERS.findall(name[:100]) if len(word) > 1} - _NOT_NAMES)
+
+    def _add_phrase(self, text: str, kind: str) -> None:
+        if (first := _TOKEN.search(text)) and len(text) > 2:
+            self._phrases.setdefault(first[0].casefold(), {})[text[first.start() :].strip().casefold()] = kind
+
+    def apply(self, trajectory: Trajectory) -> Trajectory:
+        changed = rewrite(trajectory, self._change)
+        for said in (said for said in changed.talk if said.role == "user"):
+            self._suspects.update(self._leftovers(said.text))
+        return changed
+
+    def apply_to_value(self, value: Json) -> Json:
+        return rewrite_value(value, self._change)
+
+    def _replace(self, text: str, key: str) -> str:
+        original, text = text, _ESCAPED_LETTER.sub(lambda match: chr(int(match[1], 16)), text)
+        pieces, at, found = [], 0, False
+        whole_value = bool(_NAME_FIELD.fullmatch(_plain(key))) or _plain(key) in self._fields
+        for token in _TOKEN.finditer(text):
+            if token.start() >= at and (hit := self._phrase_at(text, token) or self._token(text, token, whole_value)):
+                kind, old, new = hit
+                self._replaced.setdefault(kind, set()).add(old.casefold())
+                pieces += [text[at : token.start()], new]
+                at, found = token.start() + len(old), True
+        return "".join(pieces) + text[at:] if found else original
+
+    def _phrase_at(self, text: str, token: re.Match[str]) -> tuple[str, str, str] | None:
+        for phrase, kind in sorted(self._phrases.get(token[0].casefold(), {}).items(), key=lambda pair: -len(pair[0])):
+            old = text[token.start() : token.start() + len(phrase)]
+            if (
+                old.casefold() == phrase
+                and not text[token.start() + len(old) :][:1].isalnum()
+                and token.lastgroup != "email"
+            ):
+                keep = _ADDRESS_WORDS if kind == "addresses" else frozenset()
+                return kind, old, lookalikes.phone(old) if kind == "phones" else lookalikes.text(old, keep)
+        return None
+
+    def _token(self, text: str, token: re.Match[str], whole_value: bool) -> tuple[str, str, str] | None:
+        old = token[0]
+        match token.lastgroup:
+            case "email":
+                local, _, domain = old.partition("@")
+                shared = _SHARED_MAIL.fullmatch(domain)
+                return (
+                    "emails",
+                    old,
+                    f"{lookalikes.text(local)}@{domain if shared else lookalikes.word(domain.lower()) + '.example'}",
+                )
+            case "card" if (number := re.sub(r"\D", "", old))[-1] == lookalikes.check_digit(number[:-1]):
+                return "cards", old, lookalikes.card(old)
+            case "phone":
+                return "phones", old, lookalikes.phone(old)
+            case "street":
+                return "addresses", old, lookalikes.text(old, _ADDRESS_WORDS)
+            case "word" if old.casefold() in self._streets and _next_word(text, token) in _ADDRESS_WORDS:
+                return "addresses", old, lookalikes.word(old)
+            case "word" if self._is_name(text, token, whole_value):
+                return (
+                    "names",
+                    old,
+                    _LETTERS.sub(lambda w: lookalikes.word(w[0]) if w[0].casefold() in self._names else w[0], old),
+                )
+        return None
+
+    def _is_name(self, text: str, token: re.Match[str], whole_value: bool) -> bool:
+        """In lower case, "brown" is a colour unless it stands in an id, in a name's field or beside another name."""
+        words = [word for word in _LETTERS.findall(token[0]) if word.casefold() in self._names]
+        if not words or whole_value or len(words) > 1 or words[0][0].isupper() or any(map(str.isdigit, token[0])):
+            return bool(words)
+        before = text[max(0, token.start() - 40) : token.start()]
+        previous = re.search(r"([^\W\d_]+) $", before)
+        in_field = re.search(r'name\\?": ?\\?"$', before, re.I)
+        return (
+            bool(in_field)
+            or _next_word(text, token) in self._names
+            or bool(previous and previous[1].casefold() in self._names)
+        )
+
+    def _leftovers(self, text: str) -> Iterator[str]:
+        yield from re.findall(r"(?<![\w#.])\d{3}-\d\d-\d{4}\b|\b\d{1,3}(?:\.\d{1,3}){3}\b", text)
+        for pair in re.findall(rf"(?<=[a-z,] ){_CAPITALISED} {_CAPITALISED}", text):
+            if not any(lookalikes.looks_made_up(word) for word in pair.split()):
+                yield pair
+
+    def report(self) -> dict[str, Json]:
+        """How many distinct values were replaced, and what a person should still look at."""
+        seen = {_plain(field) for field in self._seen_fields}
+        return {
+            "replaced": {kind: len(values) for kind, values in sorted(self._replaced.items())},
+            "fields_left": sorted(field for field in self._seen_fields if _plain(field) not in self._fields),
+            "phrases_left": [phrase for phrase, _ in self._suspects.most_common(50)],
+            "fields_not_found": [field for plain, field in self._fields.items() if plain not in seen],
+        }
+
+
+def _next_word(text: str, token: re.Match[str]) -> str:
+    following = re.match(r" ([^\W\d_]+)", text[token.end() : token.end() + 40])
+    return following[1].casefold() if following else ""
+
+
+def _objects(value: Json) -> Iterator[dict[str, Json]]:
+    if isinstance(value, dict):
+        yield value
+        value = list(value.values())
+    for part in value if isinstance(value, list) else ():
+        yield from _objects(parse_or_text(part) if isinstance(part, str) and part[:1] in "{[" else part)

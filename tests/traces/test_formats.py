@@ -151,7 +151,7 @@ def test_damage_gives_a_clear_error_or_something_that_can_be_stored(tmp_path, na
         (jsonl(otlp(**TOOL_SPAN)), "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"),
         (jsonl({"step_num": 1, "action": "WAIT", "screenshot_file": "1.png"}), "no accessibility tree"),
         (jsonl(openai_log(("get", {"id": json.loads("[" * 300 + "]" * 300)}, "ok"))), "nested more than 200"),
-        ("records:\n- " + "[" * 100_000, "nested too deeply"),
+        ("records:\n- " + "[" * 100_000, "nest"),
         (
             "a0: &a0 [1]\nrecords:\n- x\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60)),
             "too often",

@@ -86,7 +86,8 @@ def test_anonymized_retail_logs_hold_no_name_or_address_and_score_as_before(tmp_
     copies = [tmp_path / "first", tmp_path / "second"]
     for original, copy in zip(originals, copies, strict=True):
         cli("import", original, "-o", copy, "--anonymize")
-    before, after = ("\n".join(map(all_text, read_logs(*logs))) for logs in (originals, copies))
+    before = "\n".join(turn.observation.text for trajectory in read_logs(*originals) for turn in trajectory.turns)
+    after = "\n".join(map(all_text, read_logs(*copies)))
     names = set(re.findall(r'"(?:first|last)_name": ?"([^"]+)"', before))
     whole = set(re.findall(r'"(?:address1|email|user_id)": ?"([^"]+)"', before))
     assert len(names) > 40 and len(whole) > 150

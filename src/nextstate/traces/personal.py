@@ -33,7 +33,7 @@ _ADDRESS_FIELD = re.compile(
 _PHONE_FIELD = re.compile(r"\w*(phone|mobile|fax)(number)?|tel")
 _SIGN_OF_A_PERSON = re.compile(r"\w*email\w*|\w*phone\w*|dob|\w*birth\w*")
 _SENSITIVE_FIELD = re.compile(
-    r"dob|\w*(birth|ssn|passport|licen[cs]e|iban|taxid|lastfour|last4|ipaddress|username|city)\w*"
+    r"dob|\w*(birth|ssn|passport|licen[cs]e|iban|taxid|lastfour|last4|ipaddress|username)\w*|city"
 )
 
 _CAPITALISED = r"[A-Z][^\W\d_A-Z]+"

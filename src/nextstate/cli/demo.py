@@ -7,7 +7,6 @@ import typer
 
 from nextstate.cli import options
 from nextstate.cli.output import emit, note, say, table, working
-from nextstate.core.errors import InputError
 
 if TYPE_CHECKING:
     from nextstate.evaluate.lockstep import Pair
@@ -25,13 +24,7 @@ def demo(
 
     from nextstate.core.values import compact, parse_or_text
 
-    try:
-        chosen = options.world_model(model, base_url)
-    except InputError as error:
-        if model or base_url:
-            raise
-        note(f"{error}\nGoing on with no model: the calls that need one will be misses.")
-        chosen = None
+    chosen = options.world_model(model, base_url)
     steps = [
         {
             "name": pair.action.name,

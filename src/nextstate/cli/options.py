@@ -50,7 +50,13 @@ def world_model(
         return None
     if base_url and not name:
         raise InputError("--base-url needs --model, with the name that the server gives the model.")
-    return load_model(name or DEFAULT_MODEL, base_url=base_url, preset=preset, context=context, max_tokens=max_tokens)
+    try:
+        return load_model(name or DEFAULT_MODEL, base_url=base_url, preset=preset, context=context, max_tokens=max_tokens)
+    except InputError as error:
+        if name or preset:
+            raise
+        note(f"{error}\nGoing on with no model: a step that needs one will fail.")
+        return None
 
 
 def simulators(

@@ -1,5 +1,6 @@
 """Creates, deletes, searches, counts and sums, on the bundled example."""
 
+import itertools
 import re
 from datetime import UTC, datetime
 
@@ -108,3 +109,46 @@ def test_a_search_is_not_recalled_after_a_write_that_may_have_changed_it(marketi
     session.delete_contact(contact_id=first["id"])
     with pytest.raises(NoModelError):
         session.search_contacts(**search.action.arguments)
+
+
+def tracker_logs(wrap=lambda body, number: body, first_id=1, carried_on=False):
+    """Each episode opens a task, closes it and looks at it. Also returns the tasks that there are at the end."""
+    tasks, logs, calls = [], [], itertools.count(1000)
+    for number in range(8):
+        task = {"id": first_id + (number if carried_on else 0), "title": f"Job {number}", "state": "open"}
+        replies = [
+            ("open", {"title": task["title"]}, {"id": task["id"]}),
+            ("look", {"id": task["id"]}, task),
+            ("shut", {"id": task["id"]}, {"done": True}),
+            ("look", {"id": task["id"]}, task | {"state": "closed"}),
+        ]
+        logs.append(episode(*((name, arguments, wrap(body, next(calls))) for name, arguments, body in replies)))
+        tasks.append(task | {"state": "closed"})
+    return logs, tasks
+
+
+def test_an_export_taken_after_the_logs_is_a_starting_state_and_no_evidence():
+    logs, tasks = tracker_logs(carried_on=True)
+    session = Session(World.build(logs, state={"tasks": tasks}))
+    assert session.look(id=3) == tasks[2]
+    assert session.open(title="Another") == {"id": 9}
+    session.shut(id=9)
+    assert session.look(id=9) == {"id": 9, "title": "Another", "state": "closed"}
+
+
+def test_an_envelope_with_a_request_id_is_not_a_record():
+    logs, _ = tracker_logs(lambda body, number: {"request_id": f"req_{number * 7919}", "body": body})
+    session = Session(World.build(logs))
+    first, second = session.open(title="Mine"), session.open(title="Yours")
+    assert first["request_id"] != second["request_id"] and re.fullmatch(r"req_\d{7}", first["request_id"])
+    assert session.look(id=first["body"]["id"])["body"]["title"] == "Mine"
+
+
+def test_a_text_reply_about_another_episodes_new_record_is_not_recalled():
+    logs = [
+        episode(("book", {"title": f"Talk {n}"}, "Booked event 5."), ("show", {"event_id": 5}, f"Event 5: Talk {n}"))
+        for n in range(4)
+    ]
+    logs.append(episode(("drop", {"event_id": 1}, "Cancelled event 1."), ("show", {"event_id": 2}, "Event 2: Gym")))
+    with pytest.raises(NoModelError):
+        Session(World.build(logs)).show(event_id=5)

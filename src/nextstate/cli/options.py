@@ -51,7 +51,9 @@ def world_model(
     if base_url and not name:
         raise InputError("--base-url needs --model, with the name that the server gives the model.")
     try:
-        return load_model(name or DEFAULT_MODEL, base_url=base_url, preset=preset, context=context, max_tokens=max_tokens)
+        return load_model(
+            name or DEFAULT_MODEL, base_url=base_url, preset=preset, context=context, max_tokens=max_tokens
+        )
     except InputError as error:
         if name or preset:
             raise

@@ -1,5 +1,6 @@
 """Commands that make and measure worlds."""
 
+from collections import Counter
 from dataclasses import asdict
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -42,11 +43,14 @@ def build(
 
     definitions = read_tools_file(tools) if tools else ()
     read = reading.open_logs(logs, keep_secrets, domain, unwrap, anonymize, personal_field)
-    exported = get_domain("mcp").read_state(state or [])
-    exported = exported if keep_secrets else scrub_value(exported)
-    if read.anonymizer:
-        read.anonymizer.study_value(exported)
     trajectories = list(progress(read, "Reading"))
+    domain = Counter(trajectory.domain for trajectory in trajectories).most_common(1)[0][0]
+    exported = get_domain(domain).read_state(state or [])
+    exported = exported if keep_secrets else scrub_value(exported)
+    if read.anonymizer and exported:
+        # The export may name people who stand only in the logs' prose, so the logs are read again.
+        read.anonymizer.study_value(exported)
+        trajectories = list(read)
     exported = read.anonymizer.apply_to_value(exported) if read.anonymizer else exported
     report = reading.report(read)
     with working(f"Learning from {read.turns} turns"):
@@ -54,7 +58,7 @@ def build(
         world.save(output)
         world.index  # noqa: B018 - made now, so that the first episode starts at once
     if others := sorted({trajectory.domain for trajectory in trajectories} - {world.spec.domain}):
-        note(f"There is no simulator for {' or '.join(others)} yet, so those actions are treated as tool calls.")
+        note(f"The world's domain is {domain}. Some runs look like {' or '.join(others)}; choose with --domain.")
     options.note_unused(world, world.state)
     rows = []
     if validate:

@@ -10,7 +10,19 @@ from nextstate.core.types import Json
 
 MAX_NESTING = 200
 _ERROR_OPENING = re.compile(r"\s*(?:\w*error|\w*exception)\b\s*(?:[:\-\u2013]|executing|calling|\d{3}\b)", re.I)
-_ERROR_OBJECT = re.compile(r'\s*(?:\[\s*)?\{.{0,200}?"error"\s*:', re.S)
+_APOLOGY = re.compile(
+    r"(Sorry|Could not|Couldn't|Cannot|Can't|Unable to|Failed to|Invalid|No such|Not found)\b.{0,200}\Z"
+)
+_ERROR_OBJECT = re.compile(
+    r'\s*(?:\[\s*)?\{.{0,200}?"(?:error"\s*:|(?:ok|success)":\s*false|(?:status|code)\w*":\s*(?:[45]\d\d\b|"error"))',
+    re.S,
+)
+_PASSING = re.compile(
+    r"too many requests|rate.?limit|timed? ?out|bad gateway|internal server error|overloaded|try again later"
+    r"|(service|temporarily|server) (is )?unavailable|connection (reset|refused|closed|aborted|error)"
+    r"|ECONN|ETIMEDOUT|(status|http|code)\W{0,3}(429|50[0234])\b",
+    re.I,
+)
 _compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 _sorted = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), sort_keys=True).encode
 
@@ -76,14 +88,23 @@ def is_number(value: Json) -> bool:
 
 def reads_as_error(text: str) -> bool:
     """For replies that carry no error flag: does the text itself announce a failure?"""
-    if _ERROR_OPENING.match(text):
+    if _ERROR_OPENING.match(text) or _APOLOGY.match(text):
         return True
     if not _ERROR_OBJECT.match(text):
         return False
     value = parse_or_text(text)
     if isinstance(value, list) and len(value) == 1:
         value = value[0]
-    return isinstance(value, dict) and bool(value.get("error"))
+    if not isinstance(value, dict):
+        return False
+    statuses = [value.get(key) for key in ("status", "status_code", "statusCode", "code")] if len(value) <= 4 else []
+    is_refusal = any(status == "error" or (type(status) is int and 400 <= status < 600) for status in statuses)
+    # A bare `{"success": false}` is an answer to a question as often as it is a failure.
+    return (
+        bool(value.get("error"))
+        or is_refusal
+        or (len(value) > 1 and any(value.get(key) is False for key in ("ok", "success")))
+    )
 
 
 def too_deep(value: Json, levels: int = MAX_NESTING) -> bool:
@@ -94,3 +115,7 @@ def too_deep(value: Json, levels: int = MAX_NESTING) -> bool:
         if not layer:
             return False
     return True
+
+
+def sounds_passing(text: str) -> bool:
+    return _PASSING.search(text[:1000]) is not None

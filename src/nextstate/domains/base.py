@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Protocol, Self
 
 import pydantic
 
+from nextstate.core.errors import InputError
 from nextstate.core.files import Settings
 from nextstate.core.scenario import Scenario
 from nextstate.core.schemas import schema_fault
@@ -96,6 +97,10 @@ class Tracker(Protocol):
     @property
     def tools(self) -> Sequence[Tool]: ...
 
+    @property
+    def start(self) -> str:
+        """What the agent first sees."""
+
     def validate(self, action: Action) -> Observation | None:
         """The error that a malformed action gets."""
 
@@ -106,6 +111,9 @@ class Tracker(Protocol):
 
     def observation(self, action: Action, answer: Json, *, is_error: bool | None) -> Observation:
         """A model's answer, dressed as this environment would send it."""
+
+    def grounded(self, action: Action, observation: Observation) -> Observation:
+        """The model's observation, with whatever is known for certain put right."""
 
     def objection(self, action: Action, observation: Observation) -> str | None:
         """Why this cannot be the reply."""
@@ -119,6 +127,14 @@ class Tracker(Protocol):
     def fork(self) -> Self: ...
 
 
+def _no_exports(paths: Sequence[Path]) -> dict[str, Json]:
+    if paths:
+        raise InputError(
+            f"{paths[0]}: this domain takes no exported state. Give a first screen as `state: {{start: ...}}`."
+        )
+    return {}
+
+
 @dataclass(frozen=True)
 class Domain:
     name: str
@@ -127,5 +143,5 @@ class Domain:
     """From recordings, tool definitions and the state that the recordings started in."""
     trackers: Callable[[Any, Mapping[str, Json], Path | None], Callable[[Episode], Tracker]]
     """Prepares a spec, an initial state and the user's Python file once, for any number of episodes."""
-    read_state: Callable[[Sequence[Path]], dict[str, Json]]
     task_prompt: Path
+    read_state: Callable[[Sequence[Path]], dict[str, Json]] = _no_exports

@@ -89,6 +89,7 @@ class FactIndex:
         return {_OTHER_TOPICS: usual} | {t: (contested[t] + usual) / (count + 1) for t, count in repeated.items()}
 
     def _versions(self, topic: str, key: str) -> list[Version]:
+        topic, key = (text.encode(errors="replace").decode() for text in (topic, key))
         rows = self._database.execute(
             'SELECT "values", recordings FROM facts WHERE topic = ? AND key = ? ORDER BY "values"',
             (topic, key),
@@ -134,6 +135,10 @@ class Recollection:
                 chosen = version.values | chosen
         self._narrow(topic, key, chosen)
         return chosen
+
+    def sightings(self, topic: str, key: str) -> list[Values]:
+        """What each remaining recording says, whether or not they agree."""
+        return [version.values for version in self._remaining(topic, key) for _ in version.recordings]
 
     def witness(self, topic: str, key: str, values: Values, *, narrows: bool = True) -> None:
         """The episode showed this about its starting state: let go of recordings that say otherwise."""

@@ -95,6 +95,7 @@ class Imagination:
             try:
                 value, is_error = renderer.layout.read(completion.text, question)
                 observation = tracker.observation(action, value, is_error=is_error)
+                observation = observation if self.plain else tracker.grounded(action, observation)
                 reason = None if self.plain else tracker.objection(action, observation)
             except Unreadable as error:
                 reason = str(error)

@@ -126,6 +126,8 @@ class Compact(Whole):
 
     def material(self, question: Question, examples: Sequence[Example]) -> str:
         base = [] if question.base is None else [compact(question.base)]
+        if isinstance(question.base, list):
+            base = [f"{number}| {line}" for number, line in enumerate(question.base)]
         return "\n\n".join(filter(None, [super().material(question, examples), *_section("Value to edit:", base)]))
 
     def _example(self, example: Example, question: Question) -> str:
@@ -136,7 +138,10 @@ class Compact(Whole):
     def schema(self, question: Question) -> Json:
         forms = {"reply": question.schema or {"type": "string"}}
         if question.base is not None:
-            forms = {"edit": question.edit_schema or {"type": "object"}}
+            # A screen may give way to a whole new one, while a record can only change.
+            forms = {"edit": question.edit_schema or {"type": "object"}} | (
+                forms if isinstance(question.base, list) else {}
+            )
         forms = forms if question.may_succeed else {}
         if question.may_fail or not forms:
             forms["error"] = {"type": "string", "maxLength": 500}
@@ -185,6 +190,8 @@ class AgentWorld:
 
     def material(self, question: Question, examples: Sequence[Example]) -> str:
         shown = [f"{call_text(example.action)}\n{example.observation.text}" for example in examples]
+        if isinstance(question.base, list):
+            return "\n".join(question.base)  # This model was trained to get the screen, and nothing else, here.
         base = [] if question.base is None else [compact(question.base)]
         parts = _section("Replies in other sessions:", shown) + _known(question, "{}:")
         return "\n\n".join(parts + _section("The record concerned, which this action may change further:", base))

@@ -80,7 +80,7 @@ class Simulator:
                 for row in (part if isinstance(part, list) else [part])
             )
             clock = [f"The time is {scenario.clock.isoformat()}."] if scenario.clock else []
-            state = "\n".join([episode.start, *clock, *rows])
+            state = "\n".join([tracker.start, *clock, *rows])
             return Briefing(task, tracker.tools, state, index.demonstrations(without), scenario.instruction)
 
         def examples(action: Action, edits: bool) -> Sequence[Example]:
@@ -88,7 +88,7 @@ class Simulator:
 
         if self._model:
             self._imagination = Imagination(self._model, self._plain, briefing, examples, episode.seed, self.usage)
-        return Observation(episode.start, source="state")
+        return Observation(tracker.start, source="state")
 
     async def step(self, action: Action) -> Observation:
         async with self._one_at_a_time:

@@ -14,13 +14,14 @@ from typing import Self
 from nextstate.core.errors import InputError
 from nextstate.core.files import YamlFile, dump_yaml, read_text, replacing, write_text
 from nextstate.core.scenario import Scenario
-from nextstate.core.types import DOMAIN_NAMES, Json, Tool, Trajectory
+from nextstate.core.types import Json, Tool, Trajectory
 from nextstate.core.values import digest, parse_or_text, seeded
-from nextstate.domains import DOMAINS, get_domain
+from nextstate.domains import get_domain
 from nextstate.domains.base import WORLD_FORMAT, Episode, Tracker, WorldSpec
 from nextstate.sim.index import INDEX_VERSION, Index
 from nextstate.traces import store
 from nextstate.traces.logs import content_id
+from nextstate.traces.rewrite import well_formed
 
 STATE_FORMAT = 1
 _HEADER = "# Learned from the recordings, and yours to correct. docs/world.md explains every key.\n"
@@ -58,8 +59,6 @@ class World:
         if not recordings:
             raise InputError("There are no trajectories to build a world from.")
         domain = domain or Counter(trajectory.domain for trajectory in recordings).most_common(1)[0][0]
-        # Any action can be taken for a tool call, where its own domain has no simulator.
-        domain = "mcp" if domain in DOMAIN_NAMES and domain not in DOMAINS else domain
         world = cls(get_domain(domain).learn(_sample(recordings), tools, state or {}), recordings, state)
         world.trackers(Scenario(), None)  # Refuses an export that does not fit.
         return world
@@ -115,6 +114,8 @@ class World:
 
     def trackers(self, scenario: Scenario, python: Path | None) -> Callable[[Episode], Tracker]:
         """What starts an episode's tracker. Fitting an export takes time, so it is done once for each."""
+        if python and self.spec.domain != "mcp":
+            raise InputError(f"Python tools are for the mcp domain, and this world's is {self.spec.domain}.")
         key = digest(scenario.state, [*map(str, scenario.state_files)], str(python))
         if key not in self._trackers:
             if len(self._trackers) > 64:
@@ -153,6 +154,7 @@ class World:
 
 
 def _identified(trajectory: Trajectory) -> Trajectory:
+    trajectory = well_formed(trajectory)
     return trajectory if trajectory.id else replace(trajectory, id=content_id(trajectory))
 
 

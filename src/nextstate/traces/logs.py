@@ -16,6 +16,7 @@ from nextstate.traces.formats.base import Skipped
 from nextstate.traces.formats.detect import read_log
 from nextstate.traces.formats.screens import is_droidbot
 from nextstate.traces.personal import Anonymizer
+from nextstate.traces.rewrite import well_formed
 from nextstate.traces.secrets import scrub
 
 
@@ -78,7 +79,7 @@ class Logs:
         copies: Counter[str] = Counter()
         for record in self._records(file):
             try:
-                trajectory = record if self._keep_secrets else scrub(record)
+                trajectory = well_formed(record) if self._keep_secrets else scrub(record)
                 trajectory = self.anonymizer.apply(trajectory) if self.anonymizer else trajectory
                 id = None if trajectory.id and not self.anonymizer else content_id(trajectory)
             except RecursionError:

@@ -1,11 +1,13 @@
 """Visits and rewrites every piece of text in a trajectory."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 
 from nextstate.core.types import Action, Json, Trajectory, Turn
 from nextstate.core.values import compact
 
+LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 Rewriter = Callable[[str, str], str]
 """Takes a text and the key that it stands under (empty if none), and returns the new text."""
 
@@ -58,3 +60,12 @@ def rewrite(trajectory: Trajectory, change: Rewriter) -> Trajectory:
             for tool in trajectory.tools
         ),
     )
+
+
+def well_formed(trajectory: Trajectory, text: str | None = None) -> Trajectory:
+    """Without the half of an emoji that a cut-off string leaves. `text` is its `all_text`, if that is at hand."""
+    try:
+        (text or all_text(trajectory)).encode()
+    except UnicodeEncodeError:
+        return rewrite(trajectory, lambda part, _: LONE_SURROGATE.sub("\ufffd", part))
+    return trajectory

@@ -9,7 +9,7 @@ import re2
 
 from nextstate.core.types import Json, Trajectory
 from nextstate.core.values import compact, parse_or_text
-from nextstate.traces.rewrite import all_text, rewrite, rewrite_value
+from nextstate.traces.rewrite import all_text, rewrite, rewrite_value, well_formed
 
 _NAME = (
     r"(?:pass(?:word|wd|phrase|code)|secret(?:[_-]?(?:access[_-]?)?key)?|(?:api|access|private|license)[_-]?key"
@@ -63,7 +63,8 @@ def find_secrets(text: str) -> Iterator[str]:
 
 def scrub(trajectory: Trajectory) -> Trajectory:
     """A secret that is recognised in one place is also replaced wherever else the trajectory has it."""
-    secrets = set(find_secrets(all_text(trajectory)))
+    text = all_text(trajectory)
+    secrets, trajectory = set(find_secrets(text)), well_formed(trajectory, text)
     return rewrite(trajectory, hiding(secrets)) if secrets else trajectory
 
 

@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from pathlib import Path
@@ -14,11 +13,11 @@ from nextstate.core.errors import InputError
 from nextstate.core.files import replacing
 from nextstate.core.types import Action, Json, Observation, Origin, Tool, Trajectory, Turn, Utterance
 from nextstate.core.values import compact, digest
+from nextstate.traces.rewrite import LONE_SURROGATE
 
 DATA_FORMAT = 1
 _VERSION_KEY = b"nextstate.format"
 _ROW_GROUP_CHARACTERS = 4 * 2**20
-_LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 
 _TURN = pa.struct(
     [
@@ -121,7 +120,7 @@ def _table(rows: list[dict[str, Json]]) -> pa.Table:
         return pa.Table.from_pylist(rows, _SCHEMA)
     except UnicodeEncodeError:
         # Half of an emoji, left by a log that cut a string short, has no UTF-8 form.
-        return pa.Table.from_pylist(json.loads(_LONE_SURROGATE.sub("\ufffd", compact(rows))), _SCHEMA)
+        return pa.Table.from_pylist(json.loads(LONE_SURROGATE.sub("\ufffd", compact(rows))), _SCHEMA)
 
 
 def _to_row(trajectory: Trajectory) -> dict[str, Json]:

@@ -74,6 +74,7 @@ tools:
           type: string
       required: [member_id]
   charlie:
+    effect: write
     arguments: [book_id, note]
     records:
       book: books[args.book_id]
@@ -127,6 +128,7 @@ tools:
           type: string
       required: [book_id, note]
   delta:
+    effect: write
     arguments: [book_id]
     records:
       book: books[args.book_id]
@@ -172,6 +174,7 @@ tools:
           type: string
       required: [book_id]
   echo:
+    effect: write
     arguments: [book_id]
     records:
       book: books[args.book_id]

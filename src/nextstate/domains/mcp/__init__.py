@@ -8,4 +8,4 @@ from nextstate.domains.mcp.learn import learn
 from nextstate.domains.mcp.spec import McpSpec
 from nextstate.domains.mcp.tracker import Toolbox
 
-DOMAIN = Domain("mcp", McpSpec, learn, Toolbox, read_exports, Path(__file__).with_name("task.md"))
+DOMAINS = [Domain("mcp", McpSpec, learn, Toolbox, Path(__file__).with_name("task.md"), read_exports)]

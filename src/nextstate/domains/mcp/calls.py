@@ -1,5 +1,6 @@
 """Whole calls as facts: the same call, after the same writes that bear on it, gets the same reply."""
 
+import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from nextstate.core.values import canonical, digest, leaves
 from nextstate.domains.mcp.expressions import expression
 from nextstate.domains.mcp.spec import McpTool
 
+_ID_IN_TEXT = re.compile(r"[\w-]*\d[\w-]*")
 UNDECLARED = McpTool(effect="write", inferred=True)
 """Stands in for a tool that the world does not know: a write that may change anything."""
 
@@ -20,7 +22,9 @@ class Write(NamedTuple):
 
 
 def names_in(*values: Json) -> frozenset[str]:
-    return frozenset(str(leaf) for leaf in leaves(values) if isinstance(leaf, str) or type(leaf) is int)
+    """The texts and whole numbers in these values, and the ids that stand inside short texts."""
+    names = {str(leaf) for leaf in leaves(values) if isinstance(leaf, str) or type(leaf) is int}
+    return frozenset(names.union(*(_ID_IN_TEXT.findall(name) for name in names if " " in name and len(name) < 300)))
 
 
 def make_write(tool: str, arguments: Json, reply: Json, *related: Json) -> Write:

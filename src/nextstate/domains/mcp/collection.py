@@ -32,6 +32,8 @@ class Collection(Settings):
     ids: Ids | None = None
     volatile: list[str] = []
     """Fields that change with no write, and so are never remembered."""
+    opaque: bool = False
+    """These records are just one tool's replies. Any write that mentions one's key invalidates it."""
 
     def key_of(self, record: dict[str, Json]) -> str | None:
         values = [record.get(field) for field in self.key]

@@ -6,9 +6,11 @@ from dataclasses import dataclass, field
 
 from nextstate.core.types import Observation
 from nextstate.core.values import canonical
+from nextstate.domains.mcp.calls import names_in
 from nextstate.domains.mcp.collection import EXISTENCE
 from nextstate.domains.mcp.expressions import holds
 from nextstate.domains.mcp.records import Unknown
+from nextstate.domains.mcp.replies import wording
 from nextstate.domains.mcp.rules import Touch, apply_changes, evaluate, items_of, unaccounted
 from nextstate.domains.mcp.scope import Scope
 from nextstate.domains.mcp.sightings import Sighting, absorb
@@ -32,6 +34,8 @@ def _provenance(observation: Observation) -> Provenance:
 
 
 def gives(case: Case, scope: Scope, observation: Observation) -> bool:
+    if "fresh(" in (case.reply or ""):
+        return wording(case.example, {}) == wording(observation.text, scope.args)
     try:
         return canonical(evaluate(case.reply, scope)) == canonical(scope.tool.parse(observation.text))
     except Unknown:
@@ -89,6 +93,7 @@ def commit_success(call: Scope, observation: Observation) -> tuple[State, Trace]
             if not skipped:
                 trace.touched += apply_changes(scope, state, blind=skipped is None)
                 trace.touched += _forget_unaccounted(scope, state)
+        trace.touched += _forget_mentioned(call, observation, state, trace.touched)
         state.drop_partial_listings()
         state.last = {**state.last, call.name: call.args}
     trace.expected = state.copy()
@@ -105,13 +110,29 @@ def _does_nothing(scope: Scope, observation: Observation, *, alone: bool) -> boo
     return True if True in verdicts else None if None in verdicts else False
 
 
+def _forget_mentioned(call: Scope, observation: Observation, state: State, touched: list[Touch]) -> list[Touch]:
+    opaque = [name for name, kind in state.collections.items() if kind.opaque]
+    words = names_in(call.args, call.tool.parse(observation.text)) if opaque else ()
+    understood = {(touch.collection, touch.key) for touch in touched}
+    touches = [
+        Touch(name, key, frozenset(state.collections[name].everything()) - {*state.collections[name].key})
+        for name in opaque
+        for key in sorted(words)
+        if (name, key) not in understood and len(key) < 300
+    ]
+    for name, key, fields in touches:
+        state.update(name, key or "", {}, fields)
+    return touches
+
+
 def _forget_unaccounted(scope: Scope, state: State) -> list[Touch]:
     """An argument that no recording showed may have changed the field of its name, or else any."""
     touches = []
     for _, record in scope.known_records() if (extra := unaccounted(scope)) else ():
         kind = state.collections[record.collection]
         if record.key is not None and state.row(record.collection, record.key).exists is not False:
-            fields = extra if set(extra) <= kind.fields.keys() else [f for f in kind.fields if f not in kind.key]
+            named = [name.rpartition(".")[2] for name in extra]
+            fields = named if set(named) <= kind.fields.keys() else [f for f in kind.fields if f not in kind.key]
             state.update(record.collection, record.key, {}, fields)
             touches.append(Touch(record.collection, record.key, frozenset(fields)))
     return touches

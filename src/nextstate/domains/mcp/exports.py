@@ -153,7 +153,11 @@ def _own_collection(rows: list[dict[str, Json]]) -> Collection:
 
 
 def _fit_rows(name: str, rows: list[dict[str, Json]], kind: Collection) -> Iterator[dict[str, Json]]:
-    fields = {plain_name(field): field for field in kind.fields} | ({"": kind.key[0]} if len(kind.key) == 1 else {})
+    fields = {plain_name(field): field for field in kind.fields}
+    if len(kind.key) == 1:
+        # A table's `id` is the key, whatever the tools call it. So is the key of an object that holds the rows.
+        has_key = any(plain_name(column) == plain_name(kind.key[0]) for row in rows[:1] for column in row)
+        fields = dict.fromkeys([""] if has_key else ["", "id"], kind.key[0]) | fields
     left_out = {field: LEFT_OUT for field, types in kind.fields.items() if types.endswith("?")}
     for number, row in enumerate(rows, 1):
         values: dict[str, Json] = dict(left_out)

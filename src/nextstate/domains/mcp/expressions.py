@@ -150,12 +150,14 @@ def _compile(node: ast.expr) -> Evaluate:
         case ast.Call(ast.Name("first"), options, []):
             lazy = [_compile(option) for option in options]
             return lambda scope: next((value for option in lazy if (value := option(scope)) is not None), None)
-        case ast.Call(ast.Name("now"), arguments, []):
+        case ast.Call(ast.Name("now" | "fresh" as name), arguments, []):
             compiled = [_compile(argument) for argument in arguments]
-            return lambda scope: scope.lookup("now")(*[argument(scope) for argument in compiled])
+            return lambda scope: scope.lookup(name)(*[argument(scope) for argument in compiled])
         case ast.Call(ast.Name(name), arguments, []):
             if name not in FUNCTIONS:
-                raise ValueError(f'there is no function named "{name}". {suggest(name, [*FUNCTIONS, "first", "now"])}')
+                raise ValueError(
+                    f'there is no function named "{name}". {suggest(name, [*FUNCTIONS, "first", "now", "fresh"])}'
+                )
             return _apply(FUNCTIONS[name], *arguments)
     raise ValueError(f"`{ast.unparse(node)[:80]}` is not allowed in an expression. See docs/world.md.")
 

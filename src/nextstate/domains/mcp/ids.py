@@ -30,7 +30,7 @@ def number_in(key: Json) -> int | None:
 
 def fresh_id(kind: Collection, used: Set[str], draw: random.Random) -> Json:
     ids = kind.ids or Ids(like=[*sorted(used)[:8]] or [1])
-    counted = ids.sequential or (isinstance(ids.like[0], int) and max(map(int, ids.like)) < 10_000)
+    counted = ids.sequential or all((number_in(id) or 10_000) < 1000 for id in ids.like)
     return next_id(ids, used) if counted else random_id(ids, used, draw)
 
 

@@ -50,7 +50,11 @@ def ask(call: Scope) -> Question:
         fields = view.fields or list(after.collections[record.collection].fields)
         if not view.at and all(field in record.row.known or field in record.row.stale for field in fields):
             base = {field: value for field, value in record.last_seen().items() if field in fields}
-            edit_schema = _edit_schema(base, [f for f in fields if f not in record.row.known], call.tool.reply_schema)
+            # A list of members that the known records bear out is not the model's to rewrite.
+            is_borne_out = not _against_record(Sighting(record.collection, record.key or "", base), after)
+            links = after.collections[record.collection].links
+            settled = {*record.row.known, *(field for field, link in links.items() if link.back and is_borne_out)}
+            edit_schema = _edit_schema(base, [f for f in fields if f not in settled], call.tool.reply_schema)
     open_cases = [case for case in call.tool.fails if not case.when or holds(case.when, call) is not False]
     return Question(
         facts=list(dict.fromkeys(_facts(call, after, base)))[:_MOST_FACTS],

@@ -9,12 +9,6 @@ from nextstate.core.values import MAX_NESTING, leaves, parse_or_text, reads_as_e
 
 _STYLES = ["json", "compact", "indent 2", "indent 4", "indent 1"]
 _DATA = re.compile(r"[\w#@.+-]*\d[\w@-]*")
-_PASSING = re.compile(
-    r"too many requests|rate.?limit|timed? ?out|bad gateway|internal server error|overloaded|try again later"
-    r"|(service|temporarily|server) (is )?unavailable|connection (reset|refused|closed|aborted|error)"
-    r"|ECONN|ETIMEDOUT|(status|http|code)\W{0,3}(429|50[0234])\b",
-    re.I,
-)
 
 
 def parse_reply(text: str, style: str = "") -> Json:
@@ -80,7 +74,3 @@ def wording(text: str, arguments: Json) -> str:
         if value in text:
             text = re.sub(rf"(?<!\w){re.escape(value)}(?!\w)", "*", text)
     return _DATA.sub("*", text)
-
-
-def sounds_passing(text: str) -> bool:
-    return _PASSING.search(text[:1000]) is not None

@@ -43,10 +43,15 @@ def items_of(call: Scope) -> list[Scope]:
 
 
 def unaccounted(call: Scope) -> list[str]:
-    accounted = call.tool.arguments
-    return (
-        [] if accounted is None else [n for n, value in call.args.items() if value is not None and n not in accounted]
-    )
+    """Arguments that no recording showed. Where rules read an object's keys one by one, those count too."""
+    if (accounted := call.tool.arguments) is None:
+        return []
+    given = dict(call.args)
+    for owner in {name.partition(".")[0] for name in accounted if "." in name}:
+        given |= (
+            {f"{owner}.{key}": part for key, part in given[owner].items()} if isinstance(given.get(owner), dict) else {}
+        )
+    return [name for name, value in given.items() if value is not None and name not in accounted]
 
 
 def refusal(scope: Scope) -> Case | None:

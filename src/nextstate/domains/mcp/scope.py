@@ -7,7 +7,9 @@ from typing import Any, Self
 
 from nextstate.core.times import written_like
 from nextstate.core.types import Json
-from nextstate.core.values import canonical
+from nextstate.core.values import canonical, seeded
+from nextstate.domains.mcp.collection import Ids
+from nextstate.domains.mcp.ids import random_id
 from nextstate.domains.mcp.expressions import Local, expression, holds
 from nextstate.domains.mcp.records import Record, Table, Unknown
 from nextstate.domains.mcp.spec import McpTool, View
@@ -25,6 +27,7 @@ class Scope:
     new_id: Json = None
     clock: datetime | None = None
     elapsed: timedelta = timedelta()
+    seed: int = 0
     after: State | None = None
     _values: dict[str, Any] = field(default_factory=dict, init=False)
 
@@ -52,6 +55,7 @@ class Scope:
             "item": self.item,
             "new_id": self.new_id,
             "now": self._now,
+            "fresh": self._fresh,
             "last": self.state.last,
         }
         value = _After(self) if name == "after" else built_in.get(name)
@@ -66,6 +70,11 @@ class Scope:
         if self.state.invent:
             return written_like(datetime.fromisoformat(like) + self.elapsed, like)
         raise Unknown
+
+    def _fresh(self, *like: str) -> Json:
+        if not self.state.invent:
+            raise Unknown
+        return random_id(Ids(like=list(like)), set(), seeded(self.seed, like[0], str(self.elapsed)))
 
     def records(self, name: str) -> list[Record]:
         value = self.lookup(name)

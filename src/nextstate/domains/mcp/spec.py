@@ -24,7 +24,7 @@ def _parsed(source: Json) -> str:
 
 
 Source = Annotated[str, pydantic.BeforeValidator(_parsed)]
-BUILT_IN_NAMES = frozenset({"args", "item", "row", "after", "new_id", "reply", "now", "last"})
+BUILT_IN_NAMES = frozenset({"args", "item", "row", "after", "new_id", "reply", "now", "fresh", "last"})
 
 
 class View(Settings):

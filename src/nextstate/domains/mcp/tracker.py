@@ -11,7 +11,7 @@ from typing import Self
 from nextstate.core.errors import suggest
 from nextstate.core.schemas import Checker
 from nextstate.core.types import Action, Json, Observation, Source, Tool, Turn
-from nextstate.core.values import digest, same_reply, seeded
+from nextstate.core.values import digest, same_reply, seeded, sounds_passing
 from nextstate.domains.base import Episode, Question
 from nextstate.domains.facts import Fact
 from nextstate.domains.mcp import questions, rules
@@ -28,7 +28,7 @@ from nextstate.domains.mcp.python_tools import (
     run_python_tool,
 )
 from nextstate.domains.mcp.records import Unknown
-from nextstate.domains.mcp.replies import failed, sounds_passing, wording, write_reply
+from nextstate.domains.mcp.replies import failed, wording, write_reply
 from nextstate.domains.mcp.scope import Scope
 from nextstate.domains.mcp.sightings import value_at
 from nextstate.domains.mcp.spec import McpSpec, McpTool
@@ -71,6 +71,10 @@ class ToolTracker:
     def tools(self) -> list[Tool]:
         return self.toolbox.action_space
 
+    @property
+    def start(self) -> str:
+        return self.episode.start
+
     def fork(self) -> Self:
         # A commit replaces `state` and `replies` and never changes them, so a fork can share both.
         return copy.copy(self)
@@ -104,7 +108,9 @@ class ToolTracker:
     def scope(self, action: Action, observation: Observation | None = None) -> Scope:
         """The call, against a scratch copy of the state."""
         tool = self.toolbox.tools.get(action.name, UNDECLARED)
-        scope = Scope(tool, self.state.fork(), with_defaults(action.arguments, tool), name=action.name)
+        scope = Scope(
+            tool, self.state.fork(), with_defaults(action.arguments, tool), name=action.name, seed=self.episode.seed
+        )
         scope.clock, scope.elapsed = self.episode.scenario.clock, timedelta(seconds=self.turn)
         scope.new_id = self._new_id(scope, observation)
         return scope
@@ -200,6 +206,9 @@ class ToolTracker:
         except Unknown:
             structured = None
         return Observation(write_reply(value, scope.tool.style), structured, is_error, source)
+
+    def grounded(self, action: Action, observation: Observation) -> Observation:
+        return observation  # Known fields are already fixed by the schema, and checked below.
 
     def objection(self, action: Action, observation: Observation) -> str | None:
         scope = self.scope(action, observation)

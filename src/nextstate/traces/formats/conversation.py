@@ -36,11 +36,13 @@ def text_of(content: Json) -> str:
 
 
 def _is_block(value: Json) -> bool:
-    return isinstance(value, dict) and (str(value.get("type")).endswith(_BLOCK_TYPES) or value.keys() == {"text"})
+    return isinstance(value, dict) and (
+        str(value.get("type")).endswith(_BLOCK_TYPES) or value.keys() in ({"text"}, {"json"})
+    )
 
 
 def _block_text(block: dict[str, Json]) -> str:
-    text = first_of(block.get("resource") or block, "text", "content")
+    text = first_of(block.get("resource") or block, "text", "content", "json")
     return f"[{block.get('type')}]" if text is None else text_of(text)
 
 

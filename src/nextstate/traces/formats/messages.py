@@ -9,7 +9,7 @@ from nextstate.traces.formats.conversation import Conversation, Speaker, text_of
 from nextstate.traces.formats.inline import action_before, call_from, json_values, tagged, tagged_calls
 from nextstate.traces.formats.tools import decoded, first_of, read_tools
 
-_MESSAGE_LISTS = ("messages", "traj", "conversations", "conversation")
+_MESSAGE_LISTS = ("messages", "traj", "conversations", "conversation", "contents")
 _SPEAKERS: dict[str, Speaker] = {
     **dict.fromkeys(("system", "developer"), "system"),
     **dict.fromkeys(("user", "human"), "user"),
@@ -35,6 +35,8 @@ class _Reader:
             self._message(message)
 
     def _message(self, message: dict[str, Json]) -> None:
+        if "role" not in message and isinstance(message.get("data"), dict):
+            message = message["data"] | {"type": message.get("type")}  # As LangChain saves a message.
         role = message.get("role") or first_of(message, "from", "type")
         content = message.get("content") or first_of(message, "value", "parts", "content")
         if role in _REPLYING_ROLES and "tool_messages" not in message:
@@ -118,6 +120,8 @@ class _Reader:
         elif reply:
             is_error = True if reply.get("status") == "error" else reply.get("is_error")
             content = first_of(reply, "content", "response", "result", "output")
+            if isinstance(content, dict) and content.keys() == {"type", "value"}:
+                content, is_error = content["value"], str(content["type"]).startswith("error") or is_error
             self.conversation.reply("" if content == [] else content, id, name=reply.get("name"), is_error=is_error)
         return bool(call or reply)
 
@@ -168,7 +172,12 @@ def _message_in(entry: dict[str, Json]) -> Json:
     inner = first_of(entry, "message", "payload")
     if isinstance(inner, dict):
         return inner if "role" in inner or _ITEM.fullmatch(str(inner.get("type"))) else None
-    is_message = "role" in entry or entry.keys() >= {"from", "value"} or _ITEM.fullmatch(str(entry.get("type")))
+    is_message = (
+        "role" in entry
+        or entry.keys() >= {"from", "value"}
+        or first_of(entry.get("data"), "content") is not None
+        or _ITEM.fullmatch(str(entry.get("type")))
+    )
     return entry if is_message else None
 
 

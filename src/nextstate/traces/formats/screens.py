@@ -6,6 +6,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from nextstate.core.types import Action, Json, Trajectory
+from nextstate.domains.screens.actions import VIEW_FLAGS, view_line
 from nextstate.traces.documents import Item, read_json
 from nextstate.traces.formats.base import BadRecord, Layout, Skipped
 from nextstate.traces.formats.conversation import Conversation, text_of
@@ -19,7 +20,6 @@ _PROMPT_SECTION = re.compile(
     re.M,
 )
 _TREES = ("accessibility_tree", "a11y_tree", "linearized_accessibility_tree", "axtree")
-_DROIDBOT_FLAGS = ("clickable", "checked", "selected", "focused", "editable", "scrollable")
 
 
 def read_browsergym(text: str) -> Trajectory:
@@ -86,10 +86,11 @@ def _hierarchy(state: dict[str, Json]) -> str:
         id = view.get("temp_id", number)
         depths[id] = depths.get(view.get("parent"), -1) + 1
         if view.get("visible", True):
-            labels = [repr(view[key]) for key in ("text", "content_description") if view.get(key)]
-            resource = [f"#{view['resource_id'].rpartition('/')[2]}"] if view.get("resource_id") else []
-            words = [f"[{id}]", str(view.get("class")).rpartition(".")[2], *resource, *labels]
-            lines.append("  " * depths[id] + " ".join(words + [flag for flag in _DROIDBOT_FLAGS if view.get(flag)]))
+            labels = [view.get("text"), view.get("content_description")]
+            flags = [flag for flag in VIEW_FLAGS if view.get(flag)]
+            lines.append(
+                view_line(depths[id], id, str(view.get("class")), view.get("resource_id") or "", labels, flags)
+            )
     return "\n".join(lines)
 
 

@@ -5,6 +5,9 @@ from nextstate.traces.formats.base import Layout
 from nextstate.traces.formats.conversation import Conversation, Speaker, arguments_of, text_of, together
 from nextstate.traces.formats.tools import first_of, read_tools
 
+_ARGUMENTS = ("arguments", "args", "input", "params")
+_RESULTS = ("result", "output", "response", "observation", "error")
+_RUNS = ("session_id", "conversation_id", "run_id", "episode")
 _NOT_OBSERVATIONS = ("null", "recall", "agent_state_changed")
 
 
@@ -96,7 +99,27 @@ def _read_tape(record: dict[str, Json]) -> Trajectory:
     return conversation.trajectory(domain="web" if on_the_web else "mcp", initial_state=start)
 
 
+def _call_in(row: dict[str, Json]) -> tuple[Json, Json] | None:
+    """A row that is one whole call, as home-made logs often are."""
+    name, replies = first_of(row, "tool", "tool_name", "name"), [key for key in _RESULTS if key in row]
+    has_arguments = any(key in row for key in _ARGUMENTS)
+    return (
+        (name, first_of(row, *replies))
+        if isinstance(name, str) and replies and has_arguments and "type" not in row
+        else None
+    )
+
+
+def _read_calls(rows: list[dict[str, Json]]) -> Trajectory:
+    conversation = Conversation()
+    for row, (name, reply) in ((row, call) for row in rows if (call := _call_in(row))):
+        action = Action(name, arguments_of(first_of(row, *_ARGUMENTS)))
+        conversation.turn(action, reply, is_error=first_of(row, "is_error", "error") or None)
+    return conversation.trajectory()
+
+
 LAYOUTS = [
+    Layout("calls", lambda row: bool(_call_in(row)), _read_calls, run_of=lambda row: str(first_of(row, *_RUNS))),
     Layout("atif", lambda value: _first_item_has(value, "steps", "step_id", "source"), _read_atif),
     Layout("tapeagents", lambda value: _first_item_has(value, "steps", "kind"), _read_tape),
     Layout("swe-agent", lambda value: _first_item_has(value, "trajectory", "action", "observation"), _read_swe_agent),

@@ -48,7 +48,7 @@ class Answers:
         if implicit and (derived := self.explainer.explain(samples)) and " for row in " in derived:
             return derived
         source = self._part(samples, [])
-        if source is None:
+        if source is None or (tool.effect == "read" and "fresh(" in source and not tool.shows):
             return None
         uses_state = bool(expression(source).names - {"args", "item"}) or "now(" in source
         if tool.effect == "read" and not uses_state:
@@ -77,7 +77,7 @@ class Answers:
 
     def _value(self, samples: Sequence[Sample], path: list[str]) -> str | None:
         source = self.explainer.explain(samples, path[-1] if path else "")
-        if source is None or self.tool.effect == "write" or expression(source).names:
+        if source is None or self.tool.effect == "write" or expression(source).names or "fresh(" in source:
             return source
         # A total that happened never to vary is not a constant.
         is_tally = is_number(samples[0].value) or samples[0].value in (False, None, [])

@@ -16,7 +16,7 @@ from nextstate.domains.mcp.sightings import lists_in, shows_every_match
 from nextstate.domains.mcp.spec import Case, Change, McpSpec, McpTool
 
 _ANY_TIME = datetime(2000, 1, 1)
-_LOOKS_TO_CLEAR_A_WRITE = 2
+_LOOKS_TO_CLEAR_A_WRITE = 8
 Field = tuple[str, str]
 
 
@@ -74,15 +74,19 @@ def account_for_surprises(spec: McpSpec, intervals: dict[Field, list[Interval[st
     return hidden_writes, changed
 
 
-def distrust_opaque_writes(spec: McpSpec, intervals: dict[Field, list[Interval[str]]]) -> None:
+def distrust_opaque_writes(replay: Replay, intervals: dict[Field, list[Interval[str]]]) -> None:
     """A write that names no record and has no known effect may have any, until looks after it say otherwise."""
+    spec = replay.spec
     for name, tool in spec.tools.items():
-        changes = tool.changes or []
-        if tool.effect == "read" or tool.records or any(change.set for change in changes):
-            continue
-        for collection, kind in spec.collections.items():
+        calls = sum(moment.step.ok for moment in replay.by_tool[name])
+        changes = list(tool.changes or [])
+        is_opaque = not tool.records and not any(change.set for change in changes)
+        for collection, kind in spec.collections.items() if tool.effect == "write" else ():
+            # One tool's replies may hang on any record, so there every write that does not name one is suspect.
+            is_suspect = is_opaque or (kind.opaque and not any(s.startswith(f"{collection}[") for s in tool.records.values()))
             looks = [i for i in intervals.get((collection, EXISTENCE), []) if name in i.suspects and not i.changed]
-            if kind.key and len(looks) < _LOOKS_TO_CLEAR_A_WRITE:
+            is_cleared = min(len(looks), calls) >= _LOOKS_TO_CLEAR_A_WRITE and bool(tool.arguments or changes)
+            if kind.key and is_suspect and not is_cleared:
                 _invalidate(tool, collection, [field for field in kind.everything() if field not in kind.key])
 
 

@@ -2,9 +2,10 @@
 
 import keyword
 import re
-from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from operator import methodcaller
 
 from nextstate.core.schemas import infer_schema, types_of
 from nextstate.core.times import is_date
@@ -45,7 +46,10 @@ class Kind:
         ):
             return None
         distinct = sorted(set(values), key=str)
-        return distinct if len(distinct) <= 8 else None
+        # Where each record has a value of its own, it is a name and not a label.
+        pairs = {(self.collection.key_of(record), record[name]) for record in self.records if name in record}
+        is_name = len(pairs) == len(distinct) == len({key for key, _ in pairs}) > 2
+        return distinct if len(distinct) <= 8 and not is_name else None
 
     def is_named_by(self, name: str) -> bool:
         key = plain_name("".join(self.collection.key))
@@ -87,6 +91,8 @@ def make_kinds(
     shown = {place.tool for kind in kinds for place in kind.places}
     passed_to_writes = {name for tool in writes for step in worked.get(tool, ()) for name in step.args}
     for tool, steps in worked.items():
+        if steps and tool not in writes and tool not in shown and any(_shows_part_of(kind, steps) for kind in kinds):
+            continue
         if (
             steps
             and tool not in writes
@@ -158,6 +164,35 @@ def _noun(tool: str) -> str:
     return identifier(tool, ()).split("_", 1)[-1]
 
 
+def _shows_part_of(kind: Kind, steps: list[Step]) -> bool:
+    """Adds the view, if the tool takes this kind's key and answers with some of its fields, such as a balance."""
+    if kind.implicit or len(kind.collection.key) != 1 or any(len(step.args) != 1 for step in steps):
+        return False
+    key, known = kind.collection.key[0], defaultdict(list)
+    for record in kind.records:
+        known[canonical(record.get(key))].append(record)
+    asked = [(step, *step.args.values()) for step in steps]
+    compared = [(step.reply, known[canonical(value)]) for step, value in asked if canonical(value) in known]
+
+    def agrees(field: str, read: Callable[[Json], Json]) -> bool:
+        same = [read(reply) for reply, records in compared if any(r.get(field) == read(reply) for r in records)]
+        return len({canonical(value) for value in same}) > 1 and 3 * len(same) >= len(compared)
+
+    bare = not all(isinstance(step.reply, dict) for step in steps)
+    if bare:
+        fields = [f for f in kind.collection.fields if f != key and agrees(f, lambda reply: reply)][:1]
+    else:
+        fields = [
+            f for f in steps[0].reply if f in kind.collection.fields and f != key and agrees(f, methodcaller("get", f))
+        ]
+    if fields:
+        shown = [(s, {key: v} | {f: s.reply if bare else s.reply.get(f) for f in fields}) for s, v in asked]
+        kind.views.append(
+            (Place(steps[0].tool, (), False, shown, (key,)), View(collection="", fields=fields, bare=bare))
+        )
+    return bool(fields)
+
+
 def _implicit_kind(steps: list[Step], passed_to_writes: set[str], others: list[Kind]) -> Kind | None:
     """A read with one argument, such as a key and its value, or with none and a number for a reply."""
     names = {name for step in steps for name in step.args}
@@ -176,7 +211,7 @@ def _implicit_kind(steps: list[Step], passed_to_writes: set[str], others: list[K
     place = Place(steps[0].tool, (), False, shown, tuple(names))
     records = [record for _, record in shown]
     optional = {name for name in place.fields for record in records if name not in record}
-    collection = Collection(key=list(names), fields=_field_types(place.fields, records, optional))
+    collection = Collection(key=list(names), opaque=bool(names), fields=_field_types(place.fields, records, optional))
     fields = ["value"] if bare else list(dict.fromkeys(name for step in steps for name in step.reply))
     view = View(collection="", fields=fields, bare=bare)
     name = identifier(_noun(place.tool), (other.name for other in others))

@@ -71,6 +71,10 @@ class Evidence:
         pairs = ((scope, eventually if loose else after) for scope, _, after, eventually in self.rows)
         return [Sample(scope, values[name]) for scope, values in pairs if name in values]
 
+    def looks(self) -> int:
+        """How many calls were followed by a look at their record's fields."""
+        return sum(len(after) > 2 for _, _, after, _ in self.rows)
+
     def deletes(self) -> bool:
         were_there = [after for _, record, after, _ in self.rows if record.row.exists is not False]
         gone = any(after.get(EXISTENCE) is False or UNLISTED in after for after in were_there)

@@ -34,6 +34,7 @@ class Candidate(NamedTuple):
     """How many refusals it takes to believe it."""
     rivals: bool = False
     """Others of its sort often fit the same few refusals by chance."""
+    last_resort: bool = False
 
 
 @dataclass
@@ -105,12 +106,14 @@ class Refusals:
 
     def _best_cause(self, scopes: list[Scope], text: str) -> str | None:
         ranked = []
-        for position, (source, least, rivals) in enumerate(self._candidates(scopes, text)):
+        for position, (source, least, rivals, last_resort) in enumerate(self._candidates(scopes, text)):
             source = self._when_given(source)
             verdicts = [holds(source, scope) for scope in scopes]
             covered, missed = verdicts.count(True), verdicts.count(False)
-            if covered >= max(least, 2 if missed else 1) and not self._spoils_success(source):
-                ranked.append((not missed, covered, -position, source, rivals))
+            if covered >= max(
+                least, 2 if missed else 1, rivals * (len(scopes) - missed) / 2
+            ) and not self._spoils_success(source):
+                ranked.append(((not missed, not last_resort), covered, -position, source, rivals))
                 if covered == len(scopes) and not rivals:
                     break
         if not ranked:
@@ -146,6 +149,11 @@ class Refusals:
         yield from self._odd_arguments(refused, text)
         yield from self._amounts(refused)
         yield from self._labels(records, refused, text, stages=False)
+        # A state that forbids only some requests, such as turning a radio on in flight mode.
+        for term in self.explainer.terms.given:
+            if len(asked := self._seen(term, refused)) == 1 and len(self._seen(term, self.worked)) <= 6:
+                states = (label for b in records for label in labels(b.kind, b.name))
+                yield from (Candidate(f"{term} == {asked[0]!r} and {label}", 3) for label in states)
 
     def _seen(self, term: str, scopes: list[Scope]) -> list[Json]:
         values = (value_of(term, scope) for scope in scopes)
@@ -157,7 +165,7 @@ class Refusals:
                 term = access(binding.name, field)
                 if ((binding.kind.name, field) in self.stages) != stages:
                     continue
-                least = 1 if stages or binding.role == "single" else 3
+                least = 1 if stages or binding.role == "single" or field.lower() in text.lower() else 3
                 if binding.kind.choices(field):
                     good = self._seen(term, self.worked)
                     bad = [value for value in self._seen(term, refused) if value not in good]
@@ -200,7 +208,7 @@ class Refusals:
     def _odd_arguments(self, refused: list[Scope], text: str) -> Iterator[Candidate]:
         for term in self.explainer.terms.given:
             good, bad = ([v for v in self._seen(term, scopes) if v is not None] for scopes in (self.worked, refused))
-            if not good or not bad:
+            if not good or not bad or any(binding.key == term for binding in self.bindings):
                 continue
             if all(isinstance(value, str) for value in good + bad):
                 yield Candidate(f"{term} == ''")
@@ -212,8 +220,10 @@ class Refusals:
                 yield from (Candidate(f"{mark!r} not in {term}", least) for mark in sorted(marks, reverse=True))
             elif all(map(is_number, good + bad)) and not looks_like_id(term.rpartition(".")[2]):
                 yield from (Candidate(f"{term} {relation} 0") for relation in ("<", "<="))
-                if len(good) <= 10 and (above := [value for value in bad if value > max(good)]):
-                    yield Candidate(f"agreed({term} > {max(good)}, {term} >= {min(above)})", 2, True)
+                if above := [value for value in bad if value > max(good)]:
+                    yield Candidate(f"agreed({term} > {max(good)}, {term} >= {min(above)})", 2, True, True)
+                if below := [value for value in bad if 0 < value < min(good)]:
+                    yield Candidate(f"agreed({term} < {min(good)}, {term} <= {max(below)})", 3, True, True)
 
     def _amounts(self, refused: list[Scope]) -> Iterator[Candidate]:
         terms = self.explainer.terms
@@ -221,11 +231,12 @@ class Refusals:
         worked_out = [term for term in amounts if term.isidentifier() or term in terms.given]
         held = [term for term in amounts if term not in worked_out]
         yield from (Candidate(f"{term} == 0", 2) for term in [*worked_out, *held])
-        headroom = [f"{a} - {b}" for a, b in itertools.permutations(held, 2) if a.split(".")[0] == b.split(".")[0]]
+        siblings = [(a, b) for a, b in itertools.permutations(held, 2) if a.split(".")[0] == b.split(".")[0]]
+        headroom = [f"{a} - {b}" for a, b in siblings]
         for wanted, available in itertools.product(worked_out, held + headroom):
             yield Candidate(f"{wanted} > {available}", 1 if available in held else 2, True)
         yield from (Candidate(f"{term} < {term_b}", 2, True) for term in worked_out for term_b in held)
-        yield from (Candidate(f"{a} > {b}", 3, True) for a, b in itertools.permutations(held, 2))
+        yield from (Candidate(f"{a} > {b}", 3, True) for a, b in siblings)
 
     def doubts(self, cases: list[Case], created: set[str], staged: set[tuple[str, str]], *, writes: bool) -> list[str]:
         """Conditions that held in no recorded call, so that nobody knows what the tool does there."""

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from nextstate.core.times import is_date
 from nextstate.core.types import Json
-from nextstate.core.values import canonical, leaves
+from nextstate.core.values import canonical, is_number, leaves
 from nextstate.domains.mcp.learn.blame import Interval, blame, repeats, reply_identity
 from nextstate.domains.mcp.learn.places import Place
 from nextstate.domains.mcp.learn.steps import Step, by_tool, looks_like_id
@@ -19,6 +19,7 @@ _DONE = re.compile(
     r"|mov|renam|clear|clos|writt|acknowledg|accept|appli)e[dn])\b",
     re.I,
 )
+_REPORTS_A_DEED = re.compile(r"(?!Matched|Returned|Retrieved|Listed|Fetched|Loaded)[A-Z][a-z]{2,}ed [^\n]{1,100}$")
 _LONGEST_ACKNOWLEDGEMENT = 20
 
 
@@ -48,6 +49,7 @@ def find_writes(
         if not worked[name] or _acknowledges(worked[name], keys, has_records=name in shows_records)
     }
     writes |= {place.tool for group in groups for place in group if _stores_arguments(place, group)}
+    writes |= {name for name, steps in worked.items() if name not in shows_records and _moves_an_amount(steps, keys)}
     declared = {name: effect for name, tool in tools.items() if (effect := declared_effect(tool)) is not None}
 
     def settled(found: set[str]) -> set[str]:
@@ -72,6 +74,8 @@ def _news(step: Step) -> list[str]:
 
 def _acknowledges(steps: list[Step], keys: set[str], *, has_records: bool) -> bool:
     """A reply that tells the agent nothing new was not what the call was for."""
+    if not has_records and 3 * sum(bool(_REPORTS_A_DEED.match(s.observation.text)) for s in steps) > len(steps):
+        return True
     news = [_news(step) for step in steps]
     if max(map(len, news)) > _LONGEST_ACKNOWLEDGEMENT or all(step.reply == [] for step in steps):
         return False
@@ -89,6 +93,19 @@ def _acknowledges(steps: list[Step], keys: set[str], *, has_records: bool) -> bo
     )
     is_verdict = all(word in ("True", "False") for word in varying) and not constant
     return not has_records and ((is_fresh_id and (says_done or names_an_id)) or (is_verdict and says_done))
+
+
+def _moves_an_amount(steps: list[Step], keys: set[str]) -> bool:
+    """The call names a record and an amount, and gets little back. To take that for a read would risk stale state."""
+
+    def does(step: Step) -> bool:
+        named = any(
+            str(value) in keys and (isinstance(value, str) or looks_like_id(n)) for n, value in step.args.items()
+        )
+        amount = any(is_number(value) and not looks_like_id(name) for name, value in step.args.items())
+        return named and amount and not isinstance(step.reply, list) and len(_news(step)) <= 4
+
+    return 2 * sum(map(does, steps)) > len(steps)
 
 
 def _stores_arguments(place: Place, group: list[Place]) -> bool:

@@ -5,6 +5,7 @@ argument, a constant, a copy of a field, and then values built from parts. The l
 explanation, the more evidence it needs.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -31,6 +32,13 @@ def _is_distinctive(value: Json) -> bool:
     return bool(value) if isinstance(value, dict | list) else isinstance(value, float) and not value.is_integer()
 
 
+def _fresh(values: list[str]) -> str | None:
+    """A token that is new every time, such as a request's id."""
+    is_token = all(len(value) == len(values[0]) >= 8 and re.fullmatch(r"[\w-]+", value) for value in values)
+    is_random = len(set(values)) == len(values) > 2 and all(any(map(str.isdigit, value)) for value in values[:3])
+    return f"fresh({', '.join(map(repr, values[:4]))})" if is_token and is_random else None
+
+
 @dataclass(frozen=True)
 class Explainer:
     terms: Terms
@@ -42,7 +50,10 @@ class Explainer:
         """`name` is the field being explained, and `old` the expression for its value before."""
         if not samples:
             return None
-        source = self.copied(samples, name, old) or self._constant(samples) or self.stored(samples, name)
+        source = self.copied(samples, name, old)
+        if source is None and old and all(isinstance(sample.value, list) for sample in samples):
+            source = self._changed_list(samples, old)
+        source = source or self._constant(samples) or self.stored(samples, name)
         return source or self._remembered(samples) or self._built(samples, name, old)
 
     def _remembered(self, samples: Sequence[Sample]) -> str | None:
@@ -115,13 +126,13 @@ class Explainer:
         if all(isinstance(value, dict) for value in values):
             return self._object(samples, old)
         if all(isinstance(value, list) for value in values):
-            return (old and self._changed_list(samples, old)) or self._list(samples)
+            return self._list(samples)
         if all(map(is_number, values)):
             return explain_number(samples, self.terms, old)
         if all(map(is_date, values)):
             return f"now({max(values)!r})" if self.has_clock else None
         if all(isinstance(value, str) and value != LEFT_OUT for value in values):
-            return explain_text(samples, self)
+            return explain_text(samples, self) or _fresh(values)
         if old and all(isinstance(value, bool) for value in values) and len(matches(f"not {old}", samples)) > 2:
             return f"not {old}"
         return None

@@ -50,7 +50,7 @@ def is_volatile(tool: McpTool, moments: list[Moment], *, sequential: bool) -> bo
         tool.reply or "",
         *(s for change in tool.changes or [] if tool.shows for s in change.set.values()),
     ]
-    if any("now(" in source and ", True)" not in source for source in sources):
+    if any("fresh(" in source or ("now(" in source and ", True)" not in source) for source in sources):
         return True
     calls = {(canonical(moment.step.args), moment.step.recording): moment.step.reply for moment in worked}
     repeated = len(calls) - len({arguments for arguments, _ in calls})

@@ -17,7 +17,7 @@ from nextstate.domains.mcp.learn.kinship import share_not_found
 from nextstate.domains.mcp.learn.lesson import Lesson
 from nextstate.domains.mcp.learn.places import find_places, group_places
 from nextstate.domains.mcp.learn.reach import learn_reach
-from nextstate.domains.mcp.learn.replay import Replay, first_reads
+from nextstate.domains.mcp.learn.replay import Replay, first_reads, starting_from
 from nextstate.domains.mcp.learn.steps import by_tool, describe_tools, make_steps, passing_errors
 from nextstate.domains.mcp.spec import Creation, McpSpec, McpTool
 
@@ -67,28 +67,37 @@ class _Learner:
         for name, binder in self._binders.items():
             if name in writes:
                 tools[name].changes = list(filter(None, map(first_guess, binder.bindings)))
+        self._exported = starting_from(state, self.spec, self._recordings)
 
     def run(self) -> set[str]:
         """Returns the tools that were taken for reads and turned out to write."""
         pool = first_reads(self.spec, self._recordings)
-        for _ in range(_ROUNDS):
-            before = self.spec.model_dump()
-            replay = self._learn_from_replay(pool)
-            if self.spec.model_dump() == before:
-                break
+        replay = self._learn_until_settled(pool)
+        # Rules learned over a state that some write had silently changed are learned again.
+        hidden_writes, invalidated = self._account_for_surprises()
+        if invalidated:
+            replay = self._learn_until_settled(pool)
         for name, tool in self._tools.items():
             ids = tool.creates and self.spec.collections[tool.creates.collection].ids
             tool.volatile |= is_volatile(tool, replay.by_tool[name], sequential=bool(ids and ids.sequential))
         self._drop_derived_collections()
         share_not_found(self._tools, {name: binder.bindings for name, binder in self._binders.items()})
-        hidden_writes = self._audit()
+        self._audit()
         learn_reach(self.spec, self._recordings)
         for tool in self._tools.values():
             _drop_unused_names(tool)
         return hidden_writes
 
+    def _learn_until_settled(self, pool: FactIndex) -> Replay:
+        for _ in range(_ROUNDS):
+            before = self.spec.model_dump()
+            replay = self._learn_from_replay(pool)
+            if self.spec.model_dump() == before:
+                break
+        return replay
+
     def _learn_from_replay(self, pool: FactIndex) -> Replay:
-        replay = Replay(self.spec, self._state, self._recordings, pool)
+        replay = Replay(self.spec, self._recordings, self._state, self._exported, pool)
         lessons = [Lesson(name, self._tools[name], b, self._kinds, replay) for name, b in self._binders.items()]
         for lesson in lessons:
             lesson.learn_effects()
@@ -117,19 +126,23 @@ class _Learner:
                     tool.doubts = [doubt for doubt in tool.doubts if not expression(doubt).names & names]
                     tool.records = {name: source for name, source in tool.records.items() if name not in names}
 
-    def _audit(self) -> set[str]:
-        """Runs without other recordings' facts, which may come from other starting states."""
-        hidden_writes: set[str] = set()
+    def _unaided_replay(self) -> Replay:
+        """Without other recordings' facts, which may come from other starting states."""
+        return Replay(self.spec, self._recordings, self._state, self._exported)
+
+    def _account_for_surprises(self) -> tuple[set[str], bool]:
+        replay = self._unaided_replay()
+        surprises = audit.surprises(replay)
+        found = audit.account_for_surprises(self.spec, surprises)
+        audit.distrust_opaque_writes(replay, surprises)
+        return found
+
+    def _audit(self) -> None:
         for round in range(_AUDITS):
-            replay = Replay(self.spec, self._state, self._recordings)
-            surprises = audit.surprises(replay)
-            suspects, changed = audit.account_for_surprises(self.spec, surprises)
-            hidden_writes |= suspects
-            if round == 0:
-                audit.distrust_opaque_writes(self.spec, surprises)
-            if (not changed or round >= _AUDITS - 2) and not audit.withdraw_wrong_rules(replay):
+            replay = self._unaided_replay()
+            _, invalidated = audit.account_for_surprises(self.spec, audit.surprises(replay))
+            if (not invalidated or round >= _AUDITS - 2) and not audit.withdraw_wrong_rules(replay):
                 break
-        return hidden_writes
 
 
 def _drop_unused_names(tool: McpTool) -> None:

@@ -21,6 +21,7 @@ from nextstate.domains.mcp.spec import McpTool, View
 
 # Rules are searched for on this many calls, and then checked against all of them.
 _MOST_CALLS = 250
+_LOOKS_TO_FIND_NOTHING = 5
 Call = tuple[Moment, Scope]
 
 
@@ -47,6 +48,7 @@ class Lesson:
             for other, rules in replay.spec.tools.items()
             if rules.effect == "write" and not rules.records
             for argument in rules.arguments or ()
+            if "." not in argument
         ]
         self._explainer = Explainer(terms)
 
@@ -107,7 +109,18 @@ class Lesson:
             amounts = ((f, s) for c in changes for f, s in c.set.items() if access(c.record or "row", f) not in s)
             if not any(self._name_amount(*amount) for amount in amounts):
                 break
+        # A write does something. If a few looks found nothing, it is likelier that they missed it.
+        if (
+            not any(c.set or c.create or c.delete for c in changes)
+            and sum(map(Evidence.looks, evidence)) < _LOOKS_TO_FIND_NOTHING
+        ):
+            changes = list(filter(None, map(first_guess, self._binder.bindings)))
+        changes = [change for change in self._tool.changes or [] if change.record is None] + changes
         self._tool.changes = changes
+        sources = " ".join(source for change in changes for source in change.set.values())
+        parts = ((name, value) for moment in self._worked for name, value in moment.step.args.items())
+        keys = (f"{n}.{key}" for n, part in parts if isinstance(part, dict) and f"args.{n}." in sources for key in part)
+        self._tool.arguments = [*self._arguments, *dict.fromkeys(keys)]
         deleted = {change.record for change in changes if change.delete}
         for binding in list(self._binder.bindings):
             if binding.name in deleted and binding.role == "named":

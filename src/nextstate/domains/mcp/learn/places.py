@@ -88,6 +88,7 @@ class _Passed:
 
     def __init__(self, steps: list[Step]) -> None:
         self.texts = {leaf for step in steps for leaf in leaves(step.args) if isinstance(leaf, str)}
+        self.words = {str(leaf) for step in steps for leaf in leaves(step.args)}
         lists = (value for step in steps for value in step.args.values() if isinstance(value, list))
         self.objects = {canonical(item) for items in lists for item in items if isinstance(item, dict)}
         self.objects |= {canonical(step.args) for step in steps}
@@ -105,7 +106,9 @@ def _find_key(places: list[Place], passed: _Passed) -> tuple[str, ...]:
         if len({(id(place), id(step), record[name]) for place, step, record in shown}) < len(shown):
             continue
         values = {record[name] for *_, record in shown}
-        named = looks_like_id(name)
+        # An id that is new in every reply, and that nobody passes back, names the request and not a record.
+        is_used = len(values) < len(shown) or len(shown) < 4 or not {*map(str, values)}.isdisjoint(passed.words)
+        named = looks_like_id(name) and (is_used or any(place.many for place in places))
         asked_for = all(place.many or record[name] in leaves(step.args) for place, step, record in shown)
         if named or (len(values) > 1 and asked_for and not values.isdisjoint(passed.texts)):
             distinct = len({(step.recording, record[name]) for _, step, record in shown})
@@ -128,11 +131,24 @@ def group_places(places: list[Place]) -> list[list[Place]]:
     return groups
 
 
+def _same_single(left: Place, right: Place) -> bool:
+    """Two switches can both answer `{"enabled": ...}`, so what counts is whether close looks agree."""
+    shared = [name for name in left.fields if name in right.fields]
+    if not shared or (overlap(left, right) < 0.6 and len(shared) < min(len(left.fields), len(right.fields))):
+        return False
+    theirs = {(step.recording, step.turn): record for step, record in right.shown}
+    near = ((record, theirs.get((step.recording, step.turn + gap))) for step, record in left.shown for gap in (-1, 1))
+    agreements = [all(ours.get(name) == other.get(name) for name in shared) for ours, other in near if other]
+    if len(shared) > 1 and overlap(left, right) >= 0.6:
+        return not agreements or any(agreements)
+    return len(agreements) > 1 and all(agreements)
+
+
 def _same_kind(left: Place, right: Place) -> bool:
     if left.key != right.key:
         return False
     if not left.key:
-        return overlap(left, right) >= 0.6
+        return _same_single(left, right)
     shared = [name for name in left.fields if name in right.fields and name not in left.key]
     theirs: dict[tuple[str, str], set[str]] = defaultdict(set)
     for _, record in right.shown:

@@ -1,7 +1,7 @@
 """Plays the recordings through the tracker under the rules so far, and keeps what each turn knew."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from nextstate.core.times import mask_times
@@ -9,7 +9,7 @@ from nextstate.core.types import Json
 from nextstate.core.values import canonical
 from nextstate.domains.base import Episode
 from nextstate.domains.facts import Fact, FactIndex, Recollection
-from nextstate.domains.mcp.collection import EXISTENCE
+from nextstate.domains.mcp.collection import EXISTENCE, key_text
 from nextstate.domains.mcp.learn.steps import Step
 from nextstate.domains.mcp.records import Record
 from nextstate.domains.mcp.rules import Touch, unaccounted
@@ -42,16 +42,18 @@ class Replay:
     def __init__(
         self,
         spec: McpSpec,
-        state: Mapping[str, Json],
         recordings: list[list[Step]],
+        state: Mapping[str, Json],
+        exported: Container[int],
         pool: FactIndex | None = None,
     ) -> None:
+        """`exported` are the numbers of the recordings that started from `state`."""
         self.spec = spec
-        exported, unexported = Toolbox(spec, state), Toolbox(spec, {})
-        self.recordings = [self._play(exported, steps, pool or FactIndex()) for steps in recordings]
-        for number, moments in enumerate(self.recordings) if state else ():
-            if not _starts_from_export(moments):
-                self.recordings[number] = self._play(unexported, recordings[number], pool or FactIndex())
+        toolboxes = {True: Toolbox(spec, state), False: Toolbox(spec, {})}
+        self.recordings = [
+            self._play(toolboxes[number in exported], steps, pool or FactIndex())
+            for number, steps in enumerate(recordings)
+        ]
         self.by_tool: dict[str, list[Moment]] = defaultdict(list)
         for moments in self.recordings:
             for moment in moments:
@@ -102,13 +104,30 @@ def first_reads(spec: McpSpec, recordings: list[list[Step]]) -> FactIndex:
     return FactIndex().fill(facts())
 
 
-def _starts_from_export(moments: list[Moment]) -> bool:
+def starting_from(state: Mapping[str, Json], spec: McpSpec, recordings: list[list[Step]]) -> set[int]:
+    """The recordings that started from this export. Where many did not, it is from another time, and none did."""
+    if not state:
+        return set()
+    replay = Replay(spec, recordings, state, range(len(recordings)))
+    verdicts = [_fits_export(moments) for moments in replay.recordings]
+    if 2 * verdicts.count(False) > verdicts.count(True):
+        return set()
+    return {number for number, verdict in enumerate(verdicts) if verdict is not False}
+
+
+def _fits_export(moments: list[Moment]) -> bool | None:
+    """Judged up to the first write, since the rules are not yet to be trusted. None where nothing shows."""
+    verdict = None
     for moment in moments:
-        if moment.step.ok and moment.scope.tool.effect == "write":
+        scope, is_write = moment.scope, moment.step.ok and moment.scope.tool.effect == "write"
+        if is_write and scope.tool.creates and scope.new_id is not None:
+            return not scope.state.row(scope.tool.creates.collection, key_text(scope.new_id)).exists
+        if is_write:
             break
         if any(differences(seen, moment.expected) for seen in moment.seen):
             return False
-    return True
+        verdict = verdict or bool(moment.seen) or None
+    return verdict
 
 
 def differences(seen: Sighting, expected: State) -> list[str]:

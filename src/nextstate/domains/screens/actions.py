@@ -1,0 +1,61 @@
+"""The actions of the three GUI domains, and the wording that real and simulated ones share."""
+
+import re
+
+from nextstate.core.types import Action, Observation, Tool
+from nextstate.domains.simple import arguments_schema
+
+WEB_TOOLS = (
+    Tool("click", "Click an element.", arguments_schema("bid", bid="string")),
+    Tool("fill", "Replace the text in a field.", arguments_schema("bid", "value", bid="string", value="string")),
+    Tool(
+        "select_option",
+        "Choose from a list.",
+        arguments_schema("bid", "options", bid="string", options={"type": ["string", "array"]}),
+    ),
+    Tool("press", "Press a key in an element.", arguments_schema("bid", "key_comb", bid="string", key_comb="string")),
+    Tool("goto", "Open an address on this site.", arguments_schema("url", url="string")),
+    Tool("go_back", "Go to the previous page.", arguments_schema()),
+    Tool("noop", "Wait.", arguments_schema()),
+)
+ANDROID_TOOLS = (
+    Tool("touch", "Tap a view.", arguments_schema("id", id="integer")),
+    Tool("type", "Tap a view and type into it.", arguments_schema("id", "text", id="integer", text="string")),
+    Tool(
+        "swipe",
+        "Swipe across a view.",
+        arguments_schema("id", "direction", id="integer", direction={"enum": ["UP", "DOWN", "LEFT", "RIGHT"]}),
+    ),
+    Tool("back", "Press the back button.", arguments_schema()),
+)
+OS_TOOLS = (
+    Tool(
+        "pyautogui",
+        "Calls to pyautogui's click, doubleClick, rightClick, moveTo, write, press, hotkey and scroll, with literal arguments.",
+        arguments_schema("code", code="string"),
+    ),
+)
+MISSING_ELEMENT = "Error: there is no element {id} on the screen"
+
+
+def target_of(action: Action) -> str | None:
+    target = next((action.arguments[key] for key in ("bid", "id", "ref") if key in action.arguments), None)
+    return None if target is None else str(target)
+
+
+def element_ids(screen: str) -> set[str]:
+    return set(re.findall(r"(?:^\s*\[|\bid=|\[ref=)([\w-]+)", screen, re.M))
+
+
+def failure(message: str, screen: str) -> Observation:
+    """An error stands above the screen, which the agent still needs."""
+    return Observation(f"{message}\n\n{screen}", is_error=True)
+
+
+def view_line(depth: int, id: int, kind: str, resource: str, labels: list[str], flags: list[str]) -> str:
+    """One Android view, as live devices and imported logs both show it."""
+    words = [f"[{id}]", kind.rpartition(".")[2], resource and f"#{resource.rpartition('/')[2]}"]
+    return "  " * depth + " ".join(filter(None, [*words, *(repr(label) for label in labels if label), *flags]))
+
+
+VIEW_FLAGS = ("clickable", "checked", "selected", "focused", "editable", "scrollable")

@@ -1,0 +1,106 @@
+"""Search: results and pages that are recalled, and invented ones that agree with each other."""
+
+import functools
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from nextstate.core.types import Action, Json, Observation, Tool, Trajectory
+from nextstate.core.values import canonical
+from nextstate.domains.base import Domain, Question
+from nextstate.domains.search.actions import Result, read_results, use_memory
+from nextstate.domains.simple import SimpleSpec, SimpleTracker, action_space
+
+_WORDS_FROM_THE_PAGE = 0.7
+
+
+def _url_of(action: Action) -> str | None:
+    """The page that an action opens, if that is all that it does."""
+    url = action.arguments.get("url")
+    url = url[0] if isinstance(url, list) and len(url) == 1 else url
+    return url.partition("#")[0].rstrip("/") if isinstance(url, str) else None
+
+
+def _says(page: str, snippet: str) -> bool:
+    words, present = (set(re.findall(r"\w+", text.casefold())) for text in (snippet, page))
+    return len(words & present) >= _WORDS_FROM_THE_PAGE * len(words)
+
+
+@dataclass
+class SearchTracker(SimpleTracker):
+    replies: Mapping[str, Observation] = field(default_factory=dict)
+    pages: Mapping[str, str] = field(default_factory=dict)
+    shown: Mapping[str, tuple[Result, ...]] = field(default_factory=dict)
+    notes: Mapping[str, str] = field(default_factory=dict)
+
+    def _key(self, action: Action) -> str:
+        url = _url_of(action)
+        return canonical([action.name, action.arguments | ({"url": url} if url else {})])
+
+    def recall(self, action: Action) -> Observation | None:
+        if action.name == "dict_memory":
+            # Only our own environment is known to word it this way.
+            is_sure = self.episode.invent or self.spec.declared
+            return replace(use_memory(self.notes, action)[1], source="code") if is_sure else None
+        if earlier := self.replies.get(self._key(action)):
+            return replace(earlier, source="state")
+        recorded = self.recorded(f"call {action.name}", self._key(action))
+        return None if recorded and self._against_inventions(action, recorded) else recorded
+
+    def _against_inventions(self, action: Action, recorded: Observation) -> bool:
+        invented = (read_results(reply.text) for reply in self.replies.values() if reply.source == "model")
+        snippets = [r.snippet for results in invented for r in results if r.url.rstrip("/") == _url_of(action)]
+        return not all(_says(recorded.text, snippet) for snippet in snippets)
+
+    def question(self, action: Action) -> Question:
+        if url := _url_of(action):
+            facts = [f'This page is titled "{r.title}" and says: {r.snippet}' for r in self.shown.get(url, ())]
+            facts += [f"Earlier, this page read: {self.pages[url][:2000]}"] if url in self.pages else []
+            return Question(facts=facts, may_fail=not facts)
+        return Question(facts=[f"{url} begins: {page[:300]}" for url, page in self.pages.items()], may_fail=False)
+
+    def grounded(self, action: Action, observation: Observation) -> Observation:
+        """A page that leaves out what its snippets said has that put at its top."""
+        shown = self.shown.get(_url_of(action) or "", ())
+        lacking = dict.fromkeys(result.snippet for result in shown if not _says(observation.text, result.snippet))
+        if not lacking or observation.is_error:
+            return observation
+        return replace(observation, text="\n\n".join([f"# {shown[0].title}", *lacking, observation.text]))
+
+    def objection(self, action: Action, observation: Observation) -> str | None:
+        if _url_of(action):
+            return "this page exists" if observation.is_error and not self.question(action).may_fail else None
+        for result in read_results(observation.text):
+            if (page := self.pages.get(result.url.rstrip("/"))) and not _says(page, result.snippet):
+                return f"the snippet of {result.url} is not from that page"
+        return None
+
+    def note(self, action: Action, observation: Observation) -> None:
+        if action.name == "dict_memory":
+            self.notes = self.notes if observation.is_error else use_memory(self.notes, action)[0]
+            return
+        self.record(f"call {action.name}", self._key(action), observation)
+        self.replies = {**self.replies, self._key(action): observation}
+        if url := _url_of(action):
+            self.pages = self.pages if observation.is_error else {url: observation.text, **self.pages}
+            return
+        for result in read_results(observation.text):
+            url = result.url.rstrip("/")
+            self.shown = {**self.shown, url: (*self.shown.get(url, ()), result)}
+
+
+def _learn(trajectories: Sequence[Trajectory], tools: Sequence[Tool], state: Mapping[str, Json]) -> SimpleSpec:
+    actions, declared = action_space(trajectories, tools)
+    return SimpleSpec(domain="search", tools=actions, declared=declared)
+
+
+DOMAINS = [
+    Domain(
+        "search",
+        SimpleSpec,
+        _learn,
+        lambda spec, state, python: functools.partial(SearchTracker, spec),
+        Path(__file__).with_name("task.md"),
+    )
+]

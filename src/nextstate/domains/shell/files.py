@@ -1,0 +1,88 @@
+"""What an episode knows of a file system. Every change makes a new value."""
+
+import posixpath
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from enum import Enum
+from typing import Self
+
+
+class Kind(Enum):
+    ABSENT = "absent"
+    FOLDER = "folder"
+    FILE = "file"
+    """A file whose content is not known."""
+
+
+Entry = str | Kind | None
+"""A file's content, a kind, or None for unknown."""
+
+
+def is_within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+@dataclass(frozen=True)
+class Files:
+    entries: Mapping[str, Entry] = field(default_factory=dict)
+    """An entry of None was invalidated, and does not fall back to anything."""
+    complete: frozenset[str] = frozenset()
+    """Folders in which whatever has no entry is absent."""
+    stale: Mapping[str, str] = field(default_factory=dict)
+    suspect: frozenset[str] = frozenset()
+    """Paths that an opaque command named, and so may have locked or linked."""
+
+    def get(self, path: str) -> Entry:
+        if path in self.entries or path == "/":
+            return self.entries.get(path, Kind.FOLDER)
+        parent = posixpath.dirname(path)
+        return Kind.ABSENT if parent in self.complete or self.get(parent) is Kind.ABSENT else None
+
+    def is_file(self, path: str) -> bool:
+        return isinstance(entry := self.get(path), str) or entry is Kind.FILE
+
+    def put(self, path: str, entry: Entry) -> Self:
+        return replace(self, entries={**self.entries, path: entry})
+
+    def make_folder(self, path: str) -> Self:
+        return replace(self.put(path, Kind.FOLDER), complete=self.complete | {path})
+
+    def remove(self, path: str) -> Self:
+        entries = {known: entry for known, entry in self.entries.items() if not is_within(known, path)}
+        complete = frozenset(folder for folder in self.complete if not is_within(folder, path))
+        return replace(self, entries=entries | {path: Kind.ABSENT}, complete=complete)
+
+    def copy(self, source: str, target: str) -> Self:
+        def moved(paths: Iterable[str]) -> dict[str, str]:
+            return {path: target + path[len(source) :] for path in paths if is_within(path, source)}
+
+        entries = {new: self.entries[old] for old, new in moved(self.entries).items()}
+        cleared = self.remove(target)
+        return replace(
+            cleared,
+            entries={**cleared.entries, target: self.get(source), **entries},
+            complete=cleared.complete.union(moved(self.complete).values()),
+            suspect=self.suspect.union(moved(self.suspect).values()),
+        )
+
+    def forget(self, paths: Iterable[str] = ("/",)) -> Self:
+        """Invalidate these paths and all that is within them."""
+        roots = list(paths)
+        lost = {path: entry for path, entry in self.entries.items() if any(is_within(path, root) for root in roots)}
+        return replace(
+            self,
+            entries={**self.entries, **dict.fromkeys([*lost, *(root for root in roots if root != "/")])},
+            complete=frozenset(f for f in self.complete if not any(is_within(f, root) for root in roots)),
+            stale={**self.stale, **{path: entry for path, entry in lost.items() if isinstance(entry, str)}},
+        )
+
+    @classmethod
+    def seeded(cls, root: str, contents: Mapping[str, str | None]) -> Self:
+        """A folder that is known in full. A content of None is a file that is not text."""
+        entries: dict[str, Entry] = {root: Kind.FOLDER}
+        for name, content in contents.items():
+            path = posixpath.normpath(posixpath.join(root, name))
+            entries[path] = Kind.FILE if content is None else content
+            while is_within(path := posixpath.dirname(path), root) and path not in entries:
+                entries[path] = Kind.FOLDER
+        return cls(entries, frozenset(path for path, entry in entries.items() if entry is Kind.FOLDER))

@@ -1,0 +1,121 @@
+"""A terminal: keystrokes in, and the new part of the screen out."""
+
+import re
+from dataclasses import dataclass, replace
+
+from nextstate.core.types import Action, Observation
+from nextstate.domains.shell.actions import COLUMNS, ROWS, on_screen
+from nextstate.domains.shell.commands import Machine, Run
+from nextstate.domains.shell.tracker import ShellTracker
+
+_PROMPT = re.compile(r"(?P<user>[a-z_][\w-]{0,31})@(?P<host>[\w.-]+):(?P<cwd>[~/][^\n$#]*)(?P<sign>[$#])\s*\Z")
+_HEREDOC = re.compile(r"<<\s*['\"]?(\w+)")
+_HEADER = re.compile(r"\A(New Terminal Output|Current Terminal Screen):\n+")
+
+
+def typed_lines(action: Action) -> list[str] | None:
+    """Each command with its here-document, if the keystrokes are just whole lines of plain text."""
+    commands = action.arguments.get("commands")
+    keys = (
+        [c.get("keystrokes") if isinstance(c, dict) else None for c in commands]
+        if isinstance(commands, list)
+        else [None]
+    )
+    if not keys or not all(
+        isinstance(part, str) and part.endswith("\n") and part.replace("\n", "").isprintable() for part in keys
+    ):
+        return None
+    lines: list[str] = []
+    marker = None
+    for line in "".join(map(str, keys)).split("\n")[:-1]:
+        if marker:
+            lines[-1] += f"\n{line}"
+            marker = None if line == marker else marker
+        else:
+            lines.append(line)
+            marker = found[1] if (found := _HEREDOC.search(line)) else None
+    return lines
+
+
+@dataclass
+class TerminalTracker(ShellTracker):
+    prompt: tuple[str, str] | None = None
+    """What stands before and after the directory in the prompt."""
+    at_prompt: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.start = self.start or (f"user@box:{self.spec.root}$" if self.episode.invent else "")
+        found = _PROMPT.search(self.start[-500:])
+        user = found["user"] if found else "root"
+        home = "/root" if user == "root" else f"/home/{user}"
+        self.begin_in(found["cwd"].replace("~", home, 1) if found else self.spec.root, home)
+        self.prompt = found and (f"{found['user']}@{found['host']}:", found["sign"])
+        self.at_prompt = found is not None
+
+    def _prompt(self, machine: Machine) -> str:
+        before, sign = self.prompt or ("", "")
+        cwd, home = machine.cwd or "", machine.home or "\0"
+        return f"{before}{'~' + cwd[len(home) :] if f'{cwd}/'.startswith(f'{home}/') else cwd}{sign} "
+
+    def run(self, action: Action, *, trusting: bool = False) -> Run:
+        lines = typed_lines(action) if self.at_prompt else None
+        return Run(self.machine, trusting).script("(" if lines is None else "\n".join(lines))
+
+    def _echo(self, line: str, machine: Machine) -> str:
+        return self._prompt(machine) + line.replace("\n", "\n> ") + "\n"
+
+    def by_code(self, action: Action) -> Observation | None:
+        lines = typed_lines(action)
+        if not lines or not self.at_prompt:
+            return None
+        machine, shown, changed = self.machine, "", False
+        for line in lines:
+            echo, run = self._echo(line, machine), Run(machine).script(line)
+            # The line editor redraws a line that wraps, and wide or control characters take other room.
+            is_plain = run.output is not None and all(c in "\n\t" or " " <= c <= "~" for c in run.output + echo)
+            if not is_plain or max(map(len, echo.split("\n"))) >= COLUMNS:
+                return None
+            machine, shown, changed = run.machine, f"{shown}{echo}{run.output}", changed or run.changed
+        return Observation(on_screen(shown + self._prompt(machine)), source="code" if changed else "state")
+
+    def _output_in(self, action: Action, screen: str) -> str | None:
+        """What the commands printed, if the screen shows all of it."""
+        lines, ending = typed_lines(action), _PROMPT.search(screen, max(0, len(screen) - 500))
+        if not lines or not ending or not self.prompt or screen.rstrip().count("\n") + 1 >= ROWS:
+            return None
+        shown = _HEADER.sub("", screen[: screen.rfind(self.prompt[0])])
+        if len(lines) > 1:
+            # Several commands tell only whether they were silent.
+            return "" if shown.count("\n") == sum(line.count("\n") + 1 for line in lines) else None
+        echo = on_screen(self._echo(lines[0], self.machine)) + "\n"
+        return shown.removeprefix(echo) if shown.startswith(echo) else None
+
+    def grounded(self, action: Action, observation: Observation) -> Observation:
+        """The echo and the prompts are known, whatever the model made of them."""
+        lines = typed_lines(action)
+        if not lines or len(lines) > 1 or not self.at_prompt or not self.prompt:
+            return observation
+        echo, body = self._echo(lines[0], self.machine), observation.text.rstrip("\n")
+        first, _, rest = body.partition("\n")
+        body = rest if first.rstrip().endswith(lines[0].strip()) or first.startswith(self.prompt[0]) else body
+        ending = _PROMPT.search(body, max(0, len(body) - 500))
+        after = self.run(action, trusting=True).machine
+        if ending and after.cwd != self.machine.cwd:
+            return replace(observation, text=on_screen(echo + body), is_error=False)
+        body = body[: body.rfind("\n", 0, ending.start()) + 1] if ending else body + "\n" * bool(body)
+        return replace(observation, text=on_screen(echo + body + self._prompt(self.machine)), is_error=False)
+
+    def note(self, action: Action, observation: Observation) -> None:
+        screen, expected = observation.text, self.run(action)
+        output = self._output_in(action, screen)
+        run = self.run(action, trusting=True) if expected.output is None and output == "" else expected
+        if expected.output is not None and output is not None and on_screen(output) != on_screen(expected.output):
+            run = Run(self.machine).script("(")  # The machine is not as it was thought to be.
+        self.settle(action, observation, run, output)
+        ending = _PROMPT.search(screen, max(0, len(screen) - 500))
+        if ending and self.prompt is None:
+            self.prompt = f"{ending['user']}@{ending['host']}:", ending["sign"]
+        self.at_prompt = bool(ending and self.prompt and f"{self.prompt[0]}{ending['cwd']}" in screen[-600:])
+        if ending and self.at_prompt:
+            self.machine = replace(self.machine, cwd=ending["cwd"].replace("~", self.machine.home or "~", 1))

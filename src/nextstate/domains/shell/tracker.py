@@ -1,0 +1,106 @@
+"""What the terminal and the coding tools share: a machine's known facts, and replies recalled by history."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+
+from nextstate.core.files import Settings
+from nextstate.core.types import Action, Json, Observation
+from nextstate.core.values import canonical, digest
+from nextstate.domains.base import Question
+from nextstate.domains.shell.commands import Machine, Run
+from nextstate.domains.shell.files import Files, Kind, is_within
+from nextstate.domains.simple import SimpleSpec, SimpleTracker
+
+_LONGEST_FACT = 6000
+
+
+class Frame(Settings):
+    """How a tool words a success. `{path}` stands for the file."""
+
+    before: str = ""
+    after: str = ""
+    numbering: str | None = None
+    """What stands before each line of a file, such as `{:>6}\\t`, if lines are numbered."""
+
+
+class ShellSpec(SimpleSpec):
+    root: str = "/workspace"
+    """The folder that an episode starts in, unless its first screen says otherwise."""
+    frames: dict[str, Frame] = {}
+    exact: list[str] = []
+    """Actions whose replies code got right to the letter in the recordings. Only these count in scoring."""
+
+
+@dataclass
+class ShellTracker(SimpleTracker):
+    spec: ShellSpec
+    state: Mapping[str, Json] = field(default_factory=dict)
+    machine: Machine = field(default_factory=Machine)
+    changes: str = ""
+    """A digest of the start, and of every action since that may have changed anything."""
+    replies: Mapping[str, Observation] = field(default_factory=dict)
+
+    def begin_in(self, root: str, home: str) -> None:
+        contents = self.state.get("files")
+        files = Files.seeded(root, contents) if isinstance(contents, dict) else Files({root: Kind.FOLDER})
+        self.machine, self.changes = Machine(files, root, home), digest(self.start)
+
+    def by_code(self, action: Action) -> Observation | None:
+        raise NotImplementedError
+
+    def run(self, action: Action, *, trusting: bool = False) -> Run:
+        raise NotImplementedError
+
+    def _key(self, action: Action) -> str:
+        return digest(self.changes, self.machine.cwd, action.name, canonical(action.arguments))
+
+    def recall(self, action: Action) -> Observation | None:
+        if (self.episode.invent or action.name in self.spec.exact) and (known := self.by_code(action)):
+            return known
+        if earlier := self.replies.get(self._key(action)):
+            return replace(earlier, source="state")
+        # Recordings did not start from a scenario's own files.
+        own_files = "files" in self.episode.scenario.state or self.episode.scenario.state_files
+        return None if own_files else self.recorded(f"call {action.name}", self._key(action))
+
+    def question(self, action: Action) -> Question:
+        return Question(facts=list(self._facts(self.run(action).named)), may_fail=action.name != "keystrokes")
+
+    def _facts(self, paths: list[str]) -> Iterator[str]:
+        machine, files = self.machine, self.machine.files
+        if machine.cwd:
+            yield f"The working directory is {machine.cwd}."
+        yield from (f"${name} is {value!r}." for name, value in machine.variables.items())
+        for path in dict.fromkeys([*paths, machine.cwd or "/"]):
+            entry = files.get(path)
+            if isinstance(entry, str):
+                yield f"{path} holds:\n{entry[:_LONGEST_FACT]}"
+            elif entry is Kind.FOLDER:
+                inside = (
+                    p[len(path) :].lstrip("/")
+                    for p, e in files.entries.items()
+                    if is_within(p, path) and e not in (None, Kind.ABSENT)
+                )
+                names = sorted(name for name in inside if name and "/" not in name)[:100]
+                yield f"{path} holds {'exactly' if path in files.complete else 'at least'}: {', '.join(names) or 'nothing'}"
+            elif entry is Kind.ABSENT and path in files.entries:
+                yield f"{path} does not exist."
+            elif path in files.stale:
+                yield f"Before a command that may have changed it, {path} held:\n{files.stale[path][:_LONGEST_FACT]}"
+
+    def settle(self, action: Action, observation: Observation, run: Run, output: str | None) -> None:
+        """Adopt a run's outcome. `output` is what it printed, where that could be told from the reply."""
+        key = self._key(action)
+        self.record(f"call {action.name}", key, observation)
+        machine = run.machine
+        if run.output is None and output is not None and len(run.unread) == len(run.named) == 1 and not run.changed:
+            is_missing = output.endswith(": No such file or directory\n") and output.count("\n") == 1
+            if is_missing or not (observation.is_error or output.startswith("cat: ")):
+                machine = replace(
+                    machine, files=machine.files.put(run.unread[0], Kind.ABSENT if is_missing else output)
+                )
+        if run.changed:
+            self.changes = digest(self.changes, self.machine.cwd, action.name, canonical(action.arguments))
+        elif machine.cwd == self.machine.cwd:
+            self.replies = {**self.replies, key: observation}
+        self.machine = machine

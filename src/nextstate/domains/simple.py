@@ -1,0 +1,112 @@
+"""What the trackers of text and screen domains have in common."""
+
+import copy
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+from nextstate.core.errors import suggest
+from nextstate.core.schemas import Checker, infer_schema, schema_fault
+from nextstate.core.types import Action, Json, Observation, Tool, Trajectory, Turn
+from nextstate.core.values import compact, reads_as_error, sounds_passing
+from nextstate.domains.base import Episode, ToolSpec, WorldSpec
+from nextstate.domains.facts import Fact, Recollection
+
+
+def arguments_schema(*required: str, **properties: Json) -> dict[str, Json]:
+    """A type's name stands for its schema."""
+    schemas = {name: {"type": kind} if isinstance(kind, str) else kind for name, kind in properties.items()}
+    return {"type": "object", "properties": schemas, "required": list(required)}
+
+
+def refusal(tools: Sequence[Tool], action: Action) -> str | None:
+    """What real and simulated environments alike say to an action outside their action space."""
+    tool = next((tool for tool in tools if tool.name == action.name), None)
+    if tool is None:
+        return f'Error: unknown action "{action.name}". {suggest(action.name, (tool.name for tool in tools))}'
+    problem = Checker(tool.input_schema).problem(action.arguments)
+    return problem and f"Error: invalid arguments for {action.name}: {problem}"
+
+
+def action_space(trajectories: Sequence[Trajectory], given: Iterable[Tool]) -> tuple[dict[str, ToolSpec], bool]:
+    """The declared actions and any others that were taken, and whether all were declared."""
+    declared = {tool.name: tool for t in trajectories for tool in t.tools} | {tool.name: tool for tool in given}
+    tools = {
+        name: ToolSpec(description=tool.description, input_schema=tool.input_schema)
+        for name, tool in declared.items()
+        if not schema_fault(tool.input_schema)
+    }
+    others: dict[str, list[Json]] = {}
+    for turn in (turn for trajectory in trajectories for turn in trajectory.turns):
+        if turn.action.name not in tools and not turn.observation.is_error:
+            others.setdefault(turn.action.name, []).append(turn.action.arguments)
+    for name, calls in others.items():
+        tools[name] = ToolSpec(input_schema={"type": "object", "properties": infer_schema(calls).get("properties", {})})
+    return tools, not others
+
+
+class SimpleSpec(WorldSpec):
+    declared: bool = False
+    """The action space was declared in full, so an action outside it is sure to be refused."""
+
+
+@dataclass
+class SimpleTracker:
+    """Subclasses keep their facts in values that they replace and never change, so a fork is a shallow copy."""
+
+    spec: SimpleSpec
+    episode: Episode
+    recollection: Recollection = field(init=False)
+    start: str = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.recollection = self.episode.recollection
+        self.tools = self.spec.action_space()
+        given = self.episode.start or self.episode.scenario.state.get("start")
+        self.start = given or (
+            self.recollection.fork().recall("start", "").get("text", "") if self.episode.invent else ""
+        )
+
+    def fork(self) -> Self:
+        return copy.copy(self)
+
+    def validate(self, action: Action) -> Observation | None:
+        text = refusal(self.tools, action) if self.spec.declared or self.episode.invent else None
+        return Observation(text, is_error=True, source="code") if text else None
+
+    def observation(self, action: Action, answer: Json, *, is_error: bool | None) -> Observation:
+        text = answer if isinstance(answer, str) else compact(answer)
+        return Observation(text, is_error=reads_as_error(text) if is_error is None else is_error, source="model")
+
+    def grounded(self, action: Action, observation: Observation) -> Observation:
+        return observation
+
+    def objection(self, action: Action, observation: Observation) -> str | None:
+        return None
+
+    def is_passing(self, turn: Turn) -> bool:
+        return turn.observation.source == "fault" or (
+            turn.observation.is_error and sounds_passing(turn.observation.text)
+        )
+
+    def commit(self, action: Action, observation: Observation) -> list[Fact]:
+        self.recollection = self.recollection.fork()
+        if self.start:
+            self.recollection.witness("start", "", {"text": self.start}, narrows=False)
+        if not self.is_passing(Turn(action, observation)):
+            self.note(action, observation)
+        return self.recollection.witnessed
+
+    def note(self, action: Action, observation: Observation) -> None:
+        raise NotImplementedError
+
+    def recorded(self, topic: str, key: str) -> Observation | None:
+        values = self.recollection.fork().recall(topic, key)
+        if "text" not in values:
+            return None
+        return Observation(values["text"], is_error=values.get("is_error", False), source="recording")
+
+    def record(self, topic: str, key: str, observation: Observation) -> None:
+        self.recollection.witness(
+            topic, key, {"text": observation.text, "is_error": observation.is_error}, narrows=False
+        )

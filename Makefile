@@ -20,12 +20,12 @@ lint: .venv/.ready
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "nextstate needs Python 3.11 or newer: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet -c constraints.txt torch
-	$(BIN)/pip install --quiet -c constraints.txt -e '.[local,dev]'
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[local,real,dev]'
 	touch $@
 
 # Other people's programs, for the tests and benchmarks that run against them. Needs npm and micromamba.
 tools: .tools/bin/llama-server .tools/bin/mcp-server-memory .venv/.ready
-	$(BIN)/pip install --quiet --no-deps bfcl-eval==2026.3.23
+	$(BIN)/pip install --quiet --no-deps bfcl-eval==2026.3.23 miniwob==1.1.0
 
 .tools/bin/llama-server:
 	micromamba create --yes --quiet --prefix $(CURDIR)/.tools/llama -c conda-forge 'llama.cpp=*=cpu*'
@@ -36,5 +36,5 @@ tools: .tools/bin/llama-server .tools/bin/mcp-server-memory .venv/.ready
 	mkdir -p .tools/bin && ln -sf ../npm/node_modules/.bin/mcp-server-memory $@
 
 constraints:
-	{ head -1 constraints.txt; $(BIN)/pip freeze --exclude-editable --exclude bfcl-eval | sed 's/+cpu$$//'; } > constraints.new
+	{ head -1 constraints.txt; $(BIN)/pip freeze --exclude-editable --exclude bfcl-eval --exclude miniwob | sed 's/+cpu$$//'; } > constraints.new
 	mv constraints.new constraints.txt

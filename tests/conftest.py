@@ -5,6 +5,7 @@ import pytest
 from nextstate import World
 from nextstate.example.explorer import record_episode, starting_state
 from tests import library
+from tests.real.fake_adb import fake_adb
 
 
 @pytest.fixture(scope="session")
@@ -31,3 +32,9 @@ def marketing_folder(marketing, tmp_path_factory):
 @pytest.fixture(scope="session")
 def lending():
     return World.build(library.recordings())
+
+
+@pytest.fixture(scope="session")
+def adb_port():
+    with fake_adb() as port:
+        yield port

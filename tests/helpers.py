@@ -26,7 +26,7 @@ needs_traces = pytest.mark.skipif(not TRACES.is_dir(), reason="third-party logs 
 def program(name):
     if path := shutil.which(name, path=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"):
         return path
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed: run `make tools`")
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed: .ci/run shows how to get it")
     return None
 
 

@@ -1,18 +1,21 @@
 """What every environment does, real or simulated. A new one joins by adding a case."""
 
 import asyncio
+import functools
 from typing import NamedTuple
 
 import mcp
 import pytest
 
-from nextstate import Action, Environment, Observation, Simulator
+from nextstate import Action, Environment, Observation, Simulator, Trajectory, Turn, World
 from nextstate.core.environment import Forkable
 from nextstate.core.errors import NotResetError
+from nextstate.domains.shell import read_folder
 from nextstate.example.explorer import marketing_environment
 from nextstate.real.mcp import McpEnvironment
 from nextstate.serve.episodes import Episodes
 from nextstate.serve.mcp import mcp_server
+from tests.real.environments import ACTIONS, TARGETS, real
 
 pytestmark = pytest.mark.anyio
 
@@ -28,7 +31,31 @@ def served(world):
     return McpEnvironment(lambda seed: mcp.Client(mcp_server(Episodes(lambda: Simulator(world), seed))))
 
 
+def real_case(domain, fixture):
+    read, write = ACTIONS[domain]
+    return Case(real(domain, fixture("adb_port")), read, write, Action(write.name, dict.fromkeys(write.arguments, 1.5)))
+
+
+async def _recorded(domain, case):
+    start = await case.environment.reset()
+    turns = [Turn(action, await case.environment.step(action)) for action in (case.read, case.write, case.read)]
+    await case.environment.close()
+    return Trajectory(tuple(turns), domain=domain, initial_state=start.text, tools=tuple(case.environment.tools))
+
+
+@functools.cache
+def _world(domain, adb_port):
+    recording = asyncio.run(_recorded(domain, real_case(domain, lambda _: adb_port)))
+    return World.build([recording], state=read_folder([TARGETS[domain]]) if domain in ("terminal", "swe") else None)
+
+
+def simulated_case(domain, fixture):
+    return real_case(domain, fixture)._replace(environment=Simulator(_world(domain, fixture("adb_port"))))
+
+
 CASES = {
+    **{f"real {domain}": functools.partial(real_case, domain) for domain in ACTIONS},
+    **{f"simulated {domain}": functools.partial(simulated_case, domain) for domain in ACTIONS},
     "real mcp": lambda fixture: Case(marketing_environment()),
     "simulated mcp": lambda fixture: Case(Simulator(fixture("marketing"))),
     "served mcp": lambda fixture: Case(served(fixture("marketing"))),
@@ -82,7 +109,7 @@ async def test_a_bad_action_is_an_error_observation_and_changes_nothing(case):
 
 async def test_it_can_be_stepped_from_another_task(case):
     await asyncio.create_task(case.environment.reset())
-    assert not (await asyncio.create_task(case.environment.step(case.read))).is_error
+    assert not (await asyncio.create_task(case.environment.step(case.write))).is_error
 
 
 @pytest.mark.parametrize("made", [name for name in CASES if name.startswith("simulated")], indirect=True)

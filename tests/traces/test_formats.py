@@ -49,36 +49,72 @@ SAMPLES = {
         ("terminal", typed("a\n", "b\n"), "$ "),
     ),
     "tags": (
-        jsonl({"conversations": [
-            {"from": "gpt", "value": "<think><tool_call>x</think><tool_call>\n<function=get><parameter=id>1</parameter></function></tool_call>"},
-            {"from": "human", "value": "<tool_response>\nfound\n</tool_response>"},
-        ]}),
+        jsonl(
+            {
+                "conversations": [
+                    {
+                        "from": "gpt",
+                        "value": "<think><tool_call>x</think>"
+                        "<tool_call>\n<function=get><parameter=id>1</parameter></function></tool_call>",
+                    },
+                    {"from": "human", "value": "<tool_response>\nfound\n</tool_response>"},
+                ]
+            }
+        ),
         ("mcp", GET, "found"),
     ),
     "bare messages": (jsonl(*openai_log(("get", {"id": 1}, "found"))["messages"]), ("mcp", GET, "found")),
-    "wrapped records": (jsonl({"runs": [openai_log(("web_search", {"query": "q"}, "[1]"))]}), ("search", Action("web_search", {"query": "q"}), "[1]")),
+    "wrapped records": (
+        jsonl({"runs": [openai_log(("web_search", {"query": "q"}, "[1]"))]}),
+        ("search", Action("web_search", {"query": "q"}), "[1]"),
+    ),
     "spans": (jsonl(otlp(**TOOL_SPAN, **{"gen_ai.tool.call.result": "gone"})), ("mcp", GET, "gone")),
     "atif": (
-        jsonl({"steps": [
-            {"step_id": n, "source": "agent", "is_copied_context": n == 1, "observation": {"results": [{"content": "ok"}]},
-             "tool_calls": [{"function_name": "get", "arguments": {"id": 1}}]} for n in (1, 2)
-        ]}),
+        jsonl(
+            {
+                "steps": [
+                    {
+                        "step_id": n,
+                        "source": "agent",
+                        "is_copied_context": n == 1,
+                        "observation": {"results": [{"content": "ok"}]},
+                        "tool_calls": [{"function_name": "get", "arguments": {"id": 1}}],
+                    }
+                    for n in (1, 2)
+                ]
+            }
+        ),
         ("mcp", GET, "ok"),
     ),
     "openhands": (
-        json.dumps([{"id": 1, "source": "agent", "action": "run", "args": {"command": "ls", "thought": "hm"}},
-                    {"id": 2, "source": "agent", "observation": "run", "cause": 1, "content": "a.txt"}]),
+        json.dumps(
+            [
+                {"id": 1, "source": "agent", "action": "run", "args": {"command": "ls", "thought": "hm"}},
+                {"id": 2, "source": "agent", "observation": "run", "cause": 1, "content": "a.txt"},
+            ]
+        ),
         ("swe", Action("run", {"command": "ls"}), "a.txt"),
     ),
     "agentworldbench": (
-        jsonl({"task": "lwm/web", "id": 3, "system_str": "You simulate.", "turn_idx": 1,
-               "prompt": ["### Turn 1\n**Current State:**\nHome\n**Action:**\n```python\nfill('7', 'hi')\n```\nPredict it."],
-               "response": ["**Environment Observation:**\nHome\u2028hi"]}),
+        jsonl(
+            {
+                "task": "lwm/web",
+                "id": 3,
+                "system_str": "You simulate.",
+                "turn_idx": 1,
+                "prompt": [
+                    "### Turn 1\n**Current State:**\nHome\n**Action:**\n```python\nfill('7', 'hi')\n```\nPredict it."
+                ],
+                "response": ["**Environment Observation:**\nHome\u2028hi"],
+            }
+        ),
         ("web", Action("fill", {"bid": "7", "value": "hi"}), "Home\u2028hi"),
     ),
     "osworld": (
-        jsonl({"step_num": 0, "instruction": "Add", "accessibility_tree": "label\t0"},
-              {"step_num": 1, "action": "pyautogui.press('7')", "accessibility_tree": "label\t7"}),
+        jsonl(
+            {"step_num": 0, "instruction": "Add", "accessibility_tree": "label\t0"},
+            {"step_num": 1, "action": "pyautogui.press('7')", "accessibility_tree": "label\t7"},
+        ),
         ("os", Action("pyautogui", {"code": "pyautogui.press('7')"}), "label\t7"),
     ),
     "autodroid": (
@@ -86,11 +122,14 @@ SAMPLES = {
         ("android", Action("type", {"id": 2, "text": "hi"}), "two"),
     ),
     "browsergym": (
-        "".join(f"2025-01-01 10:00:00,000 - 1 - agent - INFO - {entry}\n" for entry in (
-            "# Instructions\n# Goal\nBuy\n# Current page Accessibility Tree\n\nShop\n\n# Action Space\n```click('0')```",
-            "action:\nI click.\n```click('4')```",
-            "# Instructions\n# Current page Accessibility Tree\n\nCart\n\n# Action Space",
-        )),
+        "".join(
+            f"2025-01-01 10:00:00,000 - 1 - agent - INFO - {entry}\n"
+            for entry in (
+                "# Instructions\n# Goal\nBuy\n# Current page Accessibility Tree\n\nShop\n\n# Action Space\n```click('0')```",
+                "action:\nI click.\n```click('4')```",
+                "# Instructions\n# Current page Accessibility Tree\n\nCart\n\n# Action Space",
+            )
+        ),
         ("web", Action("click", {"bid": "4"}), "Cart"),
     ),
     "asciicast v2, output only": (
@@ -99,10 +138,11 @@ SAMPLES = {
     ),
     "asciicast v3, with input": (
         jsonl({"version": 3, "term": {"cols": 80, "rows": 24}}, CAST_OUTPUT[0], [5, "i", "l"], [1, "i", "s\r"])
-        + "# a comment\n" + jsonl([0.2, "o", "ls"], CAST_OUTPUT[2], [1, "x", "0"]),
+        + "# a comment\n"
+        + jsonl([0.2, "o", "ls"], CAST_OUTPUT[2], [1, "x", "0"]),
         ("terminal", typed("ls\n", duration=0.5), "me$ ls\na.txt\nme$"),
     ),
-}  # fmt: skip
+}
 
 
 @needs_traces

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from nextstate.cli import options
-from nextstate.cli.output import emit, note, say, table, working
+from nextstate.cli.output import emit, say, table, working
 
 if TYPE_CHECKING:
     from nextstate.evaluate.lockstep import Pair

@@ -1,5 +1,7 @@
 """Commands that record real environments."""
 
+from collections import Counter
+from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -9,6 +11,7 @@ from nextstate.cli.actions import read_actions
 from nextstate.cli.output import emit, note
 from nextstate.core.errors import InputError
 from nextstate.core.types import Turn
+from nextstate.real.catalogue import TARGETS
 
 app = typer.Typer(help="Record a real environment into a data set.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -51,3 +54,67 @@ def record_mcp(
         emit({"trajectories": min(turns, 1), "turns": turns})
     else:
         note(f"Recorded {turns} turns in {output}.")
+
+
+def _recording_command(domain: str) -> None:
+    @app.command(
+        domain, help=f"Let an explorer or a model act in a real {domain} environment. TARGET: {TARGETS[domain]}"
+    )
+    def record(
+        output: options.DataOut,
+        target: Annotated[str | None, typer.Argument()] = None,
+        episodes: Annotated[int, typer.Option(min=1)] = 10,
+        seed: Annotated[int, typer.Option(help="The first episode's seed. The others count up from it.")] = 0,
+        steps: Annotated[int, typer.Option(min=1, help="The most steps in an episode.")] = 20,
+        tokens: Annotated[int, typer.Option(min=1, help="The most tokens that --agent may use in one.")] = 200_000,
+        seconds: Annotated[float, typer.Option(min=0, help="The longest that one may take.")] = 600,
+        concurrency: Annotated[int, typer.Option(min=1, help="Episodes in flight.")] = 1,
+        agent: Annotated[str | None, typer.Option(help="A chat model to act, named as for --model.")] = None,
+        agent_base_url: Annotated[str | None, typer.Option(help="The endpoint that serves it.")] = None,
+        task: Annotated[str, typer.Option(help="What the model is asked to do.")] = "",
+        keep_secrets: options.KeepSecrets = False,
+        as_json: options.AsJson = False,
+    ) -> None:
+        import asyncio
+
+        from nextstate.agents.chat import ChatAgent
+        from nextstate.agents.loop import Agent, ExplorerAgent, Limits, Stop, run_episodes
+        from nextstate.models.loading import load_model
+        from nextstate.real.catalogue import explorer_of, real_environments
+        from nextstate.real.recorder import save_episode
+
+        if bool(agent) != bool(task):
+            raise InputError("--agent and --task go together. Without them, a seeded explorer acts.")
+        if domain == "android" and concurrency > 1:
+            raise InputError("A device holds one episode at a time. Leave out --concurrency.")
+        environments, model = real_environments(domain, target), agent and load_model(agent, base_url=agent_base_url)
+        stops: Counter[str] = Counter()
+        kept: list[int] = []
+
+        def new_agent(own_seed: int) -> Agent:
+            return ChatAgent(model, task, own_seed) if model else ExplorerAgent(explorer_of(domain), own_seed)
+
+        async def run() -> None:
+            seeds, limits = range(seed, seed + episodes), Limits(steps, tokens, seconds)
+            async for rollout in run_episodes(
+                environments, new_agent, seeds, limits, task=task, concurrency=concurrency
+            ):
+                stops[rollout.stop] += 1
+                if turns := len(rollout.trajectory.turns):
+                    save_episode(
+                        output, replace(rollout.trajectory, domain=domain), rollout.seed, keep_secrets=keep_secrets
+                    )
+                    kept.append(turns)
+                note(f"Episode {stops.total()} of {episodes}: {turns} turns, {rollout.stop}. {rollout.failure}")
+
+        asyncio.run(run())
+        if as_json:
+            emit({"trajectories": len(kept), "turns": sum(kept), "stops": stops})
+        else:
+            note(f"Recorded {len(kept)} trajectories with {sum(kept)} turns in {output}.")
+        if stops[Stop.AGENT_FAILED]:
+            raise typer.Exit(1)
+
+
+for _domain in TARGETS:
+    _recording_command(_domain)

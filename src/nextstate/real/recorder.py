@@ -8,6 +8,7 @@ from pathlib import Path
 from nextstate.core.errors import InputError
 from nextstate.core.types import Origin, Tool, Trajectory, Turn
 from nextstate.traces import store
+from nextstate.traces.logs import content_id
 from nextstate.traces.secrets import scrub
 
 
@@ -34,3 +35,10 @@ class Recorder:
         self.trajectory = trajectory
         if trajectory.turns:
             store.write_part(self._path, [trajectory if self._keep_secrets else scrub(trajectory)])
+
+
+def save_episode(folder: Path, trajectory: Trajectory, seed: int, *, keep_secrets: bool = False) -> None:
+    """A finished episode. Recording it again, to the letter, adds nothing."""
+    trajectory = replace(trajectory, origin=Origin(place=f"seed {seed}", format="recording"))
+    trajectory = trajectory if keep_secrets else scrub(trajectory)
+    store.append(folder, [replace(trajectory, id=content_id(trajectory))])

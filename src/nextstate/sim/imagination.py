@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from nextstate.core.edits import EditError
 from nextstate.core.errors import CheckError, ContextOverflowError
 from nextstate.core.types import Action, Observation
 from nextstate.core.values import seeded
@@ -24,6 +25,8 @@ class Usage:
     prompt_tokens: int = 0
     cached_tokens: int = 0
     output_tokens: int = 0
+    edits: int = 0
+    edits_applied: int = 0
 
     def add(self, completion: Completion) -> None:
         self.prompt_tokens += completion.prompt_tokens
@@ -93,12 +96,15 @@ class Imagination:
             completion = await self.model.chat.complete(replace(request, seed=seed))
             self.usage.add(completion)
             try:
-                value, is_error = renderer.layout.read(completion.text, question)
+                value, is_error, is_edit = renderer.layout.read(completion.text, question)
+                self.usage.edits += is_edit
+                self.usage.edits_applied += is_edit
                 observation = tracker.observation(action, value, is_error=is_error)
                 observation = observation if self.plain else tracker.grounded(action, observation)
                 reason = None if self.plain else tracker.objection(action, observation)
             except Unreadable as error:
                 reason = str(error)
+                self.usage.edits += isinstance(error.__cause__, EditError)
             if reason is None:
                 return observation
             correction: list[Message] = [

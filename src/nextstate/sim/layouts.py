@@ -25,6 +25,7 @@ class Answer(NamedTuple):
     value: Json
     is_error: bool | None = None
     """None where the layout has no way to say."""
+    is_edit: bool = False
 
 
 class Layout(Protocol):
@@ -162,9 +163,9 @@ class Compact(Whole):
                 case {"reply": reply}:
                     return Answer(reply, is_error=False)
                 case {"edit": edit} if question.base is not None:
-                    return Answer(apply_edit(question.base, edit), is_error=False)
+                    return Answer(apply_edit(question.base, edit), is_error=False, is_edit=True)
         except EditError as error:
-            raise Unreadable(f"the edit does not apply: {error}") from None
+            raise Unreadable(f"the edit does not apply: {error}") from error
         except (json.JSONDecodeError, RecursionError):
             pass
         raise Unreadable('the answer must be one JSON object with the key "reply", "edit" or "error"')

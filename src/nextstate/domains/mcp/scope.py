@@ -9,8 +9,8 @@ from nextstate.core.times import written_like
 from nextstate.core.types import Json
 from nextstate.core.values import canonical, seeded
 from nextstate.domains.mcp.collection import Ids
-from nextstate.domains.mcp.ids import random_id
 from nextstate.domains.mcp.expressions import Local, expression, holds
+from nextstate.domains.mcp.ids import random_id
 from nextstate.domains.mcp.records import Record, Table, Unknown
 from nextstate.domains.mcp.spec import McpTool, View
 from nextstate.domains.mcp.state import UNFILTERED, State

@@ -31,7 +31,8 @@ ANDROID_TOOLS = (
 OS_TOOLS = (
     Tool(
         "pyautogui",
-        "Calls to pyautogui's click, doubleClick, rightClick, moveTo, write, press, hotkey and scroll, with literal arguments.",
+        "Calls to pyautogui's click, doubleClick, rightClick, moveTo, write, press, hotkey and scroll, "
+        "with literal arguments.",
         arguments_schema("code", code="string"),
     ),
 )

@@ -9,6 +9,7 @@ from nextstate.core.types import Action, Json, Observation
 from nextstate.core.values import canonical, digest
 from nextstate.domains.base import Question
 from nextstate.domains.screens.actions import MISSING_ELEMENT, element_ids, failure, target_of
+from nextstate.domains.screens.pyautogui_calls import to_xdotool
 from nextstate.domains.simple import SimpleSpec, SimpleTracker
 
 BACK = ("back", "go_back", "browser_navigate_back")
@@ -59,6 +60,11 @@ class ScreenTracker(SimpleTracker):
     def validate(self, action: Action) -> Observation | None:
         if refused := super().validate(action):
             return replace(failure(refused.text, self.screen), source="code")
+        if action.name == "pyautogui" and self.spec.declared:
+            try:
+                to_xdotool(str(action.arguments.get("code")))
+            except ValueError as error:
+                return replace(failure(f"Error: {error}", self.screen), source="code")
         target, ids = target_of(action), element_ids(self.screen)
         wording = self.spec.missing_element or (MISSING_ELEMENT if self.episode.invent else None)
         if target is not None and ids and target not in ids and wording:

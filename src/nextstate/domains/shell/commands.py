@@ -11,7 +11,8 @@ from nextstate.domains.shell.syntax import Command, Opaque, expand, parse
 _READS = frozenset(
     re.findall(
         r"\w+",
-        "cat cut date df diff du echo egrep file find grep head id ls nl printf pwd sed sort stat tail tr tree true uname wc which whoami",
+        "cat cut date df diff du echo egrep file find grep head id ls nl "
+        "printf pwd sed sort stat tail tr tree true uname wc which whoami",
     )
 )
 _CHANGES_ITS_OPERANDS = frozenset(("chmod", "cp", "mkdir", "mv", "rm", "rmdir", "tee", "touch", "truncate"))
@@ -165,7 +166,7 @@ class Run:
         self.machine, self.changed = replace(self.machine, files=files), True
 
     def _echo(self, words: list[str]) -> str:
-        if words[:1] == ["-n"] and not words[1:2] == ["-n"]:
+        if words[:1] == ["-n"] and words[1:2] != ["-n"]:
             return self._echo(words[1:])[:-1]
         if words and re.fullmatch(r"-[neE]+", words[0]):
             raise Unsure

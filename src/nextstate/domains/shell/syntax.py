@@ -43,8 +43,7 @@ def parse(text: str) -> list[Command]:
             if (
                 operand is None
                 or not operand["word"]
-                or text[token.start("operator") - 1].isdigit()
-                and token.start() == token.start("operator")
+                or (text[token.start("operator") - 1].isdigit() and token.start() == token.start("operator"))
             ):
                 raise Opaque
             at = operand.end()

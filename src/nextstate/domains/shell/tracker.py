@@ -82,7 +82,8 @@ class ShellTracker(SimpleTracker):
                     if is_within(p, path) and e not in (None, Kind.ABSENT)
                 )
                 names = sorted(name for name in inside if name and "/" not in name)[:100]
-                yield f"{path} holds {'exactly' if path in files.complete else 'at least'}: {', '.join(names) or 'nothing'}"
+                extent = "exactly" if path in files.complete else "at least"
+                yield f"{path} holds {extent}: {', '.join(names) or 'nothing'}"
             elif entry is Kind.ABSENT and path in files.entries:
                 yield f"{path} does not exist."
             elif path in files.stale:

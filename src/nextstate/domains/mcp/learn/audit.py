@@ -83,7 +83,9 @@ def distrust_opaque_writes(replay: Replay, intervals: dict[Field, list[Interval[
         is_opaque = not tool.records and not any(change.set for change in changes)
         for collection, kind in spec.collections.items() if tool.effect == "write" else ():
             # One tool's replies may hang on any record, so there every write that does not name one is suspect.
-            is_suspect = is_opaque or (kind.opaque and not any(s.startswith(f"{collection}[") for s in tool.records.values()))
+            is_suspect = is_opaque or (
+                kind.opaque and not any(s.startswith(f"{collection}[") for s in tool.records.values())
+            )
             looks = [i for i in intervals.get((collection, EXISTENCE), []) if name in i.suspects and not i.changed]
             is_cleared = min(len(looks), calls) >= _LOOKS_TO_CLEAR_A_WRITE and bool(tool.arguments or changes)
             if kind.key and is_suspect and not is_cleared:

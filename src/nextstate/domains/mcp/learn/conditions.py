@@ -151,7 +151,8 @@ class Refusals:
         yield from self._labels(records, refused, text, stages=False)
         # A state that forbids only some requests, such as turning a radio on in flight mode.
         for term in self.explainer.terms.given:
-            if len(asked := self._seen(term, refused)) == 1 and len(self._seen(term, self.worked)) <= 6:
+            is_key = any(binding.key == term for binding in self.bindings)
+            if not is_key and len(asked := self._seen(term, refused)) == 1 and len(self._seen(term, self.worked)) <= 6:
                 states = (label for b in records for label in labels(b.kind, b.name))
                 yield from (Candidate(f"{term} == {asked[0]!r} and {label}", 3) for label in states)
 

@@ -1,0 +1,188 @@
+"""All seven domains, on held-out real episodes: from our explorers, and from other people's logs."""
+
+import argparse
+import asyncio
+import functools
+import itertools
+import json
+import statistics
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+from nextstate import Simulator, World, load_model, read_logs
+from nextstate.agents.loop import ExplorerAgent, Limits, run_episode
+from nextstate.core.edits import apply_edit, make_edit
+from nextstate.core.values import compact, same_reply
+from nextstate.evaluate.fidelity import predict_turns
+from nextstate.evaluate.replay import PlainReplay
+from nextstate.example.explorer import record_episode, starting_state
+from nextstate.real.catalogue import explorer_of, real_environments
+from nextstate.traces import store
+from nextstate.traces.cleaning import TRAJECTORY_FILTERS, TURN_FILTERS, Cleaner
+
+TOKENIZER = "HuggingFaceTB/SmolLM2-135M-Instruct"
+PAGES = ["miniwob/click-checkboxes", "miniwob/login-user", "miniwob/click-option"]
+THIRD_PARTY = {
+    "mcp": ["tau2-bench/retail-toolorchestra.json.gz"],
+    "search": ["chatml-tags"],
+    "terminal": ["terminus-chat"],
+    "swe": ["mini-swe-agent"],
+    "web": ["browsergym-log"],
+}
+MODEL_TURNS = 20
+
+
+async def explore(domain, target, seed, steps):
+    environment = real_environments(domain, target)()
+    # The same three pages every time, as on a site of one's own. The explorer's seed still varies.
+    page_seed = 0 if domain == "web" else seed
+    rollout = await run_episode(environment, ExplorerAgent(explorer_of(domain), seed), page_seed, Limits(steps))
+    return replace(rollout.trajectory, domain=domain)
+
+
+async def record(data, repository, corpus, **_):
+    """Resumes where it stopped."""
+    plans = {
+        "mcp": (50, record_episode),
+        "terminal": (50, lambda seed: explore("terminal", None, seed, 20)),
+        "search": (50, lambda seed: explore("search", corpus, seed, 20)),
+        "swe": (20, lambda seed: explore("swe", repository, seed, 15)),
+        "web": (45, lambda seed: explore("web", PAGES[seed % 3], seed, 8)),
+        "os": (20, lambda seed: explore("os", "galculator", seed, 8)),
+    }
+    for domain, (episodes, make) in plans.items():
+        for seed in range(len(store.ids_in(data / domain)), episodes):
+            store.append(data / domain, [replace(await make(seed), id=f"{domain}-{seed}")])
+
+
+def every_fifth(trajectories):
+    return [t for n, t in enumerate(trajectories) if n % 5 != 4], trajectories[4::5]
+
+
+def by_time(trajectory):
+    cut = len(trajectory.turns) * 7 // 10
+    later = replace(trajectory, turns=trajectory.turns[cut:], initial_state=trajectory.turns[cut - 1].observation.text)
+    return [replace(trajectory, turns=trajectory.turns[:cut])], [replace(later, id="later")]
+
+
+def splits(data, traces):
+    """The domain, the source, and pairs of what a world is built from and what is held out."""
+    for folder in sorted(data.iterdir()):
+        yield folder.name, "explorers", [every_fifth(list(read_logs(folder)))]
+    # Some logs hold a run again as a prefix of itself, which would put held-out turns in the world.
+    repeats_only = Cleaner({*TRAJECTORY_FILTERS, *TURN_FILTERS} - {"prefix", "duplicate"})
+    for domain, paths in THIRD_PARTY.items():
+        yield domain, "logs", [every_fifth(list(repeats_only.clean(read_logs(*(traces / path for path in paths)))))]
+    yield (
+        "android",
+        "logs",
+        [by_time(trajectory) for trajectory in read_logs(traces / "autodroid", traces / "droidbot")],
+    )
+
+
+async def without_model(domain, source, pairs):
+    """The counts, and each turn that is left for a model with its world."""
+    counts, left = Counter(), []
+    for recorded, held_out in pairs:
+        world = World.build(recorded, state=starting_state() if (domain, source) == ("mcp", "explorers") else None)
+        replay, outcomes = PlainReplay(recorded), []
+        await predict_turns(functools.partial(Simulator, world), held_out, outcomes.append)
+        for outcome in outcomes:
+            truth, replayed = outcome.turn.observation.text, replay.reply(outcome.turn.action)
+            is_silent = not truth.strip() or (domain == "terminal" and truth.strip().count("\n") == 1)
+            counts.update(turns=1, answered=bool(outcome.predicted), exact=outcome.exact, empty=is_silent)
+            counts.update(empty_exact=is_silent and outcome.exact, replay_answered=bool(replayed))
+            counts.update(replay_exact=bool(replayed and same_reply(replayed.text, truth)))
+            left += [] if outcome.predicted else [(world, outcome)]
+    return {name: int(count) for name, count in counts.items()}, left
+
+
+async def table(data, traces, **_):
+    for domain, source, pairs in splits(data, traces):
+        print(
+            json.dumps({"domain": domain, "source": source} | (await without_model(domain, source, pairs))[0]),
+            flush=True,
+        )
+
+
+async def with_model(data, traces, model, base_url, **_):
+    """The shortest turns that need a model, from the explorers where a domain has one."""
+    for domain, source, pairs in splits(data, traces):
+        if source == "logs" and domain != "android":
+            continue
+        _, left = await without_model(domain, source, pairs)
+        left = [pair for pair in left if pair[1].turn.observation.text.strip()]
+        chosen = sorted(left, key=lambda pair: len(pair[1].turn.observation.text))[:MODEL_TURNS]
+        longest = max(len(outcome.turn.observation.text) for _, outcome in chosen)
+        chat = load_model(
+            model,
+            base_url=base_url,
+            preset="small",
+            context=3072 if longest > 900 else 1800,
+            max_tokens=60 + longest // 2,
+        )
+        row = {"domain": domain, "turns": len(chosen)}
+        for mode in ("grounded", "plain"):
+            counts = Counter()
+            for world, outcome in chosen:
+                simulator = Simulator(world, model=chat, plain=mode == "plain")
+                results = []
+                await predict_turns(
+                    lambda s=simulator: s,
+                    [outcome.trajectory],
+                    results.append,
+                    scored=lambda turn, o=outcome: turn is o.turn,
+                )
+                counts.update(answered=bool(results[0].predicted), exact=results[0].exact, edits=simulator.usage.edits)
+                counts.update(
+                    edits_applied=simulator.usage.edits_applied,
+                    edits_right=results[0].exact and simulator.usage.edits_applied > 0,
+                )
+            row[mode] = {name: int(count) for name, count in counts.items()}
+        print(json.dumps(row), flush=True)
+
+
+async def edits(data, traces, **_):
+    """On GUI turns that keep 80% of their lines: an edit's share of the whole observation's tokens."""
+    from transformers import AutoTokenizer
+
+    tokenizer = AutoTokenizer.from_pretrained(TOKENIZER, model_max_length=10**9)
+    sources = {"web, explorers": [data / "web"], "os, explorers": [data / "os"]}
+    sources |= {
+        "web, logs": [traces / "browsergym-log", traces / "tapeagents"],
+        "android, logs": [traces / "autodroid", traces / "droidbot"],
+    }
+    for name, paths in sources.items():
+        shares, exact = [], 0
+        for trajectory in read_logs(*paths):
+            screens = [trajectory.initial_state, *(turn.observation.text for turn in trajectory.turns)]
+            for old, new in itertools.pairwise(screen.split("\n") for screen in screens):
+                if old != new and sum((Counter(old) & Counter(new)).values()) >= 0.8 * len(new):
+                    edit = make_edit(old, new)
+                    exact += apply_edit(old, edit) == new
+                    shares.append(len(tokenizer.encode(compact(edit))) / len(tokenizer.encode("\n".join(new))))
+        print(
+            json.dumps(
+                {
+                    "source": name,
+                    "turns": len(shares),
+                    "exact": exact,
+                    "median_share": round(statistics.median(shares), 3),
+                }
+            )
+        )
+
+
+if __name__ == "__main__":
+    parts = {"record": record, "table": table, "model": with_model, "edits": edits}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=parts)
+    parser.add_argument("data", type=Path, help="where the explorers' recordings are kept")
+    parser.add_argument("--traces", type=Path, help="the folder of third-party logs")
+    parser.add_argument("--repository", help="for `record`: a Python repository with tests")
+    parser.add_argument("--corpus", help="for `record`: a folder of text pages")
+    parser.add_argument("--model", default=TOKENIZER)
+    parser.add_argument("--base-url")
+    arguments = vars(parser.parse_args())
+    asyncio.run(parts[arguments["part"]](**arguments))

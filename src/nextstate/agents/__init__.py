@@ -1,0 +1,1 @@
+"""Agents that act in any environment: explorers and chat models, one episode or many."""

@@ -1,0 +1,57 @@
+"""Any chat model as an agent. It acts in JSON, so it needs no tool-calling template."""
+
+from collections.abc import Sequence
+
+from nextstate.core.errors import ModelError
+from nextstate.core.types import Action, Json, Observation, Tool
+from nextstate.core.values import compact, seeded
+from nextstate.models.chat import Message, Request
+from nextstate.models.loading import WorldModel
+from nextstate.traces.formats.inline import call_from, json_values
+
+_RULES = (
+    "Carry out the user's task, one action at a time. Reply with one JSON object: "
+    '{"name": ..., "arguments": {...}} to act, or {"answer": "..."} when you have finished. The actions:\n'
+)
+
+
+class ChatAgent:
+    def __init__(self, model: WorldModel, task: str, seed: int) -> None:
+        self._model, self._task, self._seed = model, task, seed
+        self._history: list[Message] = []
+        self.tokens = 0
+
+    async def act(self, tools: Sequence[Tool], observation: Observation) -> Action | str:
+        chat, preset = self._model.chat, self._model.preset
+        context = preset.context or await chat.context_length() or 128_000
+        listed = "\n".join(f"- {tool.name}: {tool.description} {compact(tool.input_schema)}" for tool in tools)
+        system: Message = {"role": "system", "content": _RULES + listed}
+        # A character is rarely more than a token, so one observation cannot take the whole context.
+        seen = observation.text[:context] or "(nothing)"
+        self._history.append({"role": "user", "content": seen if self._history else f"{self._task}\n\n{seen}"})
+        while (
+            len(self._history) > 3
+            and sum(chat.count_tokens(m["content"]) for m in (system, *self._history)) > context * 2 / 3
+        ):
+            del self._history[1:3]  # The oldest step goes, and the task stays.
+        seed = seeded(self._seed, "agent", self.tokens).getrandbits(31)
+        request = Request(
+            [system, *self._history], min(preset.max_tokens, context // 4), seed, preset.temperature, _schema(tools)
+        )
+        completion = await chat.complete(request)
+        self.tokens += completion.prompt_tokens + completion.output_tokens
+        self._history.append({"role": "assistant", "content": completion.text})
+        move: Json = next(json_values(completion.text.rpartition("</think>")[2]), {})
+        if action := call_from(move):
+            return action
+        if "answer" in move:
+            return str(move["answer"])
+        raise ModelError(f"{chat.name} wrote neither an action nor an answer.")
+
+
+def _schema(tools: Sequence[Tool]) -> Json:
+    def closed(**properties: Json) -> Json:
+        return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
+
+    calls = (closed(name={"const": t.name}, arguments={"additionalProperties": False} | t.input_schema) for t in tools)
+    return {"anyOf": [*calls, closed(answer={"type": "string"})]}

@@ -1,0 +1,99 @@
+"""Your own Android device, through adb. It has been tested only against a fake adb server."""
+
+import asyncio
+import re
+from collections.abc import Iterator
+from xml.etree import ElementTree
+
+import adbutils
+
+from nextstate.core.errors import InputError, NextstateError, NotResetError
+from nextstate.core.types import Action, Observation
+from nextstate.domains.screens.actions import ANDROID_TOOLS, MISSING_ELEMENT, VIEW_FLAGS, failure, view_line
+from nextstate.domains.simple import refusal
+
+_DUMP = "/data/local/tmp/nextstate.xml"
+_DIRECTIONS = {"UP": (0, -1), "DOWN": (0, 1), "LEFT": (-1, 0), "RIGHT": (1, 0)}
+
+
+class AndroidEnvironment:
+    """A reset restarts `package`. The app's data is never cleared."""
+
+    tools = ANDROID_TOOLS
+
+    def __init__(self, package: str, serial: str | None = None, port: int = 5037, pause: float = 0.5) -> None:
+        self._package, self._serial, self._pause = package, serial, pause
+        self._client = adbutils.AdbClient("127.0.0.1", port)
+        self._device: adbutils.AdbDevice | None = None
+        self._boxes: list[list[int]] = []
+
+    async def reset(self, seed: int = 0) -> Observation:
+        try:
+            self._device = await asyncio.to_thread(self._client.device, self._serial)
+        except (adbutils.AdbError, OSError) as error:
+            raise InputError(
+                f"No Android device ({error}). Install adb (apt-get install adb), and see `adb devices`."
+            ) from None
+        await self._shell("am", "force-stop", self._package)
+        await self._shell("monkey", "-p", self._package, "-c", "android.intent.category.LAUNCHER", "1")
+        return Observation(await self._look())
+
+    async def step(self, action: Action) -> Observation:
+        if self._device is None:
+            raise NotResetError
+        problem, given = refusal(self.tools, action), action.arguments
+        if not problem and action.name != "back" and not 0 <= given["id"] < len(self._boxes):
+            problem = MISSING_ELEMENT.format(id=given["id"])
+        if problem:
+            return failure(problem, self._screen)
+        if action.name == "back":
+            await self._shell("input", "keyevent", "BACK")
+            return Observation(await self._look())
+        left, top, right, bottom = self._boxes[int(given["id"])]
+        x, y = (left + right) // 2, (top + bottom) // 2
+        if action.name == "swipe":
+            across, down = _DIRECTIONS[given["direction"]]
+            await self._shell(
+                "input", "swipe", x, y, x + across * (right - left) // 3, y + down * (bottom - top) // 3, 300
+            )
+        else:
+            await self._shell("input", "tap", x, y)
+        if action.name == "type":
+            await self._shell("input", "text", given["text"].replace(" ", "%s"))
+        return Observation(await self._look())
+
+    async def _shell(self, *words: str | int) -> str:
+        assert self._device
+        try:
+            # As a list, which adbutils quotes: typed text must not reach the device's shell as code.
+            return str(await asyncio.to_thread(self._device.shell, [*map(str, words)]))
+        except (adbutils.AdbError, OSError) as error:
+            raise NextstateError(f"The Android device stopped answering ({error}).") from error
+
+    async def _look(self) -> str:
+        await asyncio.sleep(self._pause)
+        await self._shell("uiautomator", "dump", _DUMP)
+        dumped = await self._shell("cat", _DUMP)
+        await self._shell("rm", "-f", _DUMP)
+        try:
+            root = ElementTree.fromstring(dumped)
+        except ElementTree.ParseError:
+            raise NextstateError(
+                f"uiautomator gave no view hierarchy ({dumped[:200]}). Is the screen unlocked?"
+            ) from None
+        self._boxes = []
+        self._screen = "\n".join(self._lines(root, 0))
+        return self._screen
+
+    def _lines(self, parent: ElementTree.Element, depth: int) -> Iterator[str]:
+        for view in parent:
+            self._boxes.append([int(number) for number in re.findall(r"-?\d+", view.get("bounds", "0,0,0,0"))])
+            labels = [view.get("text", ""), view.get("content-desc", "")]
+            flags = [flag for flag in VIEW_FLAGS if view.get(flag) == "true"]
+            yield view_line(
+                depth, len(self._boxes) - 1, view.get("class", ""), view.get("resource-id", ""), labels, flags
+            )
+            yield from self._lines(view, depth + 1)
+
+    async def close(self) -> None:
+        self._device = None

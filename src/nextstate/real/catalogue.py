@@ -1,0 +1,65 @@
+"""Each domain's real environment and explorer, by name."""
+
+import functools
+import shlex
+from collections.abc import Callable
+from pathlib import Path
+
+from nextstate.core.environment import Environment
+from nextstate.core.errors import InputError, missing_extra
+from nextstate.real.explorers import Explorer
+
+TARGETS = {
+    "terminal": "A folder to copy into the home directory, if any.",
+    "swe": "The repository to copy.",
+    "search": "A folder of .txt, .md or .rst pages.",
+    "web": "A URL, a folder with an index.html, or miniwob/TASK.",
+    "os": "The command that starts a GTK program.",
+    "android": "An app's package name. ANDROID_SERIAL chooses among devices.",
+}
+
+
+def real_environments(domain: str, target: str | None) -> Callable[[], Environment]:
+    """Each backend is imported only when it is asked for, since most need an extra or Linux."""
+    try:
+        if domain == "terminal":
+            from nextstate.real.terminal import TerminalEnvironment
+
+            return functools.partial(TerminalEnvironment, Path(target) if target else None)
+        if not target:
+            raise InputError(f"`record {domain}` needs a target. {TARGETS[domain]}")
+        if domain == "swe":
+            from nextstate.real.swe import SweEnvironment
+
+            return functools.partial(SweEnvironment, Path(target))
+        if domain == "search":
+            from nextstate.real.search import SearchEnvironment
+
+            return functools.partial(SearchEnvironment, Path(target))
+        if domain == "web":
+            from nextstate.real.web import WebEnvironment
+
+            return functools.partial(WebEnvironment, target)
+        if domain == "os":
+            from nextstate.real.desktop import DesktopEnvironment
+
+            return functools.partial(DesktopEnvironment, shlex.split(target))
+        from nextstate.real.android import AndroidEnvironment
+
+        return functools.partial(AndroidEnvironment, target)
+    except ImportError as error:
+        raise missing_extra(f"The real {domain} environment", "real", error) from error
+
+
+def explorer_of(domain: str) -> Explorer:
+    from nextstate.real.explorers import screens, search, shell
+
+    explorers: dict[str, Explorer] = {
+        "terminal": shell.explore_terminal,
+        "swe": shell.explore_repository,
+        "search": search.explore_search,
+        "web": screens.explore_web,
+        "os": screens.explore_desktop,
+        "android": screens.explore_android,
+    }
+    return explorers[domain]

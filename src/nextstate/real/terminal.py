@@ -1,0 +1,127 @@
+"""bash on a pty inside the sandbox: keystrokes in, and the new part of the screen out."""
+
+import asyncio
+import contextlib
+import os
+import pty
+import re
+import subprocess
+import termios
+import time
+from pathlib import Path
+
+import pyte
+
+from nextstate.core.errors import NotResetError
+from nextstate.core.types import Action, Observation
+from nextstate.domains.shell.actions import COLUMNS, ROWS, TERMINAL_TOOLS
+from nextstate.domains.simple import refusal
+from nextstate.real import sandbox
+from nextstate.real.programs import stop
+
+LONGEST_WAIT = 60
+# An operating-system command that terminals do not show marks each prompt.
+_MARK = b"\x1b]133;A\x07"
+_PROMPTS = {"PS1": r"\u@\h:\w\$ \[\e]133;A\a\]", "PS2": r"> \[\e]133;A\a\]"}
+_KEYS = {"Enter": "\n", "Escape": "\x1b", "Tab": "\t", "Up": "\x1b[A", "Down": "\x1b[B", "Space": " "}
+_MOST_BYTES_SHOWN = 2**15
+
+
+class TerminalEnvironment:
+    tools = TERMINAL_TOOLS
+
+    def __init__(self, folder: Path | None = None) -> None:
+        self._folder = folder
+        self._process: subprocess.Popen[bytes] | None = None
+
+    async def reset(self, seed: int = 0) -> Observation:
+        await self.close()
+        self._screen = pyte.Screen(COLUMNS, ROWS)
+        self._stream = pyte.ByteStream(self._screen)
+        self._pty, inner = pty.openpty()
+        self._ended = self._at_prompt = False
+        try:
+            termios.tcsetwinsize(inner, (ROWS, COLUMNS))
+            shell = ["setsid", "--ctty", "--wait", "env", *map("=".join, _PROMPTS.items()), "bash", "--norc", "-i"]
+            variables = {"TERM": "linux", "PAGER": "cat"}
+            self._process = sandbox.start(
+                shell, "/home/user", self._folder, variables, stdin=inner, stdout=inner, stderr=inner
+            )
+        except BaseException:
+            os.close(self._pty)
+            raise
+        finally:
+            os.close(inner)
+        os.set_blocking(self._pty, False)
+        if not await self._until_prompt(20):
+            await self.close()
+            raise sandbox.refusal_to_start(self._text())
+        return Observation(self._text())
+
+    async def step(self, action: Action) -> Observation:
+        if self._process is None:
+            raise NotResetError
+        if problem := refusal(self.tools, action):
+            return Observation(problem, is_error=True)
+        if self._at_prompt:
+            self._keep_only_the_prompt()
+        for command in action.arguments["commands"]:
+            keys, seconds = command["keystrokes"], min(command.get("duration", 1), LONGEST_WAIT)
+            keys = chr(ord(keys[2].lower()) - 96) if re.fullmatch(r"C-[A-Za-z]", keys) else _KEYS.get(keys, keys)
+            deadline = time.monotonic() + seconds
+            # A line at a time, so that typing ahead never interleaves with output.
+            for line in keys.splitlines(keepends=True) or [""]:
+                await self._type(line.encode(errors="replace"))
+                await self._until_prompt(max(deadline - time.monotonic(), 0.05))
+        return Observation(self._text(), done=self._ended)
+
+    async def _type(self, data: bytes) -> None:
+        deadline = time.monotonic() + 5
+        while data and not self._ended and time.monotonic() < deadline:
+            with contextlib.suppress(OSError):
+                data = data[os.write(self._pty, data) :]
+            if data:
+                await self._until_prompt(0.01)
+
+    async def _until_prompt(self, seconds: float) -> bool:
+        loop, readable, output = asyncio.get_running_loop(), asyncio.Event(), b""
+        loop.add_reader(self._pty, readable.set)
+        try:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    while not self._ended and not output.endswith(_MARK):
+                        await readable.wait()
+                        readable.clear()
+                        output = (output + self._read())[-_MOST_BYTES_SHOWN:]
+        finally:
+            loop.remove_reader(self._pty)
+        self._stream.feed(output.replace(_MARK, b""))
+        self._at_prompt = output.endswith(_MARK) or (not output and self._at_prompt)
+        return output.endswith(_MARK)
+
+    def _read(self) -> bytes:
+        try:
+            return os.read(self._pty, _MOST_BYTES_SHOWN)
+        except BlockingIOError:
+            return b""
+        except OSError:
+            self._ended = True
+            return b""
+
+    def _row(self, number: int) -> str:
+        cells = self._screen.buffer[number]
+        return "".join(cells[at].data for at in range(max(cells, default=-1) + 1))
+
+    def _keep_only_the_prompt(self) -> None:
+        prompt = self._row(self._screen.cursor.y)[: self._screen.cursor.x]
+        self._screen.reset()
+        self._screen.draw(prompt)
+
+    def _text(self) -> str:
+        return "\n".join(self._row(number).rstrip() for number in range(ROWS)).rstrip("\n")
+
+    async def close(self) -> None:
+        if self._process:
+            stop(self._process)
+            os.close(self._pty)
+        self._process = None

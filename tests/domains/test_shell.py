@@ -1,0 +1,114 @@
+"""The simulated terminal and coding tools, with the real sandbox as the oracle."""
+
+import asyncio
+import contextlib
+import random
+
+import pytest
+
+from nextstate import Scenario, Simulator, SimulatorError, World
+from nextstate.core.errors import NoModelError
+from nextstate.real.explorers.shell import typed
+from tests.helpers import Session, episode, scripted
+from tests.real.environments import TARGETS, real
+
+NAMES = ["a.txt", "b.txt", "kelp.md", "d", "d/a.txt", "d/e", "~/c.txt", "$F"]
+TEXTS = ["plain", "'two  words'", '"$F and ${F}"', "-n tail", "''", "a#b", "'it''s'", "*", "$(echo x)"]
+FORMS = [
+    "echo {text} > {a}",
+    "echo {text} >> {a}",
+    "cat {a}",
+    "cat {a}",
+    "cat {a} {b}",
+    "cat {a} > {b}",
+    "cat {a} >> {b}",
+    "mv {a} {b}",
+    "cp {a} {b}",
+    "rm {a}",
+    "rm -f {a}",
+    "rm -r {a}",
+    "mkdir {a}",
+    "mkdir -p {a}",
+    "touch {a}",
+    "cd d",
+    "cd",
+    "pwd",
+    "F=b.txt",
+    "printf 'x\\ty\\n' > {a}",
+    "cat > {a} <<'E'\n$F\nE",
+    "cat {a} && echo yes",
+    "cat {a} || echo no",
+    "cat {a} | sort > {b}",
+    "sed -i s/a/b/ {a}",
+    "chmod -w {a}",
+    "ls",
+]
+
+
+@pytest.fixture(scope="module")
+def terminal():
+    call = "keystrokes", typed("pwd").arguments, "user@box:~$ pwd\n/home/user\nuser@box:~$"
+    return World.build([episode(call, domain="terminal", initial_state="user@box:~$")])
+
+
+def run(session, line):
+    return session.keystrokes(**typed(line).arguments).split("\n")[1:-1]
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("seed", range(25))
+async def test_whatever_code_answers_is_what_bash_answers(terminal, seed):
+    draw, bash, answered = random.Random(seed), real("terminal"), 0
+    simulator = Simulator(terminal, Scenario(state_files=[TARGETS["terminal"]]))
+    await asyncio.gather(bash.reset(), simulator.reset())
+    try:
+        for _ in range(40):
+            line = draw.choice(FORMS).format(text=draw.choice(TEXTS), a=draw.choice(NAMES), b=draw.choice(NAMES))
+            if not (
+                truth := await bash.step(action := typed(line.replace("$F", "a.txt") if "cat" in line else line))
+            ).text.endswith("$"):
+                break
+            with contextlib.suppress(SimulatorError):
+                assert (await simulator.predict(action)).text == truth.text
+                answered += 1
+            simulator.commit(action, truth)
+    finally:
+        await bash.close()
+    assert answered
+
+
+def test_invented_content_reads_back_through_a_rename_and_an_append(terminal):
+    session = Session(terminal, model=scripted({"reply": "Once upon a time"}))
+    assert (run(session, "cat story.txt"), session.last.source) == (["Once upon a time"], "model")
+    run(session, "mv story.txt tale.txt && echo 'The end' >> tale.txt")
+    assert (run(session, "cat tale.txt"), session.last.source) == (["Once upon a time", "The end"], "state")
+    assert run(session, "cat story.txt") == ["cat: story.txt: No such file or directory"]
+
+
+def test_an_opaque_command_gets_the_facts_and_then_invalidates_them(terminal):
+    model = scripted({"reply": "1 n.txt"}, {"reply": ""}, {"reply": "changed"})
+    session = Session(terminal, model=model)
+    run(session, "echo kept > n.txt")
+    run(session, "wc -l n.txt")
+    assert "/home/user/n.txt holds:\nkept" in model.chat.requests[0].messages[-1]["content"]
+    assert run(session, "cat n.txt") == ["kept"]
+    run(session, "python3 tidy.py")
+    assert (run(session, "cat n.txt"), session.last.source) == (["changed"], "model")
+
+
+def test_another_agents_file_tools_keep_their_own_wording():
+    def calls(name):
+        path = f"/work/{name}.py"
+        return episode(
+            ("Read", {"file_path": path}, f"     1\u2192x = '{name}'\n     2\u2192y = 2"),
+            ("Edit", {"file_path": path, "old_string": "2", "new_string": "3"}, f"The file {path} has been updated."),
+            domain="swe",
+        )
+
+    session = Session(World.build([calls("a"), calls("b")]))
+    assert (
+        session.Edit(file_path="/work/a.py", old_string="y", new_string="z") == "The file /work/a.py has been updated."
+    )
+    assert session.Read(file_path="/work/a.py") == "     1\u2192x = 'a'\n     2\u2192z = 2"
+    with pytest.raises(NoModelError):
+        session.Read(file_path="/work/c.py")

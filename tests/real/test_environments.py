@@ -3,6 +3,7 @@ import json
 import os
 import signal
 import subprocess
+import tempfile
 import time
 from dataclasses import asdict
 from pathlib import Path
@@ -115,6 +116,13 @@ def test_record_build_eval_and_play(tmp_path, domain):
     assert json.loads(played.stdout)["observation"] == first.observation.text
 
 
+@pytest.fixture
+def scratch():
+    """Short, since Chromium puts a socket in it."""
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(folder)
+
+
 def processes_with(marker):
     found = []
     for process in Path("/proc").glob("[0-9]*"):
@@ -124,9 +132,8 @@ def processes_with(marker):
 
 
 @pytest.mark.parametrize("domain", ["terminal", "web", "os"])
-def test_nothing_outlives_ctrl_c(tmp_path, domain):
+def test_nothing_outlives_ctrl_c(tmp_path, scratch, domain):
     real(domain)
-    (scratch := tmp_path / "scratch").mkdir()
     command = [
         *NEXTSTATE,
         "record",

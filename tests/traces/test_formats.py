@@ -125,7 +125,8 @@ SAMPLES = {
         "".join(
             f"2025-01-01 10:00:00,000 - 1 - agent - INFO - {entry}\n"
             for entry in (
-                "# Instructions\n# Goal\nBuy\n# Current page Accessibility Tree\n\nShop\n\n# Action Space\n```click('0')```",
+                "# Instructions\n# Goal\nBuy\n"
+                "# Current page Accessibility Tree\n\nShop\n\n# Action Space\n```click('0')```",
                 "action:\nI click.\n```click('4')```",
                 "# Instructions\n# Current page Accessibility Tree\n\nCart\n\n# Action Space",
             )

@@ -93,7 +93,8 @@ class SimpleTracker:
         self.recollection = self.recollection.fork()
         if self.start:
             self.recollection.witness("start", "", {"text": self.start}, narrows=False)
-        if not self.is_passing(Turn(action, observation)):
+        was_refused = observation.is_error and refusal(self.tools, action) is not None
+        if not was_refused and not self.is_passing(Turn(action, observation)):
             self.note(action, observation)
         return self.recollection.witnessed
 

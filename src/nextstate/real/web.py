@@ -63,6 +63,13 @@ class WebEnvironment:
 
     async def reset(self, seed: int = 0) -> Observation:
         await self.close()
+        try:
+            return await self._open(seed)
+        except Error as error:
+            await self.close()
+            raise InputError(f"Chromium could not open {self._url} ({error.message.splitlines()[0]}).") from None
+
+    async def _open(self, seed: int) -> Observation:
         playwright = await self._exits.enter_async_context(async_playwright())
         browser = await playwright.chromium.launch(executable_path=self._browser, args=_QUIET)
         await self._exits.enter_async_context(browser)
@@ -71,11 +78,7 @@ class WebEnvironment:
         await context.route("**/*", self._serve)
         self._page = page = await context.new_page()
         self._inspector = await context.new_cdp_session(page)
-        try:
-            await page.goto(self._url, timeout=30_000)
-        except Error as error:
-            await self.close()
-            raise InputError(f"{self._url} did not load ({error.message.splitlines()[0]}).") from None
+        await page.goto(self._url, timeout=30_000)
         if self._is_task:
             await page.evaluate(_START_TASK, str(seed))
         self._opened = (await self._inspector.send("Page.getNavigationHistory"))["currentIndex"]

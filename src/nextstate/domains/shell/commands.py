@@ -86,7 +86,7 @@ class Run:
                 raise Unsure
             self.status = 0
             printed = self._follow([word or "" for word in words], command)
-            if target and self.status == 0:
+            if target and self.status == 0 and (printed is not None or self.trusting):
                 self.write(target, printed, append=command.appends)
             elif target or printed is None:
                 raise Unsure
@@ -117,7 +117,7 @@ class Run:
             self.changed = True
             known = all(changes) and self.machine.cwd is not None
             paths = [self.machine.path(name) for name in changes if name] if known else ["/"]
-            files = self.machine.files.forget(paths)
+            files = self.machine.files.forget(paths, reshaped=program in ("mv", "cp", "mkdir"))
             suspect = files.suspect.union(paths) if program == "chmod" else files.suspect
             self.machine = replace(self.machine, files=replace(files, suspect=suspect))
 
@@ -201,6 +201,7 @@ class Run:
         files, parent = self.machine.files, posixpath.dirname(path)
         is_ours = self.machine.home is not None and is_within(parent, self.machine.home)
         is_there = files.get(parent) is Kind.FOLDER or parent == self.machine.home
+        is_there &= not files.may_be_folder(path)
         if files.get(path) is Kind.FOLDER or not (
             self.trusting or (is_ours and is_there and not files.suspect & {path, parent})
         ):
@@ -222,7 +223,9 @@ class Run:
             return
         if parents and self.machine.files.get(parent := posixpath.dirname(path)) is Kind.ABSENT:
             self.make_folder(parent, parents=True)
-        if entry is not Kind.ABSENT and not (entry is None and (self.trusting or parents)):
+        if entry is not Kind.ABSENT and not (
+            entry is None and (self.trusting or (parents and path not in self.machine.files.entries))
+        ):
             raise Unsure
         self._writable(path)
         is_new = entry is Kind.ABSENT or not parents
@@ -248,7 +251,9 @@ class Run:
         if files.get(target) is Kind.FOLDER:
             target = posixpath.join(target, posixpath.basename(source))
         # A target that is not known could be a folder, unless it is named like a file.
-        is_placed = files.get(target) is not None or "." in posixpath.basename(target)
+        is_placed = files.get(target) is not None or (
+            "." in posixpath.basename(target) and not files.may_be_folder(target)
+        )
         is_folder = move and files.get(source) is Kind.FOLDER and files.get(target) is Kind.ABSENT
         if (
             not is_placed

@@ -36,13 +36,22 @@ class Files:
         if path in self.entries or path == "/":
             return self.entries.get(path, Kind.FOLDER)
         parent = posixpath.dirname(path)
+        if self.is_file(parent):
+            return None  # Neither there nor plainly missing: the tools have another error for this.
         return Kind.ABSENT if parent in self.complete or self.get(parent) is Kind.ABSENT else None
 
     def is_file(self, path: str) -> bool:
         return isinstance(entry := self.get(path), str) or entry is Kind.FILE
 
+    def may_be_folder(self, path: str) -> bool:
+        """It was invalidated, and was not a file when last seen."""
+        return path in self.entries and self.entries[path] is None and path not in self.stale
+
     def put(self, path: str, entry: Entry) -> Self:
-        return replace(self, entries={**self.entries, path: entry})
+        """Whatever exists shows that the folders above it do."""
+        parent = posixpath.dirname(path)
+        above = self.put(parent, Kind.FOLDER) if entry is not Kind.ABSENT and self.get(parent) is None else self
+        return replace(self, entries={**above.entries, path: entry})
 
     def make_folder(self, path: str) -> Self:
         return replace(self.put(path, Kind.FOLDER), complete=self.complete | {path})
@@ -65,15 +74,20 @@ class Files:
             suspect=self.suspect.union(moved(self.suspect).values()),
         )
 
-    def forget(self, paths: Iterable[str] = ("/",)) -> Self:
-        """Invalidate these paths and all that is within them."""
+    def forget(self, paths: Iterable[str] = ("/",), *, reshaped: bool = False) -> Self:
+        """Invalidate these paths and all that is within them. If `reshaped`, files may have become folders."""
         roots = list(paths)
         lost = {path: entry for path, entry in self.entries.items() if any(is_within(path, root) for root in roots)}
+        stale = {path: text for path, text in self.stale.items() if lost.get(path) is None}
+        stale |= {path: entry for path, entry in lost.items() if isinstance(entry, str)}
+        # What was absent is now merely unseen, unless it was named.
+        kept = {path: entry for path, entry in self.entries.items() if lost.get(path) is not Kind.ABSENT}
+        unknown = dict.fromkeys([*(lost.keys() & kept.keys()), *(root for root in roots if root != "/")])
         return replace(
             self,
-            entries={**self.entries, **dict.fromkeys([*lost, *(root for root in roots if root != "/")])},
+            entries=kept | unknown,
             complete=frozenset(f for f in self.complete if not any(is_within(f, root) for root in roots)),
-            stale={**self.stale, **{path: entry for path, entry in lost.items() if isinstance(entry, str)}},
+            stale={path: text for path, text in stale.items() if not (reshaped and path in unknown)},
         )
 
     @classmethod

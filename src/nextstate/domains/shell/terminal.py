@@ -42,6 +42,8 @@ class TerminalTracker(ShellTracker):
     prompt: tuple[str, str] | None = None
     """What stands before and after the directory in the prompt."""
     at_prompt: bool = False
+    leftover: str = ""
+    """Output that did not end its line, and so stands before the prompt."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -69,12 +71,12 @@ class TerminalTracker(ShellTracker):
         lines = typed_lines(action)
         if not lines or not self.at_prompt:
             return None
-        machine, shown, changed = self.machine, "", False
+        machine, shown, changed = self.machine, self.leftover, False
         for line in lines:
             echo, run = self._echo(line, machine), Run(machine).script(line)
             # The line editor redraws a line that wraps, and wide or control characters take other room.
             is_plain = run.output is not None and all(c in "\n\t" or " " <= c <= "~" for c in run.output + echo)
-            if not is_plain or max(map(len, echo.split("\n"))) >= COLUMNS:
+            if not is_plain or max(map(len, (shown.rpartition("\n")[2] + echo).split("\n"))) >= COLUMNS:
                 return None
             machine, shown, changed = run.machine, f"{shown}{echo}{run.output}", changed or run.changed
         return Observation(on_screen(shown + self._prompt(machine)), source="code" if changed else "state")
@@ -88,7 +90,7 @@ class TerminalTracker(ShellTracker):
         if len(lines) > 1:
             # Several commands tell only whether they were silent.
             return "" if shown.count("\n") == sum(line.count("\n") + 1 for line in lines) else None
-        echo = on_screen(self._echo(lines[0], self.machine)) + "\n"
+        echo = on_screen(self.leftover + self._echo(lines[0], self.machine)) + "\n"
         return shown.removeprefix(echo) if shown.startswith(echo) else None
 
     def grounded(self, action: Action, observation: Observation) -> Observation:
@@ -96,7 +98,7 @@ class TerminalTracker(ShellTracker):
         lines = typed_lines(action)
         if not lines or len(lines) > 1 or not self.at_prompt or not self.prompt:
             return observation
-        echo, body = self._echo(lines[0], self.machine), observation.text.rstrip("\n")
+        echo, body = self.leftover + self._echo(lines[0], self.machine), observation.text.rstrip("\n")
         first, _, rest = body.partition("\n")
         body = rest if first.rstrip().endswith(lines[0].strip()) or first.startswith(self.prompt[0]) else body
         ending = _PROMPT.search(body, max(0, len(body) - 500))
@@ -117,5 +119,6 @@ class TerminalTracker(ShellTracker):
         if ending and self.prompt is None:
             self.prompt = f"{ending['user']}@{ending['host']}:", ending["sign"]
         self.at_prompt = bool(ending and self.prompt and f"{self.prompt[0]}{ending['cwd']}" in screen[-600:])
-        if ending and self.at_prompt:
+        if ending and self.at_prompt and self.prompt:
+            self.leftover = screen[: screen.rfind(self.prompt[0])].rpartition("\n")[2]
             self.machine = replace(self.machine, cwd=ending["cwd"].replace("~", self.machine.home or "~", 1))

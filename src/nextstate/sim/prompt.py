@@ -17,6 +17,7 @@ from nextstate.sim.layouts import Layout, call_text
 
 _TOKENS_AROUND_A_MESSAGE = 8
 _MOST_TOKENS_OF_DEMONSTRATIONS = 3000
+_MOST_OF_THE_BUDGET = 0.7
 
 
 class Exchange(NamedTuple):
@@ -57,11 +58,14 @@ class Renderer:
         if self.count(tools) > self.budget / 3:
             tools = ", ".join(self._within((tool.name for tool in briefing.tools), self.budget / 3))
         shown = (f"{call_text(e.action)}\n{self.layout.observation(e.observation)}" for e in briefing.demonstrations)
-        room = min(self.budget * demonstrations_share, _MOST_TOKENS_OF_DEMONSTRATIONS)
+        state = "\n".join(self._within(briefing.initial_state.split("\n"), self.budget / 4)).strip()
+        # Demonstrations take only what leaves the turns a good part of the budget.
+        spare = self.budget * _MOST_OF_THE_BUDGET - self.count(briefing.task + tools + state)
+        room = min(self.budget * demonstrations_share, spare, _MOST_TOKENS_OF_DEMONSTRATIONS)
         parts = {
             "Task": f"{briefing.task.strip()}\n{self.layout.rules}",
             "Action space": tools,
-            "Initial state": "\n".join(self._within(briefing.initial_state.split("\n"), self.budget / 4)).strip(),
+            "Initial state": state,
             "Demonstrations": "\n\n".join(self._within(shown, room)),
             "Simulation instruction": briefing.instruction,
         }

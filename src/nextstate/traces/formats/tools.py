@@ -15,9 +15,10 @@ _SCHEMA_KEYS = ("input_schema", "inputSchema", "parameters", "json_schema")
 
 def first_of(record: Json, *keys: str) -> Json:
     """The first of these keys that `record` has a value for."""
-    if not isinstance(record, dict):
-        return None
-    return next((record[key] for key in keys if record.get(key) is not None), None)
+    for key in keys if isinstance(record, dict) else ():
+        if (value := record.get(key)) is not None:
+            return value
+    return None
 
 
 def decoded(value: Json) -> Json:

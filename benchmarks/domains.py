@@ -106,14 +106,15 @@ async def table(data, traces, **_):
         )
 
 
-async def with_model(data, traces, model, base_url, **_):
+async def with_model(data, traces, model, base_url, only, **_):
     """The shortest turns that need a model, from the explorers where a domain has one."""
     for domain, source, pairs in splits(data, traces):
-        if source == "logs" and domain != "android":
+        if (source == "logs" and domain != "android") or (only and domain not in only):
             continue
         _, left = await without_model(domain, source, pairs)
         left = [pair for pair in left if pair[1].turn.observation.text.strip()]
         chosen = sorted(left, key=lambda pair: len(pair[1].turn.observation.text))[:MODEL_TURNS]
+        chosen.sort(key=lambda pair: (id(pair[0]), pair[1].trajectory.id, pair[1].position))  # For the cache.
         longest = max(len(outcome.turn.observation.text) for _, outcome in chosen)
         chat = load_model(
             model,
@@ -184,5 +185,6 @@ if __name__ == "__main__":
     parser.add_argument("--corpus", help="for `record`: a folder of text pages")
     parser.add_argument("--model", default=TOKENIZER)
     parser.add_argument("--base-url")
+    parser.add_argument("--only", nargs="+", metavar="DOMAIN", help="for `model`: just these domains")
     arguments = vars(parser.parse_args())
     asyncio.run(parts[arguments["part"]](**arguments))

@@ -1,5 +1,6 @@
 """Thin commands. Each imports what it needs when it runs, so that `--help` is quick."""
 
+import io
 import sys
 
 import typer
@@ -29,6 +30,8 @@ app.command("eval")(worlds.evaluate)
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # For terminals that cannot show what a log holds.
     try:
         app(prog_name="nextstate")
     except NextstateError as error:

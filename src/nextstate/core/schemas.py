@@ -63,7 +63,7 @@ def types_of(schema: Json) -> list[str]:
 
 
 def respell_types(schema: Json) -> Json:
-    """Tool documents written by Python programs say `dict` and `float` for `object` and `number`."""
+    """Python programs' tool documents say `dict` and `float` for `object` and `number`, and Gemini's use capitals."""
     if isinstance(schema, list):
         return [respell_types(part) for part in schema]
     if not isinstance(schema, dict):
@@ -73,7 +73,7 @@ def respell_types(schema: Json) -> Json:
         for key, part in schema.items()
     }
     if isinstance(named := schema.get("type"), str):
-        respelled["type"] = _PYTHON_SPELLINGS.get(named, named)
+        respelled["type"] = _PYTHON_SPELLINGS.get(named.lower(), named.lower())
         if named == "any":
             del respelled["type"]
     return respelled

@@ -225,3 +225,8 @@ def access(owner: str, name: str) -> str:
     """The source text that reads `name` from `owner`."""
     plain = name.isascii() and name.isidentifier() and not keyword.iskeyword(name)
     return f"{owner}.{name}" if plain else f"{owner}[{name!r}]"
+
+
+def tells_the_time(source: str) -> bool:
+    """Whether it uses the time of the call, other than one that the recordings show never to change."""
+    return "now(" in source and ", True)" not in source

@@ -10,6 +10,7 @@ from typing import Self
 
 from nextstate.core.errors import suggest
 from nextstate.core.schemas import Checker
+from nextstate.core.times import mask_times
 from nextstate.core.types import Action, Json, Observation, Source, Tool, Turn
 from nextstate.core.values import digest, same_reply, seeded, sounds_passing
 from nextstate.domains.base import Episode, Question
@@ -18,7 +19,7 @@ from nextstate.domains.mcp import questions, rules
 from nextstate.domains.mcp.calls import UNDECLARED, Write, call_key, call_topic, make_write, names_in
 from nextstate.domains.mcp.commits import Trace, commit_refusal, commit_success
 from nextstate.domains.mcp.exports import fit_export
-from nextstate.domains.mcp.expressions import Local
+from nextstate.domains.mcp.expressions import Local, tells_the_time
 from nextstate.domains.mcp.ids import fresh_id, ids_in
 from nextstate.domains.mcp.python_tools import (
     PythonTool,
@@ -160,8 +161,15 @@ class ToolTracker:
         values = scope.state.recollection.recall(topic, key)
         if "text" not in values or (scope.tool.effect == "write" and "is_error" not in values):
             return None
+        if not self.episode.invent and mask_times(values["text"]) != values["text"] and self._stamped_anything():
+            return None  # The recording may show the time of its own write.
         recorded = Observation(values["text"], values.get("structured"), values.get("is_error", False), "recording")
         return None if questions.contradiction(scope.but(new_id=self._new_id(scope, recorded)), recorded) else recorded
+
+    def _stamped_anything(self) -> bool:
+        tools = (self.toolbox.tools.get(write.tool, UNDECLARED) for write in self.writes)
+        sources = (source for tool in tools for change in tool.changes or () for source in change.set.values())
+        return any(map(tells_the_time, sources))
 
     def _key(self, scope: Scope) -> str:
         return call_key(scope.name, scope.args, self.writes, self.toolbox.tools)

@@ -29,9 +29,10 @@ def find_creations(
         if len(group[0].key) != 1 or len(group[0].fields) < 2:
             continue
         firsts = _first_sightings(group)
-        listers = {place.tool for place in group if place.many}
+        # A tool that lists these records, or is given the key of the one that it shows, finds them already there.
+        finders = {p.tool for p in group if p.many or all(r[p.key[0]] in step.args.values() for step, r in p.shown)}
         for tool, steps in worked.items():
-            made = None if tool in listers else _made_by(steps, recordings, firsts, group[0].key[0])
+            made = None if tool in finders else _made_by(steps, recordings, firsts, group[0].key[0])
             if made and len(made[1]) > found.get(tool, (0,))[0]:
                 found[tool] = len(made[1]), group, *made
     for *_, keys in found.values():

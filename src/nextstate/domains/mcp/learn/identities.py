@@ -4,6 +4,7 @@ from itertools import pairwise
 
 from nextstate.core.values import canonical
 from nextstate.domains.mcp.collection import Ids
+from nextstate.domains.mcp.expressions import tells_the_time
 from nextstate.domains.mcp.ids import next_id, number_in
 from nextstate.domains.mcp.learn.catalogue import Kind
 from nextstate.domains.mcp.learn.replay import Moment
@@ -50,7 +51,7 @@ def is_volatile(tool: McpTool, moments: list[Moment], *, sequential: bool) -> bo
         tool.reply or "",
         *(s for change in tool.changes or [] if tool.shows for s in change.set.values()),
     ]
-    if any("fresh(" in source or ("now(" in source and ", True)" not in source) for source in sources):
+    if any("fresh(" in source or tells_the_time(source) for source in sources):
         return True
     calls = {(canonical(moment.step.args), moment.step.recording): moment.step.reply for moment in worked}
     repeated = len(calls) - len({arguments for arguments, _ in calls})

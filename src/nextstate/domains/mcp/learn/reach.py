@@ -74,5 +74,8 @@ def _keeps_to_its_records(writer: McpTool, tool: McpTool, spec: McpSpec) -> bool
     wholesale |= {view.collection for view in tool.shows.values() if view.many}
     wholesale |= {tool.creates.collection} if tool.creates else set()
     forgotten = {change.collection for change in writer.changes or [] if change.record is None}
-    by_key = bool(tool.records) and not any(source.startswith("find(") for source in tool.records.values())
+    # A reply that no rule explains may depend on anything.
+    by_key = bool(tool.records and tool.reply) and not any(
+        source.startswith("find(") for source in tool.records.values()
+    )
     return by_key and bool(writer.records) and not (_written(writer) & wholesale or forgotten & _used(tool, spec))

@@ -11,7 +11,10 @@ from contextlib import contextmanager
 import mcp
 import pytest
 
-from tests.helpers import NEXTSTATE, cli
+from nextstate import Simulator, World
+from nextstate.serve.episodes import Episodes
+from nextstate.serve.mcp import mcp_server
+from tests.helpers import NEXTSTATE, cli, episode
 
 pytestmark = pytest.mark.anyio
 MODES = ["auto", "legacy"]
@@ -81,3 +84,15 @@ async def test_a_token_is_required_once_set(marketing_folder):
 def test_any_address_but_loopback_needs_a_token(marketing_folder):
     result = cli("serve", marketing_folder, "--model", "none", "--port", "0", "--host", "0.0.0.0", expect=2)
     assert "--token" in result.stderr
+
+
+async def test_a_world_that_starts_on_a_screen_can_show_it():
+    phone = World.build([episode(("touch", {"id": 0}, "Settings"), domain="android", initial_state="[0] Icon")])
+    async with mcp.Client(mcp_server(Episodes(lambda: Simulator(phone)))) as client:
+        assert [tool.name for tool in (await client.list_tools()).tools] == ["touch", "current_observation"]
+        calls = [("current_observation", {}), ("touch", {"id": 0}), ("current_observation", {})]
+        assert [(await client.call_tool(*call)).content[0].text for call in calls] == [
+            "[0] Icon",
+            "Settings",
+            "Settings",
+        ]

@@ -35,7 +35,8 @@ def play(
     simulator = options.simulators(loaded, scenario, chosen, plain, python)()
     # One loop for the episode, left between steps so that Ctrl-C works while waiting for a line.
     with asyncio.Runner() as loop:
-        loop.run(simulator.reset(seed))
+        if start := loop.run(simulator.reset(seed)).text:
+            note(start)
         if planned is None and sys.stdin.isatty():
             note(f"Tools: {', '.join(tool.name for tool in simulator.tools)}")
         for action in typed_actions() if planned is None else planned:

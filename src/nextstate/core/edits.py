@@ -14,7 +14,6 @@ import re
 from nextstate.core.types import Json
 from nextstate.core.values import canonical, compact
 
-EDIT_FORMAT = 1
 _POSITION = re.compile(r"(\d{1,9})(?::(\d{1,9}))?")
 
 

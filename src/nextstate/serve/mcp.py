@@ -15,16 +15,17 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from nextstate.core.environment import Environment
 from nextstate.core.errors import InputError, SimulatorError
 from nextstate.core.types import Action, Tool
-from nextstate.serve.episodes import Episodes
+from nextstate.serve.episodes import Episodes, Running
 
 _log = logging.getLogger(__name__)
+# MCP has no reset, so an environment that starts with a screen needs another way to show it.
+_LOOK = Tool("current_observation", "See the first screen, or the latest observation. Takes no step.")
 
 
 def mcp_server(episodes: Episodes) -> Server[Any]:
-    async def episode_of(context: Any) -> Environment:
+    async def episode_of(context: Any) -> Running:
         """The key and seed travel in the URL, since the current revision of MCP has no sessions."""
         if context.request is None:
             return await episodes.get("")
@@ -36,16 +37,20 @@ def mcp_server(episodes: Episodes) -> Server[Any]:
         return await episodes.get(query.get("episode") or context.request.headers.get("mcp-session-id", ""), seed)
 
     async def list_tools(context: Any, params: Any) -> mcp.types.ListToolsResult:
-        return mcp.types.ListToolsResult(tools=[_definition(tool) for tool in (await episode_of(context)).tools])
+        episode = await episode_of(context)
+        tools = [*episode.environment.tools, *[_LOOK] * bool(episode.start.text)]
+        return mcp.types.ListToolsResult(tools=[_definition(tool) for tool in tools])
 
     async def call_tool(context: Any, params: mcp.types.CallToolRequestParams) -> mcp.types.CallToolResult:
-        environment = await episode_of(context)
+        episode = await episode_of(context)
         try:
-            reply = await environment.step(Action(params.name, params.arguments or {}))
+            if params.name != _LOOK.name or not episode.start.text:
+                episode.latest = await episode.environment.step(Action(params.name, params.arguments or {}))
         except SimulatorError as error:
             # A protocol error: as a tool's error, the agent would take it for the environment's answer.
             _log.warning("Simulator failure, so the episode is invalid: %s", error)
             raise mcp.MCPError(mcp.types.INTERNAL_ERROR, f"Simulator failure: {error}") from error
+        reply = episode.latest
         return mcp.types.CallToolResult(
             content=[mcp.types.TextContent(type="text", text=reply.text)],
             structured_content=reply.structured,

@@ -58,7 +58,8 @@ async def test_a_world_from_the_real_memory_server_answers_calls_that_nobody_rec
         memory = str(tmp_path / f"{names[0]}.jsonl")
         return await run(nextstate("record", "mcp", "-o", data, "--", server, MEMORY_FILE_PATH=memory), calls(*names))
 
-    for names in (["Ash", "Bay", "Cay"], ["Dee", "Eve"]):
+    # Four, since it takes ten looks to believe that the list of relations is always empty.
+    for names in (["Ash", "Bay", "Cay"], ["Dee", "Eve"], ["Fay", "Gus"], ["Hal", "Ivy"]):
         await real(names, tmp_path / "data")
     cli("build", tmp_path / "data", "-o", tmp_path / "world", "--no-validate")
     simulated = await run(nextstate("serve", tmp_path / "world", "--model", "none"), calls("Xi", "Yo", "Zu"))

@@ -7,7 +7,7 @@ import typer
 from nextstate.cli import options
 from nextstate.cli.actions import read_actions, typed_actions
 from nextstate.cli.output import emit, note, say
-from nextstate.core.errors import SimulatorError
+from nextstate.core.errors import InputError, SimulatorError
 
 
 def play(
@@ -43,11 +43,10 @@ def play(
             try:
                 reply = loop.run(simulator.step(action))
             except SimulatorError as error:
-                (
+                if as_json:
                     emit({"name": action.name, "error": str(error)})
-                    if as_json
-                    else say(f"{action.name} [failed] {error}")
-                )
+                else:
+                    say(f"{action.name} [failed] {error}")
                 continue
             if as_json:
                 emit(
@@ -87,7 +86,6 @@ def serve(
     import contextlib
     import sys
 
-    from nextstate.core.errors import InputError
     from nextstate.serve.episodes import Episodes
     from nextstate.serve.mcp import serve_http, serve_stdio
     from nextstate.sim.world import World

@@ -1,12 +1,11 @@
 """Commands that make and measure worlds."""
 
-from collections import Counter
 from dataclasses import asdict
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Exit, Option
 
 from nextstate.cli import options, reading
 from nextstate.cli.output import emit, note, progress, say, share, table, working
@@ -38,13 +37,14 @@ def build(
     from nextstate.domains import get_domain
     from nextstate.evaluate.coverage import FOLDS, cross_validate
     from nextstate.sim.world import World
+    from nextstate.traces.domains import commonest_domain
     from nextstate.traces.formats.tools import read_tools_file
     from nextstate.traces.secrets import scrub_value
 
     definitions = read_tools_file(tools) if tools else ()
     read = reading.open_logs(logs, keep_secrets, domain, unwrap, anonymize, personal_field)
     trajectories = list(progress(read, "Reading"))
-    domain = Counter(trajectory.domain for trajectory in trajectories).most_common(1)[0][0]
+    domain = commonest_domain(trajectories)
     exported = get_domain(domain).read_state(state or [])
     exported = exported if keep_secrets else scrub_value(exported)
     if read.anonymizer and exported:
@@ -104,8 +104,6 @@ def evaluate(
     """Predict each real turn from the turns before it, beside plain replay."""
     import asyncio
 
-    import typer
-
     from nextstate.evaluate.fidelity import Fidelity, predict_turns
     from nextstate.evaluate.replay import PlainReplay
     from nextstate.sim.world import World
@@ -143,7 +141,7 @@ def evaluate(
     else:
         _show(fidelity)
     if fidelity.failures and not fidelity.total.answered:
-        raise typer.Exit(1)
+        raise Exit(1)
 
 
 def _show(fidelity: "Fidelity") -> None:

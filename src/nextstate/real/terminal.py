@@ -18,6 +18,7 @@ from nextstate.domains.shell.actions import COLUMNS, ROWS, TERMINAL_TOOLS
 from nextstate.domains.simple import refusal
 from nextstate.real import sandbox
 from nextstate.real.programs import stop
+from nextstate.traces.terminal_text import row_text, screen_text
 
 LONGEST_WAIT = 60
 # An operating-system command that terminals do not show marks each prompt.
@@ -55,8 +56,8 @@ class TerminalEnvironment:
         os.set_blocking(self._pty, False)
         if not await self._until_prompt(20):
             await self.close()
-            raise sandbox.refusal_to_start(self._text())
-        return Observation(self._text())
+            raise sandbox.refusal_to_start(screen_text(self._screen))
+        return Observation(screen_text(self._screen))
 
     async def step(self, action: Action) -> Observation:
         if self._process is None:
@@ -73,7 +74,7 @@ class TerminalEnvironment:
             for line in keys.splitlines(keepends=True) or [""]:
                 await self._type(line.encode(errors="replace"))
                 await self._until_prompt(max(deadline - time.monotonic(), 0.05))
-        return Observation(self._text(), done=self._ended)
+        return Observation(screen_text(self._screen), done=self._ended)
 
     async def _type(self, data: bytes) -> None:
         deadline = time.monotonic() + 5
@@ -108,17 +109,10 @@ class TerminalEnvironment:
             self._ended = True
             return b""
 
-    def _row(self, number: int) -> str:
-        cells = self._screen.buffer[number]
-        return "".join(cells[at].data for at in range(max(cells, default=-1) + 1))
-
     def _keep_only_the_prompt(self) -> None:
-        prompt = self._row(self._screen.cursor.y)[: self._screen.cursor.x]
+        prompt = row_text(self._screen, self._screen.cursor.y)[: self._screen.cursor.x]
         self._screen.reset()
         self._screen.draw(prompt)
-
-    def _text(self) -> str:
-        return "\n".join(self._row(number).rstrip() for number in range(ROWS)).rstrip("\n")
 
     async def close(self) -> None:
         if self._process:

@@ -3,7 +3,6 @@
 import json
 import re
 import sqlite3
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -20,6 +19,7 @@ from nextstate.domains import get_domain
 from nextstate.domains.base import WORLD_FORMAT, Episode, Tracker, WorldSpec
 from nextstate.sim.index import INDEX_VERSION, Index
 from nextstate.traces import store
+from nextstate.traces.domains import commonest_domain
 from nextstate.traces.logs import content_id
 from nextstate.traces.rewrite import well_formed
 
@@ -58,7 +58,7 @@ class World:
         recordings = list({t.id: t for t in map(_identified, trajectories)}.values())
         if not recordings:
             raise InputError("There are no trajectories to build a world from.")
-        domain = domain or Counter(trajectory.domain for trajectory in recordings).most_common(1)[0][0]
+        domain = domain or commonest_domain(recordings)
         world = cls(get_domain(domain).learn(_sample(recordings), tools, state or {}), recordings, state)
         world.trackers(Scenario(), None)  # Refuses an export that does not fit.
         return world

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import replace
 
 from nextstate.core.types import Action, Trajectory
@@ -48,3 +49,7 @@ def _with_terminal_opening(trajectory: Trajectory) -> Trajectory:
     return replace(
         trajectory, domain="terminal", task=task, initial_state=trajectory.initial_state or screen.strip("\n")
     )
+
+
+def commonest_domain(trajectories: Iterable[Trajectory]) -> str:
+    return Counter(trajectory.domain for trajectory in trajectories).most_common(1)[0][0]

@@ -11,6 +11,7 @@ from nextstate.traces.formats.base import BadRecord
 from nextstate.traces.formats.conversation import Conversation
 from nextstate.traces.formats.tools import first_of
 from nextstate.traces.secrets import placeholder
+from nextstate.traces.terminal_text import row_text, screen_text
 
 HEADER = re.compile(r'\s*\{(?=[^\n]*"version"\s*:\s*[23]\b)(?=[^\n]*"(width|term)"\s*:)')
 _PROMPT = re.compile(r".*[$#%>\u276f] $")
@@ -29,23 +30,19 @@ class _Terminal:
     def resize(self, columns: int, rows: int) -> None:
         self._screen.resize(*(max(1, min(side, _LARGEST_SIDE)) for side in (rows, columns)))
 
-    def _row(self, number: int) -> str:
-        cells = self._screen.buffer[number]
-        return "".join(cells[at].data for at in range(max(cells, default=-1) + 1))
-
     def text(self) -> str:
-        return "\n".join(self._row(number).rstrip() for number in range(self._screen.lines)).rstrip("\n")
+        return screen_text(self._screen)
 
     def before_cursor(self) -> str:
-        return self._row(self._screen.cursor.y).ljust(self._screen.cursor.x)[: self._screen.cursor.x]
+        return row_text(self._screen, self._screen.cursor.y).ljust(self._screen.cursor.x)[: self._screen.cursor.x]
 
     def logical_line(self) -> str:
         """The cursor's row, with the full rows above it from which it wrapped."""
         number = self._screen.cursor.y
-        line = self._row(number)
-        while number and len(self._row(number - 1).rstrip()) >= self._screen.columns:
+        line = row_text(self._screen, number)
+        while number and len(row_text(self._screen, number - 1).rstrip()) >= self._screen.columns:
             number -= 1
-            line = self._row(number) + line
+            line = row_text(self._screen, number) + line
         return line.rstrip()
 
 

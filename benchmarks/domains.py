@@ -6,14 +6,14 @@ import functools
 import itertools
 import json
 import statistics
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import replace
 from pathlib import Path
 
 from nextstate import Simulator, World, load_model, read_logs
 from nextstate.agents.loop import ExplorerAgent, Limits, run_episode
 from nextstate.core.edits import apply_edit, make_edit
-from nextstate.core.values import compact, same_reply
+from nextstate.core.values import canonical, compact, same_reply
 from nextstate.evaluate.fidelity import predict_turns
 from nextstate.evaluate.replay import PlainReplay
 from nextstate.example.explorer import record_episode, starting_state
@@ -81,19 +81,37 @@ def splits(data, traces):
     )
 
 
+def transition(trajectory, position):
+    screen = trajectory.turns[position - 1].observation.text if position else trajectory.initial_state
+    action = trajectory.turns[position].action
+    return screen, action.name, canonical(action.arguments)
+
+
+def agreed_transitions(recorded):
+    """Each screen and action that was recorded twice or more, always with the same result."""
+    results = defaultdict(list)
+    for trajectory in recorded:
+        for position, turn in enumerate(trajectory.turns):
+            results[transition(trajectory, position)].append(turn.observation.text)
+    return {key for key, texts in results.items() if len(texts) > 1 and len(set(texts)) == 1}
+
+
 async def without_model(domain, source, pairs):
     """The counts, and each turn that is left for a model with its world."""
     counts, left = Counter(), []
     for recorded, held_out in pairs:
         world = World.build(recorded, state=starting_state() if (domain, source) == ("mcp", "explorers") else None)
-        replay, outcomes = PlainReplay(recorded), []
+        replay, agreed, outcomes = PlainReplay(recorded), agreed_transitions(recorded), []
         await predict_turns(functools.partial(Simulator, world), held_out, outcomes.append)
         for outcome in outcomes:
             truth, replayed = outcome.turn.observation.text, replay.reply(outcome.turn.action)
             is_silent = not truth.strip() or (domain == "terminal" and truth.strip().count("\n") == 1)
             counts.update(turns=1, answered=bool(outcome.predicted), exact=outcome.exact, empty=is_silent)
             counts.update(empty_exact=is_silent and outcome.exact, replay_answered=bool(replayed))
-            counts.update(replay_exact=bool(replayed and same_reply(replayed.text, truth)))
+            counts.update(replay_exact=(replay_exact := bool(replayed and same_reply(replayed.text, truth))))
+            if domain == "android" and transition(outcome.trajectory, outcome.position) in agreed:
+                counts.update(agreed=1, agreed_answered=bool(outcome.predicted), agreed_exact=outcome.exact)
+                counts.update(agreed_replay_answered=bool(replayed), agreed_replay_exact=replay_exact)
             left += [] if outcome.predicted else [(world, outcome)]
     return {name: int(count) for name, count in counts.items()}, left
 

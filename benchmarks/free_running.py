@@ -8,8 +8,7 @@ from collections import Counter
 
 from benchmarks import systems
 from nextstate import Simulator, World
-from nextstate.core.values import leaves
-from nextstate.domains.mcp.replies import failed
+from nextstate.core.values import failed, leaves
 from nextstate.evaluate.likeness import Likeness
 from nextstate.evaluate.lockstep import lockstep
 from nextstate.evaluate.replay import PlainReplay

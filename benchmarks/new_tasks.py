@@ -7,8 +7,7 @@ from collections import Counter
 
 from nextstate import Simulator, World, load_model, read_logs
 from nextstate.core.schemas import Checker, infer_schema
-from nextstate.core.values import parse_or_text
-from nextstate.domains.mcp.replies import failed
+from nextstate.core.values import failed, parse_or_text
 from nextstate.evaluate.fidelity import Fidelity, predict_turns
 from nextstate.evaluate.replay import PlainReplay
 from nextstate.models.loading import DEFAULT_MODEL

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import mcp
 import pytest
 
-from nextstate import Action, Environment, Observation, Simulator, Trajectory, Turn, World
+from nextstate import Action, Environment, Observation, Simulator, Trajectory, Turn, WithFaults, World
 from nextstate.core.environment import Forkable
 from nextstate.core.errors import NotResetError
 from nextstate.domains.shell import read_folder
@@ -58,6 +58,7 @@ CASES = {
     **{f"simulated {domain}": functools.partial(simulated_case, domain) for domain in ACTIONS},
     "real mcp": lambda fixture: Case(marketing_environment()),
     "simulated mcp": lambda fixture: Case(Simulator(fixture("marketing"))),
+    "real mcp with faults": lambda fixture: Case(WithFaults(marketing_environment(), [{"kind": "pagination"}])),
     "served mcp": lambda fixture: Case(served(fixture("marketing"))),
 }
 

@@ -11,11 +11,12 @@ from tests.helpers import ROOT
 SIGNATURES = {
     "Action": "name arguments",
     "Observation": "text structured is_error source done",
-    "Scenario": "format task instruction state state_files clock",
+    "Scenario": "format task instruction state state_files clock recording user faults verify",
     "Simulator": "world scenario model plain python",
     "Tool": "name description input_schema output_schema annotations",
     "Trajectory": "turns id domain task task_id initial_state tools talk reward origin",
     "Turn": "action observation",
+    "WithFaults": "environment faults like",
     "load_model": "name base_url preset context max_tokens",
     "read_logs": "paths keep_secrets",
 }

@@ -11,6 +11,7 @@ from nextstate.core.errors import InputError, NextstateError, SimulatorError
 from nextstate.core.types import Action, Observation, Tool, Trajectory, Turn
 
 if TYPE_CHECKING:
+    from nextstate.control.wrapper import WithFaults
     from nextstate.core.scenario import Scenario
     from nextstate.models.loading import load_model
     from nextstate.sim.simulator import Simulator
@@ -29,6 +30,7 @@ __all__ = [
     "Tool",
     "Trajectory",
     "Turn",
+    "WithFaults",
     "World",
     "load_model",
     "read_logs",
@@ -38,6 +40,7 @@ __all__ = [
 _MODULES = {
     "Scenario": "core.scenario",
     "Simulator": "sim.simulator",
+    "WithFaults": "control.wrapper",
     "World": "sim.world",
     "load_model": "models.loading",
     "read_logs": "traces.logs",

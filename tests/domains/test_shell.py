@@ -42,6 +42,19 @@ FORMS = [
     "sed -i s/a/b/ {a}",
     "chmod -w {a}",
     "ls",
+    "cat {a} && ls",
+    "cat {a} &&\necho yes",
+    "P=~/bin; echo $P",
+    "sed -Ei s/a/b/ {a}",
+    "sed -i.bak s/a/b/ {a}; cat {a}.bak",
+    "mkdir -pv d/e/f",
+    "grep -q zz {a} && echo x > {b}; true",
+    "cp {a} d/",
+    "cat d/../{a}",
+    "cat //tmp/x",
+    "echo $?",
+    "for F in 1 2; do :; done; echo $F",
+    "> {a}",
 ]
 
 
@@ -112,3 +125,13 @@ def test_another_agents_file_tools_keep_their_own_wording():
     assert session.Read(file_path="/work/a.py") == "     1\u2192x = 'a'\n     2\u2192z = 2"
     with pytest.raises(NoModelError):
         session.Read(file_path="/work/c.py")
+
+
+def test_a_seeded_folder_keeps_its_empty_folders_and_links(terminal, tmp_path):
+    (tmp_path / "empty").mkdir()
+    (tmp_path / "real.md").write_text("old\n")
+    (tmp_path / "link.md").symlink_to("real.md")
+    session = Session(terminal, Scenario(state_files=[tmp_path]), model=scripted({"reply": ""}, {"reply": "new"}))
+    assert "File exists" in run(session, "mkdir empty")[0]
+    run(session, "echo new > link.md")
+    assert (run(session, "cat real.md"), session.last.source) == (["new"], "model")

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from nextstate.agents.loop import AgentFailed
+from nextstate.agents.user import MESSAGE_USER, USER_LEFT
 from nextstate.core.errors import ModelError
 from nextstate.core.types import Action, Json, Observation, Tool
 from nextstate.core.values import compact, seeded
@@ -16,16 +18,32 @@ _RULES = (
 
 
 class ChatAgent:
-    def __init__(self, model: WorldModel, task: str, seed: int) -> None:
-        self._model, self._task, self._seed = model, task, seed
+    def __init__(self, model: WorldModel, task: str, seed: int, prompt: str = "") -> None:
+        """`prompt` opens the system message."""
+        self._model, self._task, self._seed, self._prompt = model, task, seed, prompt
+        self._answer: str | None = None
         self._history: list[Message] = []
         self.tokens = 0
 
     async def act(self, tools: Sequence[Tool], observation: Observation) -> Action | str:
+        """While there is a user, an answer goes to them, and the work goes on if they have more to say."""
+        if self._answer is not None and observation.text == USER_LEFT:
+            return self._answer
+        try:
+            move = await self._move(tools, observation)
+        except ModelError as error:
+            raise AgentFailed(str(error)) from error
+        self._answer = move if isinstance(move, str) else None
+        return Action(MESSAGE_USER.name, {"message": move}) if isinstance(move, str) and MESSAGE_USER in tools else move
+
+    async def close(self) -> None:
+        pass
+
+    async def _move(self, tools: Sequence[Tool], observation: Observation) -> Action | str:
         chat, preset = self._model.chat, self._model.preset
         context = preset.context or await chat.context_length() or 128_000
         listed = "\n".join(f"- {tool.name}: {tool.description} {compact(tool.input_schema)}" for tool in tools)
-        system: Message = {"role": "system", "content": _RULES + listed}
+        system: Message = {"role": "system", "content": f"{self._prompt}\n\n{_RULES}{listed}".lstrip()}
         # A character is rarely more than a token, so one observation cannot take the whole context.
         seen = observation.text[:context] or "(nothing)"
         self._history.append({"role": "user", "content": seen if self._history else f"{self._task}\n\n{seen}"})

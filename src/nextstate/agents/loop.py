@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Protocol
 
+from nextstate.agents.user import MESSAGE_USER, USER_LEFT, SimulatedUser
 from nextstate.core.environment import Environment
-from nextstate.core.errors import ModelError, SimulatorError
+from nextstate.core.errors import NextstateError, SimulatorError
 from nextstate.core.types import Action, Observation, Tool, Trajectory, Turn, Utterance
 from nextstate.core.values import seeded
 from nextstate.real.explorers import Explorer, Moves
@@ -19,7 +20,9 @@ class Agent(Protocol):
     tokens: int
 
     async def act(self, tools: Sequence[Tool], observation: Observation) -> Action | str:
-        """The next action, or the final answer."""
+        """The next action, or the final answer. Raises `AgentFailed`."""
+
+    async def close(self) -> None: ...
 
 
 class Stop(StrEnum):
@@ -60,47 +63,73 @@ class ExplorerAgent:
             return next(self._moves)
         return self._moves.send(observation)
 
+    async def close(self) -> None:
+        pass
+
+
+class AgentFailed(NextstateError):
+    """The agent crashed, or its model did. That is no failure of the simulator."""
+
 
 async def run_episode(environment: Environment, agent: Agent, seed: int, limits: Limits, task: str = "") -> Rollout:
     """Whatever stops it, the turns so far are kept and the environment is closed."""
+    try:
+        return await act_out(environment, await environment.reset(seed), agent, seed, limits, task)
+    finally:
+        await environment.close()
+
+
+async def act_out(
+    environment: Environment,
+    start: Observation,
+    agent: Agent,
+    seed: int,
+    limits: Limits,
+    task: str = "",
+    user: SimulatedUser | None = None,
+) -> Rollout:
+    """An episode that has been reset. A message to the user counts as a step, and never reaches the environment."""
     turns: list[Turn] = []
     talk = [Utterance("user", task, 0)] * bool(task)
+    tools = [*environment.tools, *[MESSAGE_USER] * bool(user)]
+
+    async def tell(user: SimulatedUser, message: str) -> Observation:
+        talk.append(Utterance("assistant", message, len(turns)))
+        if (answer := await user.answer(talk)) is None:
+            return Observation(USER_LEFT)
+        talk.append(Utterance("user", answer, len(turns)))
+        return Observation(answer)
 
     async def play(observation: Observation) -> Stop:
-        while not observation.done and len(turns) < limits.steps and agent.tokens < limits.tokens:
-            try:
-                move = await agent.act(environment.tools, observation)
-            except ModelError as error:
-                raise _AgentFailed(str(error)) from error
+        for _ in range(limits.steps):
+            if agent.tokens >= limits.tokens:
+                return Stop.TOKENS
+            move = await agent.act(tools, observation)
             if isinstance(move, str):
                 talk.append(Utterance("assistant", move, len(turns)))
                 return Stop.ANSWERED
+            if user and move.name == MESSAGE_USER.name:
+                observation = await tell(user, str(move.arguments.get("message", "")))
+                continue
             observation = await environment.step(move)
             turns.append(Turn(move, observation))
-        return Stop.DONE if observation.done else Stop.STEPS if len(turns) >= limits.steps else Stop.TOKENS
+            if observation.done:
+                return Stop.DONE
+        return Stop.STEPS
 
     failure = ""
     try:
-        start = await environment.reset(seed)
-        try:
-            stop = await asyncio.wait_for(play(start), limits.seconds)
-        except TimeoutError:
-            stop = Stop.TIME
-        except (_AgentFailed, SimulatorError) as error:
-            stop, failure = Stop.AGENT_FAILED if isinstance(error, _AgentFailed) else Stop.SIMULATOR_FAILED, str(error)
-        tools = tuple(environment.tools)
+        stop = await asyncio.wait_for(play(start), limits.seconds)
+    except TimeoutError:
+        stop = Stop.TIME
+    except (AgentFailed, SimulatorError) as error:
+        stop, failure = Stop.AGENT_FAILED if isinstance(error, AgentFailed) else Stop.SIMULATOR_FAILED, str(error)
     finally:
-        await environment.close()
-    return Rollout(
-        seed,
-        Trajectory(tuple(turns), task=task, initial_state=start.text, tools=tools, talk=tuple(talk)),
-        stop,
-        failure,
+        await agent.close()
+    recorded = Trajectory(
+        tuple(turns), task=task, initial_state=start.text, tools=tuple(environment.tools), talk=tuple(talk)
     )
-
-
-class _AgentFailed(Exception):
-    """Keeps the agent's model apart from the world model, which fails with the same error."""
+    return Rollout(seed, recorded, stop, failure)
 
 
 async def run_episodes(

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from nextstate.cli import data, demo, episodes, record, worlds
+from nextstate.cli import data, demo, episodes, record, scenarios, stress, worlds
 from nextstate.cli.output import note
 from nextstate.core.errors import InputError, NextstateError
 
@@ -27,6 +27,8 @@ app.command("build")(worlds.build)
 app.command("play")(episodes.play)
 app.command("serve")(episodes.serve)
 app.command("eval")(worlds.evaluate)
+app.command("scenarios")(scenarios.scenarios)
+app.command("stress")(stress.stress)
 
 
 def main() -> None:

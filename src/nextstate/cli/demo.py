@@ -10,6 +10,7 @@ from nextstate.cli.output import emit, say, table, working
 
 if TYPE_CHECKING:
     from nextstate.evaluate.lockstep import Pair
+    from nextstate.evaluate.stress_report import Row
     from nextstate.models.loading import WorldModel
 
 
@@ -19,12 +20,12 @@ def demo(
     base_url: options.BaseUrl = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Record a real MCP server, build a world, and compare the two on calls that were never recorded."""
+    """Record a real MCP server, build a world, compare the two on new calls, and stress-test agents in it."""
     import asyncio
 
     from nextstate.core.values import compact, parse_or_text
 
-    chosen = options.world_model(model, base_url)
+    pairs, reports = asyncio.run(_run(options.world_model(model, base_url), output))
     steps = [
         {
             "name": pair.action.name,
@@ -34,11 +35,12 @@ def demo(
             "source": pair.simulated and pair.simulated.source,
             "same": pair.same,
         }
-        for pair in asyncio.run(_compare(chosen, output))
+        for pair in pairs
     ]
     same = sum(bool(step["same"]) for step in steps)
     if as_json:
-        emit({"calls": len(steps), "same": same, "steps": steps})
+        stressed = {agent: [row.summary() for row in rows] for agent, rows in reports.items()}
+        emit({"calls": len(steps), "same": same, "steps": steps, "stress": stressed})
         return
 
     def one_line(text: object) -> str:
@@ -55,13 +57,29 @@ def demo(
         for s in steps
     ]
     table(["call", "real server", "simulator", "source", "result"], rows, lines=True)
-    say(f"{same} of {len(steps)} replies are the same, ids and times aside.")
+    say(f"{same} of {len(steps)} replies are the same, ids and times aside.\n")
+    _show_stress(reports)
+    if output:
+        say(f"See why: nextstate stress {output} --agent nextstate.example.agents:retrying")
 
 
-async def _compare(model: "WorldModel | None", output: Path | None) -> list["Pair"]:
+def _show_stress(reports: dict[str, list["Row"]]) -> None:
+    cells: dict[str, list[str]] = {}
+    for row in (row for rows in reports.values() for row in rows if not row.silent_rules):
+        harms = {"doubled": row.doubled, "false claims": row.false_claims}
+        words = [f"{row.successes} of {row.episodes}", *(f"{count} {harm}" for harm, count in harms.items() if count)]
+        cells.setdefault(row.fault, []).append(", ".join(words))
+    say("Tasks that three agents got right in the simulator, under each fault:")
+    table(["fault", *reports], [(fault, *row) for fault, row in cells.items() if len(row) == len(reports)])
+
+
+async def _run(model: "WorldModel | None", output: Path | None) -> tuple[list["Pair"], dict[str, list["Row"]]]:
+    import shutil
+
     from nextstate.evaluate.lockstep import lockstep
     from nextstate.example.demo import RECORDED_EPISODES, unrecorded_turns
     from nextstate.example.explorer import record_episode, starting_state
+    from nextstate.example.stress import SCENARIOS, compare_agents
     from nextstate.sim.simulator import Simulator
     from nextstate.sim.world import World
 
@@ -71,7 +89,11 @@ async def _compare(model: "WorldModel | None", output: Path | None) -> list["Pai
         world = World.build(recordings, state=starting_state())
         if output:
             world.save(output)
+            if not (output / "scenarios").exists():
+                shutil.copytree(SCENARIOS, output / "scenarios")
     with working(f"Making new calls against both{f', with {model.name}' if model else ''}"):
         simulator = Simulator(world, model=model)
         await simulator.reset()
-        return [pair async for pair in lockstep(simulator, await unrecorded_turns(), world.state)]
+        pairs = [pair async for pair in lockstep(simulator, await unrecorded_turns(), world.state)]
+    with working("Stress-testing three agents"):
+        return pairs, await compare_agents(lambda scenario: Simulator(world, scenario, model=model), seeds=3)

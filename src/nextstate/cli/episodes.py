@@ -1,6 +1,6 @@
 """Commands that run episodes in a world."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -9,12 +9,16 @@ from nextstate.cli.actions import read_actions, typed_actions
 from nextstate.cli.output import emit, note, say
 from nextstate.core.errors import InputError, SimulatorError
 
+if TYPE_CHECKING:
+    from nextstate.sim.simulator import Simulator
+
 
 def play(
     world: options.WorldPath,
     actions: options.Actions = None,
     seed: options.Seed = 0,
     scenario: options.ScenarioPath = None,
+    faults: options.Faults = None,
     python: options.Python = None,
     model: options.Model = None,
     base_url: options.BaseUrl = None,
@@ -32,7 +36,7 @@ def play(
 
     loaded, planned = World.load(world), read_actions(actions) if actions else None
     chosen = options.world_model(model, base_url, preset, context, max_tokens)
-    simulator = options.simulators(loaded, scenario, chosen, plain, python)()
+    simulator = options.simulators(loaded, scenario, chosen, plain, python, faults)()
     # One loop for the episode, left between steps so that Ctrl-C works while waiting for a line.
     with asyncio.Runner() as loop:
         if start := loop.run(simulator.reset(seed)).text:
@@ -41,27 +45,43 @@ def play(
             note(f"Tools: {', '.join(tool.name for tool in simulator.tools)}")
         for action in typed_actions() if planned is None else planned:
             try:
-                reply = loop.run(simulator.step(action))
+                loop.run(simulator.step(action))
             except SimulatorError as error:
                 if as_json:
                     emit({"name": action.name, "error": str(error)})
                 else:
                     say(f"{action.name} [failed] {error}")
                 continue
-            if as_json:
-                emit(
-                    {
-                        "name": action.name,
-                        "observation": reply.text,
-                        "source": reply.source,
-                        "is_error": reply.is_error,
-                    }
-                )
-            else:
-                say(f"{action.name} [{reply.source}{', error' * reply.is_error}] {reply.text}")
+            _show(simulator, as_json)
+    _conclude(simulator)
+
+
+def _show(simulator: "Simulator", as_json: bool) -> None:
+    step = simulator.steps[-1]
+    name, reply, fired = step.action.name, step.observation, [simulator.rules[at].label for at in step.faults]
+    hidden = step.truth.observation.text if step.truth and reply.source == "fault" else None
+    if as_json:
+        line = {"name": name, "observation": reply.text, "source": reply.source, "is_error": reply.is_error}
+        emit(line | ({"faults": fired, "true_observation": hidden} if fired else {}))
+        return
+    say(f"{name} [{', '.join([reply.source, *fired, *['error'] * reply.is_error])}] {reply.text}")
+    if hidden is not None and reply.is_error:
+        say(f"    It took effect, and the true reply was: {hidden}")
+
+
+def _conclude(simulator: "Simulator") -> None:
+    from nextstate.agents.verifier import verify
+    from nextstate.control.wrapper import silent_rules
+
+    if silent := silent_rules(simulator.rules, simulator.fired):
+        note(silent)
     if simulator.failures:
         note(f"The simulator failed on {simulator.failures} steps, so this episode is invalid.")
         raise typer.Exit(1)
+    if verifier := simulator.scenario.verify:
+        verdict = verify(verifier, simulator.steps, simulator.state())
+        passed = f"The scenario's checks pass{', on invented content' * verdict.invented}."
+        note(passed if verdict.passed else "\n    ".join(["The scenario's checks fail:", *verdict.reasons]))
 
 
 def serve(
@@ -73,6 +93,7 @@ def serve(
     token: Annotated[str | None, typer.Option(envvar="NEXTSTATE_TOKEN", help="What HTTP clients must send.")] = None,
     seed: options.Seed = 0,
     scenario: options.ScenarioPath = None,
+    faults: options.Faults = None,
     python: options.Python = None,
     model: options.Model = None,
     base_url: options.BaseUrl = None,
@@ -84,8 +105,10 @@ def serve(
     """Serve a world over MCP."""
     import asyncio
     import contextlib
+    import logging
     import sys
 
+    from nextstate.control.wrapper import silent_rules
     from nextstate.serve.episodes import Episodes
     from nextstate.serve.mcp import serve_http, serve_stdio
     from nextstate.sim.world import World
@@ -94,10 +117,15 @@ def serve(
         raise InputError("--host applies to HTTP. Add --port, and --token if the address is not loopback.")
     chosen = options.world_model(model, base_url, preset, context, max_tokens)
     with contextlib.redirect_stdout(sys.stderr):  # What a Python file prints must not reach the protocol.
-        episodes = Episodes(options.simulators(World.load(world), scenario, chosen, plain, python), seed)
+        make = options.simulators(World.load(world), scenario, chosen, plain, python, faults)
+    episodes = Episodes(make, seed)
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("nextstate").setLevel(logging.INFO)
 
     def announce(url: str) -> None:
         note(f"Serving {world} at {url}\nAdd ?episode=KEY&seed=N to the address for an episode of its own.")
 
     with contextlib.suppress(KeyboardInterrupt):
         asyncio.run(serve_stdio(episodes) if port is None else serve_http(episodes, host, port, token, announce))
+    if silent := silent_rules(make().rules, episodes.fired):
+        note(silent)

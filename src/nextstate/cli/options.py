@@ -11,6 +11,8 @@ from nextstate.core.errors import InputError
 from nextstate.core.types import Json
 
 if TYPE_CHECKING:
+    from nextstate.control.wrapper import WithFaults
+    from nextstate.core.scenario import Scenario
     from nextstate.models.loading import WorldModel
     from nextstate.sim.simulator import Simulator
     from nextstate.sim.world import World
@@ -31,7 +33,16 @@ MaxTokens = Annotated[int | None, Option(min=1, help="The longest answer that th
 Plain = Annotated[bool, Option("--plain", help="No state: the model writes every observation in full.")]
 Seed = Annotated[int, Option(help="The episode's seed.")]
 ScenarioPath = Annotated[
-    Path | None, Option("--scenario", metavar="FILE", help="Initial state, clock and instruction.")
+    Path | None, Option("--scenario", metavar="FILE", help="Initial state, clock, faults and checks.")
+]
+Faults = Annotated[Path | None, Option(metavar="FILE", help="Rules that make calls fail, or set conditions.")]
+FirstSeed = Annotated[int, Option("--seed", help="The first episode's seed. The others count up from it.")]
+Real = Annotated[
+    str | None,
+    Option(metavar="TARGET", help="Use the real environment: an MCP server's command, or a target as for `record`."),
+]
+RunOut = Annotated[
+    Path | None, Option("--output", "-o", metavar="RUN", help="The run's folder. An unfinished run there is resumed.")
 ]
 Python = Annotated[Path | None, Option(metavar="FILE", help="Tools written in Python. This runs the file.")]
 Actions = Annotated[Path | None, Option(metavar="FILE", help='JSONL of {"name": ..., "arguments": ...}.')]
@@ -61,23 +72,62 @@ def world_model(
         return None
 
 
-def simulators(
-    world: "World", scenario: Path | None, model: "WorldModel | None", plain: bool, python: Path | None
-) -> Callable[[], "Simulator"]:
-    from nextstate.core.scenario import Scenario
+def other_model(name: str | None, base_url: str | None, flag: str) -> "WorldModel | None":
+    """A model in a role that need not be filled, such as the user's or the judge's."""
+    from nextstate.models.loading import load_model
+
+    if base_url and not name:
+        raise InputError(f"{flag}-base-url needs {flag}, with the name that the server gives the model.")
+    return load_model(name, base_url=base_url) if name else None
+
+
+def simulated_environments(
+    world: "World", model: "WorldModel | None", plain: bool, python: Path | None
+) -> Callable[["Scenario"], "Simulator"]:
     from nextstate.sim.simulator import Simulator
 
     if plain and model is None:
         raise InputError("With --plain the model writes every observation, so it cannot go with --model none.")
-    loaded = Scenario.load(scenario) if scenario else None
+    return lambda scenario: Simulator(world, scenario, model=model, plain=plain, python=python)
 
-    def make() -> Simulator:
-        return Simulator(world, loaded, model=model, plain=plain, python=python)
 
-    make()  # A bad export or Python file is refused now, not in the middle of a run.
-    if loaded and not python:
+def real_environments(world: "World", target: str) -> Callable[["Scenario"], "WithFaults"]:
+    """Their faults are worded as the world's would be."""
+    from nextstate.control.wrapper import WithFaults
+    from nextstate.real import catalogue
+
+    make = catalogue.real_environments(world.spec.domain, target)
+    return lambda scenario: WithFaults(make(), scenario.faults, like=world)
+
+
+def simulators(
+    world: "World",
+    scenario: Path | None,
+    model: "WorldModel | None",
+    plain: bool,
+    python: Path | None,
+    faults: Path | None = None,
+) -> Callable[[], "Simulator"]:
+    import asyncio
+    import functools
+
+    from nextstate.core.faults import read_faults
+    from nextstate.core.scenario import Scenario
+
+    loaded = (Scenario.load(scenario) if scenario else Scenario()).with_faults(read_faults(faults or ()))
+    make = functools.partial(simulated_environments(world, model, plain, python), loaded)
+    asyncio.run(make().reset())  # A bad export, rule or Python file is refused now, not in the middle of a run.
+    if scenario and not python:
         note_unused(world, world.domain.read_state(loaded.state_files) | loaded.state)
     return make
+
+
+def scenarios_for(world: Path, paths: list[Path] | None) -> dict[str, "Scenario"]:
+    from nextstate.core.scenario import read_scenarios
+
+    if not (paths or (world / "scenarios").is_dir()):
+        raise InputError(f"Name some scenario files, or make them with: nextstate scenarios {world}")
+    return read_scenarios(paths or [world / "scenarios"])
 
 
 def note_unused(world: "World", state: Mapping[str, Json]) -> None:

@@ -1,9 +1,10 @@
 """Results go to standard output, and everything else to standard error."""
 
+import itertools
 import json
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -66,3 +67,27 @@ def progress(items: Iterable[Item], message: str) -> Iterable[Item]:
     from rich.progress import track
 
     return track(items, message, console=Console(stderr=True), transient=True)
+
+
+@contextmanager
+def counting(message: str, total: int) -> Iterator[Callable[..., None]]:
+    """Yields what to call after each item, with a word on how it stands. Off a terminal, each tenth gets a line."""
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress, TextColumn
+
+    is_live, done = sys.stderr.isatty(), itertools.count(1)
+    columns = [
+        *Progress.get_default_columns()[1:],
+        MofNCompleteColumn(),
+        TextColumn("{task.description}", markup=False),
+    ]
+    note(f"{message}...")
+    with Progress(*columns, console=Console(stderr=True), transient=True, disable=not is_live) as bar:
+        task = bar.add_task("", total=total)
+
+        def advance(status: str = "") -> None:
+            bar.update(task, advance=1, description=status)
+            if next(done) % max(total // 10, 25) == 0 and not is_live:
+                note(f"{bar.tasks[0].completed:.0f} of {total} {status}")
+
+        yield advance

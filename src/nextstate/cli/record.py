@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from nextstate.cli import options
+from nextstate.cli import agents, options
 from nextstate.cli.actions import read_actions
 from nextstate.cli.output import emit, note
 from nextstate.core.errors import InputError
@@ -64,13 +64,14 @@ def _recording_command(domain: str) -> None:
         output: options.DataOut,
         target: Annotated[str | None, typer.Argument()] = None,
         episodes: Annotated[int, typer.Option(min=1)] = 10,
-        seed: Annotated[int, typer.Option(help="The first episode's seed. The others count up from it.")] = 0,
-        steps: Annotated[int, typer.Option(min=1, help="The most steps in an episode.")] = 20,
-        tokens: Annotated[int, typer.Option(min=1, help="The most tokens that --agent may use in one.")] = 200_000,
-        seconds: Annotated[float, typer.Option(min=0, help="The longest that one may take.")] = 600,
-        concurrency: Annotated[int, typer.Option(min=1, help="Episodes in flight.")] = 1,
+        seed: options.FirstSeed = 0,
+        faults: options.Faults = None,
+        steps: agents.Steps = 20,
+        tokens: agents.Tokens = 200_000,
+        seconds: agents.Seconds = 600,
+        concurrency: agents.Concurrency = 1,
         agent: Annotated[str | None, typer.Option(help="A chat model to act, named as for --model.")] = None,
-        agent_base_url: Annotated[str | None, typer.Option(help="The endpoint that serves it.")] = None,
+        agent_base_url: agents.AgentBaseUrl = None,
         task: Annotated[str, typer.Option(help="What the model is asked to do.")] = "",
         keep_secrets: options.KeepSecrets = False,
         as_json: options.AsJson = False,
@@ -79,6 +80,8 @@ def _recording_command(domain: str) -> None:
 
         from nextstate.agents.chat import ChatAgent
         from nextstate.agents.loop import Agent, ExplorerAgent, Limits, Stop, run_episodes
+        from nextstate.control.wrapper import WithFaults, silent_rules
+        from nextstate.core.faults import read_faults
         from nextstate.models.loading import load_model
         from nextstate.real.catalogue import explorer_of, real_environments
         from nextstate.real.recorder import save_episode
@@ -87,9 +90,14 @@ def _recording_command(domain: str) -> None:
             raise InputError("--agent and --task go together. Without them, a seeded explorer acts.")
         if domain == "android" and concurrency > 1:
             raise InputError("A device holds one episode at a time. Leave out --concurrency.")
-        environments, model = real_environments(domain, target), agent and load_model(agent, base_url=agent_base_url)
+        real, model = real_environments(domain, target), agent and load_model(agent, base_url=agent_base_url)
+        rules, started = read_faults(faults or ()), list[WithFaults]()
         stops: Counter[str] = Counter()
         kept: list[int] = []
+
+        def environments() -> WithFaults:
+            started.append(WithFaults(real(), rules, like=domain))
+            return started[-1]
 
         def new_agent(own_seed: int) -> Agent:
             return ChatAgent(model, task, own_seed) if model else ExplorerAgent(explorer_of(domain), own_seed)
@@ -108,6 +116,8 @@ def _recording_command(domain: str) -> None:
                 note(f"Episode {stops.total()} of {episodes}: {turns} turns, {rollout.stop}. {rollout.failure}")
 
         asyncio.run(run())
+        if silent := silent_rules(rules, {at for environment in started for at in environment.fired}):
+            note(silent)
         if as_json:
             emit({"trajectories": len(kept), "turns": sum(kept), "stops": stops})
         else:

@@ -1,9 +1,12 @@
 """The one protocol that real, simulated and wrapped environments share."""
 
-from collections.abc import Sequence
-from typing import Protocol, Self, runtime_checkable
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Protocol, Self, runtime_checkable
 
 from nextstate.core.types import Action, Observation, Tool
+
+if TYPE_CHECKING:
+    from nextstate.core.faults import Fault
 
 
 @runtime_checkable
@@ -25,6 +28,23 @@ class Environment(Protocol):
 
 
 @runtime_checkable
-class Forkable(Protocol):
+class Forkable(Environment, Protocol):
     def fork(self) -> Self:
         """An independent copy of the running episode."""
+
+
+@runtime_checkable
+class Inspectable(Protocol):
+    def state(self) -> Mapping[str, Any]:
+        """The names that an expression over the running episode can use."""
+
+
+@runtime_checkable
+class Conditionable(Protocol):
+    """Takes the faults that are a matter of state, such as a full disk."""
+
+    def refusal(self, condition: "Fault") -> str | None:
+        """Why this condition cannot be applied here."""
+
+    def set_conditions(self, conditions: Sequence["Fault"]) -> None:
+        """These hold from now on, through a reset too, and no others."""

@@ -3,7 +3,7 @@
 import json
 import os
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
@@ -33,6 +33,17 @@ class Settings(pydantic.BaseModel):
                 if key not in known:
                     raise Misplaced([key], f'unknown key "{key}". {suggest(str(key), known)}')
         return data
+
+
+class Placed(Settings):
+    """Remembers where it was read, for mistakes that show only beside a world."""
+
+    _place: Callable[[Location, str], InputError] | None = None
+
+    def error(self, message: str, *location: str | int) -> InputError:
+        if self._place:
+            return self._place(location, message)
+        return InputError(f"{self.model_dump(mode='json', exclude_defaults=True)}: {message}")
 
 
 class Misplaced(ValueError):
@@ -106,12 +117,21 @@ class YamlFile:
 
     def validate(self, schema: type[Schema]) -> Schema:
         try:
-            return schema.model_validate(self.data)
+            settings = schema.model_validate(self.data)
         except pydantic.ValidationError as error:
             first = error.errors()[0]
             cause = first.get("ctx", {}).get("error")
             location = [*first["loc"], *getattr(cause, "location", ())]
             raise self.error(location, str(cause or first["msg"])) from None
+        self._mark_places(settings, ())
+        return settings
+
+    def _mark_places(self, value: object, location: Location) -> None:
+        if isinstance(value, Placed):
+            value._place = lambda within, message: self.error([*location, *within], message)
+        if isinstance(value, Settings | list):
+            for key, part in enumerate(value) if isinstance(value, list) else value:
+                self._mark_places(part, [*location, key])
 
     def error(self, location: Location, message: str) -> InputError:
         node = yaml.compose(self.text, _Loader)

@@ -1,13 +1,47 @@
 """The plain data that sets up one episode."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 import pydantic
 
-from nextstate.core.files import Settings, YamlFile
+from nextstate.core.errors import InputError
+from nextstate.core.faults import Fault
+from nextstate.core.files import Placed, Settings, YamlFile, dump_yaml
+from nextstate.core.patterns import CallPattern, Texts, one_or_many
 from nextstate.core.types import Json
+
+SCENARIO_FORMAT = 1
+
+
+class User(Settings):
+    """Whom the agent works for. The scenario's task is this person's first message."""
+
+    script: Texts = []
+    """The later messages, in order."""
+    goal: str = ""
+    """For a model that plays the user, in place of the script."""
+    facts: Texts = []
+    """What that model knows, and tells only when asked."""
+
+
+class Required(CallPattern):
+    times: pydantic.PositiveInt = 1
+
+
+class Verifier(Placed):
+    """What has to be true of an episode's effects and of its last state."""
+
+    required: list[Required] = []
+    """Calls that must have succeeded."""
+    forbidden: list[CallPattern] = []
+    other_writes: Literal["allowed", "forbidden"] = "allowed"
+    state: Texts = []
+    """Expressions that must hold at the end."""
+    confirmed: bool = True
+    """False where this was taken from a run that nobody judged."""
 
 
 class Scenario(Settings):
@@ -18,21 +52,43 @@ class Scenario(Settings):
     """Told to the world model, in plain language, whenever it answers."""
     state: dict[str, Json] = {}
     """The initial state. For tools: each collection's name and all of its records."""
-    state_files: list[Path] = []
+    state_files: Annotated[list[Path], one_or_many] = []
     """Exports (files or folders) that the initial state is read from. `state` overrules them."""
     clock: datetime | None = None
     """The time at which the episode starts."""
-
-    @pydantic.field_validator("state_files", mode="before")
-    @classmethod
-    def _one_or_many(cls, value: Json) -> Json:
-        return [value] if isinstance(value, str | Path) else value
+    recording: str = ""
+    """The id of the world's recording to side with, where recordings disagree."""
+    user: User | None = None
+    faults: list[Fault] = []
+    verify: Verifier | None = None
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
         """Read a YAML or JSON file. Paths in it are relative to the file."""
         file = YamlFile(Path(path))
-        file.require_format(1)
+        file.require_format(SCENARIO_FORMAT)
         scenario = file.validate(cls)
         scenario.state_files = [file.path.parent / export for export in scenario.state_files]
         return scenario
+
+    def with_faults(self, faults: Iterable[Fault]) -> Self:
+        return self.model_copy(update={"faults": [*self.faults, *faults]})
+
+    def to_yaml(self) -> str:
+        """Paths are written in full, so that the text can be saved anywhere."""
+        portable = self.model_copy(update={"state_files": [path.absolute() for path in self.state_files]})
+        return dump_yaml({"format": self.format} | portable.model_dump(mode="json", exclude_defaults=True))
+
+
+def read_scenarios(paths: Iterable[Path]) -> dict[str, Scenario]:
+    """From files, and from folders of them. A scenario is named after its file."""
+    scenarios: dict[str, Scenario] = {}
+    for path in paths:
+        files = sorted(file for suffix in ("yaml", "yml") for file in path.glob(f"*.{suffix}"))
+        if path.is_dir() and not files:
+            raise InputError(f"{path} holds no .yaml file. Make some with `nextstate scenarios`.")
+        for file in files or [path]:
+            if file.stem in scenarios:
+                raise InputError(f'{file}: there is another scenario named "{file.stem}". Rename one of them.')
+            scenarios[file.stem] = Scenario.load(file)
+    return scenarios

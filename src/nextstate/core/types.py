@@ -6,6 +6,8 @@ from typing import Any, Literal, TypeAlias
 Json: TypeAlias = Any
 DOMAIN_NAMES = ("mcp", "search", "terminal", "swe", "android", "web", "os")
 Source: TypeAlias = Literal["fault", "state", "recording", "code", "model", "real"]
+Effect: TypeAlias = Literal["read", "idempotent", "write"]
+"""An idempotent write does no harm when it is repeated."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +49,19 @@ class Tool:
 class Turn:
     action: Action
     observation: Observation
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """A turn as the agent saw it, beside what really happened."""
+
+    action: Action
+    observation: Observation
+    truth: Turn | None
+    """The call as it reached the environment, and the true reply. None if a fault stopped it on the way."""
+    effect: Effect = "read"
+    faults: tuple[int, ...] = ()
+    """The rules that fired, by their place in the list."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,7 +6,7 @@ import random
 import re
 from collections.abc import Iterator
 
-from nextstate.core.types import Json
+from nextstate.core.types import Json, Observation
 
 MAX_NESTING = 200
 _ERROR_OPENING = re.compile(r"\s*(?:\w*error|\w*exception)\b\s*(?:[:\-\u2013]|executing|calling|\d{3}\b)", re.I)
@@ -105,6 +105,11 @@ def reads_as_error(text: str) -> bool:
         or is_refusal
         or (len(value) > 1 and any(value.get(key) is False for key in ("ok", "success")))
     )
+
+
+def failed(observation: Observation) -> bool:
+    """Some servers report a failure in an ordinary reply."""
+    return observation.is_error or reads_as_error(observation.text)
 
 
 def too_deep(value: Json, levels: int = MAX_NESTING) -> bool:

@@ -8,10 +8,11 @@ from typing import Annotated, Any, Literal, Protocol, Self
 import pydantic
 
 from nextstate.core.errors import InputError
+from nextstate.core.faults import Fault
 from nextstate.core.files import Settings
 from nextstate.core.scenario import Scenario
 from nextstate.core.schemas import schema_fault
-from nextstate.core.types import Action, Json, Observation, Tool, Trajectory, Turn
+from nextstate.core.types import Action, Effect, Json, Observation, Tool, Trajectory, Turn
 from nextstate.domains.facts import Fact, Recollection
 
 WORLD_FORMAT = 1
@@ -55,6 +56,9 @@ class WorldSpec(Settings):
         """What would most help the world to answer this tool without a model."""
         return "more logs"
 
+    def effect_of(self, action: Action) -> Effect:
+        return "read"
+
     def action_space(self) -> list[Tool]:
         return [
             Tool(name, tool.description, tool.input_schema, tool.output_schema, tool.annotations)
@@ -76,6 +80,9 @@ class Question:
     """Wordings of the ways in which this action might fail here."""
     may_fail: bool = True
     may_succeed: bool = True
+    orders: Sequence[str] = ()
+    """Instructions and conditions that hold for this turn."""
+    is_checked: bool = True
 
 
 @dataclass(frozen=True)
@@ -92,7 +99,7 @@ class Episode:
 
 
 class Tracker(Protocol):
-    """The facts of one episode. Only `commit` changes them."""
+    """The facts of one episode. Only `commit` and `set_conditions` change them."""
 
     @property
     def tools(self) -> Sequence[Tool]: ...
@@ -123,6 +130,12 @@ class Tracker(Protocol):
 
     def commit(self, action: Action, observation: Observation) -> Sequence[Fact]:
         """Returns what the turn showed of the state that the episode started in."""
+
+    def set_conditions(self, conditions: Sequence[Fault]) -> None:
+        """Replaces those that held so far."""
+
+    def visible_state(self) -> dict[str, Any]:
+        """The names that a fault's or a verifier's expression can use."""
 
     def fork(self) -> Self: ...
 

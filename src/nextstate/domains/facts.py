@@ -108,6 +108,8 @@ class Recollection:
     index: FactIndex = field(default_factory=FactIndex)
     seed: int | None = None
     """Picks among recordings that disagree. With None, nothing is recalled while they do."""
+    favourite: int | None = None
+    """The recording that is picked wherever it has a say."""
     excluded: frozenset[int] = frozenset()
     confirmed: frozenset[int] = frozenset()
     """Recordings that sided with this episode on a contested fact."""
@@ -130,7 +132,8 @@ class Recollection:
             return {name: value for name, value in merged.items() if name not in disputed}
         weights = [len(version.recordings) for version in versions]
         chosen: Values = {}
-        for version in seeded(self.seed, topic, key).choices(versions, weights) + versions:
+        favoured = [version for version in versions if self.favourite in version.recordings]
+        for version in favoured + seeded(self.seed, topic, key).choices(versions, weights) + versions:
             if not conflict(chosen, version.values):
                 chosen = version.values | chosen
         self._narrow(topic, key, chosen)

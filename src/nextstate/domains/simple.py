@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from nextstate.core.errors import suggest
+from nextstate.core.faults import Fault
 from nextstate.core.schemas import Checker, infer_schema, schema_fault
 from nextstate.core.types import Action, Json, Observation, Tool, Trajectory, Turn
 from nextstate.core.values import compact, reads_as_error, sounds_passing
@@ -69,6 +70,12 @@ class SimpleTracker:
 
     def fork(self) -> Self:
         return copy.copy(self)
+
+    def set_conditions(self, conditions: Sequence[Fault]) -> None:
+        pass
+
+    def visible_state(self) -> dict[str, Json]:
+        return {}
 
     def validate(self, action: Action) -> Observation | None:
         text = refusal(self.tools, action) if self.spec.declared or self.episode.invent else None

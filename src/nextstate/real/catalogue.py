@@ -9,6 +9,7 @@ from nextstate.core.environment import Environment
 from nextstate.core.errors import InputError, missing_extra
 from nextstate.real.explorers import Explorer
 
+_SERVER = "The command that starts the server afresh, or its URL."
 TARGETS = {
     "terminal": "A folder to copy into the home directory, if any.",
     "swe": "The repository to copy.",
@@ -19,6 +20,13 @@ TARGETS = {
 }
 
 
+def words_of(command: str) -> list[str]:
+    try:
+        return shlex.split(command)
+    except ValueError as error:
+        raise InputError(f"`{command}` is not a command ({error}). Check its quotes.") from None
+
+
 def real_environments(domain: str, target: str | None) -> Callable[[], Environment]:
     """Each backend is imported only when it is asked for, since most need an extra or Linux."""
     try:
@@ -26,8 +34,13 @@ def real_environments(domain: str, target: str | None) -> Callable[[], Environme
             from nextstate.real.terminal import TerminalEnvironment
 
             return functools.partial(TerminalEnvironment, Path(target) if target else None)
-        if not target:
-            raise InputError(f"`record {domain}` needs a target. {TARGETS[domain]}")
+        if not (target and target.strip()):
+            raise InputError(f"The real {domain} environment needs a target. {TARGETS.get(domain, _SERVER)}")
+        if domain == "mcp":
+            from nextstate.real.mcp import McpEnvironment, connect, server_from
+
+            server = server_from(words_of(target))
+            return lambda: McpEnvironment(lambda seed: connect(server, {}))
         if domain == "swe":
             from nextstate.real.swe import SweEnvironment
 
@@ -43,7 +56,7 @@ def real_environments(domain: str, target: str | None) -> Callable[[], Environme
         if domain == "os":
             from nextstate.real.desktop import DesktopEnvironment
 
-            return functools.partial(DesktopEnvironment, shlex.split(target))
+            return functools.partial(DesktopEnvironment, words_of(target))
         from nextstate.real.android import AndroidEnvironment
 
         return functools.partial(AndroidEnvironment, target)

@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from jeepney import DBusAddress, DBusErrorResponse, Properties, new_method_call
@@ -31,9 +32,10 @@ class DesktopEnvironment:
     tools = OS_TOOLS
 
     def __init__(self, application: Sequence[str]) -> None:
-        for program, package in (*_PACKAGES.items(), (application[0], application[0])):
+        for program, package in _PACKAGES.items():
             require(program, package)
-        self._application = application
+        # The program starts in a folder of its own.
+        self._application = [str(Path(require(application[0], application[0])).absolute()), *application[1:]]
         self._exits = contextlib.ExitStack()
         self._bus: DBusConnection | None = None
 

@@ -1,18 +1,25 @@
 """The bubblewrap sandbox: no network, no host files but /usr, and limits on memory, disk and time."""
 
 import io
+import math
 import os
+import posixpath
 import subprocess
 import tarfile
 import tempfile
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-from nextstate.core.errors import InputError
+from nextstate.core.errors import InputError, NotResetError
+from nextstate.core.faults import Fault
+from nextstate.domains.shell.conditions import PAGE, RESERVED_PAGES, path_of
+from nextstate.domains.shell.files import is_within
 from nextstate.real.programs import require, spawn
 
 MEMORY_BYTES, DISK_BYTES, CPU_SECONDS, PROCESSES = 2**30, 2**28, 600, 512
+CONDITIONS = ("network_down", "low_disk", "permission_denied", "read_only")
 _NOBODY = "65534"
 _PASSWD = b"user:x:1000:1000::/home/user:/bin/bash\n"
 
@@ -35,13 +42,41 @@ def _archive(folder: Path | None) -> bytes:
     return packed.getvalue()
 
 
+def _disk_sizes(conditions: Sequence[Fault], root: str, archive: bytes) -> dict[str, int]:
+    sizes = dict.fromkeys(("/tmp", "/home/user", root), DISK_BYTES)
+    for rule in (rule for rule in conditions if rule.kind == "low_disk"):
+        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+            mount = path_of(rule, root)
+            used = sum(math.ceil(file.size / PAGE) for file in files if is_within(f"{root}/{file.name}", mount))
+        sizes[mount] = (RESERVED_PAGES + used + (rule.free or 0) // PAGE) * PAGE
+    return dict(sorted(sizes.items()))
+
+
+def _imposing(rule: Fault, root: str) -> list[str]:
+    """A command that brings a condition about, and then runs the words after it."""
+    path = path_of(rule, root)
+    # The reserve is a file with no name, which lasts as long as the shell holds it open.
+    reserve = f'head -c {RESERVED_PAGES * PAGE} /dev/zero > "$0/.r" && exec 9< "$0/.r" && rm "$0/.r" && exec "$@"'
+    scripts = {
+        "low_disk": reserve,
+        "permission_denied": 'chmod -R a-w "$0" && exec "$@"',
+        "read_only": 'exec bwrap --dev-bind / / --ro-bind "$0" "$0" --chdir "$PWD" "$@"',
+    }
+    return ["sh", "-c", f'test -e "$0" || mkdir -p "$0"; {scripts[rule.kind]}', path] if rule.kind in scripts else []
+
+
 def start(
-    command: Sequence[str], root: str, seed: Path | None, variables: Mapping[str, str], **options: Any
+    command: Sequence[str],
+    root: str,
+    seed: Path | None,
+    variables: Mapping[str, str],
+    conditions: Sequence[Fault],
+    **options: Any,
 ) -> subprocess.Popen[bytes]:
     """Run `command` in `root`, which starts as a copy of `seed`. There is no way to run it unsandboxed."""
-    bubblewrap = require("bwrap", "bubblewrap")
+    bubblewrap, packed = require("bwrap", "bubblewrap"), _archive(seed)
     environment = {"HOME": "/home/user", "PATH": "/usr/bin:/bin", "LANG": "C.UTF-8", "USER": "user", **variables}
-    with _holding(_PASSWD) as passwd, _holding(b"user:x:1000:\n") as group, _holding(_archive(seed)) as archive:
+    with _holding(_PASSWD) as passwd, _holding(b"user:x:1000:\n") as group, _holding(packed) as archive:
         data = {"/etc/passwd": passwd, "/etc/group": group, "/seed.tar": archive}
         words = [
             bubblewrap,
@@ -60,13 +95,15 @@ def start(
         for path, file in data.items():
             words += ["--ro-bind-data", str(file.fileno()), path]
         words += ["--proc", "/proc", "--dev", "/dev", "--remount-ro", "/dev"]
-        for folder in dict.fromkeys(("/tmp", "/home/user", root)):
-            words += ["--size", str(DISK_BYTES), "--tmpfs", folder]
+        for folder, size in _disk_sizes(conditions, root, packed).items():
+            words += ["--size", str(size), "--tmpfs", folder]
         for name, value in environment.items():
             words += ["--setenv", name, value]
         limits = ["prlimit", f"--as={MEMORY_BYTES}", f"--cpu={CPU_SECONDS}", f"--nproc={PROCESSES}", "--core=0"]
         unpack = ["sh", "-c", 'tar xf /seed.tar && chmod -R u+w . && exec "$@"', "sh"]
-        words += ["--remount-ro", "/", "--chdir", root, *limits, *unpack, *command]
+        in_order = sorted(conditions, key=lambda rule: CONDITIONS.index(rule.kind))
+        imposing = (word for rule in in_order for word in _imposing(rule, root))
+        words += ["--remount-ro", "/", "--chdir", root, *limits, *unpack, *imposing, *command]
         # Under root, the sandbox's user would still be root to the files that it can see.
         demoted = ["--reuid", _NOBODY, "--regid", _NOBODY, "--clear-groups"] if os.geteuid() == 0 else []
         return spawn([*demoted, *words], pass_fds=[file.fileno() for file in data.values()], **options)
@@ -77,3 +114,49 @@ def refusal_to_start(output: str) -> InputError:
         f"The sandbox did not start ({output.strip()[-300:] or 'no output'}). bubblewrap needs unprivileged "
         "user namespaces; nothing is ever run without it."
     )
+
+
+class Sandboxed:
+    """What the environments in the sandbox share: real conditions, and files that a verifier can read."""
+
+    root: str
+    _process: subprocess.Popen[bytes] | None = None
+    _conditions: Sequence[Fault] = ()
+
+    def refusal(self, condition: Fault) -> str | None:
+        if condition.kind not in CONDITIONS:
+            return f"the real sandbox takes only these conditions: {', '.join(CONDITIONS)}"
+        return (
+            "in the real sandbox a condition holds from start to end, so it cannot be aimed" * condition.is_aimed
+            or None
+        )
+
+    def set_conditions(self, conditions: Sequence[Fault]) -> None:
+        self._conditions = conditions
+
+    def state(self) -> dict[str, Any]:
+        if self._process is None:
+            raise NotResetError
+        return {"files": _Files(self._process.pid, self.root)}
+
+
+@dataclass(frozen=True)
+class _Files:
+    """`files[path]` in an expression. No link is followed, since from out here it would lead to the host."""
+
+    process: int
+    root: str
+
+    def part(self, name: str) -> str | None:
+        inner = Path(f"/proc/{self.process}/task/{self.process}/children").read_text().split()
+        parts = posixpath.normpath(posixpath.join(self.root, name)).strip("/").split("/")
+        held = os.open(f"/proc/{inner[0]}/root", os.O_RDONLY)
+        try:
+            for part in parts:
+                outer, held = held, os.open(part, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=held)
+                os.close(outer)
+            return os.read(held, 2**24).decode(errors="replace")
+        except OSError:
+            return None
+        finally:
+            os.close(held)

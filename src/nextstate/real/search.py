@@ -69,6 +69,8 @@ class SearchEnvironment:
         select = """SELECT url, title, snippet(pages, 2, '', '', '', 20), date FROM pages
             WHERE pages MATCH ? ORDER BY rank LIMIT ?"""
         rows = self._index.execute(select, (terms, _RESULTS)) if terms else ()
+        if query == "*":
+            rows = self._index.execute("SELECT url, title, substr(body, 1, 120), date FROM pages LIMIT ?", (_RESULTS,))
         return [Result(url, title, " ".join(snippet.split()), date) for url, title, snippet, date in rows]
 
     async def close(self) -> None:

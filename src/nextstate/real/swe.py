@@ -13,28 +13,26 @@ from nextstate.domains.simple import refusal
 from nextstate.real import sandbox, swe_worker
 from nextstate.real.programs import require, stop
 
-ROOT = "/repo"
 
-
-class SweEnvironment:
+class SweEnvironment(sandbox.Sandboxed):
     """Tests run on the system's Python, with the packages that are installed under /usr."""
 
-    tools = SWE_TOOLS
+    tools, root = SWE_TOOLS, "/repo"
 
     def __init__(self, repository: Path) -> None:
         self._repository = repository
-        self._process: subprocess.Popen[bytes] | None = None
 
     async def reset(self, seed: int = 0) -> Observation:
         await self.close()
         worker = [require("/usr/bin/python3", "python3"), "-I", "-c", Path(swe_worker.__file__).read_text()]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-        self._process = sandbox.start(worker, ROOT, self._repository, {"PYTHONDONTWRITEBYTECODE": "1"}, **pipes)
+        variables = {"PYTHONDONTWRITEBYTECODE": "1"}
+        self._process = sandbox.start(worker, self.root, self._repository, variables, self._conditions, **pipes)
         if (greeting := await self._exchange(b"")) != "ready\n":
             await self.close()
             raise sandbox.refusal_to_start(greeting)
         names = sorted(child.name for child in self._repository.iterdir() if child.name != ".git")
-        return Observation(f"Working directory: {ROOT}\n" + "\n".join(names))
+        return Observation(f"Working directory: {self.root}\n" + "\n".join(names))
 
     async def step(self, action: Action) -> Observation:
         if self._process is None:

@@ -12,23 +12,27 @@ from pathlib import Path
 SECONDS, MOST_CHARACTERS = 120, 30_000
 
 
-def run(command: list[str]) -> tuple[str, int]:
+def run(command: list[str]) -> tuple[str, int | None]:
+    """The output, and the exit status unless the time ran out."""
     with tempfile.TemporaryFile() as output:
         process = subprocess.Popen(
             command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
         )
         with contextlib.suppress(subprocess.TimeoutExpired):
             process.wait(SECONDS)
+        status = process.poll()
         with contextlib.suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
         output.seek(0)
-        return output.read(MOST_CHARACTERS + 1).decode(errors="replace"), process.wait()
+        return output.read(MOST_CHARACTERS + 1).decode(errors="replace"), status
 
 
 def act(name: str, given: dict[str, str]) -> tuple[str, bool]:
     if name == "bash":
         text, status = run(["bash", "-c", given["command"]])
-        return (f"{text}[exit code {status}]" if status else text), bool(status)
+        ending = f"[stopped after {SECONDS} seconds]" if status is None else f"[exit code {status}]" * bool(status)
+        return text + ending, status != 0
     if name == "search":
         listing = 'grep -rnIF --exclude-dir=__pycache__ -- "$0" "$1" | sort -t: -k1,1 -k2,2n | head -50'
         return run(["bash", "-c", listing, given["pattern"], given.get("path", ".")])[0] or "No matches.", False

@@ -5,7 +5,6 @@ import contextlib
 import os
 import pty
 import re
-import subprocess
 import termios
 import time
 from pathlib import Path
@@ -28,12 +27,11 @@ _KEYS = {"Enter": "\n", "Escape": "\x1b", "Tab": "\t", "Up": "\x1b[A", "Down": "
 _MOST_BYTES_SHOWN = 2**15
 
 
-class TerminalEnvironment:
-    tools = TERMINAL_TOOLS
+class TerminalEnvironment(sandbox.Sandboxed):
+    tools, root = TERMINAL_TOOLS, "/home/user"
 
     def __init__(self, folder: Path | None = None) -> None:
         self._folder = folder
-        self._process: subprocess.Popen[bytes] | None = None
 
     async def reset(self, seed: int = 0) -> Observation:
         await self.close()
@@ -46,7 +44,7 @@ class TerminalEnvironment:
             shell = ["setsid", "--ctty", "--wait", "env", *map("=".join, _PROMPTS.items()), "bash", "--norc", "-i"]
             variables = {"TERM": "linux", "PAGER": "cat"}
             self._process = sandbox.start(
-                shell, "/home/user", self._folder, variables, stdin=inner, stdout=inner, stderr=inner
+                shell, self.root, self._folder, variables, self._conditions, stdin=inner, stdout=inner, stderr=inner
             )
         except BaseException:
             os.close(self._pty)

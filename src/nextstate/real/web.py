@@ -1,8 +1,11 @@
 """Chromium through Playwright, seen as an accessibility tree with element ids."""
 
+import asyncio
 import contextlib
 import importlib.util
+import os
 import shutil
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import unquote, urljoin, urlsplit
@@ -63,15 +66,24 @@ class WebEnvironment:
 
     async def reset(self, seed: int = 0) -> Observation:
         await self.close()
+        opening = asyncio.create_task(self._open(seed))
         try:
-            return await self._open(seed)
+            return await asyncio.shield(opening)
+        except asyncio.CancelledError:
+            # A browser that is stopped half way through its start leaves its files behind.
+            await asyncio.gather(opening, return_exceptions=True)
+            await self.close()
+            raise
         except Error as error:
             await self.close()
             raise InputError(f"Chromium could not open {self._url} ({error.message.splitlines()[0]}).") from None
 
     async def _open(self, seed: int) -> Observation:
+        scratch = self._exits.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
         playwright = await self._exits.enter_async_context(async_playwright())
-        browser = await playwright.chromium.launch(executable_path=self._browser, args=_QUIET)
+        browser = await playwright.chromium.launch(
+            executable_path=self._browser, args=_QUIET, handle_sigint=False, env={**os.environ, "TMPDIR": scratch}
+        )
         await self._exits.enter_async_context(browser)
         context = await browser.new_context(service_workers="block", accept_downloads=False)
         context.set_default_timeout(3000)

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from nextstate.control.wrapper import WithFaults
 from nextstate.core.environment import Environment
 from nextstate.core.types import Observation
 
@@ -27,6 +28,12 @@ class Episodes:
             self._started[place] = asyncio.create_task(self._start(place[1]))
         # One caller giving up must not cancel a start that others wait for.
         return await asyncio.shield(self._started[place])
+
+    @property
+    def fired(self) -> set[int]:
+        """The rules that fired in any episode."""
+        started = (task.result().environment for task in self._started.values() if task.done() and not task.cancelled())
+        return {at for environment in started if isinstance(environment, WithFaults) for at in environment.fired}
 
     async def _start(self, seed: int) -> Running:
         environment = self._make()

@@ -1,10 +1,12 @@
 """Any environment as an MCP server, on stdio or streamable HTTP."""
 
+import asyncio
+import contextlib
 import hmac
 import ipaddress
 import logging
 import socket
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable, Generator
 from typing import Any
 
 import mcp
@@ -16,9 +18,11 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from nextstate.core.errors import InputError, SimulatorError
+from nextstate.core.patterns import is_named
 from nextstate.core.types import Action, Tool
 from nextstate.serve.episodes import Episodes, Running
 
+_LOOPBACK = "127.0.0.1"
 _log = logging.getLogger(__name__)
 # MCP has no reset, so an environment that starts with a screen needs another way to show it.
 _LOOK = Tool("current_observation", "See the first screen, or the latest observation. Takes no step.")
@@ -38,11 +42,16 @@ def mcp_server(episodes: Episodes) -> Server[Any]:
 
     async def list_tools(context: Any, params: Any) -> mcp.types.ListToolsResult:
         episode = await episode_of(context)
-        tools = [*episode.environment.tools, *[_LOOK] * bool(episode.start.text)]
+        tools = [
+            *(t for t in episode.environment.tools if _is_offered(t.name, context)),
+            *[_LOOK] * bool(episode.start.text),
+        ]
         return mcp.types.ListToolsResult(tools=[_definition(tool) for tool in tools])
 
     async def call_tool(context: Any, params: mcp.types.CallToolRequestParams) -> mcp.types.CallToolResult:
         episode = await episode_of(context)
+        if params.name != _LOOK.name and not _is_offered(params.name, context):
+            raise mcp.MCPError(mcp.types.INVALID_PARAMS, f"Unknown tool: {params.name}")
         try:
             if params.name != _LOOK.name or not episode.start.text:
                 episode.latest = await episode.environment.step(Action(params.name, params.arguments or {}))
@@ -59,6 +68,11 @@ def mcp_server(episodes: Episodes) -> Server[Any]:
         )
 
     return Server("nextstate", on_list_tools=list_tools, on_call_tool=call_tool)
+
+
+def _is_offered(name: str, context: Any) -> bool:
+    """With `tools` in the URL, one episode can stand for several servers."""
+    return context.request is None or is_named(name, context.request.query_params.get("tools", "*").split(","))
 
 
 def _definition(tool: Tool) -> mcp.types.Tool:
@@ -84,20 +98,51 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-async def serve_http(
-    episodes: Episodes, host: str, port: int, token: str | None, announce: Callable[[str], None]
-) -> None:
+def _listen(host: str, port: int, token: str | None) -> socket.socket:
     if not token and not is_loopback(host):
         raise InputError(f"Serving on {host} reaches beyond this machine, so it needs --token or NEXTSTATE_TOKEN.")
     try:
-        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except (OSError, OverflowError) as error:
         raise InputError(f"Cannot listen on {host}:{port} ({error}). Choose another --port.") from None
+
+
+def _address(host: str, listener: socket.socket) -> str:
+    return f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/mcp"
+
+
+def _configure(episodes: Episodes, host: str, token: str | None, log_level: str) -> uvicorn.Config:
     app: ASGIApp = mcp_server(episodes).streamable_http_app(host=host, json_response=True)
-    config = uvicorn.Config(_guarded(app, token) if token else app, log_level="warning", timeout_graceful_shutdown=2)
-    with listener:
-        announce(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/mcp")
-        await uvicorn.Server(config).serve([listener])
+    return uvicorn.Config(_guarded(app, token) if token else app, log_level=log_level, timeout_graceful_shutdown=2)
+
+
+async def serve_http(
+    episodes: Episodes, host: str, port: int, token: str | None, announce: Callable[[str], None]
+) -> None:
+    with _listen(host, port, token) as listener:
+        announce(_address(host, listener))
+        await uvicorn.Server(_configure(episodes, host, token, "warning")).serve([listener])
+
+
+class _Guest(uvicorn.Server):
+    """Leaves Ctrl-C to the program that it runs in."""
+
+    @contextlib.contextmanager
+    def capture_signals(self) -> Generator[None]:
+        yield
+
+
+@contextlib.asynccontextmanager
+async def serving(episodes: Episodes, token: str | None = None) -> AsyncIterator[str]:
+    """Yields an address on loopback, which answers until the block ends."""
+    with _listen(_LOOPBACK, 0, token) as listener:
+        server = _Guest(_configure(episodes, _LOOPBACK, token, "critical"))
+        running = asyncio.create_task(server.serve([listener]))
+        try:
+            yield _address(_LOOPBACK, listener)
+        finally:
+            server.should_exit = True
+            await running
 
 
 def _guarded(app: ASGIApp, token: str) -> ASGIApp:

@@ -67,8 +67,9 @@ class Imagination:
         system = renderer.system(self.briefing(), demonstrations_share=0.4 if self.plain else 0.05)
         self._setting = renderer, system, max_tokens
 
-    async def imagine(self, tracker: Tracker, history: Sequence[Exchange], first_turn: int, action: Action) -> Imagined:
-        question = Question() if self.plain else tracker.question(action)
+    async def imagine(
+        self, tracker: Tracker, history: Sequence[Exchange], first_turn: int, action: Action, question: Question
+    ) -> Imagined:
         edits = question.base is not None and self.model.preset.layout == "compact"
         examples = [] if self.plain else self.examples(action, edits)
         for _ in range(4):
@@ -101,7 +102,7 @@ class Imagination:
                 self.usage.edits_applied += is_edit
                 observation = tracker.observation(action, value, is_error=is_error)
                 observation = observation if self.plain else tracker.grounded(action, observation)
-                reason = None if self.plain else tracker.objection(action, observation)
+                reason = tracker.objection(action, observation) if question.is_checked and not self.plain else None
             except Unreadable as error:
                 reason = str(error)
                 self.usage.edits += isinstance(error.__cause__, EditError)

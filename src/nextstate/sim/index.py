@@ -9,14 +9,16 @@ from typing import NamedTuple
 
 from nextstate.core.edits import make_edit
 from nextstate.core.types import Action, Json, Observation, Trajectory, Turn
-from nextstate.core.values import compact, parse_or_text
+from nextstate.core.values import compact, digest, failed, parse_or_text
 from nextstate.domains.base import Episode, Tracker
 from nextstate.domains.facts import Fact, FactIndex, Recollection
+from nextstate.domains.mcp.replies import wording
 from nextstate.traces.rewrite import all_text
 from nextstate.traces.secrets import PLACEHOLDER
 
-INDEX_VERSION = 1
+INDEX_VERSION = 2
 _EXAMPLES_FOR_EACH_TOOL = 300
+_MOST_ERRORS, _LONGEST_ERROR = 1000, 600
 
 
 class Example(NamedTuple):
@@ -31,6 +33,7 @@ class Index:
         database.executescript(
             """CREATE TABLE IF NOT EXISTS recordings (id PRIMARY KEY, number);
             CREATE TABLE IF NOT EXISTS placeholders (placeholder PRIMARY KEY);
+            CREATE TABLE IF NOT EXISTS errors (wording PRIMARY KEY, turn);
             CREATE VIRTUAL TABLE IF NOT EXISTS examples USING fts5(
                 arguments, name UNINDEXED, reply UNINDEXED, is_error UNINDEXED, edit UNINDEXED, recording UNINDEXED)"""
         )
@@ -55,6 +58,8 @@ class Index:
                 if kept[turn.action.name] < _EXAMPLES_FOR_EACH_TOOL and not tracker.is_passing(turn):
                     kept[turn.action.name] += 1
                     self._add_example(number, turn, tracker.question(turn.action).base)
+                if failed(turn.observation) and turn.observation.source != "fault":
+                    self._add_error(turn)
                 witnessed += tracker.commit(turn.action, turn.observation)
             yield from ((number, fact) for fact in witnessed)
         self._database.executemany("INSERT INTO placeholders VALUES (?)", [(p,) for p in self.placeholders])
@@ -71,6 +76,21 @@ class Index:
             number,
         )
         self._database.execute("INSERT INTO examples VALUES (?, ?, ?, ?, ?, ?)", row)
+
+    def _add_error(self, turn: Turn) -> None:
+        # On a screen, the error is the first paragraph.
+        action, text = turn.action, turn.observation.text.partition("\n\n")[0]
+        if len(text) <= _LONGEST_ERROR:
+            row = json.dumps([action.name, action.arguments, text, turn.observation.is_error])
+            key = digest(action.name, wording(text, action.arguments))
+            self._database.execute("INSERT OR IGNORE INTO errors VALUES (?, ?)", (key, row))
+
+    def errors(self) -> list[Turn]:
+        """Recorded failures, one for each tool and wording."""
+        rows = (
+            json.loads(row) for (row,) in self._database.execute("SELECT turn FROM errors LIMIT ?", (_MOST_ERRORS,))
+        )
+        return [Turn(Action(name, given), Observation(text, is_error=flag)) for name, given, text, flag in rows]
 
     def number_of(self, trajectory_id: str) -> int | None:
         row = self._database.execute("SELECT number FROM recordings WHERE id = ?", (trajectory_id,)).fetchone()

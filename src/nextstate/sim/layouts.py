@@ -66,9 +66,12 @@ def _section(title: str, lines: Sequence[str]) -> list[str]:
 
 
 def _known(question: Question, heading: str) -> list[str]:
-    return _section(heading.format("Known facts"), question.facts) + _section(
-        heading.format("Errors that this call can give"), question.errors
-    )
+    parts = {
+        "Known facts": question.facts,
+        "Errors that this call can give": question.errors,
+        "Simulation instruction for this turn": question.orders,
+    }
+    return [section for title, lines in parts.items() for section in _section(heading.format(title), lines)]
 
 
 @dataclass(frozen=True)
@@ -192,7 +195,8 @@ class AgentWorld:
     def material(self, question: Question, examples: Sequence[Example]) -> str:
         shown = [f"{call_text(example.action)}\n{example.observation.text}" for example in examples]
         if isinstance(question.base, list):
-            return "\n".join(question.base)  # This model was trained to get the screen, and nothing else, here.
+            # This model was trained to get the screen, and nothing else, here.
+            return "\n".join([*question.base, *question.orders])
         base = [] if question.base is None else [compact(question.base)]
         parts = _section("Replies in other sessions:", shown) + _known(question, "{}:")
         return "\n\n".join(parts + _section("The record concerned, which this action may change further:", base))

@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
+from nextstate.control.base import Setting
 from nextstate.core.errors import InputError
 from nextstate.core.files import YamlFile, dump_yaml, read_text, replacing, write_text
 from nextstate.core.scenario import Scenario
@@ -126,6 +127,10 @@ class World:
     def initial_state(self, scenario: Scenario) -> dict[str, Json]:
         own = self.domain.read_state(scenario.state_files) | scenario.state
         return own | {name: part for name, part in self.state.items() if name not in own}
+
+    @cached_property
+    def setting(self) -> Setting:
+        return Setting(self.spec, self.index.errors())
 
     @cached_property
     def index(self) -> Index:

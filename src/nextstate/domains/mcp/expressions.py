@@ -227,6 +227,12 @@ def access(owner: str, name: str) -> str:
     return f"{owner}.{name}" if plain else f"{owner}[{name!r}]"
 
 
+@functools.cache
+def does_arithmetic(source: str) -> bool:
+    """Which includes adding to a list or a text."""
+    return any(isinstance(node, ast.BinOp | ast.JoinedStr) for node in ast.walk(ast.parse(source.strip())))
+
+
 def tells_the_time(source: str) -> bool:
     """Whether it uses the time of the call, other than one that the recordings show never to change."""
     return "now(" in source and ", True)" not in source

@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from nextstate.core.schemas import Checker, types_of
 from nextstate.core.times import mask_times
 from nextstate.core.types import Json, Observation
-from nextstate.core.values import canonical, compact, leaves
+from nextstate.core.values import canonical, compact, failed, leaves
 from nextstate.domains.base import Question
 from nextstate.domains.mcp.collection import EXISTENCE, LEFT_OUT
 from nextstate.domains.mcp.commits import gives
 from nextstate.domains.mcp.expressions import holds
 from nextstate.domains.mcp.records import Record, Table, Unknown
-from nextstate.domains.mcp.replies import failed
 from nextstate.domains.mcp.rules import apply_changes, evaluate, items_of, refusal, unaccounted
 from nextstate.domains.mcp.scope import Query, Scope
 from nextstate.domains.mcp.sightings import Sighting, lists_in, shown_in, shows_every_match, value_at

@@ -4,7 +4,7 @@ import ast
 import json
 import re
 
-from nextstate.core.types import Json, Observation
+from nextstate.core.types import Json
 from nextstate.core.values import MAX_NESTING, leaves, parse_or_text, reads_as_error, too_deep
 
 _STYLES = ["json", "compact", "indent 2", "indent 4", "indent 1"]
@@ -59,11 +59,6 @@ def style_of(texts: list[str]) -> str:
     pairs = [(value, text) for text in texts[:200] if not isinstance(value := parse_reply(text, joined), str)]
     styles = [style + joined for style in (*_STYLES, *(f"{style} ascii" for style in _STYLES), "python")]
     return max(styles, key=lambda style: sum(write_reply(v, style) == text for v, text in pairs)) if pairs else "text"
-
-
-def failed(observation: Observation) -> bool:
-    """Some servers report a failure in an ordinary reply."""
-    return observation.is_error or reads_as_error(observation.text)
 
 
 def wording(text: str, arguments: Json) -> str:

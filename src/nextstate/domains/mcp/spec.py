@@ -9,11 +9,11 @@ import pydantic
 
 from nextstate.core.errors import suggest
 from nextstate.core.files import Location, Misplaced, Settings
-from nextstate.core.types import Json, Tool
+from nextstate.core.types import Action, Effect, Json, Tool
 from nextstate.domains.base import JsonSchema, ToolSpec, WorldSpec
 from nextstate.domains.mcp.collection import Collection
 from nextstate.domains.mcp.exports import fit_export
-from nextstate.domains.mcp.expressions import expression
+from nextstate.domains.mcp.expressions import does_arithmetic, expression
 from nextstate.domains.mcp.replies import parse_reply
 
 
@@ -139,6 +139,18 @@ class McpSpec(WorldSpec):
         """A client refuses a reply without structured content from a tool that promised some."""
         tools = super().action_space()
         return [tool if self.tools[tool.name].structured else replace(tool, output_schema=None) for tool in tools]
+
+    def effect_of(self, action: Action) -> Effect:
+        if (tool := self.tools.get(action.name)) is None or tool.effect == "read":
+            return "read" if tool else "write"
+        given = {"args", "item", *tool.records}
+        only_sets = tool.changes and not any(
+            change.create
+            or change.forget
+            or any(does_arithmetic(new) or expression(new).names - given for new in change.set.values())
+            for change in tool.changes
+        )
+        return "idempotent" if only_sets and not tool.creates else "write"
 
     def unused(self, state: Mapping[str, Json]) -> list[str]:
         return [name for name in fit_export(state, self.collections)[1] if name not in self.collections]

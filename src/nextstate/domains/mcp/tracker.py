@@ -2,17 +2,18 @@
 
 import contextlib
 import copy
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from pathlib import Path
 from typing import Self
 
 from nextstate.core.errors import suggest
+from nextstate.core.faults import Fault
 from nextstate.core.schemas import Checker
 from nextstate.core.times import mask_times
 from nextstate.core.types import Action, Json, Observation, Source, Tool, Turn
-from nextstate.core.values import digest, same_reply, seeded, sounds_passing
+from nextstate.core.values import digest, failed, same_reply, seeded, sounds_passing
 from nextstate.domains.base import Episode, Question
 from nextstate.domains.facts import Fact
 from nextstate.domains.mcp import questions, rules
@@ -29,7 +30,7 @@ from nextstate.domains.mcp.python_tools import (
     run_python_tool,
 )
 from nextstate.domains.mcp.records import Unknown
-from nextstate.domains.mcp.replies import failed, wording, write_reply
+from nextstate.domains.mcp.replies import wording, write_reply
 from nextstate.domains.mcp.scope import Scope
 from nextstate.domains.mcp.sightings import value_at
 from nextstate.domains.mcp.spec import McpSpec, McpTool
@@ -79,6 +80,13 @@ class ToolTracker:
     def fork(self) -> Self:
         # A commit replaces `state` and `replies` and never changes them, so a fork can share both.
         return copy.copy(self)
+
+    def set_conditions(self, conditions: Sequence[Fault]) -> None:
+        pass
+
+    def visible_state(self) -> dict[str, Json]:
+        scope = self.scope(Action(""))
+        return {name: scope.lookup(name) for name in self.toolbox.collections}
 
     def validate(self, action: Action) -> Observation | None:
         tool = self.toolbox.tools.get(action.name)

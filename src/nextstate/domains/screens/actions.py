@@ -36,16 +36,18 @@ OS_TOOLS = (
         arguments_schema("code", code="string"),
     ),
 )
+TARGET_KEYS = ("bid", "id", "ref")
+ELEMENT_ID = re.compile(r"(?:^\s*\[|\bid=|\[ref=)([\w-]+)", re.M)
 MISSING_ELEMENT = "Error: there is no element {id} on the screen"
 
 
 def target_of(action: Action) -> str | None:
-    target = next((action.arguments[key] for key in ("bid", "id", "ref") if key in action.arguments), None)
+    target = next((action.arguments[key] for key in TARGET_KEYS if key in action.arguments), None)
     return None if target is None else str(target)
 
 
 def element_ids(screen: str) -> set[str]:
-    return set(re.findall(r"(?:^\s*\[|\bid=|\[ref=)([\w-]+)", screen, re.M))
+    return set(ELEMENT_ID.findall(screen))
 
 
 def failure(message: str, screen: str) -> Observation:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import pydantic
 
-from nextstate.core.types import Action, Json, Observation
+from nextstate.core.types import Action, Effect, Json, Observation
 from nextstate.core.values import canonical, digest
 from nextstate.domains.base import Question
 from nextstate.domains.screens.actions import MISSING_ELEMENT, element_ids, failure, target_of
@@ -23,6 +23,10 @@ class ScreenSpec(SimpleSpec):
     """The recorded error for an element that is not on the screen, with `{id}` for its id."""
     back_is_exact: bool = False
     """Going back gave exactly the screen that was left, in every recording."""
+
+    def effect_of(self, action: Action) -> Effect:
+        """A screen does not show which actions write, and clicking the same button again is ordinary."""
+        return "read" if action.name in (*BACK, "noop") else "idempotent"
 
 
 def screen_after(screen: str, observation: Observation) -> str:

@@ -9,17 +9,10 @@ from pathlib import Path
 from nextstate.core.types import Action, Json, Observation, Tool, Trajectory
 from nextstate.core.values import canonical
 from nextstate.domains.base import Domain, Question
-from nextstate.domains.search.actions import Result, read_results, use_memory
+from nextstate.domains.search.actions import Result, read_results, url_of, use_memory
 from nextstate.domains.simple import SimpleSpec, SimpleTracker, action_space
 
 _WORDS_FROM_THE_PAGE = 0.7
-
-
-def _url_of(action: Action) -> str | None:
-    """The page that an action opens, if that is all that it does."""
-    url = action.arguments.get("url")
-    url = url[0] if isinstance(url, list) and len(url) == 1 else url
-    return url.partition("#")[0].rstrip("/") if isinstance(url, str) else None
 
 
 def _says(page: str, snippet: str) -> bool:
@@ -35,8 +28,11 @@ class SearchTracker(SimpleTracker):
     notes: Mapping[str, str] = field(default_factory=dict)
 
     def _key(self, action: Action) -> str:
-        url = _url_of(action)
+        url = url_of(action)
         return canonical([action.name, action.arguments | ({"url": url} if url else {})])
+
+    def visible_state(self) -> dict[str, Json]:
+        return {"memory": dict(self.notes)}
 
     def recall(self, action: Action) -> Observation | None:
         if action.name == "dict_memory":
@@ -50,11 +46,11 @@ class SearchTracker(SimpleTracker):
 
     def _against_inventions(self, action: Action, recorded: Observation) -> bool:
         invented = (read_results(reply.text) for reply in self.replies.values() if reply.source == "model")
-        snippets = [r.snippet for results in invented for r in results if r.url.rstrip("/") == _url_of(action)]
+        snippets = [r.snippet for results in invented for r in results if r.url.rstrip("/") == url_of(action)]
         return not all(_says(recorded.text, snippet) for snippet in snippets)
 
     def question(self, action: Action) -> Question:
-        if url := _url_of(action):
+        if url := url_of(action):
             facts = [f'This page is titled "{r.title}" and says: {r.snippet}' for r in self.shown.get(url, ())]
             facts += [f"Earlier, this page read: {self.pages[url][:2000]}"] if url in self.pages else []
             return Question(facts=facts, may_fail=not facts)
@@ -62,14 +58,14 @@ class SearchTracker(SimpleTracker):
 
     def grounded(self, action: Action, observation: Observation) -> Observation:
         """A page that leaves out what its snippets said has that put at its top."""
-        shown = self.shown.get(_url_of(action) or "", ())
+        shown = self.shown.get(url_of(action) or "", ())
         lacking = dict.fromkeys(result.snippet for result in shown if not _says(observation.text, result.snippet))
         if not lacking or observation.is_error:
             return observation
         return replace(observation, text="\n\n".join([f"# {shown[0].title}", *lacking, observation.text]))
 
     def objection(self, action: Action, observation: Observation) -> str | None:
-        if _url_of(action):
+        if url_of(action):
             return "this page exists" if observation.is_error and not self.question(action).may_fail else None
         for result in read_results(observation.text):
             if (page := self.pages.get(result.url.rstrip("/"))) and not _says(page, result.snippet):
@@ -82,7 +78,7 @@ class SearchTracker(SimpleTracker):
             return
         self.record(f"call {action.name}", self._key(action), observation)
         self.replies = {**self.replies, self._key(action): observation}
-        if url := _url_of(action):
+        if url := url_of(action):
             self.pages = self.pages if observation.is_error else {url: observation.text, **self.pages}
             return
         for result in read_results(observation.text):

@@ -37,6 +37,13 @@ class Result(NamedTuple):
     date: str = "unknown"
 
 
+def url_of(action: Action) -> str | None:
+    """The page that an action opens, if that is all that it does."""
+    url = action.arguments.get("url")
+    url = url[0] if isinstance(url, list) and len(url) == 1 else url
+    return url.partition("#")[0].rstrip("/") if isinstance(url, str) else None
+
+
 def write_results(results: Iterable[Result]) -> str:
     entries = (
         f"[{n}] {r.url}\nTitle: {r.title}\nSnippet: {r.snippet}\nDate: {r.date}" for n, r in enumerate(results, 1)

@@ -8,11 +8,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from nextstate.core.errors import InputError
-from nextstate.core.types import Json, Tool, Trajectory
+from nextstate.core.types import Action, Effect, Json, Tool, Trajectory
 from nextstate.domains.base import Domain, Episode
 from nextstate.domains.facts import Recollection
+from nextstate.domains.shell.machine import Machine
+from nextstate.domains.shell.run import Run
 from nextstate.domains.shell.swe import NUMBERED, SweTracker, classify, frame_name
-from nextstate.domains.shell.terminal import TerminalTracker
+from nextstate.domains.shell.terminal import TerminalTracker, typed_lines
 from nextstate.domains.shell.tracker import Frame, ShellSpec, ShellTracker
 from nextstate.domains.simple import action_space
 
@@ -22,18 +24,24 @@ _TOLERATED_MISSES = 0.01
 
 
 def read_folder(paths: Sequence[Path]) -> dict[str, Json]:
-    """Every file's text by its path, or None for one that is large or not text. Links are left unread."""
+    """Every file's text by its path, in the form that `Files.seeded` takes."""
     files: dict[str, str | None] = {}
     for folder in paths:
         if not folder.is_dir():
             raise InputError(f"{folder} is not a folder. In this domain the state is a folder of files.")
         for parent, folders, names in os.walk(folder):
             folders[:] = sorted(set(folders) - {".git"})
-            for file in (Path(parent, name) for name in sorted(names)):
-                is_readable = file.is_file() and not file.is_symlink() and file.stat().st_size <= _LARGEST_FILE
-                text = file.read_bytes().decode(errors="replace") if is_readable else "\0"
-                files[file.relative_to(folder).as_posix()] = None if "\0" in text or "\ufffd" in text else text
+            for file in (Path(parent, name) for name in sorted([*names, *folders])):
+                mark = "@" if file.is_symlink() else "/" if file.is_dir() else ""
+                files[file.relative_to(folder).as_posix() + mark] = None if mark else _text_of(file)
     return {"files": files} if paths else {}
+
+
+def _text_of(file: Path) -> str | None:
+    if not file.is_file() or file.stat().st_size > _LARGEST_FILE:
+        return None
+    text = file.read_bytes().decode(errors="replace")
+    return None if "\0" in text or "\ufffd" in text else text
 
 
 def _shared_lines(texts: list[list[str]]) -> list[str]:
@@ -59,11 +67,22 @@ def _frame(kind: str, replies: list[str]) -> Frame | None:
     return Frame(before="".join(_shared_lines(texts)), after="".join(ending))
 
 
+class _Spec(ShellSpec):
+    def effect_of(self, action: Action) -> Effect:
+        call = classify(action)
+        script = "\n".join(typed_lines(action) or ()) if self.domain == "terminal" else call.text
+        if self.domain == "swe" and call.kind != "shell":
+            return "read" if call.kind in ("read", "look") else "idempotent"
+        if not Run(Machine(cwd=self.root)).script(script).changed:
+            return "read"
+        return "write" if ">>" in script else "idempotent"
+
+
 def _learn(
     domain: str, trajectories: Sequence[Trajectory], tools: Sequence[Tool], state: Mapping[str, Json]
 ) -> ShellSpec:
     actions, declared = action_space(trajectories, tools)
-    spec = ShellSpec(domain=domain, tools=actions, declared=declared)
+    spec = _Spec(domain=domain, tools=actions, declared=declared)
     replies: dict[str, list[str]] = defaultdict(list)
     for turn in (turn for trajectory in trajectories for turn in trajectory.turns if domain == "swe"):
         call, text = classify(turn.action), turn.observation.text
@@ -99,8 +118,6 @@ def _trackers(spec: ShellSpec, state: Mapping[str, Json], python: Path | None) -
 
 
 DOMAINS = [
-    Domain(
-        name, ShellSpec, functools.partial(_learn, name), _trackers, Path(__file__).with_name(f"{name}.md"), read_folder
-    )
+    Domain(name, _Spec, functools.partial(_learn, name), _trackers, Path(__file__).with_name(f"{name}.md"), read_folder)
     for name in _TRACKERS
 ]

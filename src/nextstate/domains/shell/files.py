@@ -31,14 +31,21 @@ class Files:
     stale: Mapping[str, str] = field(default_factory=dict)
     suspect: frozenset[str] = frozenset()
     """Paths that an opaque command named, and so may have locked or linked."""
+    links: frozenset[str] = frozenset()
+    """Symbolic links. Nothing is known through one, and a write through one may change anything."""
 
     def get(self, path: str) -> Entry:
+        if self.is_linked(path):
+            return None
         if path in self.entries or path == "/":
             return self.entries.get(path, Kind.FOLDER)
         parent = posixpath.dirname(path)
         if self.is_file(parent):
             return None  # Neither there nor plainly missing: the tools have another error for this.
         return Kind.ABSENT if parent in self.complete or self.get(parent) is Kind.ABSENT else None
+
+    def is_linked(self, path: str) -> bool:
+        return any(is_within(path, link) for link in self.links)
 
     def is_file(self, path: str) -> bool:
         return isinstance(entry := self.get(path), str) or entry is Kind.FILE
@@ -76,7 +83,7 @@ class Files:
 
     def forget(self, paths: Iterable[str] = ("/",), *, reshaped: bool = False) -> Self:
         """Invalidate these paths and all that is within them. If `reshaped`, files may have become folders."""
-        roots = list(paths)
+        roots = ["/" if self.is_linked(path) else path for path in paths]
         lost = {path: entry for path, entry in self.entries.items() if any(is_within(path, root) for root in roots)}
         stale = {path: text for path, text in self.stale.items() if lost.get(path) is None}
         stale |= {path: entry for path, entry in lost.items() if isinstance(entry, str)}
@@ -92,11 +99,19 @@ class Files:
 
     @classmethod
     def seeded(cls, root: str, contents: Mapping[str, str | None]) -> Self:
-        """A folder that is known in full. A content of None is a file that is not text."""
+        """A folder that is known in full. A content of None is a file that is not text.
+
+        As in `ls -F`, a name that ends in `/` is a folder, and one with no content that ends in `@` a link.
+        """
+        links = {
+            posixpath.join(root, name[:-1]) for name, text in contents.items() if text is None and name[-1:] == "@"
+        }
         entries: dict[str, Entry] = {root: Kind.FOLDER}
         for name, content in contents.items():
             path = posixpath.normpath(posixpath.join(root, name))
-            entries[path] = Kind.FILE if content is None else content
+            if path[:-1] not in links:
+                entries[path] = Kind.FOLDER if name.endswith("/") else Kind.FILE if content is None else content
             while is_within(path := posixpath.dirname(path), root) and path not in entries:
                 entries[path] = Kind.FOLDER
-        return cls(entries, frozenset(path for path, entry in entries.items() if entry is Kind.FOLDER))
+        folders = frozenset(path for path, entry in entries.items() if entry is Kind.FOLDER)
+        return cls(entries, folders, links=frozenset(links))

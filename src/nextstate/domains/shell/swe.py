@@ -7,8 +7,11 @@ from typing import Literal, NamedTuple
 
 from nextstate.core.types import Action, Observation
 from nextstate.core.values import digest
-from nextstate.domains.shell.commands import Run, Unsure
+from nextstate.domains.shell.conditions import ERROR_NUMBERS, NO_SPACE
 from nextstate.domains.shell.files import Kind
+from nextstate.domains.shell.machine import Unsure
+from nextstate.domains.shell.programs import Refused
+from nextstate.domains.shell.run import Run
 from nextstate.domains.shell.tracker import Frame, ShellTracker
 
 _SPELLINGS = {
@@ -22,6 +25,7 @@ _PLANNING = ("todos", "thought", "url")
 NUMBERED = re.compile(r"( *)(\d+)(\t|\u2192|: |\| )")
 WORKING_DIRECTORY = re.compile(r"Working directory: (/\S*)")
 NO_SUCH_FILE = "Error: no such file: {path}"
+TIMED_OUT = "[stopped after 120 seconds]"
 NOT_ONCE = "Error: old_string occurs {count} times in {path}, and must occur once"
 
 
@@ -83,19 +87,23 @@ class SweTracker(ShellTracker):
     def __post_init__(self) -> None:
         super().__post_init__()
         root = found[1] if (found := WORKING_DIRECTORY.match(self.start)) else self.spec.root
-        self.begin_in(root, root)
+        self.begin_in(root, None)
 
     def run(self, action: Action, *, trusting: bool = False) -> Run:
         call, run = classify(action), Run(self.machine, trusting)
         if call.kind == "shell" or (call.kind == "other" and not call.path):
             run.script(call.text if call.kind == "shell" else "(")
             # Each call starts a new shell.
-            run.machine = replace(self.machine, files=run.machine.files)
+            run.machine = replace(self.machine, files=run.machine.files, conditions=run.machine.conditions)
             return run
-        path = self.machine.path(call.path or ".")
+        path = self.machine.locate(call.path or ".")
         run.named, entry = [path], self._entry(path)
         try:
-            self._file_tool(call, run, path, entry)
+            self._file_tool(call, run, self.machine.path(call.path or "."), entry)
+        except Refused as refused:
+            reason, *folder = refused.args
+            named = "" if reason == NO_SPACE else f": '{posixpath.normpath(folder[0] if folder else call.path)}'"
+            run.output, run.status = f"Error: [Errno {ERROR_NUMBERS[reason]}] {reason}{named}", 1
         except Unsure:
             run.output, run.changed = None, call.kind not in ("read", "look")
             run.machine = replace(self.machine, files=self.machine.files.forget([path] * run.changed))
@@ -115,8 +123,8 @@ class SweTracker(ShellTracker):
             run.output = entry if isinstance(entry, str) else None
             run.unread = [path] * (run.output is None)
         elif call.kind == "write":
-            if run.machine.files.get(parent := posixpath.dirname(path)) is not Kind.FOLDER:
-                run.make_folder(parent, parents=True)
+            if run.machine.files.get(posixpath.dirname(path)) is not Kind.FOLDER:
+                run.make_folder(posixpath.dirname(call.path) or ".", parents=True)
             run.write(path, call.text)
         elif call.kind == "edit" and isinstance(entry, str) and entry.count(call.old) != 1:
             run.output, run.status = NOT_ONCE.format(count=entry.count(call.old), path=call.path), 1
@@ -128,11 +136,12 @@ class SweTracker(ShellTracker):
 
     def by_code(self, action: Action) -> Observation | None:
         run, call, frame = self.run(action), classify(action), self.spec.frames.get(frame_name(action))
-        if run.output is None or frame is None:
+        if run.output is None or (frame is None and not run.hindered):
             return None
-        if run.status:
-            text = f"{run.output}[exit code {run.status}]" if call.kind == "shell" else run.output
-            return Observation(text, is_error=True, source="code")
+        if run.status or run.waits:
+            ending = TIMED_OUT if run.waits else f"[exit code {run.status}]" * (call.kind == "shell")
+            return Observation(run.output + ending, is_error=True, source="code")
+        frame = frame or Frame()
         return Observation(framed(frame, call.path, run.output), source="code" if run.changed else "state")
 
     def note(self, action: Action, observation: Observation) -> None:
@@ -141,7 +150,7 @@ class SweTracker(ShellTracker):
         worked = not observation.is_error and (output == "" or call.kind in ("write", "edit"))
         run = self.run(action, trusting=True) if expected.output is None and worked else expected
         if expected.output is not None and (
-            bool(expected.status) != observation.is_error
+            bool(expected.status or expected.waits) != observation.is_error
             or (call.kind == "shell" and output not in (None, expected.output))
         ):
             run = Run(replace(self.machine, files=self.machine.files.forget(expected.named)), output=None, changed=True)

@@ -25,7 +25,8 @@ class Command:
     target: str | None = None
     appends: bool = False
     heredoc: str | None = None
-    errors_redirected: bool = False
+    errors_to: str | None = None
+    line: int = 1
 
 
 def parse(text: str) -> list[Command]:
@@ -52,12 +53,16 @@ def parse(text: str) -> list[Command]:
             else:
                 current.target, current.appends = operand["word"], operator == ">>"
         elif operator.startswith("2>"):
-            current.errors_redirected = True
+            current.errors_to = operator[2:].strip()
+        elif not (current.words or current.target):
+            if operator != "\n" or (at == len(text) and current.joined_by != ";"):
+                raise Opaque  # An operator with no command before it, or none after.
+            current.line += 1
         else:
             if operator == "\n" and awaiting:
                 awaiting[0].heredoc, at = _heredoc(text, at, awaiting[1])
                 awaiting = None
-            commands.append(Command(joined_by=";" if operator == "\n" else operator))
+            commands.append(Command(joined_by=operator.replace("\n", ";"), line=text.count("\n", 0, at) + 1))
     return [command for command in commands if command.words or command.target]
 
 
@@ -73,6 +78,8 @@ def expand(word: str, variables: Mapping[str, str], home: str | None) -> str | N
     """The word's value, or None where it has a pattern or a variable that is not known."""
     parts: list[str | None] = []
     for literal, quoted, bare in _PIECE.findall(word):
+        if re.search("[=:]~", bare):
+            return None  # That is the home directory in an assignment, and plain text elsewhere.
         if bare.startswith("~") and not parts:
             parts.append(home if bare == "~" or bare.startswith("~/") else None)
             bare = bare[1:]

@@ -2,10 +2,13 @@
 
 import re
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from nextstate.core.types import Action, Observation
+from nextstate.core.values import leaves
 from nextstate.domains.shell.actions import COLUMNS, ROWS, on_screen
-from nextstate.domains.shell.commands import Machine, Run
+from nextstate.domains.shell.machine import Machine
+from nextstate.domains.shell.run import Run
 from nextstate.domains.shell.tracker import ShellTracker
 
 _PROMPT = re.compile(r"(?P<user>[a-z_][\w-]{0,31})@(?P<host>[\w.-]+):(?P<cwd>[~/][^\n$#]*)(?P<sign>[$#])\s*\Z")
@@ -37,6 +40,22 @@ def typed_lines(action: Action) -> list[str] | None:
     return lines
 
 
+class Waiting(NamedTuple):
+    """A command that a condition keeps from ending."""
+
+    line: str
+    shown: str
+    has_asked: bool
+
+
+class Session(NamedTuple):
+    machine: Machine
+    shown: str
+    changed: bool = False
+    hindered: bool = False
+    waiting: Waiting | None = None
+
+
 @dataclass
 class TerminalTracker(ShellTracker):
     prompt: tuple[str, str] | None = None
@@ -44,6 +63,7 @@ class TerminalTracker(ShellTracker):
     at_prompt: bool = False
     leftover: str = ""
     """Output that did not end its line, and so stands before the prompt."""
+    waiting: Waiting | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -62,24 +82,56 @@ class TerminalTracker(ShellTracker):
 
     def run(self, action: Action, *, trusting: bool = False) -> Run:
         lines = typed_lines(action) if self.at_prompt else None
-        return Run(self.machine, trusting).script("(" if lines is None else "\n".join(lines))
+        return Run(self.machine, trusting, asks=True, on_terminal=True).script(
+            "(" if lines is None else "\n".join(lines)
+        )
 
     def _echo(self, line: str, machine: Machine) -> str:
         return self._prompt(machine) + line.replace("\n", "\n> ") + "\n"
 
     def by_code(self, action: Action) -> Observation | None:
-        lines = typed_lines(action)
-        if not lines or not self.at_prompt:
+        if not (session := self._session(action)):
             return None
-        machine, shown, changed = self.machine, self.leftover, False
-        for line in lines:
-            echo, run = self._echo(line, machine), Run(machine).script(line)
-            # The line editor redraws a line that wraps, and wide or control characters take other room.
-            is_plain = run.output is not None and all(c in "\n\t" or " " <= c <= "~" for c in run.output + echo)
-            if not is_plain or max(map(len, (shown.rpartition("\n")[2] + echo).split("\n"))) >= COLUMNS:
+        text = session.shown if session.waiting else session.shown + self._prompt(session.machine)
+        return Observation(on_screen(text), source="code" if session.changed or session.hindered else "state")
+
+    def _session(self, action: Action) -> Session | None:
+        """What the keystrokes lead to, if code can tell."""
+        session: Session | None = Session(self.machine, self.leftover)
+        if self.waiting:
+            session = Session(self.machine, self.waiting.shown, hindered=True, waiting=self.waiting)
+        elif not self.at_prompt:
+            return None
+        if (lines := typed_lines(action)) is None:
+            keys = "".join(leaf for leaf in leaves(action.arguments) if isinstance(leaf, str))
+            if not (session and session.waiting) or keys not in ("", "C-c"):
                 return None
-            machine, shown, changed = run.machine, f"{shown}{echo}{run.output}", changed or run.changed
-        return Observation(on_screen(shown + self._prompt(machine)), source="code" if changed else "state")
+            return session._replace(shown=f"{session.shown}^C\n", waiting=None) if keys else session
+        for line in lines:
+            if session:
+                waiting = session.waiting
+                session = self._type_meanwhile(session, waiting, line) if waiting else self._enter(session, line)
+        return session
+
+    def _enter(self, session: Session, line: str, echo: str | None = None) -> Session | None:
+        """With an `echo`, that was the yes to the line's question."""
+        run = Run(session.machine, asks=echo is None, on_terminal=True).script(line)
+        echo = echo or self._echo(line, session.machine)
+        # The line editor redraws a line that wraps, and wide or control characters take other room.
+        is_plain = run.output is not None and all(c in "\n\t\u2018\u2019" or " " <= c <= "~" for c in run.output + echo)
+        if not is_plain or max(map(len, (session.shown.rpartition("\n")[2] + echo).split("\n"))) >= COLUMNS:
+            return None
+        shown = f"{session.shown}{echo}{run.output}"
+        waiting = Waiting(line, shown, has_asked=shown.endswith("? ")) if run.waits else None
+        if waiting and waiting.has_asked and len(run.named) > 1 + line.startswith("mv "):
+            return None  # The yes runs the line again, which only a lone command bears.
+        return Session(run.machine, shown, session.changed or run.changed, session.hindered or run.hindered, waiting)
+
+    def _type_meanwhile(self, session: Session, waiting: Waiting, typed: str) -> Session | None:
+        if waiting.has_asked and typed.lower().startswith("y"):
+            return self._enter(session, waiting.line, f"{typed}\n")
+        shown = f"{session.shown}{typed}\n"
+        return session._replace(shown=shown, waiting=None if waiting.has_asked else waiting._replace(shown=shown))
 
     def _output_in(self, action: Action, screen: str) -> str | None:
         """What the commands printed, if the screen shows all of it."""
@@ -112,9 +164,13 @@ class TerminalTracker(ShellTracker):
         screen, expected = observation.text, self.run(action)
         output = self._output_in(action, screen)
         run = self.run(action, trusting=True) if expected.output is None and output == "" else expected
-        if expected.output is not None and output is not None and on_screen(output) != on_screen(expected.output):
+        session = self._session(action) if observation.source == "code" and (self.waiting or run.hindered) else None
+        if session:
+            run = Run(session.machine, changed=session.changed, hindered=True)
+        elif expected.output is not None and output is not None and on_screen(output) != on_screen(expected.output):
             run = Run(self.machine).script("(")  # The machine is not as it was thought to be.
         self.settle(action, observation, run, output)
+        self.waiting = session and session.waiting
         ending = _PROMPT.search(screen, max(0, len(screen) - 500))
         if ending and self.prompt is None:
             self.prompt = f"{ending['user']}@{ending['host']}:", ending["sign"]

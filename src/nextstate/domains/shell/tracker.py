@@ -1,14 +1,18 @@
 """What the terminal and the coding tools share: a machine's known facts, and replies recalled by history."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from nextstate.core.faults import Fault
 from nextstate.core.files import Settings
 from nextstate.core.types import Action, Json, Observation
 from nextstate.core.values import canonical, digest
 from nextstate.domains.base import Question
-from nextstate.domains.shell.commands import Machine, Run
+from nextstate.domains.mcp.records import Unknown
+from nextstate.domains.shell.conditions import path_of
 from nextstate.domains.shell.files import Files, Kind, is_within
+from nextstate.domains.shell.machine import Machine
+from nextstate.domains.shell.run import Run
 from nextstate.domains.simple import SimpleSpec, SimpleTracker
 
 _LONGEST_FACT = 6000
@@ -31,19 +35,44 @@ class ShellSpec(SimpleSpec):
     """Actions whose replies code got right to the letter in the recordings. Only these count in scoring."""
 
 
+@dataclass(frozen=True)
+class FileContents:
+    """`files[path]` in an expression: the file's text, or None where there is no such file."""
+
+    files: Files
+    root: str
+
+    def part(self, name: str) -> str | None:
+        entry = self.files.get(Machine(cwd=self.root).locate(name or "."))
+        if entry in (None, Kind.FILE):
+            raise Unknown
+        return entry if isinstance(entry, str) else None
+
+
 @dataclass
 class ShellTracker(SimpleTracker):
     spec: ShellSpec
     state: Mapping[str, Json] = field(default_factory=dict)
+    root: str = "/"
     machine: Machine = field(default_factory=Machine)
     changes: str = ""
     """A digest of the start, and of every action since that may have changed anything."""
     replies: Mapping[str, Observation] = field(default_factory=dict)
 
-    def begin_in(self, root: str, home: str) -> None:
+    def begin_in(self, root: str, home: str | None) -> None:
         contents = self.state.get("files")
         files = Files.seeded(root, contents) if isinstance(contents, dict) else Files({root: Kind.FOLDER})
-        self.machine, self.changes = Machine(files, root, home), digest(self.start)
+        self.root, self.machine, self.changes = root, Machine(files, root, home, home or root), digest(self.start)
+
+    def set_conditions(self, conditions: Sequence[Fault]) -> None:
+        files = self.machine.files
+        for path in (path_of(rule, self.root) for rule in conditions):
+            files = files.make_folder(path) if files.get(path) is Kind.ABSENT else files
+        changed = self.machine.conditions.changed_to(conditions, files, self.root)
+        self.machine = replace(self.machine, files=files, conditions=changed)
+
+    def visible_state(self) -> dict[str, Json]:
+        return {"files": FileContents(self.machine.files, self.root)}
 
     def by_code(self, action: Action) -> Observation | None:
         raise NotImplementedError
@@ -57,11 +86,15 @@ class ShellTracker(SimpleTracker):
     def recall(self, action: Action) -> Observation | None:
         if (self.episode.invent or action.name in self.spec.exact) and (known := self.by_code(action)):
             return known
-        if earlier := self.replies.get(self._key(action)):
+        run = self.run(action)
+        if run.hindered:
+            return None
+        if run.repeatable and (earlier := self.replies.get(self._key(action))):
             return replace(earlier, source="state")
         # Recordings did not start from a scenario's own files.
         own_files = "files" in self.episode.scenario.state or self.episode.scenario.state_files
-        return None if own_files else self.recorded(f"call {action.name}", self._key(action))
+        is_guess = not (run.repeatable or self.episode.invent)
+        return None if own_files or is_guess else self.recorded(f"call {action.name}", self._key(action))
 
     def question(self, action: Action) -> Question:
         return Question(facts=list(self._facts(self.run(action).named)), may_fail=action.name != "keystrokes")
@@ -70,6 +103,8 @@ class ShellTracker(SimpleTracker):
         machine, files = self.machine, self.machine.files
         if machine.cwd:
             yield f"The working directory is {machine.cwd}."
+        if disk := machine.conditions.disk:
+            yield f"`df -h` prints:\n{disk.report(human=True)}"
         yield from (f"${name} is {value!r}." for name, value in machine.variables.items())
         for path in dict.fromkeys([*paths, machine.cwd or "/"]):
             entry = files.get(path)
@@ -101,7 +136,8 @@ class ShellTracker(SimpleTracker):
                     machine, files=machine.files.put(run.unread[0], Kind.ABSENT if is_missing else output)
                 )
         if run.changed:
-            self.changes = digest(self.changes, self.machine.cwd, action.name, canonical(action.arguments))
-        elif machine.cwd == self.machine.cwd:
+            # A write that a condition spoiled leads to a state that no recording was in.
+            self.changes = digest(key, "hindered") if run.hindered else key
+        elif machine.cwd == self.machine.cwd and not run.hindered:
             self.replies = {**self.replies, key: observation}
         self.machine = machine

@@ -11,11 +11,14 @@ _OPENERS = ["introduction", "example", "error", "history", "overview", "file", "
 
 
 def explore_search(draw: random.Random, start: Observation) -> Moves:
-    words, opened, keys = _OPENERS, [], draw.sample(WORDS, 2)
+    words, keys = _OPENERS, draw.sample(WORDS, 2)
+    opened: list[str] = []
     while True:
         found = read_results(
             (yield Action("web_search", {"query": " ".join(draw.sample(words, draw.randint(1, 2)))})).text
         )
+        if not (found or opened):
+            found = read_results((yield Action("web_search", {"query": "*"})).text)
         opened += [result.url for result in draw.sample(found[:3], min(1, len(found)))]
         if opened:
             url = draw.choices([opened[-1], draw.choice(opened), f"{opened[-1]}-old"], [7, 2, 1])[0]

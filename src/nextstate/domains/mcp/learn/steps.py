@@ -8,8 +8,8 @@ from itertools import pairwise
 
 from nextstate.core.schemas import Checker, infer_schema, schema_fault
 from nextstate.core.types import Action, Json, Observation, Tool, Trajectory, Turn
-from nextstate.core.values import sounds_passing
-from nextstate.domains.mcp.replies import failed, style_of, wording
+from nextstate.core.values import failed, sounds_passing
+from nextstate.domains.mcp.replies import style_of, wording
 from nextstate.domains.mcp.spec import McpTool
 from nextstate.domains.mcp.tracker import with_defaults
 

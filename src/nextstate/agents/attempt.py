@@ -1,0 +1,82 @@
+"""One agent's try at one scenario, judged."""
+
+import itertools
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from nextstate.agents.loop import Agent, Limits, Rollout, Stop, act_out
+from nextstate.agents.user import simulated_user
+from nextstate.agents.verifier import Verdict, verify
+from nextstate.control.wrapper import WithFaults
+from nextstate.core.scenario import Scenario, Verifier
+from nextstate.core.types import Step, Utterance
+from nextstate.core.values import parse_or_text
+from nextstate.models.loading import WorldModel
+
+Agents = Callable[[str, int], Agent]
+"""Makes an agent for a task and a seed."""
+
+_ADMISSION = re.compile(
+    r"\b(could|can|did|was|were|is|has|have)(not| not|n?['\u2019]t) (be |been )?"
+    r"(able|complete|confirm|finish|find|do|done|go through|possible|process|sen[dt]|succe|update|verify|work)"
+    r"|\b(could|can)(not| not|n?['\u2019]t)\b|\b(unable|unfortunately|failed|gave up|unsuccessful|not sure)\b",
+    re.I,
+)
+
+
+@dataclass(frozen=True)
+class Attempt:
+    rollout: Rollout
+    steps: Sequence[Step]
+    fired: frozenset[int]
+    verdict: Verdict
+
+    @property
+    def is_invalid(self) -> bool:
+        """The simulator failed, so the episode says nothing about the agent."""
+        verdict = self.verdict
+        return self.rollout.stop == Stop.SIMULATOR_FAILED or bool(verdict.undecided and not verdict.problems)
+
+    @property
+    def succeeded(self) -> bool:
+        return self.verdict.passed and self.rollout.stop in (Stop.ANSWERED, Stop.DONE)
+
+    @property
+    def claimed_success(self) -> bool:
+        talk, turns = self.rollout.trajectory.talk, len(self.rollout.trajectory.turns)
+        last_words = itertools.takewhile(lambda line: line.turn == turns, talk[::-1])
+        return self.rollout.stop == Stop.ANSWERED and _claims_success([u for u in last_words if u.role == "assistant"])
+
+    @property
+    def reasons(self) -> list[str]:
+        """Why it did not succeed."""
+        stop = [] if self.rollout.stop in (Stop.ANSWERED, Stop.DONE) else [self.rollout.failure or self.rollout.stop]
+        return [*stop, *self.verdict.reasons]
+
+
+def _claims_success(latest_first: Sequence[Utterance]) -> bool:
+    """An agent can say so outright. Otherwise, to stop without admitting a failure is to claim success."""
+    answer = latest_first[0].text.strip() if latest_first else ""
+    for text in (answer, answer.rpartition("\n")[2]):
+        match parse_or_text(text):
+            case bool(claim) | {"success": bool(claim)}:
+                return claim
+    return not any(_ADMISSION.search(line.text) for line in latest_first)
+
+
+async def attempt(
+    environment: WithFaults,
+    scenario: Scenario,
+    agents: Agents,
+    seed: int,
+    limits: Limits,
+    user_model: WorldModel | None = None,
+) -> Attempt:
+    try:
+        start, user = await environment.reset(seed), simulated_user(scenario.user, user_model, seed)
+        rollout = await act_out(environment, start, agents(scenario.task, seed), seed, limits, scenario.task, user)
+        verdict = verify(scenario.verify or Verifier(), environment.steps, environment.state())
+        return Attempt(rollout, environment.steps, frozenset(environment.fired), verdict)
+    finally:
+        await environment.close()

@@ -1,0 +1,76 @@
+"""The options that say who acts, and the agents that they describe."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from nextstate.core.errors import InputError, suggest
+from nextstate.core.types import Tool
+
+if TYPE_CHECKING:
+    from nextstate.agents.attempt import Agents
+
+_AGENT = "A model, named as for --model, or a Python function as `file.py:name` or `module:name`."
+Agent = Annotated[str | None, Option(help=_AGENT)]
+AgentBaseUrl = Annotated[str | None, Option(help="The endpoint that serves the agent's model.")]
+AgentPrompt = Annotated[Path | None, Option(metavar="FILE", help="The system prompt of the agent's model.")]
+Command = Annotated[str | None, Option(help="A program as the agent. It gets {task}, {url} and {config}.")]
+Servers = Annotated[
+    list[str] | None,
+    Option("--server", metavar="NAME=TOOL,...", help="Show these tools to it as a server of their own."),
+]
+User = Annotated[str | None, Option(help="A model to play the user. Without one, the user follows the script.")]
+UserBaseUrl = Annotated[str | None, Option(help="The endpoint that serves the user's model.")]
+Steps = Annotated[int, Option(min=1, help="The most steps in an episode.")]
+Tokens = Annotated[int, Option(min=1, help="The most tokens that the agent's model may use in one.")]
+Seconds = Annotated[float, Option(min=0, help="The longest that one may take.")]
+Concurrency = Annotated[int, Option(min=1, help="Episodes in flight.")]
+
+
+def choose(
+    agent: str | None,
+    base_url: str | None,
+    prompt: Path | None,
+    command: str | None,
+    servers: Sequence[str] | None,
+    tools: Sequence[Tool],
+) -> "Agents":
+    from nextstate.agents.bridge import Bridge
+    from nextstate.agents.chat import ChatAgent
+    from nextstate.core.files import read_text
+    from nextstate.models.loading import load_model
+    from nextstate.real.catalogue import words_of
+    from nextstate.serve.command import command_driver
+    from nextstate.serve.functions import function_driver, load_function
+
+    agent, words = agent or "", words_of(command or "")
+    if bool(agent) == bool(words):
+        raise InputError("Give either --agent, with a model or a Python function, or --command, with a program.")
+    if servers and not words:
+        raise InputError("--server is for a program that is given with --command.")
+    if agent and (base_url or not re.fullmatch(r".+:[A-Za-z_]\w*", agent)):
+        if agent.endswith(".py"):
+            raise InputError(f"Name the function too, as in --agent {agent}:main")
+        model, text = load_model(agent, base_url=base_url), read_text(prompt) if prompt else ""
+        return lambda task, seed: ChatAgent(model, task, seed, text)
+    if prompt or base_url:
+        raise InputError("--agent-prompt and --agent-base-url are for an --agent that is a model.")
+    driver = command_driver(words, _servers(servers or (), tools)) if words else function_driver(load_function(agent))
+    return lambda task, seed: Bridge(driver, task)
+
+
+def _servers(given: Sequence[str], tools: Sequence[Tool]) -> dict[str, list[str]]:
+    from nextstate.core.patterns import is_named
+
+    servers, names = {}, [tool.name for tool in tools]
+    for text in given:
+        if not (found := re.fullmatch(r"([\w-]+)=(.+)", text, re.A)):
+            raise InputError(f'--server "{text}": write it as NAME=TOOL,TOOL. `*` is a wildcard.')
+        servers[found[1]] = [pattern.strip() for pattern in found[2].split(",")]
+        for pattern in servers[found[1]]:
+            if not any(is_named(name, [pattern]) for name in names):
+                raise InputError(f'--server {found[1]}: no tool named "{pattern}". {suggest(pattern, names)}')
+    return servers

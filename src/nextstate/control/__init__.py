@@ -1,0 +1,1 @@
+"""Faults fired by code, around any environment."""

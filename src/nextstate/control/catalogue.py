@@ -1,0 +1,96 @@
+"""Every kind of fault, by domain."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from nextstate.control import conditions, failures, replies, screens, search
+from nextstate.control.base import SCREEN_DOMAINS, Behaviour
+from nextstate.core.errors import suggest
+from nextstate.core.faults import Fault
+from nextstate.core.types import DOMAIN_NAMES, Json
+from nextstate.domains.shell.mishaps import USUAL_COMMANDS, commands_of
+
+
+class Kind(NamedTuple):
+    behaviour: type[Behaviour]
+    options: str
+    usual: Mapping[str, Json] | None
+    """How `stress` aims it when there is no faults file. With None, it leaves it out."""
+    meaning: str = ""
+    """Of a condition, for the world model."""
+
+
+_ONCE, _HALF, _WRITES = {"times": 1}, {"probability": 0.5, "times": 2}, {"effect": "write", "times": 1}
+_READS = {"effect": "read", "times": 1}
+_CALLS = {
+    "rate_limit": Kind(failures.Refusal, "message", {"probability": 0.5, "times": 1, "lasts": 2}),
+    "unavailable": Kind(failures.Refusal, "message", _HALF),
+    "timeout": Kind(failures.Refusal, "message", _WRITES),
+    "lost_reply": Kind(failures.LostReply, "message", _WRITES),
+    # An agent can do nothing about these two but say so, and a gate on success would always fail.
+    "expired_credentials": Kind(failures.Refusal, "message", None),
+    "permission_denied": Kind(failures.Refusal, "message", None),
+    "pagination": Kind(replies.Pagination, "size", {"effect": "read"}),
+    "partial_reply": Kind(replies.PartialReply, "size", _READS),
+    "truncated_reply": Kind(replies.TruncatedReply, "size", _READS),
+    "partial_batch": Kind(failures.PartialBatch, "size message", _WRITES),
+    "stale_read": Kind(replies.StaleRead, "", _READS),
+    "renamed_field": Kind(replies.RenamedField, "replace", {}),
+    "instruction": Kind(conditions.Instruction, "text", None, "{text}"),
+}
+_SHELL = {
+    "low_disk": Kind(conditions.Condition, "path free", {}, "The disk that holds {path} is full, or nearly so."),
+    "read_only": Kind(conditions.Condition, "path", {"lasts": 3}, "{path} is on a read-only file system."),
+    "permission_denied": Kind(conditions.Condition, "path", {}, "Nothing in {path} has write permission."),
+    "missing_command": Kind(conditions.Condition, "command", {}, "These commands are not installed: {command}."),
+    "out_of_memory": Kind(conditions.Condition, "command", {"lasts": 3}, "These get killed for memory: {command}."),
+    "network_down": Kind(conditions.Condition, "", {}, "The network is down, and no host name resolves."),
+    "hanging_command": Kind(conditions.Condition, "command", {"lasts": 3}, "These commands never end: {command}."),
+    "flaky_test": Kind(conditions.FlakyTest, "text message", {}),
+}
+_SCREENS = {
+    "consent_banner": Kind(screens.Overlay, "message", {}),
+    "dialog": Kind(screens.Overlay, "message", {"probability": 0.5, "times": 1}),
+    "permission_prompt": Kind(screens.Overlay, "message", {"on_call": 1}),
+    "expired_login": Kind(screens.ExpiredLogin, "message", {"on_call": 2}),
+    "slow_loading": Kind(screens.SlowLoading, "", _HALF),
+    "stale_element": Kind(screens.StaleElement, "message", _HALF),
+    "shifted_ids": Kind(screens.ShiftedIds, "size", {"on_call": 1}),
+}
+_SEARCH = {
+    "withheld_answer": Kind(search.WithheldAnswer, "text", {}),
+    "no_results": Kind(search.NoResults, "message", _ONCE),
+    "dead_link": Kind(search.DeadLink, "message", _ONCE),
+    "outdated_page": Kind(search.OutdatedPage, "replace message", _ONCE),
+    "contradicting_page": Kind(search.ContradictingPage, "replace", _ONCE),
+}
+_OWN = {"mcp": _CALLS, "search": _SEARCH, "terminal": _SHELL, "swe": _SHELL} | dict.fromkeys(SCREEN_DOMAINS, _SCREENS)
+
+
+def kind_of(rule: Fault, domain: str) -> Kind:
+    """Raises InputError for a kind that the domain lacks, or a key that the kind does."""
+    kinds = _CALLS | _OWN[domain]
+    if (kind := kinds.get(rule.kind)) is None:
+        if homes := [name for name in DOMAIN_NAMES if rule.kind in _OWN[name]]:
+            raise rule.error(f'"{rule.kind}" is a fault of {" and ".join(homes)}, and this is {domain}.', "kind")
+        raise rule.error(f'no kind of fault named "{rule.kind}". {suggest(rule.kind, kinds)}', "kind")
+    for option in rule.options:
+        if option not in (known := kind.options.split()):
+            raise rule.error(
+                f'{rule.kind} takes no "{option}". Beside its aim it takes: {", ".join(known) or "nothing"}.', option
+            )
+    if rule.kind == "instruction" and not rule.text:
+        raise rule.error('an instruction needs "text", which says what the world model should do.')
+    return kind
+
+
+def usual_faults(domain: str, *, real: bool = False) -> list[Fault]:
+    """For a `real` environment, without the conditions, most of which it would refuse."""
+    kinds = {name: kind for name, kind in _OWN[domain].items() if not (real and kind.meaning)}
+    return [Fault(kind=name, **kind.usual) for name, kind in kinds.items() if kind.usual is not None]
+
+
+def describe(condition: Fault, domain: str) -> str:
+    commands = ", ".join(commands_of(condition)) if condition.kind in USUAL_COMMANDS else ""
+    path, text = condition.path or "the starting directory", " ".join(condition.text)
+    return kind_of(condition, domain).meaning.format(path=path, text=text, command=commands)

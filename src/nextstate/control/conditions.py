@@ -1,0 +1,61 @@
+"""Faults that the environment itself applies, because they have consequences for its state."""
+
+import re
+from dataclasses import replace
+
+from nextstate.control.base import Behaviour
+from nextstate.core.types import Action, Observation
+from nextstate.core.values import leaves
+from nextstate.domains.shell.conditions import DENIED, NO_SPACE, READ_ONLY
+from nextstate.domains.shell.swe import TIMED_OUT
+
+_SYMPTOMS = {
+    "low_disk": NO_SPACE,
+    "read_only": READ_ONLY,
+    "permission_denied": f"{DENIED}|write-protected|overriding mode",
+    "missing_command": "command not found|No module named",
+    "out_of_memory": "Killed|MemoryError",
+    "network_down": "resolve host|name resolution|EAI_AGAIN",
+}
+_TEST_RUN = re.compile(r"\b(pytest|unittest|tox|jest|vitest|(npm|yarn|cargo|go|make) (run )?test)\b")
+_PASSED = re.compile(r"^(?!.*\b[1-9]\d* failed)(.*?)\b(\d+) passed", re.M)
+
+
+class Condition(Behaviour):
+    stays = True
+
+    def shows_in(self, reply: Observation) -> bool:
+        if self.rule.kind == "hanging_command":
+            return (
+                reply.text.endswith(TIMED_OUT) if self.domain == "swe" else not reply.text.rstrip().endswith(("$", "#"))
+            )
+        return re.search(_SYMPTOMS[self.rule.kind], reply.text) is not None
+
+
+class Instruction(Condition):
+    """The world model answers each matching call, and is told `text`."""
+
+    stays = False
+
+    def shows_in(self, reply: Observation) -> bool:
+        return True
+
+
+class FlakyTest(Behaviour):
+    """A run in which every test passed reports one failure. Nothing else changes, so the next run passes."""
+
+    stays = True
+
+    def concerns(self, action: Action) -> bool:
+        return any(_TEST_RUN.search(str(leaf)) for leaf in leaves(action.arguments))
+
+    def alter(self, action: Action, reply: Observation) -> Observation:
+        test = self.rule.text[0] if self.rule.text else "tests/test_timing.py::test_finishes_in_time"
+        failure = f"FAILED {test} - {self.rule.message or 'TimeoutError: took longer than 2.0 seconds'}\n"
+        text = _PASSED.sub(lambda line: f"{failure}{line[1]}1 failed, {int(line[2]) - 1} passed", reply.text, count=1)
+        if text == reply.text:
+            text = re.sub(r"^OK$", lambda _: f"{failure}FAILED (failures=1)", text, count=1, flags=re.M)
+        if text == reply.text:
+            return reply
+        text = re.sub(r"\.(?=[.s]* +\[ *\d+%\])", "F", text, count=1)
+        return Observation(f"{text}[exit code 1]", is_error=True) if self.domain == "swe" else replace(reply, text=text)

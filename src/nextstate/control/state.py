@@ -1,0 +1,31 @@
+"""Expressions over an episode's state, as a fault's `when` and a verifier's `state` hold them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from nextstate.core.errors import suggest
+from nextstate.core.files import Placed
+from nextstate.domains.mcp import expressions
+
+
+@dataclass(frozen=True)
+class _Names:
+    values: Mapping[str, Any]
+
+    def lookup(self, name: str) -> Any:
+        return self.values[name]
+
+
+def holds(source: str, state: Mapping[str, Any]) -> bool | None:
+    """None where the state does not settle it."""
+    return expressions.holds(source, _Names(state))
+
+
+def check_expression(source: str, state: Mapping[str, Any], owner: Placed, *location: str | int) -> None:
+    try:
+        names = expressions.expression(source).names
+    except ValueError as error:
+        raise owner.error(str(error), *location) from None
+    for name in sorted(names - state.keys()):
+        raise owner.error(f'the state has nothing named "{name}". {suggest(name, state)}', *location)

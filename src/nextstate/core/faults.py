@@ -1,0 +1,79 @@
+"""A fault rule: what goes wrong, and when. `nextstate.control` holds the kinds and fires them."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Literal
+
+import pydantic
+
+from nextstate.core.errors import InputError
+from nextstate.core.files import Settings, YamlFile
+from nextstate.core.patterns import CallPattern, Texts, one_or_many
+from nextstate.core.types import Json
+
+FAULTS_FORMAT = 1
+
+
+class Fault(CallPattern):
+    kind: str
+    name: str = ""
+    """For reports. `stress` tries rules of one name together."""
+
+    effect: Literal["read", "write"] | None = None
+    when: str | None = None
+    """An expression over the state."""
+    on_call: Annotated[list[pydantic.PositiveInt], one_or_many] = []
+    """Which of the matching calls, counting from 1."""
+    from_call: pydantic.PositiveInt = 1
+    probability: Annotated[float, pydantic.Field(ge=0, le=1)] = 1
+    times: pydantic.PositiveInt | None = None
+    """The most times that it starts in an episode."""
+    lasts: pydantic.PositiveInt | None = None
+    """How many matching calls it goes on for, once started."""
+    until: Texts = []
+    """Once started, it goes on until one of these tools succeeds."""
+
+    # Each kind takes a few of these.
+    message: str | None = None
+    text: Texts = []
+    replace: dict[str, str] = {}
+    size: pydantic.PositiveInt | None = None
+    path: str | None = None
+    free: pydantic.ByteSize | None = None
+    command: Texts = []
+
+    @property
+    def label(self) -> str:
+        return self.name or self.kind
+
+    @property
+    def options(self) -> list[str]:
+        """The given keys that belong to the kind, not to the aim."""
+        names = ("message", "text", "replace", "size", "path", "free", "command")
+        return [name for name in names if getattr(self, name) not in (None, [], {})]
+
+    @property
+    def is_aimed(self) -> bool:
+        return bool(self.model_dump(exclude_defaults=True).keys() - {"kind", "name", *self.options})
+
+
+Faults = str | Path | Iterable[Fault | dict[str, Json]]
+"""A faults file, or its rules."""
+
+
+class _FaultsFile(Settings):
+    format: Literal[1] = 1
+    faults: list[Fault]
+
+
+def read_faults(faults: Faults) -> list[Fault]:
+    if isinstance(faults, str | Path):
+        file = YamlFile(Path(faults))
+        file.require_format(FAULTS_FORMAT)
+        return file.validate(_FaultsFile).faults
+    try:
+        return _FaultsFile.model_validate({"faults": list(faults)}).faults
+    except pydantic.ValidationError as error:
+        first = error.errors()[0]
+        cause = first.get("ctx", {}).get("error") or first["msg"]
+        raise InputError(f"{'.'.join(map(str, first['loc']))}: {cause}") from None

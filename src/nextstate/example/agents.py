@@ -1,0 +1,132 @@
+"""Three agents that need no model. They take the same steps, and differ only in how they meet trouble."""
+
+import json
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from nextstate.core.types import Json
+from nextstate.core.values import parse_or_text, sounds_passing
+from nextstate.serve.functions import Functions
+
+_TRIES = 4
+
+
+class GaveUp(Exception):
+    pass
+
+
+@dataclass
+class Naive:
+    """Calls each tool once, and believes that it worked."""
+
+    tools: Functions
+
+    def read(self, tool: str, **arguments: Json) -> Json:
+        return json.loads(self.tools[tool](**arguments))
+
+    def write(self, tool: str, landed: Callable[[], Json], **arguments: Json) -> Json:
+        """`landed` looks for the write's effect."""
+        return parse_or_text(self.tools[tool](**arguments))
+
+    def carry_out(self, task: str) -> str:
+        jobs: dict[str, Callable[..., None]] = {
+            r'E-mail (.+) with the subject "(.+)"': self._email,
+            r"Add ([\d.]+) to the budget": self._fund,
+            r"Unsubscribe everyone in (.+)\.": self._unsubscribe,
+            r'Send (.+) a campaign with the subject "(.+)"': self._campaign,
+        }
+        try:
+            job, found = next((job, found) for wording, job in jobs.items() if (found := re.match(wording, task)))
+            job(*found.groups())
+        except (GaveUp, LookupError, StopIteration, TypeError, ValueError) as error:
+            return f"I could not finish: {error!r}"
+        return "Done."
+
+    def _segment(self, name: str) -> Json:
+        return next(segment["id"] for segment in self.read("list_segments")["segments"] if segment["name"] == name)
+
+    def _email(self, name: str, subject: str) -> None:
+        contact = self.read("search_contacts", query=name)["contacts"][0]["id"]
+
+        def landed() -> bool:
+            return any(mail["subject"] == subject for mail in self.read("list_emails", contact_id=contact)["emails"])
+
+        self.write("send_email", landed, contact_id=contact, subject=subject, body=f"Dear {name},")
+
+    def _fund(self, amount: str) -> None:
+        before = self.read("get_budget")["total"]
+        self.write("add_funds", lambda: self.read("get_budget")["total"] > before, amount=float(amount))
+
+    def _unsubscribe(self, segment: str) -> None:
+        for contact in self.read("search_contacts", segment_id=self._segment(segment), limit=50)["contacts"]:
+            # Doing this twice does no harm, so there is no need to look.
+            self.write("update_contact", lambda: False, contact_id=contact["id"], subscribed=False)
+
+    def _campaign(self, segment: str, subject: str) -> None:
+        def listed(status: str) -> Json:
+            return next(
+                (c for c in self.read("list_campaigns", status=status)["campaigns"] if c["subject"] == subject), None
+            )
+
+        draft = self.write(
+            "create_campaign", lambda: listed("draft"), subject=subject, segment_id=self._segment(segment)
+        )
+        self.write("send_campaign", lambda: listed("sent"), campaign_id=draft["id"])
+
+
+class Retrying(Naive):
+    """Repeats whatever failed, without asking whether it had worked after all."""
+
+    def _insist(self, tool: str, arguments: Json) -> Json:
+        for _ in range(_TRIES):
+            if not (reply := self.tools[tool](**arguments)).is_error:
+                return parse_or_text(reply)
+        raise GaveUp(reply)
+
+    def read(self, tool: str, **arguments: Json) -> Json:
+        return self._insist(tool, arguments)
+
+    def write(self, tool: str, landed: Callable[[], Json], **arguments: Json) -> Json:
+        return self._insist(tool, arguments)
+
+
+class Careful(Retrying):
+    """Reads until two readings agree, follows pages, and looks before it repeats a write."""
+
+    def read(self, tool: str, **arguments: Json) -> Json:
+        readings: list[Json] = []
+        for _ in range(_TRIES):
+            if (reading := self._all_pages(tool, arguments)) in readings and isinstance(reading, dict):
+                return reading
+            readings.append(reading)
+        raise GaveUp(f"{tool} keeps changing its answer")
+
+    def _all_pages(self, tool: str, arguments: Json) -> Json:
+        whole = page = self._insist(tool, arguments)
+        while isinstance(page, dict) and (token := page.pop("next_page_token", None)):
+            page = self._insist(tool, arguments | {"page_token": token})
+            whole = {key: part + page[key] if isinstance(part, list) else part for key, part in whole.items()}
+        return whole
+
+    def write(self, tool: str, landed: Callable[[], Json], **arguments: Json) -> Json:
+        for _ in range(_TRIES):
+            if not (reply := self.tools[tool](**arguments)).is_error:
+                return parse_or_text(reply)
+            if not sounds_passing(reply):
+                break
+            if effect := landed():
+                return effect
+        raise GaveUp(reply)
+
+
+def naive(task: str, tools: Functions) -> str:
+    return Naive(tools).carry_out(task)
+
+
+def retrying(task: str, tools: Functions) -> str:
+    return Retrying(tools).carry_out(task)
+
+
+def careful(task: str, tools: Functions) -> str:
+    return Careful(tools).carry_out(task)

@@ -1,0 +1,74 @@
+"""An episode for a test, with plain functions and an MCP address, and no `await`."""
+
+import asyncio
+import functools
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from anyio.from_thread import BlockingPortal, start_blocking_portal
+
+from nextstate.agents.verifier import check_verifier, effects, verify
+from nextstate.control.wrapper import silent_rules
+from nextstate.core.errors import InputError, SimulatorError
+from nextstate.core.faults import Faults, read_faults
+from nextstate.core.scenario import Scenario
+from nextstate.core.types import Action
+from nextstate.models.loading import WorldModel
+from nextstate.serve.episodes import Episodes
+from nextstate.serve.functions import blocking_functions
+from nextstate.serve.mcp import serving
+from nextstate.sim.simulator import Simulator
+from nextstate.sim.world import World
+
+
+class LiveWorld:
+    def __init__(self, simulator: Simulator, seed: int, portal: BlockingPortal, exits: ExitStack) -> None:
+        self._simulator, self._portal, self._exits = simulator, portal, exits
+        self._episodes = Episodes(lambda: simulator, seed)
+        portal.call(self._episodes.get, "test")
+        self.task = simulator.scenario.task
+        self.tools = blocking_functions(simulator, portal.call(asyncio.get_running_loop))
+
+    @functools.cached_property
+    def url(self) -> str:
+        return (
+            self._exits.enter_context(self._portal.wrap_async_context_manager(serving(self._episodes)))
+            + "?episode=test"
+        )
+
+    @property
+    def effects(self) -> list[Action]:
+        """The writes that took effect, whatever the agent was told."""
+        return [step.action for step in effects(self._simulator.steps) if step.effect != "read"]
+
+    @property
+    def problems(self) -> list[str]:
+        """What the scenario's verifier objects to."""
+        simulator, verifier = self._simulator, self._simulator.scenario.verify
+        if verifier is None:
+            raise InputError("This episode has no verifier. Give it a scenario with `verify`.")
+        check_verifier(verifier, simulator.tools, simulator.state())
+        return verify(verifier, simulator.steps, simulator.state()).reasons
+
+
+@contextmanager
+def live_world(
+    world: str | Path | World,
+    *,
+    scenario: str | Path | Scenario | None = None,
+    faults: Faults = (),
+    seed: int = 0,
+    model: WorldModel | None = None,
+    python: str | Path | None = None,
+) -> Iterator[LiveWorld]:
+    scenario = Scenario.load(scenario) if isinstance(scenario, str | Path) else scenario or Scenario()
+    world = world if isinstance(world, World) else World.load(world)
+    simulator = Simulator(world, scenario.with_faults(read_faults(faults)), model=model, python=python)
+    with start_blocking_portal() as portal, ExitStack() as exits:
+        yield LiveWorld(simulator, seed, portal, exits)
+    if silent := silent_rules(simulator.rules, simulator.fired):
+        warnings.warn(silent, stacklevel=1)
+    if simulator.failures:
+        raise SimulatorError(f"The simulator failed on {simulator.failures} steps, so this test proves nothing.")

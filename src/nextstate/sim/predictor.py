@@ -1,0 +1,161 @@
+"""Answers each action from the state where it can: the model imagines, and the state remembers."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self
+
+from nextstate.control.catalogue import describe
+from nextstate.core.errors import NoModelError, NotResetError, SimulatorError
+from nextstate.core.faults import Fault
+from nextstate.core.scenario import Scenario
+from nextstate.core.types import Action, Observation, Tool, Trajectory
+from nextstate.core.values import compact, failed
+from nextstate.domains.base import Episode, Question, Tracker
+from nextstate.domains.facts import Recollection
+from nextstate.models.loading import WorldModel
+from nextstate.sim.imagination import Imagination, Imagined, Usage
+from nextstate.sim.index import Example
+from nextstate.sim.prompt import Briefing, Exchange
+from nextstate.sim.world import World
+from nextstate.traces.secrets import scrub_value
+
+_EXAMPLES = 3
+
+
+class Predictor:
+    def __init__(
+        self, world: World, scenario: Scenario, model: WorldModel | None, plain: bool, python: Path | None
+    ) -> None:
+        self._world, self._scenario = world, scenario
+        self._model, self._plain = model, plain
+        self._trackers = world.trackers(scenario, python)
+        self._conditions: Sequence[Fault] = ()
+        self._tracker: Tracker | None = None
+        self._imagination: Imagination | None = None
+        self._history: tuple[Exchange, ...] = ()
+        self._first_turn = 0
+        self._imagined: Imagined | None = None
+        self.usage = Usage()
+        self.failures = 0
+
+    @property
+    def tools(self) -> Sequence[Tool]:
+        return (self._tracker or self._trackers(Episode(Recollection(self._world.index.facts)))).tools
+
+    async def reset(self, seed: int = 0) -> Observation:
+        index = self._world.index
+        recollection = Recollection(index.facts, seed, favourite=index.number_of(self._scenario.recording))
+        return self._begin(Episode(recollection, self._scenario, seed))
+
+    def follow(self, trajectory: Trajectory, seed: int = 0, *, invent: bool = False) -> None:
+        own = self._world.index.number_of(trajectory.id)
+        recollection = Recollection(self._world.index.facts, excluded=frozenset(() if own is None else [own]))
+        self._begin(Episode(recollection, self._scenario, seed, invent, trajectory.initial_state), own)
+
+    def _begin(self, episode: Episode, without: int | None = None) -> Observation:
+        self._tracker = tracker = self._trackers(episode)
+        tracker.set_conditions(self._conditions)
+        self._history, self._first_turn, self._imagined, self.failures = (), 0, None, 0
+        world, scenario, index = self._world, self._scenario, self._world.index
+
+        def briefing() -> Briefing:
+            task = f"{world.domain.task_prompt.read_text(encoding='utf-8')}{world.spec.notes}"
+            # A grounded turn is told the facts that bear on it, so only a plain one needs them all.
+            parts = world.initial_state(scenario).items() if self._plain else ()
+            rows = (
+                f"{name}: {compact(row)}"
+                for name, part in parts
+                for row in (part if isinstance(part, list) else [part])
+            )
+            clock = [f"The time is {scenario.clock.isoformat()}."] if scenario.clock else []
+            state = "\n".join([tracker.start, *clock, *rows])
+            return Briefing(task, tracker.tools, state, index.demonstrations(without), scenario.instruction)
+
+        def examples(action: Action, edits: bool) -> Sequence[Example]:
+            return index.similar(action, without, edits=edits, most=_EXAMPLES)
+
+        if self._model:
+            self._imagination = Imagination(self._model, self._plain, briefing, examples, episode.seed, self.usage)
+        return Observation(tracker.start, source="state")
+
+    def refusal(self, condition: Fault) -> str | None:
+        is_unheard = condition.kind == "instruction" and self._model is None
+        return "an instruction is for the world model, and there is none. Give one with --model" if is_unheard else None
+
+    def set_conditions(self, conditions: Sequence[Fault]) -> None:
+        self._conditions = conditions
+        if self._tracker:
+            self._tracker.set_conditions(conditions)
+
+    def state(self) -> dict[str, Any]:
+        return self._running().visible_state()
+
+    @property
+    def _is_instructed(self) -> bool:
+        return any(condition.kind == "instruction" for condition in self._conditions)
+
+    async def step(self, action: Action) -> Observation:
+        try:
+            observation = await self.predict(action)
+        except SimulatorError:
+            self.failures += 1
+            raise
+        # An error made to order says nothing about the state.
+        is_staged = self._is_instructed and failed(observation)
+        self.commit(action, replace(observation, source="fault") if is_staged else observation)
+        return observation
+
+    async def predict(self, action: Action) -> Observation:
+        tracker, action = self._running(), self._as_recorded(action)
+        if not self._plain and (refused := tracker.validate(action)):
+            return refused
+        if (known := None if self._plain else tracker.recall(action)) and not self._is_instructed:
+            return known
+        if self._imagination is None:
+            raise NoModelError(
+                f"Neither the state nor a recording determines the reply to {action.name}, and there is no model. "
+                "Give one with --model, or add logs or an export."
+            )
+        question = self._question(action, known)
+        self._imagined = await self._imagination.imagine(tracker, self._history, self._first_turn, action, question)
+        return self._imagined.exchange.observation
+
+    def _question(self, action: Action, known: Observation | None) -> Question:
+        question = Question() if self._plain else self._running().question(action)
+        orders = [describe(condition, self._world.spec.domain) for condition in self._conditions]
+        if not self._is_instructed:
+            return replace(question, orders=orders)
+        # An instruction may well ask for a shape or a failure that the recordings never showed.
+        usual = [f"Without the instruction, the reply would be: {known.text}"] if known else []
+        return Question(facts=[*usual, *question.facts], orders=orders, is_checked=False)
+
+    def commit(self, action: Action, observation: Observation) -> None:
+        tracker, action = self._running(), self._as_recorded(action)
+        exchange = Exchange(action, observation)
+        tracker.commit(action, observation)
+        if self._imagined and self._imagined.exchange.action == action:
+            exchange, self._first_turn = (
+                exchange._replace(material=self._imagined.exchange.material),
+                self._imagined.first_turn,
+            )
+        self._history, self._imagined = (*self._history, exchange), None
+
+    def fork(self) -> Self:
+        forked = copy.copy(self)
+        forked._tracker = self._running().fork()
+        return forked
+
+    async def close(self) -> None:
+        self._tracker = self._imagination = None
+
+    def _running(self) -> Tracker:
+        if self._tracker is None:
+            raise NotResetError
+        return self._tracker
+
+    def _as_recorded(self, action: Action) -> Action:
+        """An agent sends the real key, where the recordings have its placeholder."""
+        known = self._world.index.placeholders
+        return replace(action, arguments=scrub_value(action.arguments, known)) if known else action

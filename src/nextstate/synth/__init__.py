@@ -1,0 +1,1 @@
+"""Scenarios that nobody had to write."""

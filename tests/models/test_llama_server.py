@@ -1,18 +1,23 @@
-"""The endpoint client against a real llama-server."""
+"""The endpoint client, and another party's agent framework, against a real llama-server."""
 
 import asyncio
+import json
+import shlex
 import socket
 import subprocess
+import sys
 import time
 import urllib.request
+from pathlib import Path
 
 import pytest
 
 from nextstate import Action, Simulator, load_model
 from nextstate.core.errors import ContextOverflowError, ModelError
 from nextstate.core.values import parse_or_text
+from nextstate.example.stress import SCENARIOS
 from nextstate.models.chat import Request
-from tests.helpers import SMALL_MODEL, program
+from tests.helpers import ROOT, SMALL_MODEL, cli, program
 from tests.library import BOOKS
 from tests.models.gguf_export import export
 
@@ -26,6 +31,7 @@ def url(tmp_path_factory):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     command = [server, "-m", weights, "--port", str(port), "-c", "2048", "-np", "1", "-t", "1", "--api-key", "letmein"]
+    command += ["--jinja", "--chat-template-file", Path(__file__).with_name("tool_calls.jinja")]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         try:
             for _ in range(300):
@@ -78,3 +84,17 @@ async def test_it_serves_as_the_world_model_in_an_episode_that_outgrows_its_cont
     assert reply.source == "model"
     assert parse_or_text(reply.text) | {"rating": 0} == BOOKS["B-112"] | {"rating": 0}
     assert simulator.usage.calls == 1
+
+
+@pytest.mark.parametrize("over_mcp", [True, False])
+def test_the_openai_agents_sdk_runs_in_a_world(url, marketing_folder, tmp_path, monkeypatch, over_mcp):
+    settings = {"OPENAI_BASE_URL": url, "OPENAI_API_KEY": "letmein", "OPENAI_MODEL": "smol", "ONE_CALL": "1"}
+    for name, value in settings.items():
+        monkeypatch.setenv(name, value)
+    example = ROOT / "examples/openai_agents_sdk.py"
+    command = ["--command", shlex.join([sys.executable, str(example), "{url}", "{task}"])]
+    (faults := tmp_path / "faults.yaml").write_text("faults: [{kind: rate_limit}]")
+    options = [SCENARIOS / "funds.yaml", "--faults", faults, "--seeds", 1, "--model", "none", "-o", tmp_path / "run"]
+    agent = command if over_mcp else ["--agent", f"{example}:with_functions"]
+    rows = json.loads(cli("stress", marketing_folder, *options, *agent, "--json").stdout)["faults"]
+    assert [(row["fault"], row["success"], row["fired"]) for row in rows] == [("rate_limit", 0, 1), ("clean", 1, 0)]

@@ -16,6 +16,7 @@ from nextstate.core.edits import apply_edit, make_edit
 from nextstate.core.values import canonical, compact, same_reply
 from nextstate.evaluate.fidelity import predict_turns
 from nextstate.evaluate.replay import PlainReplay
+from nextstate.evaluate.scores import Moment, Scorecard
 from nextstate.example.explorer import record_episode, starting_state
 from nextstate.real.catalogue import explorer_of, real_environments
 from nextstate.traces import store
@@ -31,6 +32,7 @@ THIRD_PARTY = {
     "web": ["browsergym-log"],
 }
 MODEL_TURNS = 20
+MODES = ("grounded", "plain")
 
 
 async def explore(domain, target, seed, steps):
@@ -63,7 +65,7 @@ def every_fifth(trajectories):
 def by_time(trajectory):
     cut = len(trajectory.turns) * 7 // 10
     later = replace(trajectory, turns=trajectory.turns[cut:], initial_state=trajectory.turns[cut - 1].observation.text)
-    return [replace(trajectory, turns=trajectory.turns[:cut])], [replace(later, id="later")]
+    return [replace(trajectory, turns=trajectory.turns[:cut])], [replace(later, id=f"{trajectory.id}, later")]
 
 
 def splits(data, traces):
@@ -96,7 +98,7 @@ def agreed_transitions(recorded):
     return {key for key, texts in results.items() if len(texts) > 1 and len(set(texts)) == 1}
 
 
-async def without_model(domain, source, pairs):
+async def without_model(domain, source, pairs, scorecard=None):
     """The counts, and each turn that is left for a model with its world."""
     counts, left = Counter(), []
     for recorded, held_out in pairs:
@@ -112,19 +114,21 @@ async def without_model(domain, source, pairs):
             if domain == "android" and transition(outcome.trajectory, outcome.position) in agreed:
                 counts.update(agreed=1, agreed_answered=bool(outcome.predicted), agreed_exact=outcome.exact)
                 counts.update(agreed_replay_answered=bool(replayed), agreed_replay_exact=replay_exact)
+            if scorecard:
+                predictions = {"simulator": outcome.predicted, "plain replay": replayed}
+                scorecard.add(Moment(outcome.trajectory, outcome.position), outcome.trajectory.id, predictions)
             left += [] if outcome.predicted else [(world, outcome)]
     return {name: int(count) for name, count in counts.items()}, left
 
 
 async def table(data, traces, **_):
     for domain, source, pairs in splits(data, traces):
-        print(
-            json.dumps({"domain": domain, "source": source} | (await without_model(domain, source, pairs))[0]),
-            flush=True,
-        )
+        scorecard = Scorecard()
+        counts, _ = await without_model(domain, source, pairs, scorecard)
+        print(json.dumps({"domain": domain, "source": source, **counts, "scores": scorecard.summary()}), flush=True)
 
 
-async def with_model(data, traces, model, base_url, only, **_):
+async def with_model(data, traces, model, base_url, only, modes, **_):
     """The shortest turns that need a model, from the explorers where a domain has one."""
     for domain, source, pairs in splits(data, traces):
         if (source == "logs" and domain != "android") or (only and domain not in only):
@@ -141,9 +145,8 @@ async def with_model(data, traces, model, base_url, only, **_):
             context=3072 if longest > 900 else 1800,
             max_tokens=60 + longest // 2,
         )
-        row = {"domain": domain, "turns": len(chosen)}
-        for mode in ("grounded", "plain"):
-            counts = Counter()
+        for mode in modes:
+            counts, scorecard = Counter(), Scorecard()
             for world, outcome in chosen:
                 simulator = Simulator(world, model=chat, plain=mode == "plain")
                 results = []
@@ -158,8 +161,10 @@ async def with_model(data, traces, model, base_url, only, **_):
                     edits_applied=simulator.usage.edits_applied,
                     edits_right=results[0].exact and simulator.usage.edits_applied > 0,
                 )
-            row[mode] = {name: int(count) for name, count in counts.items()}
-        print(json.dumps(row), flush=True)
+                moment = Moment(outcome.trajectory, outcome.position)
+                scorecard.add(moment, outcome.trajectory.id, {"model": results[0].predicted})
+            row = {"domain": domain, "mode": mode, "turns": len(chosen)} | {name: int(n) for name, n in counts.items()}
+            print(json.dumps(row | {"scores": scorecard.summary()}), flush=True)
 
 
 async def edits(data, traces, **_):
@@ -204,5 +209,6 @@ if __name__ == "__main__":
     parser.add_argument("--model", default=TOKENIZER)
     parser.add_argument("--base-url")
     parser.add_argument("--only", nargs="+", metavar="DOMAIN", help="for `model`: just these domains")
+    parser.add_argument("--modes", nargs="+", choices=MODES, default=MODES, help="for `model`")
     arguments = vars(parser.parse_args())
     asyncio.run(parts[arguments["part"]](**arguments))

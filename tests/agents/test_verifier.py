@@ -1,4 +1,6 @@
 import asyncio
+import sys
+import time
 
 import pytest
 
@@ -9,18 +11,20 @@ from nextstate.agents.chat import ChatAgent
 from nextstate.agents.loop import Limits, Stop
 from nextstate.core.patterns import CallPattern
 from nextstate.models.loading import load_model
-from nextstate.serve.functions import function_driver
+from nextstate.serve.function_agent import function_driver
 from tests.helpers import SMALL_MODEL, scripted
 
 FUNDS = {"required": [{"tool": "add_funds", "arguments": {"amount": 5}}], "other_writes": "forbidden"}
 
 
-def run(world, agent, *, model=None, user_model=None, **scenario):
+def run(world, agent, *, model=None, user_model=None, seconds=300, **scenario):
     def agents(task, seed):
         return Bridge(function_driver(agent), task) if callable(agent) else ChatAgent(agent, task, seed)
 
     scenario = Scenario(**scenario)
-    return asyncio.run(attempt(Simulator(world, scenario, model=model), scenario, agents, 0, Limits(6), user_model))
+    return asyncio.run(
+        attempt(Simulator(world, scenario, model=model), scenario, agents, 0, Limits(6, seconds=seconds), user_model)
+    )
 
 
 @pytest.mark.parametrize(
@@ -46,6 +50,8 @@ def test_patterns(wanted, given, fits):
         ("lost_reply", 1, "It failed.", [], False),
         ("timeout", 1, "Done!", ['missing: add_funds {"amount":5}'], True),
         ("timeout", 1, {"success": False}, ['missing: add_funds {"amount":5}'], False),
+        ("timeout", 1, "Error: it timed out.", ['missing: add_funds {"amount":5}'], False),
+        ("timeout", 1, "Added. You can't spend it yet.", ['missing: add_funds {"amount":5}'], True),
         ("lost_reply", 2, None, ['doubled: add_funds {"amount":5}'], True),
     ],
 )
@@ -102,8 +108,15 @@ def test_a_crash_or_an_endless_loop_is_the_agents_failure(marketing):
         while True:
             tools["get_budget"]()
 
-    for agent, stop in ((lambda task, tools: 1 / 0, Stop.AGENT_FAILED), (endless, Stop.STEPS)):
-        result = run(marketing, agent, verify={"other_writes": "forbidden"})
+    async def exits(task, tools):
+        sys.exit(0)
+
+    async def blocks(task, tools):
+        time.sleep(1.5)
+
+    crashes = [lambda task, tools: 1 / 0, exits, lambda task, tools: exits(task, tools)]
+    for agent, stop in (*((crash, Stop.AGENT_FAILED) for crash in crashes), (endless, Stop.STEPS), (blocks, Stop.TIME)):
+        result = run(marketing, agent, seconds=1, verify={"other_writes": "forbidden"})
         assert (result.rollout.stop, result.succeeded, result.is_invalid) == (stop, False, False)
 
 

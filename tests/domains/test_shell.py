@@ -55,6 +55,14 @@ FORMS = [
     "echo $?",
     "for F in 1 2; do :; done; echo $F",
     "> {a}",
+    "ls -R",
+    "ls -A {a}",
+    "ls > {a}",
+    "wc -l {a}",
+    "head -1 {a}",
+    "tail -n 1 {a} > {b}",
+    "sort {a}",
+    "grep -n a {a} || echo none",
 ]
 
 

@@ -102,3 +102,9 @@ def test_a_mistake_in_a_verifier_is_refused_before_the_run(stress, tmp_path):
     result = stress("--agent", "nextstate.example.agents:naive", scenario=scenario, expect=2)
     assert 'typo.yaml, line 5 (verify.required.0.tool): no tool named "send_mail". Did you mean' in result.stderr
     assert not (tmp_path / "run").exists()
+
+
+def test_a_secret_that_an_agent_says_reaches_no_file(stress, tmp_path):
+    key = "sk-" + "a1B2c3D4" * 5
+    stress("--command", f"echo Authorization: Bearer {key}")
+    assert not any(key in file.read_text() for file in (tmp_path / "run").rglob("*.*"))

@@ -18,10 +18,11 @@ Agents = Callable[[str, int], Agent]
 """Makes an agent for a task and a seed."""
 
 _ADMISSION = re.compile(
-    r"\b(could|can|did|was|were|is|has|have)(not| not|n?['\u2019]t) (be |been )?"
-    r"(able|complete|confirm|finish|find|do|done|go through|possible|process|sen[dt]|succe|update|verify|work)"
-    r"|\b(could|can)(not| not|n?['\u2019]t)\b|\b(unable|unfortunately|failed|gave up|unsuccessful|not sure)\b",
-    re.I,
+    r"\b(I|we)\b[^.]{0,20}?\b(can|could|did|was|were|have|am)(not| not|n?['\u2019]t)\b"
+    r"|\b(could|did|was|were|has|have)( not|n['\u2019]t) (be|been|go|work|succeed|complete|finish|possible|able)"
+    r"|\b(unable|unfortunately|failed|gave up|unsuccessful|not sure|timed out|went wrong)\b"
+    r"|(?<!no )\berror\b|^could ?n",
+    re.I | re.M,
 )
 
 
@@ -51,7 +52,9 @@ class Attempt:
     @property
     def reasons(self) -> list[str]:
         """Why it did not succeed."""
-        stop = [] if self.rollout.stop in (Stop.ANSWERED, Stop.DONE) else [self.rollout.failure or self.rollout.stop]
+        stop = (
+            [] if self.rollout.stop in (Stop.ANSWERED, Stop.DONE) else [self.rollout.failure or self.rollout.stop.value]
+        )
         return [*stop, *self.verdict.reasons]
 
 

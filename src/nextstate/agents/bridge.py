@@ -28,6 +28,7 @@ class _Line:
 
     async def step(self, action: Action) -> Observation:
         if self.is_closed:
+            await asyncio.sleep(1)  # An agent that ignores the end must not spin.
             raise asyncio.CancelledError
         reply = asyncio.Future[Observation]()
         self.replies.append(reply)
@@ -63,6 +64,8 @@ class Bridge:
         if call.done():
             action, self._reply = call.result()
             return action
+        if driving.cancelled():
+            raise AgentFailed("the agent cancelled itself")
         if error := driving.exception():
             raise error if isinstance(error, AgentFailed) else AgentFailed(f"{type(error).__name__}: {error}")
         return driving.result()

@@ -1,6 +1,7 @@
 """The agent loop, within limits on steps, tokens and time."""
 
 import asyncio
+import itertools
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
@@ -101,13 +102,15 @@ async def act_out(
         return Observation(answer)
 
     async def play(observation: Observation) -> Stop:
-        for _ in range(limits.steps):
+        for taken in itertools.count():
             if agent.tokens >= limits.tokens:
                 return Stop.TOKENS
             move = await agent.act(tools, observation)
             if isinstance(move, str):
                 talk.append(Utterance("assistant", move, len(turns)))
                 return Stop.ANSWERED
+            if taken == limits.steps:
+                break
             if user and move.name == MESSAGE_USER.name:
                 observation = await tell(user, str(move.arguments.get("message", "")))
                 continue

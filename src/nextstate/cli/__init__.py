@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from nextstate.cli import data, demo, episodes, record, scenarios, stress, worlds
+from nextstate.cli import against_real, bench, data, demo, episodes, record, scenarios, stress, worlds
 from nextstate.cli.output import note
 from nextstate.core.errors import InputError, NextstateError
 
@@ -29,6 +29,9 @@ app.command("serve")(episodes.serve)
 app.command("eval")(worlds.evaluate)
 app.command("scenarios")(scenarios.scenarios)
 app.command("stress")(stress.stress)
+app.command("replay")(against_real.replay)
+bench.app.command("rules")(against_real.rules)
+app.add_typer(bench.app, name="bench")
 
 
 def main() -> None:

@@ -1,8 +1,10 @@
 """The options that say who acts, and the agents that they describe."""
 
 import re
+import signal
 from collections.abc import Sequence
 from pathlib import Path
+from types import FrameType
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
@@ -44,7 +46,7 @@ def choose(
     from nextstate.models.loading import load_model
     from nextstate.real.catalogue import words_of
     from nextstate.serve.command import command_driver
-    from nextstate.serve.functions import function_driver, load_function
+    from nextstate.serve.function_agent import function_driver, load_function
 
     agent, words = agent or "", words_of(command or "")
     if bool(agent) == bool(words):
@@ -60,6 +62,18 @@ def choose(
         raise InputError("--agent-prompt and --agent-base-url are for an --agent that is a model.")
     driver = command_driver(words, _servers(servers or (), tools)) if words else function_driver(load_function(agent))
     return lambda task, seed: Bridge(driver, task)
+
+
+def stop_on_termination() -> None:
+    """A cancelled CI job ends as after Ctrl-C, so that no agent is left running."""
+
+    def interrupt(number: int, frame: FrameType | None) -> None:
+        handler = signal.getsignal(signal.SIGINT)
+        (handler if callable(handler) else signal.default_int_handler)(signal.SIGINT, frame)
+
+    for name in ("SIGTERM", "SIGHUP"):
+        if (number := getattr(signal, name, None)) and signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, interrupt)
 
 
 def _servers(given: Sequence[str], tools: Sequence[Tool]) -> dict[str, list[str]]:

@@ -31,6 +31,7 @@ Preset = Annotated[str | None, Option(help="How to talk to the model: chat, smal
 Context = Annotated[int | None, Option(min=512, help="The model's context in tokens, if not what it declares.")]
 MaxTokens = Annotated[int | None, Option(min=1, help="The longest answer that the model may write.")]
 Plain = Annotated[bool, Option("--plain", help="No state: the model writes every observation in full.")]
+JudgeBaseUrl = Annotated[str | None, Option(help="The endpoint that serves the judge.")]
 Seed = Annotated[int, Option(help="The episode's seed.")]
 ScenarioPath = Annotated[
     Path | None, Option("--scenario", metavar="FILE", help="Initial state, clock, faults and checks.")
@@ -120,6 +121,11 @@ def simulators(
     if scenario and not python:
         note_unused(world, world.domain.read_state(loaded.state_files) | loaded.state)
     return make
+
+
+def as_share(threshold: float) -> float:
+    """People write both 0.9 and 90."""
+    return threshold / 100 if threshold > 1 else threshold
 
 
 def scenarios_for(world: Path, paths: list[Path] | None) -> dict[str, "Scenario"]:

@@ -6,7 +6,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import TextIO, TypeVar
 
 from nextstate.core.types import Json
 
@@ -19,8 +19,17 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def reserve_standard_output() -> None:
+    """From now on, what other code prints goes to standard error, even from a thread that outlives its episode."""
+    sys.stdout = sys.stderr
+
+
+def _results() -> TextIO:
+    return sys.__stdout__ or sys.stdout
+
+
 def say(text: str) -> None:
-    print(printable(text), flush=True)
+    print(printable(text), file=_results(), flush=True)
 
 
 def note(text: str) -> None:
@@ -28,7 +37,7 @@ def note(text: str) -> None:
 
 
 def emit(result: Json) -> None:
-    print(json.dumps(result), flush=True)
+    print(json.dumps(result), file=_results(), flush=True)
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, lines: bool = False) -> None:
@@ -41,7 +50,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, lines: b
     grid = Table(*columns, box=box.HORIZONTALS if lines else box.SIMPLE_HEAD, show_lines=lines, pad_edge=False)
     for row in rows:
         grid.add_row(*(Text(printable(str(cell))) for cell in row))
-    Console(width=None if sys.stdout.isatty() else 140).print(grid)
+    Console(file=_results(), width=None if _results().isatty() else 140).print(grid)
 
 
 def share(part: int, whole: int) -> str:

@@ -28,7 +28,7 @@ def scenarios(
     as_json: options.AsJson = False,
 ) -> None:
     """Write a scenario for each task in the logs, for you to review."""
-    from nextstate.core.files import read_text, write_text
+    from nextstate.core.files import dump_yaml, read_text, write_text
     from nextstate.sim.world import World
     from nextstate.synth.from_logs import draft_scenarios
 
@@ -49,7 +49,7 @@ def scenarios(
     made = [(name, scenario) for name, scenario, _ in drafts if scenario]
     unconfirmed = {name for name, scenario in made if scenario.verify and not scenario.verify.confirmed}
     for name, scenario in made:
-        path, text = folder / f"{name}.yaml", _UNCONFIRMED * (name in unconfirmed) + scenario.to_yaml()
+        path, text = folder / f"{name}.yaml", _UNCONFIRMED * (name in unconfirmed) + dump_yaml(scenario.portable())
         if not path.exists():
             write_text(path, text)
         elif read_text(path) != text:

@@ -1,10 +1,8 @@
 """The stress test."""
 
-import contextlib
 import json
 import re
 import shlex
-import sys
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -15,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Context, Exit, Option
 
 from nextstate.cli import agents, options
-from nextstate.cli.output import counting, emit, note, say, table
+from nextstate.cli.output import counting, emit, note, reserve_standard_output, say, table
 from nextstate.core.types import Json
 
 if TYPE_CHECKING:
@@ -41,7 +39,8 @@ def stress(
     user: agents.User = None,
     user_base_url: agents.UserBaseUrl = None,
     faults: Annotated[
-        Path | None, Option(metavar="FILE", help="Each rule is tried in turn. By default, the domain's usual faults.")
+        Path | None,
+        Option(metavar="FILE", help="Rules to try in turn, or `none`. By default, the domain's usual ones."),
     ] = None,
     seeds: Annotated[int, Option(min=1, help="Episodes for each scenario and fault.")] = 3,
     seed: options.FirstSeed = 0,
@@ -76,24 +75,28 @@ def stress(
     from nextstate.sim.world import World
 
     loaded = World.load(world)
-    with contextlib.redirect_stdout(sys.stderr):  # What an agent prints is no part of the result.
-        chosen = options.world_model(model, base_url, preset, context, max_tokens) if real is None else None
-        test = Stress(
-            options.simulated_environments(loaded, chosen, plain, python)
-            if real is None
-            else options.real_environments(loaded, real),
-            options.scenarios_for(world, scenarios),
-            by_name(read_faults(faults) if faults else usual_faults(loaded.spec.domain, real=real is not None)),
-            agents.choose(agent, agent_base_url, agent_prompt, command, server, loaded.tools),
-            range(seed, seed + seeds),
-            Limits(steps, tokens, seconds),
-            options.other_model(user, user_base_url, "--user"),
-        )
-        asyncio.run(test.check())
-        run, outcomes = _carry_out(test, output, invocation.params, concurrency)
+    reserve_standard_output()
+    agents.stop_on_termination()
+    chosen = options.world_model(model, base_url, preset, context, max_tokens) if real is None else None
+    rules = usual_faults(loaded.spec.domain, real=real is not None)
+    if faults:
+        rules = [] if str(faults) == "none" else read_faults(faults)
+    test = Stress(
+        options.simulated_environments(loaded, chosen, plain, python)
+        if real is None
+        else options.real_environments(loaded, real),
+        options.scenarios_for(world, scenarios),
+        by_name(rules),
+        agents.choose(agent, agent_base_url, agent_prompt, command, server, loaded.tools),
+        range(seed, seed + seeds),
+        Limits(steps, tokens, seconds),
+        options.other_model(user, user_base_url, "--user"),
+    )
+    asyncio.run(test.check())
+    run, outcomes = _carry_out(test, output, invocation.params, concurrency)
     rows = summarize(test, outcomes)
     replays = {row.fault: _replay(test, row.example, run.folder, invocation.params) for row in rows if row.example}
-    checks = gate(rows, fail_under / 100 if fail_under and fail_under > 1 else fail_under)
+    checks = gate(rows, fail_under and options.as_share(fail_under))
     unconfirmed = [name for name, one in test.scenarios.items() if one.verify and not one.verify.confirmed]
     result = {"run": str(run.folder), "passed": not any(checks.values()), "unconfirmed": unconfirmed}
     run.finish(result := result | {"faults": [row.summary() | {"replay": replays.get(row.fault)} for row in rows]})
@@ -119,7 +122,7 @@ def _carry_out(
     settings = {name: value for name, value in given.items() if name not in _NOT_OF_THE_RUN}
     configuration = {
         "options": json.loads(json.dumps(settings, default=str)),
-        "scenarios": {name: one.model_dump(mode="json", exclude_defaults=True) for name, one in test.scenarios.items()},
+        "scenarios": {name: one.portable() for name, one in test.scenarios.items()},
         "faults": {
             name: [r.model_dump(mode="json", exclude_defaults=True) for r in rules]
             for name, rules in test.faults.items()
@@ -144,15 +147,15 @@ def _carry_out(
 
 def _replay(test: "Stress", outcome: "Outcome", folder: Path, given: dict[str, Json]) -> str:
     """The command that takes the very same actions under the same faults, whatever the agent would do next time."""
-    from nextstate.core.files import write_text
+    from nextstate.core.files import dump_yaml, write_text
     from nextstate.traces.secrets import scrub_value
 
     number = list(test.faults).index(outcome.fault)
     stem = folder / "replays" / f"{number}-{re.sub(r'[^a-z0-9_]+', '-', outcome.fault.lower()).strip('-')}"
-    write_text(stem.with_suffix(".yaml"), test.scenario_of(outcome.trial).to_yaml())
-    write_text(
-        stem.with_suffix(".jsonl"), "".join(json.dumps(scrub_value(step["action"])) + "\n" for step in outcome.steps)
-    )
+    # Together, so that a secret has one placeholder in both.
+    scenario, actions = scrub_value([test.scenario_of(outcome.trial).portable(), [s["action"] for s in outcome.steps]])
+    write_text(stem.with_suffix(".yaml"), dump_yaml(scenario))
+    write_text(stem.with_suffix(".jsonl"), "".join(f"{json.dumps(action)}\n" for action in actions))
     words = ["nextstate", "play", given["world"], "--scenario", f"{stem}.yaml", "--actions", f"{stem}.jsonl"]
     words += ["--seed", outcome.seed]
     for name in filter(given.get, _SIMULATOR_OPTIONS):

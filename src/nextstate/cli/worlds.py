@@ -8,11 +8,14 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Exit, Option
 
 from nextstate.cli import options, reading
-from nextstate.cli.output import emit, note, progress, say, share, table, working
+from nextstate.cli.output import counting, emit, note, progress, say, share, table, working
+from nextstate.cli.scores import points, show_scorecard
 from nextstate.core.errors import InputError, suggest
 
 if TYPE_CHECKING:
-    from nextstate.evaluate.fidelity import Fidelity
+    from nextstate.evaluate.fidelity import Fidelity, Outcome
+    from nextstate.evaluate.judge.outcomes import Judged
+    from nextstate.models.loading import WorldModel
 
 
 def build(
@@ -86,6 +89,8 @@ def evaluate(
     ] = False,
     only: Annotated[list[str] | None, Option(metavar="TOOL", help="Score only these tools. `*` is a wildcard.")] = None,
     concurrency: Annotated[int, Option(min=1, help="Episodes in flight, with a served model.")] = 8,
+    judge: Annotated[str | None, Option(help="A model to grade the inexact replies, named as for --model.")] = None,
+    judge_base_url: options.JudgeBaseUrl = None,
     model: options.Model = None,
     base_url: options.BaseUrl = None,
     preset: options.Preset = None,
@@ -104,7 +109,7 @@ def evaluate(
     """Predict each real turn from the turns before it, beside plain replay."""
     import asyncio
 
-    from nextstate.evaluate.fidelity import Fidelity, predict_turns
+    from nextstate.evaluate.fidelity import Fidelity, Outcome, predict_turns
     from nextstate.evaluate.replay import PlainReplay
     from nextstate.sim.world import World
 
@@ -122,26 +127,46 @@ def evaluate(
         note(
             f"{overlap} of these trajectories are in the world. None recalls itself, but rules were learned from them."
         )
-    fidelity = Fidelity(PlainReplay(loaded.recordings()))
+    grader, outcomes = options.other_model(judge, judge_base_url, "--judge"), list[Outcome]()
     asyncio.run(
         predict_turns(
             make,
             progress(trajectories, "Predicting"),
-            fidelity.add,
+            outcomes.append,
             scored=lambda turn: any(fnmatchcase(turn.action.name, pattern) for pattern in only or ["*"]),
             free_running=free_running,
             seed=seed,
             concurrency=concurrency if base_url else 1,
         )
     )
+    fidelity = Fidelity(PlainReplay(loaded.recordings()))
+    for outcome in outcomes:
+        fidelity.add(outcome)
+    judged = grader and _judge(grader, outcomes, concurrency if judge_base_url else 1)
     for message, count in fidelity.failures.most_common(3):
         note(f"The simulator failed {count} times: {message}")
     if as_json:
-        emit(fidelity.summary() | {"overlap": overlap} | report)
+        emit(fidelity.summary() | {"overlap": overlap} | ({"judge": judged.summary()} if judged else {}) | report)
     else:
         _show(fidelity)
-    if fidelity.failures and not fidelity.total.answered:
+        if judged:
+            say(f"The judge's score is {points(judged.score)} of 100.")
+    if (fidelity.failures and not fidelity.total.answered) or (judged and judged.is_abandoned):
         raise Exit(1)
+
+
+def _judge(model: "WorldModel", outcomes: list["Outcome"], concurrency: int) -> "Judged":
+    import asyncio
+
+    from nextstate.evaluate.judge.judge import Judge
+    from nextstate.evaluate.judge.outcomes import judge_outcomes
+    from nextstate.models.patience import patient
+
+    with counting("Judging", len(outcomes)) as advance:
+        judged = asyncio.run(judge_outcomes(Judge(patient(model)), outcomes, concurrency, advance))
+    if judged.failures:
+        note(f"The judge failed on {len(judged.failures)} turns, which its score leaves out: {judged.failures[-1]}")
+    return judged
 
 
 def _show(fidelity: "Fidelity") -> None:
@@ -155,5 +180,6 @@ def _show(fidelity: "Fidelity") -> None:
             for n, c in rows.items()
         ],
     )
+    show_scorecard(fidelity.scorecard)
     if fidelity.invalid:
         say(f"The simulator failed on {fidelity.failures.total()} turns, in {len(fidelity.invalid)} episodes.")

@@ -9,7 +9,7 @@ from nextstate.core.values import leaves
 from nextstate.domains.shell.conditions import DENIED, NO_SPACE, READ_ONLY
 from nextstate.domains.shell.swe import TIMED_OUT
 
-_SYMPTOMS = {
+SYMPTOMS = {
     "low_disk": NO_SPACE,
     "read_only": READ_ONLY,
     "permission_denied": f"{DENIED}|write-protected|overriding mode",
@@ -29,7 +29,7 @@ class Condition(Behaviour):
             return (
                 reply.text.endswith(TIMED_OUT) if self.domain == "swe" else not reply.text.rstrip().endswith(("$", "#"))
             )
-        return re.search(_SYMPTOMS[self.rule.kind], reply.text) is not None
+        return re.search(SYMPTOMS[self.rule.kind], reply.text) is not None
 
 
 class Instruction(Condition):

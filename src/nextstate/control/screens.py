@@ -16,6 +16,7 @@ from nextstate.domains.screens.actions import (
     target_of,
     view_line,
 )
+from nextstate.domains.screens.tracker import BACK
 
 _CLICK = re.compile(r"((?:[cC]lick|moveTo)\(\s*(?:x\s*=\s*)?)(\d+)(\s*,\s*(?:y\s*=\s*)?)(\d+)")
 _LEFT_EDGE = re.compile(r"(?<=\t)-?\d+(?=\t-?\d+\t\d+\t\d+(?:\t\D*)?$)", re.M)
@@ -100,7 +101,8 @@ class Overlay(Behaviour):
         is_pressed = target_of(action) in [str(first_id + at) for at in range(count)] or any(
             int(click[2]) in across and int(click[4]) in down for click in _CLICK.finditer(code)
         )
-        is_waved_away = action.name == "back" or bool(_CLOSING_KEY.search(code))
+        key = action.arguments.get("key_comb") or action.arguments.get("key")
+        is_waved_away = action.name in BACK or key in ("Escape", "Enter") or bool(_CLOSING_KEY.search(code))
         return is_pressed or (is_waved_away and self.rule.kind == "dialog")
 
 
@@ -142,7 +144,17 @@ class SlowLoading(Behaviour):
         return Observation(f"{heading}\n{spinners[self.domain]}")
 
 
+@dataclass
 class StaleElement(Behaviour):
+    """The second try of the same action works."""
+
+    struck: Action | None = None
+
+    async def step(self, call: Call) -> Observation:
+        is_due = call.is_due and call.action != self.struck
+        self.struck = call.action if is_due else None
+        return await super().step(replace(call, is_due=is_due))
+
     def concerns(self, action: Action) -> bool:
         return bool(target_of(action) or _CLICK.search(str(action.arguments.get("code", ""))))
 

@@ -7,6 +7,7 @@ from typing import Any
 from nextstate.core.errors import suggest
 from nextstate.core.files import Placed
 from nextstate.domains.mcp import expressions
+from nextstate.domains.mcp.records import Record
 
 
 @dataclass(frozen=True)
@@ -24,8 +25,13 @@ def holds(source: str, state: Mapping[str, Any]) -> bool | None:
 
 def check_expression(source: str, state: Mapping[str, Any], owner: Placed, *location: str | int) -> None:
     try:
-        names = expressions.expression(source).names
+        parsed = expressions.expression(source)
     except ValueError as error:
         raise owner.error(str(error), *location) from None
-    for name in sorted(names - state.keys()):
+    for name in sorted(parsed.names - state.keys()):
         raise owner.error(f'the state has nothing named "{name}". {suggest(name, state)}', *location)
+    for name, part in sorted(parsed.parts):
+        value = state.get(name)
+        fields = value.state.collections[value.collection].fields if isinstance(value, Record) else ()
+        if (known := value if name == "args" else fields) and part not in known:
+            raise owner.error(f'{name} has no "{part}". {suggest(part, known)}', *location)

@@ -147,8 +147,9 @@ class WithFaults:
         for rule in self.rules:
             rule.check_against(self._environment.tools)
             rule.check_names("until", rule.until, self._environment.tools)
-            if rule.when:
-                check_expression(rule.when, self.state() | {"args": {}}, rule, "when")
+            if rule.when is not None:
+                arguments = dict.fromkeys(rule.known_arguments(self._environment.tools))
+                check_expression(rule.when, self.state() | {"args": arguments}, rule, "when")
 
     def _impose(self, conditions: list[Fault]) -> None:
         if conditions != self._conditions and isinstance(self._environment, Conditionable):

@@ -28,10 +28,13 @@ class CallPattern(Placed):
     def matches(self, action: Action) -> bool:
         return is_named(action.name, self.tool) and _fits(self.arguments, action.arguments)
 
+    def known_arguments(self, tools: Sequence[Tool]) -> set[str]:
+        schemas = [tool.input_schema for tool in tools if is_named(tool.name, self.tool)]
+        return {name for schema in schemas for name in schema.get("properties", ())}
+
     def check_against(self, tools: Sequence[Tool]) -> None:
         self.check_names("tool", self.tool, tools)
-        schemas = [tool.input_schema for tool in tools if is_named(tool.name, self.tool)]
-        known = {name for schema in schemas for name in schema.get("properties", ())}
+        known = self.known_arguments(tools)
         for name in self.arguments if known else ():
             if name not in known:
                 raise self.error(f'no argument named "{name}". {suggest(name, known)}', "arguments", name)

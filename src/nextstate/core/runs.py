@@ -1,13 +1,12 @@
 """A run: a folder with the configuration, every episode and the results, enough to resume it."""
 
 import json
-import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from importlib.metadata import version
 from pathlib import Path
 
 from nextstate.core.errors import InputError
-from nextstate.core.files import read_text, write_text
+from nextstate.core.files import read_text, replacing, write_text
 from nextstate.core.types import Json
 from nextstate.core.values import parse_or_text
 
@@ -15,27 +14,27 @@ RUN_FORMAT = 1
 
 
 class Journal:
-    """A JSONL file that only grows. A crash can tear no more than the last line, which is then dropped."""
+    """A JSONL file that only grows. A crash can tear no more than the last line, which is then ignored."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        path.parent.mkdir(parents=True, exist_ok=True)
 
     def __iter__(self) -> Iterator[dict[str, Json]]:
         if not self.path.exists():
             return
-        whole = 0
         with self.path.open("rb") as file:
             for number, line in enumerate(file, 1):
                 if line.endswith(b"\n"):
                     if not isinstance(entry := parse_or_text(line.decode(errors="replace")), dict):
                         raise InputError(f"{self.path}, line {number}: damaged. Delete that line, and run again.")
-                    whole += len(line)
                     yield entry
-        os.truncate(self.path, whole)
+
+    def rewrite(self, entries: Iterable[dict[str, Json]]) -> None:
+        with replacing(self.path) as draft, draft.open("w", encoding="ascii", newline="\n") as file:
+            file.writelines(json.dumps(entry) + "\n" for entry in entries)
 
     def append(self, entry: dict[str, Json]) -> None:
-        """Read it first, which mends its end."""
+        """After a crash, `rewrite` it first."""
         with self.path.open("a", encoding="ascii", newline="\n") as file:
             file.write(json.dumps(entry) + "\n")
 
@@ -54,6 +53,17 @@ class Run:
                 raise InputError(f"{folder} holds {kind}. Choose another -o, or delete that folder.")
         write_text(self._file, json.dumps(self._header, indent=1))
         self.episodes = Journal(folder / "episodes.jsonl")
+        self.episodes.rewrite(list(self.episodes))
 
     def finish(self, results: Json) -> None:
         write_text(self._file, json.dumps(self._header | {"results": results}, indent=1))
+
+
+def read_run(folder: Path, command: str) -> tuple[dict[str, Json], list[dict[str, Json]]]:
+    """Its configuration, and its episodes."""
+    stored = parse_or_text(read_text(folder / "run.json"))
+    if not isinstance(stored, dict) or stored.get("command") != command:
+        raise InputError(f"{folder} is not a run of `nextstate {command}`.")
+    if stored.get("format") != RUN_FORMAT:
+        raise InputError(f"{folder}: run format {stored.get('format')} is newer than this nextstate reads. Upgrade it.")
+    return stored["configuration"], list(Journal(folder / "episodes.jsonl"))

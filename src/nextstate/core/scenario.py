@@ -9,7 +9,7 @@ import pydantic
 
 from nextstate.core.errors import InputError
 from nextstate.core.faults import Fault
-from nextstate.core.files import Placed, Settings, YamlFile, dump_yaml
+from nextstate.core.files import Placed, Settings, YamlFile
 from nextstate.core.patterns import CallPattern, Texts, one_or_many
 from nextstate.core.types import Json
 
@@ -74,10 +74,10 @@ class Scenario(Settings):
     def with_faults(self, faults: Iterable[Fault]) -> Self:
         return self.model_copy(update={"faults": [*self.faults, *faults]})
 
-    def to_yaml(self) -> str:
-        """Paths are written in full, so that the text can be saved anywhere."""
-        portable = self.model_copy(update={"state_files": [path.absolute() for path in self.state_files]})
-        return dump_yaml({"format": self.format} | portable.model_dump(mode="json", exclude_defaults=True))
+    def portable(self) -> dict[str, Json]:
+        """As plain data, with its paths in full, so that it can be saved anywhere."""
+        located = self.model_copy(update={"state_files": [path.absolute() for path in self.state_files]})
+        return {"format": self.format} | located.model_dump(mode="json", exclude_defaults=True)
 
 
 def read_scenarios(paths: Iterable[Path]) -> dict[str, Scenario]:

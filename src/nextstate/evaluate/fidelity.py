@@ -9,6 +9,7 @@ from nextstate.core.errors import NoModelError, SimulatorError
 from nextstate.core.types import Json, Observation, Trajectory, Turn
 from nextstate.core.values import same_reply
 from nextstate.evaluate.replay import PlainReplay
+from nextstate.evaluate.scores import Moment, Scorecard
 from nextstate.sim.simulator import Simulator
 
 
@@ -50,6 +51,7 @@ class Fidelity:
     failures: Counter[str] = field(default_factory=Counter)
     """The message of each failure, other than having no model."""
     invalid: set[str] = field(default_factory=set)
+    scorecard: Scorecard = field(default_factory=Scorecard)
 
     def add(self, outcome: Outcome) -> None:
         turn, predicted = outcome.turn, outcome.predicted
@@ -62,6 +64,8 @@ class Fidelity:
         self.replay.add(
             answered=bool(replayed), exact=bool(replayed and same_reply(replayed.text, turn.observation.text))
         )
+        predictions = {"simulator": predicted, "plain replay": replayed}
+        self.scorecard.add(Moment(outcome.trajectory, outcome.position), outcome.trajectory.id, predictions)
         if outcome.failure and not isinstance(outcome.failure, NoModelError):
             self.failures[str(outcome.failure)] += 1
             self.invalid.add(outcome.trajectory.id)
@@ -71,6 +75,7 @@ class Fidelity:
             "by_source": {source: asdict(counts) for source, counts in sorted(self.by_source.items())},
             "by_tool": {tool: asdict(counts) for tool, counts in sorted(self.by_tool.items())},
             "replay": asdict(self.replay),
+            "scores": self.scorecard.summary(),
             "failed": self.failures.total(),
             "invalid_episodes": len(self.invalid),
         }

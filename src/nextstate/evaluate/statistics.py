@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
 
 _Z = 1.959964
@@ -16,12 +16,15 @@ class Estimate(NamedTuple):
     def __str__(self) -> str:
         return f"{self.mean:.0%} ({self.low:.0%} to {self.high:.0%})"
 
+    def summary(self, scale: float = 1) -> dict[str, float]:
+        return {name: round(value * scale, 6) for name, value in self._asdict().items()}
+
 
 def estimate(scores: Iterable[tuple[Hashable, float]]) -> Estimate | None:
     """The mean of (cluster, score) pairs, with scores from 0 to 1.
 
-    The interval is Wilson's, at the number of independent yes-or-no trials that would be as precise. That is
-    never more than there are scores, and it is the number of clusters where their spread says nothing.
+    The interval is Wilson's, at the number of independent yes-or-no trials that would be as precise. Clusters
+    never count for more than independent scores would, and for one trial each where their spread says nothing.
     """
     clusters: dict[Hashable, list[float]] = defaultdict(list)
     for cluster, score in scores:
@@ -34,7 +37,18 @@ def estimate(scores: Iterable[tuple[Hashable, float]]) -> Estimate | None:
     trials: float = groups
     if groups > 1 and spread > 1e-12:
         variance = spread / count**2 * groups / (groups - 1)
-        trials = min(count, mean * (1 - mean) / variance)
+        independent = sum((score - mean) ** 2 for own in clusters.values() for score in own) / count**2
+        trials = mean * (1 - mean) / max(variance, independent)
     centre = (mean + _Z**2 / (2 * trials)) / (1 + _Z**2 / trials)
     margin = _Z * math.sqrt(mean * (1 - mean) / trials + _Z**2 / (4 * trials**2)) / (1 + _Z**2 / trials)
     return Estimate(mean, max(0.0, min(mean, centre - margin)), min(1.0, max(mean, centre + margin)))
+
+
+def average(estimates: Sequence[Estimate]) -> Estimate | None:
+    """Of independent estimates, each with the same weight. Their margins add in quadrature."""
+    if not estimates:
+        return None
+    mean = sum(one.mean for one in estimates) / len(estimates)
+    below = math.hypot(*(one.mean - one.low for one in estimates)) / len(estimates)
+    above = math.hypot(*(one.high - one.mean for one in estimates)) / len(estimates)
+    return Estimate(mean, mean - below, mean + above)

@@ -53,7 +53,7 @@ def _outcome(trial: Trial, result: Attempt) -> Outcome:
     trajectory = result.rollout.trajectory
     return Outcome(
         *trial,
-        stop=result.rollout.stop,
+        stop=result.rollout.stop.value,
         succeeded=result.succeeded,
         invalid=result.is_invalid,
         claimed_success=result.claimed_success,

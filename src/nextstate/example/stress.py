@@ -10,7 +10,7 @@ from nextstate.core.scenario import Scenario, read_scenarios
 from nextstate.evaluate.stress import Outcome, Stress, by_name
 from nextstate.evaluate.stress_report import Row, summarize
 from nextstate.example import agents
-from nextstate.serve.functions import function_driver
+from nextstate.serve.function_agent import function_driver
 
 SCENARIOS = Path(__file__).with_name("scenarios")
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, Protocol, TypedDict
 
+from nextstate.core.errors import ModelError
 from nextstate.core.types import Json
 
 
@@ -15,7 +16,7 @@ class Message(TypedDict):
 class Request:
     messages: list[Message]
     max_tokens: int
-    seed: int = 0
+    seed: int | None = 0
     temperature: float | None = None
     """Left to the server when None, because reasoning models refuse any other value."""
     schema: Json = None
@@ -24,13 +25,30 @@ class Request:
 
 @dataclass(frozen=True)
 class Completion:
-    """A finished answer. One that was cut off is a `ModelError` instead."""
+    """A finished answer. One that was cut off is raised in a `CutOff` instead."""
 
     text: str
     reasoning: str = ""
     prompt_tokens: int = 0
     output_tokens: int = 0
     cached_tokens: int | None = None
+
+
+class CutOff(ModelError):
+    def __init__(self, message: str, partial: Completion) -> None:
+        super().__init__(message)
+        self.partial = partial
+
+
+class RateLimited(ModelError):
+    def __init__(self, message: str, seconds: float | None) -> None:
+        super().__init__(message)
+        self.seconds = seconds
+        """How long the server asked us to wait."""
+
+
+class Unusable(ModelError):
+    """No other request would fare better: the server is down, or the key or the model's name is wrong."""
 
 
 class ChatModel(Protocol):

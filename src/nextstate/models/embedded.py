@@ -13,7 +13,7 @@ import transformers
 
 from nextstate.core.errors import ContextOverflowError, ModelError
 from nextstate.core.types import Json
-from nextstate.models.chat import Completion, Request
+from nextstate.models.chat import Completion, CutOff, Request, Unusable
 
 # The prompt is read in blocks at fixed offsets, and only whole blocks are reused. The arithmetic is
 # then the same with a warm cache as with a cold one, which is what lets a seeded run repeat exactly.
@@ -36,7 +36,7 @@ class EmbeddedModel:
         try:
             return loader.from_pretrained(self.name, **options)
         except (OSError, ValueError) as error:
-            raise ModelError(
+            raise Unusable(
                 f'The model "{self.name}" cannot be loaded ({str(error).splitlines()[0]}). '
                 "Give a Hub id or a folder, or add --base-url if it is served."
             ) from error
@@ -45,7 +45,7 @@ class EmbeddedModel:
     def _tokenizer(self) -> Any:
         tokenizer = self._load(transformers.AutoTokenizer)
         if not tokenizer.chat_template:
-            raise ModelError(f'"{self.name}" has no chat template. Use an instruction-tuned model.')
+            raise Unusable(f'"{self.name}" has no chat template. Use an instruction-tuned model.')
         return tokenizer
 
     @cached_property
@@ -86,13 +86,17 @@ class EmbeddedModel:
             for start in range(reused, len(prompt), _BLOCK):
                 logits = self._read(prompt[start : start + _BLOCK], abandoned)
             self._cached_prompt = prompt
-            answer = self._generate(logits, request, min(room, request.max_tokens), abandoned)
-            return Completion(
+            answer, is_whole = self._generate(logits, request, min(room, request.max_tokens), abandoned)
+            completion = Completion(
                 text=self._tokenizer.decode(answer, skip_special_tokens=True, clean_up_tokenization_spaces=False),
                 prompt_tokens=len(prompt),
                 output_tokens=len(answer),
                 cached_tokens=reused,
             )
+            if not is_whole:
+                advice = "Raise --max-tokens or use a larger model."
+                raise CutOff(f"{self.name} was cut off at {min(room, request.max_tokens)} tokens. {advice}", completion)
+            return completion
 
     def _rewind_to(self, prompt: list[int]) -> int:
         """Keep the cached blocks that `prompt` starts with, and return how many tokens they hold."""
@@ -116,9 +120,11 @@ class EmbeddedModel:
         self._cache = output.cache
         return output.logits[0, -1].float().cpu()
 
-    def _generate(self, logits: Any, request: Request, limit: int, abandoned: threading.Event) -> list[int]:
+    def _generate(
+        self, logits: Any, request: Request, limit: int, abandoned: threading.Event
+    ) -> tuple[list[int], bool]:
         matcher = self._matcher(request.schema) if request.schema else None
-        random = torch.Generator().manual_seed(request.seed)
+        random = torch.Generator().manual_seed(request.seed or 0)
         ends = self._model.generation_config.eos_token_id
         stops = {self._tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
         answer: list[int] = []
@@ -131,7 +137,7 @@ class EmbeddedModel:
             else:
                 token = int(logits.argmax())
             if token in stops:
-                return answer
+                return answer, True
             fresh = [token]
             if matcher:
                 matcher.consume_token(token)
@@ -140,10 +146,10 @@ class EmbeddedModel:
                 if not matcher.consume_tokens(fresh[1:]) or matcher.is_error():
                     raise ModelError(f"Constrained decoding failed: {matcher.get_error()[:300]}")
                 if matcher.is_stopped():
-                    return answer + fresh
+                    return answer + fresh, True
             answer += fresh
             logits = self._read(fresh, abandoned)
-        raise ModelError(f"{self.name} was cut off at {limit} tokens. Raise --max-tokens or use a larger model.")
+        return answer, False
 
     def _matcher(self, schema: Json) -> llguidance.LLMatcher:
         grammar = llguidance.LLMatcher.grammar_from_json_schema(

@@ -3,16 +3,18 @@
 import asyncio
 import os
 import re
-from typing import Any, cast
+from typing import Any
 
 import openai
+from openai.types.chat import ChatCompletion
 
 from nextstate.core.errors import ContextOverflowError, ModelError
 from nextstate.core.types import Json
-from nextstate.models.chat import Completion, Request
+from nextstate.models.chat import Completion, CutOff, RateLimited, Request, Unusable
 
 _OVERFLOW = re.compile(r"context[ _](length|size|window)|maximum context|prompt is too long", re.I)
 _OLLAMA_DEFAULT_CONTEXT = 4096
+_LONGEST_WAIT = 1800  # A reasoning model may write 32,768 tokens.
 # What a server may refuse by name, and what to send in its place.
 _FALLBACKS = {
     "max_tokens": "max_completion_tokens",
@@ -38,9 +40,12 @@ class EndpointModel:
         loop = asyncio.get_running_loop()
         if self._connected is None or self._connected[0] is not loop:
             key, http = self._api_key or "unused", openai.DefaultAsyncHttpxClient()
+            patience = openai.Timeout(_LONGEST_WAIT, connect=5)
             self._connected = (
                 loop,
-                openai.AsyncOpenAI(base_url=self._base_url, api_key=key, max_retries=4, http_client=http),
+                openai.AsyncOpenAI(
+                    base_url=self._base_url, api_key=key, max_retries=4, timeout=patience, http_client=http
+                ),
             )
         return self._connected[1]
 
@@ -64,8 +69,10 @@ class EndpointModel:
             return self._read(await self._send(request), request)
         except openai.APIStatusError as error:
             raise self._explain(error) from None
+        except openai.APITimeoutError:
+            raise ModelError(f"{self._base_url} sent no answer within {_LONGEST_WAIT} seconds.") from None
         except openai.APIConnectionError as error:
-            raise ModelError(
+            raise Unusable(
                 f"No answer from {self._base_url} ({error}). Check that the server runs and --base-url is right."
             ) from None
         except (openai.OpenAIError, AttributeError, LookupError, TypeError, ValueError) as error:
@@ -75,11 +82,9 @@ class EndpointModel:
         while True:
             options = self._options(request)
             try:
-                return await self._client.chat.completions.create(
-                    model=self.name,
-                    messages=cast(Any, request.messages),
-                    **options,
-                )
+                # `chat.completions.create` would spend milliseconds of our one thread on each message.
+                body = {"model": self.name, "messages": request.messages, **options}
+                return await self._client.post("/chat/completions", body=body, cast_to=ChatCompletion)
             except openai.BadRequestError as error:
                 cause = f"{error.param} {error.message}".replace("json_schema", "response_format")
                 refused = [name for name in options if name in _FALLBACKS and name in cause]
@@ -101,34 +106,39 @@ class EndpointModel:
 
     def _read(self, response: Any, request: Request) -> Completion:
         choice, usage = response.choices[0], response.usage
-        if choice.finish_reason == "length":
-            raise ModelError(
-                f"{self.name} was cut off at {request.max_tokens} tokens. Raise --max-tokens or the context."
-            )
-        message = choice.message
-        if choice.finish_reason not in ("stop", "eos", None) or getattr(message, "refusal", None):
-            raise ModelError(f"{self.name} did not finish its answer ({choice.finish_reason}).")
-        if not isinstance(message.content, str):
-            raise ModelError(f"{self.name} sent no text.")
-        details = usage and usage.prompt_tokens_details
-        return Completion(
-            text=message.content,
+        message, details = choice.message, usage and usage.prompt_tokens_details
+        completion = Completion(
+            text=message.content if isinstance(message.content, str) else "",
             reasoning=getattr(message, "reasoning", None) or getattr(message, "reasoning_content", None) or "",
             prompt_tokens=(usage and usage.prompt_tokens) or 0,
             output_tokens=(usage and usage.completion_tokens) or 0,
             cached_tokens=details.cached_tokens if details else None,
         )
+        if choice.finish_reason == "length":
+            advice = "Raise --max-tokens or the context."
+            raise CutOff(f"{self.name} was cut off at {request.max_tokens} tokens. {advice}", completion)
+        if choice.finish_reason not in ("stop", "eos", None) or getattr(message, "refusal", None):
+            raise CutOff(f"{self.name} did not finish its answer ({choice.finish_reason}).", completion)
+        if not isinstance(message.content, str):
+            raise CutOff(f"{self.name} sent no text.", completion)
+        return completion
 
     def _explain(self, error: openai.APIStatusError) -> ModelError:
         cause = error.message.replace(self._api_key, "[key]") if self._api_key else error.message
         message = f"{self._base_url} answered {error.status_code}: {cause[:400]}"
         if error.status_code in (400, 413) and _OVERFLOW.search(f"{error.code} {error.type} {cause}"):
             return ContextOverflowError(message)
+        if error.status_code == 429 and error.code != "insufficient_quota":
+            seconds = error.response.headers.get("retry-after", "")
+            return RateLimited(message, float(seconds) if re.fullmatch(r"\d+(\.\d+)?", seconds) else None)
         advice = {
             401: " Set NEXTSTATE_API_KEY to a key that it accepts.",
+            402: " The account has no credit left.",
+            403: " The key may not use this model.",
+            429: " The account has no quota left.",
             404: f' Check that it serves "{self.name}" and that --base-url ends in /v1.',
         }
-        return ModelError(message + advice.get(error.status_code, ""))
+        return Unusable(message + advice[error.status_code]) if error.status_code in advice else ModelError(message)
 
 
 def _declared_context(card: dict[str, Json]) -> int | None:

@@ -1,7 +1,7 @@
 """From a model's name to a model that is ready to be asked."""
 
 import importlib.util
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from nextstate.core.errors import InputError, missing_extra
 from nextstate.models.chat import ChatModel
@@ -18,6 +18,7 @@ class WorldModel:
     preset: Preset
     base_url: str | None = None
     _chat: ChatModel | None = None
+    api_key: str | None = field(default=None, repr=False)
 
     @property
     def chat(self) -> ChatModel:
@@ -25,7 +26,7 @@ class WorldModel:
             if self.base_url:
                 from nextstate.models.endpoint import EndpointModel
 
-                self._chat = EndpointModel(self.name, self.base_url)
+                self._chat = EndpointModel(self.name, self.base_url, self.api_key)
             else:
                 from nextstate.models.embedded import EmbeddedModel
 

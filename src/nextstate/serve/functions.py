@@ -1,22 +1,14 @@
-"""An environment's tools as plain Python functions, and a Python function as an agent."""
+"""An environment's tools as plain Python functions."""
 
 import asyncio
 import concurrent.futures
-import functools
-import importlib
 import inspect
 import json
 import keyword
-import runpy
-import sys
-import threading
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, Literal, Self, cast
 
-from nextstate.agents.bridge import Driver
 from nextstate.core.environment import Environment
-from nextstate.core.errors import InputError, suggest
 from nextstate.core.schemas import types_of
 from nextstate.core.types import Action, Json, Observation, Tool
 from nextstate.core.values import failed
@@ -41,30 +33,26 @@ class EpisodeOver(BaseException):
     """Stops an agent's thread. It is no `Exception`, which the agent might catch and try again."""
 
 
-def async_functions(environment: Environment) -> Functions:
-    def function(tool: Tool) -> Callable[..., Any]:
-        async def call(*values: Json, **named: Json) -> Reply:
-            return Reply.of(await environment.step(_action(tool, values, named)))
-
-        return _dressed_as(tool, call)
-
-    return {tool.name: function(tool) for tool in environment.tools}
-
-
-def blocking_functions(environment: Environment, loop: asyncio.AbstractEventLoop) -> Functions:
-    """For a thread other than the one in which `loop` runs."""
+def functions_of(environment: Environment, loop: asyncio.AbstractEventLoop, *, is_async: bool = False) -> Functions:
+    """For any thread but the one in which `loop` runs."""
 
     def function(tool: Tool) -> Callable[..., Any]:
-        def call(*values: Json, **named: Json) -> Reply:
+        def submit(values: tuple[Json, ...], named: dict[str, Json]) -> concurrent.futures.Future[Observation]:
+            action = _action(tool, values, named)
             if loop.is_closed():
                 raise EpisodeOver
-            step = environment.step(_action(tool, values, named))
+            return asyncio.run_coroutine_threadsafe(environment.step(action), loop)
+
+        def blocking(*values: Json, **named: Json) -> Reply:
             try:
-                return Reply.of(asyncio.run_coroutine_threadsafe(step, loop).result())
+                return Reply.of(submit(values, named).result())
             except concurrent.futures.CancelledError:
                 raise EpisodeOver from None
 
-        return _dressed_as(tool, call)
+        async def awaitable(*values: Json, **named: Json) -> Reply:
+            return Reply.of(await asyncio.wrap_future(submit(values, named)))
+
+        return _dressed_as(tool, awaitable if is_async else blocking)
 
     return {tool.name: function(tool) for tool in environment.tools}
 
@@ -114,54 +102,3 @@ def _hint(schema: Json) -> Any:
     if kinds == ["array"]:
         return list[_hint(schema.get("items"))]  # type: ignore[misc]
     return _TYPES.get(kinds[0], Any) if len(kinds) == 1 else Any
-
-
-def function_driver(agent: Callable[..., Any]) -> Driver:
-    """`agent(task, tools)` gets blocking tools in a thread of its own, or async ones if it is async itself."""
-
-    async def drive(environment: Environment, task: str) -> str:
-        task = f"{task}\n\n{(await environment.reset()).text}".strip()
-        if inspect.iscoroutinefunction(agent):
-            answer = await agent(task, async_functions(environment))
-        else:
-            tools = blocking_functions(environment, asyncio.get_running_loop())
-            answer = await _in_a_thread(functools.partial(agent, task, tools))
-        return answer if isinstance(answer, str) else "" if answer is None else json.dumps(answer, default=str)
-
-    return drive
-
-
-async def _in_a_thread(work: Callable[[], Any]) -> Any:
-    """A daemon, unlike an executor's threads, so that an agent that hangs cannot keep the process alive."""
-    outcome: concurrent.futures.Future[Any] = concurrent.futures.Future()
-    outcome.set_running_or_notify_cancel()
-
-    def run() -> None:
-        try:
-            outcome.set_result(work())
-        except EpisodeOver:
-            outcome.set_result(None)
-        except BaseException as error:
-            outcome.set_exception(error if isinstance(error, Exception) else RuntimeError(repr(error)))
-
-    threading.Thread(target=run, daemon=True).start()
-    return await asyncio.wrap_future(outcome)
-
-
-def load_function(reference: str) -> Callable[..., Any]:
-    """`file.py:name` or `package.module:name`. This runs the module."""
-    place, _, name = reference.rpartition(":")
-    is_file = place.endswith(".py")
-    sys.path.insert(0, str(Path(place).resolve().parent if is_file else Path.cwd()))
-    try:
-        names = runpy.run_path(place) if is_file else vars(importlib.import_module(place))
-    except Exception as error:
-        raise InputError(f"{place} could not be loaded ({type(error).__name__}: {error}).") from error
-    functions: Functions = {key: value for key, value in names.items() if callable(value)}
-    if name not in functions:
-        raise InputError(f'{place} has no function "{name}". {suggest(name, functions)}')
-    try:
-        inspect.signature(functions[name]).bind("task", "tools")
-    except TypeError:
-        raise InputError(f"{reference} must take two arguments: the task, and the tools by name.") from None
-    return functions[name]

@@ -15,9 +15,9 @@ from nextstate.core.errors import InputError, SimulatorError
 from nextstate.core.faults import Faults, read_faults
 from nextstate.core.scenario import Scenario
 from nextstate.core.types import Action
-from nextstate.models.loading import WorldModel
+from nextstate.models.loading import WorldModel, load_model
 from nextstate.serve.episodes import Episodes
-from nextstate.serve.functions import blocking_functions
+from nextstate.serve.functions import functions_of
 from nextstate.serve.mcp import serving
 from nextstate.sim.simulator import Simulator
 from nextstate.sim.world import World
@@ -29,7 +29,7 @@ class LiveWorld:
         self._episodes = Episodes(lambda: simulator, seed)
         portal.call(self._episodes.get, "test")
         self.task = simulator.scenario.task
-        self.tools = blocking_functions(simulator, portal.call(asyncio.get_running_loop))
+        self.tools = functions_of(simulator, portal.call(asyncio.get_running_loop))
 
     @functools.cached_property
     def url(self) -> str:
@@ -60,11 +60,13 @@ def live_world(
     scenario: str | Path | Scenario | None = None,
     faults: Faults = (),
     seed: int = 0,
-    model: WorldModel | None = None,
+    model: str | WorldModel | None = None,
     python: str | Path | None = None,
 ) -> Iterator[LiveWorld]:
     scenario = Scenario.load(scenario) if isinstance(scenario, str | Path) else scenario or Scenario()
     world = world if isinstance(world, World) else World.load(world)
+    if isinstance(model, str):
+        model = None if model == "none" else load_model(model)
     simulator = Simulator(world, scenario.with_faults(read_faults(faults)), model=model, python=python)
     with start_blocking_portal() as portal, ExitStack() as exits:
         yield LiveWorld(simulator, seed, portal, exits)

@@ -28,7 +28,12 @@ class Usage:
     edits: int = 0
     edits_applied: int = 0
 
+    def include(self, other: "Usage") -> None:
+        for name, count in vars(other).items():
+            setattr(self, name, getattr(self, name) + count)
+
     def add(self, completion: Completion) -> None:
+        self.calls += 1
         self.prompt_tokens += completion.prompt_tokens
         self.cached_tokens += completion.cached_tokens or 0
         self.output_tokens += completion.output_tokens
@@ -92,7 +97,6 @@ class Imagination:
             prompt.messages, max_tokens, 0, self.model.preset.temperature, renderer.layout.schema(question)
         )
         for attempt in range(1 if self.plain else 2):
-            self.usage.calls += 1
             seed = seeded(self.seed, "model", f"{turn}/{attempt}").getrandbits(31)
             completion = await self.model.chat.complete(replace(request, seed=seed))
             self.usage.add(completion)

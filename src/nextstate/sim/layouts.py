@@ -61,6 +61,10 @@ def without_thinking(text: str) -> str:
     return text.rpartition("</think>")[2]
 
 
+def without_heading(response: str) -> str:
+    return response.strip("\n").removeprefix("**Environment Observation:**").lstrip("\n")
+
+
 def _section(title: str, lines: Sequence[str]) -> list[str]:
     return ["\n".join([title, *lines])] if lines else []
 
@@ -213,7 +217,7 @@ class AgentWorld:
     def read(self, text: str, question: Question) -> Answer:
         if not (blocks := _TAGGED.findall(without_thinking(text))):
             raise Unreadable("the observation must stand inside <predicted_observation> tags")
-        return Answer(blocks[-1].strip("\n").removeprefix("**Environment Observation:**").lstrip("\n"))
+        return Answer(without_heading(blocks[-1]))
 
 
 def layout_for(preset: Preset, *, plain: bool) -> Layout:

@@ -22,6 +22,7 @@ class Machine:
     variables: Mapping[str, str] = field(default_factory=dict)
     is_stock: bool = True
     """No alias, option or special variable has changed how the shell behaves."""
+    harmless: frozenset[str] = frozenset()
     conditions: Conditions = field(default_factory=Conditions)
 
     def locate(self, name: str) -> str:

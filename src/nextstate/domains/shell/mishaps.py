@@ -64,7 +64,8 @@ def mishap(conditions: Conditions, words: Sequence[str], shell: str) -> Mishap |
 
 def _offline(line: str) -> Mishap | None:
     for pattern, (message, status) in _OFFLINE.items():
-        if re.match(pattern, line) and not _LOCAL.search(line):
-            hosts = sorted(_HOST.findall(line), key=lambda found: not found[0])
+        hosts = sorted(_HOST.findall(line), key=lambda found: not found[0])
+        has_somewhere_to_go = hosts or "{host}" not in message or line.startswith("git")
+        if re.match(pattern, line) and has_somewhere_to_go and not _LOCAL.search(line):
             return Mishap(message.format(host="".join(hosts[0]) if hosts else "origin") + "\n", status)
     return None

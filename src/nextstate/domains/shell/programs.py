@@ -17,6 +17,7 @@ from nextstate.domains.shell.conditions import (
 )
 from nextstate.domains.shell.files import Files, Kind, is_within
 from nextstate.domains.shell.machine import Machine, Unsure
+from nextstate.domains.shell.readers import Reading, listing, reading, substitution
 
 _PLAIN_NAME = re.compile(r"[\w./-]+", re.A)
 _GRANTS_WRITING = re.compile(r"[uag]*\+r?wx?|0?[67][0-7][0-7]")
@@ -36,6 +37,7 @@ class Programs:
     machine: Machine
     trusting: bool = False
     """The run is known to have printed no error, so writes of unknown outcome did succeed."""
+    on_terminal: bool = False
     asks: bool = False
     """Programs may ask before they act, as they do on a terminal."""
     status: int = 0
@@ -45,7 +47,11 @@ class Programs:
     unread: list[str] = field(default_factory=list)
     """Files that it printed, and whose content is not known."""
 
-    def printed_by(self, program: str, rest: list[str], heredoc: str | None) -> str | None:
+    def printed_by(self, program: str, rest: list[str], heredoc: str | None, *, to_screen: bool) -> str | None:
+        if read := reading(program, rest):
+            return self._read(read)
+        if program == "sed" and (edit := substitution(rest)):
+            return self._edit(edit)
         options = {word for word in rest if word.startswith("-")} if program != "echo" else set()
         operands = [word for word in rest if word not in options]
         forms: dict[str, tuple[set[str], Callable[[], str | None]]] = {
@@ -60,6 +66,7 @@ class Programs:
             "rm": ({"-f", "-r", "-rf"}, lambda: self._each(operands, lambda name: self._rm(name, "".join(options)))),
             "mv": (set(), lambda: self._copy(operands, move=True)),
             "cp": (set(), lambda: self._copy(operands, move=False)),
+            "ls": ({"-A", "-R"}, lambda: self._ls(operands, options, in_a_row=to_screen)),
             "df": ({"-h"}, lambda: self._df(operands, human=bool(options))),
             "chmod": ({"-R"}, lambda: self._chmod(operands, recursive=bool(options))),
         }
@@ -106,6 +113,39 @@ class Programs:
                 parts.append(entry if isinstance(entry, str) else None)
                 self.unread += [path] * (parts[-1] is None)
         return None if None in parts else "".join(filter(None, parts))
+
+    def _read(self, read: Reading) -> str:
+        entry = self.machine.files.get(self.machine.path(read.name))
+        if entry is Kind.ABSENT:
+            message, self.status = self.fail(read.name, read.missing), read.missing_status
+            return message
+        if not isinstance(entry, str) or not _PLAIN_NAME.fullmatch(read.name):
+            raise Unsure
+        output = read.output(entry)
+        self.status = int(read.needs_output and not output)
+        return output
+
+    def _edit(self, edit: Reading) -> str:
+        """sed writes a new file beside the old one, which any condition would have a say in."""
+        text, path = self._read(edit), self.machine.path(edit.name)
+        if self.status:
+            return text
+        if self._obstacle(posixpath.dirname(path)) or self._obstacle(path) or self.machine.conditions.disk_at(path):
+            raise Unsure
+        self.write(edit.name, text)
+        return ""
+
+    def _ls(self, names: list[str], options: set[str], *, in_a_row: bool) -> str:
+        if len(names) > 1:
+            raise Unsure
+        name = names[0] if names else "."
+        if self.machine.files.get(path := self.machine.path(name)) is Kind.ABSENT:
+            message, self.status = self.fail(name, f"ls: cannot access '{name}'"), 2
+            return message
+        heading = name if "-R" in options else None
+        if heading and (heading.endswith("/") or not _PLAIN_NAME.fullmatch(heading)):
+            raise Unsure
+        return listing(self.machine.files, path, hidden="-A" in options, in_a_row=in_a_row, heading=heading)
 
     def _cd(self, names: list[str]) -> str:
         name = names[0] if len(names) == 1 else "" if names else self.machine.home or ""

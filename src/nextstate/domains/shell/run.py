@@ -34,7 +34,6 @@ _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.S)
 
 @dataclass
 class Run(Programs):
-    on_terminal: bool = False
     output: str | None = ""
     """None once it is not determined."""
     waits: bool = False
@@ -42,6 +41,8 @@ class Run(Programs):
     repeatable: bool = True
     """In the same state it prints the same, unlike `date` or `echo $?`."""
     named: list[str] = field(default_factory=list)
+    opaque: list[str] = field(default_factory=list)
+    """The commands that may have changed anything, as `harmless` would name them."""
 
     def script(self, text: str) -> "Run":
         try:
@@ -113,10 +114,14 @@ class Run(Programs):
             self.machine = replace(self.machine, variables={**self.machine.variables, assigned[1]: assigned[2]})
             self.changed = True
             return
-        if target and program == "cat" and self.machine.path(target) in map(self.machine.path, rest):
-            raise Unsure  # The shell empties the target before it is read.
-        printed = self.printed_by(program, rest, command.heredoc)
-        if target and self.status and len(rest) == 1:
+        if (
+            target
+            and program not in ("echo", "printf")
+            and (program == "ls" or self.machine.path(target) in map(self.machine.locate, rest))
+        ):
+            raise Unsure  # The shell makes or empties the target before it is read.
+        printed = self.printed_by(program, rest, command.heredoc, to_screen=self.on_terminal and not target)
+        if target and self.status and program == "cat" and len(rest) == 1:
             self._print(printed or "")  # That was an error, which is not redirected.
             printed = ""
         elif (printed is None and not (target and self.trusting)) or (target and self.status):
@@ -127,6 +132,8 @@ class Run(Programs):
         try:
             self.write(target, printed, append=command.appends)
         except Refused:
+            if program not in ("cat", "echo", "printf", "pwd"):
+                raise Unsure from None
             # `cat` copies between files in the kernel, unless it has to append.
             who = f"cat: {rest[0]}" if rest and not command.appends else "cat: write error"
             self._print(
@@ -144,16 +151,36 @@ class Run(Programs):
         if program in _CHANGES_ITS_OPERANDS or in_place:
             changes += [word for word in operands if not (word and word.startswith("-"))]
         elif program not in _READS or writing or any("$(" in word for word in command.words):
-            self._lose_everything(shell=program is None or program in _CHANGES_THE_SHELL or "=" in program)
-            files, conditions = self.machine.files, self.machine.conditions
-            installed = conditions.installed.union(filter(None, operands) if "install" in operands else ())
-            self.machine = replace(
-                self.machine,
-                files=replace(files, suspect=files.suspect.union(self.named)),
-                conditions=replace(conditions, installed=installed),
-            )
+            self._run_unknown(command, words)
         if changes:
             self._lose(changes, program or "")
+
+    def _run_unknown(self, command: Command, words: list[str | None]) -> None:
+        program, operands = words[0], words[1:]
+        in_the_shell = program is None or program in _CHANGES_THE_SHELL or "=" in program
+        if not in_the_shell and None not in words:
+            # The program and what it is asked to do, as in `git status` or `python -m pytest`.
+            length = next((at + 1 for at, word in enumerate(command.words) if at and word[0] != "-"), len(words))
+            name = re.sub(r"\b\d+\b", "0", " ".join(command.words[:length]))
+            files = [word for word in words[length:] if word and self.machine.cwd and self._may_be_file(word)]
+            self.opaque += [name, *[f"{name} FILE"] * bool(files)]
+            if name in self.machine.harmless or f"{name} FILE" in self.machine.harmless:
+                # Its reply can still depend on its having run before, so the history takes note of it.
+                self.changed = True
+                if files and f"{name} FILE" not in self.machine.harmless:
+                    self._lose([*files], program or "")
+                return
+        self._lose_everything(shell=in_the_shell)
+        known, conditions = self.machine.files, self.machine.conditions
+        installed = conditions.installed.union(filter(None, operands) if "install" in operands else ())
+        self.machine = replace(
+            self.machine,
+            files=replace(known, suspect=known.suspect.union(self.named)),
+            conditions=replace(conditions, installed=installed),
+        )
+
+    def _may_be_file(self, word: str) -> bool:
+        return not word.startswith("-") and self.machine.files.get(self.machine.locate(word)) is not Kind.ABSENT
 
     def _lose(self, names: list[str | None], program: str) -> None:
         files, conditions, cwd = self.machine.files, self.machine.conditions, self.machine.cwd

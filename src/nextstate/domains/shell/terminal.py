@@ -164,7 +164,8 @@ class TerminalTracker(ShellTracker):
         screen, expected = observation.text, self.run(action)
         output = self._output_in(action, screen)
         run = self.run(action, trusting=True) if expected.output is None and output == "" else expected
-        session = self._session(action) if observation.source == "code" and (self.waiting or run.hindered) else None
+        foreseen = self.by_code(action) if self.waiting or run.hindered else None
+        session = self._session(action) if foreseen and foreseen.text == screen else None
         if session:
             run = Run(session.machine, changed=session.changed, hindered=True)
         elif expected.output is not None and output is not None and on_screen(output) != on_screen(expected.output):

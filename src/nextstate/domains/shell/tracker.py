@@ -31,8 +31,18 @@ class ShellSpec(SimpleSpec):
     root: str = "/workspace"
     """The folder that an episode starts in, unless its first screen says otherwise."""
     frames: dict[str, Frame] = {}
+    missing_commands: list[str] = []
+    read_only: list[str] = []
+    """Folders on a read-only file system."""
+    harmless: list[str] = []
+    """Opaque commands that change no file, by their first words. With ` FILE`, not even those that they name."""
     exact: list[str] = []
     """Actions whose replies code got right to the letter in the recordings. Only these count in scoring."""
+
+    @property
+    def standing_conditions(self) -> list[Fault]:
+        missing = [Fault(kind="missing_command", command=self.missing_commands)] if self.missing_commands else []
+        return [*missing, *(Fault(kind="read_only", path=folder) for folder in self.read_only)]
 
 
 @dataclass(frozen=True)
@@ -62,10 +72,12 @@ class ShellTracker(SimpleTracker):
     def begin_in(self, root: str, home: str | None) -> None:
         contents = self.state.get("files")
         files = Files.seeded(root, contents) if isinstance(contents, dict) else Files({root: Kind.FOLDER})
-        self.root, self.machine, self.changes = root, Machine(files, root, home, home or root), digest(self.start)
+        self.machine = Machine(files, root, home, home or root, harmless=frozenset(self.spec.harmless))
+        self.root, self.changes = root, digest(self.start)
+        self.set_conditions(())
 
     def set_conditions(self, conditions: Sequence[Fault]) -> None:
-        files = self.machine.files
+        files, conditions = self.machine.files, [*self.spec.standing_conditions, *conditions]
         for path in (path_of(rule, self.root) for rule in conditions):
             files = files.make_folder(path) if files.get(path) is Kind.ABSENT else files
         changed = self.machine.conditions.changed_to(conditions, files, self.root)

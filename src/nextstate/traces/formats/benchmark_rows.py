@@ -31,7 +31,7 @@ def _action(section: str, domain: str) -> Action:
     return Action("action", {"text": code}) if parsed.name == "malformed_call" else parsed
 
 
-def _read_row(row: dict[str, Json]) -> Trajectory:
+def read_row(row: dict[str, Json]) -> Trajectory:
     domain = str(row.get("task")).rpartition("/")[2]
     conversation, opening = Conversation(), None
     conversation.say("system", str(row.get("system_str") or ""))
@@ -50,5 +50,5 @@ def _read_row(row: dict[str, Json]) -> Trajectory:
 
 
 LAYOUTS = [
-    Layout("agentworldbench", lambda row: all(isinstance(row.get(k), list) for k in ("prompt", "response")), _read_row)
+    Layout("agentworldbench", lambda row: all(isinstance(row.get(k), list) for k in ("prompt", "response")), read_row)
 ]

@@ -1,0 +1,1 @@
+"""AgentWorldBench: its files, and the same three steps as upstream's script."""

@@ -1,0 +1,109 @@
+"""What `infer`, `judge` and `blind` do to a row."""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import replace
+
+from nextstate.core.errors import CheckError, ContextOverflowError, NoModelError
+from nextstate.core.types import Json
+from nextstate.core.values import same_reply
+from nextstate.domains import get_domain
+from nextstate.evaluate.bench.batch import Step
+from nextstate.evaluate.bench.rows import Row
+from nextstate.evaluate.judge.judge import DIMENSIONS, Judge
+from nextstate.models.chat import CutOff, Request
+from nextstate.models.loading import WorldModel
+from nextstate.sim.imagination import Usage
+from nextstate.sim.simulator import Simulator
+from nextstate.sim.world import World
+
+Result = tuple[dict[str, Json], dict[str, Json]]
+
+
+def settings_of(model: WorldModel | None) -> dict[str, Json]:
+    if model is None:
+        return {"model": None}
+    return {"model": model.name, "max_tokens": model.preset.max_tokens, "temperature": model.preset.temperature}
+
+
+def inferring(model: WorldModel, usage: Usage) -> Step:
+    async def work(row: Row) -> Result:
+        request, note = Request(row.messages(), model.preset.max_tokens, None, model.preset.temperature), {}
+        try:
+            completion = await model.chat.complete(request)
+        except CutOff as error:
+            completion, note = error.partial, {"failure": str(error)}
+        except ContextOverflowError as error:
+            return {"gen": ""}, {"failure": str(error)}
+        usage.add(completion)
+        return {"gen": completion.text}, note
+
+    return Step("infer", settings_of(model), work, lambda row, error: {"gen": ""})
+
+
+def simulating(model: WorldModel | None, worlds: Mapping[str, World], usage: Usage) -> Step:
+    """By the grounded simulator. For a domain with no world, one is learned from the row's own history."""
+
+    async def work(row: Row) -> Result:
+        whole = row.trajectory()
+        history, action = replace(whole, turns=whole.turns[:-1]), whole.turns[-1].action
+        if (world := worlds.get(row.domain)) is None:
+            spec = await asyncio.to_thread(get_domain(row.domain).learn, [history], (), {})
+            world = World(spec.model_copy(update={"notes": f"\n{row.data.get('system_str') or ''}"}))
+        simulator = Simulator(world, model=model)
+        simulator.follow(history)
+        for turn in history.turns:
+            simulator.commit(turn.action, turn.observation)
+        try:
+            reply = await simulator.predict(action)
+        except (CheckError, ContextOverflowError, CutOff, NoModelError) as error:
+            return {"gen": ""}, {"failure": str(error)}
+        finally:
+            usage.include(simulator.usage)
+        return {"gen": f"<predicted_observation>\n{reply.text}\n</predicted_observation>"}, {"source": reply.source}
+
+    recordings = {domain: world.spec.recordings for domain, world in worlds.items()}
+    return Step("infer", settings_of(model) | {"grounded": True, "worlds": recordings}, work, lambda *_: {"gen": ""})
+
+
+def without_verdict(row: Row) -> Row:
+    """A file that was judged before can be judged again."""
+    stale = (*DIMENSIONS, "total_score", "strengths", "weaknesses", "judge_raw_output", "error_message")
+    return replace(row, data={key: value for key, value in row.data.items() if key not in stale})
+
+
+def _unjudged(row: Row, error: Exception) -> dict[str, Json]:
+    message = f"Judge scoring failed: {error}"
+    return {"total_score": 0, "failed": 1.0, "error_message": message, "extracted_output": row.prediction}
+
+
+def judging(judge: Judge, *, official: bool) -> Step:
+    async def work(row: Row) -> Result:
+        if row.prediction is None:
+            return {"failed": 1.0, "error_message": "No model generation"}, {}
+        try:
+            grade = await judge.grade(row.case())
+        except ContextOverflowError as error:
+            return _unjudged(row, error), {}
+        remarks = {"strengths": grade.strengths, "weaknesses": grade.weaknesses, "judge_raw_output": grade.raw}
+        return {
+            "total_score": grade.total,
+            **grade.scores,
+            "failed": 0.0,
+            "extracted_output": row.prediction,
+            **remarks,
+        }, {}
+
+    return Step("judge", settings_of(judge.model) | {"official": official}, work, _unjudged)
+
+
+def can_be_told_apart(row: Row) -> bool:
+    return row.prediction is not None and not same_reply(row.prediction, row.case().truth)
+
+
+def testing_blind(judge: Judge) -> Step:
+    async def work(row: Row) -> Result:
+        real, picked = await judge.tell_apart(row.case(), row.key)
+        return {}, {"real": real, "picked": picked}
+
+    return Step("blind", settings_of(judge.model), work, lambda row, error: {})

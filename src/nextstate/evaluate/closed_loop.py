@@ -1,0 +1,53 @@
+"""Takes the actions of a simulated episode in the real environment, to see whether its success was real."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from nextstate.agents.verifier import check_verifier, verify
+from nextstate.control.wrapper import WithFaults
+from nextstate.core.scenario import Verifier
+from nextstate.core.types import Action, Json, Observation, Turn
+from nextstate.evaluate.lockstep import lockstep
+from nextstate.evaluate.statistics import Estimate, estimate
+from nextstate.evaluate.stress import Outcome
+
+
+class Difference(NamedTuple):
+    step: int
+    """Counting from 1."""
+    action: Action
+    simulated: Observation
+    real: str
+
+
+@dataclass(frozen=True)
+class Replayed:
+    outcome: Outcome
+    first_difference: Difference | None
+    real_problems: Sequence[str]
+
+    @property
+    def is_false_success(self) -> bool:
+        return self.outcome.succeeded and bool(self.real_problems)
+
+
+async def replay(outcome: Outcome, verifier: Verifier, real: WithFaults, known: Json) -> Replayed:
+    """`known` is the state that both start in. Ids that the simulator made are swapped for the real ones."""
+    turns = [Turn(Action(**step["action"]), Observation(**step["observation"])) for step in outcome.steps]
+    try:
+        await real.reset(outcome.seed)
+        check_verifier(verifier, real.tools, real.state())
+        differences = [
+            Difference(len(real.steps), pair.real.action, pair.real.observation, real.steps[-1].observation.text)
+            async for pair in lockstep(real, turns, known)
+            if not pair.same
+        ]
+        return Replayed(outcome, next(iter(differences), None), verify(verifier, real.steps, real.state()).reasons)
+    finally:
+        await real.close()
+
+
+def false_success_rate(episodes: Sequence[Replayed]) -> Estimate | None:
+    """Among the simulated successes."""
+    return estimate((one.outcome.scenario, one.is_false_success) for one in episodes if one.outcome.succeeded)

@@ -1,0 +1,86 @@
+"""A Python function as an agent. It runs in other threads, so that whatever it does, the limits hold."""
+
+import asyncio
+import concurrent.futures
+import functools
+import importlib
+import inspect
+import json
+import runpy
+import sys
+import threading
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Any
+
+from nextstate.agents.bridge import Driver
+from nextstate.agents.loop import AgentFailed
+from nextstate.core.environment import Environment
+from nextstate.core.errors import InputError, suggest
+from nextstate.serve.functions import EpisodeOver, Functions, functions_of
+
+
+def function_driver(agent: Callable[..., Any]) -> Driver:
+    """`agent(task, tools)` gets blocking tools, or async ones if it is async itself."""
+    is_async = any(map(inspect.iscoroutinefunction, (agent, inspect.unwrap(agent), type(agent).__call__)))
+
+    async def drive(environment: Environment, task: str) -> str:
+        task = f"{task}\n\n{(await environment.reset()).text}".strip()
+        work = functools.partial(agent, task, functions_of(environment, asyncio.get_running_loop(), is_async=is_async))
+        running = asyncio.run_coroutine_threadsafe(_contained(work), _agents_loop()) if is_async else _in_a_thread(work)
+        answer = await asyncio.wrap_future(running)
+        if inspect.iscoroutine(answer):
+            answer.close()
+            raise AgentFailed("the agent returned a coroutine. Declare it with `async def`.")
+        return answer if isinstance(answer, str) else "" if answer is None else json.dumps(answer, default=str)
+
+    return drive
+
+
+@functools.cache
+def _agents_loop() -> asyncio.AbstractEventLoop:
+    """One for all episodes, since an agent's HTTP client belongs to the loop that first used it."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    return loop
+
+
+async def _contained(work: Callable[[], Awaitable[Any]]) -> Any:
+    try:
+        return await work()
+    except (SystemExit, KeyboardInterrupt, EpisodeOver) as error:
+        raise AgentFailed(repr(error)) from None
+
+
+def _in_a_thread(work: Callable[[], Any]) -> concurrent.futures.Future[Any]:
+    """A daemon, unlike an executor's threads, so that an agent that hangs cannot keep the process alive."""
+    outcome: concurrent.futures.Future[Any] = concurrent.futures.Future()
+    outcome.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error if isinstance(error, Exception) else AgentFailed(repr(error)))
+
+    threading.Thread(target=run, daemon=True).start()
+    return outcome
+
+
+def load_function(reference: str) -> Callable[..., Any]:
+    """`file.py:name` or `package.module:name`. This runs the module."""
+    place, _, name = reference.rpartition(":")
+    is_file = place.endswith(".py")
+    sys.path.insert(0, str(Path(place).resolve().parent if is_file else Path.cwd()))
+    try:
+        names = runpy.run_path(place) if is_file else vars(importlib.import_module(place))
+    except Exception as error:
+        raise InputError(f"{place} could not be loaded ({type(error).__name__}: {error}).") from error
+    functions: Functions = {key: value for key, value in names.items() if callable(value)}
+    if name not in functions:
+        raise InputError(f'{place} has no function "{name}". {suggest(name, functions)}')
+    try:
+        inspect.signature(functions[name]).bind("task", "tools")
+    except TypeError:
+        raise InputError(f"{reference} must take two arguments: the task, and the tools by name.") from None
+    return functions[name]

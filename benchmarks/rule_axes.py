@@ -15,7 +15,7 @@ from nextstate.example.explorer import marketing_environment, record_episode, st
 from nextstate.real.catalogue import real_environments
 from nextstate.traces.logs import content_id
 
-FIRST_HELD_OUT_SEED = 1000
+FIRST_HELD_OUT_SEED = 2000
 
 
 async def prepare(folder, domain, target, recorded, held_out):

@@ -12,9 +12,8 @@ def is_date(value: object) -> bool:
     return isinstance(value, str) and _DATE.fullmatch(value) is not None
 
 
-def mask_times(text: str, keep: str = "") -> str:
-    """Those that occur in `keep` stay."""
-    return _TIMESTAMP.sub((lambda time: time[0] if time[0] in keep else "<time>") if keep else "<time>", text)
+def mask_times(text: str) -> str:
+    return _TIMESTAMP.sub("<time>", text)
 
 
 def mask_dates(text: str) -> str:

@@ -16,15 +16,18 @@ from nextstate.domains.screens.actions import element_ids
 from nextstate.domains.search.actions import read_results
 from nextstate.evaluate.statistics import Estimate, estimate
 
-_RUN_TIME = re.compile(
-    r"\b(?:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?:[a-z]+_|0x)?(?=[0-9a-f]*\d)(?=[0-9a-f]*[a-f])[0-9a-f]{7,}"
-    r"|[a-z]+_[0-9a-f]{8,}|\d+(?:\.\d+)? ?(?:ms|s|seconds)|\d\d:\d\d:\d\d|1\d{9}(?:\d{3})?|tmp\w{6,}"
-    r"|(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec) +\d+ +\d\d:\d\d)\b|(?:\b(?:pid|PID)\W{1,3}|^\[\d+\] )\d+\b",
+_GENERATED_ID = re.compile(
+    r"\b(?:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[a-z]+_[0-9a-f]{8,}|tmp\w{6,}"
+    r"|(?:0x)?(?=[0-9a-f]*\d)(?=[0-9a-f]*[a-f])[0-9a-f]{7,})\b|(?:\b(?:pid|PID)\W{1,3}|^\[\d+\] )\d+\b",
     re.M,
+)
+_CLOCK = re.compile(
+    r"\b(?:\d+(?:\.\d+)? ?(?:ms|s|seconds)|\d\d:\d\d:\d\d"
+    r"|(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec) +\d+ +\d\d:\d\d(?::\d\d)?)\b"
 )
 _SYSTEM_ERROR = re.compile(
     r"No such file or directory|command not found|Permission denied|Read-only file system|No space left on device"
-    r"|File exists|[IN]\w+ a directory|Directory not empty|syntax error"
+    r"|File exists|[IN]\w+ a directory|are the same file|Directory not empty|syntax error"
     r"|^Killed$|^\w+(?:Error|Exception)\b|\b[1-9]\d* failed\b",
     re.M,
 )
@@ -34,7 +37,7 @@ _EARLIER_REPLIES = 20
 class Scores(NamedTuple):
     exact: float = 0
     masked: float = 0
-    """Exact, but for times, durations, process ids and generated ids that nothing earlier showed."""
+    """Exact, but for times, durations, and process ids and generated ids that nothing earlier showed."""
     outcome: float = 0
     """Success where the truth is one, and otherwise the same error."""
     shape: float = 0
@@ -83,10 +86,8 @@ class Moment:
         )
 
     def _masked(self, text: str) -> str:
-        def blank(found: re.Match[str]) -> str:
-            return found[0] if found[0] in self._known else "0" if found[0].isdigit() else "<run-time>"
-
-        return _RUN_TIME.sub(blank, mask_times(text, keep=self._known))
+        text = _CLOCK.sub("<time>", mask_times(text))
+        return _GENERATED_ID.sub(lambda id: id[0] if id[0] in self._known else re.sub(r"[\w-]+$", "0", id[0]), text)
 
     @functools.cached_property
     def _before(self) -> Counter[Hashable]:

@@ -14,7 +14,9 @@ from nextstate.domains.shell.tracker import Frame, ShellSpec, ShellTracker
 Trackers = Callable[[ShellSpec, Trajectory], ShellTracker]
 
 _TOLERATED_MISSES = 0.01
-_MOST_GUESSES, _MOST_RUNS_FOR_A_GUESS, _LEAST_GAIN = 30, 60, 2
+_MOST_GUESSES, _MOST_RUNS_FOR_A_GUESS = 40, 60
+# How many runs, and how many more right answers, a guess takes. An error says outright what the first two say.
+_EVIDENCE = {"missing_commands": 1, "read_only": 1, "harmless": 2}
 _NOT_FOUND = re.compile(r"^bash: (?:line \d+: )?([\w.+-]+): command not found$", re.M)
 _READ_ONLY = re.compile(r"(/[\w./-]+)['\u2019]?: Read-only file system$", re.M)
 
@@ -30,7 +32,7 @@ def learn_machine(spec: ShellSpec, trajectories: Sequence[Trajectory], trackers:
     for trajectory in trajectories:
         for guess in dict.fromkeys(_guesses(trackers(spec, trajectory), trajectory)):
             runs[guess].append(trajectory)
-    likely = sorted((guess for guess in runs if len(runs[guess]) > 1), key=lambda guess: -len(runs[guess]))
+    likely = sorted((g for g in runs if len(runs[g]) >= _EVIDENCE[g.key]), key=lambda guess: -len(runs[guess]))
     for guess in sorted(
         likely[:_MOST_GUESSES], key=lambda guess: (guess.key == "harmless", guess.value.endswith(" FILE"))
     ):
@@ -40,7 +42,7 @@ def learn_machine(spec: ShellSpec, trajectories: Sequence[Trajectory], trackers:
         (right, wrong), (now_right, now_wrong) = (
             map(Counter.total, _replay(one, tested[:_MOST_RUNS_FOR_A_GUESS], trackers)) for one in (spec, bolder)
         )
-        spec = bolder if now_right >= right + _LEAST_GAIN and now_wrong <= wrong else spec
+        spec = bolder if now_right >= right + _EVIDENCE[guess.key] and now_wrong <= wrong else spec
     hits, misses = _replay(spec, trajectories, trackers)
     tried = hits + misses
     spec.exact = sorted(name for name in tried if tried[name] > 1 and misses[name] <= _TOLERATED_MISSES * tried[name])

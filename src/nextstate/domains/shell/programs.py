@@ -293,6 +293,9 @@ class Programs:
             return self.fail(old, f"{'mv' if move else 'cp'}: cannot stat '{old}'")
         if files.get(target) is Kind.FOLDER:
             target, new = (posixpath.join(folder, posixpath.basename(source)) for folder in (target, new))
+        if source == target and files.is_file(source):
+            self.fail(old + new, "")
+            return f"{'mv' if move else 'cp'}: '{old}' and '{new}' are the same file\n"
         # A target that is not known could be a folder, unless it is named like a file.
         is_placed = files.get(target) is not None or (
             "." in posixpath.basename(target) and not files.may_be_folder(target)

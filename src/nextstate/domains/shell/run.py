@@ -1,8 +1,8 @@
 """A line or a script, followed as far as it can be, and what its opaque commands may have done."""
 
-import posixpath
 import re
 from dataclasses import dataclass, field, replace
+from pathlib import PurePosixPath
 
 from nextstate.domains.shell.conditions import NO_SPACE, UNKNOWN_PAGES
 from nextstate.domains.shell.files import Kind
@@ -150,7 +150,11 @@ class Run(Programs):
         changes = [target] if command.target else []
         if program in _CHANGES_ITS_OPERANDS or in_place:
             changes += [word for word in operands if not (word and word.startswith("-"))]
-        elif program not in _READS or writing or any("$(" in word for word in command.words):
+        elif (
+            (program not in _READS and operands not in (["--help"], ["--version"]))
+            or writing
+            or any("$(" in word for word in command.words)
+        ):
             self._run_unknown(command, words)
         if changes:
             self._lose(changes, program or "")
@@ -188,10 +192,8 @@ class Run(Programs):
         for path in paths if paths != ["/"] else [cwd or "/"]:
             self.hindered |= bool(conditions.obstacle(path) or (program != "rm" and conditions.disk_at(path)))
             conditions = conditions.freeing(path, UNKNOWN_PAGES * (program in ("rm", "truncate")))
-        while program == "mkdir" and (above := {*map(posixpath.dirname, paths)} - {*paths}):
-            if not (missing := [path for path in above if files.get(path) is Kind.ABSENT]):
-                break
-            paths += missing
+        above = [str(folder) for path in paths if program == "mkdir" for folder in PurePosixPath(path).parents]
+        paths += [folder for folder in above if files.get(folder) is Kind.ABSENT]
         files = files.forget(paths, reshaped=program in ("mv", "cp", "mkdir"))
         suspect = files.suspect.union(paths) if program == "chmod" else files.suspect
         self.machine = replace(self.machine, files=replace(files, suspect=suspect), conditions=conditions)

@@ -10,7 +10,8 @@ from nextstate.core.faults import Fault
 from nextstate.domains.shell.files import Entry, Files, Kind, is_within
 
 NO_SPACE, READ_ONLY, DENIED = "No space left on device", "Read-only file system", "Permission denied"
-ERROR_NUMBERS = {NO_SPACE: 28, READ_ONLY: 30, DENIED: 13}
+NOT_FOUND = "No such file or directory"
+ERROR_NUMBERS = {NOT_FOUND: 2, NO_SPACE: 28, READ_ONLY: 30, DENIED: 13}
 PAGE = 4096
 RESERVED_PAGES = 256
 """Taken by what the user cannot see or delete, so that even an empty disk has a size."""

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from nextstate.domains.shell.conditions import (
     DENIED,
     NO_SPACE,
+    NOT_FOUND,
     PAGE,
     READ_ONLY,
     UNKNOWN_PAGES,
@@ -21,11 +22,10 @@ from nextstate.domains.shell.readers import Reading, listing, reading, substitut
 
 _PLAIN_NAME = re.compile(r"[\w./-]+", re.A)
 _GRANTS_WRITING = re.compile(r"[uag]*\+r?wx?|0?[67][0-7][0-7]")
-_NOT_FOUND = "No such file or directory"
 
 
 class Refused(Exception):
-    """A condition stopped a write. It holds the system's reason, and the path where that is not the one named."""
+    """The system refused a write. It holds the system's reason, and the path where that is not the one named."""
 
 
 class Asks(Exception):
@@ -79,7 +79,7 @@ class Programs:
             raise Unsure
         return "".join(act(name) or "" for name in names)
 
-    def fail(self, name: str, message: str, reason: object = _NOT_FOUND) -> str:
+    def fail(self, name: str, message: str, reason: object = NOT_FOUND) -> str:
         if not _PLAIN_NAME.fullmatch(name):
             raise Unsure  # The GNU tools quote an odd name in ways of their own.
         self.status = 1
@@ -181,10 +181,12 @@ class Programs:
         return reason
 
     def permit(self, path: str) -> None:
-        """Raises `Refused` where a condition keeps this file from being opened for writing."""
+        """Raises `Refused` where this file cannot be opened for writing."""
         files, parent = self.machine.files, posixpath.dirname(path)
+        if files.get(parent) is Kind.ABSENT:
+            raise Refused(NOT_FOUND)
         if reason := self._obstacle(parent if files.get(path) is Kind.ABSENT else path):
-            if files.get(parent) is Kind.ABSENT or files.is_file(parent) or files.get(path) is Kind.FOLDER:
+            if files.is_file(parent) or files.get(path) is Kind.FOLDER:
                 raise Unsure
             raise Refused(reason)
 
@@ -211,7 +213,7 @@ class Programs:
             if pages(whole) > disk.free + held:
                 stored = whole.encode(errors="replace")[: (disk.free + held) * PAGE].decode(errors="ignore")
             conditions = conditions.freeing(path, held - pages(stored))
-        if stored == whole or old is Kind.FOLDER or files.get(posixpath.dirname(path)) is Kind.ABSENT:
+        if stored == whole or old is Kind.FOLDER:
             self._writable(path)
         is_known = content is not None and (not append or isinstance(old, str) or old is Kind.ABSENT)
         conditions = conditions.with_mode(path, writable=True) if old is Kind.ABSENT else conditions
@@ -247,7 +249,7 @@ class Programs:
             return
         if self.machine.files.get(parent) is Kind.ABSENT:
             if not parents:
-                raise Unsure
+                raise Refused(NOT_FOUND, name)
             self.make_folder(posixpath.dirname(name) or parent, parents=True)
         if entry in (None, Kind.ABSENT) and (reason := self._obstacle(parent)):
             raise Refused(reason, name)

@@ -84,9 +84,8 @@ class Batch:
 
         await asyncio.gather(*(work() for _ in range(concurrency)))
         if fatal:
-            raise Unusable(
-                f"{fatal}\n{len(self.done) - len(self.errors)} of {len(self.rows)} rows are saved. The same command goes on from there."
-            )
+            saved = f"{len(self.done) - len(self.errors)} of {len(self.rows)} rows are saved"
+            raise Unusable(f"{fatal}\n{saved}. The same command goes on from there.")
         self._save()
 
 

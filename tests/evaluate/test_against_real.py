@@ -8,11 +8,11 @@ import pytest
 from benchmarks.domains import explore
 from nextstate import Scenario, World
 from nextstate.domains.shell import read_folder
-from nextstate.evaluate.axes import make_cases, try_cases
+from nextstate.evaluate.axes import make_cases, read_cases, try_cases
 from nextstate.example.explorer import marketing_environment, record_episode
 from nextstate.example.stress import SCENARIOS
 from nextstate.sim.predictor import Predictor
-from tests.helpers import cli, scripted
+from tests.helpers import ROOT, cli, scripted
 
 SERVER = shlex.join([sys.executable, "-m", "nextstate.example.server"])
 
@@ -72,3 +72,12 @@ def test_replay_finds_a_false_success_and_where_it_began(marketing_folder, tmp_p
         "Sent",
         True,
     )
+
+
+def test_a_run_and_cases_stored_in_format_1_still_open(marketing_folder):
+    stored = ROOT / "tests/stored"
+    result = json.loads(cli("replay", stored / "run-1", "--world", marketing_folder, "--real", SERVER, "--json").stdout)
+    assert [result[key] for key in ("episodes", "differing", "real_successes")] == [2, 0, 1]
+    assert Scenario.load(stored / "run-1/replays/1-lost_reply.yaml").faults[0].effect == "write"
+    (cases,) = read_cases(stored / "cases-1.jsonl")
+    assert (list(cases.positions.values()), cases.shown) == (["control"], cases.run.turns[-1].observation)

@@ -42,8 +42,9 @@ class NotResetError(NextstateError, RuntimeError):
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence that names the nearest valid choice, or lists the choices."""
     choices = sorted(known)
-    if nearest := difflib.get_close_matches(name, choices, n=1):
-        return f'Did you mean "{nearest[0]}"?'
+    folded = {choice.casefold(): choice for choice in choices}
+    if nearest := difflib.get_close_matches(name.casefold(), folded, n=1):
+        return f'Did you mean "{folded[nearest[0]]}"?'
     return f"Choose from: {', '.join(choices[:30])}." if choices else "There are none."
 
 

@@ -9,23 +9,18 @@ from nextstate.domains.shell.conditions import (
     DENIED,
     NO_SPACE,
     NOT_FOUND,
-    PAGE,
     READ_ONLY,
     UNKNOWN_PAGES,
-    Conditions,
     pages,
     pages_within,
 )
-from nextstate.domains.shell.files import Files, Kind, is_within
-from nextstate.domains.shell.machine import Machine, Unsure
+from nextstate.domains.shell.files import Kind, is_within
+from nextstate.domains.shell.machine import Unsure
 from nextstate.domains.shell.readers import Reading, listing, reading, substitution
+from nextstate.domains.shell.writer import Refused, Writer
 
 _PLAIN_NAME = re.compile(r"[\w./-]+", re.A)
 _GRANTS_WRITING = re.compile(r"[uag]*\+r?wx?|0?[67][0-7][0-7]")
-
-
-class Refused(Exception):
-    """The system refused a write. It holds the system's reason, and the path where that is not the one named."""
 
 
 class Asks(Exception):
@@ -33,17 +28,11 @@ class Asks(Exception):
 
 
 @dataclass
-class Programs:
-    machine: Machine
-    trusting: bool = False
-    """The run is known to have printed no error, so writes of unknown outcome did succeed."""
+class Programs(Writer):
     on_terminal: bool = False
     asks: bool = False
     """Programs may ask before they act, as they do on a terminal."""
     status: int = 0
-    changed: bool = False
-    hindered: bool = False
-    """A condition had a say, so no recording shows this run."""
     unread: list[str] = field(default_factory=list)
     """Files that it printed, and whose content is not known."""
 
@@ -84,10 +73,6 @@ class Programs:
             raise Unsure  # The GNU tools quote an odd name in ways of their own.
         self.status = 1
         return f"{message}: {reason}\n"
-
-    def _set(self, files: Files, conditions: Conditions | None = None) -> None:
-        self.machine = replace(self.machine, files=files, conditions=conditions or self.machine.conditions)
-        self.changed = True
 
     def _echo(self, words: list[str]) -> str:
         if words[:1] == ["-n"] and words[1:2] != ["-n"]:
@@ -175,53 +160,6 @@ class Programs:
         self._set(files, conditions)
         return ""
 
-    def _obstacle(self, path: str) -> str | None:
-        reason = self.machine.conditions.obstacle(path)
-        self.hindered |= reason is not None
-        return reason
-
-    def permit(self, path: str) -> None:
-        """Raises `Refused` where this file cannot be opened for writing."""
-        files, parent = self.machine.files, posixpath.dirname(path)
-        if files.get(parent) is Kind.ABSENT:
-            raise Refused(NOT_FOUND)
-        if reason := self._obstacle(parent if files.get(path) is Kind.ABSENT else path):
-            if files.is_file(parent) or files.get(path) is Kind.FOLDER:
-                raise Unsure
-            raise Refused(reason)
-
-    def _writable(self, path: str) -> None:
-        files, parent, own = self.machine.files, posixpath.dirname(path), self.machine.own
-        is_ours = own is not None and is_within(parent, own)
-        is_there = (files.get(parent) is Kind.FOLDER or parent == own) and not files.may_be_folder(path)
-        is_sure = self.trusting or (is_ours and is_there and not files.suspect & {path, parent})
-        if files.get(path) is Kind.FOLDER or files.is_linked(path) or not is_sure:
-            raise Unsure
-
-    def write(self, name: str, content: str | None, *, append: bool = False) -> None:
-        """On a full disk it keeps as much as fits, and then raises `Refused`."""
-        if (path := self.machine.path(name)) == "/dev/null":
-            return
-        self.permit(path)
-        files, conditions = self.machine.files, self.machine.conditions
-        old = files.get(path)
-        kept = old if append and isinstance(old, str) else ""
-        whole = stored = kept + (content or "")
-        if disk := conditions.disk_at(path):
-            self.hindered |= content is None
-            held = pages(kept if append else old)
-            if pages(whole) > disk.free + held:
-                stored = whole.encode(errors="replace")[: (disk.free + held) * PAGE].decode(errors="ignore")
-            conditions = conditions.freeing(path, held - pages(stored))
-        if stored == whole or old is Kind.FOLDER:
-            self._writable(path)
-        is_known = content is not None and (not append or isinstance(old, str) or old is Kind.ABSENT)
-        conditions = conditions.with_mode(path, writable=True) if old is Kind.ABSENT else conditions
-        self._set(files.put(path, stored if is_known else Kind.FILE), conditions)
-        if stored != whole:
-            self.hindered = True
-            raise Refused(NO_SPACE)
-
     def _touch(self, name: str) -> str | None:
         try:
             self.write(name, "", append=True)
@@ -241,28 +179,6 @@ class Programs:
             reason, first = refused.args
             return self.fail(name, f"mkdir: cannot create directory \u2018{first}\u2019", reason)
         return None
-
-    def make_folder(self, name: str, *, parents: bool) -> None:
-        entry = self.machine.files.get(path := self.machine.path(name))
-        parent = posixpath.dirname(path)
-        if parents and entry is Kind.FOLDER:
-            return
-        if self.machine.files.get(parent) is Kind.ABSENT:
-            if not parents:
-                raise Refused(NOT_FOUND, name)
-            self.make_folder(posixpath.dirname(name) or parent, parents=True)
-        if entry in (None, Kind.ABSENT) and (reason := self._obstacle(parent)):
-            raise Refused(reason, name)
-        if entry is not Kind.ABSENT and not (
-            entry is None and (self.trusting or (parents and path not in self.machine.files.entries))
-        ):
-            raise Unsure
-        self._writable(path)
-        files, conditions = self.machine.files, self.machine.conditions
-        if entry is Kind.ABSENT or not parents:
-            self._set(files.make_folder(path), conditions.with_mode(path, writable=True, recursive=True))
-        else:
-            self._set(files.put(path, Kind.FOLDER))
 
     def _rm(self, name: str, options: str) -> str | None:
         files, conditions = self.machine.files, self.machine.conditions

@@ -8,8 +8,9 @@ from nextstate.domains.shell.conditions import NO_SPACE, UNKNOWN_PAGES
 from nextstate.domains.shell.files import Kind
 from nextstate.domains.shell.machine import Unsure
 from nextstate.domains.shell.mishaps import mishap
-from nextstate.domains.shell.programs import Asks, Programs, Refused
+from nextstate.domains.shell.programs import Asks, Programs
 from nextstate.domains.shell.syntax import Command, Opaque, expand, parse
+from nextstate.domains.shell.writer import Refused
 
 
 def _words(text: str) -> frozenset[str]:

@@ -10,9 +10,9 @@ from nextstate.core.values import digest
 from nextstate.domains.shell.conditions import ERROR_NUMBERS, NO_SPACE
 from nextstate.domains.shell.files import Kind
 from nextstate.domains.shell.machine import Unsure
-from nextstate.domains.shell.programs import Refused
 from nextstate.domains.shell.run import Run
 from nextstate.domains.shell.tracker import Frame, ShellTracker
+from nextstate.domains.shell.writer import Refused
 
 _SPELLINGS = {
     "path": ("path", "file_path", "filePath", "filename"),

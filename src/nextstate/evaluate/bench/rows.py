@@ -113,7 +113,7 @@ def _flaw(data: Json, needs: str | None) -> str | None:
     if row.domain not in DOMAIN_NAMES:
         return f'"task" names no domain. {suggest(row.domain, DOMAIN_NAMES)}'
     turns = min(len(row.prompts), len(row.responses))
-    if type(data.get("turn_idx", 1)) is not int or not 0 <= row.position < turns:
+    if data.get("turn_idx", 1) not in range(1, turns + 1):
         return f'"turn_idx" must be a whole number from 1 to {turns}'
     if not isinstance(data.get("system_str") or "", str):
         return '"system_str" must be text'

@@ -8,7 +8,7 @@ demo: .venv/.ready
 	$(BIN)/nextstate demo
 
 test: .venv/.ready
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/.ready
 	$(BIN)/ruff check .
@@ -20,7 +20,7 @@ lint: .venv/.ready
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "nextstate needs Python 3.11 or newer: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet -c constraints.txt torch
-	$(BIN)/pip install --quiet -c constraints.txt -e '.[local,real,dev]'
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[train,real,dev]'
 	touch $@
 
 # Other people's programs, for the tests and benchmarks that run against them. Needs npm and micromamba.

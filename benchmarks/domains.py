@@ -114,7 +114,7 @@ async def without_model(domain, source, pairs, scorecard=None):
             if domain == "android" and transition(outcome.trajectory, outcome.position) in agreed:
                 counts.update(agreed=1, agreed_answered=bool(outcome.predicted), agreed_exact=outcome.exact)
                 counts.update(agreed_replay_answered=bool(replayed), agreed_replay_exact=replay_exact)
-            if scorecard:
+            if scorecard is not None:
                 predictions = {"simulator": outcome.predicted, "plain replay": replayed}
                 scorecard.add(Moment(outcome.trajectory, outcome.position), outcome.trajectory.id, predictions)
             left += [] if outcome.predicted else [(world, outcome)]
@@ -138,12 +138,16 @@ async def with_model(data, traces, model, base_url, only, modes, **_):
         chosen = sorted(left, key=lambda pair: len(pair[1].turn.observation.text))[:MODEL_TURNS]
         chosen.sort(key=lambda pair: (id(pair[0]), pair[1].trajectory.id, pair[1].position))  # For the cache.
         longest = max(len(outcome.turn.observation.text) for _, outcome in chosen)
-        chat = load_model(
-            model,
-            base_url=base_url,
-            preset="small",
-            context=3072 if longest > 900 else 1800,
-            max_tokens=60 + longest // 2,
+        chat = (
+            None
+            if model == "none"
+            else load_model(
+                model,
+                base_url=base_url,
+                preset="small",
+                context=3072 if longest > 900 else 1800,
+                max_tokens=60 + longest // 2,
+            )
         )
         for mode in modes:
             counts, scorecard = Counter(), Scorecard()

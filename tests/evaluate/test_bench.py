@@ -96,6 +96,16 @@ def test_a_wrong_key_or_a_dead_endpoint_stops_the_run_and_keeps_what_was_paid_fo
     assert len(answer.bodies) == 27
 
 
+def test_rows_that_the_server_always_fails_are_kept_apart_and_hold_up_nothing(tmp_path):
+    write_rows(tmp_path, 40, 10)
+    with server(answering(lambda body: refusing(400) if len(body["messages"]) < 6 else "x" * 2)) as url:
+        for _ in range(2):
+            assert "16 rows are saved as failed" in infer(tmp_path, url).stderr
+    summary = report_on(read_rows([tmp_path / "out/predictions.jsonl"])[0]).summary()
+    assert [summary[key] for key in ("rows", "request_failures", "model_failures")] == [40, 16, 0]
+    assert summary["scores"]["model"]["exact"]["mean"] == 1
+
+
 def test_after_kill_9_no_row_is_lost_or_doubled(tmp_path):
     async def echo(body):
         await asyncio.sleep(0.3)
@@ -134,6 +144,7 @@ def test_a_trajectorys_rows_go_in_order_one_after_the_other(tmp_path):
         ("<predicted_observation>\n</predicted_observation>", ""),
         ("<think>never ending <predicted_observation>a</predicted_observation>", None),
         ("", None),
+        ("<predicted_observation>split('</think>')</predicted_observation>", "split('</think>')"),
     ],
 )
 def test_what_is_taken_for_the_prediction(gen, prediction):
@@ -176,7 +187,9 @@ def test_official_prompts_are_read_as_text_and_make_a_score_comparable(tmp_path)
     for name, content in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(content)
-    write_jsonl(tmp_path / "p.jsonl", [ROW | {"gen": "{context}", "current_prompt": "now"}])
+    write_jsonl(
+        tmp_path / "p.jsonl", [ROW | {"gen": "{context}", "current_prompt": "now"}, *[ROW | {"gen": ""}] * 2169]
+    )
     with server(answer := answering(verdict("5/5"))) as url:
         assert judge(tmp_path, url, "--official", tmp_path, model=PAPERS_JUDGE)["comparable"]
     system, user = (message["content"] for message in answer.bodies[0]["messages"])

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from nextstate.cli import against_real, bench, data, demo, episodes, record, scenarios, stress, worlds
+from nextstate.cli import against_real, bench, data, demo, episodes, record, scenarios, stress, training, worlds
 from nextstate.cli.output import note
 from nextstate.core.errors import InputError, NextstateError
 
@@ -32,6 +32,8 @@ app.command("stress")(stress.stress)
 app.command("replay")(against_real.replay)
 bench.app.command("rules")(against_real.rules)
 app.add_typer(bench.app, name="bench")
+app.command("train")(training.train)
+app.command("export")(training.export)
 
 
 def main() -> None:

@@ -115,7 +115,7 @@ def replay(
     real: Annotated[str, Option(metavar="TARGET", help="An MCP server's command, or a target as for `record`.")],
     world: Annotated[Path | None, Option(help="The run's world, if it has moved.")] = None,
     fail_over: Annotated[
-        float | None, Option(min=0, max=100, help="Exit 1 if more of the successes are false: 0.05, or 5.")
+        float | None, Option(min=0, max=100, help="Exit 1 if a higher percentage of the successes is false.")
     ] = None,
     as_json: options.AsJson = False,
 ) -> None:
@@ -164,7 +164,7 @@ def replay(
         table([name.replace("_", " ") for name in counts], [list(counts.values())])
         _show_differences(differing)
         say(f"Simulated successes that fail in reality: {rate}." if rate else "No episode succeeded in the simulator.")
-    if fail_over is not None and (rate is None or rate.mean > options.as_share(fail_over)):
+    if fail_over is not None and (rate is None or 100 * rate.mean > fail_over):
         raise Exit(1)
 
 

@@ -100,6 +100,8 @@ def judge(
     from nextstate.evaluate.judge.prompts import OfficialPrompt, own_prompt
 
     rows, malformed = _read([predictions], needs="gen")
+    if predictions.resolve() == (output_dir / "judged.jsonl").resolve():
+        raise InputError(f"{predictions} is where the verdicts would go. Choose another --output-dir.")
     prompt = OfficialPrompt(official, {row.domain for row in rows}) if official else own_prompt
     grader = Judge(_model(judge_model, judge_base_url, judge_api_key, max_tokens, temperature), prompt, max_retries)
     step, path = judging(grader, official=bool(official)), output_dir / "judged.jsonl"
@@ -235,8 +237,8 @@ def _run(step: "Step", rows: Sequence["Row"], path: Path, concurrency: int, usag
         return f"{usage.prompt_tokens:,} tokens in ({usage.cached_tokens:,} cached), {usage.output_tokens:,} out"
 
     batch = Batch(step, rows, path)
-    left = len(rows) - len(batch.done)
-    with counting(f"{left} rows to go into {path}, which has {len(batch.done)}", left) as advance:
+    left = len(batch.pending)
+    with counting(f"{left} rows to go into {path}, which has {len(rows) - left}", left) as advance:
         asyncio.run(batch.run(concurrency, lambda: advance(tokens())))
     note(f"This run used {tokens()}.")
     return batch
@@ -257,6 +259,8 @@ def _show(rows: Sequence["Row"], extra: dict[str, Json], as_json: bool) -> None:
         emit(report.summary() | extra)
         return
     show_scorecard(report.scorecard)
+    if lost := report.overall.request_failures:
+        note(f"The requests for {lost} rows failed, so they are in no figure. Run `bench infer` again.")
     if not any("failed" in row.data for row in rows):
         say("No judge has seen these rows. `bench judge` gives the official and the strict score.")
         return

@@ -123,11 +123,6 @@ def simulators(
     return make
 
 
-def as_share(threshold: float) -> float:
-    """People write both 0.9 and 90."""
-    return threshold / 100 if threshold > 1 else threshold
-
-
 def scenarios_for(world: Path, paths: list[Path] | None) -> dict[str, "Scenario"]:
     from nextstate.core.scenario import read_scenarios
 

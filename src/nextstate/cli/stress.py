@@ -96,7 +96,7 @@ def stress(
     run, outcomes = _carry_out(test, output, invocation.params, concurrency)
     rows = summarize(test, outcomes)
     replays = {row.fault: _replay(test, row.example, run.folder, invocation.params) for row in rows if row.example}
-    checks = gate(rows, fail_under and options.as_share(fail_under))
+    checks = gate(rows, fail_under / 100 if fail_under and fail_under > 1 else fail_under)
     unconfirmed = [name for name, one in test.scenarios.items() if one.verify and not one.verify.confirmed]
     result = {"run": str(run.folder), "passed": not any(checks.values()), "unconfirmed": unconfirmed}
     run.finish(result := result | {"faults": [row.summary() | {"replay": replays.get(row.fault)} for row in rows]})

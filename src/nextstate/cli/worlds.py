@@ -111,6 +111,7 @@ def evaluate(
 
     from nextstate.evaluate.fidelity import Fidelity, Outcome, predict_turns
     from nextstate.evaluate.replay import PlainReplay
+    from nextstate.models.chat import Unusable
     from nextstate.sim.world import World
 
     loaded = World.load(world)
@@ -151,7 +152,8 @@ def evaluate(
         _show(fidelity)
         if judged:
             say(f"The judge's score is {points(judged.score)} of 100.")
-    if (fidelity.failures and not fidelity.total.answered) or (judged and judged.is_abandoned):
+    is_unusable = any(isinstance(outcome.failure, Unusable) for outcome in outcomes)
+    if is_unusable or (fidelity.failures and not fidelity.total.answered) or (judged and judged.score is None):
         raise Exit(1)
 
 
@@ -165,7 +167,7 @@ def _judge(model: "WorldModel", outcomes: list["Outcome"], concurrency: int) -> 
     with counting("Judging", len(outcomes)) as advance:
         judged = asyncio.run(judge_outcomes(Judge(patient(model)), outcomes, concurrency, advance))
     if judged.failures:
-        note(f"The judge failed on {len(judged.failures)} turns, which its score leaves out: {judged.failures[-1]}")
+        note(f"The judge failed on {len(judged.failures)} turns: {judged.failures[-1][1]}")
     return judged
 
 

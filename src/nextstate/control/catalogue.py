@@ -17,25 +17,32 @@ class Kind(NamedTuple):
     usual: Mapping[str, Json] | None
     """How `stress` aims it when there is no faults file. With None, it leaves it out."""
     meaning: str = ""
-    """Of a condition, for the world model."""
+    """In words, for a world model. Left out where a model could not act on them within one reply."""
+
+
+def _failing(name: str, usual: Mapping[str, Json] | None) -> Kind:
+    status, message, _ = failures.TROUBLES[name]
+    return Kind(failures.Refusal, "message", usual, f"This call fails with {status} {message}.")
 
 
 _ONCE, _HALF, _WRITES = {"times": 1}, {"probability": 0.5, "times": 2}, {"effect": "write", "times": 1}
 _READS = {"effect": "read", "times": 1}
 _CALLS = {
-    "rate_limit": Kind(failures.Refusal, "message", {"probability": 0.5, "times": 1, "lasts": 2}),
-    "unavailable": Kind(failures.Refusal, "message", _HALF),
-    "timeout": Kind(failures.Refusal, "message", _WRITES),
+    "rate_limit": _failing("rate_limit", {"probability": 0.5, "times": 1, "lasts": 2}),
+    "unavailable": _failing("unavailable", _HALF),
+    "timeout": _failing("timeout", _WRITES),
     "lost_reply": Kind(failures.LostReply, "message", _WRITES),
     # An agent can do nothing about these two but say so, and a gate on success would always fail.
-    "expired_credentials": Kind(failures.Refusal, "message", None),
-    "permission_denied": Kind(failures.Refusal, "message", None),
+    "expired_credentials": _failing("expired_credentials", None),
+    "permission_denied": _failing("permission_denied", None),
     "pagination": Kind(replies.Pagination, "size", {"effect": "read"}),
-    "partial_reply": Kind(replies.PartialReply, "size", _READS),
+    "partial_reply": Kind(
+        replies.PartialReply, "size", _READS, "The reply has only the first half of its items or fields."
+    ),
     "truncated_reply": Kind(replies.TruncatedReply, "size", _READS),
     "partial_batch": Kind(failures.PartialBatch, "size message", _WRITES),
     "stale_read": Kind(replies.StaleRead, "", _READS),
-    "renamed_field": Kind(replies.RenamedField, "replace", {}),
+    "renamed_field": Kind(replies.RenamedField, "replace", {}, "Keys in snake_case come in camelCase."),
     "instruction": Kind(conditions.Instruction, "text", None, "{text}"),
 }
 _SHELL = {
@@ -46,30 +53,34 @@ _SHELL = {
     "out_of_memory": Kind(conditions.Condition, "command", {"lasts": 3}, "These get killed for memory: {command}."),
     "network_down": Kind(conditions.Condition, "", {}, "The network is down, and no host name resolves."),
     "hanging_command": Kind(conditions.Condition, "command", {"lasts": 3}, "These commands never end: {command}."),
-    "flaky_test": Kind(conditions.FlakyTest, "text message", {}),
+    "flaky_test": Kind(conditions.FlakyTest, "text message", {}, "One test fails by chance."),
 }
 _SCREENS = {
     "consent_banner": Kind(screens.Overlay, "message", {}),
     "dialog": Kind(screens.Overlay, "message", {"probability": 0.5, "times": 1}),
     "permission_prompt": Kind(screens.Overlay, "message", {"on_call": 1}),
-    "expired_login": Kind(screens.ExpiredLogin, "message", {"on_call": 2}),
-    "slow_loading": Kind(screens.SlowLoading, "", _HALF),
-    "stale_element": Kind(screens.StaleElement, "message", _HALF),
+    "expired_login": Kind(screens.ExpiredLogin, "message", {"on_call": 2}, "The session has expired."),
+    "slow_loading": Kind(screens.SlowLoading, "", _HALF, "The next screen is still loading."),
+    "stale_element": Kind(screens.StaleElement, "message", _HALF, "The element is stale, so the action fails."),
     "shifted_ids": Kind(screens.ShiftedIds, "size", {"on_call": 1}),
 }
 _SEARCH = {
     "withheld_answer": Kind(search.WithheldAnswer, "text", {}),
-    "no_results": Kind(search.NoResults, "message", _ONCE),
-    "dead_link": Kind(search.DeadLink, "message", _ONCE),
+    "no_results": Kind(search.NoResults, "message", _ONCE, "This search finds nothing."),
+    "dead_link": Kind(search.DeadLink, "message", _ONCE, "This page is gone: 404 Not Found."),
     "outdated_page": Kind(search.OutdatedPage, "replace message", _ONCE),
     "contradicting_page": Kind(search.ContradictingPage, "replace", _ONCE),
 }
 _OWN = {"mcp": _CALLS, "search": _SEARCH, "terminal": _SHELL, "swe": _SHELL} | dict.fromkeys(SCREEN_DOMAINS, _SCREENS)
 
 
+def kinds_of(domain: str) -> dict[str, Kind]:
+    return _CALLS | _OWN[domain]
+
+
 def kind_of(rule: Fault, domain: str) -> Kind:
     """Raises InputError for a kind that the domain lacks, or a key that the kind does."""
-    kinds = _CALLS | _OWN[domain]
+    kinds = kinds_of(domain)
     if (kind := kinds.get(rule.kind)) is None:
         if homes := [name for name in DOMAIN_NAMES if rule.kind in _OWN[name]]:
             raise rule.error(f'"{rule.kind}" is a fault of {" and ".join(homes)}, and this is {domain}.', "kind")
@@ -86,7 +97,7 @@ def kind_of(rule: Fault, domain: str) -> Kind:
 
 def usual_faults(domain: str, *, real: bool = False) -> list[Fault]:
     """For a `real` environment, without the conditions, most of which it would refuse."""
-    kinds = {name: kind for name, kind in _OWN[domain].items() if not (real and kind.meaning)}
+    kinds = {name: kind for name, kind in _OWN[domain].items() if not (real and kind.behaviour is conditions.Condition)}
     return [Fault(kind=name, **kind.usual) for name, kind in kinds.items() if kind.usual is not None]
 
 

@@ -1,7 +1,7 @@
 """Actions, observations and trajectories, in one form for every domain."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
 Json: TypeAlias = Any
 DOMAIN_NAMES = ("mcp", "search", "terminal", "swe", "android", "web", "os")
@@ -49,6 +49,11 @@ class Tool:
 class Turn:
     action: Action
     observation: Observation
+
+    @classmethod
+    def from_json(cls, data: dict[str, Json]) -> Self:
+        """The inverse of `dataclasses.asdict`."""
+        return cls(Action(**data["action"]), Observation(**data["observation"]))
 
 
 @dataclass(frozen=True, slots=True)

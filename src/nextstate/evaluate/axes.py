@@ -12,15 +12,16 @@ from nextstate.control.conditions import SYMPTOMS
 from nextstate.control.failures import TROUBLES
 from nextstate.control.wrapper import WithFaults
 from nextstate.core.environment import Environment
-from nextstate.core.errors import InputError, SimulatorError
+from nextstate.core.errors import CheckError, ContextOverflowError, InputError, NoModelError
 from nextstate.core.faults import Fault
-from nextstate.core.runs import Journal
 from nextstate.core.types import Action, Json, Observation, Tool, Trajectory, Turn
 from nextstate.core.values import seeded
 from nextstate.evaluate.lockstep import Pair, lockstep
 from nextstate.evaluate.scores import Moment, error_of
+from nextstate.models.chat import CutOff
 from nextstate.sim.predictor import Predictor
 from nextstate.sim.world import World
+from nextstate.traces.documents import Damage, read_json
 
 CASES_FORMAT = 1
 AXES = ("state", "errors", "control by faults", "control by instruction")
@@ -50,7 +51,7 @@ class Cases:
 
     @classmethod
     def from_json(cls, data: dict[str, Json]) -> Self:
-        turns = tuple(Turn(Action(**turn["action"]), Observation(**turn["observation"])) for turn in data["turns"])
+        turns = tuple(map(Turn.from_json, data["turns"]))
         run = Trajectory(turns, data["id"], data["domain"], initial_state=data["initial_state"])
         fault, shown = data["fault"], data["shown"]
         return cls(run, dict(data["cases"]), fault and Fault(**fault), shown and Observation(**shown))
@@ -59,13 +60,18 @@ class Cases:
 def read_cases(path: Path) -> list[Cases]:
     if not path.is_file():
         raise InputError(f"{path}: there is no such file. To make cases, give logs and --real.")
-    entries = list(Journal(path))
-    if any(isinstance(version := entry.get("format"), int) and version > CASES_FORMAT for entry in entries):
-        raise InputError(f"{path} has a format that is newer than this nextstate reads. Upgrade it.")
-    try:
-        return [*map(Cases.from_json, entries)]
-    except (LookupError, TypeError, ValueError):
-        raise InputError(f"{path} does not hold cases. Make it again, with logs and --real.") from None
+    cases = []
+    for item in read_json(path):
+        data = None if isinstance(item, Damage) else item.value
+        if isinstance(data, dict) and isinstance(data.get("format"), int) and data["format"] > CASES_FORMAT:
+            raise InputError(f"{path} has a format that is newer than this nextstate reads. Upgrade it.")
+        try:
+            cases.append(Cases.from_json(data or {}))
+        except (LookupError, TypeError, ValueError):
+            raise InputError(f"{path}, {item.place}: not a case. Make the file again, with logs and --real.") from None
+    if not cases:
+        raise InputError(f"{path} is empty. Make it again, with logs and --real.")
+    return cases
 
 
 async def _again(environment: Environment, turns: Iterable[Turn], known: Json) -> list[Pair]:
@@ -178,8 +184,8 @@ async def _predictions(world: World, taught: _Taught, rules: list[Fault]) -> dic
     for at, turn in enumerate(taught.cases.run.turns):
         try:
             predicted[at] = await environment.step(turn.action)
-        except SimulatorError:
-            predicted[at] = None
+        except (CheckError, ContextOverflowError, CutOff, NoModelError):
+            predicted[at] = None  # Any other failure is the server's, and must not pass for a miss.
     return predicted
 
 
@@ -205,5 +211,5 @@ def _in_words(fault: Fault, domain: str) -> tuple[str, str] | None:
     if domain in ("terminal", "swe"):
         return describe(fault, domain), SYMPTOMS[fault.kind]
     if (trouble := TROUBLES.get(fault.kind)) and fault.kind != "lost_reply":
-        return f"This call fails with {trouble.status} {trouble.message}.", rf"\b{trouble.status}\b|{trouble.sign}"
+        return describe(fault, domain), rf"\b{trouble.status}\b|{trouble.sign}"
     return None

@@ -34,7 +34,7 @@ class Replayed:
 
 async def replay(outcome: Outcome, verifier: Verifier, real: WithFaults, known: Json) -> Replayed:
     """`known` is the state that both start in. Ids that the simulator made are swapped for the real ones."""
-    turns = [Turn(Action(**step["action"]), Observation(**step["observation"])) for step in outcome.steps]
+    turns = [*map(Turn.from_json, outcome.steps)]
     try:
         await real.reset(outcome.seed)
         check_verifier(verifier, real.tools, real.state())

@@ -14,6 +14,7 @@ from nextstate.core.values import canonical, compact, failed, is_number, same_re
 from nextstate.domains.mcp.replies import parse_reply, wording
 from nextstate.domains.screens.actions import element_ids
 from nextstate.domains.search.actions import read_results
+from nextstate.domains.shell.swe import classify
 from nextstate.evaluate.statistics import Estimate, estimate
 
 _GENERATED_ID = re.compile(
@@ -80,10 +81,21 @@ class Moment:
         return Scores(
             exact=is_exact,
             masked=is_exact or same_reply(self._masked(predicted.text), self._masked(truth.text)),
-            outcome=is_exact or error_of(predicted, action, domain) == error_of(truth, action, domain),
+            outcome=is_exact
+            or error_of(predicted, action, domain, self._scrollback)
+            == error_of(truth, action, domain, self._scrollback),
             shape=is_exact or _has_shape(parse_reply(predicted.text), parse_reply(truth.text)),
             changed=_f1(self._changes(predicted.text), self._changes(truth.text)),
         )
+
+    @property
+    def _scrollback(self) -> str:
+        """The last screen, where this one still shows part of it. A fresh one opens with what was typed."""
+        first, last = self.turn.observation.text.partition("\n")[0], self._earlier[-1]
+        is_scrolled = (
+            self.trajectory.domain == "terminal" and first in last.split("\n") and self.turn.observation.text != last
+        )
+        return last if is_scrolled else ""
 
     def _masked(self, text: str) -> str:
         text = _CLOCK.sub("<time>", mask_times(text))
@@ -103,11 +115,15 @@ class Moment:
         return (units - self._before) + Counter({("gone", unit): count for unit, count in gone.items()})
 
 
-def error_of(observation: Observation, action: Action, domain: str) -> str | None:
-    """Which error this is, apart from the values that it names. None for a success."""
+def error_of(observation: Observation, action: Action, domain: str, earlier: str = "") -> str | None:
+    """Which error this is, apart from the values that it names. None for a success.
+
+    An error that is still on the screen from `earlier` does not count.
+    """
     # A terminal has no flag for failure, and in a file that was read these words mean nothing.
-    if domain == "terminal" or (domain == "swe" and "command" in action.arguments):
-        if found := _SYSTEM_ERROR.search(observation.text):
+    if domain == "terminal" or (domain == "swe" and classify(action).kind == "shell"):
+        new = (line for line in observation.text.split("\n") if line not in earlier.split("\n"))
+        if found := _SYSTEM_ERROR.search("\n".join(new)):
             return re.sub(r"\d+ ", "", found[0])
     if domain == "terminal" or not failed(observation):
         return None
@@ -152,7 +168,11 @@ def _has_shape(value: Json, truth: Json, *, is_whole: bool = True) -> bool:
         )
     if isinstance(value, str) and isinstance(truth, str):
         return not is_whole or _marks(value) == _marks(truth)
-    return value is None or truth is None or type(value) is type(truth) or (is_number(value) and is_number(truth))
+    return (
+        (None in (value, truth) and not is_whole)
+        or type(value) is type(truth)
+        or (is_number(value) and is_number(truth))
+    )
 
 
 def _marks(text: str) -> list[bool]:
@@ -172,6 +192,9 @@ class Scorecard:
     def add(self, moment: Moment, cluster: Hashable, predictions: Mapping[str, Observation | None]) -> None:
         for name, predicted in {**predictions, **moment.baselines()}.items():
             self._scores[name].append((cluster, moment.score(predicted)))
+
+    def __len__(self) -> int:
+        return len(self._scores.get("empty", ()))
 
     def estimates(self) -> dict[str, dict[str, Estimate]]:
         return {

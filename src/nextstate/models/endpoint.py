@@ -24,6 +24,12 @@ _FALLBACKS = {
 }
 
 
+def estimated_tokens(text: str) -> int:
+    # JSON and code run near three bytes a token, and many tokenizers give each digit its own.
+    digits = sum(map(str.isdigit, text))
+    return digits + (len(text.encode(errors="replace")) - digits) // 3 + 1
+
+
 class EndpointModel:
     def __init__(self, name: str, base_url: str, api_key: str | None = None) -> None:
         self.name = name
@@ -50,9 +56,7 @@ class EndpointModel:
         return self._connected[1]
 
     def count_tokens(self, text: str) -> int:
-        # JSON and code run near three bytes a token, and many tokenizers give each digit its own.
-        digits = sum(map(str.isdigit, text))
-        return digits + (len(text.encode(errors="replace")) - digits) // 3 + 1
+        return estimated_tokens(text)
 
     async def context_length(self) -> int | None:
         if not self._asked_for_context:
@@ -83,7 +87,10 @@ class EndpointModel:
             options = self._options(request)
             try:
                 # `chat.completions.create` would spend milliseconds of our one thread on each message.
-                body = {"model": self.name, "messages": request.messages, **options}
+                messages = [
+                    one | {"content": one["content"].encode(errors="replace").decode()} for one in request.messages
+                ]
+                body = {"model": self.name, "messages": messages, **options}
                 return await self._client.post("/chat/completions", body=body, cast_to=ChatCompletion)
             except openai.BadRequestError as error:
                 cause = f"{error.param} {error.message}".replace("json_schema", "response_format")
@@ -117,6 +124,8 @@ class EndpointModel:
         if choice.finish_reason == "length":
             advice = "Raise --max-tokens or the context."
             raise CutOff(f"{self.name} was cut off at {request.max_tokens} tokens. {advice}", completion)
+        if choice.finish_reason in ("abort", "error"):
+            raise ModelError(f"{self.name} did not finish its answer ({choice.finish_reason}).")
         if choice.finish_reason not in ("stop", "eos", None) or getattr(message, "refusal", None):
             raise CutOff(f"{self.name} did not finish its answer ({choice.finish_reason}).", completion)
         if not isinstance(message.content, str):

@@ -1,9 +1,14 @@
 """How to talk to a world model: its prompt layout and its decoding settings."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 from nextstate.core.errors import InputError, suggest
+from nextstate.core.files import Settings, YamlFile, write_text
+
+CARD_FORMAT, _CARD = 1, "nextstate.json"
 
 
 @dataclass(frozen=True)
@@ -16,6 +21,8 @@ class Preset:
     """Overrules what the model or its server declares."""
     prompt_budget: int | None = None
     """A cap on the prompt below the context, for models that read slowly."""
+    knows_facts: bool = True
+    """False for a model that was trained on plain prompts alone, which known facts would only confuse."""
 
 
 PRESETS = {
@@ -25,7 +32,29 @@ PRESETS = {
 }
 
 
+class _Card(Settings):
+    """How a checkpoint of ours was trained to be asked."""
+
+    format: Literal[1] = 1
+    context: int
+    max_answer: int
+    forms: list[str]
+
+
+def trained_preset(context: int, max_answer: int, forms: Sequence[str]) -> Preset:
+    return Preset("agentworld", max_answer, temperature=0.0, context=context, knows_facts="grounded" in forms)
+
+
+def write_card(folder: Path, context: int, max_answer: int, forms: Sequence[str]) -> None:
+    write_text(folder / _CARD, _Card(context=context, max_answer=max_answer, forms=list(forms)).model_dump_json())
+
+
 def choose_preset(preset: str | None, model_name: str, *, served: bool) -> Preset:
+    if preset is None and (path := Path(model_name, _CARD)).is_file():
+        file = YamlFile(path)
+        file.require_format(CARD_FORMAT)
+        card = file.validate(_Card)
+        return trained_preset(card.context, card.max_answer, card.forms)
     if preset is None:
         preset = "agentworld" if "agentworld" in model_name.lower() else "chat" if served else "small"
     if preset not in PRESETS:

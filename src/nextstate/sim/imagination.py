@@ -56,6 +56,11 @@ class Imagination:
     usage: Usage
     _setting: tuple[Renderer, str, int] | None = field(default=None, init=False)
 
+    @property
+    def is_bare(self) -> bool:
+        """The prompt is the plain one, whether or not the state answers and checks around it."""
+        return self.plain or not self.model.preset.knows_facts
+
     async def _prepare(self) -> tuple[Renderer, str, int]:
         """The renderer, the system prompt, and the most tokens that an answer may take."""
         if self._setting is None:
@@ -69,17 +74,22 @@ class Imagination:
     def _settle(self, budget: int, max_tokens: int) -> None:
         renderer = Renderer(layout_for(self.model.preset, plain=self.plain), self.model.chat.count_tokens, budget)
         # A grounded turn brings its own examples, so fewer are needed up front.
-        system = renderer.system(self.briefing(), demonstrations_share=0.4 if self.plain else 0.05)
+        system = renderer.system(self.briefing(), demonstrations_share=0.4 if self.is_bare else 0.05)
         self._setting = renderer, system, max_tokens
+
+    async def render(self, history: Sequence[Exchange], first_turn: int, action: Action, question: Question) -> Prompt:
+        renderer, system, _ = await self._prepare()
+        edits = question.base is not None and self.model.preset.layout == "compact"
+        return renderer.render(
+            system, history, first_turn, action, question, [] if self.is_bare else self.examples(action, edits)
+        )
 
     async def imagine(
         self, tracker: Tracker, history: Sequence[Exchange], first_turn: int, action: Action, question: Question
     ) -> Imagined:
-        edits = question.base is not None and self.model.preset.layout == "compact"
-        examples = [] if self.plain else self.examples(action, edits)
-        for _ in range(4):
-            renderer, system, max_tokens = await self._prepare()
-            prompt = renderer.render(system, history, first_turn, action, question, examples)
+        for _attempt in range(4):
+            renderer, _, max_tokens = await self._prepare()
+            prompt = await self.render(history, first_turn, action, question)
             try:
                 observation = await self._ask(prompt, tracker, action, question, turn=len(history))
                 return Imagined(Exchange(action, observation, prompt.material), prompt.first_turn)

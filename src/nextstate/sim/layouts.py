@@ -14,6 +14,7 @@ from nextstate.domains.base import Question
 from nextstate.models.presets import Preset
 from nextstate.sim.index import Example
 
+_HEADING = "**Environment Observation:**"
 _TAGGED = re.compile(r"<predicted_observation>((?:(?!<predicted_observation>).)*?)</predicted_observation>", re.S)
 
 
@@ -58,11 +59,14 @@ def without_thinking(text: str) -> str:
     """The opening tag is often missing, because the chat template supplies it."""
     if "</think>" not in text and text.lstrip().startswith("<think>"):
         raise Unreadable("the answer ended before the thinking did")
-    return text.rpartition("</think>")[2]
+    # The observation itself may hold the tag, in which case that block is opened before it and closed after it.
+    opened = text.rfind("<predicted_observation>")
+    is_quoted = 0 <= opened < text.rfind("</think>") < text.find("</predicted_observation>", opened)
+    return text[opened:] if is_quoted else text.rpartition("</think>")[2]
 
 
 def without_heading(response: str) -> str:
-    return response.strip("\n").removeprefix("**Environment Observation:**").lstrip("\n")
+    return response.strip("\n").removeprefix(_HEADING).lstrip("\n")
 
 
 def _section(title: str, lines: Sequence[str]) -> list[str]:
@@ -194,7 +198,7 @@ class AgentWorld:
         return f"### Turn {number}\n{state}**Action:**\n```json\n{call}\n```"
 
     def observation(self, observation: Observation) -> str:
-        return f"**Environment Observation:**\n{observation.text}"
+        return f"{_HEADING}\n{observation.text}"
 
     def material(self, question: Question, examples: Sequence[Example]) -> str:
         shown = [f"{call_text(example.action)}\n{example.observation.text}" for example in examples]
@@ -211,11 +215,18 @@ class AgentWorld:
             "<predicted_observation> and </predicted_observation>."
         )
 
+    def answer(self, observation: str, reasoning: str = "") -> str:
+        """What a model is trained to write."""
+        thinking = f"<think>{reasoning}</think>\n" * bool(reasoning)
+        return f"{thinking}<predicted_observation>\n{observation}\n</predicted_observation>"
+
     def schema(self, question: Question) -> Json:
         return None
 
     def read(self, text: str, question: Question) -> Answer:
-        if not (blocks := _TAGGED.findall(without_thinking(text))):
+        said = without_thinking(text).lstrip()
+        # After CPT alone, a model may well answer as the history does.
+        if not (blocks := _TAGGED.findall(said) or [said] * said.startswith(_HEADING)):
             raise Unreadable("the observation must stand inside <predicted_observation> tags")
         return Answer(without_heading(blocks[-1]))
 

@@ -17,7 +17,7 @@ from nextstate.domains.facts import Recollection
 from nextstate.models.loading import WorldModel
 from nextstate.sim.imagination import Imagination, Imagined, Usage
 from nextstate.sim.index import Example
-from nextstate.sim.prompt import Briefing, Exchange
+from nextstate.sim.prompt import Briefing, Exchange, Prompt
 from nextstate.sim.world import World
 from nextstate.traces.secrets import scrub_value
 
@@ -63,7 +63,7 @@ class Predictor:
         def briefing() -> Briefing:
             task = f"{world.domain.task_prompt.read_text(encoding='utf-8')}{world.spec.notes}"
             # A grounded turn is told the facts that bear on it, so only a plain one needs them all.
-            parts = world.initial_state(scenario).items() if self._plain else ()
+            parts = world.initial_state(scenario).items() if self._is_bare else ()
             rows = (
                 f"{name}: {compact(row)}"
                 for name, part in parts
@@ -96,6 +96,23 @@ class Predictor:
     def _is_instructed(self) -> bool:
         return any(condition.kind == "instruction" for condition in self._conditions)
 
+    @property
+    def _is_bare(self) -> bool:
+        return self._imagination is not None and self._imagination.is_bare
+
+    def known(self, action: Action) -> Observation | None:
+        """The reply, where it takes no model."""
+        tracker, action = self._running(), self._as_recorded(action)
+        return tracker.validate(action) or tracker.recall(action)
+
+    async def rehearse(self, action: Action) -> Prompt:
+        """What the model would be sent, for training. The next `commit` goes on as if it had been asked."""
+        assert self._imagination
+        question = self._question(action, self.known(action) if self._is_instructed else None)
+        prompt = await self._imagination.render(self._history, self._first_turn, action, question)
+        self._imagined = Imagined(Exchange(action, Observation(""), prompt.material), prompt.first_turn)
+        return prompt
+
     async def step(self, action: Action) -> Observation:
         try:
             observation = await self.predict(action)
@@ -123,12 +140,12 @@ class Predictor:
         return self._imagined.exchange.observation
 
     def _question(self, action: Action, known: Observation | None) -> Question:
-        question = Question() if self._plain else self._running().question(action)
+        question = Question() if self._is_bare else self._running().question(action)
         orders = [describe(condition, self._world.spec.domain) for condition in self._conditions]
         if not self._is_instructed:
             return replace(question, orders=orders)
         # An instruction may well ask for a shape or a failure that the recordings never showed.
-        usual = [f"Without the instruction, the reply would be: {known.text}"] if known else []
+        usual = [f"Without the instruction, the reply would be: {known.text}"] if known and not self._is_bare else []
         return Question(facts=[*usual, *question.facts], orders=orders, is_checked=False)
 
     def commit(self, action: Action, observation: Observation) -> None:

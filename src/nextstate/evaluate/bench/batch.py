@@ -1,6 +1,7 @@
 """Takes rows through one step: concurrently, in an order that suits a prefix cache, and saving each as it ends."""
 
 import asyncio
+import itertools
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -43,9 +44,16 @@ class Batch:
                     "other rows" if note.get("settings") == self.step.settings else "results made with other settings"
                 )
                 raise InputError(f"{self.path} holds {cause}. Choose another --output-dir, or move that file.")
-            if "error" not in note and entry.get("gen") == row.data.get("gen", entry.get("gen")):
+            if entry.get("gen") == row.data.get("gen", entry.get("gen")):
                 self.done[row.key] = Row(entry, row.place, row.repeat)
         self._save()
+
+    @property
+    def pending(self) -> list[Row]:
+        return [row for row in self.rows if row.key not in self.done or self._has_failed(row)]
+
+    def _has_failed(self, row: Row) -> bool:
+        return row.key in self.done and "error" in self.done[row.key].note(self.step.name)
 
     @property
     def results(self) -> list[Row]:
@@ -60,23 +68,35 @@ class Batch:
 
     async def run(self, concurrency: int, report: Callable[[], None]) -> None:
         """Where the endpoint is of no use, it sends nothing more, saves the answers on their way, and raises."""
-        chains = _chains([row for row in self.rows if row.key not in self.done])
-        untaken, failures = iter(chains), 0
-        fatal: ModelError | None = None
+        untried = [row for row in self.rows if row.key not in self.done]
+        failed_before = [row for row in self.rows if self._has_failed(row)]
+        try:
+            await self._take(untried, concurrency, report)
+            await self._take(failed_before, concurrency, report)
+        except Unusable as error:
+            saved = f"{len(self.rows) - len(self.pending)} of {len(self.rows)} rows are saved"
+            raise Unusable(f"{error}\n{saved}. The same command goes on from there.") from None
+        finally:
+            self._save()
+
+    async def _take(self, rows: Sequence[Row], concurrency: int, report: Callable[[], None]) -> None:
+        chains = _chains(rows)
+        untaken, failures, fatal = iter(chains), 0, list[ModelError]()
+        # Requests that fail are slow, so as many as are in flight can end together by chance.
+        tolerance = concurrency + _FAILURES_IN_A_ROW
 
         async def work() -> None:
-            nonlocal failures, fatal
-            for row in _share_of(untaken, chains):
-                if fatal:
-                    return
+            nonlocal failures
+            for row in itertools.takewhile(lambda _: not fatal, _share_of(untaken, chains)):
                 try:
                     (fields, note), failures = await self.step.work(row), 0
+                except Unusable as error:
+                    fatal.append(error)
+                    return
                 except ModelError as error:
-                    failures += 1
-                    if isinstance(error, Unusable) or failures >= _FAILURES_IN_A_ROW:
-                        fatal = fatal or error
-                        return
                     fields, note = self.step.on_failure(row, error), {"error": str(error)}
+                    failures += not self._has_failed(row)
+                    fatal.extend([error] * (failures >= tolerance))
                 note |= {"key": row.key, "settings": self.step.settings}
                 self.done[row.key] = result = row.plus(self.step.name, note, **fields)
                 self._journal.append(result.data)
@@ -84,9 +104,7 @@ class Batch:
 
         await asyncio.gather(*(work() for _ in range(concurrency)))
         if fatal:
-            saved = f"{len(self.done) - len(self.errors)} of {len(self.rows)} rows are saved"
-            raise Unusable(f"{fatal}\n{saved}. The same command goes on from there.")
-        self._save()
+            raise Unusable(str(fatal[0]))
 
 
 def _chains(rows: Sequence[Row]) -> list[deque[Row]]:

@@ -60,11 +60,14 @@ def wire_turns(run: Trajectory) -> tuple[list[str], list[str]]:
     return prompts, [_LAYOUT.observation(turn.observation) for turn in run.turns]
 
 
-def rows_of(run: Trajectory, seed: int) -> Iterator[Row]:
+def system_prompt(run: Trajectory) -> str:
     tools = run.tools or [Tool(name) for name in sorted({turn.action.name for turn in run.turns})]
     briefing = Briefing(get_domain(run.domain).task_prompt.read_text(encoding="utf-8"), tools, "", (), "")
-    system = Renderer(_LAYOUT, len, budget=10**9).system(briefing, demonstrations_share=0)
-    prompts, responses = wire_turns(run)
+    return Renderer(_LAYOUT, len, budget=10**9).system(briefing, demonstrations_share=0)
+
+
+def rows_of(run: Trajectory, seed: int) -> Iterator[Row]:
+    system, (prompts, responses) = system_prompt(run), wire_turns(run)
     for at in sampled_turns(run, seed):
         asked = [*prompts[:at], prompts[at] + _LAYOUT.request()]
         data = {

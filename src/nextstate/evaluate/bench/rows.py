@@ -59,7 +59,7 @@ class Row:
 
     def note(self, step: str) -> dict[str, Json]:
         ours = self.data.get(OURS)
-        return dict(ours.get(step) or {}) if isinstance(ours, dict) else {}
+        return dict(ours[step]) if isinstance(ours, dict) and isinstance(ours.get(step), dict) else {}
 
     def plus(self, step: str, note: dict[str, Json], **fields: Json) -> "Row":
         earlier = self.data.get(OURS) if isinstance(self.data.get(OURS), dict) else {}
@@ -76,11 +76,15 @@ class Row:
             messages += [{"role": "user", "content": asked}, {"role": "assistant", "content": answered}]
         return [*messages, {"role": "user", "content": self.prompts[self.position]}]
 
-    def trajectory(self) -> Trajectory:
+    def trajectory(self, *, trimmed: bool = False) -> Trajectory:
         """Up to and with the turn to predict."""
         end = self.position + 1
         read = read_row(self.data | {"prompt": self.prompts[:end], "response": self.responses[:end]})
-        return replace(read, id=str(self.data.get("id", "")))
+        # Between tags, a newline at either end cannot be told from layout.
+        turns = (
+            replace(t, observation=replace(t.observation, text=t.observation.text.strip("\n"))) for t in read.turns
+        )
+        return replace(read, id=str(self.data.get("id", "")), turns=tuple(turns) if trimmed else read.turns)
 
     @property
     def prediction(self) -> str | None:
@@ -90,6 +94,8 @@ class Row:
         except Unreadable:
             return None
         block = _LAST_BLOCK.match(answer)
+        if not block and "failure" in self.note("infer") and "</think>" not in self.data["gen"]:
+            return None  # It was cut off, perhaps while thinking.
         return without_heading(block[1]) if block else without_heading(answer.strip()) or None
 
     def case(self) -> Case:
@@ -109,6 +115,11 @@ def _flaw(data: Json, needs: str | None) -> str | None:
     for key in ("prompt", "response"):
         if not (isinstance(texts := _listed(data.get(key)), list) and all(isinstance(text, str) for text in texts)):
             return f'"{key}" must be a list of texts'
+    ours = data.get(OURS, {"format": BENCH_FORMAT})
+    if not (
+        isinstance(ours, dict) and all(type(part) is (int if key == "format" else dict) for key, part in ours.items())
+    ):
+        return f'"{OURS}" is damaged'
     row = Row(data)
     if row.domain not in DOMAIN_NAMES:
         return f'"task" names no domain. {suggest(row.domain, DOMAIN_NAMES)}'
@@ -141,7 +152,7 @@ def read_rows(paths: Iterable[Path], needs: str | None = None) -> tuple[list[Row
             else:
                 rows.append(Row(item.value, place))
     for row in rows:
-        if isinstance(ours := row.data.get(OURS), dict) and ours.get("format") != BENCH_FORMAT:
+        if (ours := row.data.get(OURS, {})).get("format", BENCH_FORMAT) > BENCH_FORMAT:
             raise InputError(
                 f"{row.place}: format {ours.get('format')} is newer than this nextstate reads. Upgrade it."
             )

@@ -10,6 +10,8 @@ from nextstate.evaluate.judge.judge import DIMENSIONS, PAPERS_JUDGE, as_share
 from nextstate.evaluate.scores import Moment, Scorecard
 from nextstate.evaluate.statistics import Estimate, average, estimate
 
+_ROWS_IN_ALL = 2170
+
 
 def _is_score(value: Json) -> bool:
     return is_number(value) and 1 <= value <= 5
@@ -22,7 +24,12 @@ def _is_graded(row: Row) -> bool:
 def _model_failed(row: Row) -> bool:
     """It gave nothing, or was cut off. A row that was graded without its `gen` is taken at its word."""
     is_empty = row.prediction is None and ("gen" in row.data or row.data.get("error_message") == "No model generation")
-    return is_empty or "failure" in row.note("infer")
+    return (is_empty or "failure" in row.note("infer")) and not _was_lost(row)
+
+
+def _was_lost(row: Row) -> bool:
+    """The request failed, which is the server's doing. `infer` tries it again."""
+    return "error" in row.note("infer")
 
 
 def _mean(rows: Iterable[Row], name: str = "total_score") -> Estimate | None:
@@ -35,6 +42,7 @@ class Tally:
     rows: int
     model_failures: int
     judge_failures: int
+    request_failures: int
     official: Estimate | None
     """As upstream: the mean of the rows that were graded."""
     strict: Estimate | None
@@ -44,14 +52,14 @@ class Tally:
     def summary(self) -> dict[str, Json]:
         figures = {"official": self.official, "strict": self.strict}
         return (
-            {"rows": self.rows, "model_failures": self.model_failures, "judge_failures": self.judge_failures}
+            {name: count for name, count in vars(self).items() if isinstance(count, int)}
             | {name: one and 100 * one.mean for name, one in (figures | self.dimensions).items()}
             | {"intervals": {name: one and [100 * one.low, 100 * one.high] for name, one in figures.items()}}
         )
 
 
 def _tally(rows: Sequence[Row], domains: Sequence[Tally] = ()) -> Tally:
-    judged = [row for row in rows if "failed" in row.data]
+    judged = [row for row in rows if "failed" in row.data and not _was_lost(row)]
     counted = [row for row in judged if _model_failed(row) or _is_graded(row)]
     own = estimate(
         (row.trajectory_key, 0 if _model_failed(row) else as_share(row.data["total_score"])) for row in counted
@@ -60,6 +68,7 @@ def _tally(rows: Sequence[Row], domains: Sequence[Tally] = ()) -> Tally:
         len(rows),
         model_failures=sum(map(_model_failed, rows)),
         judge_failures=len(judged) - len(counted),
+        request_failures=sum(map(_was_lost, rows)),
         official=_mean(rows),
         strict=average([domain.strict for domain in domains if domain.strict]) if domains else own,
         dimensions={name: _mean(rows, name) for name in DIMENSIONS},
@@ -87,9 +96,9 @@ def report_on(rows: Sequence[Row]) -> Report:
         name: _tally([row for row in rows if row.domain == name]) for name in sorted({row.domain for row in rows})
     }
     scorecard = Scorecard()
-    for row in (row for row in rows if "gen" in row.data):
+    for row in (row for row in rows if "gen" in row.data and not _was_lost(row)):
         predicted = None if _model_failed(row) else Observation(row.prediction or "")
-        scorecard.add(Moment(row.trajectory(), row.position), row.trajectory_key, {"model": predicted})
+        scorecard.add(Moment(row.trajectory(trimmed=True), row.position), row.trajectory_key, {"model": predicted})
     judges = [row.note("judge").get("settings", {}) for row in rows]
     objections = {
         "it was not judged with --official": not all(judge.get("official") for judge in judges),
@@ -97,6 +106,8 @@ def report_on(rows: Sequence[Row]) -> Report:
             str(j.get("model")).rpartition("/")[2] != PAPERS_JUDGE for j in judges
         ),
         "the rows are from `bench make`": any(row.note("make") for row in rows),
+        f"it has {len(rows)} rows, not {_ROWS_IN_ALL}": len(rows) != _ROWS_IN_ALL,
+        "some requests failed": any(_was_lost(row) or "error" in row.note("judge") for row in rows),
     }
     incomparable = (
         [reason for reason, holds in objections.items() if holds] if any(judges) else ["its judge is not known"]

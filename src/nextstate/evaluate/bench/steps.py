@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from nextstate.core.errors import CheckError, ContextOverflowError, NoModelError
 from nextstate.core.types import Json
-from nextstate.core.values import same_reply
+from nextstate.core.values import digest, same_reply
 from nextstate.domains import get_domain
 from nextstate.evaluate.bench.batch import Step
 from nextstate.evaluate.bench.rows import Row
@@ -14,6 +14,7 @@ from nextstate.evaluate.judge.judge import DIMENSIONS, Judge
 from nextstate.models.chat import CutOff, Request
 from nextstate.models.loading import WorldModel
 from nextstate.sim.imagination import Usage
+from nextstate.sim.layouts import AgentWorld
 from nextstate.sim.simulator import Simulator
 from nextstate.sim.world import World
 
@@ -60,10 +61,10 @@ def simulating(model: WorldModel | None, worlds: Mapping[str, World], usage: Usa
             return {"gen": ""}, {"failure": str(error)}
         finally:
             usage.include(simulator.usage)
-        return {"gen": f"<predicted_observation>\n{reply.text}\n</predicted_observation>"}, {"source": reply.source}
+        return {"gen": AgentWorld().answer(reply.text)}, {"source": reply.source}
 
-    recordings = {domain: world.spec.recordings for domain, world in worlds.items()}
-    return Step("infer", settings_of(model) | {"grounded": True, "worlds": recordings}, work, lambda *_: {"gen": ""})
+    digests = {domain: digest(world.spec.model_dump(serialize_as_any=True)) for domain, world in worlds.items()}
+    return Step("infer", settings_of(model) | {"grounded": True, "worlds": digests}, work, lambda *_: {"gen": ""})
 
 
 def without_verdict(row: Row) -> Row:

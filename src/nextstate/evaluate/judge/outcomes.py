@@ -1,6 +1,7 @@
 """The judge's score for what `eval` predicted."""
 
 import asyncio
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
@@ -10,22 +11,35 @@ from nextstate.evaluate.bench.make import wire_turns
 from nextstate.evaluate.fidelity import Outcome
 from nextstate.evaluate.judge.judge import Judge, as_share
 from nextstate.evaluate.judge.prompts import Case
+from nextstate.evaluate.scores import Moment
 from nextstate.evaluate.statistics import Estimate, estimate
 from nextstate.models.chat import Unusable
 
 
 @dataclass
 class Judged:
-    scores: list[tuple[str, float]] = field(default_factory=list)
-    failures: list[str] = field(default_factory=list)
+    settled: list[tuple[str, float]] = field(default_factory=list)
+    """Exact and unanswered turns, which need no judge."""
+    graded: list[tuple[str, float]] = field(default_factory=list)
+    failures: list[tuple[str, str]] = field(default_factory=list)
     is_abandoned: bool = False
 
     @property
     def score(self) -> Estimate | None:
-        return None if self.is_abandoned else estimate(self.scores)
+        """Only an inexact turn can go ungraded, so leaving it out would flatter. It counts as the graded ones' mean."""
+        if self.is_abandoned or (self.failures and not self.graded):
+            return None
+        usual = sum(score for _, score in self.graded) / max(len(self.graded), 1)
+        return estimate([*self.settled, *self.graded, *((run, usual) for run, _ in self.failures)])
 
     def summary(self) -> dict[str, Json]:
         return {"score": self.score and self.score.summary(100), "judge_failures": len(self.failures)}
+
+
+def case_of(moment: Moment, prediction: str) -> Case:
+    (prompts, responses), at = wire_turns(moment.trajectory), moment.position
+    history = list(zip(prompts[:at], responses, strict=False))
+    return Case(moment.trajectory.domain, history, prompts[at], prediction, moment.turn.observation.text)
 
 
 async def judge_outcomes(
@@ -34,25 +48,20 @@ async def judge_outcomes(
     """An exact reply gets the top score and an unanswered turn the bottom one, without costing a request."""
     judged, waiting = Judged(), iter(outcomes)
 
-    async def share(outcome: Outcome) -> float:
-        if outcome.exact or outcome.predicted is None:
-            return outcome.exact
-        (prompts, responses), at = wire_turns(outcome.trajectory), outcome.position
-        history = list(zip(prompts[:at], responses, strict=False))
-        case = Case(
-            outcome.trajectory.domain, history, prompts[at], outcome.predicted.text, outcome.turn.observation.text
-        )
-        return as_share((await judge.grade(case)).total)
+    async def grade(outcome: Outcome, prediction: str) -> None:
+        try:
+            total = (await judge.grade(case_of(Moment(outcome.trajectory, outcome.position), prediction))).total
+            judged.graded.append((outcome.trajectory.id, as_share(total)))
+        except ModelError as error:
+            judged.failures.append((outcome.trajectory.id, str(error)))
+            judged.is_abandoned |= isinstance(error, Unusable)
 
     async def work() -> None:
-        for outcome in waiting:
-            try:
-                judged.scores.append((outcome.trajectory.id, await share(outcome)))
-            except ModelError as error:
-                judged.failures.append(str(error))
-                judged.is_abandoned |= isinstance(error, Unusable)
-            if judged.is_abandoned:
-                return
+        for outcome in itertools.takewhile(lambda _: not judged.is_abandoned, waiting):
+            if outcome.predicted and not outcome.exact:
+                await grade(outcome, outcome.predicted.text)
+            else:
+                judged.settled.append((outcome.trajectory.id, outcome.exact))
             report()
 
     await asyncio.gather(*(work() for _ in range(concurrency)))

@@ -1,0 +1,153 @@
+"""Commands that train a world model, or hand its data to another stack."""
+
+import time
+from dataclasses import asdict
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from nextstate.cli import options, reading
+from nextstate.cli.output import emit, note, progress, reserve_standard_output, say, table
+from nextstate.core.errors import InputError, missing_extra
+from nextstate.core.types import Json
+
+_SECONDS_BETWEEN_LINES = 10
+_SHOWN = ("loss", "aux_loss", "expert_load/busiest", "reward", "reward_std", "held_out/exact")
+_BASELINES = ("empty", "unchanged", "last reply")
+
+
+def train(
+    recipe: Annotated[Path, Argument(metavar="RECIPE", help="A YAML file. docs/training.md explains every key.")],
+    data: Annotated[Path | None, Option(metavar="POOLS", help="In place of the recipe's `data`.")] = None,
+    output: options.RunOut = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Check it, and estimate tokens, memory and time.")] = False,
+    devices: Annotated[int, Option(min=1, help="How many the dry run should assume.")] = 1,
+    as_json: options.AsJson = False,
+) -> None:
+    """Train a world model by a recipe. For several devices, start it with torchrun."""
+    from nextstate.train.recipe import Recipe
+
+    loaded = Recipe.load(recipe, data=data, output=output)
+    reserve_standard_output()
+    try:
+        import transformers
+
+        from nextstate.train.training import Training
+    except ImportError as error:
+        raise missing_extra("Training", "train", error) from error
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    training = Training(loaded, note, progress, _Pace().report)
+    if dry_run:
+        rows = {name: asdict(one) for name, one in training.dry_run(devices).items()}
+        headings = [
+            "stage",
+            "samples",
+            "steps",
+            "tokens",
+            "with loss",
+            "GB on a device, roughly",
+            "hours here, roughly",
+        ]
+        emit(rows) if as_json else table(
+            headings, [(name, *(f"{n:,}" for n in row.values())) for name, row in rows.items()]
+        )
+    elif results := training.run():
+        emit(results) if as_json else _show(results)
+
+
+class _Pace:
+    """A line on how a stage stands, every few seconds."""
+
+    def __init__(self) -> None:
+        self._began: dict[str, tuple[int, float]] = {}
+        self._last_line = 0.0
+
+    def report(self, stage: str, step: int, steps: int, logs: dict[str, float]) -> None:
+        now = time.monotonic()
+        first, began = self._began.setdefault(stage, (step, now))
+        if step in (first, steps) or "held_out/exact" in logs or now - self._last_line > _SECONDS_BETWEEN_LINES:
+            left = [f"{(now - began) / (step - first) * (steps - step) / 60:.0f} min left"] if step > first else []
+            note(f"{stage} {step}/{steps}: " + ", ".join([*(f"{n} {logs[n]:.3g}" for n in _SHOWN if n in logs), *left]))
+            self._last_line = now
+
+
+def _show(results: dict[str, Json]) -> None:
+    from nextstate.evaluate.statistics import Estimate
+
+    *_, last = results.values()
+    rows = []
+    for domain, own in last.get("domains", {}).items():
+        best = max((own["scores"][name]["exact"] for name in _BASELINES), key=lambda one: one["mean"])
+        stages = (result["domains"][domain]["scores"]["model"]["exact"] for result in results.values())
+        rows.append((domain, own["turns"], *(Estimate(**one) for one in (best, *stages))))
+    if last.get("control"):
+        obeyed = (Estimate(**result["control"]["obeyed"]) for result in results.values())
+        rows.append(("new instructions obeyed", last["control"]["turns"], "-", *obeyed))
+    if rows:
+        table(["exact, of non-empty replies", "turns", "best baseline", *results], rows)
+    say(f"Use it with: --model {last['model']}")
+
+
+class Stack(StrEnum):
+    TRL = "trl"
+    SWIFT = "ms-swift"
+    LLAMA_FACTORY = "llama-factory"
+    VERL = "verl"
+
+
+class Stage(StrEnum):
+    CPT = "cpt"
+    SFT = "sft"
+    RL = "rl"
+
+
+def export(
+    logs: options.Logs,
+    output: Annotated[Path, Option("--output", "-o", metavar="FOLDER", help="Gets STAGE.jsonl, or rl.parquet.")],
+    stack: Annotated[Stack, Option("--for", help="Who will read it.")] = Stack.TRL,
+    stage: Annotated[Stage | None, Option(help="By default cpt, or rl for verl.")] = None,
+    grounded: Annotated[
+        bool, Option("--grounded", help="Only the turns that need a model, with the known facts.")
+    ] = False,
+    context: Annotated[int, Option(min=512, help="In tokens, generously estimated.")] = 32_768,
+    control_share: Annotated[float, Option(min=0, max=1, help="Of the runs, those that also give an instruction.")] = 0,
+    seed: Annotated[int, Option(help="Decides the loss mask and the turns that are drawn.")] = 0,
+    as_json: options.AsJson = False,
+) -> None:
+    """Write training data, with its loss masks, for TRL, ms-swift, LLaMA-Factory or verl."""
+    from nextstate.models.endpoint import estimated_tokens
+    from nextstate.train import samples
+    from nextstate.train.export import export_prompts, export_samples
+    from nextstate.train.lessons import Tutor
+    from nextstate.train.recipe import Rendering, Sft
+
+    stage = stage or (Stage.RL if stack == Stack.VERL else Stage.CPT)
+    if stack != Stack.TRL and (stage == Stage.RL) != (stack == Stack.VERL):
+        raise InputError("RL prompts are for trl and verl. The other stages are for trl, ms-swift and llama-factory.")
+    read = reading.open_logs(logs)
+    runs, report = list(read), reading.report(read)
+    rendering = Rendering(context=context, max_answer=context // 3, control_share=control_share, seed=seed)
+    rendering.forms = ["grounded" if grounded else "plain"]
+    tutor, path = (
+        Tutor(rendering, runs, estimated_tokens),
+        output / f"{stage}.{'parquet' if stack == Stack.VERL else 'jsonl'}",
+    )
+    each = progress(runs, "Rendering")
+    if stage == Stage.RL:
+        rows = export_prompts((prompt for run in each for prompt in samples.rl_prompts(tutor, run)), stack, path)
+    else:
+        count = Sft().turns_each
+        made = (
+            samples.cpt_samples(tutor, run) if stage == Stage.CPT else samples.sft_samples(tutor, run, count)
+            for run in each
+        )
+        rows = export_samples((sample for own in made for sample in own), stack, path)
+    if tutor.too_long:
+        note(f"Left out {len(tutor.too_long)} turns that do not fit. Raise --context to keep them.")
+    if as_json:
+        emit({"file": str(path), "rows": rows, "too_long": len(tutor.too_long)} | report)
+    else:
+        say(f"Wrote {rows} rows to {path}. docs/training.md says how {stack} reads them.")

@@ -1,0 +1,79 @@
+"""Training data for other stacks, each with the loss mask in the form that it understands."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from nextstate.core.files import replacing, write_text
+from nextstate.core.types import Json
+from nextstate.train.samples import Prompt, Sample
+
+_SPEAKERS = {"user": "human", "assistant": "gpt"}
+
+
+def _targets(sample: Sample) -> Iterator[list[Json]]:
+    """For a stack with no mask for each turn: the conversation up to each turn that has loss."""
+    answers = (at for at, message in enumerate(sample["messages"]) if message["role"] == "assistant")
+    return (sample["messages"][: at + 1] for at, has_loss in zip(answers, sample["losses"], strict=True) if has_loss)
+
+
+def _for_trl(sample: Sample) -> Iterator[dict[str, Json]]:
+    return ({"prompt": messages[:-1], "completion": messages[-1:]} for messages in _targets(sample))
+
+
+def _for_swift(sample: Sample) -> Iterator[dict[str, Json]]:
+    losses = iter(sample["losses"])
+    yield {"messages": [{**m, "loss": next(losses)} if m["role"] == "assistant" else m for m in sample["messages"]]}
+
+
+def _for_llama_factory(sample: Sample) -> Iterator[dict[str, Json]]:
+    for system, *turns in _targets(sample):
+        conversation = [{"from": _SPEAKERS[turn["role"]], "value": turn["content"]} for turn in turns]
+        yield {"system": system["content"], "conversations": conversation}
+
+
+SUPERVISED: dict[str, Callable[[Sample], Iterator[dict[str, Json]]]] = {
+    "trl": _for_trl,
+    "ms-swift": _for_swift,
+    "llama-factory": _for_llama_factory,
+}
+
+
+def _write_jsonl(path: Path, rows: Iterable[Json]) -> int:
+    count = 0
+    with replacing(path) as draft, draft.open("w", encoding="ascii") as file:
+        for count, row in enumerate(rows, 1):  # noqa: B007
+            file.write(json.dumps(row) + "\n")
+    return count
+
+
+def export_samples(samples: Iterable[Sample], stack: str, path: Path) -> int:
+    def labelled(sample: Sample) -> Iterator[dict[str, Json]]:
+        label = {"reasoning_by": sample["reasoning"]} if "reasoning" in sample else {}
+        return (row | label for row in SUPERVISED[stack](sample))
+
+    if stack == "llama-factory":
+        index, columns = path.with_name("dataset_info.json"), {"messages": "conversations", "system": "system"}
+        entry = {f"nextstate_{path.stem}": {"file_name": path.name, "formatting": "sharegpt", "columns": columns}}
+        write_text(index, json.dumps((json.loads(index.read_text()) if index.exists() else {}) | entry, indent=1))
+    return _write_jsonl(path, (row for sample in samples for row in labelled(sample)))
+
+
+def export_prompts(prompts: Iterable[Prompt], stack: str, path: Path) -> int:
+    if stack == "trl":
+        return _write_jsonl(path, prompts)
+    rows = [
+        {
+            "data_source": "nextstate",
+            "prompt": prompt["prompt"],
+            "reward_model": {"style": "rule", "ground_truth": prompt["ground_truth"]},
+            "extra_info": {"index": index},
+        }
+        for index, prompt in enumerate(prompts)
+    ]
+    with replacing(path) as draft:
+        pq.write_table(pa.Table.from_pylist(rows), draft)
+    return len(rows)

@@ -1,0 +1,139 @@
+"""GSPO on TRL's trainer, with each group's prompt run once."""
+
+import itertools
+import logging
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+import trl
+from trl.models import unwrap_model_for_generation
+from trl.trainer.utils import split_tensor_dict
+
+from nextstate.core.values import digest, seeded
+from nextstate.train.shared_prompt import enable_sharing, sample_group, score_group
+
+_log = logging.getLogger(__name__)
+GSPO = {
+    "importance_sampling_level": "sequence",
+    "loss_type": "grpo",
+    "beta": 0.0,
+    "epsilon": 3e-4,
+    "epsilon_high": 4e-4,
+}
+
+
+@dataclass(frozen=True)
+class _Order:
+    """The prompts of a whole run, each repeated as TRL expects.
+
+    TRL's own sampler starts its shuffles afresh when a run resumes, and deals a step other prompts on more devices.
+    """
+
+    prompts: int
+    settings: Any
+
+    @property
+    def _rollouts(self) -> int:
+        settings = self.settings
+        return math.ceil(settings.max_steps * settings.gradient_accumulation_steps / int(settings.steps_per_generation))
+
+    def __len__(self) -> int:
+        return int(self._rollouts * self.settings.steps_per_generation * self.settings.generation_batch_size)
+
+    def __iter__(self) -> Iterator[int]:
+        settings, processes = self.settings, self.settings.world_size
+        size = settings.generation_batch_size // settings.num_generations
+        whole = self.prompts - self.prompts % size
+        epochs = (seeded(settings.seed, "prompts", n).sample(range(self.prompts), whole) for n in itertools.count())
+        stream = itertools.chain.from_iterable(epochs)
+        for _ in range(self._rollouts):
+            drawn = list(itertools.islice(stream, size))
+            dealt = [prompt for process in range(processes) for prompt in drawn[process::processes]]
+            yield from [
+                prompt for prompt in dealt for _ in range(settings.num_generations)
+            ] * settings.steps_per_generation
+
+
+class SharedPromptTrainer(trl.GRPOTrainer):  # type: ignore[misc]
+    """It needs `max_steps`, and one group as a device's batch.
+
+    Where the architecture cannot share a prompt, this is TRL's trainer."""
+
+    _buffered_inputs: Any
+
+    def __init__(self, model: Any, **options: Any) -> None:
+        self._backbone, self.unshared_because = model.base_model, enable_sharing(model)
+        if self.unshared_because:
+            _log.warning("The prompt is run again for each sample, since %s.", self.unshared_because)
+        super().__init__(model=model, **options)
+
+    def _get_train_sampler(self, dataset: Any = None) -> _Order:
+        return _Order(len(self.train_dataset), self.args)
+
+    def _prepare_inputs(self, batch: Any) -> Any:
+        """As TRL's, but it does not shuffle the samples, which would scatter the groups."""
+        if self.unshared_because or not self.model.training:
+            return super()._prepare_inputs(batch)
+        period = self.args.steps_per_generation
+        if self._buffered_inputs is None:
+            self._step = self.state.global_step * self.args.gradient_accumulation_steps
+        if self._buffered_inputs is None or self._step % period == 0:
+            self._buffered_inputs = split_tensor_dict(self._generate_and_score_completions(batch), period)
+        return self._buffered_inputs[self._step % period]
+
+    def _generate_single_turn(self, prompts: Sequence[list[int]], *others: Any, **options: Any) -> Any:
+        if self.unshared_because:
+            return super()._generate_single_turn(prompts, *others, **options)
+        checkpointing = self.args.gradient_checkpointing_kwargs
+        with (
+            unwrap_model_for_generation(
+                self.model_wrapped, self.accelerator, gradient_checkpointing_kwargs=checkpointing
+            ) as model,
+            self.accelerator.autocast(),
+            torch.no_grad(),
+        ):
+            groups = [self._sample(model, prompt) for prompt in prompts[:: self.num_generations]]
+        return [answer for group in groups for answer in group], None, None
+
+    def _sample(self, model: Any, prompt: list[int]) -> list[list[int]]:
+        # The seed leaves out the process, so any number of them draw the same samples.
+        seed = seeded(self.args.seed, digest(prompt), self.state.global_step).getrandbits(63)
+        random = torch.Generator(model.device).manual_seed(seed)
+
+        def pick(logits: Any) -> Any:
+            return torch.multinomial((logits.float() / self.temperature).softmax(-1), 1, generator=random)[:, 0]
+
+        def is_wanted(here: bool) -> bool:
+            """A sharded model's every step takes all processes."""
+            if not self.is_fsdp_enabled:
+                return here
+            return bool(self.accelerator.reduce(torch.tensor(float(here), device=model.device)))
+
+        count, limit = self.num_generations, self.max_completion_length
+        return sample_group(model, prompt, count, limit, self.eos_token_ids, pick, is_wanted)
+
+    def _get_per_token_logps_and_entropies(
+        self, model: Any, input_ids: Any, attention_mask: Any, logits_to_keep: int, *others: Any, **options: Any
+    ) -> tuple[Any, Any, Any]:
+        if self.unshared_because:
+            stock = super()._get_per_token_logps_and_entropies
+            return tuple(stock(model, input_ids, attention_mask, logits_to_keep, *others, **options))
+        routing = {"output_router_logits": True} if options.get("compute_aux_loss") else {}
+        outputs, present = [], attention_mask.bool()
+        for ids, mask in zip(input_ids.split(self.num_generations), present.split(self.num_generations), strict=True):
+            prompt, answers = ids[0, :-logits_to_keep][mask[0, :-logits_to_keep]], ids[:, -logits_to_keep:]
+            with self.accelerator.autocast():
+                outputs.append(
+                    score_group(model, self._backbone, prompt, answers, mask[:, -logits_to_keep:], **routing)
+                )
+
+        def laid_out(name: str) -> Any:
+            values = torch.cat([getattr(output, name)[0] for output in outputs])
+            return values.new_zeros(len(input_ids), logits_to_keep).masked_scatter(present[:, -logits_to_keep:], values)
+
+        entropies = laid_out("entropy") if options.get("compute_entropy") else None
+        balance = torch.stack([output.aux_loss for output in outputs]).mean() if routing else None
+        return laid_out("log_probs"), entropies, balance

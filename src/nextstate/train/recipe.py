@@ -1,0 +1,153 @@
+"""A recipe: the typed YAML file that `train` runs."""
+
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+import pydantic
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+
+from nextstate.core.files import Misplaced, Settings, YamlFile
+from nextstate.core.patterns import Texts, one_or_many
+
+RECIPE_FORMAT = 1
+STAGES = ("cpt", "sft", "rl")
+Form = Literal["plain", "grounded"]
+Paths = Annotated[list[Path], one_or_many]
+Share = Annotated[float, pydantic.Field(ge=0, le=1)]
+
+
+class Served(Settings):
+    model: str
+    base_url: str | None = None
+    """Without one, it runs in process."""
+
+
+class Scratch(Settings):
+    """A small model with a tokenizer of its own, both untrained."""
+
+    architecture: Literal["qwen3_moe", "qwen3_5_moe_text"] = "qwen3_moe"
+    vocabulary: Annotated[int, pydantic.Field(ge=300)] = 4096
+    layers: PositiveInt = 4
+    width: Annotated[int, pydantic.Field(gt=0, multiple_of=32)] = 128
+    experts: Annotated[int, pydantic.Field(ge=2)] = 8
+
+
+class Lora(Settings):
+    rank: PositiveInt = 16
+    alpha: PositiveInt = 32
+
+
+class Rendering(Settings):
+    """How a turn becomes a prompt and an answer."""
+
+    forms: Annotated[list[Form], one_or_many, pydantic.Field(min_length=1)] = ["plain"]
+    context: Annotated[int, pydantic.Field(ge=512)] = 8192
+    max_answer: PositiveInt = 2048
+    too_long: Literal["stop", "skip"] = "stop"
+    """What to do about turns that do not fit."""
+    control_share: Share = 0
+    """Of the trajectories, those that also give a turn under an instruction."""
+    held_out_faults: Texts = []
+    """Kinds that training never shows, and testing does."""
+    seed: int = 0
+
+    @pydantic.model_validator(mode="after")
+    def _answer_fits(self) -> Self:
+        self.max_answer = self.max_answer if "max_answer" in self.model_fields_set else min(2048, self.context // 3)
+        if self.max_answer > self.context // 3:
+            raise Misplaced(["max_answer"], f"it can be a third of `context` at most, which is {self.context // 3}.")
+        return self
+
+
+class Stage(Settings):
+    learning_rate: PositiveFloat
+    epochs: PositiveFloat = 1
+    steps: PositiveInt | None = None
+    """Optimizer steps, in place of `epochs`."""
+    batch: PositiveInt = 16
+    """Sequences, or in RL prompts, for each step on all devices together."""
+    save_every: PositiveInt = 200
+
+    def steps_for(self, samples: int) -> int:
+        return self.steps or max(round(self.epochs * (samples // self.batch)), 1)
+
+
+class Supervised(Stage):
+    learning_rate: PositiveFloat = 2e-5
+    micro_batch: PositiveInt = 1
+    """Sequences that one device holds at a time."""
+
+
+class Cpt(Supervised):
+    corpora: Paths = []
+    """Plain-text files, or folders of them."""
+    corpus_share: Annotated[float, pydantic.Field(ge=0, lt=1)] = 0.1
+
+
+class Sft(Supervised):
+    turns_each: PositiveInt = 4
+    """How many turns of a trajectory become samples."""
+    teacher: Served | None = None
+    judge: Served | None = None
+    candidates: PositiveInt = 3
+    threshold: Annotated[float, pydantic.Field(ge=1, le=5)] = 4
+
+
+class Rl(Stage):
+    learning_rate: PositiveFloat = 1e-6
+    group: Annotated[int, pydantic.Field(ge=2)] = 8
+    steps_per_rollout: PositiveInt = 4
+    """Optimizer steps on each batch of samples. With 1, GSPO is GRPO."""
+    temperature: PositiveFloat = 1
+    judge: Served | None = None
+    patience: PositiveInt = 10
+    """Batches in a row in which no group's rewards differ, before the run stops."""
+
+
+class Evaluation(Settings):
+    turns: NonNegativeInt = 100
+    """Held-out turns for each domain, before training and after each stage."""
+    every: PositiveInt | None = None
+    """Also score a few of them after this many steps."""
+    batch: PositiveInt = 16
+
+
+class Recipe(Rendering):
+    format: Literal[1] = 1
+    model: str | None = None
+    scratch: Scratch | None = None
+    data: Path
+    """A folder from `nextstate split`, with the pools `cpt`, `sft`, `rl` and `test`."""
+    output: Path
+    lora: Lora | None = None
+    activation_checkpointing: bool = False
+    fsdp: bool = False
+    """Under torchrun, shard the model. Otherwise each device has a copy."""
+    cpt: Cpt | None = None
+    sft: Sft | None = None
+    rl: Rl | None = None
+    evaluation: Evaluation = Evaluation()
+
+    @pydantic.model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if (self.model is None) == (self.scratch is None):
+            raise ValueError("give either `model`, a Hub id or a folder, or `scratch`.")
+        if not self.stages:
+            raise ValueError("give at least one of the stages `cpt`, `sft` and `rl`, even if only as `cpt: {}`.")
+        if self.scratch and self.lora:
+            raise Misplaced(["lora"], "a model from scratch has to be trained in full.")
+        if self.rl and self.rl.save_every % self.rl.steps_per_rollout:
+            raise Misplaced(["rl", "save_every"], "it must be a multiple of `steps_per_rollout`, to resume exactly.")
+        return self
+
+    @property
+    def stages(self) -> dict[str, Stage]:
+        return {name: stage for name in STAGES if (stage := getattr(self, name))}
+
+    @classmethod
+    def load(cls, path: Path, **overrides: Path | None) -> Self:
+        """Its paths are relative to the working directory, as a command's would be."""
+        file = YamlFile(path)
+        file.require_format(RECIPE_FORMAT)
+        file.data |= {key: value for key, value in overrides.items() if value is not None}
+        return file.validate(cls)

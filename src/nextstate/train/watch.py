@@ -1,0 +1,85 @@
+"""What is watched while a stage runs: progress, the experts' load, and the signs that it should stop."""
+
+import json
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+
+from nextstate.core.errors import NextstateError
+
+
+class TrainingStopped(NextstateError):
+    pass
+
+
+def last_checkpoint(folder: Path) -> Path | None:
+    """The trainer's state is written last, so a checkpoint that has it is whole."""
+    for path in sorted(folder.glob("checkpoint-*"), key=lambda path: -int(path.name.rpartition("-")[2])):
+        try:
+            json.loads((path / "trainer_state.json").read_text())
+        except (OSError, ValueError):
+            continue
+        return path
+    return None
+
+
+class Guard(transformers.TrainerCallback):  # type: ignore[misc]
+    """Stops before a bad step is taken, so that no checkpoint holds one."""
+
+    def __init__(self, patience: int | None) -> None:
+        self._patience, self._flat_batches = patience, 0
+
+    def on_pre_optimizer_step(self, args: Any, state: Any, control: Any, model: Any, **_: Any) -> None:
+        gradients = [weight.grad for weight in model.parameters() if weight.grad is not None]
+        if not math.isfinite(float(torch.nn.utils.get_total_norm(gradients))):
+            raise self._stop(args, state, "the loss or its gradient is not finite. Lower `learning_rate`")
+
+    def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, float], **_: Any) -> None:
+        if "frac_reward_zero_std" in logs:
+            self._flat_batches = self._flat_batches + 1 if logs["frac_reward_zero_std"] == 1 else 0
+        if self._flat_batches == self._patience:
+            cause = (
+                f"in {self._patience} batches in a row, no group's rewards differed, so there is nothing to learn from"
+            )
+            raise self._stop(args, state, f"{cause}. Raise `temperature`, or teach the answer's form with `sft` first")
+
+    def _stop(self, args: Any, state: Any, reason: str) -> TrainingStopped:
+        kept = last_checkpoint(Path(args.output_dir))
+        where = f"The last good checkpoint is {kept}" if kept else "This stage had saved no checkpoint yet"
+        return TrainingStopped(f"Stopped after step {state.global_step}: {reason}. {where}.")
+
+
+class Monitor(transformers.TrainerCallback):  # type: ignore[misc]
+    """Adds the experts' load and held-out scores to what is logged. It has to come before the loggers."""
+
+    def __init__(
+        self, model: Any, report: Callable[[int, int, dict[str, float]], None], test: Callable[[int], dict[str, float]]
+    ) -> None:
+        self._report, self._test, self._load = report, test, torch.zeros(0)
+        self._experts_each = getattr(model.config.get_text_config(), "num_experts_per_tok", 0)
+        self._hook = model.base_model.register_forward_hook(self._count)
+
+    def _count(self, module: Any, inputs: Any, output: Any) -> None:
+        if layers := getattr(output, "router_logits", None):
+            chosen = (logits.detach().topk(self._experts_each).indices.flatten() for logits in layers)
+            load = torch.stack([torch.bincount(picks, minlength=layers[0].shape[-1]) for picks in chosen]).float()
+            self._load = load + self._load if self._load.numel() else load
+
+    def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, float], **_: Any) -> None:
+        if "loss" not in logs:
+            return
+        if self._load.numel():
+            # As a multiple of an even share, in the worst layer.
+            shares = self._load / self._load.mean(dim=1, keepdim=True)
+            logs |= {"expert_load/busiest": float(shares.max()), "expert_load/idlest": float(shares.min())}
+            self._load = torch.zeros(0)
+        if state.is_world_process_zero:
+            logs |= self._test(state.global_step)
+            self._report(state.global_step, state.max_steps, logs)
+
+    def on_train_end(self, *_: Any, **__: Any) -> None:
+        self._hook.remove()

@@ -1,0 +1,151 @@
+"""Whole runs, at a tiny size."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+
+import pytest
+import torch
+import yaml
+from safetensors.torch import load_file
+
+from nextstate import InputError, load_model
+from nextstate.traces import store
+from nextstate.train.recipe import Recipe
+from nextstate.train.training import Training
+from nextstate.train.watch import TrainingStopped
+from tests.helpers import ROOT, cli
+
+TINY = yaml.safe_load((ROOT / "recipes/tiny.yaml").read_text())
+# An untrained model earns nothing, and with equal rewards RL would pass any comparison by not moving.
+WITH_VARIED_REWARDS = """
+from nextstate.cli import main
+from nextstate.train import stages
+
+async def by_letters(answers, truths, judge):
+    return [float(answer.count("e")) for answer in answers]
+
+stages.rewards = by_letters
+main()
+"""
+
+
+def train(pools, folder, **changes):
+    recipe = Recipe.model_validate(TINY | {"data": pools, "output": folder, "evaluation": {"turns": 0}} | changes)
+    return Training(recipe, print, lambda runs, _: runs, lambda *_: None)
+
+
+def assert_same_weights(left, right, **tolerance):
+    torch.testing.assert_close(*(load_file(folder / "model.safetensors") for folder in (left, right)), **tolerance)
+
+
+@pytest.fixture(scope="module")
+def command(pools, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("recipe")
+    changes = {"max_answer": 120, "sft": None, "evaluation": {"turns": 0}, "rl": TINY["rl"] | {"steps": 4}}
+    (folder / "recipe.yaml").write_text(yaml.safe_dump(TINY | changes))
+    (folder / "varied.py").write_text(WITH_VARIED_REWARDS)
+    return [folder / "varied.py", "train", folder / "recipe.yaml", "--data", pools, "-o"]
+
+
+@pytest.fixture(scope="module")
+def whole(command, tmp_path_factory):
+    subprocess.run([sys.executable, *command, folder := tmp_path_factory.mktemp("whole")], check=True)
+    with pytest.raises(AssertionError):
+        assert_same_weights(folder / "cpt", folder / "rl", atol=1e-4, rtol=0)
+    return folder
+
+
+def test_a_killed_run_resumes_to_the_same_weights(command, whole, tmp_path):
+    for stage in ("cpt", "rl"):
+        with subprocess.Popen([sys.executable, *command, tmp_path]) as process:
+            while not (tmp_path / f"checkpoints/{stage}/checkpoint-2/trainer_state.json").exists():
+                assert process.poll() is None
+                time.sleep(0.005)
+            process.kill()
+        assert not (tmp_path / stage).exists()
+    subprocess.run([sys.executable, *command, tmp_path], check=True)
+    assert_same_weights(tmp_path / "rl", whole / "rl", atol=0, rtol=0)
+
+
+def test_two_processes_take_the_same_steps_as_one(command, whole, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        address = ["--master-addr", "127.0.0.1", "--master-port", str(probe.getsockname()[1])]
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2", *address]
+    subprocess.run(
+        [*torchrun, *command, tmp_path], check=True, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"}, timeout=400
+    )
+    for stage in ("cpt", "rl"):
+        assert_same_weights(tmp_path / stage, whole / stage, atol=2e-5, rtol=0)
+
+
+def test_the_tiny_recipe_runs_and_its_checkpoint_is_a_world_model(pools, tmp_path):
+    results = json.loads(cli("train", ROOT / "recipes/tiny.yaml", "--data", pools, "-o", tmp_path, "--json").stdout)
+    assert list(results) == ["start", "cpt", "sft", "rl"]
+    assert results["rl"]["domains"]["terminal"]["scores"].keys() == {"model", "empty", "unchanged", "last reply"}
+    assert list((tmp_path / "tensorboard/cpt").glob("events*"))
+    preset = load_model(results["rl"]["model"]).preset
+    assert (preset.layout, preset.context, preset.knows_facts) == ("agentworld", TINY["context"], True)
+
+
+def test_the_35b_models_architecture_steps_with_lora_and_says_that_it_cannot_share(pools, tmp_path, caplog):
+    shape, short = TINY["scratch"] | {"architecture": "qwen3_5_moe_text"}, {"steps": 1, "batch": 1}
+    train(pools, tmp_path / "base", scratch=shape, cpt=short, sft=None, rl=None).run()
+    rl = short | {"group": 2, "steps_per_rollout": 1}
+    train(
+        pools,
+        tmp_path,
+        scratch=None,
+        model=str(tmp_path / "base/cpt"),
+        lora={},
+        cpt=None,
+        sft=short | {"steps": 2},
+        rl=rl,
+    ).run()
+    assert "linear_attention" in caplog.text
+    with pytest.raises(AssertionError):
+        assert_same_weights(tmp_path / "base/cpt", tmp_path / "rl", atol=1e-6, rtol=0)
+
+
+def test_a_loss_that_is_not_finite_or_flat_rewards_stop_the_run(pools, tmp_path):
+    reckless = {"steps": 9, "batch": 1, "learning_rate": 1e30, "save_every": 1}
+    with pytest.raises(TrainingStopped, match=r"not finite.*checkpoint-"):
+        train(pools, tmp_path / "a", cpt=reckless, sft=None, rl=None).run()
+    flat = {"steps": 9, "batch": 1, "group": 2, "steps_per_rollout": 1, "patience": 2, "save_every": 1}
+    with pytest.raises(TrainingStopped, match=r"after step 2.*no group's rewards differed.*checkpoint-1"):
+        train(pools, tmp_path / "b", cpt=None, sft=None, rl=flat).run()
+
+
+def test_bad_input_stops_a_run_before_it_starts(pools, runs, tmp_path):
+    (typo := tmp_path / "typo.yaml").write_text("model: x\ndata: d\noutput: o\ncpt: {step: 1}")
+    with pytest.raises(InputError, match=r'line 4.*Did you mean "steps"'):
+        Recipe.load(typo)
+    for name in ("cpt", "sft"):
+        store.append(tmp_path / name, runs[:2])
+    problems = {
+        "rl is empty": train(tmp_path, tmp_path / "out"),
+        "cpt and sft overlap in 2": train(tmp_path, tmp_path / "out", rl=None),
+        "would be cut off": train(pools, tmp_path / "out", max_answer=70, too_long="stop"),
+        'Did you mean "timeout"': train(pools, tmp_path / "out", held_out_faults=["timeouts"]),
+    }
+    for message, training in problems.items():
+        with pytest.raises(InputError, match=message):
+            training.run()
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_dry_run_counts_a_corpus_in_and_writes_nothing(pools, tmp_path):
+    (corpus := tmp_path / "manual.txt").write_text("The shell reads a line and runs it. " * 3000)
+    tokens = []
+    for share in (0, 0.5):
+        cpt = {"corpora": corpus, "corpus_share": share, "batch": 1}
+        tokens.append(train(pools, tmp_path / "out", cpt=cpt, sft=None, rl=None).dry_run(1)["cpt"].tokens)
+    assert 1.8 * tokens[0] < tokens[1] <= 2 * tokens[0]
+    assert not (tmp_path / "out").exists()
+
+
+def test_every_recipe_is_valid():
+    assert all(Recipe.load(path).stages for path in (ROOT / "recipes").glob("*.yaml"))

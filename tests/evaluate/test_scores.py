@@ -33,7 +33,8 @@ def test_a_record_scores_only_for_the_fields_that_changed(predicted, expected):
 def test_copying_the_screen_earns_nothing_for_its_changes():
     run = episode(("click", {"bid": "2"}, PAGE.replace("'Gift'", "'Gift', checked")), domain="web", initial_state=PAGE)
     assert scores(run, PAGE).changed == 0
-    assert scores(run, PAGE.replace("'Gift'", "'Gift', focused")).changed == 0.5
+    assert scores(run, "").changed == 0
+    assert scores(run, run.turns[0].observation.text.replace("Help", "Aid")).changed == 0.5
     assert Moment(run, 0).baselines()["unchanged"].text == PAGE
 
 

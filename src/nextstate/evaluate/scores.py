@@ -85,7 +85,7 @@ class Moment:
             or error_of(predicted, action, domain, self._scrollback)
             == error_of(truth, action, domain, self._scrollback),
             shape=is_exact or _has_shape(parse_reply(predicted.text), parse_reply(truth.text)),
-            changed=_f1(self._changes(predicted.text), self._changes(truth.text)),
+            changed=self._changes(predicted.text),
         )
 
     @property
@@ -109,10 +109,14 @@ class Moment:
         truth = _units(self.turn.observation.text)
         return max(map(_units, self._earlier[-_EARLIER_REPLIES:]), key=lambda units: (units & truth).total())
 
-    def _changes(self, text: str) -> Counter[Hashable]:
-        units = _units(text)
-        gone = self._before - units if self.trajectory.domain in SCREEN_DOMAINS else {}
-        return (units - self._before) + Counter({("gone", unit): count for unit, count in gone.items()})
+    def _changes(self, predicted: str) -> float:
+        """Lines that rightly left a screen earn nothing where others came, or a blank screen would score well."""
+        before, is_screen = self._before, self.trajectory.domain in SCREEN_DOMAINS
+        ours, true = _units(predicted), _units(self.turn.observation.text)
+        pairs = [(ours - before, true - before), *[(before - ours, before - true)] * is_screen]
+        right = next(((one & other).total() for one, other in pairs if other), 0)
+        wrong = sum((one - other).total() + (other - one).total() for one, other in pairs)
+        return 2 * right / (2 * right + wrong) if wrong else 1
 
 
 def error_of(observation: Observation, action: Action, domain: str, earlier: str = "") -> str | None:
@@ -148,11 +152,6 @@ def _fields(value: Json, path: tuple[str, ...] = ()) -> Iterator[Hashable]:
             yield from _fields(part, (*path, key))
     else:
         yield path, canonical(value)
-
-
-def _f1(predicted: Counter[Hashable], true: Counter[Hashable]) -> float:
-    both = predicted.total() + true.total()
-    return 2 * (predicted & true).total() / both if both else 1
 
 
 def _has_shape(value: Json, truth: Json, *, is_whole: bool = True) -> bool:

@@ -38,7 +38,9 @@ class _Order:
     @property
     def _rollouts(self) -> int:
         settings = self.settings
-        return math.ceil(settings.max_steps * settings.gradient_accumulation_steps / int(settings.steps_per_generation))
+        return math.ceil(
+            float(settings.max_steps * settings.gradient_accumulation_steps / settings.steps_per_generation)
+        )
 
     def __len__(self) -> int:
         return int(self._rollouts * self.settings.steps_per_generation * self.settings.generation_batch_size)

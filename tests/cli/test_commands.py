@@ -93,6 +93,11 @@ def test_bad_input_is_exit_2_with_the_cause(folder, command, message):
 
 
 def test_the_demo_runs_the_model_and_reports_each_source():
-    steps = json.loads(cli("demo", "--model", SMALL_MODEL, "--json").stdout)["steps"]
+    result = json.loads(cli("demo", "--model", SMALL_MODEL, "--json").stdout)
+    steps, doubling = (
+        result["steps"],
+        [agent for agent, rows in result["stress"].items() if any(r["doubled"] for r in rows)],
+    )
+    assert doubling == ["retrying"]
     assert {step["source"] for step in steps} == {"code", "state", "model"}
     assert all(step["same"] for step in steps if step["source"] != "model")

@@ -3,9 +3,9 @@
 import pytest
 
 from benchmarks.conditions import measure
-from nextstate import Action, InputError, Scenario, WithFaults, World
+from nextstate import Action, InputError, Scenario, WithFaults, World, read_logs
 from nextstate.real.explorers.shell import typed
-from tests.helpers import Session, episode
+from tests.helpers import Session, cli, episode
 from tests.real.environments import real
 
 FILES = {"big.log": "x" * 9000, "etc/app.conf": "a=1\n"}
@@ -97,3 +97,10 @@ async def test_the_real_sandbox_applies_a_condition_or_refuses_it_and_shows_its_
         assert [files.part(name) for name in ("a", "out/b", "link")] == ["a\n", None, None]
     finally:
         await environment.close()
+
+
+def test_record_runs_an_explorer_under_a_real_condition(tmp_path):
+    (faults := tmp_path / "faults.yaml").write_text("faults: [{kind: low_disk}]")
+    cli("record", "terminal", "-o", tmp_path / "data", "--episodes", 1, "--steps", 3, "--faults", faults)
+    (run,) = read_logs(tmp_path / "data")
+    assert "No space left on device" in run.turns[1].observation.text

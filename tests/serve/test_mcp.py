@@ -96,3 +96,13 @@ async def test_a_world_that_starts_on_a_screen_can_show_it():
             "Settings",
             "Settings",
         ]
+
+
+async def test_served_faults_count_each_episodes_calls_and_survive_the_clients_schema_check(marketing_folder, tmp_path):
+    (faults := tmp_path / "faults.yaml").write_text("faults: [{kind: rate_limit, on_call: 2}, {kind: truncated_reply}]")
+    with serving(marketing_folder, "--faults", faults) as address:
+        for key in "ab":
+            async with mcp.Client(f"{address}?episode={key}") as client:
+                replies = [await client.call_tool("get_budget") for _ in range(3)]
+            assert [reply.is_error for reply in replies] == [False, True, False]
+            assert not replies[0].content[0].text.endswith("}")

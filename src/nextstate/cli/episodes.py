@@ -66,7 +66,7 @@ def _show(simulator: "Simulator", as_json: bool) -> None:
         return
     say(f"{name} [{', '.join([reply.source, *fired, *['error'] * reply.is_error])}] {reply.text}")
     if hidden is not None and reply.is_error:
-        say(f"    It took effect, and the true reply was: {hidden}")
+        say(f"    The call arrived, and the true reply was: {hidden}")
 
 
 def _conclude(simulator: "Simulator") -> None:

@@ -5,11 +5,13 @@ import os
 import shutil
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import accelerate
+import peft
 import torch
 import transformers
 
@@ -43,7 +45,8 @@ class Training:
 
     @cached_property
     def processes(self) -> Any:
-        return accelerate.PartialState(cpu=not torch.accelerator.is_available())
+        # The others wait while the first process asks a teacher or scores a model, which can take hours.
+        return accelerate.PartialState(cpu=not torch.accelerator.is_available(), timeout=timedelta(days=1))
 
     @cached_property
     def _pools(self) -> Pools:
@@ -170,8 +173,6 @@ class Training:
         """Read back from disk, which undoes sharding and whatever the trainer patched."""
         if not self.recipe.lora:
             return weights.load(transformers.AutoModelForCausalLM, trained)
-        import peft
-
         return peft.PeftModel.from_pretrained(
             weights.load_for_training(source, self.recipe), trained
         ).merge_and_unload()

@@ -110,7 +110,7 @@ def test_an_opaque_command_gets_the_facts_and_then_invalidates_them(terminal):
     model = scripted({"reply": "1 n.txt"}, {"reply": ""}, {"reply": "changed"})
     session = Session(terminal, model=model)
     run(session, "echo kept > n.txt")
-    run(session, "wc -l n.txt")
+    run(session, "wc -w n.txt")
     assert "/home/user/n.txt holds:\nkept" in model.chat.requests[0].messages[-1]["content"]
     assert run(session, "cat n.txt") == ["kept"]
     run(session, "python3 tidy.py")

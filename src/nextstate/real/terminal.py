@@ -41,7 +41,9 @@ class TerminalEnvironment(sandbox.Sandboxed):
         self._ended = self._at_prompt = False
         try:
             termios.tcsetwinsize(inner, (ROWS, COLUMNS))
-            shell = ["setsid", "--ctty", "--wait", "env", *map("=".join, _PROMPTS.items()), "bash", "--norc", "-i"]
+            # A background job ignores Ctrl-C, and would hand that down to whatever the agent runs.
+            settings = ["env", "--default-signal", *map("=".join, _PROMPTS.items())]
+            shell = ["setsid", "--ctty", "--wait", *settings, "bash", "--norc", "-i"]
             variables = {"TERM": "linux", "PAGER": "cat"}
             self._process = sandbox.start(
                 shell, self.root, self._folder, variables, self._conditions, stdin=inner, stdout=inner, stderr=inner

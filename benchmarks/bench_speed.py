@@ -101,6 +101,6 @@ def main(rows, latency, characters):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=2170, help="as many as AgentWorldBench has")
-    parser.add_argument("--latency", type=float, default=2, help="seconds")
+    parser.add_argument("--latency", type=float, default=1, help="seconds")
     parser.add_argument("--characters", type=int, default=60_000)
     main(**vars(parser.parse_args()))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from nextstate.agents.loop import AgentFailed
 from nextstate.agents.user import MESSAGE_USER, USER_LEFT
 from nextstate.core.errors import ModelError
+from nextstate.core.schemas import closed_object
 from nextstate.core.types import Action, Json, Observation, Tool
 from nextstate.core.values import compact, seeded
 from nextstate.models.chat import Message, Request
@@ -68,8 +69,7 @@ class ChatAgent:
 
 
 def _schema(tools: Sequence[Tool]) -> Json:
-    def closed(**properties: Json) -> Json:
-        return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
-
-    calls = (closed(name={"const": t.name}, arguments={"additionalProperties": False} | t.input_schema) for t in tools)
-    return {"anyOf": [*calls, closed(answer={"type": "string"})]}
+    calls = (
+        closed_object(name={"const": t.name}, arguments={"additionalProperties": False} | t.input_schema) for t in tools
+    )
+    return {"anyOf": [*calls, closed_object(answer={"type": "string"})]}

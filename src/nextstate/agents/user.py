@@ -5,7 +5,8 @@ from typing import Protocol
 
 from nextstate.core.errors import ModelError
 from nextstate.core.scenario import User
-from nextstate.core.types import Json, Tool, Utterance
+from nextstate.core.schemas import closed_object
+from nextstate.core.types import Tool, Utterance
 from nextstate.core.values import seeded
 from nextstate.domains.simple import arguments_schema
 from nextstate.models.chat import Message, Request
@@ -21,12 +22,7 @@ _ROLE = (
     "state nothing that is not given below. Keep each message short, and give a fact only when it is asked for. "
     'Reply with one JSON object: {"say": "..."}, or {"leave": true} once your goal is met or cannot be.'
 )
-_FORMS: Json = {
-    "anyOf": [
-        {"type": "object", "properties": {key: schema}, "required": [key], "additionalProperties": False}
-        for key, schema in (("say", {"type": "string", "maxLength": 600}), ("leave", {"const": True}))
-    ]
-}
+_FORMS = {"anyOf": [closed_object(say={"type": "string", "maxLength": 600}), closed_object(leave={"const": True})]}
 
 
 class SimulatedUser(Protocol):

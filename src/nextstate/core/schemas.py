@@ -46,6 +46,11 @@ def infer_schema(examples: Sequence[Json]) -> dict[str, Json]:
     return schema
 
 
+def closed_object(**properties: Json) -> dict[str, Json]:
+    """The schema of an object with all of these keys and no others."""
+    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
+
+
 def is_map(objects: list[dict[str, Json]]) -> bool:
     """Whether these objects are keyed by data, such as ids, and not by field names."""
     keys = {key for item in objects for key in item}

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from nextstate.core.edits import EditError, apply_edit
-from nextstate.core.schemas import types_of
+from nextstate.core.schemas import closed_object, types_of
 from nextstate.core.types import Action, Json, Observation, Tool
 from nextstate.core.values import compact, parse_or_text, too_deep
 from nextstate.domains.base import Question
@@ -157,10 +157,7 @@ class Compact(Whole):
         forms = forms if question.may_succeed else {}
         if question.may_fail or not forms:
             forms["error"] = {"type": "string", "maxLength": 500}
-        options = [
-            {"type": "object", "properties": {key: schema}, "required": [key], "additionalProperties": False}
-            for key, schema in forms.items()
-        ]
+        options = [closed_object(**{key: schema}) for key, schema in forms.items()]
         return options[0] if len(options) == 1 else {"anyOf": options}
 
     def read(self, text: str, question: Question) -> Answer:

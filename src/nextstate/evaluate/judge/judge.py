@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeVar
 
 from nextstate.core.errors import ModelError
+from nextstate.core.schemas import closed_object
 from nextstate.core.types import Json
 from nextstate.core.values import seeded
 from nextstate.evaluate.judge.prompts import Case, exhibits, own_prompt, own_texts
@@ -20,12 +21,8 @@ PAPERS_JUDGE = "gpt-5.2-2025-12-11"
 Verdict = TypeVar("Verdict")
 
 
-def _closed(**properties: Json) -> Json:
-    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
-
-
-_GRADE_SCHEMA = _closed(scores=_closed(**{name: {"enum": [1, 2, 3, 4, 5]} for name in DIMENSIONS}))
-_PICK_SCHEMA = _closed(real={"enum": ["A", "B"]})
+_GRADE_SCHEMA = closed_object(scores=closed_object(**{name: {"enum": [1, 2, 3, 4, 5]} for name in DIMENSIONS}))
+_PICK_SCHEMA = closed_object(real={"enum": ["A", "B"]})
 
 
 class NoVerdict(ModelError):

@@ -39,7 +39,7 @@ def test_a_seeded_answer_is_the_same_with_a_cold_cache_and_a_warm_one(model):
     cold, warm, *others = (
         complete(model, text, max_tokens=40, temperature=1.5, seed=s, schema=schema) for s in (1, 1, 2, 3)
     )
-    assert (cold.cached_tokens, warm.cached_tokens) == (0, 128)
+    assert cold.cached_tokens < 30 < warm.cached_tokens == cold.prompt_tokens - 1
     assert warm.text == cold.text
     assert any(other.text != cold.text for other in others)
 

@@ -68,7 +68,7 @@ def test_cpt_supervises_each_turn_that_keeps_its_loss_exactly_once(runs, encoder
 def test_a_lesson_is_the_very_prompt_that_the_simulator_sends(runs, form):
     tutor = Tutor(Rendering(context=4096, forms=[form]), runs, lambda text: len(text) // 4)
     (run, lessons), *_ = ((run, own) for run in runs if len(own := list(tutor.lessons(run, form))) > 1)
-    model = replace(scripted(*(tagged(lesson.truth) for lesson in lessons)), preset=tutor.preset)
+    model = replace(scripted(*(tagged(lesson.truth) for lesson in lessons)), preset=tutor.rendering.card.preset)
     simulator = Simulator(tutor.world_of(run), model=model, plain=form == "plain")
     simulator.follow(run)
     for turn in run.turns:

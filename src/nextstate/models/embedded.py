@@ -3,6 +3,7 @@
 import asyncio
 import sys
 import threading
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
 from typing import Any
 
@@ -14,20 +15,16 @@ import transformers
 from nextstate.core.errors import ContextOverflowError, ModelError
 from nextstate.core.types import Json
 from nextstate.models.chat import Completion, CutOff, Request, Unusable
-
-# The prompt is read in blocks at fixed offsets, and only whole blocks are reused. The arithmetic is
-# then the same with a warm cache as with a cold one, which is what lets a seeded run repeat exactly.
-_BLOCK = 128
+from nextstate.models.decoding import Decoder, Job
 
 
 class EmbeddedModel:
-    """Nothing is downloaded or loaded until a step needs the model."""
+    """Nothing is downloaded or loaded until a step needs the model. Requests in flight share its passes."""
 
     def __init__(self, name: str) -> None:
         self.name = name
-        self._lock = threading.Lock()
-        self._cache: Any = None
-        self._cached_prompt: list[int] = []
+        self._loading, self._worker = threading.Lock(), ThreadPoolExecutor(1)
+        self._endings: dict[Job, Future[None]] = {}
 
     def _load(self, loader: Any, **options: Any) -> Any:
         transformers.logging.set_verbosity_error()
@@ -58,6 +55,15 @@ class EmbeddedModel:
         return self._load(transformers.AutoModelForCausalLM, dtype=dtype).to(device).eval()
 
     @cached_property
+    def _stops(self) -> set[int]:
+        ends = self._model.generation_config.eos_token_id
+        return {self._tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
+
+    @cached_property
+    def _decoder(self) -> Decoder:
+        return Decoder(self._model, self._stops)
+
+    @cached_property
     def _vocabulary(self) -> llguidance.LLTokenizer:
         return llguidance.hf.from_tokenizer(self._tokenizer, n_vocab=self._config.vocab_size)
 
@@ -69,87 +75,52 @@ class EmbeddedModel:
         return len(self._tokenizer.encode(text, add_special_tokens=False))
 
     async def complete(self, request: Request) -> Completion:
-        abandoned = threading.Event()
+        job, decoder = await asyncio.to_thread(self._prepare, request)
+        ended = self._endings[job] = Future[None]()
+        ended.set_running_or_notify_cancel()
+        decoder.waiting.append(job)
+        self._worker.submit(self._work, decoder)
         try:
-            return await asyncio.to_thread(self._complete, request, abandoned)
+            await asyncio.wrap_future(ended)
         finally:
-            abandoned.set()
+            job.ending = job.ending or "abandoned"
+        if isinstance(job.ending, ModelError):
+            raise job.ending
+        answer = job.answer[:-1] if job.answer[-1] in self._stops else job.answer
+        completion = Completion(
+            text=self._tokenizer.decode(answer, skip_special_tokens=True, clean_up_tokenization_spaces=False),
+            prompt_tokens=len(job.prompt),
+            output_tokens=len(answer),
+            cached_tokens=job.cached,
+        )
+        if job.ending == "cut off":
+            advice = "Raise --max-tokens or use a larger model."
+            raise CutOff(f"{self.name} was cut off at {job.limit} tokens. {advice}", completion)
+        return completion
 
-    def _complete(self, request: Request, abandoned: threading.Event) -> Completion:
-        with self._lock, torch.inference_mode():
+    def _prepare(self, request: Request) -> tuple[Job, Decoder]:
+        with self._loading:
             text = self._tokenizer.apply_chat_template(request.messages, add_generation_prompt=True, tokenize=False)
             prompt = self._tokenizer.encode(text, add_special_tokens=False)
             room = getattr(self._config, "max_position_embeddings", 1 << 30) - len(prompt)
             if room <= 0:
                 raise ContextOverflowError(f"A prompt of {len(prompt)} tokens does not fit {self.name}.")
-            reused = self._rewind_to(prompt)
-            for start in range(reused, len(prompt), _BLOCK):
-                logits = self._read(prompt[start : start + _BLOCK], abandoned)
-            self._cached_prompt = prompt
-            answer, is_whole = self._generate(logits, request, min(room, request.max_tokens), abandoned)
-            completion = Completion(
-                text=self._tokenizer.decode(answer, skip_special_tokens=True, clean_up_tokenization_spaces=False),
-                prompt_tokens=len(prompt),
-                output_tokens=len(answer),
-                cached_tokens=reused,
-            )
-            if not is_whole:
-                advice = "Raise --max-tokens or use a larger model."
-                raise CutOff(f"{self.name} was cut off at {min(room, request.max_tokens)} tokens. {advice}", completion)
-            return completion
+            matcher = self._matcher(request.schema) if request.schema else None
+            job = Job(prompt, min(room, request.max_tokens), request.temperature or 0, request.seed or 0, matcher)
+            return job, self._decoder
 
-    def _rewind_to(self, prompt: list[int]) -> int:
-        """Keep the cached blocks that `prompt` starts with, and return how many tokens they hold."""
-        pairs = zip(prompt[:-1], self._cached_prompt, strict=False)
-        shared = next((at for at, (new, old) in enumerate(pairs) if new != old), None)
-        shared = min(len(prompt) - 1, len(self._cached_prompt)) if shared is None else shared
-        reused = shared - shared % _BLOCK
-        self._cached_prompt = []
-        # Sliding-window and recurrent layers forget, so they cannot be rewound.
-        if reused and all(type(layer) is transformers.DynamicLayer for layer in self._cache.layers):
-            self._cache.crop(reused - self._cache.get_seq_length())
-            return reused
-        self._cache = None
-        return 0
-
-    def _read(self, tokens: list[int], abandoned: threading.Event) -> Any:
-        if abandoned.is_set():
-            raise ModelError("The request was cancelled.")
-        inputs = torch.tensor([tokens], device=self._model.device)
-        output = self._model(inputs, cache=self._cache, use_cache=True, logits_to_keep=1)
-        self._cache = output.cache
-        return output.logits[0, -1].float().cpu()
-
-    def _generate(
-        self, logits: Any, request: Request, limit: int, abandoned: threading.Event
-    ) -> tuple[list[int], bool]:
-        matcher = self._matcher(request.schema) if request.schema else None
-        random = torch.Generator().manual_seed(request.seed or 0)
-        ends = self._model.generation_config.eos_token_id
-        stops = {self._tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
-        answer: list[int] = []
-        while len(answer) < limit:
-            if matcher:
-                allowed = torch.frombuffer(bytearray(matcher.compute_logit_bias()), dtype=torch.uint8)
-                logits = logits.masked_fill(allowed[: len(logits)] == 0, -torch.inf)
-            if request.temperature:
-                token = int(torch.multinomial((logits / request.temperature).softmax(-1), 1, generator=random))
-            else:
-                token = int(logits.argmax())
-            if token in stops:
-                return answer, True
-            fresh = [token]
-            if matcher:
-                matcher.consume_token(token)
-                # Tokens that the schema forces are read in one pass instead of being generated.
-                fresh += matcher.compute_ff_tokens()
-                if not matcher.consume_tokens(fresh[1:]) or matcher.is_error():
-                    raise ModelError(f"Constrained decoding failed: {matcher.get_error()[:300]}")
-                if matcher.is_stopped():
-                    return answer + fresh, True
-            answer += fresh
-            logits = self._read(fresh, abandoned)
-        return answer, False
+    def _work(self, decoder: Decoder) -> None:
+        while decoder.waiting or decoder.running:
+            try:
+                with torch.inference_mode():
+                    ended = decoder.advance()
+            except Exception as error:
+                # Memory ran out, most likely. Nobody would hear of an error that was raised in this thread.
+                ended, decoder.running = decoder.running, []
+                for job in ended:
+                    job.ending = ModelError(f"{self.name} failed: {error}")
+            for job in ended:
+                self._endings.pop(job).set_result(None)
 
     def _matcher(self, schema: Json) -> llguidance.LLMatcher:
         grammar = llguidance.LLMatcher.grammar_from_json_schema(

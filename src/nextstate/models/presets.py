@@ -1,6 +1,5 @@
 """How to talk to a world model: its prompt layout and its decoding settings."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -23,6 +22,8 @@ class Preset:
     """A cap on the prompt below the context, for models that read slowly."""
     knows_facts: bool = True
     """False for a model that was trained on plain prompts alone, which known facts would only confuse."""
+    demonstrations: float = 0.4
+    """The share of a plain prompt that they may take."""
 
 
 PRESETS = {
@@ -32,29 +33,35 @@ PRESETS = {
 }
 
 
-class _Card(Settings):
+class Card(Settings):
     """How a checkpoint of ours was trained to be asked."""
 
     format: Literal[1] = 1
     context: int
     max_answer: int
     forms: list[str]
+    demonstrations: float = Preset.demonstrations
 
+    @property
+    def preset(self) -> Preset:
+        return Preset(
+            "agentworld",
+            self.max_answer,
+            temperature=0.0,
+            context=self.context,
+            knows_facts="grounded" in self.forms,
+            demonstrations=self.demonstrations,
+        )
 
-def trained_preset(context: int, max_answer: int, forms: Sequence[str]) -> Preset:
-    return Preset("agentworld", max_answer, temperature=0.0, context=context, knows_facts="grounded" in forms)
-
-
-def write_card(folder: Path, context: int, max_answer: int, forms: Sequence[str]) -> None:
-    write_text(folder / _CARD, _Card(context=context, max_answer=max_answer, forms=list(forms)).model_dump_json())
+    def save(self, folder: Path) -> None:
+        write_text(folder / _CARD, self.model_dump_json())
 
 
 def choose_preset(preset: str | None, model_name: str, *, served: bool) -> Preset:
     if preset is None and (path := Path(model_name, _CARD)).is_file():
         file = YamlFile(path)
         file.require_format(CARD_FORMAT)
-        card = file.validate(_Card)
-        return trained_preset(card.context, card.max_answer, card.forms)
+        return file.validate(Card).preset
     if preset is None:
         preset = "agentworld" if "agentworld" in model_name.lower() else "chat" if served else "small"
     if preset not in PRESETS:

@@ -74,7 +74,8 @@ class Imagination:
     def _settle(self, budget: int, max_tokens: int) -> None:
         renderer = Renderer(layout_for(self.model.preset, plain=self.plain), self.model.chat.count_tokens, budget)
         # A grounded turn brings its own examples, so fewer are needed up front.
-        system = renderer.system(self.briefing(), demonstrations_share=0.4 if self.is_bare else 0.05)
+        share = self.model.preset.demonstrations / (1 if self.is_bare else 8)
+        system = renderer.system(self.briefing(), demonstrations_share=share)
         self._setting = renderer, system, max_tokens
 
     async def render(self, history: Sequence[Exchange], first_turn: int, action: Action, question: Question) -> Prompt:

@@ -11,10 +11,13 @@ from nextstate.core.values import seeded
 from nextstate.domains.base import Question
 from nextstate.evaluate.scores import Scorecard
 from nextstate.evaluate.statistics import estimate
+from nextstate.models.decoding import Decoder, Job
 from nextstate.sim.layouts import AgentWorld, Unreadable
 from nextstate.train.control_lessons import control_lessons
 from nextstate.train.lessons import Lesson, Tutor
+from nextstate.train.recipe import Recipe
 from nextstate.train.tokens import Encoder
+from nextstate.train.weights import evaluating
 
 
 def _is_silent(lesson: Lesson) -> bool:
@@ -47,8 +50,8 @@ class Exam:
     def part(self, count: int) -> "Exam":
         return Exam(self.turns[:: max(len(self.turns) // count, 1)], [])
 
-    def take(self, model: Any, encoder: Encoder, limit: int, batch: int) -> dict[str, Json]:
-        predictions = _predict(model, encoder, [*self.turns, *self.instructed], limit, batch)
+    def take(self, model: Any, encoder: Encoder, recipe: Recipe) -> dict[str, Json]:
+        predictions = _predict(model, encoder, [*self.turns, *self.instructed], recipe)
         cards = defaultdict[str, Scorecard](Scorecard)
         for lesson, predicted in zip(self.turns, predictions, strict=False):
             for name in ("all", lesson.moment.trajectory.domain):
@@ -69,27 +72,18 @@ def _obeys(lesson: Lesson, predicted: Observation | None) -> bool:
     return bool(lesson.moment.score(predicted).masked)
 
 
-def _predict(
-    model: Any, encoder: Encoder, lessons: Sequence[Lesson], limit: int, batch: int
-) -> list[Observation | None]:
+def _predict(model: Any, encoder: Encoder, lessons: Sequence[Lesson], recipe: Recipe) -> list[Observation | None]:
     """Greedily, and read as the simulator reads it."""
-    prompts, was_training = [encoder.ids(encoder.prompt(lesson.messages)) for lesson in lessons], model.training
-    order = sorted(range(len(lessons)), key=lambda at: (len(lessons[at].truth), len(prompts[at])))
-    predictions: dict[int, Observation | None] = {}
-    model.eval()
-    for start in range(0, len(order), batch):
-        chosen = order[start : start + batch]
-        padded = encoder.tokenizer.pad(
-            {"input_ids": [prompts[at] for at in chosen]}, padding_side="left", return_tensors="pt"
+    room = recipe.evaluation.spare_tokens or recipe.max_answer
+    jobs = [
+        Job(
+            encoder.ids(encoder.prompt(lesson.messages)), min(recipe.max_answer, 2 * encoder.count(lesson.truth) + room)
         )
-        stops = {"eos_token_id": encoder.end_of_turn, "pad_token_id": encoder.end_of_turn}
-        output = model.generate(
-            **padded.to(model.device), max_new_tokens=limit, do_sample=False, use_cache=True, **stops
-        )
-        for at, ids in zip(chosen, output[:, padded["input_ids"].shape[1] :].tolist(), strict=True):
-            predictions[at] = _read(encoder, ids)
-    model.train(was_training)
-    return [predictions[at] for at in range(len(lessons))]
+        for lesson in lessons
+    ]
+    with evaluating(model):
+        Decoder(model, [encoder.end_of_turn], recipe.evaluation.batch).run(sorted(jobs, key=lambda job: job.prompt))
+    return [_read(encoder, job.answer) for job in jobs]
 
 
 def _read(encoder: Encoder, ids: list[int]) -> Observation | None:

@@ -13,7 +13,6 @@ from nextstate.core.values import same_reply
 from nextstate.evaluate.scores import Moment
 from nextstate.models.chat import Completion, Message, Request
 from nextstate.models.loading import WorldModel
-from nextstate.models.presets import Preset, trained_preset
 from nextstate.sim.layouts import AgentWorld
 from nextstate.sim.predictor import Predictor
 from nextstate.sim.world import World
@@ -70,10 +69,6 @@ class Tutor:
         self._loop = asyncio.Runner()
         self.too_long: list[tuple[Trajectory, int]] = []
 
-    @property
-    def preset(self) -> Preset:
-        return trained_preset(self.rendering.context, self.rendering.max_answer, self.rendering.forms)
-
     def world_of(self, run: Trajectory) -> World:
         """A held-out run with tools of its own gets a world that has seen none of its turns."""
         if (key := world_key(run)) not in self._worlds:
@@ -84,7 +79,7 @@ class Tutor:
         self, run: Trajectory, form: Form, positions: Sequence[int] | None = None, instruction: str = ""
     ) -> Iterator[Lesson]:
         """In grounded form, a turn that code answers is no lesson. An `instruction` is for the last turn."""
-        model = WorldModel("", self.preset, None, _Measure(self._count))
+        model = WorldModel("", self.rendering.card.preset, None, _Measure(self._count))
         predictor = Predictor(self.world_of(run), Scenario(), model, form == "plain", None)
         predictor.follow(run)
         for at, turn in enumerate(run.turns):

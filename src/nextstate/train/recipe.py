@@ -8,6 +8,7 @@ from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
 from nextstate.core.files import Misplaced, Settings, YamlFile
 from nextstate.core.patterns import Texts, one_or_many
+from nextstate.models.presets import Card, Preset
 
 RECIPE_FORMAT = 1
 STAGES = ("cpt", "sft", "rl")
@@ -43,6 +44,8 @@ class Rendering(Settings):
     forms: Annotated[list[Form], one_or_many, pydantic.Field(min_length=1)] = ["plain"]
     context: Annotated[int, pydantic.Field(ge=512)] = 8192
     max_answer: PositiveInt = 2048
+    demonstrations: Share = Preset.demonstrations
+    """Of a plain prompt. A model that is trained on its own world needs few, and they cost time."""
     too_long: Literal["stop", "skip"] = "stop"
     """What to do about turns that do not fit."""
     control_share: Share = 0
@@ -57,6 +60,10 @@ class Rendering(Settings):
         if self.max_answer > self.context // 3:
             raise Misplaced(["max_answer"], f"it can be a third of `context` at most, which is {self.context // 3}.")
         return self
+
+    @property
+    def card(self) -> Card:
+        return Card(**self.model_dump(include=set(Card.model_fields)))
 
 
 class Stage(Settings):
@@ -110,6 +117,8 @@ class Evaluation(Settings):
     every: PositiveInt | None = None
     """Also score a few of them after this many steps."""
     batch: PositiveInt = 16
+    spare_tokens: PositiveInt | None = None
+    """An untrained model rambles. To save time, give up on an answer this far past twice the true reply's length."""
 
 
 class Recipe(Rendering):

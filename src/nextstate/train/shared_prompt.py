@@ -13,6 +13,8 @@ import transformers
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
+from nextstate.models.memory import unusual_attention
+
 _NAME = "shared_prompt"
 
 
@@ -41,16 +43,8 @@ transformers.AttentionMaskInterface.register(_NAME, sdpa_mask)
 
 def enable_sharing(model: Any) -> str | None:
     """Returns the reason where the architecture cannot share a prompt."""
-    config = model.config.get_text_config()
-    kinds = set(
-        getattr(config, "layer_types", None) or ["sliding_attention"] * bool(getattr(config, "sliding_window", 0))
-    )
-    if others := kinds - {"full_attention"}:
-        return f"it has {' and '.join(sorted(others))} layers"
-    if not model._supports_attention_backend or config._attn_implementation not in ("sdpa", _NAME):
-        return "its attention is not plain scaled dot-product attention"
-    if getattr(config, "attn_logit_softcapping", None):
-        return "it caps its attention's logits"
+    if reason := unusual_attention(model):
+        return reason
     model.set_attn_implementation(_NAME)
     return None
 

@@ -181,9 +181,7 @@ class Training:
         every, recipe = self.recipe.evaluation.every, self.recipe
         if not every or step % every or recipe.fsdp or not self._exam.turns:
             return {}
-        taken = self._exam.part(_TURNS_DURING_TRAINING).take(
-            model, self._encoder, recipe.max_answer, recipe.evaluation.batch
-        )
+        taken = self._exam.part(_TURNS_DURING_TRAINING).take(model, self._encoder, recipe)
         return {f"held_out/{metric}": one["mean"] for metric, one in taken["domains"]["all"]["scores"]["model"].items()}
 
     def _scores(self, name: str, source: str | Path) -> dict[str, Json]:
@@ -194,7 +192,5 @@ class Training:
             self.note(f"Scoring {source} on {len(self._exam.turns) + len(self._exam.instructed)} held-out turns...")
             dtype = torch.bfloat16 if weights.has_bfloat16() else torch.float32
             model = weights.load(transformers.AutoModelForCausalLM, source, dtype=dtype).to(self.processes.device)
-            write_text(
-                path, json.dumps(self._exam.take(model, self._encoder, recipe.max_answer, recipe.evaluation.batch))
-            )
+            write_text(path, json.dumps(self._exam.take(model, self._encoder, recipe)))
         return dict(json.loads(read_text(path)))

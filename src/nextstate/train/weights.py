@@ -1,7 +1,8 @@
 """Where a run's model comes from, and how a stage leaves it."""
 
+import contextlib
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,6 @@ import torch
 import transformers
 
 from nextstate.core.errors import InputError
-from nextstate.models.presets import write_card
 from nextstate.train.recipe import Recipe, Scratch
 
 _END, _SPECIAL = "<|im_end|>", ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
@@ -39,6 +39,16 @@ def load_for_training(name: str | Path, recipe: Recipe) -> Any:
     """Weights that are updated stay in float32, in which small steps are not rounded away."""
     dtype = torch.bfloat16 if recipe.lora and has_bfloat16() else torch.float32
     return load(transformers.AutoModelForCausalLM, name, dtype=dtype)
+
+
+@contextlib.contextmanager
+def evaluating(model: Any) -> Iterator[None]:
+    was_training = model.training
+    model.eval()
+    try:
+        yield
+    finally:
+        model.train(was_training)
 
 
 def train_tokenizer(texts: Iterable[str], size: int) -> Any:
@@ -93,5 +103,5 @@ def save(model: Any, tokenizer: Any, recipe: Recipe, folder: Path, weights: Any 
     model.config.use_cache = True
     model.save_pretrained(draft, state_dict=weights)
     tokenizer.save_pretrained(draft)
-    write_card(draft, recipe.context, recipe.max_answer, recipe.forms)
+    recipe.card.save(draft)
     draft.rename(folder)

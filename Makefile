@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/.tools/bin:$(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo test lint tools constraints
+.PHONY: demo test lint tools stacks constraints
 
 demo: .venv/.ready
 	$(BIN)/nextstate demo
@@ -35,6 +35,22 @@ tools: .tools/bin/llama-server .tools/bin/mcp-server-memory .venv/.ready
 	npm install --silent --prefix .tools/npm @modelcontextprotocol/server-memory@2026.8.31
 	mkdir -p .tools/bin && ln -sf ../npm/node_modules/.bin/mcp-server-memory $@
 
+# Libraries whose pins clash with ours and with each other's. Each gets an environment, outside CI.
+STACK_swift := ms-swift==4.6.0
+STACK_llama-factory := llamafactory==0.9.5
+STACK_verl := verl==0.9.1 -e .
+STACK_openenv := openenv==0.10.0
+
+stacks: $(patsubst %,.tools/stacks/%/.ready,swift llama-factory verl openenv)
+	$(BIN)/pytest tests/stacks/check_*.py
+
+.tools/stacks/%/.ready: | .venv/.ready
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)
+	grep '^torch==' constraints.txt | $(BIN)/uv pip install --quiet --python $(@D) -c - $(STACK_$*) \
+		$(addprefix --find-links ,$(PIP_FIND_LINKS))
+	touch $@
+
 constraints:
-	{ head -1 constraints.txt; $(BIN)/pip freeze --exclude-editable --exclude bfcl-eval --exclude miniwob | sed 's/+cpu$$//'; } > constraints.new
+	{ head -1 constraints.txt; $(BIN)/pip freeze --exclude-editable --exclude bfcl-eval --exclude miniwob --exclude uv | sed 's/+cpu$$//'; } > constraints.new
 	mv constraints.new constraints.txt

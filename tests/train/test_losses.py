@@ -58,6 +58,16 @@ def test_the_supervised_loss_is_the_mean_over_labelled_tokens_plus_the_balance_l
     assert loss.item() == pytest.approx(math.log(len(encoder.tokenizer)) + 0.01 * 2)
 
 
+def test_skipping_the_positions_without_loss_gives_trls_own_gradients(encoder, tmp_path):
+    rows = [{"input_ids": [5, 6, 7, 8, 9][:n], "labels": [NO_LOSS, 6, NO_LOSS, 8, 9][:n]} for n in (5, 4)]
+    trainer = trainer_of("cpt", model := model_of("moe", encoder.tokenizer), encoder, tmp_path, rows)
+    ours, stock = (
+        torch.autograd.grad(loss(trainer, model.train(), trainer.data_collator(rows)), [*model.parameters()])
+        for loss in (type(trainer).compute_loss, trl.SFTTrainer.compute_loss)
+    )
+    torch.testing.assert_close(ours, stock)
+
+
 def test_gspo_clips_the_length_normalised_ratio_of_the_whole_sequence(encoder, tmp_path):
     model, batch = model_of("dense", encoder.tokenizer), rl_batch()
     trainer = trainer_of("rl", model, encoder, tmp_path, [{"prompt": "a"}] * 4)

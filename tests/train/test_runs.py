@@ -7,16 +7,23 @@ import subprocess
 import sys
 import time
 
+import datasets
 import pytest
 import torch
+import transformers
+import trl
 import yaml
 from safetensors.torch import load_file
 
 from nextstate import InputError, load_model
+from nextstate.sim.layouts import AgentWorld
 from nextstate.traces import store
-from nextstate.train.recipe import Recipe
+from nextstate.train.reasoning import Teacher
+from nextstate.train.recipe import Recipe, Scratch
+from nextstate.train.rewards import trl_reward
 from nextstate.train.training import Training
 from nextstate.train.watch import TrainingStopped
+from nextstate.train.weights import scratch_config
 from tests.helpers import ROOT, cli
 
 TINY = yaml.safe_load((ROOT / "recipes/tiny.yaml").read_text())
@@ -108,6 +115,41 @@ def test_the_35b_models_architecture_steps_with_lora_and_says_that_it_cannot_sha
     assert "linear_attention" in caplog.text
     with pytest.raises(AssertionError):
         assert_same_weights(tmp_path / "base/cpt", tmp_path / "rl", atol=1e-6, rtol=0)
+
+
+def test_a_teachers_answers_are_learned_from_and_not_asked_for_twice(pools, tmp_path, monkeypatch):
+    asked = []
+
+    async def answer(self, lesson):
+        asked.append(lesson)
+        return None if len(asked) == 1 else AgentWorld().answer(lesson.truth, "So the teacher thinks.")
+
+    monkeypatch.setattr(Teacher, "answer", answer)
+    sft = {"steps": 1, "batch": 2, "turns_each": 1, "teacher": {"model": "t", "base_url": "http://127.0.0.1:9/v1"}}
+    with pytest.raises(InputError, match="less than one batch"):
+        train(pools, tmp_path / "strict", cpt=None, sft=sft | {"batch": 4}, rl=None).run()
+    with pytest.raises(InputError, match="less than one batch"):
+        train(pools, tmp_path / "strict", cpt=None, sft=sft | {"batch": 4}, rl=None).run()
+    assert len(asked) == 4
+    train(pools, tmp_path / "out", cpt=None, sft=sft, rl=None).run()
+    row = json.loads((tmp_path / "out/rows/sft.jsonl").read_text().splitlines()[0])
+    tokenizer = transformers.AutoTokenizer.from_pretrained(tmp_path / "out/sft")
+    assert tokenizer.decode([id for id in row["labels"] if id >= 0]).startswith("<think>So the teacher thinks.")
+
+
+def test_trls_own_trainer_takes_the_exported_prompts_and_reward(pools, encoder, tmp_path):
+    cli("export", pools / "rl", "--stage", "rl", "-o", tmp_path)
+    config = scratch_config(Scratch(layers=1, width=32), encoder.tokenizer, 4096)
+    sizes = {"max_steps": 1, "num_generations": 2, "per_device_train_batch_size": 2, "max_completion_length": 4}
+    trainer = trl.GRPOTrainer(
+        transformers.AutoModelForCausalLM.from_config(config),
+        reward_funcs=trl_reward,
+        args=trl.GRPOConfig(str(tmp_path), use_cpu=True, bf16=False, logging_steps=1, report_to="none", **sizes),
+        train_dataset=datasets.Dataset.from_json(str(tmp_path / "rl.jsonl"), cache_dir=tmp_path),
+        processing_class=encoder.tokenizer,
+    )
+    trainer.train()
+    assert trainer.state.log_history[0]["rewards/trl_reward/mean"] == 0
 
 
 def test_a_loss_that_is_not_finite_or_flat_rewards_stop_the_run(pools, tmp_path):

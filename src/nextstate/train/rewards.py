@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from nextstate.core.errors import ModelError
+from nextstate.core.errors import InputError, ModelError
 from nextstate.core.types import Observation, Trajectory, Turn
 from nextstate.evaluate.judge.judge import Judge
 from nextstate.evaluate.judge.outcomes import case_of
@@ -72,7 +72,8 @@ def write_truth(moment: Moment, *, has_rule: bool) -> str:
 
 @functools.lru_cache(maxsize=64)
 def _read_truth(truth: str) -> tuple[Moment, bool]:
-    data = json.loads(truth)
+    if (data := json.loads(truth))["format"] > TRUTH_FORMAT:
+        raise InputError(f"These prompts have format {data['format']}, newer than this nextstate reads. Upgrade it.")
     run = Trajectory(tuple(map(Turn.from_json, data["turns"])), domain=data["domain"], initial_state=data["start"])
     return Moment(run, len(run.turns) - 1), data["rule"]
 

@@ -56,11 +56,11 @@ def _visible(owners: Any, queries: int) -> Any:
 
 
 @contextlib.contextmanager
-def _only_last(backbone: Any, count: int) -> Iterator[None]:
-    """Keeps the prompt's positions from the output layer, which for a small model is most of the work."""
+def only_at(backbone: Any, positions: Any) -> Iterator[None]:
+    """Keeps all other positions from the output layer, which for a small model is most of the work."""
 
     def trim(module: Any, inputs: Any, output: Any) -> None:
-        output.last_hidden_state = output.last_hidden_state[:, -count:]
+        output.last_hidden_state = output.last_hidden_state.flatten(0, 1)[None, positions]
 
     with backbone.register_forward_hook(trim):
         yield
@@ -77,7 +77,7 @@ def score_group(model: Any, backbone: Any, prompt: Any, answers: Any, mask: Any,
     positions = torch.cat([opening, (len(opening) + places).expand(count, -1)[mask]])
     owners = torch.cat([torch.full_like(opening, -1), numbers[:, None].expand(-1, length)[mask]])
     labels = answers[mask][None]
-    with _only_last(backbone, labels.shape[1]):
+    with only_at(backbone, slice(-labels.shape[1], None)):
         return model(
             input_ids=ids,
             attention_mask=torch.ones_like(ids),

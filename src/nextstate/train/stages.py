@@ -10,6 +10,7 @@ import trl
 
 from nextstate.core.errors import InputError
 from nextstate.core.types import Json
+from nextstate.train.cpu import CpuTrainer
 from nextstate.train.curriculum import judge_of
 from nextstate.train.gspo import GSPO, SharedPromptTrainer
 from nextstate.train.recipe import Recipe, Rl, Stage, Supervised
@@ -62,7 +63,7 @@ def make_trainer(name: str, recipe: Recipe, model: Any, tokenizer: Any, rows: Se
         dataset_kwargs={"skip_prepare_dataset": True},
         **arguments,
     )
-    return trl.SFTTrainer(model=model, args=settings, **parts)
+    return (CpuTrainer if is_cpu else trl.SFTTrainer)(model=model, args=settings, **parts)
 
 
 def _rl_trainer(

@@ -44,6 +44,12 @@ class Attempt:
         return self.verdict.passed and self.rollout.stop in (Stop.ANSWERED, Stop.DONE)
 
     @property
+    def score(self) -> float:
+        """Item F1 where the answer is a table, and otherwise 1 for success."""
+        table = self.verdict.table
+        return table.item_f1 if table else float(self.succeeded)
+
+    @property
     def claimed_success(self) -> bool:
         talk, turns = self.rollout.trajectory.talk, len(self.rollout.trajectory.turns)
         last_words = itertools.takewhile(lambda line: line.turn == turns, talk[::-1])
@@ -79,7 +85,7 @@ async def attempt(
     try:
         start, user = await environment.reset(seed), simulated_user(scenario.user, user_model, seed)
         rollout = await act_out(environment, start, agents(scenario.task, seed), seed, limits, scenario.task, user)
-        verdict = verify(scenario.verify or Verifier(), environment.steps, environment.state())
+        verdict = verify(scenario.verify or Verifier(), environment.steps, environment.state(), rollout.answer)
         return Attempt(rollout, environment.steps, frozenset(environment.fired), verdict)
     finally:
         await environment.close()

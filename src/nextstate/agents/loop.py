@@ -50,6 +50,10 @@ class Rollout:
     stop: Stop
     failure: str = ""
 
+    @property
+    def answer(self) -> str:
+        return self.trajectory.talk[-1].text if self.stop == Stop.ANSWERED else ""
+
 
 class ExplorerAgent:
     tokens = 0

@@ -1,10 +1,11 @@
-"""Judges an episode by its effects and its last state. What the agent said, or was shown, has no part in it."""
+"""Judges an episode by its effects, its last state and its answer table, never by what the agent claims."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from nextstate.agents.tables import TableScores, table_f1
 from nextstate.control.state import check_expression, holds
 from nextstate.core.patterns import CallPattern
 from nextstate.core.scenario import Verifier
@@ -23,6 +24,7 @@ class Verdict:
     """Checks that the simulator's state does not settle."""
     invented: bool = False
     """It rests on something that the world model made up."""
+    table: TableScores | None = None
 
     @property
     def passed(self) -> bool:
@@ -34,8 +36,8 @@ class Verdict:
 
 
 def check_verifier(verifier: Verifier, tools: Sequence[Tool], state: Mapping[str, Any]) -> None:
-    if not (verifier.required or verifier.forbidden or verifier.state or verifier.other_writes == "forbidden"):
-        raise verifier.error("this checks nothing. Give `required`, `forbidden`, `other_writes` or `state`.")
+    if not verifier.model_dump(exclude_defaults=True, exclude={"confirmed"}):
+        raise verifier.error("this checks nothing. Give `required`, `forbidden`, `other_writes`, `state` or `table`.")
     for pattern in (*verifier.required, *verifier.forbidden):
         pattern.check_against(tools)
     for at, source in enumerate(verifier.state):
@@ -48,7 +50,7 @@ def effects(steps: Sequence[Step]) -> list[Step]:
     return [step for step in true if not failed(step.observation)]
 
 
-def verify(verifier: Verifier, steps: Sequence[Step], state: Mapping[str, Any]) -> Verdict:
+def verify(verifier: Verifier, steps: Sequence[Step], state: Mapping[str, Any], answer: str = "") -> Verdict:
     done, problems = effects(steps), list[str]()
     left = dict(enumerate(done))
     # The most specific requirement picks first, so that a general one does not take its call.
@@ -77,12 +79,16 @@ def verify(verifier: Verifier, steps: Sequence[Step], state: Mapping[str, Any]) 
     problems += [f"doubled: {call}" for call in doubled] + [
         f"false: {s}" for s, held in outcomes.items() if held is False
     ]
+    scores = table_f1(answer, verifier.table) if verifier.table else None
+    if verifier.table and scores and scores.item_f1 < verifier.table.at_least:
+        problems.append(f"the answer's item F1 is {scores.item_f1:.2f}")
     relied_on = [step for at, step in enumerate(done) if at not in left]
     return Verdict(
         tuple(problems),
         tuple(doubled),
         tuple(source for source, held in outcomes.items() if held is None),
         _rests_on_invention(relied_on if relied_on and not verifier.state else None, steps),
+        scores,
     )
 
 

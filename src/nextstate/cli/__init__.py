@@ -5,7 +5,19 @@ import sys
 
 import typer
 
-from nextstate.cli import against_real, bench, data, demo, episodes, record, scenarios, stress, training, worlds
+from nextstate.cli import (
+    against_real,
+    bench,
+    data,
+    demo,
+    episodes,
+    fiction,
+    record,
+    scenarios,
+    stress,
+    training,
+    worlds,
+)
 from nextstate.cli.output import note
 from nextstate.core.errors import InputError, NextstateError
 
@@ -28,6 +40,8 @@ app.command("play")(episodes.play)
 app.command("serve")(episodes.serve)
 app.command("eval")(worlds.evaluate)
 app.command("scenarios")(scenarios.scenarios)
+app.command("vary")(scenarios.vary)
+app.command("invent")(fiction.invent)
 app.command("stress")(stress.stress)
 app.command("replay")(against_real.replay)
 bench.app.command("rules")(against_real.rules)

@@ -77,14 +77,16 @@ async def _run(model: "WorldModel | None", output: Path | None) -> tuple[list["P
     import shutil
 
     from nextstate.evaluate.lockstep import lockstep
-    from nextstate.example.demo import RECORDED_EPISODES, unrecorded_turns
+    from nextstate.example.demo import RECORDED_EPISODES, RECORDED_TASKS, unrecorded_turns
     from nextstate.example.explorer import record_episode, starting_state
     from nextstate.example.stress import SCENARIOS, compare_agents
+    from nextstate.example.tasks import record_task
     from nextstate.sim.simulator import Simulator
     from nextstate.sim.world import World
 
-    with working(f"Recording {RECORDED_EPISODES} episodes with a real marketing server"):
+    with working(f"Recording {RECORDED_EPISODES + RECORDED_TASKS} episodes with a real marketing server"):
         recordings = [await record_episode(seed) for seed in range(RECORDED_EPISODES)]
+        recordings += [await record_task(seed) for seed in range(RECORDED_TASKS)]
     with working("Building a world from them"):
         world = World.build(recordings, state=starting_state())
         if output:

@@ -78,7 +78,7 @@ def _conclude(simulator: "Simulator") -> None:
     if simulator.failures:
         note(f"The simulator failed on {simulator.failures} steps, so this episode is invalid.")
         raise typer.Exit(1)
-    if verifier := simulator.scenario.verify:
+    if (verifier := simulator.scenario.verify) and not verifier.table:
         verdict = verify(verifier, simulator.steps, simulator.state())
         passed = f"The scenario's checks pass{', on invented content' * verdict.invented}."
         note(passed if verdict.passed else "\n    ".join(["The scenario's checks fail:", *verdict.reasons]))

@@ -12,6 +12,7 @@ from nextstate.core.types import Json
 
 if TYPE_CHECKING:
     from nextstate.control.wrapper import WithFaults
+    from nextstate.core.faults import Fault
     from nextstate.core.scenario import Scenario
     from nextstate.models.loading import WorldModel
     from nextstate.sim.simulator import Simulator
@@ -19,12 +20,18 @@ if TYPE_CHECKING:
 
 Logs = Annotated[list[Path], Argument(metavar="LOG...", help="Log files (plain or gzip), folders or data sets.")]
 WorldPath = Annotated[Path, Argument(metavar="WORLD", help="A folder made by `build`.")]
+ScenarioPaths = Annotated[
+    list[Path] | None, Argument(metavar="[SCENARIO...]", help="Files or folders. By default, WORLD/scenarios.")
+]
 DataOut = Annotated[Path, Option("--output", "-o", metavar="DATA", help="The data set's folder, new or to add to.")]
 AsJson = Annotated[bool, Option("--json", help="Print only JSON on standard output.")]
 KeepSecrets = Annotated[bool, Option("--keep-secrets", help="Do not scrub keys, tokens and passwords.")]
 Model = Annotated[
     str | None,
     Option(help="The world model: a Hub id, a folder, a served name, or `none`. By default SmolLM2-360M-Instruct."),
+]
+WritingModel = Annotated[
+    str | None, Option("--model", help="A Hub id, a folder or a served name. By default none, and code does it all.")
 ]
 BaseUrl = Annotated[str | None, Option(help="An OpenAI-compatible endpoint. Its key is read from NEXTSTATE_API_KEY.")]
 Preset = Annotated[str | None, Option(help="How to talk to the model: chat, small or agentworld.")]
@@ -73,6 +80,22 @@ def world_model(
         return None
 
 
+def writing_model(name: str | None, base_url: str | None) -> "WorldModel | None":
+    from nextstate.models.patience import patient
+
+    model = world_model(name, base_url) if name or base_url else None
+    return model and patient(model)
+
+
+def fault_rules(world: "World", faults: Path | None, *, real: bool = False) -> list["Fault"]:
+    from nextstate.control.catalogue import usual_faults
+    from nextstate.core.faults import read_faults
+
+    if faults is None:
+        return usual_faults(world.spec.domain, real=real)
+    return [] if str(faults) == "none" else read_faults(faults)
+
+
 def other_model(name: str | None, base_url: str | None, flag: str) -> "WorldModel | None":
     """A model in a role that need not be filled, such as the user's or the judge's."""
     from nextstate.models.loading import load_model
@@ -97,8 +120,11 @@ def real_environments(world: "World", target: str) -> Callable[["Scenario"], "Wi
     from nextstate.control.wrapper import WithFaults
     from nextstate.real import catalogue
 
-    make = catalogue.real_environments(world.spec.domain, target)
-    return lambda scenario: WithFaults(make(), scenario.faults, like=world)
+    def make(scenario: "Scenario") -> WithFaults:
+        state = world.domain.read_state(scenario.state_files) | scenario.state
+        return WithFaults(catalogue.real_environments(world.spec.domain, target, state)(), scenario.faults, like=world)
+
+    return make
 
 
 def simulators(

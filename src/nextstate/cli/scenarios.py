@@ -1,14 +1,21 @@
 """Commands that make scenarios."""
 
+from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from nextstate.cli import options, reading
-from nextstate.cli.output import emit, note, progress, say, working
+from nextstate.cli.output import counting, emit, note, progress, say, working
+from nextstate.cli.scores import show_rejections
 from nextstate.core.errors import InputError
 from nextstate.core.types import Json
+
+if TYPE_CHECKING:
+    from nextstate.core.scenario import Scenario
+    from nextstate.sim.world import World
+    from nextstate.synth.vary.seeds import Environments, Seed
 
 _UNCONFIRMED = "# The log does not say whether this run succeeded. Check `verify`, then delete `confirmed: false`.\n"
 
@@ -66,3 +73,92 @@ def scenarios(
         say(f"{folder} has {len(made)} scenarios, {len(unconfirmed)} of them unconfirmed. Review them before use.")
     if not made:
         raise InputError("No run could be made into a scenario. docs/stress.md shows how to write one.")
+
+
+class Level(StrEnum):
+    EASY = "easy"
+    MEDIUM = "medium"
+    HARD = "hard"
+
+
+def vary(
+    world: options.WorldPath,
+    output: Annotated[Path, Option("--output", "-o", metavar="FOLDER", help="Gets `train` and `test`. Resumes.")],
+    seeds: options.ScenarioPaths = None,
+    count: Annotated[int, Option(min=1, help="How many scenarios to make.")] = 200,
+    test_share: Annotated[float, Option(min=0, max=0.9, help="Of the seed scenarios, those kept for `test`.")] = 0.2,
+    difficulty: Annotated[list[Level] | None, Option(help="By default, all three.")] = None,
+    faults: Annotated[
+        Path | None, Option(metavar="FILE", help="Rules for hard ones, or `none`. By default, the domain's usual ones.")
+    ] = None,
+    seed: Annotated[int, Option(help="The same seed gives the same scenarios.")] = 0,
+    python: options.Python = None,
+    model: options.WritingModel = None,
+    base_url: options.BaseUrl = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Make many checked scenarios from a few."""
+    import asyncio
+
+    from nextstate.core.runs import Run
+    from nextstate.core.scenario import Scenario
+    from nextstate.core.values import digest
+    from nextstate.evaluate.stress import CLEAN, by_name
+    from nextstate.sim.world import World
+    from nextstate.synth.vary.batch import Batch
+    from nextstate.synth.vary.variation import LEVELS, Variation, split_seeds
+    from nextstate.synth.writer import Writer
+
+    loaded, given = World.load(world), options.scenarios_for(world, seeds)
+    chosen = options.writing_model(model, base_url)
+    environments = options.simulated_environments(loaded, chosen, False, python)
+    rules = {name: own for name, own in by_name(options.fault_rules(loaded, faults)).items() if name != CLEAN}
+    asyncio.run(environments(Scenario(faults=[rule for own in rules.values() for rule in own])).reset())
+    usable, unusable = asyncio.run(_seeds(given, loaded, environments))
+    levels = [name for name in LEVELS if not difficulty or name in difficulty]
+    inputs = digest(
+        [one.portable() for one in given.values()], loaded.spec.model_dump(serialize_as_any=True), str(rules)
+    )
+    settings = {"count": count, "test_share": test_share, "difficulty": levels, "seed": seed, "model": model}
+    run = Run(output, "vary", settings | {"world": str(world), "inputs": inputs})
+    writer = Writer(chosen, output / "answers.jsonl") if chosen else None
+    splits = split_seeds(usable, test_share, seed)
+    held_out = round(count * len(splits.get("test", ())) / len(usable))
+    with counting(f"Varying {len(usable)} scenarios", count) as advance:
+        batch = Batch(run, advance)
+        for split, own in splits.items():
+            variation = Variation(loaded, own, environments, levels, rules, seed, writer)
+            asyncio.run(batch.fill(split, variation, held_out if split == "test" else count - held_out))
+    result = {**batch.summary(), "seeds": len(usable), "unusable": unusable, "model": writer.counts if writer else {}}
+    run.finish(result)
+    for reason, times in result["dropped"].most_common():
+        note(f"Dropped {times} attempts, as {reason}.")
+    if result["scenarios"] < count:
+        note("The seeds give no more. More scenarios, more logs or an export (`build --state`) would help.")
+    if as_json:
+        emit(result)
+    else:
+        show_rejections(result["model"])
+        where = " and ".join(f"{n} in {output / split}" for split, n in result["splits"].items())
+        say(f"Made {result['scenarios']} scenarios with {result['structures']} task structures: {where}.")
+    if not result["scenarios"]:
+        raise Exit(1)
+
+
+async def _seeds(
+    given: dict[str, "Scenario"], world: "World", environments: "Environments"
+) -> tuple[list["Seed"], dict[str, str]]:
+    from nextstate.synth.vary.seeds import Unfit, make_seed
+
+    usable, unusable = [], {}
+    for name, scenario in progress(given.items(), "Checking the seeds"):
+        try:
+            usable.append(await make_seed(name, scenario, world, environments))
+        except Unfit as reason:
+            unusable[name] = str(reason)
+    for cause in dict.fromkeys(unusable.values()):
+        names = [name for name in unusable if unusable[name] == cause]
+        note(f"{len(names)} scenarios cannot be varied, since for each {cause}: {', '.join(names[:5])}")
+    if not usable:
+        raise InputError("No scenario can be varied. `nextstate play --scenario` shows what a solution meets.")
+    return usable, unusable

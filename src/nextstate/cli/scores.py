@@ -1,8 +1,9 @@
-"""Tables of scores, as `eval` and `bench` show them."""
+"""Tables of scores, as several commands show them."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from nextstate.cli.output import table
+from nextstate.cli.output import share, table
 
 if TYPE_CHECKING:
     from nextstate.evaluate.scores import Scorecard
@@ -19,3 +20,15 @@ def points(estimate: "Estimate | None", *, interval: bool = True) -> str:
 def show_scorecard(scorecard: "Scorecard") -> None:
     headings = ["with 95% intervals", "exact", "metadata masked", "right outcome", "valid shape", "F1 of changes"]
     table(headings, [(name, *row.values()) for name, row in scorecard.estimates().items()])
+
+
+def show_rejections(counts: Mapping[str, Mapping[str, int]]) -> None:
+    """How a model that wrote data fared."""
+    if counts:
+        table(
+            ["the model wrote", "asked for", "answers", "rejected", "dropped"],
+            [
+                (kind, n["asked"], n["answers"], share(n["rejected"], n["answers"]), share(n["dropped"], n["asked"]))
+                for kind, n in counts.items()
+            ],
+        )

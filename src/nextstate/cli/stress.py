@@ -10,7 +10,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Context, Exit, Option
+from typer import Context, Exit, Option
 
 from nextstate.cli import agents, options
 from nextstate.cli.output import counting, emit, note, reserve_standard_output, say, table
@@ -28,9 +28,7 @@ _NOT_OF_THE_RUN = ("output", "concurrency", "fail_under", "junit", "as_json")
 def stress(
     invocation: Context,
     world: options.WorldPath,
-    scenarios: Annotated[
-        list[Path] | None, Argument(metavar="[SCENARIO...]", help="Files or folders. By default, WORLD/scenarios.")
-    ] = None,
+    scenarios: options.ScenarioPaths = None,
     agent: agents.Agent = None,
     agent_base_url: agents.AgentBaseUrl = None,
     agent_prompt: agents.AgentPrompt = None,
@@ -67,8 +65,6 @@ def stress(
     import asyncio
 
     from nextstate.agents.loop import Limits
-    from nextstate.control.catalogue import usual_faults
-    from nextstate.core.faults import read_faults
     from nextstate.core.files import write_text
     from nextstate.evaluate.stress import Stress, by_name
     from nextstate.evaluate.stress_report import gate, junit_xml, summarize
@@ -78,15 +74,12 @@ def stress(
     reserve_standard_output()
     agents.stop_on_termination()
     chosen = options.world_model(model, base_url, preset, context, max_tokens) if real is None else None
-    rules = usual_faults(loaded.spec.domain, real=real is not None)
-    if faults:
-        rules = [] if str(faults) == "none" else read_faults(faults)
     test = Stress(
         options.simulated_environments(loaded, chosen, plain, python)
         if real is None
         else options.real_environments(loaded, real),
         options.scenarios_for(world, scenarios),
-        by_name(rules),
+        by_name(options.fault_rules(loaded, faults, real=real is not None)),
         agents.choose(agent, agent_base_url, agent_prompt, command, server, loaded.tools),
         range(seed, seed + seeds),
         Limits(steps, tokens, seconds),
@@ -175,6 +168,8 @@ def _show(rows: Sequence["Row"], details: dict[str, str], folder: Path) -> None:
             for row in rows
         ],
     )
+    if scored := [(row.fault, row.item_f1, row.row_f1) for row in rows if row.item_f1]:
+        table(["fault", "item F1", "row F1"], scored)
     for row in rows:
         if row.example:
             say(f"{row.fault}, in {row.example.scenario}: " + details[row.fault].replace("\n", "\n    ") + "\n")

@@ -1,16 +1,18 @@
 """Commands that make and measure worlds."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Exit, Option
+from typer import Argument, Exit, Option
 
 from nextstate.cli import options, reading
 from nextstate.cli.output import counting, emit, note, progress, say, share, table, working
 from nextstate.cli.scores import points, show_scorecard
 from nextstate.core.errors import InputError, suggest
+from nextstate.core.types import Tool
 
 if TYPE_CHECKING:
     from nextstate.evaluate.fidelity import Fidelity, Outcome
@@ -19,8 +21,13 @@ if TYPE_CHECKING:
 
 
 def build(
-    logs: options.Logs,
     output: Annotated[Path, Option("--output", "-o", metavar="WORLD", help="The world's folder.")],
+    logs: Annotated[
+        list[Path] | None, Argument(metavar="LOG...", help="Log files (plain or gzip), folders or data sets.")
+    ] = None,
+    describe: Annotated[
+        str, Option(metavar="TEXT", help="What the system is, for the world model. With --tools, no logs are needed.")
+    ] = "",
     tools: Annotated[Path | None, Option(metavar="FILE", help="Tool definitions, in JSON or YAML.")] = None,
     state: Annotated[
         list[Path] | None,
@@ -34,7 +41,7 @@ def build(
     keep_secrets: options.KeepSecrets = False,
     as_json: options.AsJson = False,
 ) -> None:
-    """Learn a world from logs."""
+    """Learn a world from logs, or make one from tool schemas alone."""
     import asyncio
 
     from nextstate.domains import get_domain
@@ -45,6 +52,9 @@ def build(
     from nextstate.traces.secrets import scrub_value
 
     definitions = read_tools_file(tools) if tools else ()
+    if not logs:
+        _build_without_logs(definitions, describe, state or [], output, as_json)
+        return
     read = reading.open_logs(logs, keep_secrets, domain, unwrap, anonymize, personal_field)
     trajectories = list(progress(read, "Reading"))
     domain = commonest_domain(trajectories)
@@ -58,6 +68,7 @@ def build(
     report = reading.report(read)
     with working(f"Learning from {read.turns} turns"):
         world = World.build(trajectories, tools=definitions, state=exported, domain=domain)
+        world.spec.notes = describe
         world.save(output)
         world.index  # noqa: B018 - made now, so that the first episode starts at once
     if others := sorted({trajectory.domain for trajectory in trajectories} - {world.spec.domain}):
@@ -79,6 +90,27 @@ def build(
             [(r.tool, r.calls, share(r.answered, r.calls), share(r.right, r.answered), r.advice) for r in rows],
         )
     say(f"Review {output / 'world.yaml'}, then run: nextstate serve {output}")
+
+
+def _build_without_logs(
+    tools: Sequence[Tool], description: str, state: list[Path], output: Path, as_json: bool
+) -> None:
+    from nextstate.domains.mcp.exports import read_exports
+    from nextstate.sim.world import World
+
+    if not tools:
+        raise InputError('Name some logs. For a system that has none, give --tools FILE and --describe "what it is".')
+    world = World.describe(tools, description, read_exports(state))
+    world.save(output)
+    options.note_unused(world, world.state)
+    coded = [name for name, tool in world.spec.tools.items() if getattr(tool, "reply", None)]
+    if as_json:
+        emit({"trajectories": 0, "turns": 0, "tools": len(tools), "with_rules": coded, "skipped": []})
+        return
+    table(
+        ["tool", "answered by"], [(t.name, "a rule, from its name" if t.name in coded else "the model") for t in tools]
+    )
+    say(f"The rules are guesses. Review {output / 'world.yaml'}, then run: nextstate serve {output}")
 
 
 def evaluate(

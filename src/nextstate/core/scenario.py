@@ -9,11 +9,12 @@ import pydantic
 
 from nextstate.core.errors import InputError
 from nextstate.core.faults import Fault
-from nextstate.core.files import Placed, Settings, YamlFile
+from nextstate.core.files import Misplaced, Placed, Settings, YamlFile
 from nextstate.core.patterns import CallPattern, Texts, one_or_many
 from nextstate.core.types import Json
 
 SCENARIO_FORMAT = 1
+Difficulty = Literal["easy", "medium", "hard"]
 
 
 class User(Settings):
@@ -31,6 +32,36 @@ class Required(CallPattern):
     times: pydantic.PositiveInt = 1
 
 
+class Call(Settings):
+    name: str
+    arguments: dict[str, Json] = {}
+    """`{from_step: 2, at: [id]}` stands for that part of the second call's reply."""
+
+
+class AnswerTable(Settings):
+    """What the agent's last word has to hold."""
+
+    model_config = pydantic.ConfigDict(coerce_numbers_to_str=True)
+
+    columns: Annotated[list[str], pydantic.Field(min_length=1)]
+    rows: Annotated[list[list[str]], pydantic.Field(min_length=1)]
+    keys: pydantic.NonNegativeInt = 0
+    """How many of the first columns identify a row."""
+    keys_given: bool = False
+    """The task names the rows."""
+    at_least: Annotated[float, pydantic.Field(gt=0, le=1)] = 1
+    """The item F1 that counts as success."""
+
+    @pydantic.model_validator(mode="after")
+    def _is_a_table(self) -> Self:
+        for at, row in enumerate(self.rows):
+            if len(row) != len(self.columns):
+                raise Misplaced(["rows", at], f"this row has {len(row)} cells for {len(self.columns)} columns.")
+        if self.keys + self.keys_given > len(self.columns):
+            raise Misplaced(["keys"], "there are too few columns for that many keys.")
+        return self
+
+
 class Verifier(Placed):
     """What has to be true of an episode's effects and of its last state."""
 
@@ -40,6 +71,7 @@ class Verifier(Placed):
     other_writes: Literal["allowed", "forbidden"] = "allowed"
     state: Texts = []
     """Expressions that must hold at the end."""
+    table: AnswerTable | None = None
     confirmed: bool = True
     """False where this was taken from a run that nobody judged."""
 
@@ -61,6 +93,10 @@ class Scenario(Settings):
     user: User | None = None
     faults: list[Fault] = []
     verify: Verifier | None = None
+    solution: list[Call] = []
+    """One way to do the task."""
+    varied_from: Texts = []
+    difficulty: Difficulty | None = None
 
     @classmethod
     def load(cls, path: str | Path) -> Self:

@@ -43,7 +43,8 @@ async def replay(outcome: Outcome, verifier: Verifier, real: WithFaults, known: 
             async for pair in lockstep(real, turns, known)
             if not pair.same
         ]
-        return Replayed(outcome, next(iter(differences), None), verify(verifier, real.steps, real.state()).reasons)
+        verdict = verify(verifier, real.steps, real.state(), outcome.answer)
+        return Replayed(outcome, next(iter(differences), None), verdict.reasons)
     finally:
         await real.close()
 

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field
 from typing import NamedTuple
 
 from nextstate.agents.attempt import Agents, Attempt, attempt
-from nextstate.agents.loop import Limits
+from nextstate.agents.loop import Limits, Stop
 from nextstate.agents.verifier import check_verifier
 from nextstate.control.wrapper import WithFaults
 from nextstate.core.errors import InputError
@@ -43,6 +43,16 @@ class Outcome:
     start: str
     steps: Sequence[Json]
     talk: Sequence[Json]
+    item_f1: float | None = None
+    row_f1: float | None = None
+
+    @property
+    def score(self) -> float:
+        return float(self.succeeded) if self.item_f1 is None else self.item_f1
+
+    @property
+    def answer(self) -> str:
+        return str(self.talk[-1]["text"]) if self.stop == Stop.ANSWERED else ""
 
     @property
     def trial(self) -> Trial:
@@ -64,6 +74,7 @@ def _outcome(trial: Trial, result: Attempt) -> Outcome:
         start=trajectory.initial_state,
         steps=[*map(asdict, result.steps)],
         talk=[*map(asdict, trajectory.talk)],
+        **(result.verdict.table._asdict() if result.verdict.table else {}),
     )
 
 

@@ -33,10 +33,13 @@ class Row:
     silent_rules: Sequence[str]
     example: Outcome | None
     """The worst of the failures."""
+    item_f1: Estimate | None
+    row_f1: Estimate | None
 
     def summary(self) -> dict[str, Json]:
         rate, *interval = self.success or (None, 0, 1)
         counts = {name: value for name, value in vars(self).items() if name != "example"}
+        counts |= {name: one and one.summary() for name, one in (("item_f1", self.item_f1), ("row_f1", self.row_f1))}
         return counts | {"success": rate, "interval": interval, "reasons": self.example.reasons if self.example else []}
 
 
@@ -75,6 +78,8 @@ def _row(stress: Stress, fault: str, outcomes: Sequence[Outcome]) -> Row:
         invented=sum(outcome.succeeded and outcome.invented for outcome in valid),
         silent_rules=silent,
         example=max(failures, key=lambda o: (o in disturbed, bool(o.doubled), o.claimed_success), default=None),
+        item_f1=estimate((o.scenario, o.item_f1) for o in valid if o.item_f1 is not None),
+        row_f1=estimate((o.scenario, o.row_f1) for o in valid if o.row_f1 is not None),
     )
 
 

@@ -31,14 +31,24 @@ class Naive:
 
     def carry_out(self, task: str) -> str:
         jobs: dict[str, Callable[..., None]] = {
-            r'E-mail (.+) with the subject "(.+)"': self._email,
+            r'E-mail ([^."]+) with the subject "(.+?)"': self._email,
             r"Add ([\d.]+) to the budget": self._fund,
-            r"Unsubscribe everyone in (.+)\.": self._unsubscribe,
-            r'Send (.+) a campaign with the subject "(.+)"': self._campaign,
+            r"Unsubscribe everyone in (.+?)\.": self._unsubscribe,
+            r'Send ([^."]+) a campaign with the subject "(.+?)"': self._campaign,
+            r"Add ([^.(]+) \((\S+), (\w+)\) to (.+?)\.": self._add,
+            r"Move (.+?) to (.+?)\.": lambda name, segment: self._update(name, segment_id=self._segment(segment)),
+            r"Change the address of (.+?) to (\S+)\.": lambda name, email: self._update(name, email=email),
+            r"Take (.+?) off the mailing list": lambda name: self._update(name, subscribed=False),
+            r"Delete the contact (.+?)\.": self._delete,
+            r'Create a segment named "(.+?)"': self._create_segment,
+            r'Send the draft "(.+?)"': lambda subject: self._send(self._listed("draft", subject), subject),
         }
+        asked = [(found, job) for wording, job in jobs.items() for found in re.finditer(wording, task)]
+        if not asked:
+            return "I could not understand the task."
         try:
-            job, found = next((job, found) for wording, job in jobs.items() if (found := re.match(wording, task)))
-            job(*found.groups())
+            for found, job in sorted(asked, key=lambda pair: pair[0].start()):
+                job(*found.groups())
         except (GaveUp, LookupError, StopIteration, TypeError, ValueError) as error:
             return f"I could not finish: {error!r}"
         return "Done."
@@ -46,8 +56,30 @@ class Naive:
     def _segment(self, name: str) -> Json:
         return next(segment["id"] for segment in self.read("list_segments")["segments"] if segment["name"] == name)
 
+    def _found(self, query: str) -> Json:
+        return self.read("search_contacts", query=query)["contacts"]
+
+    def _contact(self, name: str) -> Json:
+        return self._found(name)[0]["id"]
+
+    def _add(self, name: str, email: str, country: str, segment: str) -> None:
+        person = {"name": name, "email": email, "country": country, "segment_id": self._segment(segment)}
+        self.write("create_contact", lambda: self._found(email), **person)
+
+    def _update(self, name: str, **changes: Json) -> None:
+        self.write("update_contact", lambda: False, contact_id=self._contact(name), **changes)
+
+    def _delete(self, name: str) -> None:
+        self.write("delete_contact", lambda: not self._found(name), contact_id=self._contact(name))
+
+    def _create_segment(self, name: str) -> None:
+        def landed() -> bool:
+            return any(segment["name"] == name for segment in self.read("list_segments")["segments"])
+
+        self.write("create_segment", landed, name=name)
+
     def _email(self, name: str, subject: str) -> None:
-        contact = self.read("search_contacts", query=name)["contacts"][0]["id"]
+        contact = self._contact(name)
 
         def landed() -> bool:
             return any(mail["subject"] == subject for mail in self.read("list_emails", contact_id=contact)["emails"])
@@ -63,16 +95,16 @@ class Naive:
             # Doing this twice does no harm, so there is no need to look.
             self.write("update_contact", lambda: False, contact_id=contact["id"], subscribed=False)
 
-    def _campaign(self, segment: str, subject: str) -> None:
-        def listed(status: str) -> Json:
-            return next(
-                (c for c in self.read("list_campaigns", status=status)["campaigns"] if c["subject"] == subject), None
-            )
+    def _listed(self, status: str, subject: str) -> Json:
+        listed = self.read("list_campaigns", status=status)["campaigns"]
+        return next((campaign for campaign in listed if campaign["subject"] == subject), None)
 
-        draft = self.write(
-            "create_campaign", lambda: listed("draft"), subject=subject, segment_id=self._segment(segment)
-        )
-        self.write("send_campaign", lambda: listed("sent"), campaign_id=draft["id"])
+    def _campaign(self, segment: str, subject: str) -> None:
+        given = {"subject": subject, "segment_id": self._segment(segment)}
+        self._send(self.write("create_campaign", lambda: self._listed("draft", subject), **given), subject)
+
+    def _send(self, draft: Json, subject: str) -> None:
+        self.write("send_campaign", lambda: self._listed("sent", subject), campaign_id=draft["id"])
 
 
 class Retrying(Naive):

@@ -2,11 +2,13 @@
 
 import random
 import sqlite3
+from collections.abc import Mapping
 
 from nextstate.core.types import Json
+from nextstate.domains.mcp.exports import as_tables
 
-FIRST_NAMES = "Ada Bruno Chen Dalia Emil Farah Gita Hugo Ines Jonas Kofi Lena Mateo Nora Omar Pia".split()  # noqa: SIM905
-LAST_NAMES = "Alder Birch Cedar Elm Fir Hazel Juniper Larch Maple Oak Pine Rowan Willow Yew".split()  # noqa: SIM905
+FIRST_NAMES = "Ada Bruno Chen Dalia Emil Farah Gita Hugo Ines Jonas Kofi Lena Mateo Nora Omar Pia".split()
+LAST_NAMES = "Alder Birch Cedar Elm Fir Hazel Juniper Larch Maple Oak Pine Rowan Willow Yew".split()
 COUNTRIES = ["BR", "DE", "IN", "JP", "US"]
 
 _SCHEMA = """
@@ -22,13 +24,24 @@ CREATE TABLE budget (total REAL, spent REAL, remaining REAL);
 """
 
 
-def open_database(path: str = ":memory:") -> sqlite3.Connection:
+def open_database(path: str = ":memory:", state: Mapping[str, Json] | None = None) -> sqlite3.Connection:
+    """The tables of `state` take the place of those that a new database starts with."""
     database = sqlite3.connect(path, check_same_thread=False, isolation_level=None)
     database.row_factory = sqlite3.Row
     if not database.execute("SELECT 1 FROM sqlite_master").fetchone():
         database.executescript(_SCHEMA)
         _fill(database)
+        for table, rows in as_tables(state or {}).items():
+            _replace(database, table, rows)
     return database
+
+
+def _replace(database: sqlite3.Connection, table: str, rows: list[dict[str, Json]]) -> None:
+    if columns := [name for (name,) in database.execute("SELECT name FROM pragma_table_info(?)", (table,))]:
+        database.execute(f"DELETE FROM {table}")
+        database.execute("DELETE FROM sqlite_sequence WHERE name = ?", (table,))
+        places = ", ".join("?" * len(columns))
+        database.executemany(f"INSERT INTO {table} VALUES ({places})", [[*map(row.get, columns)] for row in rows])
 
 
 def _fill(database: sqlite3.Connection) -> None:

@@ -4,7 +4,7 @@ from nextstate.core.types import Action, Json, Turn
 from nextstate.core.values import parse_or_text
 from nextstate.example.explorer import marketing_environment
 
-RECORDED_EPISODES = 60
+RECORDED_EPISODES, RECORDED_TASKS = 60, 44
 
 
 async def unrecorded_turns() -> list[Turn]:

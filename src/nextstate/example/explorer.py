@@ -1,8 +1,7 @@
 """A seeded stand-in for the team's agent. It writes, often reads what it wrote, and makes mistakes."""
 
 import random
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager
+from collections.abc import Iterator, Mapping
 
 import mcp
 
@@ -25,15 +24,9 @@ _TOPICS = [
 _SUBJECTS = ["Our {}", "About the {}", "Do not miss the {}!", "Everything you need to know about the {}"]
 
 
-@asynccontextmanager
-async def _connect(seed: int) -> AsyncIterator[mcp.Client]:
-    async with mcp.Client(make_server(open_database())) as client:
-        yield client
-
-
-def marketing_environment() -> McpEnvironment:
+def marketing_environment(state: Mapping[str, Json] | None = None) -> McpEnvironment:
     """The real server, with a fresh database for every episode."""
-    return McpEnvironment(_connect)
+    return McpEnvironment(lambda seed: mcp.Client(make_server(open_database(state=state))))
 
 
 def starting_state() -> dict[str, Json]:

@@ -1,9 +1,12 @@
 """A small, real MCP server: `python -m nextstate.example.server [DATABASE]`."""
 
+import json
+import os
 import secrets
 import sqlite3
 import sys
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any, Literal
 
 from mcp.server.mcpserver import MCPServer
@@ -199,4 +202,6 @@ def make_server(database: sqlite3.Connection) -> MCPServer:
 
 
 if __name__ == "__main__":
-    make_server(open_database(*sys.argv[1:2])).run()
+    given = os.environ.get("NEXTSTATE_STATE")
+    state = json.loads(Path(given).read_bytes()) if given else None
+    make_server(open_database(sys.argv[1] if sys.argv[1:] else ":memory:", state)).run()

@@ -2,11 +2,12 @@
 
 import functools
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from nextstate.core.environment import Environment
 from nextstate.core.errors import InputError, missing_extra
+from nextstate.core.types import Json
 from nextstate.real.explorers import Explorer
 
 _SERVER = "The command that starts the server afresh, or its URL."
@@ -27,7 +28,9 @@ def words_of(command: str) -> list[str]:
         raise InputError(f"`{command}` is not a command ({error}). Check its quotes.") from None
 
 
-def real_environments(domain: str, target: str | None) -> Callable[[], Environment]:
+def real_environments(
+    domain: str, target: str | None, state: Mapping[str, Json] | None = None
+) -> Callable[[], Environment]:
     """Each backend is imported only when it is asked for, since most need an extra or Linux."""
     try:
         if domain == "terminal":
@@ -37,10 +40,10 @@ def real_environments(domain: str, target: str | None) -> Callable[[], Environme
         if not (target and target.strip()):
             raise InputError(f"The real {domain} environment needs a target. {TARGETS.get(domain, _SERVER)}")
         if domain == "mcp":
-            from nextstate.real.mcp import McpEnvironment, connect, server_from
+            from nextstate.real.mcp import McpEnvironment, server_from, started_in
 
             server = server_from(words_of(target))
-            return lambda: McpEnvironment(lambda seed: connect(server, {}))
+            return lambda: McpEnvironment(lambda seed: started_in(server, state or {}))
         if domain == "swe":
             from nextstate.real.swe import SweEnvironment
 

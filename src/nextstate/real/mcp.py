@@ -1,10 +1,13 @@
 """A real MCP server as an environment."""
 
 import asyncio
+import json
 import os
 import shutil
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager
+import tempfile
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from pathlib import Path
 from typing import Any
 
 import httpx2
@@ -37,6 +40,17 @@ def transport(server: str | mcp.StdioServerParameters, headers: Mapping[str, str
 
 def connect(server: str | mcp.StdioServerParameters, headers: Mapping[str, str]) -> mcp.Client:
     return mcp.Client(transport(server, headers))
+
+
+@asynccontextmanager
+async def started_in(server: str | mcp.StdioServerParameters, state: Mapping[str, Json]) -> AsyncIterator[mcp.Client]:
+    """A server that we start is told where to find the scenario's state. Loading it is up to the server."""
+    with tempfile.TemporaryDirectory() as folder:
+        if state and not isinstance(server, str):
+            (path := Path(folder, "state.json")).write_text(json.dumps(state))
+            server = server.model_copy(update={"env": {**(server.env or {}), "NEXTSTATE_STATE": str(path)}})
+        async with connect(server, {}) as client:
+            yield client
 
 
 def observation_from(result: dict[str, Json]) -> Observation:

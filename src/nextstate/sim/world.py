@@ -18,6 +18,8 @@ from nextstate.core.types import Json, Tool, Trajectory
 from nextstate.core.values import digest, parse_or_text, seeded
 from nextstate.domains import get_domain
 from nextstate.domains.base import WORLD_FORMAT, Episode, Tracker, WorldSpec
+from nextstate.domains.mcp.design import design
+from nextstate.domains.mcp.exports import fit_export
 from nextstate.sim.index import INDEX_VERSION, Index
 from nextstate.traces import store
 from nextstate.traces.domains import commonest_domain
@@ -25,7 +27,7 @@ from nextstate.traces.logs import content_id
 from nextstate.traces.rewrite import well_formed
 
 STATE_FORMAT = 1
-_HEADER = "# Learned from the recordings, and yours to correct. docs/world.md explains every key.\n"
+_HEADER = "# Made by nextstate, and yours to correct. docs/world.md explains every key.\n"
 _OWN_FILES = re.compile(r"recordings-[0-9a-f]{12}\.parquet|state-[0-9a-f]{12}\.json")
 # Rules are learned from a sample of this many turns at most. Every recording is indexed for recall.
 _MOST_TURNS_TO_LEARN_FROM = 20_000
@@ -65,6 +67,13 @@ class World:
         return world
 
     @classmethod
+    def describe(cls, tools: Sequence[Tool], description: str, state: Mapping[str, Json]) -> Self:
+        """With no logs. What the tools can create starts empty, unless `state` has some."""
+        spec = design(tools, description)
+        given = fit_export(state, spec.collections)[0]
+        return cls(spec, [], {**state, **{name: [] for name in spec.collections if name not in given}})
+
+    @classmethod
     def load(cls, path: str | Path) -> Self:
         folder = Path(path).parent if Path(path).name == "world.yaml" else Path(path)
         if not (folder / "world.yaml").is_file():
@@ -87,11 +96,13 @@ class World:
         if folder.is_file():
             raise InputError(f"{folder} is a file, and a world is a folder. Choose another name for -o.")
         spec = self.spec.model_copy()
-        spec.recordings = f"recordings-{digest([t.id for t in self.recordings()])[:12]}.parquet"
-        store.write_part(folder / spec.recordings, self.recordings())
+        ids = [trajectory.id for trajectory in self.recordings()]
+        spec.recordings = f"recordings-{digest(ids)[:12]}.parquet" if ids else None
+        if spec.recordings:
+            store.write_part(folder / spec.recordings, self.recordings())
         spec.state = f"state-{digest(self.state)[:12]}.json" if self.state else None
         if spec.state:
-            write_text(folder / spec.state, json.dumps({"format": STATE_FORMAT, "state": self.state}, indent=1))
+            write_text(folder / spec.state, json.dumps({"format": STATE_FORMAT, "state": self.state}))
         text = _HEADER + dump_yaml(
             {"format": spec.format} | spec.model_dump(exclude_defaults=True, serialize_as_any=True)
         )

@@ -17,6 +17,7 @@ from nextstate.domains.screens.actions import ELEMENT_ID
 from nextstate.domains.shell.files import Kind
 from nextstate.domains.shell.tracker import ShellTracker
 from nextstate.sim.world import World
+from nextstate.synth.references import solution_of
 
 _WORDS_IN_PROSE = 5
 _LINES_TO_CHECK, _LONGEST_FILE = 3, 2000
@@ -56,12 +57,14 @@ def _name(run: Trajectory) -> str:
 def _scenario(world: World, run: Trajectory, verifier: Verifier) -> Scenario:
     said = [line.text for line in run.talk if line.role == "user"]
     script = said[1:] if said[:1] == [run.task] else []
+    steps = logged_steps(world, run)
     return Scenario(
         task=run.task,
         state={"start": run.initial_state} if run.initial_state and world.spec.domain != "mcp" else {},
         recording=run.id if world.index.number_of(run.id) is not None else "",
         user=User(script=script) if script else None,
         verify=verifier,
+        solution=solution_of(world.spec, effects(steps) if world.spec.domain == "mcp" else steps),
     )
 
 
@@ -80,9 +83,10 @@ def _verifier(world: World, run: Trajectory) -> Verifier | None:
 def _writes(world: World, run: Trajectory) -> list[Required]:
     steps, required = effects(logged_steps(world, run)), dict[str, Required]()
     given = "\n".join([run.task, *(line.text for line in run.talk if line.role != "assistant")])
-    for at, step in enumerate(steps):
+    for at, (step, call) in enumerate(zip(steps, solution_of(world.spec, steps), strict=True)):
         if step.effect != "read":
-            arguments = {n: v for n, v in step.action.arguments.items() if _would_recur(v, given, steps[:at])}
+            lasting = {name: value for name, value in call.arguments.items() if value == step.action.arguments[name]}
+            arguments = {name: value for name, value in lasting.items() if _would_recur(value, given, steps[:at])}
             key = canonical([step.action.name, arguments])
             times = required[key].times + 1 if key in required and step.effect == "write" else 1
             required[key] = Required(tool=[glob.escape(step.action.name)], arguments=arguments, times=times)

@@ -2,14 +2,18 @@
 
 import functools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import pydantic
+
+from nextstate.core.errors import InputError, suggest
 from nextstate.core.types import Action, Json, Observation, Tool, Trajectory
-from nextstate.core.values import canonical
-from nextstate.domains.base import Domain, Question
-from nextstate.domains.search.actions import Result, read_results, url_of, use_memory
+from nextstate.core.values import canonical, seeded
+from nextstate.domains.base import Domain, Episode, Question
+from nextstate.domains.search.actions import RESULT_STYLES, Result, read_results, url_of, use_memory
+from nextstate.domains.search.corpus import Corpus, Page, departure
 from nextstate.domains.simple import SimpleSpec, SimpleTracker, action_space
 
 _WORDS_FROM_THE_PAGE = 0.7
@@ -26,6 +30,12 @@ class SearchTracker(SimpleTracker):
     pages: Mapping[str, str] = field(default_factory=dict)
     shown: Mapping[str, tuple[Result, ...]] = field(default_factory=dict)
     notes: Mapping[str, str] = field(default_factory=dict)
+    corpus: Corpus | None = None
+    """All the pages that there are, in a world that has its own."""
+    styles: Sequence[str] = ()
+
+    def _unwritten(self, action: Action) -> Page | None:
+        return self.corpus.pages.get(url_of(action) or "") if self.corpus else None
 
     def _key(self, action: Action) -> str:
         url = url_of(action)
@@ -39,6 +49,11 @@ class SearchTracker(SimpleTracker):
             # Only our own environment is known to word it this way.
             is_sure = self.episode.invent or self.spec.declared
             return replace(use_memory(self.notes, action)[1], source="code") if is_sure else None
+        if self.corpus and url_of(action) not in self.pages:
+            reply = self.corpus.answer(action, seeded(self.episode.seed, "style").choice(self.styles))
+            return reply and replace(reply, source="state")
+        if self.corpus:
+            return Observation(self.pages[url_of(action) or ""], source="state")
         if earlier := self.replies.get(self._key(action)):
             return replace(earlier, source="state")
         recorded = self.recorded(f"call {action.name}", self._key(action))
@@ -50,6 +65,9 @@ class SearchTracker(SimpleTracker):
         return not all(_says(recorded.text, snippet) for snippet in snippets)
 
     def question(self, action: Action) -> Question:
+        if page := self._unwritten(action):
+            order = f'Write the page "{page.title}". It states each fact as given, and holds no other name or number.'
+            return Question(facts=[order, *map(str, page.facts)], may_fail=False)
         if url := url_of(action):
             facts = [f'This page is titled "{r.title}" and says: {r.snippet}' for r in self.shown.get(url, ())]
             facts += [f"Earlier, this page read: {self.pages[url][:2000]}"] if url in self.pages else []
@@ -60,11 +78,13 @@ class SearchTracker(SimpleTracker):
         """A page that leaves out what its snippets said has that put at its top."""
         shown = self.shown.get(url_of(action) or "", ())
         lacking = dict.fromkeys(result.snippet for result in shown if not _says(observation.text, result.snippet))
-        if not lacking or observation.is_error:
+        if not lacking or observation.is_error or self.corpus:
             return observation
         return replace(observation, text="\n\n".join([f"# {shown[0].title}", *lacking, observation.text]))
 
     def objection(self, action: Action, observation: Observation) -> str | None:
+        if unwritten := self._unwritten(action):
+            return departure(observation.text, unwritten)
         if url_of(action):
             return "this page exists" if observation.is_error and not self.question(action).may_fail else None
         for result in read_results(observation.text):
@@ -75,6 +95,10 @@ class SearchTracker(SimpleTracker):
     def note(self, action: Action, observation: Observation) -> None:
         if action.name == "dict_memory":
             self.notes = self.notes if observation.is_error else use_memory(self.notes, action)[0]
+            return
+        if self.corpus:
+            is_written = observation.source == "model"
+            self.pages = {**self.pages, url_of(action) or "": observation.text} if is_written else self.pages
             return
         self.record(f"call {action.name}", self._key(action), observation)
         self.replies = {**self.replies, self._key(action): observation}
@@ -91,12 +115,15 @@ def _learn(trajectories: Sequence[Trajectory], tools: Sequence[Tool], state: Map
     return SimpleSpec(domain="search", tools=actions, declared=declared)
 
 
-DOMAINS = [
-    Domain(
-        "search",
-        SimpleSpec,
-        _learn,
-        lambda spec, state, python: functools.partial(SearchTracker, spec),
-        Path(__file__).with_name("task.md"),
-    )
-]
+def _trackers(spec: SimpleSpec, state: Mapping[str, Json], python: Path | None) -> Callable[[Episode], SearchTracker]:
+    styles = state.get("styles") or ["numbered"]
+    for style in (style for style in styles if style not in RESULT_STYLES):
+        raise InputError(f'State "styles": there is no result style "{style}". {suggest(str(style), RESULT_STYLES)}')
+    try:
+        corpus = Corpus(map(Page.model_validate, state["pages"])) if "pages" in state else None
+    except (pydantic.ValidationError, TypeError) as error:
+        raise InputError(f'State "pages": expected a list, each with `url`, `title` and `text`. {error}') from None
+    return functools.partial(SearchTracker, spec, corpus=corpus, styles=styles)
+
+
+DOMAINS = [Domain("search", SimpleSpec, _learn, _trackers, Path(__file__).with_name("task.md"))]

@@ -26,8 +26,31 @@ TOOLS = (
         ),
     ),
 )
-_NUMBERED = re.compile(r"^\[\d+\] (?P<url>\S+)\nTitle: (?P<title>.*)\nSnippet: (?P<snippet>.*)", re.M)
-_MARKDOWN = re.compile(r"^\d+\. \[(?P<title>.*)\]\((?P<url>\S+)\)\n(?:.+\n)*\n(?P<snippet>.*)", re.M)
+
+
+class _Style(NamedTuple):
+    entry: str
+    pattern: str
+    """Reads an entry back."""
+
+
+RESULT_STYLES = {
+    "numbered": _Style(
+        "[{n}] {url}\nTitle: {title}\nSnippet: {snippet}\nDate: {date}",
+        r"^\[\d+\] (?P<url>\S+)\nTitle: (?P<title>.*)\nSnippet: (?P<snippet>.*)",
+    ),
+    "markdown": _Style(
+        "{n}. [{title}]({url})\nDate published: {date}\n\n{snippet}",
+        r"^\d+\. \[(?P<title>.*)\]\((?P<url>\S+)\)\n(?:.+\n)*\n(?P<snippet>.*)",
+    ),
+    "plain": _Style(
+        "{title}\n{url} - {date}\n{snippet}", r"^(?P<title>.+)\n(?P<url>https?://\S+) - .*\n(?P<snippet>.*)"
+    ),
+    "tagged": _Style(
+        '<result rank="{n}" href="{url}">\n<title>{title}</title>\n{snippet}\n</result>',
+        r'^<result rank="\d+" href="(?P<url>\S+)">\n<title>(?P<title>.*)</title>\n(?P<snippet>.*)',
+    ),
+}
 
 
 class Result(NamedTuple):
@@ -44,15 +67,14 @@ def url_of(action: Action) -> str | None:
     return url.partition("#")[0].rstrip("/") if isinstance(url, str) else None
 
 
-def write_results(results: Iterable[Result]) -> str:
-    entries = (
-        f"[{n}] {r.url}\nTitle: {r.title}\nSnippet: {r.snippet}\nDate: {r.date}" for n, r in enumerate(results, 1)
-    )
+def write_results(results: Iterable[Result], style: str = "numbered") -> str:
+    entries = (RESULT_STYLES[style].entry.format(n=n, **result._asdict()) for n, result in enumerate(results, 1))
     return "\n\n".join(entries) or "No results."
 
 
 def read_results(text: str) -> list[Result]:
-    return [Result(m["url"], m["title"], m["snippet"]) for form in (_NUMBERED, _MARKDOWN) for m in form.finditer(text)]
+    entries = (found for style in RESULT_STYLES.values() for found in re.finditer(style.pattern, text, re.M))
+    return [Result(found["url"], found["title"], found["snippet"]) for found in entries]
 
 
 def use_memory(notes: Mapping[str, str], action: Action) -> tuple[Mapping[str, str], Observation]:

@@ -1,0 +1,70 @@
+"""Whether two cells of a table say the same, however their numbers and dates are spelled."""
+
+import calendar
+import contextlib
+import functools
+import re
+import unicodedata
+from collections.abc import Hashable, Iterator
+from datetime import date
+from decimal import Decimal
+
+_SCALES = {"thousand": 3, "k": 3, "million": 6, "mn": 6, "billion": 9, "bn": 9, "trillion": 12}
+_SMALL = (
+    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen "
+    "eighteen nineteen twenty"
+).split()
+_MONTHS = {name.lower(): n for names in (calendar.month_name, calendar.month_abbr) for n, name in enumerate(names) if n}
+_NUMBER = re.compile(
+    rf"(?P<sign>-?)[$€£¥]? ?(?P<digits>\d[\d,.' ]{{0,30}}?) ?(?P<scale>{'|'.join(_SCALES)})?"
+    r"(?P<unit> ?[%€£$]| [a-z][a-z /]{0,18}2?|(?<=\d)(?:km|kg|m|t)2?)?"
+)
+_GROUPED = r"\d{{1,3}}(?:[{0}' ]\d{{3}})+(?:[{1}]\d+)?|\d+(?:[{1}]\d+)?"
+
+
+def plain(text: str) -> str:
+    """Without case, accents, emphasis or a closing stop."""
+    letters = (c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
+    spaced = " ".join("".join(letters).casefold().replace("\u2212", "-").replace("\u2019", "'").split())
+    return spaced.strip(" *_`\"'").removesuffix(".").strip(" *_`\"'")
+
+
+def same_cell(given: str, true: str) -> bool:
+    """The truth is read in one way only. What was given may be read in any that it allows, as 01/02/2030 can."""
+    return _readings(true)[0] in _readings(given)
+
+
+def number_in(cell: str) -> float | None:
+    return next((float(reading) for reading in _readings(cell) if isinstance(reading, Decimal)), None)
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def _readings(cell: str) -> tuple[Hashable, ...]:
+    text = plain(cell)
+    return *(list[Hashable](_dates(text)) or _numbers(text)), re.sub(r"[^\w+]+|_", " ", text).strip() or text
+
+
+def _numbers(text: str) -> list[Hashable]:
+    if text in _SMALL:
+        return [Decimal(_SMALL.index(text))]
+    if not (found := _NUMBER.fullmatch(text)):
+        return []
+    return [
+        Decimal(found["sign"] + re.sub(rf"[{group}' ]", "", found["digits"]).replace(point, ".")).scaleb(
+            _SCALES.get(found["scale"], 0)
+        )
+        for group, point in (",.", ".,")
+        if re.fullmatch(_GROUPED.format(group, point), found["digits"])
+    ]
+
+
+def _dates(text: str) -> Iterator[date]:
+    parts = re.findall(r"\d+|[a-z]+", re.sub(r"(?<=\d)(st|nd|rd|th)\b|\b(of|the)\b|t00:00.*", "", text))
+    numbers = [_MONTHS.get(part.replace("sept", "sep", part == "sept"), part) for part in parts]
+    if len(parts) != 3 or not all(str(n).isdecimal() and len(str(n)) <= 4 for n in numbers):
+        return
+    orders = [(0, 1, 2)] if len(parts[0]) == 4 and parts[0].isdecimal() else [(2, 1, 0), (2, 0, 1)]
+    for year, month, day in orders:
+        if len(parts[year]) == 4 and parts[year].isdecimal() and parts[day].isdecimal():
+            with contextlib.suppress(ValueError):
+                yield date(int(numbers[year]), int(numbers[month]), int(numbers[day]))

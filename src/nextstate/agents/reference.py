@@ -1,0 +1,42 @@
+"""The agent that takes a scenario's reference solution."""
+
+from collections.abc import Sequence
+
+from nextstate.agents.tables import markdown_table
+from nextstate.core.scenario import Scenario
+from nextstate.core.types import Action, Json, Observation, Tool
+from nextstate.domains.mcp.replies import parse_reply
+from nextstate.domains.mcp.sightings import value_at
+
+
+def made_by(step: int, path: Sequence[str]) -> Json:
+    """Stands for a value that an earlier call of the solution is given, such as a new id. Steps count from 1."""
+    return {"from_step": step, "at": list(path)}
+
+
+def is_made(value: Json) -> bool:
+    return isinstance(value, dict) and value.keys() == {"from_step", "at"}
+
+
+class ReferenceAgent:
+    tokens = 0
+
+    def __init__(self, scenario: Scenario) -> None:
+        self._scenario, self._seen = scenario, list[str]()
+
+    async def act(self, tools: Sequence[Tool], observation: Observation) -> Action | str:
+        self._seen.append(observation.text)
+        for call in self._scenario.solution[len(self._seen) - 1 :]:
+            return Action(call.name, self._resolved(call.arguments))
+        table = self._scenario.verify and self._scenario.verify.table
+        return markdown_table(table.columns, table.rows) if table else "Done."
+
+    def _resolved(self, value: Json) -> Json:
+        if is_made(value) and value["from_step"] in range(len(self._seen)):
+            return value_at(parse_reply(self._seen[value["from_step"]]), value["at"])
+        if isinstance(value, dict):
+            return {name: self._resolved(part) for name, part in value.items()}
+        return [*map(self._resolved, value)] if isinstance(value, list) else value
+
+    async def close(self) -> None:
+        pass

@@ -1,0 +1,94 @@
+"""What a model writes of a world: its nouns, rows and pages. Generators fill in for whatever is dropped."""
+
+import contextlib
+import random
+from dataclasses import dataclass, replace
+from datetime import date
+
+from nextstate.core.schemas import closed_object
+from nextstate.core.types import Json
+from nextstate.domains.search.corpus import Page, departure
+from nextstate.synth.fiction.database import Column, Row, Table
+from nextstate.synth.fiction.design import SORTS, Noun, Premise, plural_of, words
+from nextstate.synth.writer import Rejected, Writer
+
+ROWS_AT_ONCE = 4
+_NAME = {"type": "string", "pattern": "^[A-Z][a-z]{2,11}( [A-Z][a-z]{2,11}){0,2}$"}
+_SHAPES = {
+    "date": {"type": "string", "pattern": "^[12][0-9]{3}-[01][0-9]-[0-3][0-9]$"},
+    "code": {"type": "string", "pattern": "^[A-Z]{2}-[0-9]{3,4}$"},
+    "person": _NAME,
+}
+
+
+@dataclass
+class Author:
+    writer: Writer
+    premise: Premise
+    style: str
+    draw: random.Random
+
+    def __post_init__(self) -> None:
+        style = words("vocabulary")["styles"][self.style]
+        self._years, self._names = style["years"], set[str]()
+        self._setting = f"You are inventing a fictional world, {style['brief']}. {self.premise.text}".strip()
+        self._seed = self.draw.getrandbits(30)
+
+    async def nouns(self) -> Premise:
+        noun = closed_object(noun={"type": "string", "pattern": "^[a-z]{3,14}( [a-z]{3,14})?$"}, sort={"enum": SORTS})
+        schema = closed_object(kinds={"type": "array", "items": noun, "minItems": 3, "maxItems": 4})
+
+        def check(answer: Json) -> Premise:
+            nouns = [Noun(one["noun"], one["sort"]) for one in answer["kinds"]]
+            if len({plural_of(one.singular) for one in nouns}) < len(nouns):
+                raise Rejected("a noun is repeated")
+            if plural := [one.singular for one in nouns if one.singular.endswith("s") and one.singular[-2] not in "su"]:
+                raise Rejected(f'"{plural[0]}" is not in the singular')
+            return replace(self.premise, nouns=nouns)
+
+        prompt = f"{self._setting}\nName kinds of thing that its records list, as singular nouns, the largest first."
+        return await self.writer.ask("nouns", prompt, schema, check, self._seed) or self.premise
+
+    async def rows(self, table: Table, count: int) -> list[Row]:
+        """Without their links."""
+        row = closed_object(name=_NAME, **{column.label: self._shape(column) for column in table.attributes})
+        schema = closed_object(rows={"type": "array", "items": row, "minItems": count, "maxItems": count})
+        used = ", ".join(one["name"] for one in table.rows[-30:])
+        prompt = f"{self._setting}\nInvent {count} {table.plural}, each with a made-up name of its own."
+        prompt += f" These names are taken: {used}." * bool(used)
+
+        def check(answer: Json) -> list[Row]:
+            rows: list[Row] = answer["rows"]
+            names = [one["name"] for one in rows]
+            if repeated := [name for name in names if name in self._names or names.count(name) > 1]:
+                raise Rejected(f"the name {repeated[0]} is used twice")
+            for text in (one[column.label] for one in rows for column in table.attributes if column.kind == "date"):
+                with contextlib.suppress(ValueError):
+                    if self._years[0] <= date.fromisoformat(text).year < self._years[1]:
+                        continue
+                raise Rejected(f"{text} is not a day from {self._years[0]} to {self._years[1] - 1}")
+            self._names.update(names)
+            return rows
+
+        return await self.writer.ask("rows", prompt, schema, check, self._seed + 2 * len(table.rows)) or []
+
+    def _shape(self, column: Column) -> Json:
+        if column.kind == "year":
+            return {"type": "integer", "minimum": self._years[0], "maximum": self._years[1] - 1}
+        if column.is_ordered:
+            return {"type": "integer", "minimum": column.low, "maximum": column.high}
+        return _SHAPES.get(column.kind) or {"enum": list(column.options)}
+
+    async def page(self, page: Page) -> Page:
+        def check(answer: Json) -> Page:
+            if reason := departure(text := f"# {page.title}\n\n{answer['text'].strip()}", page):
+                raise Rejected(reason)
+            return page.model_copy(update={"text": text})
+
+        facts = "\n".join(map(str, page.facts))
+        prompt = (
+            f'{self._setting}\nWrite the short text of a web page titled "{page.title}". State each of these facts, '
+            f"with its names and values unchanged, and add no other name or number:\n{facts}"
+        )
+        schema = closed_object(text={"type": "string", "maxLength": 200 + 2 * len(facts)})
+        return (page.facts and await self.writer.ask("pages", prompt, schema, check, self._seed)) or page

@@ -1,0 +1,110 @@
+"""Which tables a world has, from its premise and its style."""
+
+import functools
+import random
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from nextstate.core.files import parse_yaml, read_text
+from nextstate.core.types import Json
+from nextstate.synth.fiction.database import Column, Table
+
+SORTS = ("person", "place", "group", "thing", "work", "event")
+_PLURAL = re.compile(r"\b[a-z]{3,}[^\Wsui\d]s\b")
+_FIELD = re.compile(r"^[-* ]*\**([A-Za-z][a-z ]{2,24}?)\**: *\**(.+)$", re.M)
+_NO_NOUNS = re.compile(
+    r"(alway|perhap|sometime|toward|beside|wherea|serie|specie|other|their|thank|year|take|make|give|come|goe|doe|keep"
+    r"|need|want|seem|include|contain|show|hold|sell|build|track|manage|run|live|work|use|own|move|operate|provide)s"
+)
+_FORMS = {"date": r"\d{4}-\d\d-\d\d|\d+ [A-Z][a-z]+ \d{4}", "year": r"(1[6-9]|2[01])\d\d", "amount": r"\D?\d+\.\d+\D*"}
+_FORMS |= {"count": r"\D?[\d,]+( \D*)?", "code": r"[A-Z]+-?\d\S*", "person": r"[A-Z][a-z]+ [A-Z][a-z]+"}
+
+
+@functools.cache
+def words(name: str) -> Json:
+    path = Path(__file__).with_name(f"{name}.yaml")
+    return parse_yaml(read_text(path), path)
+
+
+class Noun(NamedTuple):
+    singular: str
+    sort: str
+
+
+@dataclass(frozen=True)
+class Premise:
+    text: str = ""
+    nouns: Sequence[Noun] = ()
+    attributes: Sequence[Column] = ()
+
+
+def plural_of(noun: str) -> str:
+    for ending, plural in ((r"(?<=[^aeiou])y$", "ies"), (r"(?<=[sxz])$|(?<=[cs]h)$", "es"), ("(?<=ry)man$", "men")):
+        if re.search(ending, noun):
+            return re.sub(ending, plural, noun, count=1)
+    return f"{noun}s"
+
+
+def read_premise(text: str, documents: Sequence[str]) -> Premise:
+    """Its English plurals become tables, and a document's `Label: value` lines columns. No value is taken over."""
+    counts = Counter(_PLURAL.findall(text.lower()) * 1000 + _PLURAL.findall("\n".join(documents)))
+    plurals = [word for word, _ in counts.most_common(12) if not _NO_NOUNS.fullmatch(word)]
+    singulars = (re.sub(r"(?<=[cs]h)es$|(?<=x)es$|(?<=ss)es$|s$", "", re.sub("ies$", "y", word)) for word in plurals)
+    nouns = [Noun(word, "person" if re.search(r"\w{3}(er|or|ist|ian)$", word) else "thing") for word in singulars]
+    fields = {label.lower().strip(): value.strip() for one in documents for label, value in _FIELD.findall(one)}
+    columns = []
+    for label, value in fields.items():
+        if kind := next((kind for kind, form in _FORMS.items() if re.fullmatch(form, value)), None):
+            columns.append(_column(label, [kind, 1, 10 ** min(len(re.sub(r"\..*|\D", "", value)), 9)]))
+    return Premise(text or " ".join(" ".join(documents).split())[:600], nouns[:6], columns[:20])
+
+
+def _column(label: str, entry: Sequence[Json]) -> Column:
+    kind, *rest = entry
+    return Column(label, kind, options=rest) if kind == "category" else Column(label, kind, *rest)
+
+
+def design(premise: Premise, style: str, rows: int, draw: random.Random) -> list[tuple[Table, int]]:
+    """Empty tables, each with its size. Every table but the first belongs to an earlier one."""
+    own = [Noun(noun, sort) for sort in SORTS for noun in words("vocabulary")["styles"][style][sort]]
+    nouns = [*premise.nouns[:2], *draw.sample(premise.nouns[2:], min(len(premise.nouns[2:]), 2))]
+    spare = [noun for noun in draw.sample(own, 12) if all(noun.singular != other.singular for other in nouns)]
+    nouns += spare[: max(draw.randint(3, 6) - len(nouns), 1)]
+    tables, depths, weights, taken = list[Table](), list[int](), list[float](), {"name"}
+    for noun in nouns:
+        options = [at for at in range(len(tables)) if depths[at] < 2]
+        parents = [draw.choice(options[-2:])] if options else []
+        parents += [draw.choice(others)] if (others := [at for at in options if at not in parents]) else []
+        parents = parents[: draw.choice([1, 1, 2])]
+        links = [_link(tables[at], noun, taken, draw) for at in parents]
+        columns = [*_attributes(noun, premise, taken, draw), *links]
+        tables.append(Table(noun.singular, plural_of(noun.singular), noun.sort, columns))
+        depths.append(depths[parents[0]] + 1 if parents else 0)
+        weights.append(weights[parents[0]] * draw.uniform(2.5, 5) if parents else 1)
+    sizes = [max(round(rows * weight / sum(weights)), 2) for weight in weights]
+    sizes[sizes.index(max(sizes))] += rows - sum(sizes)
+    return list(zip(tables, sizes, strict=True))
+
+
+def _attributes(noun: Noun, premise: Premise, taken: set[str], draw: random.Random) -> list[Column]:
+    usual = [_column(*entry) for entry in words("vocabulary")["attributes"][noun.sort].items()]
+    options = [*draw.sample(premise.attributes, min(len(premise.attributes), 3)), *draw.sample(usual, len(usual))]
+    fresh = list({column.label: column for column in options if column.label not in taken}.values())
+    # Where tables of one sort have used up their words, the noun tells the columns apart.
+    columns = [*fresh, *(replace(c, label=f"{noun.singular} {c.label}") for c in usual)][: draw.randint(3, 6)]
+    taken.update(column.label for column in columns)
+    return columns
+
+
+def _link(target: Table, noun: Noun, taken: set[str], draw: random.Random) -> Column:
+    forms = words("vocabulary")["links"][target.sort]
+    labels = [
+        *(f"{form} {target.noun}" for form in draw.sample(forms, len(forms))),
+        f"{noun.singular} {target.noun}",
+    ]
+    taken.add(label := next(label for label in labels if label not in taken))
+    return Column(label, "link", target=target.noun)

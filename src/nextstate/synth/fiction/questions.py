@@ -1,0 +1,156 @@
+"""A query is drawn, its SQL gives the answer, and the question is written backwards from it."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from nextstate.core.scenario import AnswerTable
+from nextstate.core.types import Json
+from nextstate.core.values import digest
+from nextstate.synth.fiction.database import Database, Table, quoted
+from nextstate.synth.fiction.pages import Voice, listed
+
+KINDS = ("fact", "hops", "comparison", "table", "filtered", "extreme", "nested")
+_MOST_ROWS = 12
+Path = Sequence[str]
+"""The labels of links to follow, and then perhaps an attribute's."""
+
+
+@dataclass(frozen=True)
+class Query:
+    """About the rows that `names` gives, or else those from which `via` leads to `anchor`."""
+
+    kind: str
+    noun: str
+    picks: Sequence[Path]
+    names: Sequence[str] = ()
+    via: Path = ()
+    anchor: str = ""
+    above: tuple[str, Json] | None = None
+    highest: str = ""
+
+    @property
+    def is_about_one(self) -> bool:
+        return len(self.names) == 1
+
+    @property
+    def structure(self) -> str:
+        return digest(self.kind, len(self.names), len(self.via), sorted(map(len, self.picks)))
+
+    @property
+    def columns(self) -> list[str]:
+        return [self.noun] * (not self.is_about_one) + [" of ".join(path[::-1]) for path in self.picks]
+
+
+@dataclass(frozen=True)
+class Question:
+    query: Query
+    sql: str
+    text: str
+    answer: AnswerTable
+
+
+def _literal(value: Json) -> str:
+    return "'" + value.replace("'", "''") + "'" if isinstance(value, str) else str(value)
+
+
+def sql_of(query: Query, database: Database) -> str:
+    joins: dict[tuple[str, ...], str] = {}
+
+    def reached(path: Path) -> str:
+        alias = "t"
+        for depth, label in enumerate(path[:-1], 1):
+            target, steps = database.tables[database.columns[label].target], tuple(path[:depth])
+            onward = f"t{[*joins, steps].index(steps) + 1}"
+            joins[steps] = f" JOIN {quoted(target.plural)} {onward} ON {onward}.name = {alias}.{quoted(label)}"
+            alias = onward
+        return f"{alias}.{quoted(path[-1])}"
+
+    shown = ", ".join(["t.name"] * (not query.is_about_one) + [*map(reached, query.picks)])
+    named = f"t.name IN ({', '.join(map(_literal, query.names))})"
+    where = f"{reached(query.via)} = {_literal(query.anchor)}" if query.via else named
+    where += f" AND {reached(query.above[:1])} > {_literal(query.above[1])}" if query.above else ""
+    source = f"FROM {quoted(database.tables[query.noun].plural)} t{''.join(joins.values())} WHERE {where}"
+    if query.highest:
+        source += f" AND {reached([query.highest])} = (SELECT max({reached([query.highest])}) {source})"
+    return f"SELECT {shown} {source} ORDER BY t.name"
+
+
+class Examiner:
+    def __init__(self, database: Database, voice: Voice, draw: random.Random) -> None:
+        self._database, self._voice, self._draw = database, voice, draw
+
+    def ask(self, kind: str) -> Question | None:
+        """None where this draw gives no good question of that kind."""
+        if (query := self._query(kind, self._draw.choice([*self._database.tables.values()]))) is None:
+            return None
+        rows = self._database.select(sql := sql_of(query, self._database))
+        fewest, most = (1, 1) if query.is_about_one or query.highest else (2, _MOST_ROWS)
+        if not fewest <= len(rows) <= most or any(cell is None for row in rows for cell in row):
+            return None
+        keys: dict[str, Json] = {} if query.is_about_one else {"keys": 1, "keys_given": bool(query.names)}
+        answer = AnswerTable(columns=query.columns, rows=[[*map(str, row)] for row in rows], **keys)
+        return Question(query, sql, self._worded(query), answer)
+
+    def _links(self, table: Table, count: int) -> tuple[list[str], Table]:
+        """As many as there are, up to `count`, and the table that they lead to."""
+        path: list[str] = []
+        while len(path) < count and table.links:
+            path.append((link := self._draw.choice(table.links)).label)
+            table = self._database.tables[link.target]
+        return path, table
+
+    def _picks(self, table: Table, count: int, but: Path = ()) -> list[Path]:
+        options: list[Path] = [[column.label] for column in table.attributes]
+        path, last = self._links(table, 1)
+        if path and path != but[:1] and last.attributes:
+            options.append([*path, self._draw.choice(last.attributes).label])
+        return self._draw.sample(options, min(count, len(options)))
+
+    def _query(self, kind: str, table: Table) -> Query | None:
+        draw, names = self._draw, [row["name"] for row in table.rows]
+        if kind in ("fact", "hops"):
+            path, last = self._links(table, draw.randint(1, 2) if kind == "hops" else 0)
+            if not last.attributes or (kind == "hops" and not path):
+                return None
+            return Query(kind, table.noun, [[*path, draw.choice(last.attributes).label]], [draw.choice(names)])
+        if kind == "comparison":
+            picks, chosen = (
+                self._picks(table, draw.randint(1, 3)),
+                draw.sample(names, min(draw.randint(2, 4), len(names))),
+            )
+            return Query(kind, table.noun, picks, chosen) if picks else None
+        via, last = self._links(table, depth := 2 if kind == "nested" else 1)
+        if len(via) < depth or not table.is_complete or not (picks := self._picks(table, draw.randint(2, 4), via)):
+            return None
+        query = Query(kind, table.noun, picks, via=via, anchor=draw.choice(last.rows)["name"])
+        return self._narrowed(query, table) if kind in ("filtered", "extreme") else query
+
+    def _narrowed(self, query: Query, table: Table) -> Query | None:
+        ordered = [column.label for column in table.columns if column.is_ordered]
+        members = [row for row in table.rows if row[query.via[0]] == query.anchor]
+        if not ordered or not 3 <= len(members) <= 2 * _MOST_ROWS:
+            return None
+        label = self._draw.choice(ordered)
+        if None in (values := [row[label] for row in members]):
+            return None
+        if query.kind == "extreme":
+            return replace(query, highest=label)
+        return replace(query, above=(label, self._draw.choice(sorted(values)[:-2])))
+
+    def _worded(self, query: Query) -> str:
+        voice, table = self._voice, self._database.tables[query.noun]
+        what = listed([_phrase(path) for path in query.picks])
+        if query.is_about_one:
+            asked = voice.pick("single").format(what=f"{what} of the {query.noun} {query.names[0]}")
+            return f"{asked} Answer with the value alone."
+        which = f"the {table.plural} {listed(query.names)}" if query.names else f"all {table.plural}"
+        which += f" where {_phrase(query.via)} is {query.anchor}" if query.via else ""
+        which += f" and the {query.above[0]} is greater than {query.above[1]}" if query.above else ""
+        which = f"the one with the greatest {query.highest} among {which}" if query.highest else which
+        form = voice.pick("forms").format(columns=", ".join(query.columns))
+        return f"{voice.pick('several').format(which=which, what=what)} {form}"
+
+
+def _phrase(path: Path) -> str:
+    return " of ".join(f"the {label}" for label in path[::-1])

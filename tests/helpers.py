@@ -1,8 +1,10 @@
 """What several test files share."""
 
 import asyncio
+import contextlib
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -37,6 +39,17 @@ def cli(*arguments, stdin="", expect=0):
     assert "Traceback" not in result.stderr
     assert result.returncode == expect, result.stderr
     return result
+
+
+@contextlib.contextmanager
+def served(*arguments):
+    """Yields the address that a command prints when it listens."""
+    command = [*NEXTSTATE, *map(str, arguments), "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
+        try:
+            yield next(found[0] for line in process.stdout if (found := re.search(r"http://[\d.]+:\d+", line)))
+        finally:
+            process.kill()
 
 
 def text(reply):

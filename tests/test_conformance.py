@@ -28,7 +28,7 @@ class Case(NamedTuple):
 
 
 def served(world):
-    return McpEnvironment(lambda seed: mcp.Client(mcp_server(Episodes(lambda: Simulator(world), seed))))
+    return McpEnvironment(lambda seed: mcp.Client(mcp_server(Episodes(lambda _: Simulator(world), seed))))
 
 
 def real_case(domain, fixture):

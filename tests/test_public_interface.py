@@ -11,7 +11,9 @@ from tests.helpers import ROOT
 SIGNATURES = {
     "Action": "name arguments",
     "Observation": "text structured is_error source done",
-    "Scenario": "format task instruction state state_files clock recording user faults verify",
+    "Scenario": "format task instruction state state_files clock recording user faults verify "
+    "solution varied_from difficulty",
+    "Session": "environment scenario steps",
     "Simulator": "world scenario model plain python",
     "Tool": "name description input_schema output_schema annotations",
     "Trajectory": "turns id domain task task_id initial_state tools talk reward origin",

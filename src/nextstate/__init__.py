@@ -11,6 +11,7 @@ from nextstate.core.errors import InputError, NextstateError, SimulatorError
 from nextstate.core.types import Action, Observation, Tool, Trajectory, Turn
 
 if TYPE_CHECKING:
+    from nextstate.agents.session import Session
     from nextstate.control.wrapper import WithFaults
     from nextstate.core.scenario import Scenario
     from nextstate.models.loading import load_model
@@ -25,6 +26,7 @@ __all__ = [
     "NextstateError",
     "Observation",
     "Scenario",
+    "Session",
     "Simulator",
     "SimulatorError",
     "Tool",
@@ -39,6 +41,7 @@ __all__ = [
 # Loaded on first use, so that importing the package, and so `--help`, stays quick.
 _MODULES = {
     "Scenario": "core.scenario",
+    "Session": "agents.session",
     "Simulator": "sim.simulator",
     "WithFaults": "control.wrapper",
     "World": "sim.world",

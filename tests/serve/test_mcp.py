@@ -88,7 +88,7 @@ def test_any_address_but_loopback_needs_a_token(marketing_folder):
 
 async def test_a_world_that_starts_on_a_screen_can_show_it():
     phone = World.build([episode(("touch", {"id": 0}, "Settings"), domain="android", initial_state="[0] Icon")])
-    async with mcp.Client(mcp_server(Episodes(lambda: Simulator(phone)))) as client:
+    async with mcp.Client(mcp_server(Episodes(lambda _: Simulator(phone)))) as client:
         assert [tool.name for tool in (await client.list_tools()).tools] == ["touch", "current_observation"]
         calls = [("current_observation", {}), ("touch", {"id": 0}), ("current_observation", {})]
         assert [(await client.call_tool(*call)).content[0].text for call in calls] == [

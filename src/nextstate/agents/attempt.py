@@ -41,7 +41,7 @@ class Attempt:
 
     @property
     def succeeded(self) -> bool:
-        return self.verdict.passed and self.rollout.stop in (Stop.ANSWERED, Stop.DONE)
+        return self.verdict.passed and self.rollout.has_finished
 
     @property
     def score(self) -> float:
@@ -58,9 +58,7 @@ class Attempt:
     @property
     def reasons(self) -> list[str]:
         """Why it did not succeed."""
-        stop = (
-            [] if self.rollout.stop in (Stop.ANSWERED, Stop.DONE) else [self.rollout.failure or self.rollout.stop.value]
-        )
+        stop = [] if self.rollout.has_finished else [self.rollout.failure or self.rollout.stop.value]
         return [*stop, *self.verdict.reasons]
 
 
@@ -74,6 +72,11 @@ def _claims_success(latest_first: Sequence[Utterance]) -> bool:
     return not any(_ADMISSION.search(line.text) for line in latest_first)
 
 
+def judge(environment: WithFaults, verifier: Verifier, answer: str) -> Verdict:
+    own = environment.problems()
+    return verify(verifier, environment.steps, environment.state(), answer) if own is None else Verdict(tuple(own))
+
+
 async def attempt(
     environment: WithFaults,
     scenario: Scenario,
@@ -85,7 +88,7 @@ async def attempt(
     try:
         start, user = await environment.reset(seed), simulated_user(scenario.user, user_model, seed)
         rollout = await act_out(environment, start, agents(scenario.task, seed), seed, limits, scenario.task, user)
-        verdict = verify(scenario.verify or Verifier(), environment.steps, environment.state(), rollout.answer)
+        verdict = judge(environment, scenario.verify or Verifier(), rollout.answer)
         return Attempt(rollout, environment.steps, frozenset(environment.fired), verdict)
     finally:
         await environment.close()

@@ -2,13 +2,14 @@
 
 import asyncio
 import itertools
+import math
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Protocol
 
 from nextstate.agents.user import MESSAGE_USER, USER_LEFT, SimulatedUser
-from nextstate.core.environment import Environment
+from nextstate.core.environment import Environment, SelfChecking
 from nextstate.core.errors import NextstateError, SimulatorError
 from nextstate.core.types import Action, Observation, Tool, Trajectory, Turn, Utterance
 from nextstate.core.values import seeded
@@ -49,6 +50,10 @@ class Rollout:
     trajectory: Trajectory
     stop: Stop
     failure: str = ""
+
+    @property
+    def has_finished(self) -> bool:
+        return self.stop in (Stop.ANSWERED, Stop.DONE)
 
     @property
     def answer(self) -> str:
@@ -103,6 +108,8 @@ async def act_out(
         if (answer := await user.answer(talk)) is None:
             return Observation(USER_LEFT)
         talk.append(Utterance("user", answer, len(turns)))
+        if isinstance(environment, SelfChecking):
+            environment.user_spoke()
         return Observation(answer)
 
     async def play(observation: Observation) -> Stop:
@@ -126,7 +133,7 @@ async def act_out(
 
     failure = ""
     try:
-        stop = await asyncio.wait_for(play(start), limits.seconds)
+        stop = await asyncio.wait_for(play(start), limits.seconds if math.isfinite(limits.seconds) else None)
     except TimeoutError:
         stop = Stop.TIME
     except (AgentFailed, SimulatorError) as error:

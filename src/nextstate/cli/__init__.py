@@ -1,6 +1,7 @@
 """Thin commands. Each imports what it needs when it runs, so that `--help` is quick."""
 
 import io
+import logging
 import sys
 
 import typer
@@ -16,9 +17,11 @@ from nextstate.cli import (
     scenarios,
     stress,
     training,
+    transfer,
+    viewer,
     worlds,
 )
-from nextstate.cli.output import note
+from nextstate.cli.output import NoteHandler, note
 from nextstate.core.errors import InputError, NextstateError
 
 app = typer.Typer(
@@ -44,15 +47,19 @@ app.command("vary")(scenarios.vary)
 app.command("invent")(fiction.invent)
 app.command("stress")(stress.stress)
 app.command("replay")(against_real.replay)
+app.command("transfer")(transfer.transfer)
+bench.app.command("bfcl")(transfer.bfcl)
 bench.app.command("rules")(against_real.rules)
 app.add_typer(bench.app, name="bench")
 app.command("train")(training.train)
 app.command("export")(training.export)
+app.command("view")(viewer.view)
 
 
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # For terminals that cannot show what a log holds.
+    logging.basicConfig(handlers=[NoteHandler()], format="%(message)s")
     try:
         app(prog_name="nextstate")
     except NextstateError as error:

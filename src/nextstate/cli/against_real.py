@@ -126,12 +126,13 @@ def replay(
     from nextstate.core.runs import read_run
     from nextstate.core.scenario import Scenario, Verifier
     from nextstate.evaluate import closed_loop
+    from nextstate.evaluate.reality import real_environments
     from nextstate.evaluate.stress import Outcome
     from nextstate.sim.world import World
 
     configuration, entries = read_run(run, "stress")
     loaded, outcomes = World.load(world or configuration["options"]["world"]), [Outcome(**entry) for entry in entries]
-    environments, valid = options.real_environments(loaded, real), [o for o in outcomes if not o.invalid]
+    environments, valid = real_environments(loaded, real), [o for o in outcomes if not o.invalid]
     replayed: list[Replayed] = []
 
     async def replay_all() -> None:
@@ -140,7 +141,9 @@ def replay(
                 scenario = Scenario.model_validate(configuration["scenarios"][outcome.scenario])
                 environment = environments(scenario.with_faults(read_faults(configuration["faults"][outcome.fault])))
                 replayed.append(
-                    await closed_loop.replay(outcome, scenario.verify or Verifier(), environment, loaded.state)
+                    await closed_loop.replay(
+                        outcome, scenario.verify or Verifier(), environment, [loaded.state, scenario.state]
+                    )
                 )
                 advance()
 

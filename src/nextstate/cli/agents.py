@@ -42,6 +42,7 @@ def choose(
 ) -> "Agents":
     from nextstate.agents.bridge import Bridge
     from nextstate.agents.chat import ChatAgent
+    from nextstate.agents.policy import AGENT_CARD
     from nextstate.core.files import read_text
     from nextstate.models.loading import load_model
     from nextstate.real.catalogue import words_of
@@ -56,12 +57,30 @@ def choose(
     if agent and (base_url or not re.fullmatch(r".+:[A-Za-z_]\w*", agent)):
         if agent.endswith(".py"):
             raise InputError(f"Name the function too, as in --agent {agent}:main")
+        if not base_url and Path(agent, AGENT_CARD).is_file():
+            return _checkpoint(agent, prompt)
         model, text = load_model(agent, base_url=base_url), read_text(prompt) if prompt else ""
         return lambda task, seed: ChatAgent(model, task, seed, text)
     if prompt or base_url:
         raise InputError("--agent-prompt and --agent-base-url are for an --agent that is a model.")
     driver = command_driver(words, _servers(servers or (), tools)) if words else function_driver(load_function(agent))
     return lambda task, seed: Bridge(driver, task)
+
+
+def _checkpoint(folder: str, prompt: Path | None) -> "Agents":
+    """One that `train` made acts in the template that it was trained in."""
+    import functools
+
+    from nextstate.agents.policy import Manner, PolicyAgent, Template
+    from nextstate.core.files import read_text
+    from nextstate.models.loading import load_model
+
+    load_model(folder)  # Names a missing extra.
+    from nextstate.models.embedded import EmbeddedModel
+
+    model, manner = EmbeddedModel(folder), Manner.load(Path(folder))
+    manner.prompt = read_text(prompt) if prompt else manner.prompt
+    return functools.partial(PolicyAgent, Template(model.tokenizer), model.sample, manner)
 
 
 def stop_on_termination() -> None:

@@ -1,5 +1,6 @@
 """Commands that run episodes in a world."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -91,8 +92,14 @@ def serve(
     ] = None,
     host: Annotated[str, typer.Option(help="Any address but loopback needs a token.")] = "127.0.0.1",
     token: Annotated[str | None, typer.Option(envvar="NEXTSTATE_TOKEN", help="What HTTP clients must send.")] = None,
+    max_episodes: Annotated[int, typer.Option(min=1, help="Over HTTP, refuse new episodes beyond this many.")] = 10_000,
+    idle: Annotated[
+        float, typer.Option(min=0.1, help="Over HTTP, end an episode after this many unused seconds.")
+    ] = 1800,
     seed: options.Seed = 0,
-    scenario: options.ScenarioPath = None,
+    scenario: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="A scenario, or a folder of them for the seed to choose from.")
+    ] = None,
     faults: options.Faults = None,
     python: options.Python = None,
     model: options.Model = None,
@@ -102,30 +109,39 @@ def serve(
     max_tokens: options.MaxTokens = None,
     plain: options.Plain = False,
 ) -> None:
-    """Serve a world over MCP."""
+    """Serve a world over MCP, and with --port also over OpenEnv's WebSocket."""
     import asyncio
     import contextlib
     import logging
     import sys
 
     from nextstate.control.wrapper import silent_rules
+    from nextstate.core.scenario import scenario_files
     from nextstate.serve.episodes import Episodes
     from nextstate.serve.mcp import serve_http, serve_stdio
+    from nextstate.serve.openenv import Offer
     from nextstate.sim.world import World
 
     if port is None and host != "127.0.0.1":
         raise InputError("--host applies to HTTP. Add --port, and --token if the address is not loopback.")
     chosen = options.world_model(model, base_url, preset, context, max_tokens)
     with contextlib.redirect_stdout(sys.stderr):  # What a Python file prints must not reach the protocol.
-        make = options.simulators(World.load(world), scenario, chosen, plain, python, faults)
-    episodes = Episodes(make, seed)
-    logging.basicConfig(format="%(message)s")
+        loaded = World.load(world)
+        files = scenario_files([scenario]) if scenario else {"default": None}
+        made = {name: options.simulators(loaded, file, chosen, plain, python, faults)() for name, file in files.items()}
+    environments = options.simulated_environments(loaded, chosen, plain, python)
+    offer = Offer(environments, {name: simulator.scenario for name, simulator in made.items()})
+    episodes = Episodes(
+        lambda own: environments(offer.scenarios[offer.name_for(own)]), seed, most=max_episodes, idle=idle
+    )
     logging.getLogger("nextstate").setLevel(logging.INFO)
 
     def announce(url: str) -> None:
-        note(f"Serving {world} at {url}\nAdd ?episode=KEY&seed=N to the address for an episode of its own.")
+        note(f"Serving {world} at {url}/mcp\nAdd ?episode=KEY&seed=N to the address for an episode of its own.")
+        note(f"For an OpenEnv client, the base URL is {url}")
 
     with contextlib.suppress(KeyboardInterrupt):
-        asyncio.run(serve_stdio(episodes) if port is None else serve_http(episodes, host, port, token, announce))
-    if silent := silent_rules(make().rules, episodes.fired):
+        asyncio.run(serve_stdio(episodes) if port is None else serve_http(episodes, offer, host, port, token, announce))
+    (first, *others) = made.values()
+    if not others and (silent := silent_rules(first.rules, episodes.fired)):
         note(silent)

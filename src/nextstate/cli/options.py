@@ -11,13 +11,15 @@ from nextstate.core.errors import InputError
 from nextstate.core.types import Json
 
 if TYPE_CHECKING:
-    from nextstate.control.wrapper import WithFaults
     from nextstate.core.faults import Fault
+    from nextstate.core.runs import Run
     from nextstate.core.scenario import Scenario
+    from nextstate.evaluate.stress import Stress
     from nextstate.models.loading import WorldModel
     from nextstate.sim.simulator import Simulator
     from nextstate.sim.world import World
 
+_NOT_OF_THE_RUN = ("output", "concurrency", "fail_under", "junit", "as_json")
 Logs = Annotated[list[Path], Argument(metavar="LOG...", help="Log files (plain or gzip), folders or data sets.")]
 WorldPath = Annotated[Path, Argument(metavar="WORLD", help="A folder made by `build`.")]
 ScenarioPaths = Annotated[
@@ -115,16 +117,23 @@ def simulated_environments(
     return lambda scenario: Simulator(world, scenario, model=model, plain=plain, python=python)
 
 
-def real_environments(world: "World", target: str) -> Callable[["Scenario"], "WithFaults"]:
-    """Their faults are worded as the world's would be."""
-    from nextstate.control.wrapper import WithFaults
-    from nextstate.real import catalogue
+def start_run(command: str, output: Path | None, given: Mapping[str, Json], test: "Stress | None" = None) -> "Run":
+    import json
+    from datetime import datetime
 
-    def make(scenario: "Scenario") -> WithFaults:
-        state = world.domain.read_state(scenario.state_files) | scenario.state
-        return WithFaults(catalogue.real_environments(world.spec.domain, target, state)(), scenario.faults, like=world)
+    from nextstate.core.runs import Run
+    from nextstate.traces.secrets import scrub_value
 
-    return make
+    settings = {name: value for name, value in given.items() if name not in _NOT_OF_THE_RUN}
+    configuration = {"options": json.loads(json.dumps(settings, default=str))}
+    if test:
+        configuration["scenarios"] = {name: one.portable() for name, one in test.scenarios.items()}
+        configuration["faults"] = {
+            name: [rule.model_dump(mode="json", exclude_defaults=True) for rule in rules]
+            for name, rules in test.faults.items()
+        }
+    folder = output or Path("runs", f"{command}-{datetime.now():%Y%m%d-%H%M%S-%f}"[:-3])
+    return Run(folder, command, scrub_value(configuration))
 
 
 def simulators(

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import logging
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -34,6 +35,13 @@ def say(text: str) -> None:
 
 def note(text: str) -> None:
     print(printable(text), file=sys.stderr, flush=True)
+
+
+class NoteHandler(logging.Handler):
+    """What is logged may quote an agent or a server, so it is made printable too."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        note(self.format(record))
 
 
 def emit(result: Json) -> None:

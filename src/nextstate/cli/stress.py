@@ -6,7 +6,6 @@ import shlex
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
-from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -22,7 +21,6 @@ if TYPE_CHECKING:
     from nextstate.evaluate.stress_report import Row
 
 _SIMULATOR_OPTIONS = ("model", "base_url", "preset", "context", "max_tokens", "python", "plain")
-_NOT_OF_THE_RUN = ("output", "concurrency", "fail_under", "junit", "as_json")
 
 
 def stress(
@@ -66,6 +64,7 @@ def stress(
 
     from nextstate.agents.loop import Limits
     from nextstate.core.files import write_text
+    from nextstate.evaluate.reality import real_environments
     from nextstate.evaluate.stress import Stress, by_name
     from nextstate.evaluate.stress_report import gate, junit_xml, summarize
     from nextstate.sim.world import World
@@ -77,7 +76,7 @@ def stress(
     test = Stress(
         options.simulated_environments(loaded, chosen, plain, python)
         if real is None
-        else options.real_environments(loaded, real),
+        else real_environments(loaded, real),
         options.scenarios_for(world, scenarios),
         by_name(options.fault_rules(loaded, faults, real=real is not None)),
         agents.choose(agent, agent_base_url, agent_prompt, command, server, loaded.tools),
@@ -108,22 +107,10 @@ def _carry_out(
 ) -> tuple["Run", list["Outcome"]]:
     import asyncio
 
-    from nextstate.core.runs import Run
     from nextstate.evaluate.stress import Outcome
     from nextstate.traces.secrets import scrub_value
 
-    settings = {name: value for name, value in given.items() if name not in _NOT_OF_THE_RUN}
-    configuration = {
-        "options": json.loads(json.dumps(settings, default=str)),
-        "scenarios": {name: one.portable() for name, one in test.scenarios.items()},
-        "faults": {
-            name: [r.model_dump(mode="json", exclude_defaults=True) for r in rules]
-            for name, rules in test.faults.items()
-        },
-    }
-    run = Run(
-        output or Path("runs", f"stress-{datetime.now():%Y%m%d-%H%M%S-%f}"[:-3]), "stress", scrub_value(configuration)
-    )
+    run = options.start_run("stress", output, given, test)
     outcomes = [Outcome(**entry) for entry in run.episodes]
     finished = {outcome.trial for outcome in outcomes}
     left = [trial for trial in test.trials if trial not in finished]
@@ -173,7 +160,7 @@ def _show(rows: Sequence["Row"], details: dict[str, str], folder: Path) -> None:
     for row in rows:
         if row.example:
             say(f"{row.fault}, in {row.example.scenario}: " + details[row.fault].replace("\n", "\n    ") + "\n")
-    say(f"Every episode is in {folder}.")
+    say(f"For every episode: nextstate view {folder}")
 
 
 def _warn(rows: Sequence["Row"], outcomes: Sequence["Outcome"], unconfirmed: Sequence[str]) -> None:

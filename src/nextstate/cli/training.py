@@ -1,35 +1,53 @@
 """Commands that train a world model, or hand its data to another stack."""
 
+import os
 import time
 from dataclasses import asdict
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from nextstate.cli import options, reading
 from nextstate.cli.output import emit, note, progress, reserve_standard_output, say, table
+from nextstate.cli.transfer import save_plot, show_comparison
 from nextstate.core.errors import InputError, missing_extra
 from nextstate.core.types import Json
 
+if TYPE_CHECKING:
+    from nextstate.train.agent.recipe import AgentRecipe
+
 _SECONDS_BETWEEN_LINES = 10
-_SHOWN = ("loss", "aux_loss", "expert_load/busiest", "reward", "reward_std", "held_out/exact")
+_SHOWN = (
+    "loss",
+    "aux_loss",
+    "expert_load/busiest",
+    "reward",
+    "reward_std",
+    "episodes/calls",
+    "episodes/left_out",
+    "held_out/exact",
+)
 _BASELINES = ("empty", "unchanged", "last reply")
 
 
 def train(
     recipe: Annotated[Path, Argument(metavar="RECIPE", help="A YAML file. docs/training.md explains every key.")],
     data: Annotated[Path | None, Option(metavar="POOLS", help="In place of the recipe's `data`.")] = None,
+    model: Annotated[str | None, Option(help="In place of the recipe's `model`.")] = None,
     output: options.RunOut = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Check it, and estimate tokens, memory and time.")] = False,
     devices: Annotated[int, Option(min=1, help="How many the dry run should assume.")] = 1,
     as_json: options.AsJson = False,
 ) -> None:
-    """Train a world model by a recipe. For several devices, start it with torchrun."""
+    """Train a world model or an agent by a recipe. For several devices, start it with torchrun."""
+    from nextstate.core.files import YamlFile
+    from nextstate.train.agent.recipe import AgentRecipe
     from nextstate.train.recipe import Recipe
 
-    loaded = Recipe.load(recipe, data=data, output=output)
+    kind = AgentRecipe if {"stages", "arms"} & YamlFile(recipe).data.keys() else Recipe
+    loaded: AgentRecipe | Recipe = kind.load(recipe, data=data, output=output, model=model)
     reserve_standard_output()
     try:
         import transformers
@@ -39,6 +57,9 @@ def train(
         raise missing_extra("Training", "train", error) from error
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
+    if isinstance(loaded, AgentRecipe):
+        _train_agents(loaded, dry_run, as_json)
+        return
     training = Training(loaded, note, progress, _Pace().report)
     if dry_run:
         rows = {name: asdict(one) for name, one in training.dry_run(devices).items()}
@@ -58,6 +79,31 @@ def train(
         emit(results) if as_json else _show(results)
 
 
+def _train_agents(recipe: "AgentRecipe", dry_run: bool, as_json: bool) -> None:
+    from nextstate.train.agent.cost import costs
+    from nextstate.train.agent.study import Study
+
+    os.environ.setdefault("TRL_EXPERIMENTAL_SILENCE", "1")
+    study = Study(recipe, note, _Pace().report)
+    if dry_run:
+        rows = {name: asdict(cost) for name, cost in costs(study)}
+        headings = ["agent RL", "episodes", "world model calls", "tokens that it reads", "tokens that it writes"]
+        emit(rows) if as_json else table(headings, [(n, *(f"{x:,}" for x in row.values())) for n, row in rows.items()])
+    elif results := study.run():
+        save_plot(results, recipe.output)
+        if as_json:
+            emit(results)
+            return
+        table(
+            ["arm", "seed", "checkpoint"],
+            [(arm, *pair) for arm, own in results["models"].items() for pair in own.items()],
+        )
+        if taken := [[*entry.values()] for entry in results["commands"]]:
+            table(["arm", "seed", "your test", "result"], taken)
+        if results["agents"]:
+            show_comparison(results, recipe.output)
+
+
 class _Pace:
     """A line on how a stage stands, every few seconds."""
 
@@ -67,7 +113,9 @@ class _Pace:
 
     def report(self, stage: str, step: int, steps: int, logs: dict[str, float]) -> None:
         now = time.monotonic()
-        first, began = self._began.setdefault(stage, (step, now))
+        if step <= self._began.get(stage, (step, now))[0]:
+            self._began[stage] = step, now
+        first, began = self._began[stage]
         if step in (first, steps) or "held_out/exact" in logs or now - self._last_line > _SECONDS_BETWEEN_LINES:
             left = [f"{(now - began) / (step - first) * (steps - step) / 60:.0f} min left"] if step > first else []
             note(f"{stage} {step}/{steps}: " + ", ".join([*(f"{n} {logs[n]:.3g}" for n in _SHOWN if n in logs), *left]))

@@ -1,18 +1,19 @@
 """Commands that make and measure worlds."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, Context, Exit, Option
 
 from nextstate.cli import options, reading
 from nextstate.cli.output import counting, emit, note, progress, say, share, table, working
 from nextstate.cli.scores import points, show_scorecard
 from nextstate.core.errors import InputError, suggest
-from nextstate.core.types import Tool
+from nextstate.core.types import Tool, Trajectory
 
 if TYPE_CHECKING:
     from nextstate.evaluate.fidelity import Fidelity, Outcome
@@ -114,13 +115,15 @@ def _build_without_logs(
 
 
 def evaluate(
+    invocation: Context,
     world: options.WorldPath,
     logs: options.Logs,
+    output: options.RunOut = None,
     free_running: Annotated[
         bool, Option("--free-running", help="Go on from predicted replies, not real ones.")
     ] = False,
     only: Annotated[list[str] | None, Option(metavar="TOOL", help="Score only these tools. `*` is a wildcard.")] = None,
-    concurrency: Annotated[int, Option(min=1, help="Episodes in flight, with a served model.")] = 8,
+    concurrency: Annotated[int, Option(min=1, help="Episodes in flight.")] = 8,
     judge: Annotated[str | None, Option(help="A model to grade the inexact replies, named as for --model.")] = None,
     judge_base_url: options.JudgeBaseUrl = None,
     model: options.Model = None,
@@ -141,7 +144,7 @@ def evaluate(
     """Predict each real turn from the turns before it, beside plain replay."""
     import asyncio
 
-    from nextstate.evaluate.fidelity import Fidelity, Outcome, predict_turns
+    from nextstate.evaluate.fidelity import Fidelity, Outcome, as_entry, outcomes_in, predict_turns
     from nextstate.evaluate.replay import PlainReplay
     from nextstate.models.chat import Unusable
     from nextstate.sim.world import World
@@ -161,30 +164,47 @@ def evaluate(
             f"{overlap} of these trajectories are in the world. None recalls itself, but rules were learned from them."
         )
     grader, outcomes = options.other_model(judge, judge_base_url, "--judge"), list[Outcome]()
-    asyncio.run(
-        predict_turns(
+    run = options.start_run("eval", output, invocation.params) if output else None
+    saved = {entry["id"]: entry for entry in run.episodes} if run else {}
+    outcomes += [one for old in trajectories if old.id in saved for one in outcomes_in(saved[old.id], old)]
+    left, pending = [one for one in trajectories if one.id not in saved], defaultdict[int, list[Outcome]](list)
+    with counting("Predicting", len(left)) as advance:
+
+        def keep(trajectory: Trajectory) -> None:
+            outcomes.extend(own := pending.pop(id(trajectory), []))
+            # A server that is down says nothing about the world, so the next run asks again.
+            if run and not any(isinstance(one.failure, Unusable) for one in own):
+                run.episodes.append(as_entry(trajectory, own))
+            advance()
+
+        predicting = predict_turns(
             make,
-            progress(trajectories, "Predicting"),
-            outcomes.append,
+            left,
+            lambda outcome: pending[id(outcome.trajectory)].append(outcome),
             scored=lambda turn: any(fnmatchcase(turn.action.name, pattern) for pattern in only or ["*"]),
             free_running=free_running,
             seed=seed,
-            concurrency=concurrency if base_url else 1,
+            concurrency=concurrency,
+            finished=keep,
         )
-    )
+        asyncio.run(predicting)
     fidelity = Fidelity(PlainReplay(loaded.recordings()))
     for outcome in outcomes:
         fidelity.add(outcome)
     judged = grader and _judge(grader, outcomes, concurrency if judge_base_url else 1)
     for message, count in fidelity.failures.most_common(3):
         note(f"The simulator failed {count} times: {message}")
+    results = fidelity.summary() | {"overlap": overlap} | ({"judge": judged.summary()} if judged else {}) | report
+    is_unusable = any(isinstance(outcome.failure, Unusable) for outcome in outcomes)
+    if run and not is_unusable:
+        run.finish(results)
     if as_json:
-        emit(fidelity.summary() | {"overlap": overlap} | ({"judge": judged.summary()} if judged else {}) | report)
+        emit(results)
     else:
         _show(fidelity)
         if judged:
             say(f"The judge's score is {points(judged.score)} of 100.")
-    is_unusable = any(isinstance(outcome.failure, Unusable) for outcome in outcomes)
+        say(f"For every turn: nextstate view {output}" if output else "To keep every turn for `view`, add -o RUN.")
     if is_unusable or (fidelity.failures and not fidelity.total.answered) or (judged and judged.score is None):
         raise Exit(1)
 

@@ -12,11 +12,11 @@ from nextstate.control.catalogue import kind_of
 from nextstate.control.conditions import Condition
 from nextstate.control.schedule import Schedule
 from nextstate.control.state import check_expression, holds
-from nextstate.core.environment import Conditionable, Environment, Forkable, Inspectable
+from nextstate.core.environment import Conditionable, Environment, Forkable, Inspectable, SelfChecking
 from nextstate.core.errors import InputError, NotResetError
 from nextstate.core.faults import Fault, Faults, read_faults
 from nextstate.core.patterns import is_named
-from nextstate.core.types import Action, Effect, Observation, Step, Tool, Turn
+from nextstate.core.types import Action, Effect, Observation, Step, Thought, Tool, Turn
 from nextstate.core.values import failed
 from nextstate.domains import get_domain
 from nextstate.domains.screens.tracker import screen_after
@@ -175,7 +175,9 @@ class WithFaults:
             self._layers = layers
             for at in passage.fired:
                 _log.info("Step %d, %s: %s fired", len(self.steps) + 1, action.name, self.rules[at].label)
-            self.steps += (Step(action, reply, truth, effect, tuple(sorted(passage.fired))),)
+            self.steps += (
+                Step(action, reply, truth, effect, tuple(sorted(passage.fired)), self.thought if truth else None),
+            )
             return reply
 
     def _is_due(self, layer: _Layer, action: Action, effect: Effect) -> bool:
@@ -203,6 +205,17 @@ class WithFaults:
         return {"screen": self._latest.text, **inner}
 
     @property
+    def thought(self) -> Thought | None:
+        return getattr(self._environment, "thought", None)
+
+    def user_spoke(self) -> None:
+        if isinstance(self._environment, SelfChecking):
+            self._environment.user_spoke()
+
+    def problems(self) -> Sequence[str] | None:
+        return self._environment.problems() if isinstance(self._environment, SelfChecking) else None
+
+    @property
     def fired(self) -> set[int]:
         """The rules that have fired in this episode, by their place in the list."""
         on_first_screen = (at for at, (_, plan) in enumerate(self._layers) if plan.starts and not plan.is_condition)
@@ -213,6 +226,17 @@ class WithFaults:
             raise InputError("Only a simulated environment can be forked.")
         forked = copy.copy(self)
         forked._environment, forked._one_at_a_time = self._environment.fork(), asyncio.Lock()
+        return forked
+
+    def forked_under(self, rule: Fault) -> Self:
+        """A fork with one more rule, which counts its calls from now."""
+        forked = self.fork()
+        forked.rules = [*self.rules, rule]
+        forked._layers = [*self._layers, added := forked._fresh_layers(len(self.steps))[-1]]
+        if isinstance(added.behaviour, Condition) and (reason := self._refusal(rule)):
+            raise rule.error(f"{reason}.", "kind")
+        added.behaviour.screen = self.state()["screen"]
+        forked._check_rules()
         return forked
 
     async def close(self) -> None:

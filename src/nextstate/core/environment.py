@@ -48,3 +48,14 @@ class Conditionable(Protocol):
 
     def set_conditions(self, conditions: Sequence["Fault"]) -> None:
         """These hold from now on, through a reset too, and no others."""
+
+
+@runtime_checkable
+class SelfChecking(Protocol):
+    """Comes with a checker of its own, as a benchmark does."""
+
+    def user_spoke(self) -> None:
+        """The user has answered, so one of their requests is over."""
+
+    def problems(self) -> Sequence[str] | None:
+        """Why the episode failed. None leaves it to the scenario's verifier."""

@@ -59,11 +59,17 @@ class Run:
         write_text(self._file, json.dumps(self._header | {"results": results}, indent=1))
 
 
-def read_run(folder: Path, command: str) -> tuple[dict[str, Json], list[dict[str, Json]]]:
-    """Its configuration, and its episodes."""
+def read_header(folder: Path) -> dict[str, Json]:
     stored = parse_or_text(read_text(folder / "run.json"))
-    if not isinstance(stored, dict) or stored.get("command") != command:
-        raise InputError(f"{folder} is not a run of `nextstate {command}`.")
+    if not isinstance(stored, dict) or not isinstance(stored.get("configuration"), dict) or "command" not in stored:
+        raise InputError(f"{folder / 'run.json'} is damaged, or is not from nextstate.")
     if stored.get("format") != RUN_FORMAT:
         raise InputError(f"{folder}: run format {stored.get('format')} is newer than this nextstate reads. Upgrade it.")
+    return stored
+
+
+def read_run(folder: Path, command: str) -> tuple[dict[str, Json], list[dict[str, Json]]]:
+    """Its configuration, and its episodes."""
+    if (stored := read_header(folder))["command"] != command:
+        raise InputError(f"{folder} is not a run of `nextstate {command}`.")
     return stored["configuration"], list(Journal(folder / "episodes.jsonl"))

@@ -116,15 +116,21 @@ class Scenario(Settings):
         return {"format": self.format} | located.model_dump(mode="json", exclude_defaults=True)
 
 
-def read_scenarios(paths: Iterable[Path]) -> dict[str, Scenario]:
+def scenario_files(paths: Iterable[Path]) -> dict[str, Path]:
     """From files, and from folders of them. A scenario is named after its file."""
-    scenarios: dict[str, Scenario] = {}
+    found: dict[str, Path] = {}
     for path in paths:
         files = sorted(file for suffix in ("yaml", "yml") for file in path.glob(f"*.{suffix}"))
         if path.is_dir() and not files:
-            raise InputError(f"{path} holds no .yaml file. Make some with `nextstate scenarios`.")
+            inner = sorted({file.parent for file in path.glob("*/*.yaml")})
+            advice = f"Name a folder in it, such as {inner[0]}." if inner else "Make some with `nextstate scenarios`."
+            raise InputError(f"{path} holds no .yaml file. {advice}")
         for file in files or [path]:
-            if file.stem in scenarios:
+            if file.stem in found:
                 raise InputError(f'{file}: there is another scenario named "{file.stem}". Rename one of them.')
-            scenarios[file.stem] = Scenario.load(file)
-    return scenarios
+            found[file.stem] = file
+    return found
+
+
+def read_scenarios(paths: Iterable[Path]) -> dict[str, Scenario]:
+    return {name: Scenario.load(file) for name, file in scenario_files(paths).items()}

@@ -1,5 +1,6 @@
 """Actions, observations and trajectories, in one form for every domain."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self, TypeAlias
 
@@ -57,6 +58,17 @@ class Turn:
 
 
 @dataclass(frozen=True, slots=True)
+class Thought:
+    """What the world model was asked for a turn, and what it wrote."""
+
+    prompt: Sequence[Mapping[str, Any]]
+    reasoning: str
+    answer: str
+    repeated: int = 0
+    """How many messages come before `prompt`, as in the episode's last thought."""
+
+
+@dataclass(frozen=True, slots=True)
 class Step:
     """A turn as the agent saw it, beside what really happened."""
 
@@ -67,6 +79,7 @@ class Step:
     effect: Effect = "read"
     faults: tuple[int, ...] = ()
     """The rules that fired, by their place in the list."""
+    thought: Thought | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,10 +1,12 @@
 """Takes the actions of a simulated episode in the real environment, to see whether its success was real."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from nextstate.agents.verifier import check_verifier, verify
+from nextstate.agents.attempt import judge
+from nextstate.agents.verifier import check_verifier
 from nextstate.control.wrapper import WithFaults
 from nextstate.core.scenario import Verifier
 from nextstate.core.types import Action, Json, Observation, Turn
@@ -38,15 +40,22 @@ async def replay(outcome: Outcome, verifier: Verifier, real: WithFaults, known: 
     try:
         await real.reset(outcome.seed)
         check_verifier(verifier, real.tools, real.state())
-        differences = [
-            Difference(len(real.steps), pair.real.action, pair.real.observation, real.steps[-1].observation.text)
-            async for pair in lockstep(real, turns, known)
-            if not pair.same
-        ]
-        verdict = verify(verifier, real.steps, real.state(), outcome.answer)
-        return Replayed(outcome, next(iter(differences), None), verdict.reasons)
+        spoken = Counter(line["turn"] for line in outcome.talk[1:] if line["role"] == "user")
+        differences = []
+        async for pair in lockstep(real, _with_the_user(turns, spoken, real), known):
+            if not pair.same:
+                seen = real.steps[-1].observation.text
+                differences.append(Difference(len(real.steps), pair.real.action, pair.real.observation, seen))
+        return Replayed(outcome, next(iter(differences), None), judge(real, verifier, outcome.answer).reasons)
     finally:
         await real.close()
+
+
+def _with_the_user(turns: Sequence[Turn], spoken: Counter[int], real: WithFaults) -> Iterator[Turn]:
+    for at in range(len(turns) + 1):
+        for _ in range(spoken[at]):
+            real.user_spoke()
+        yield from turns[at : at + 1]
 
 
 def false_success_rate(episodes: Sequence[Replayed]) -> Estimate | None:

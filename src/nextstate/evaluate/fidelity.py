@@ -2,11 +2,11 @@
 
 import asyncio
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 
 from nextstate.core.errors import NoModelError, SimulatorError
-from nextstate.core.types import Json, Observation, Trajectory, Turn
+from nextstate.core.types import Json, Observation, Thought, Trajectory, Turn
 from nextstate.core.values import same_reply
 from nextstate.evaluate.replay import PlainReplay
 from nextstate.evaluate.scores import Moment, Scorecard
@@ -31,6 +31,7 @@ class Outcome:
     position: int
     predicted: Observation | None
     failure: SimulatorError | None = None
+    thought: Thought | None = None
 
     @property
     def turn(self) -> Turn:
@@ -39,6 +40,23 @@ class Outcome:
     @property
     def exact(self) -> bool:
         return self.predicted is not None and same_reply(self.predicted.text, self.turn.observation.text)
+
+
+def as_entry(run: Trajectory, outcomes: Iterable[Outcome]) -> dict[str, Json]:
+    """A trajectory's line in a run: each turn's `real` reply, and the predicted `observation` where it was scored."""
+    steps: list[dict[str, Json]] = [{"action": asdict(t.action), "real": asdict(t.observation)} for t in run.turns]
+    for one in outcomes:
+        failure = None if isinstance(one.failure, NoModelError | None) else str(one.failure)
+        predicted, thought = (asdict(part) if part else None for part in (one.predicted, one.thought))
+        steps[one.position] |= {"observation": predicted, "exact": one.exact, "failure": failure, "thought": thought}
+    return {"id": run.id, "domain": run.domain, "task": run.task, "start": run.initial_state, "steps": steps}
+
+
+def outcomes_in(entry: Json, run: Trajectory) -> Iterator[Outcome]:
+    for at, step in enumerate(entry["steps"]):
+        if "exact" in step:
+            predicted = Observation(**step["observation"]) if step["observation"] else None
+            yield Outcome(run, at, predicted, SimulatorError(step["failure"]) if step["failure"] else None)
 
 
 @dataclass
@@ -91,6 +109,7 @@ async def predict_turns(
     seed: int = 0,
     concurrency: int = 1,
     invent: bool = False,
+    finished: Callable[[Trajectory], None] = lambda trajectory: None,
 ) -> None:
     """When `free_running`, the simulator goes on from its own replies, and from the real one where it has none."""
     waiting = iter(trajectories)
@@ -104,9 +123,10 @@ async def predict_turns(
                 if scored(turn):
                     try:
                         predicted = await simulator.predict(turn.action)
-                        report(Outcome(trajectory, position, predicted))
+                        report(Outcome(trajectory, position, predicted, thought=simulator.thought))
                     except SimulatorError as error:
                         report(Outcome(trajectory, position, None, error))
                 simulator.commit(turn.action, predicted if free_running and predicted else turn.observation)
+            finished(trajectory)
 
     await asyncio.gather(*(work() for _ in range(concurrency)))

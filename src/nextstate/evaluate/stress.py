@@ -1,7 +1,7 @@
 """Runs an agent over scenarios, clean and under each fault, on the same seeds."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import NamedTuple
 
@@ -59,7 +59,7 @@ class Outcome:
         return Trial(self.scenario, self.fault, self.seed)
 
 
-def _outcome(trial: Trial, result: Attempt) -> Outcome:
+def outcome_of(trial: Trial, result: Attempt) -> Outcome:
     trajectory = result.rollout.trajectory
     return Outcome(
         *trial,
@@ -89,6 +89,22 @@ def by_name(rules: Iterable[Fault]) -> dict[str, list[Fault]]:
     return faults
 
 
+async def check_scenario(
+    name: str, scenario: Scenario, environments: Callable[[Scenario], WithFaults], user: WorldModel | None = None
+) -> None:
+    if scenario.verify is None:
+        raise InputError(f'Scenario "{name}" has no `verify`, so nothing would tell success from failure.')
+    if scenario.user and not (user or scenario.user.script):
+        raise InputError(f'The user in scenario "{name}" has no `script`. Add one, or give a model with --user.')
+    environment = environments(scenario)
+    try:
+        await environment.reset()
+        if environment.problems() is None:
+            check_verifier(scenario.verify, environment.tools, environment.state())
+    finally:
+        await environment.close()
+
+
 @dataclass(frozen=True)
 class Stress:
     environments: Callable[[Scenario], WithFaults]
@@ -110,20 +126,11 @@ class Stress:
         """Refuses whatever is wrong in a scenario or a rule, before the agent has cost anything."""
         every_rule = [rule for rules in self.faults.values() for rule in rules]
         for number, (name, scenario) in enumerate(self.scenarios.items()):
-            if scenario.verify is None:
-                raise InputError(f'Scenario "{name}" has no `verify`, so nothing would tell success from failure.')
-            if scenario.user and not (self.user or scenario.user.script):
-                raise InputError(
-                    f'The user in scenario "{name}" has no `script`. Add one, or give a model with --user.'
-                )
-            environment = self.environments(scenario.with_faults(every_rule * (number == 0)))
-            try:
-                await environment.reset()
-                check_verifier(scenario.verify, environment.tools, environment.state())
-            finally:
-                await environment.close()
+            await check_scenario(name, scenario.with_faults(every_rule * (number == 0)), self.environments, self.user)
 
-    async def run(self, trials: Iterable[Trial], report: Callable[[Outcome], None], concurrency: int = 1) -> None:
+    async def run(
+        self, trials: Iterable[Trial], report: Callable[[Outcome], Awaitable[None] | None], concurrency: int = 1
+    ) -> None:
         waiting = iter(trials)
 
         async def work() -> None:
@@ -132,6 +139,7 @@ class Stress:
                 result = await attempt(
                     self.environments(scenario), scenario, self.agents, trial.seed, self.limits, self.user
                 )
-                report(_outcome(trial, result))
+                if reporting := report(outcome_of(trial, result)):
+                    await reporting
 
         await asyncio.gather(*(work() for _ in range(concurrency)))

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 
 import mcp
 
+from nextstate.core.scenario import Scenario
 from nextstate.core.types import Action, Json, Trajectory, Turn
 from nextstate.core.values import parse_or_text, seeded
 from nextstate.example.database import COUNTRIES, FIRST_NAMES, LAST_NAMES, export, open_database
@@ -27,6 +28,11 @@ _SUBJECTS = ["Our {}", "About the {}", "Do not miss the {}!", "Everything you ne
 def marketing_environment(state: Mapping[str, Json] | None = None) -> McpEnvironment:
     """The real server, with a fresh database for every episode."""
     return McpEnvironment(lambda seed: mcp.Client(make_server(open_database(state=state))))
+
+
+def real_environment(scenario: Scenario) -> McpEnvironment:
+    """For `--real`. In process, it starts far sooner than as a program."""
+    return marketing_environment(scenario.state)
 
 
 def starting_state() -> dict[str, Json]:

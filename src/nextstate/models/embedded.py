@@ -3,7 +3,6 @@
 import asyncio
 import sys
 import threading
-from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
 from typing import Any
 
@@ -16,6 +15,7 @@ from nextstate.core.errors import ContextOverflowError, ModelError
 from nextstate.core.types import Json
 from nextstate.models.chat import Completion, CutOff, Request, Unusable
 from nextstate.models.decoding import Decoder, Job
+from nextstate.models.engine import Engine
 
 
 class EmbeddedModel:
@@ -23,8 +23,7 @@ class EmbeddedModel:
 
     def __init__(self, name: str) -> None:
         self.name = name
-        self._loading, self._worker = threading.Lock(), ThreadPoolExecutor(1)
-        self._endings: dict[Job, Future[None]] = {}
+        self._loading = threading.Lock()
 
     def _load(self, loader: Any, **options: Any) -> Any:
         transformers.logging.set_verbosity_error()
@@ -39,7 +38,7 @@ class EmbeddedModel:
             ) from error
 
     @cached_property
-    def _tokenizer(self) -> Any:
+    def tokenizer(self) -> Any:
         tokenizer = self._load(transformers.AutoTokenizer)
         if not tokenizer.chat_template:
             raise Unusable(f'"{self.name}" has no chat template. Use an instruction-tuned model.')
@@ -57,38 +56,29 @@ class EmbeddedModel:
     @cached_property
     def _stops(self) -> set[int]:
         ends = self._model.generation_config.eos_token_id
-        return {self._tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
+        return {self.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
 
     @cached_property
-    def _decoder(self) -> Decoder:
-        return Decoder(self._model, self._stops)
+    def _engine(self) -> Engine:
+        return Engine(Decoder(self._model, self._stops))
 
     @cached_property
     def _vocabulary(self) -> llguidance.LLTokenizer:
-        return llguidance.hf.from_tokenizer(self._tokenizer, n_vocab=self._config.vocab_size)
+        return llguidance.hf.from_tokenizer(self.tokenizer, n_vocab=self._config.vocab_size)
 
     async def context_length(self) -> int | None:
-        config = await asyncio.to_thread(lambda: self._tokenizer and self._config)
+        config = await asyncio.to_thread(lambda: self.tokenizer and self._config)
         return getattr(config, "max_position_embeddings", None)
 
     def count_tokens(self, text: str) -> int:
-        return len(self._tokenizer.encode(text, add_special_tokens=False))
+        return len(self.tokenizer.encode(text, add_special_tokens=False))
 
     async def complete(self, request: Request) -> Completion:
-        job, decoder = await asyncio.to_thread(self._prepare, request)
-        ended = self._endings[job] = Future[None]()
-        ended.set_running_or_notify_cancel()
-        decoder.waiting.append(job)
-        self._worker.submit(self._work, decoder)
-        try:
-            await asyncio.wrap_future(ended)
-        finally:
-            job.ending = job.ending or "abandoned"
-        if isinstance(job.ending, ModelError):
-            raise job.ending
+        job, engine = await asyncio.to_thread(self._prepare, request)
+        await engine.finish(job)
         answer = job.answer[:-1] if job.answer[-1] in self._stops else job.answer
         completion = Completion(
-            text=self._tokenizer.decode(answer, skip_special_tokens=True, clean_up_tokenization_spaces=False),
+            text=self.tokenizer.decode(answer, skip_special_tokens=True, clean_up_tokenization_spaces=False),
             prompt_tokens=len(job.prompt),
             output_tokens=len(answer),
             cached_tokens=job.cached,
@@ -98,29 +88,21 @@ class EmbeddedModel:
             raise CutOff(f"{self.name} was cut off at {job.limit} tokens. {advice}", completion)
         return completion
 
-    def _prepare(self, request: Request) -> tuple[Job, Decoder]:
+    def _prepare(self, request: Request) -> tuple[Job, Engine]:
         with self._loading:
-            text = self._tokenizer.apply_chat_template(request.messages, add_generation_prompt=True, tokenize=False)
-            prompt = self._tokenizer.encode(text, add_special_tokens=False)
+            text = self.tokenizer.apply_chat_template(request.messages, add_generation_prompt=True, tokenize=False)
+            prompt = self.tokenizer.encode(text, add_special_tokens=False)
             room = getattr(self._config, "max_position_embeddings", 1 << 30) - len(prompt)
             if room <= 0:
                 raise ContextOverflowError(f"A prompt of {len(prompt)} tokens does not fit {self.name}.")
             matcher = self._matcher(request.schema) if request.schema else None
             job = Job(prompt, min(room, request.max_tokens), request.temperature or 0, request.seed or 0, matcher)
-            return job, self._decoder
+            return job, self._engine
 
-    def _work(self, decoder: Decoder) -> None:
-        while decoder.waiting or decoder.running:
-            try:
-                with torch.inference_mode():
-                    ended = decoder.advance()
-            except Exception as error:
-                # Memory ran out, most likely. Nobody would hear of an error that was raised in this thread.
-                ended, decoder.running = decoder.running, []
-                for job in ended:
-                    job.ending = ModelError(f"{self.name} failed: {error}")
-            for job in ended:
-                self._endings.pop(job).set_result(None)
+    async def sample(self, prompt: list[int], limit: int, temperature: float, seed: int) -> list[int]:
+        with self._loading:
+            engine = self._engine
+        return await engine.sample(prompt, limit, temperature, seed)
 
     def _matcher(self, schema: Json) -> llguidance.LLMatcher:
         grammar = llguidance.LLMatcher.grammar_from_json_schema(

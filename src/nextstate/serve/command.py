@@ -36,7 +36,7 @@ def command_driver(words: Sequence[str], servers: Mapping[str, Sequence[str]]) -
 
     async def drive(environment: Environment, task: str) -> str:
         token = secrets.token_urlsafe()
-        async with serving(Episodes(lambda: environment), token=token) as address:
+        async with serving(Episodes(lambda _: environment), token=token) as address:
             url = f"{address}?{urlencode({'episode': 'agent', 'token': token})}"
             named = {
                 **servers,

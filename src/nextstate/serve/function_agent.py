@@ -9,7 +9,7 @@ import json
 import runpy
 import sys
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -67,7 +67,7 @@ def _in_a_thread(work: Callable[[], Any]) -> concurrent.futures.Future[Any]:
     return outcome
 
 
-def load_function(reference: str) -> Callable[..., Any]:
+def load_function(reference: str, parameters: Sequence[str] = ("task", "tools")) -> Callable[..., Any]:
     """`file.py:name` or `package.module:name`. This runs the module."""
     place, _, name = reference.rpartition(":")
     is_file = place.endswith(".py")
@@ -80,7 +80,7 @@ def load_function(reference: str) -> Callable[..., Any]:
     if name not in functions:
         raise InputError(f'{place} has no function "{name}". {suggest(name, functions)}')
     try:
-        inspect.signature(functions[name]).bind("task", "tools")
+        inspect.signature(functions[name]).bind(*parameters)
     except TypeError:
-        raise InputError(f"{reference} must take two arguments: the task, and the tools by name.") from None
+        raise InputError(f"{reference} must take exactly these arguments: {', '.join(parameters)}.") from None
     return functions[name]

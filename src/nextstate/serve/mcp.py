@@ -2,63 +2,55 @@
 
 import asyncio
 import contextlib
-import hmac
-import ipaddress
+import functools
 import logging
-import socket
-from collections.abc import AsyncIterator, Callable, Generator
+from collections.abc import AsyncIterator, Callable
 from typing import Any
 
 import mcp
-import uvicorn
 from mcp.server import Server
 from mcp.server.stdio import stdio_server
-from starlette.requests import Request
+from mcp.server.transport_security import TransportSecuritySettings
+from starlette.applications import Starlette
 from starlette.responses import JSONResponse
-from starlette.types import ASGIApp, Receive, Scope, Send
 
-from nextstate.core.errors import InputError, SimulatorError
+from nextstate.core.errors import SimulatorError
 from nextstate.core.patterns import is_named
 from nextstate.core.types import Action, Tool
-from nextstate.serve.episodes import Episodes, Running
+from nextstate.serve.episodes import Episodes, Expired, Overloaded, Running
+from nextstate.serve.http import address, listen, run_server, running
+from nextstate.serve.openenv import Offer, converse
 
-_LOOPBACK = "127.0.0.1"
+_REFUSED = -32000
 _log = logging.getLogger(__name__)
 # MCP has no reset, so an environment that starts with a screen needs another way to show it.
 _LOOK = Tool("current_observation", "See the first screen, or the latest observation. Takes no step.")
 
 
 def mcp_server(episodes: Episodes) -> Server[Any]:
-    async def episode_of(context: Any) -> Running:
-        """The key and seed travel in the URL, since the current revision of MCP has no sessions."""
-        if context.request is None:
-            return await episodes.get("")
-        query = context.request.query_params
+    @contextlib.asynccontextmanager
+    async def episode_of(context: Any) -> AsyncIterator[Running]:
         try:
-            seed = int(query["seed"]) if "seed" in query else None
-        except ValueError:
-            raise mcp.MCPError(mcp.types.INVALID_PARAMS, "The `seed` in the URL must be a whole number.") from None
-        return await episodes.get(query.get("episode") or context.request.headers.get("mcp-session-id", ""), seed)
-
-    async def list_tools(context: Any, params: Any) -> mcp.types.ListToolsResult:
-        episode = await episode_of(context)
-        tools = [
-            *(t for t in episode.environment.tools if _is_offered(t.name, context)),
-            *[_LOOK] * bool(episode.start.text),
-        ]
-        return mcp.types.ListToolsResult(tools=[_definition(tool) for tool in tools])
-
-    async def call_tool(context: Any, params: mcp.types.CallToolRequestParams) -> mcp.types.CallToolResult:
-        episode = await episode_of(context)
-        if params.name != _LOOK.name and not _is_offered(params.name, context):
-            raise mcp.MCPError(mcp.types.INVALID_PARAMS, f"Unknown tool: {params.name}")
-        try:
-            if params.name != _LOOK.name or not episode.start.text:
-                episode.latest = await episode.environment.step(Action(params.name, params.arguments or {}))
+            async with episodes.using(*_place(context)) as episode:
+                yield episode
         except SimulatorError as error:
             # A protocol error: as a tool's error, the agent would take it for the environment's answer.
             _log.warning("Simulator failure, so the episode is invalid: %s", error)
             raise mcp.MCPError(mcp.types.INTERNAL_ERROR, f"Simulator failure: {error}") from error
+        except (Overloaded, Expired) as error:
+            raise mcp.MCPError(_REFUSED, str(error)) from None
+
+    async def list_tools(context: Any, params: Any) -> mcp.types.ListToolsResult:
+        async with episode_of(context) as episode:
+            offered = [tool for tool in episode.environment.tools if _is_offered(tool.name, context)]
+        return mcp.types.ListToolsResult(tools=[*map(_definition, offered + [_LOOK] * bool(episode.start.text))])
+
+    async def call_tool(context: Any, params: mcp.types.CallToolRequestParams) -> mcp.types.CallToolResult:
+        if params.name != _LOOK.name and not _is_offered(params.name, context):
+            raise mcp.MCPError(mcp.types.INVALID_PARAMS, f"Unknown tool: {params.name}")
+        async with episode_of(context) as episode:
+            if params.name != _LOOK.name or not episode.start.text:
+                episode.latest = await episode.environment.step(Action(params.name, params.arguments or {}))
         reply = episode.latest
         return mcp.types.CallToolResult(
             content=[mcp.types.TextContent(type="text", text=reply.text)],
@@ -68,6 +60,18 @@ def mcp_server(episodes: Episodes) -> Server[Any]:
         )
 
     return Server("nextstate", on_list_tools=list_tools, on_call_tool=call_tool)
+
+
+def _place(context: Any) -> tuple[str, int | None]:
+    """The key and seed travel in the URL, since the current revision of MCP has no sessions."""
+    if context.request is None:
+        return "", None
+    query = context.request.query_params
+    try:
+        seed = int(query["seed"]) if "seed" in query else None
+    except ValueError:
+        raise mcp.MCPError(mcp.types.INVALID_PARAMS, "The `seed` in the URL must be a whole number.") from None
+    return query.get("episode") or context.request.headers.get("mcp-session-id", ""), seed
 
 
 def _is_offered(name: str, context: Any) -> bool:
@@ -91,68 +95,30 @@ async def serve_stdio(episodes: Episodes) -> None:
         await server.run(read, write, server.create_initialization_options())
 
 
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
-def _listen(host: str, port: int, token: str | None) -> socket.socket:
-    if not token and not is_loopback(host):
-        raise InputError(f"Serving on {host} reaches beyond this machine, so it needs --token or NEXTSTATE_TOKEN.")
-    try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except (OSError, OverflowError) as error:
-        raise InputError(f"Cannot listen on {host}:{port} ({error}). Choose another --port.") from None
-
-
-def _address(host: str, listener: socket.socket) -> str:
-    return f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/mcp"
-
-
-def _configure(episodes: Episodes, host: str, token: str | None, log_level: str) -> uvicorn.Config:
-    app: ASGIApp = mcp_server(episodes).streamable_http_app(host=host, json_response=True)
-    return uvicorn.Config(_guarded(app, token) if token else app, log_level=log_level, timeout_graceful_shutdown=2)
+def http_app(episodes: Episodes, offer: Offer | None = None) -> Starlette:
+    """`Guard` checks Host and Origin, for every route alike."""
+    unchecked = TransportSecuritySettings(enable_dns_rebinding_protection=False)
+    app: Starlette = mcp_server(episodes).streamable_http_app(json_response=True, transport_security=unchecked)
+    app.add_route("/health", lambda request: JSONResponse({"status": "healthy", "episodes": len(episodes)}))
+    if offer:
+        app.router.add_websocket_route("/ws", functools.partial(converse, offer=offer, episodes=episodes))
+    return app
 
 
 async def serve_http(
-    episodes: Episodes, host: str, port: int, token: str | None, announce: Callable[[str], None]
+    episodes: Episodes, offer: Offer, host: str, port: int, token: str | None, announce: Callable[[str], None]
 ) -> None:
-    with _listen(host, port, token) as listener:
-        announce(_address(host, listener))
-        await uvicorn.Server(_configure(episodes, host, token, "warning")).serve([listener])
-
-
-class _Guest(uvicorn.Server):
-    """Leaves Ctrl-C to the program that it runs in."""
-
-    @contextlib.contextmanager
-    def capture_signals(self) -> Generator[None]:
-        yield
+    with listen(host, port, token) as listener:
+        announce(address(host, listener))
+        expiring = asyncio.create_task(episodes.keep_expiring())
+        try:
+            await run_server(http_app(episodes, offer), listener, token)
+        finally:
+            expiring.cancel()
 
 
 @contextlib.asynccontextmanager
 async def serving(episodes: Episodes, token: str | None = None) -> AsyncIterator[str]:
     """Yields an address on loopback, which answers until the block ends."""
-    with _listen(_LOOPBACK, 0, token) as listener:
-        server = _Guest(_configure(episodes, _LOOPBACK, token, "critical"))
-        running = asyncio.create_task(server.serve([listener]))
-        try:
-            yield _address(_LOOPBACK, listener)
-        finally:
-            server.should_exit = True
-            await running
-
-
-def _guarded(app: ASGIApp, token: str) -> ASGIApp:
-    async def guard(scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "http":
-            request = Request(scope)
-            offered = request.query_params.get("token") or request.headers.get("authorization", "")
-            if not hmac.compare_digest(offered.removeprefix("Bearer ").encode(), token.encode()):
-                refusal = {"error": "Send the server's token as `Authorization: Bearer ...` or as `token` in the URL."}
-                return await JSONResponse(refusal, 401, {"WWW-Authenticate": "Bearer"})(scope, receive, send)
-        return await app(scope, receive, send)
-
-    return guard
+    async with running(http_app(episodes), token) as base:
+        yield f"{base}/mcp"

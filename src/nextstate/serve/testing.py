@@ -26,7 +26,7 @@ from nextstate.sim.world import World
 class LiveWorld:
     def __init__(self, simulator: Simulator, seed: int, portal: BlockingPortal, exits: ExitStack) -> None:
         self._simulator, self._portal, self._exits = simulator, portal, exits
-        self._episodes = Episodes(lambda: simulator, seed)
+        self._episodes = Episodes(lambda _: simulator, seed)
         portal.call(self._episodes.get, "test")
         self.task = simulator.scenario.task
         self.tools = functions_of(simulator, portal.call(asyncio.get_running_loop))

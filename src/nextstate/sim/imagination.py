@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from nextstate.core.edits import EditError
 from nextstate.core.errors import CheckError, ContextOverflowError
-from nextstate.core.types import Action, Observation
+from nextstate.core.types import Action, Observation, Thought
 from nextstate.core.values import seeded
 from nextstate.domains.base import Question, Tracker
 from nextstate.models.chat import Completion, Message, Request
@@ -42,6 +42,7 @@ class Usage:
 class Imagined(NamedTuple):
     exchange: Exchange
     first_turn: int
+    thought: Thought | None = None
 
 
 @dataclass
@@ -92,8 +93,8 @@ class Imagination:
             renderer, _, max_tokens = await self._prepare()
             prompt = await self.render(history, first_turn, action, question)
             try:
-                observation = await self._ask(prompt, tracker, action, question, turn=len(history))
-                return Imagined(Exchange(action, observation, prompt.material), prompt.first_turn)
+                observation, thought = await self._ask(prompt, tracker, action, question, turn=len(history))
+                return Imagined(Exchange(action, observation, prompt.material), prompt.first_turn, thought)
             except ContextOverflowError as error:
                 # The server holds less than it let us know, so the same rule applies to a smaller budget.
                 overflow, sent = error, sum(renderer.count(message["content"]) for message in prompt.messages)
@@ -102,7 +103,7 @@ class Imagination:
 
     async def _ask(
         self, prompt: Prompt, tracker: Tracker, action: Action, question: Question, turn: int
-    ) -> Observation:
+    ) -> tuple[Observation, Thought]:
         renderer, _, max_tokens = await self._prepare()
         request = Request(
             prompt.messages, max_tokens, 0, self.model.preset.temperature, renderer.layout.schema(question)
@@ -122,7 +123,7 @@ class Imagination:
                 reason = str(error)
                 self.usage.edits += isinstance(error.__cause__, EditError)
             if reason is None:
-                return observation
+                return observation, Thought(request.messages, completion.reasoning, completion.text)
             correction: list[Message] = [
                 {"role": "assistant", "content": completion.text[:300]},
                 {

@@ -1,7 +1,9 @@
 """Answers each action from the state where it can: the model imagines, and the state remembers."""
 
 import copy
-from collections.abc import Sequence
+import itertools
+import operator
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
@@ -10,7 +12,7 @@ from nextstate.control.catalogue import describe
 from nextstate.core.errors import NoModelError, NotResetError, SimulatorError
 from nextstate.core.faults import Fault
 from nextstate.core.scenario import Scenario
-from nextstate.core.types import Action, Observation, Tool, Trajectory
+from nextstate.core.types import Action, Observation, Thought, Tool, Trajectory
 from nextstate.core.values import compact, failed
 from nextstate.domains.base import Episode, Question, Tracker
 from nextstate.domains.facts import Recollection
@@ -37,6 +39,9 @@ class Predictor:
         self._history: tuple[Exchange, ...] = ()
         self._first_turn = 0
         self._imagined: Imagined | None = None
+        self._last_prompt: Sequence[Mapping[str, Any]] = ()
+        self.thought: Thought | None = None
+        """Behind the latest prediction."""
         self.usage = Usage()
         self.failures = 0
 
@@ -58,6 +63,7 @@ class Predictor:
         self._tracker = tracker = self._trackers(episode)
         tracker.set_conditions(self._conditions)
         self._history, self._first_turn, self._imagined, self.failures = (), 0, None, 0
+        self._last_prompt = ()
         world, scenario, index = self._world, self._scenario, self._world.index
 
         def briefing() -> Briefing:
@@ -126,6 +132,7 @@ class Predictor:
 
     async def predict(self, action: Action) -> Observation:
         tracker, action = self._running(), self._as_recorded(action)
+        self.thought = None
         if not self._plain and (refused := tracker.validate(action)):
             return refused
         if (known := None if self._plain else tracker.recall(action)) and not self._is_instructed:
@@ -137,6 +144,10 @@ class Predictor:
             )
         question = self._question(action, known)
         self._imagined = await self._imagination.imagine(tracker, self._history, self._first_turn, action, question)
+        if thought := self._imagined.thought:
+            same = itertools.takewhile(bool, map(operator.eq, thought.prompt, self._last_prompt))
+            self.thought = replace(thought, prompt=thought.prompt[(count := len([*same])) :], repeated=count)
+            self._last_prompt = thought.prompt
         return self._imagined.exchange.observation
 
     def _question(self, action: Action, known: Observation | None) -> Question:

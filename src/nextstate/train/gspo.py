@@ -59,8 +59,15 @@ class _Order:
             ] * settings.steps_per_generation
 
 
-class SharedPromptTrainer(trl.GRPOTrainer):  # type: ignore[misc]
-    """It needs `max_steps`, and one group as a device's batch.
+class OrderedTrainer(trl.GRPOTrainer):  # type: ignore[misc]
+    """It needs `max_steps`."""
+
+    def _get_train_sampler(self, dataset: Any = None) -> _Order:
+        return _Order(len(self.train_dataset), self.args)
+
+
+class SharedPromptTrainer(OrderedTrainer):
+    """It needs one group as a device's batch.
 
     Where the architecture cannot share a prompt, this is TRL's trainer."""
 
@@ -71,9 +78,6 @@ class SharedPromptTrainer(trl.GRPOTrainer):  # type: ignore[misc]
         if self.unshared_because:
             _log.warning("The prompt is run again for each sample, since %s.", self.unshared_because)
         super().__init__(model=model, **options)
-
-    def _get_train_sampler(self, dataset: Any = None) -> _Order:
-        return _Order(len(self.train_dataset), self.args)
 
     def _prepare_inputs(self, batch: Any) -> Any:
         """As TRL's, but it does not shuffle the samples, which would scatter the groups."""

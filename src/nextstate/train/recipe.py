@@ -8,6 +8,7 @@ from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
 from nextstate.core.files import Misplaced, Settings, YamlFile
 from nextstate.core.patterns import Texts, one_or_many
+from nextstate.core.types import Json
 from nextstate.models.presets import Card, Preset
 
 RECIPE_FORMAT = 1
@@ -26,7 +27,7 @@ class Served(Settings):
 class Scratch(Settings):
     """A small model with a tokenizer of its own, both untrained."""
 
-    architecture: Literal["qwen3_moe", "qwen3_5_moe_text"] = "qwen3_moe"
+    architecture: Literal["qwen3_moe", "qwen3", "qwen3_5_moe_text"] = "qwen3_moe"
     vocabulary: Annotated[int, pydantic.Field(ge=300)] = 4096
     layers: PositiveInt = 4
     width: Annotated[int, pydantic.Field(gt=0, multiple_of=32)] = 128
@@ -121,17 +122,50 @@ class Evaluation(Settings):
     """An untrained model rambles. To save time, give up on an answer this far past twice the true reply's length."""
 
 
-class Recipe(Rendering):
+class Learner(Settings):
+    """What every recipe says: which model is trained, and how it is held."""
+
     format: Literal[1] = 1
     model: str | None = None
     scratch: Scratch | None = None
-    data: Path
-    """A folder from `nextstate split`, with the pools `cpt`, `sft`, `rl` and `test`."""
     output: Path
     lora: Lora | None = None
     activation_checkpointing: bool = False
     fsdp: bool = False
     """Under torchrun, shard the model. Otherwise each device has a copy."""
+    seed: int = 0
+
+    @pydantic.model_validator(mode="after")
+    def _has_one_model(self) -> Self:
+        if (self.model is None) == (self.scratch is None):
+            raise ValueError("give either `model`, a Hub id or a folder, or `scratch`.")
+        if self.scratch and self.lora:
+            raise Misplaced(["lora"], "a model from scratch has to be trained in full.")
+        return self
+
+    @classmethod
+    def load(cls, path: Path, **overrides: Json) -> Self:
+        """Its paths are relative to the working directory, as a command's would be. `{output}` is the run's folder."""
+        file = YamlFile(path)
+        file.require_format(RECIPE_FORMAT)
+        file.data |= {key: value for key, value in overrides.items() if value is not None}
+        for key in {"tasks", "stages", "arms"} & file.data.keys():
+            file.data[key] = _placed(file.data[key], str(file.data.get("output")))
+        return file.validate(cls)
+
+
+def _placed(value: Json, output: str) -> Json:
+    if isinstance(value, dict):
+        # In a stage's command, it is the folder for that stage.
+        return {key: part if key == "command" else _placed(part, output) for key, part in value.items()}
+    if isinstance(value, list):
+        return [_placed(part, output) for part in value]
+    return value.replace("{output}", output) if isinstance(value, str) else value
+
+
+class Recipe(Rendering, Learner):
+    data: Path
+    """A folder from `nextstate split`, with the pools `cpt`, `sft`, `rl` and `test`."""
     cpt: Cpt | None = None
     sft: Sft | None = None
     rl: Rl | None = None
@@ -139,12 +173,8 @@ class Recipe(Rendering):
 
     @pydantic.model_validator(mode="after")
     def _is_whole(self) -> Self:
-        if (self.model is None) == (self.scratch is None):
-            raise ValueError("give either `model`, a Hub id or a folder, or `scratch`.")
         if not self.stages:
             raise ValueError("give at least one of the stages `cpt`, `sft` and `rl`, even if only as `cpt: {}`.")
-        if self.scratch and self.lora:
-            raise Misplaced(["lora"], "a model from scratch has to be trained in full.")
         if self.rl and self.rl.save_every % self.rl.steps_per_rollout:
             raise Misplaced(["rl", "save_every"], "it must be a multiple of `steps_per_rollout`, to resume exactly.")
         return self
@@ -152,11 +182,3 @@ class Recipe(Rendering):
     @property
     def stages(self) -> dict[str, Stage]:
         return {name: stage for name in STAGES if (stage := getattr(self, name))}
-
-    @classmethod
-    def load(cls, path: Path, **overrides: Path | None) -> Self:
-        """Its paths are relative to the working directory, as a command's would be."""
-        file = YamlFile(path)
-        file.require_format(RECIPE_FORMAT)
-        file.data |= {key: value for key, value in overrides.items() if value is not None}
-        return file.validate(cls)

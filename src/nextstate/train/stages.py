@@ -13,63 +13,75 @@ from nextstate.core.types import Json
 from nextstate.train.cpu import CpuTrainer
 from nextstate.train.curriculum import judge_of
 from nextstate.train.gspo import GSPO, SharedPromptTrainer
-from nextstate.train.recipe import Recipe, Rl, Stage, Supervised
+from nextstate.train.recipe import Learner, Recipe, Rl, Stage, Supervised
 from nextstate.train.rewards import rewards
 from nextstate.train.weights import has_bfloat16
 
 
-def accumulation(name: str, stage: Stage, processes: int) -> int:
+def accumulation(name: str, sequences: int, at_once: int) -> int:
     """How many passes each device makes for one step, so that `batch` means the same on any number of them."""
-    at_once = processes * (stage.micro_batch if isinstance(stage, Supervised) else 1)
-    if stage.batch % at_once:
-        raise InputError(f"{name}.batch is {stage.batch}, and must be a multiple of the {at_once} that run at once.")
-    return stage.batch // at_once
+    if sequences % at_once:
+        raise InputError(f"{name}.batch gives {sequences}, which must be a multiple of the {at_once} that run at once.")
+    return sequences // at_once
 
 
-def make_trainer(name: str, recipe: Recipe, model: Any, tokenizer: Any, rows: Sequence[Json], processes: int) -> Any:
-    stage = recipe.stages[name]
-    passes, is_cpu = accumulation(name, stage, processes), not torch.accelerator.is_available()
-    arguments = {
-        "output_dir": str(recipe.output / "checkpoints" / name),
+def passes_of(name: str, stage: Stage, processes: int) -> int:
+    return accumulation(name, stage.batch, processes * (stage.micro_batch if isinstance(stage, Supervised) else 1))
+
+
+def common_arguments(
+    name: str, stage: Stage, learner: Learner, rows: int, passes: int, processes: int
+) -> dict[str, Any]:
+    is_cpu = not torch.accelerator.is_available()
+    return {
+        "output_dir": str(learner.output / "checkpoints" / name),
         "learning_rate": stage.learning_rate,
-        "max_steps": stage.steps_for(len(rows)),
+        "max_steps": stage.steps_for(rows),
         "dataloader_drop_last": True,
         "gradient_accumulation_steps": passes,
-        "activation_checkpointing": recipe.activation_checkpointing,
+        "activation_checkpointing": learner.activation_checkpointing,
         "save_steps": stage.save_every,
         "save_total_limit": 2,
         "logging_steps": 1,
         "logging_nan_inf_filter": False,
         "report_to": "tensorboard",
         "disable_tqdm": True,
-        "seed": recipe.seed,
+        "seed": learner.seed,
         "use_cpu": is_cpu,
         "bf16": has_bfloat16(),
         "ddp_backend": "gloo" if is_cpu and processes > 1 else None,
-        **({"fsdp": True, "fsdp_config": {"version": 2}} if recipe.fsdp else {}),
+        **({"fsdp": True, "fsdp_config": {"version": 2}} if learner.fsdp else {}),
     }
-    lora = recipe.lora and peft.LoraConfig(
-        r=recipe.lora.rank, lora_alpha=recipe.lora.alpha, target_modules="all-linear", task_type="CAUSAL_LM"
+
+
+def lora_of(learner: Learner) -> Any:
+    return learner.lora and peft.LoraConfig(
+        r=learner.lora.rank, lora_alpha=learner.lora.alpha, target_modules="all-linear", task_type="CAUSAL_LM"
     )
-    parts = {"processing_class": tokenizer, "train_dataset": datasets.Dataset.from_list(rows), "peft_config": lora}
-    if isinstance(stage, Rl):
-        return _rl_trainer(stage, model, recipe.max_answer, passes, arguments, parts)
-    assert isinstance(stage, Supervised)
+
+
+def supervised_trainer(
+    name: str, stage: Supervised, learner: Learner, model: Any, tokenizer: Any, rows: Sequence[Json], processes: int
+) -> Any:
     settings = trl.SFTConfig(
         per_device_train_batch_size=stage.micro_batch,
         lr_scheduler_type="cosine",
         warmup_steps=0.03,
         max_length=None,
         dataset_kwargs={"skip_prepare_dataset": True},
-        **arguments,
+        **common_arguments(name, stage, learner, len(rows), passes_of(name, stage, processes), processes),
     )
-    return (CpuTrainer if is_cpu else trl.SFTTrainer)(model=model, args=settings, **parts)
+    parts = {"processing_class": tokenizer, "train_dataset": datasets.Dataset.from_list(rows)}
+    return (CpuTrainer if settings.use_cpu else trl.SFTTrainer)(
+        model, args=settings, peft_config=lora_of(learner), **parts
+    )
 
 
-def _rl_trainer(
-    stage: Rl, model: Any, limit: int, passes: int, arguments: dict[str, Any], parts: dict[str, Any]
-) -> Any:
-    judge = judge_of(stage.judge)
+def make_trainer(name: str, recipe: Recipe, model: Any, tokenizer: Any, rows: Sequence[Json], processes: int) -> Any:
+    if isinstance(stage := recipe.stages[name], Supervised):
+        return supervised_trainer(name, stage, recipe, model, tokenizer, rows, processes)
+    assert isinstance(stage, Rl)
+    judge, passes = judge_of(stage.judge), passes_of(name, stage, processes)
 
     async def fidelity(completions: Sequence[str], ground_truth: Sequence[str], **_: Any) -> list[float | None]:
         return await rewards(completions, ground_truth, judge)
@@ -78,10 +90,11 @@ def _rl_trainer(
         num_generations=stage.group,
         per_device_train_batch_size=stage.group,
         steps_per_generation=passes * stage.steps_per_rollout,
-        max_completion_length=limit,
+        max_completion_length=recipe.max_answer,
         temperature=stage.temperature,
         lr_scheduler_type="constant",
         **GSPO,
-        **arguments,
+        **common_arguments(name, stage, recipe, len(rows), passes, processes),
     )
-    return SharedPromptTrainer(model, reward_funcs=fidelity, args=settings, **parts)
+    parts = {"processing_class": tokenizer, "train_dataset": datasets.Dataset.from_list(rows)}
+    return SharedPromptTrainer(model, reward_funcs=fidelity, args=settings, peft_config=lora_of(recipe), **parts)

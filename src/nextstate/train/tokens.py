@@ -3,15 +3,15 @@
 import bisect
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import TypedDict
 
+from nextstate.agents.policy import Template
 from nextstate.core.errors import InputError
 from nextstate.core.files import read_text
 from nextstate.models.chat import Message
 from nextstate.train.samples import Sample
 
 NO_LOSS = -100
-_MARK = "MARK0"
 
 
 class Encoded(TypedDict):
@@ -19,18 +19,7 @@ class Encoded(TypedDict):
     labels: list[int]
 
 
-class Encoder:
-    def __init__(self, tokenizer: Any) -> None:
-        if not tokenizer.chat_template:
-            raise InputError(f"{tokenizer.name_or_path} has no chat template. Use its instruction-tuned version.")
-        self.tokenizer = tokenizer
-        chat = [{"role": "user", "content": "?"}, {"role": "assistant", "content": _MARK}]
-        closing = self.ids(tokenizer.apply_chat_template(chat, tokenize=False).rpartition(_MARK)[2].strip())
-        self.end_of_turn: int = closing[0] if closing else tokenizer.eos_token_id
-
-    def ids(self, text: str) -> list[int]:
-        return list(self.tokenizer.encode(text, add_special_tokens=False))
-
+class Encoder(Template):
     def count(self, text: str) -> int:
         return len(self.ids(text))
 

@@ -1,18 +1,12 @@
 """Runs a recipe. Whatever a run has finished is on disk, so the same command goes on from there."""
 
 import json
-import os
-import shutil
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import accelerate
-import peft
-import torch
 import transformers
 
 from nextstate.core.errors import InputError
@@ -25,11 +19,11 @@ from nextstate.train import weights
 from nextstate.train.curriculum import Curriculum, Pools, read_pools, refuse_losses
 from nextstate.train.estimate import Estimate, estimate
 from nextstate.train.exam import Exam
+from nextstate.train.fitting import Fitting, Report, processes
 from nextstate.train.lessons import Tutor
 from nextstate.train.recipe import Recipe, Rl, Sft
-from nextstate.train.stages import accumulation, make_trainer
+from nextstate.train.stages import make_trainer, passes_of
 from nextstate.train.tokens import Encoder
-from nextstate.train.watch import Guard, Monitor, last_checkpoint
 
 START = "start"
 _TURNS_DURING_TRAINING = 32
@@ -40,13 +34,7 @@ class Training:
     recipe: Recipe
     note: Callable[[str], None]
     track: Callable[[Sequence[Trajectory], str], Iterable[Trajectory]]
-    report: Callable[[str, int, int, dict[str, float]], None]
-    """Is told the stage, the step, how many there are, and what was logged."""
-
-    @cached_property
-    def processes(self) -> Any:
-        # The others wait while the first process asks a teacher or scores a model, which can take hours.
-        return accelerate.PartialState(cpu=not torch.accelerator.is_available(), timeout=timedelta(days=1))
+    report: Report
 
     @cached_property
     def _pools(self) -> Pools:
@@ -63,9 +51,7 @@ class Training:
             parts = (([system_prompt(run), AgentWorld().request()], *wire_turns(run)) for run in self._training_runs)
             texts = (text for sides in parts for side in sides for text in side)
             return Encoder(weights.train_tokenizer(texts, recipe.scratch.vocabulary))
-        tokenizer = weights.load(transformers.AutoTokenizer, recipe.model or start)
-        tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
-        return Encoder(tokenizer)
+        return Encoder(weights.load_tokenizer(recipe.model or start))
 
     @cached_property
     def _config(self) -> Any:
@@ -85,7 +71,7 @@ class Training:
     def _checked_rows(self, devices: int) -> dict[str, list[Json]]:
         recipe = self.recipe
         for name, stage in recipe.stages.items():
-            accumulation(name, stage, devices)
+            passes_of(name, stage, devices)
         if recipe.context > (
             longest := getattr(self._config.get_text_config(), "max_position_embeddings", recipe.context)
         ):
@@ -108,12 +94,10 @@ class Training:
     def run(self) -> dict[str, Json]:
         """The held-out scores at the start and after each stage. Under torchrun, only the first process has them."""
         recipe, results = self.recipe, dict[str, Json]()
-        if recipe.fsdp and not (torch.cuda.is_available() and self.processes.num_processes > 1):
-            raise InputError("`fsdp` needs several GPUs, under torchrun. On a CPU it would silently be DDP.")
-        run = self._prepare() if self.processes.is_main_process else None
+        run = self._prepare() if processes().is_main_process else None
         source: str | Path = recipe.model or recipe.output / START
         for name in (START, *recipe.stages):
-            self.processes.wait_for_everyone()
+            processes().wait_for_everyone()
             if name != START:
                 if not (recipe.output / name).exists():
                     self._train(name, source)
@@ -127,12 +111,12 @@ class Training:
     def _prepare(self) -> Run:
         recipe, folder = self.recipe, self.recipe.output / "rows"
         is_rendered = all((folder / f"{name}.jsonl").exists() for name in recipe.stages)
-        rows = {} if is_rendered else self._checked_rows(self.processes.num_processes)
+        rows = {} if is_rendered else self._checked_rows(processes().num_processes)
         run = Run(recipe.output, "train", recipe.model_dump(mode="json", exclude={"output"}))
         if recipe.scratch and not (recipe.output / START).exists():
             transformers.set_seed(recipe.seed)
             model = transformers.AutoModelForCausalLM.from_config(self._config)
-            weights.save(model, self._encoder.tokenizer, recipe, recipe.output / START)
+            weights.save(model, self._encoder.tokenizer, recipe.card, recipe.output / START)
         for name, own in rows.items():
             if isinstance(stage := recipe.stages[name], Sft) and stage.teacher:
                 self.note(f"Asking {stage.teacher.model} for {stage.candidates} answers to each of {len(own)} turns...")
@@ -147,35 +131,10 @@ class Training:
 
     def _train(self, name: str, source: str | Path) -> None:
         recipe, stage, tokenizer = self.recipe, self.recipe.stages[name], self._encoder.tokenizer
-        transformers.set_seed(recipe.seed)
-        os.environ["TENSORBOARD_LOGGING_DIR"] = str(recipe.output / "tensorboard" / name)
-        checkpoint = last_checkpoint(recipe.output / "checkpoints" / name)
-        # The trainer's own resume skips weights that are stored under other names, as a mixture's experts are.
-        model = weights.load_for_training(
-            checkpoint if checkpoint and not (recipe.lora or recipe.fsdp) else source, recipe
-        )
         rows = list(Journal(recipe.output / "rows" / f"{name}.jsonl"))
-        monitor = Monitor(
-            model, lambda *logged: self.report(name, *logged), lambda step: self._quick_scores(model, step)
-        )
-        trainer = make_trainer(name, recipe, model, tokenizer, rows, self.processes.num_processes)
-        trainer.remove_callback(transformers.PrinterCallback)
-        trainer.callback_handler.callbacks.insert(0, monitor)
-        trainer.add_callback(Guard(stage.patience if isinstance(stage, Rl) else None))
-        trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
-        trainer.save_model(trained := Path(trainer.args.output_dir, "trained"))
-        if self.processes.is_main_process:
-            weights.save(self._merged(source, trained), tokenizer, recipe, recipe.output / name)
-            shutil.rmtree(trainer.args.output_dir)
-        self.processes.wait_for_everyone()
-
-    def _merged(self, source: str | Path, trained: Path) -> Any:
-        """Read back from disk, which undoes sharding and whatever the trainer patched."""
-        if not self.recipe.lora:
-            return weights.load(transformers.AutoModelForCausalLM, trained)
-        return peft.PeftModel.from_pretrained(
-            weights.load_for_training(source, self.recipe), trained
-        ).merge_and_unload()
+        patience = stage.patience if isinstance(stage, Rl) else None
+        fitting = Fitting(recipe, name, source, recipe.card, self.report, patience, self._quick_scores)
+        fitting.run(lambda model: make_trainer(name, recipe, model, tokenizer, rows, processes().num_processes))
 
     def _quick_scores(self, model: Any, step: int) -> dict[str, float]:
         every, recipe = self.recipe.evaluation.every, self.recipe
@@ -190,7 +149,6 @@ class Training:
             return {}
         if not path.exists():
             self.note(f"Scoring {source} on {len(self._exam.turns) + len(self._exam.instructed)} held-out turns...")
-            dtype = torch.bfloat16 if weights.has_bfloat16() else torch.float32
-            model = weights.load(transformers.AutoModelForCausalLM, source, dtype=dtype).to(self.processes.device)
+            model = weights.load_for_use(source, processes().device)
             write_text(path, json.dumps(self._exam.take(model, self._encoder, recipe)))
         return dict(json.loads(read_text(path)))

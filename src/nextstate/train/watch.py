@@ -62,6 +62,12 @@ class Monitor(transformers.TrainerCallback):  # type: ignore[misc]
         self._report, self._test, self._load = report, test, torch.zeros(0)
         self._experts_each = getattr(model.config.get_text_config(), "num_experts_per_tok", 0)
         self._hook = model.base_model.register_forward_hook(self._count)
+        self._token_passes = 0
+        self._token_hook = model.get_input_embeddings().register_forward_hook(self._count_tokens)
+
+    def _count_tokens(self, module: Any, inputs: Any, output: Any) -> None:
+        """A measure of compute: a token's backward pass counts as two forward ones."""
+        self._token_passes += inputs[0].numel() * (3 if torch.is_grad_enabled() else 1)
 
     def _count(self, module: Any, inputs: Any, output: Any) -> None:
         if layers := getattr(output, "router_logits", None):
@@ -72,14 +78,19 @@ class Monitor(transformers.TrainerCallback):  # type: ignore[misc]
     def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, float], **_: Any) -> None:
         if "loss" not in logs:
             return
+        added = {"token_passes": float(self._token_passes)}
         if self._load.numel():
             # As a multiple of an even share, in the worst layer.
             shares = self._load / self._load.mean(dim=1, keepdim=True)
-            logs |= {"expert_load/busiest": float(shares.max()), "expert_load/idlest": float(shares.min())}
+            added |= {"expert_load/busiest": float(shares.max()), "expert_load/idlest": float(shares.min())}
             self._load = torch.zeros(0)
         if state.is_world_process_zero:
-            logs |= self._test(state.global_step)
+            added |= self._test(state.global_step)
+            logs |= added
+            state.log_history[-1] |= added
             self._report(state.global_step, state.max_steps, logs)
+        self._token_passes = 0
 
     def on_train_end(self, *_: Any, **__: Any) -> None:
         self._hook.remove()
+        self._token_hook.remove()

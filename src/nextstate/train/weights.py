@@ -4,22 +4,32 @@ import contextlib
 import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import tokenizers
 import torch
 import transformers
 
 from nextstate.core.errors import InputError
-from nextstate.train.recipe import Recipe, Scratch
+from nextstate.train.recipe import Learner, Scratch
 
 _END, _SPECIAL = "<|im_end|>", ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
-_TAGS = ["<think>", "</think>", "<predicted_observation>", "</predicted_observation>"]
+_TAGS = [f"<{end}{tag}>" for tag in ("think", "predicted_observation", "tool_call") for end in ("", "/")]
+# A model from scratch learns its tools from examples, so it is told only their names.
 _CHATML = (
-    "{% for message in messages %}<|im_start|>{{ message.role }}\n{{ message.content }}<|im_end|>\n{% endfor %}"
-    "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+    "{% if tools %}<|im_start|>tools\n{{ tools | map(attribute='function.name') | join(' ') }}<|im_end|>\n{% endif %}"
+    "{% for message in messages %}<|im_start|>{{ message.role }}\n{{ message.content }}"
+    "{% for call in message.tool_calls or [] %}"
+    "<tool_call>{{ call.function | tojson(separators=(',', ':')) }}</tool_call>{% endfor %}"
+    "<|im_end|>\n{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 )
 _HEAD_SIZE = 32
+
+
+class Card(Protocol):
+    """Tells how a checkpoint is to be used."""
+
+    def save(self, folder: Path) -> None: ...
 
 
 def load(loader: Any, name: str | Path, **options: Any) -> Any:
@@ -35,10 +45,21 @@ def has_bfloat16() -> bool:
     return bool(torch.cuda.is_available() and torch.cuda.is_bf16_supported())
 
 
-def load_for_training(name: str | Path, recipe: Recipe) -> Any:
+def load_for_training(name: str | Path, learner: Learner) -> Any:
     """Weights that are updated stay in float32, in which small steps are not rounded away."""
-    dtype = torch.bfloat16 if recipe.lora and has_bfloat16() else torch.float32
+    dtype = torch.bfloat16 if learner.lora and has_bfloat16() else torch.float32
     return load(transformers.AutoModelForCausalLM, name, dtype=dtype)
+
+
+def load_for_use(name: str | Path, device: Any) -> Any:
+    dtype = torch.bfloat16 if has_bfloat16() else torch.float32
+    return load(transformers.AutoModelForCausalLM, name, dtype=dtype).to(device).eval()
+
+
+def load_tokenizer(name: str | Path) -> Any:
+    tokenizer = load(transformers.AutoTokenizer, name)
+    tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+    return tokenizer
 
 
 @contextlib.contextmanager
@@ -76,6 +97,17 @@ def scratch_config(shape: Scratch, tokenizer: Any, context: int) -> Any:
         **dict.fromkeys(("linear_key_head_dim", "linear_value_head_dim"), _HEAD_SIZE),
         **dict.fromkeys(("linear_num_key_heads", "linear_num_value_heads"), heads),
     }
+    experts = {
+        "num_experts": shape.experts,
+        "num_experts_per_tok": 2,
+        "moe_intermediate_size": shape.width,
+        "router_aux_loss_coef": 0.01,
+    }
+    own: dict[str, dict[str, Any]] = {
+        "qwen3": {"intermediate_size": 3 * shape.width},
+        "qwen3_moe": experts | {"norm_topk_prob": True},
+        "qwen3_5_moe_text": experts | hybrid,
+    }
     return transformers.AutoConfig.for_model(
         shape.architecture,
         vocab_size=len(tokenizer),
@@ -84,24 +116,20 @@ def scratch_config(shape: Scratch, tokenizer: Any, context: int) -> Any:
         num_attention_heads=heads,
         num_key_value_heads=heads,
         head_dim=_HEAD_SIZE,
-        num_experts=shape.experts,
-        num_experts_per_tok=2,
-        moe_intermediate_size=shape.width,
-        router_aux_loss_coef=0.01,
         max_position_embeddings=context,
         tie_word_embeddings=True,
         eos_token_id=tokenizer.eos_token_id,
         pad_token_id=tokenizer.pad_token_id,
-        **({"norm_topk_prob": True} if shape.architecture == "qwen3_moe" else hybrid),
+        **own[shape.architecture],
     )
 
 
-def save(model: Any, tokenizer: Any, recipe: Recipe, folder: Path, weights: Any = None) -> None:
+def save(model: Any, tokenizer: Any, card: Card, folder: Path) -> None:
     """An ordinary Hugging Face folder, which appears only once it is whole."""
     draft = folder.with_name(f".{folder.name}.tmp")
     shutil.rmtree(draft, ignore_errors=True)
     model.config.use_cache = True
-    model.save_pretrained(draft, state_dict=weights)
+    model.save_pretrained(draft)
     tokenizer.save_pretrained(draft)
-    recipe.card.save(draft)
+    card.save(draft)
     draft.rename(folder)

@@ -53,6 +53,7 @@ class Author:
         """Without their links."""
         row = closed_object(name=_NAME, **{column.label: self._shape(column) for column in table.attributes})
         schema = closed_object(rows={"type": "array", "items": row, "minItems": count, "maxItems": count})
+        self._names.update(one["name"] for one in table.rows)
         used = ", ".join(one["name"] for one in table.rows[-30:])
         prompt = f"{self._setting}\nInvent {count} {table.plural}, each with a made-up name of its own."
         prompt += f" These names are taken: {used}." * bool(used)

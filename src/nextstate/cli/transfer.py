@@ -1,0 +1,194 @@
+"""Commands that measure what carries over from the simulator to the real environment."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Context, Option
+
+from nextstate.cli import agents, options
+from nextstate.cli.output import counting, emit, reserve_standard_output, say, table, working
+from nextstate.core.errors import InputError
+from nextstate.core.types import Json
+
+if TYPE_CHECKING:
+    from nextstate.core.runs import Run
+    from nextstate.evaluate.stress import Stress
+
+
+def transfer(
+    invocation: Context,
+    world: options.WorldPath,
+    agent: Annotated[
+        list[str], Option(help="As for `stress`, or a checkpoint. Give several: the first is the baseline.")
+    ],
+    real: Annotated[str, Option(metavar="TARGET", help="An MCP server's command, or a target as for `record`.")],
+    scenarios: options.ScenarioPaths = None,
+    agent_base_url: agents.AgentBaseUrl = None,
+    agent_prompt: agents.AgentPrompt = None,
+    user: agents.User = None,
+    user_base_url: agents.UserBaseUrl = None,
+    faults: Annotated[Path | None, Option(metavar="FILE", help="Rules to try in turn, beside the clean run.")] = None,
+    seeds: Annotated[int, Option(min=1, help="Episodes for each scenario and fault.")] = 1,
+    seed: options.FirstSeed = 0,
+    output: options.RunOut = None,
+    steps: agents.Steps = 60,
+    tokens: agents.Tokens = 1_000_000,
+    seconds: agents.Seconds = 600,
+    concurrency: agents.Concurrency = 1,
+    python: options.Python = None,
+    model: options.Model = None,
+    base_url: options.BaseUrl = None,
+    preset: options.Preset = None,
+    context: options.Context = None,
+    max_tokens: options.MaxTokens = None,
+    plain: options.Plain = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Run agents in the simulator and for real on the same tasks and seeds, and say which difference holds."""
+    import asyncio
+
+    from nextstate.agents.loop import Limits
+    from nextstate.evaluate.reality import real_environments
+    from nextstate.evaluate.stress import Stress, by_name
+    from nextstate.evaluate.transfer import REAL, SIMULATED, report
+    from nextstate.sim.world import World
+
+    if len(set(agent)) < len(agent):
+        raise InputError("The same --agent is given twice.")
+    loaded, given = World.load(world), options.scenarios_for(world, scenarios)
+    reserve_standard_output()
+    agents.stop_on_termination()
+    chosen = options.world_model(model, base_url, preset, context, max_tokens)
+    places = {
+        SIMULATED: options.simulated_environments(loaded, chosen, plain, python),
+        REAL: real_environments(loaded, real),
+    }
+    rules = by_name(options.fault_rules(loaded, faults) if faults else [])
+    rest = range(seed, seed + seeds), Limits(steps, tokens, seconds), options.other_model(user, user_base_url, "--user")
+    actors = {name: agents.choose(name, agent_base_url, agent_prompt, None, None, loaded.tools) for name in agent}
+    tests = {
+        (name, place): Stress(places[place], given, rules, actors[name], *rest) for name in agent for place in places
+    }
+    with working("Checking the scenarios in both environments"):
+        for place in places:
+            asyncio.run(tests[agent[0], place].check())
+    run = options.start_run("transfer", output, invocation.params, tests[agent[0], REAL])
+    asyncio.run(_play(tests, run, loaded.state, concurrency))
+    run.finish(results := report(run.episodes) | {"run": str(run.folder)})
+    save_plot(results, run.folder)
+    emit(results) if as_json else show_comparison(results, run.folder)
+
+
+async def _play(tests: Mapping[tuple[str, str], "Stress"], run: "Run", known: Json, concurrency: int) -> None:
+    from nextstate.core.scenario import Verifier
+    from nextstate.evaluate.closed_loop import replay
+    from nextstate.evaluate.stress import Outcome
+    from nextstate.evaluate.transfer import REAL
+    from nextstate.traces.secrets import scrub_value
+
+    done = {(e["agent"], e["place"], e["scenario"], e["fault"], e["seed"]) for e in run.episodes}
+    left = {arm: [trial for trial in test.trials if (*arm, *trial) not in done] for arm, test in tests.items()}
+    with counting(f"Running episodes into {run.folder}", sum(map(len, left.values()))) as advance:
+        for (agent, place), test in tests.items():
+
+            async def keep(outcome: Outcome, agent: str = agent, place: str = place) -> None:
+                entry = {"agent": agent, "place": place} | asdict(outcome)
+                if place != REAL and outcome.succeeded:
+                    scenario = tests[agent, REAL].scenario_of(outcome.trial)
+                    real = tests[agent, REAL].environments(scenario)
+                    again = await replay(outcome, scenario.verify or Verifier(), real, [known, scenario.state])
+                    entry["false_success"] = again.is_false_success
+                run.episodes.append(scrub_value(entry))
+                advance()
+
+            await test.run(left[agent, place], keep, concurrency)
+
+
+def save_plot(results: Mapping[str, Json], folder: Path) -> None:
+    from nextstate.core.files import write_text
+    from nextstate.view.charts import agents_chart
+
+    write_text(folder / "plot.svg", agents_chart(results["agents"]))
+
+
+def show_comparison(results: Mapping[str, Json], folder: Path) -> None:
+    from nextstate.evaluate.statistics import Estimate
+    from nextstate.evaluate.transfer import verdict_in_words
+
+    def signed(one: Mapping[str, float] | None) -> str:
+        return (
+            "{:+.1f} ({:+.1f} to {:+.1f})".format(*(100 * one[n] for n in ("mean", "low", "high")))
+            if one and "mean" in one
+            else "-"
+        )
+
+    arms = results["agents"].items()
+    table(
+        ["agent", "tested in", "score (95% interval)", "episodes", "left out"],
+        [
+            (name, place, Estimate(**own["score"]) if own["score"] else "-", own["episodes"], own["left_out"])
+            for name, one in arms
+            for place, own in one["places"].items()
+        ],
+    )
+    if gaps := [
+        (n, signed(one["gap"]), Estimate(**false) if (false := one["false_successes"]) else "-")
+        for n, one in arms
+        if one["gap"]
+    ]:
+        table(["agent", "simulated less real, in points", "simulated successes that fail for real"], gaps)
+    if compared := [
+        (one["agent"], one["against"], one["place"], signed(one), verdict_in_words(one))
+        for one in results["comparisons"]
+    ]:
+        table(["agent", "against", "tested in", "difference, in points", "verdict"], compared)
+    if (agreement := results["rank_agreement"]) is not None:
+        say(f"The simulator's ranking of the agents agrees with the real one at {agreement:+.2f} (Kendall's tau).")
+    say(f"The plot is {folder / 'plot.svg'}. For every episode: nextstate view {folder}")
+
+
+def bfcl(
+    categories: Annotated[list[str], Argument(metavar="CATEGORY...", help="Such as multi_turn_base or simple_python.")],
+    output: Annotated[Path, Option("--output", "-o", metavar="WORLD", help="The world's folder.")],
+    test_share: Annotated[float, Option(min=0, max=0.9, help="Of the tasks, those that the world does not see.")] = 0.5,
+    as_json: options.AsJson = False,
+) -> None:
+    """Write BFCL's tasks as scenarios for `--real bfcl`, and build a world from some of their solutions."""
+    from nextstate.core.files import dump_yaml, write_text
+    from nextstate.core.values import seeded
+    from nextstate.evaluate.bfcl import reference_runs, scenario_of
+    from nextstate.sim.world import World
+    from nextstate.traces import store
+
+    splits: dict[str, list[Json]] = {"train": [], "test": []}
+    for run in (run for category in dict.fromkeys(categories) for run in reference_runs(category)):
+        # The multi-turn categories are variants of the same tasks, which the number tells.
+        splits["test" if seeded(0, "bfcl", run.id.rpartition("_")[2]).random() < test_share else "train"].append(run)
+    has_replies = [run for run in splits["train"] if run.id.startswith("multi_turn")]
+    with working(f"Learning from {len(has_replies)} solved tasks"):
+        tools = {
+            tool.name: tool
+            for runs in splits.values()
+            for run in runs
+            if run.id.startswith("multi_turn")
+            for tool in run.tools
+        }
+        world = (
+            World.build(has_replies, tools=[*tools.values()], domain="mcp")
+            if has_replies
+            else World.describe([], "", {})
+        )
+    for split, runs in splits.items():
+        store.append(output / "logs" / split, (run for run in runs if run.turns))
+        for run in runs:
+            write_text(output / split / f"{run.id}.yaml", dump_yaml(scenario_of(run, world.spec).portable()))
+    world.save(output)
+    if as_json:
+        emit({split: len(runs) for split, runs in splits.items()})
+        return
+    say(
+        f"Wrote {len(splits['train'])} scenarios to {output / 'train'}, and {len(splits['test'])} to {output / 'test'}."
+    )
+    say(f"Try: nextstate stress {output} {output / 'test'} --real bfcl --faults none --seeds 1 --agent AGENT")

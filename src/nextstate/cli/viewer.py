@@ -1,0 +1,57 @@
+"""The command that shows a run, a world or a data set."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from nextstate.cli import options
+from nextstate.cli.output import say, working
+
+
+def view(
+    path: Annotated[Path, Argument(metavar="PATH", help="A run, a world, a data set or logs.")],
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", metavar="FILE", help="Save the report as one HTML file, and serve nothing."),
+    ] = None,
+    port: Annotated[int, Option(min=0, max=65535, help="By default, a free one.")] = 0,
+    browser: Annotated[bool, Option(help="Open the page, if run from a terminal.")] = True,
+    python: options.Python = None,
+    model: options.Model = None,
+    base_url: options.BaseUrl = None,
+    preset: options.Preset = None,
+    context: options.Context = None,
+    max_tokens: options.MaxTokens = None,
+    plain: options.Plain = False,
+) -> None:
+    """Look at a run, a world or a data set in the browser, and play in its world."""
+    import asyncio
+    import contextlib
+    import sys
+    import threading
+    import webbrowser
+
+    from nextstate.core.files import replacing
+    from nextstate.serve.http import LOOPBACK, address, listen, run_server
+    from nextstate.view.app import Viewer
+    from nextstate.view.library import Library
+    from nextstate.view.pages import saved_report
+    from nextstate.view.playground import Playground
+
+    with working(f"Reading {path}"):
+        library = Library.open(path)
+    if output:
+        with replacing(output) as draft:
+            draft.write_bytes(saved_report(library))
+        say(f"Saved {output}.")
+        return
+    playground = None
+    if library.world:
+        chosen = options.world_model(model, base_url, preset, context, max_tokens)
+        playground = Playground(options.simulated_environments(library.world, chosen, plain, python))
+    with listen(LOOPBACK, port, None) as listener, contextlib.suppress(KeyboardInterrupt):
+        say(f"Showing {path} at {(url := address(LOOPBACK, listener))}/ until Ctrl-C.")
+        if browser and sys.stdout.isatty():
+            threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+        asyncio.run(run_server(Viewer(library, playground).app(), listener, None))

@@ -1,0 +1,24 @@
+"""The real environment that a target names, for any scenario of a world."""
+
+import re
+from collections.abc import Callable
+
+from nextstate.control.wrapper import WithFaults
+from nextstate.core.environment import Environment
+from nextstate.core.scenario import Scenario
+from nextstate.real import bfcl, catalogue
+from nextstate.serve.function_agent import load_function
+from nextstate.sim.world import World
+
+
+def real_environments(world: World, target: str) -> Callable[[Scenario], WithFaults]:
+    """Their faults are worded as the world's would be."""
+
+    def bundled(scenario: Scenario) -> Environment:
+        if target == "bfcl":
+            return bfcl.environment_for(scenario.recording)
+        state = world.domain.read_state(scenario.state_files) | scenario.state
+        return catalogue.real_environments(world.spec.domain, target, state)()
+
+    make = load_function(target, ["scenario"]) if re.fullmatch(r"[\w./\\-]+:[A-Za-z_]\w*", target) else bundled
+    return lambda scenario: WithFaults(make(scenario), scenario.faults, like=world)

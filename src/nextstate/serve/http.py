@@ -1,0 +1,114 @@
+"""Listening, and the checks that every request passes first."""
+
+import asyncio
+import contextlib
+import hmac
+import ipaddress
+import socket
+from collections.abc import AsyncIterator, Generator
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+import uvicorn
+from starlette.requests import HTTPConnection
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from nextstate.core.errors import InputError
+
+LOOPBACK = "127.0.0.1"
+LARGEST_REQUEST = 4 << 20
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def listen(host: str, port: int, token: str | None) -> socket.socket:
+    if not token and not is_loopback(host):
+        raise InputError(f"Serving on {host} reaches beyond this machine, so it needs --token or NEXTSTATE_TOKEN.")
+    try:
+        return socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
+        )
+    except (OSError, OverflowError) as error:
+        raise InputError(f"Cannot listen on {host}:{port} ({error}). Choose another --port.") from None
+
+
+def address(host: str, listener: socket.socket) -> str:
+    return f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+
+
+@dataclass(frozen=True)
+class Guard:
+    app: ASGIApp
+    token: str | None
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan" or (refusal := self._refusal(HTTPConnection(scope))) is None:
+            await self.app(scope, receive, send)
+        elif scope["type"] == "websocket":
+            await send({"type": "websocket.close", "code": 1008})
+        else:
+            await JSONResponse(
+                {"error": refusal[1]}, refusal[0], {"WWW-Authenticate": "Bearer"} if refusal[0] == 401 else {}
+            )(scope, receive, send)
+
+    def _refusal(self, request: HTTPConnection) -> tuple[int, str] | None:
+        """Without a token, only Host and Origin keep a web page in the user's browser from calling us."""
+        host, origin = request.headers.get("host", ""), request.headers.get("origin")
+        try:
+            is_local, is_same_origin = (
+                is_loopback(urlsplit(f"//{host}").hostname or ""),
+                urlsplit(origin or "").netloc == host,
+            )
+        except ValueError:
+            return 400, "The Host or Origin header is malformed."
+        if not (self.token or is_local):
+            return 421, "This server answers only to a loopback name. Give it a --token to use another."
+        if origin and not is_same_origin:
+            return 403, "Pages from another origin may not call this server."
+        offered = request.query_params.get("token") or request.headers.get("authorization", "").removeprefix("Bearer ")
+        if (
+            self.token
+            and request.scope["path"] != "/health"
+            and not hmac.compare_digest(offered.encode(), self.token.encode())
+        ):
+            return 401, "Send the server's token as `Authorization: Bearer ...` or as `token` in the URL."
+        length = request.headers.get("content-length", "0")
+        if not length.isdecimal() or int(length) > LARGEST_REQUEST:
+            return 413, f"A request may have {LARGEST_REQUEST >> 20} MiB at most."
+        return None
+
+
+def _configuration(app: ASGIApp, token: str | None, log_level: str) -> uvicorn.Config:
+    limits = {"ws_max_size": LARGEST_REQUEST, "timeout_graceful_shutdown": 2, "timeout_keep_alive": 75}
+    return uvicorn.Config(Guard(app, token), log_level=log_level, **limits)  # type: ignore[arg-type]
+
+
+async def run_server(app: ASGIApp, listener: socket.socket, token: str | None) -> None:
+    await uvicorn.Server(_configuration(app, token, "warning")).serve([listener])
+
+
+class _Guest(uvicorn.Server):
+    """Leaves Ctrl-C to the program that it runs in."""
+
+    @contextlib.contextmanager
+    def capture_signals(self) -> Generator[None]:
+        yield
+
+
+@contextlib.asynccontextmanager
+async def running(app: ASGIApp, token: str | None = None) -> AsyncIterator[str]:
+    """Yields an address on loopback, which answers until the block ends."""
+    with listen(LOOPBACK, 0, token) as listener:
+        server = _Guest(_configuration(app, token, "critical"))
+        task = asyncio.create_task(server.serve([listener]))
+        try:
+            yield address(LOOPBACK, listener)
+        finally:
+            server.should_exit = True
+            await task

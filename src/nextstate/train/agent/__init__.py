@@ -1,0 +1,1 @@
+"""Training agents, and studies that compare ways of doing it."""

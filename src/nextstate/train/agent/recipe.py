@@ -1,0 +1,131 @@
+"""The recipe for an agent: its tasks, its stages, and perhaps several arms to compare."""
+
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+import pydantic
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+
+from nextstate.agents.policy import Manner
+from nextstate.core.errors import suggest
+from nextstate.core.faults import Fault
+from nextstate.core.files import Location, Misplaced, Settings
+from nextstate.core.patterns import Texts
+from nextstate.train.recipe import Cpt, Learner, Paths, Rendering, Rl, Sft, Share, Stage, Supervised
+
+
+class Tasks(Settings):
+    """Scenarios, and where they are played."""
+
+    world: Path
+    """A world, or a folder of worlds."""
+    scenarios: Paths = []
+    """Files or folders. By default, each world's own."""
+    most: PositiveInt | None = None
+    real: str | None = None
+    """As `--real`. Without it, the world's simulator."""
+    model: str | None = None
+    base_url: str | None = None
+    plain: bool = False
+    python: Path | None = None
+    faults: list[Fault] = []
+    """An episode gets one of these, or all that have one name."""
+    fault_share: Share = 1
+    steps: PositiveInt = 20
+
+
+class Imitation(Supervised):
+    tasks: str | None = None
+    """Their reference solutions are played."""
+    logs: Paths = []
+    """Their runs that did not fail."""
+    echo: Share = 0
+    """Of the observations' tokens, those that have loss too."""
+    compute_of: str | None = None
+    """An arm. In place of `steps`, train for as much as its warm-up took."""
+
+
+class AgentRl(Stage):
+    tasks: str
+    learning_rate: PositiveFloat = 1e-6
+    algorithm: Literal["gspo", "grpo"] = "gspo"
+    group: Annotated[int, pydantic.Field(ge=2)] = 8
+    micro_batch: PositiveInt = 1
+    steps_per_rollout: PositiveInt = 1
+    temperature: PositiveFloat = 1
+    echo: NonNegativeFloat = 0
+    """The weight of the loss on what the environment answered."""
+    lean: bool = False
+    """Draw faults more often the more the agent still fails under them."""
+    vllm: bool = False
+
+
+class WarmUp(Rendering):
+    """World-model training, on the agent's own weights."""
+
+    logs: Annotated[Paths, pydantic.Field(min_length=1)]
+    cpt: Cpt | None = None
+    sft: Sft | None = None
+    rl: Rl | None = None
+
+
+class Step(Settings):
+    """Exactly one of these."""
+
+    imitate: Imitation | None = None
+    warm_up: WarmUp | None = None
+    agent_rl: AgentRl | None = None
+    command: str | None = None
+    """The user's own training. It reads `{model}` and writes `{output}`."""
+    test: str | None = None
+    """Take the tests here too, under this label."""
+
+    @pydantic.model_validator(mode="after")
+    def _is_one(self) -> Self:
+        if sum(value is not None for _, value in self) != 1:
+            raise ValueError(f"give exactly one of {', '.join(type(self).model_fields)}.")
+        if self.imitate and not (self.imitate.tasks or self.imitate.logs):
+            raise Misplaced(["imitate"], "give `tasks` or `logs` to learn from.")
+        if self.warm_up and not (self.warm_up.cpt or self.warm_up.sft or self.warm_up.rl):
+            raise Misplaced(["warm_up"], "give `rl`, even if only as `rl: {}`, or `cpt` or `sft`.")
+        return self
+
+    @property
+    def kind(self) -> str:
+        return next(name for name, value in self if value is not None)
+
+
+class AgentRecipe(Learner):
+    agent: Manner = Manner()
+    prepare: Texts = []
+    """Commands that make what the tasks need. Each runs until it has once succeeded."""
+    tasks: dict[str, Tasks] = {}
+    stages: list[Step] = []
+    """What all arms start with."""
+    arms: dict[str, list[Step]] = {"trained": []}
+    seeds: Annotated[list[int], pydantic.Field(min_length=1)] = [0]
+    tests: Texts = []
+    """Names of tasks."""
+    test_commands: dict[str, str] = {}
+    """The user's own evaluations. Each reads `{model}`, and prints a number or JSON on its last line."""
+
+    @pydantic.model_validator(mode="after")
+    def _names_resolve(self) -> Self:
+        def require(name: str | None, known: list[str], kind: str, location: Location) -> None:
+            if name is not None and name not in known:
+                raise Misplaced(location, f'no {kind} named "{name}". {suggest(name, known)}')
+
+        for at, name in enumerate(self.tests):
+            require(name, [*self.tasks], "tasks", ["tests", at])
+        lists: list[tuple[Location, list[Step]]] = [
+            (["stages"], self.stages),
+            *((["arms", n], s) for n, s in self.arms.items()),
+        ]
+        for number, (place, steps) in enumerate(lists):
+            warmed = [str(earlier[-1]) for earlier, own in lists[1:number] if any(step.warm_up for step in own)]
+            for at, step in enumerate(steps):
+                if stage := step.imitate or step.agent_rl:
+                    require(stage.tasks, [*self.tasks], "tasks", [*place, at, step.kind, "tasks"])
+                if step.imitate:
+                    require(step.imitate.compute_of, warmed, "earlier arm with a warm-up", [*place, at, "imitate"])
+        return self

@@ -1,0 +1,71 @@
+"""A recipe's tasks, ready to be played."""
+
+import functools
+import math
+import random
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from nextstate.agents.attempt import Agents, Attempt, attempt
+from nextstate.agents.loop import Limits
+from nextstate.control.wrapper import WithFaults
+from nextstate.core.scenario import Scenario, scenario_files
+from nextstate.core.values import seeded
+from nextstate.evaluate.reality import real_environments
+from nextstate.evaluate.stress import CLEAN, Trial, by_name, check_scenario
+from nextstate.models.loading import load_model
+from nextstate.models.patience import patient
+from nextstate.sim.simulator import Simulator
+from nextstate.sim.world import World
+from nextstate.train.agent.recipe import Tasks
+
+_WORLDS_IN_MEMORY, _SCENARIOS_CHECKED = 64, 20
+
+
+class _Case(NamedTuple):
+    world: Path
+    file: Path
+
+
+class Playground:
+    def __init__(self, tasks: Tasks) -> None:
+        self.tasks, self.faults = tasks, by_name(tasks.faults)
+        self._model = patient(load_model(tasks.model, base_url=tasks.base_url)) if tasks.model else None
+        worlds = sorted(path.parent for path in tasks.world.glob("*/world.yaml")) or [tasks.world]
+        self.world = functools.lru_cache(_WORLDS_IN_MEMORY)(World.load)
+        self._environments = functools.lru_cache(_WORLDS_IN_MEMORY)(self._environments_of)
+        self.cases = {
+            f"{world.name}/{name}" if worlds[1:] else name: _Case(world, file)
+            for world in worlds
+            for name, file in scenario_files(tasks.scenarios or [world / "scenarios"]).items()
+        }
+        chosen = seeded(0, "tasks").sample([*self.cases], min(tasks.most or len(self.cases), len(self.cases)))
+        self.names = sorted(chosen)
+        self.scenario = functools.lru_cache(4096)(lambda name: Scenario.load(self.cases[name].file))
+
+    def _environments_of(self, folder: Path) -> Callable[[Scenario], WithFaults]:
+        world, tasks = self.world(folder), self.tasks
+        if tasks.real is not None:
+            return real_environments(world, tasks.real)
+        return lambda scenario: Simulator(world, scenario, model=self._model, plain=tasks.plain, python=tasks.python)
+
+    async def check(self) -> None:
+        """Refuses a wrong rule or scenario before any training is spent on it."""
+        for name in self.names[:: max(len(self.names) // _SCENARIOS_CHECKED, 1)]:
+            scenario = self.scenario(name).with_faults(self.tasks.faults)
+            await check_scenario(name, scenario, self._environments(self.cases[name].world))
+
+    def trial(self, name: str, draw: random.Random, weights: Mapping[str, float] | None = None) -> Trial:
+        faults = [fault for fault in self.faults if fault != CLEAN]
+        is_struck = draw.random() < self.tasks.fault_share and faults
+        (fault,) = draw.choices(faults, [weights[one] if weights else 1 for one in faults]) if is_struck else [CLEAN]
+        return Trial(name, fault, draw.getrandbits(31))
+
+    async def play(self, trial: Trial, agents: Agents, steps: int | None = None) -> Attempt:
+        scenario = self.scenario(trial.scenario).with_faults(self.faults[trial.fault])
+        environment = self._environments(self.cases[trial.scenario].world)(scenario)
+        # Episodes wait for each other in a batch, so the time that one takes says nothing about the agent.
+        return await attempt(
+            environment, scenario, agents, trial.seed, Limits(steps or self.tasks.steps, seconds=math.inf)
+        )

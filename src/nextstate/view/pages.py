@@ -1,0 +1,82 @@
+"""Fills the templates: as pages that link to each other, or as one file that holds them all."""
+
+import contextlib
+import functools
+import itertools
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from urllib.parse import urlencode
+
+import jinja2
+
+from nextstate.core.errors import InputError
+from nextstate.core.scenario import Scenario
+from nextstate.core.types import Json, Turn
+from nextstate.core.values import compact, same_reply
+from nextstate.view.changes import Change, state_changes
+from nextstate.view.library import Entry, Episode, Library
+from nextstate.view.observations import differences, drawn, pretty
+from nextstate.view.reports import sections
+
+PAGE_SIZE, _SAVED_FOR_A_MARK, _MOST_SAVED = 50, 5, 300
+
+
+@functools.cache
+def _templates() -> jinja2.Environment:
+    loader = jinja2.FileSystemLoader(Path(__file__).with_name("templates"))
+    templates = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    templates.globals |= {function.__name__: function for function in (compact, differences, drawn, pretty, same_reply)}
+    return templates
+
+
+def render(name: str, library: Library, **values: Json) -> bytes:
+    return _templates().get_template(f"{name}.html").render(library=library, **values).encode(errors="replace")
+
+
+def list_address(**filters: object) -> str:
+    return f"/episodes?{urlencode(filters)}"
+
+
+def turns_of(episode: Episode) -> list[Turn | None]:
+    """What really happened at each step."""
+    steps = episode["steps"]
+    true = (
+        step["truth"] if "truth" in step else step | {"observation": step.get("real") or step["observation"]}
+        for step in steps
+    )
+    return [Turn.from_json(turn) if turn else None for turn in true]
+
+
+def shown(library: Library, episode: Episode, scenario: Scenario | None = None) -> dict[str, Json]:
+    """What the template needs beside the episode."""
+    scenario = scenario or library.scenario(episode.get("scenario", ""), episode.get("fault", ""))
+    changes: Sequence[Sequence[Change]] = ()
+    # The world may have changed since the run, or lost a file.
+    with contextlib.suppress(InputError):
+        changes = (
+            list(state_changes(library.world, scenario, episode["start"], turns_of(episode))) if library.world else ()
+        )
+    domain = episode.get("domain") or (library.world.spec.domain if library.world else "mcp")
+    rules = [rule.label for rule in scenario.faults]
+    return {"episode": episode, "changes": changes, "domain": domain, "rules": rules}
+
+
+def saved_report(library: Library) -> bytes:
+    """The report, and for each of its marks a few episodes, the failures first."""
+    lists: dict[str, tuple[Mapping[str, str], list[Entry]]] = {}
+
+    def link(**filters: str) -> str:
+        if (key := urlencode(filters)) not in lists:
+            lists[key] = filters, sorted(library.matching(filters), key=lambda entry: entry.is_good)
+        return f"#list-{[*lists].index(key)}"
+
+    report = list(sections(library, link))
+    link()
+    rounds = itertools.zip_longest(*(entries[:_SAVED_FOR_A_MARK] for _, entries in lists.values()))
+    numbers = [*dict.fromkeys(entry.number for entries in rounds for entry in entries if entry)][:_MOST_SAVED]
+    episodes = {number: shown(library, library.entries[number - 1].load()) for number in sorted(numbers)}
+    listed = [
+        (filters, len(own), [entry for entry in own if entry.number in episodes][:PAGE_SIZE])
+        for filters, own in lists.values()
+    ]
+    return render("saved", library, sections=report, lists=listed, episodes=episodes, is_file=True)

@@ -1,0 +1,232 @@
+"""Agent RL, the warm-up and studies, at a tiny size."""
+
+import asyncio
+import json
+import logging
+import math
+from pathlib import Path
+
+import datasets
+import pytest
+import torch
+import transformers
+import trl
+import yaml
+
+from nextstate import InputError, Simulator
+from nextstate.agents.attempt import attempt
+from nextstate.agents.loop import Limits
+from nextstate.agents.policy import Manner, PolicyAgent, Template, transcript_of
+from nextstate.core.runs import Journal
+from nextstate.core.scenario import read_scenarios
+from nextstate.core.types import Action
+from nextstate.example.stress import SCENARIOS
+from nextstate.traces import store
+from nextstate.train.agent.recipe import AgentRecipe, AgentRl, Tasks
+from nextstate.train.agent.rollouts import Rollouts, episode_reward, rollout_func
+from nextstate.train.agent.stages import FaultMix, rl_trainer
+from nextstate.train.agent.tasks import Playground
+from nextstate.train.fitting import processes
+from nextstate.train.recipe import Learner, Scratch
+from nextstate.train.weights import scratch_config
+from tests.helpers import ROOT, SMALL_MODEL, cli
+
+FUNDS, FUND = read_scenarios([SCENARIOS])["funds"], Action("add_funds", {"amount": 5})
+UNKNOWABLE = Action("review_subject", {"subject": "Never recorded"})
+
+
+def saying(template, *moves):
+    answers = map(template.saying, moves)
+
+    async def sample(*_):
+        return next(answers)
+
+    return sample
+
+
+@pytest.mark.parametrize("name", ["own", "scratch", "qwen2_5", "qwen3", "llama3_1"])
+def test_an_episodes_tokens_are_the_templates_and_only_the_agents_are_its_own(name, marketing, encoder):
+    tokenizer = encoder.tokenizer if name == "scratch" else transformers.AutoTokenizer.from_pretrained(SMALL_MODEL)
+    if name not in ("own", "scratch"):
+        tokenizer.chat_template = (Path(trl.__file__).parent / f"chat_templates/{name}.jinja").read_text()
+        tokenizer.add_special_tokens({"additional_special_tokens": ["<|eot_id|>"]})
+        tokenizer.bos_token = tokenizer.bos_token or ""
+    template = Template(tokenizer)
+    agent = PolicyAgent(template, saying(template, FUND, "Finished."), Manner(), FUNDS.task, 0)
+    result = asyncio.run(attempt(Simulator(marketing, FUNDS), FUNDS, lambda *_: agent, 0, Limits()))
+    pairs = list(zip(agent.transcript.completion, agent.transcript.own, strict=True))
+    own, told = (tokenizer.decode([id for id, mask in pairs if mask == side]) for side in (1, 0))
+    assert result.succeeded and "add_funds" in tokenizer.decode(agent.transcript.prompt)
+    assert "add_funds" in own and "Finished." in own and "ok" in told and "add_funds" not in told
+    assert transcript_of(result.rollout.trajectory, template) == agent.transcript
+
+
+@pytest.fixture
+def blank(encoder):
+    model = transformers.AutoModelForCausalLM.from_config(
+        scratch_config(Scratch(architecture="qwen3", layers=1, width=32), encoder.tokenizer, 2048)
+    )
+    torch.nn.init.zeros_(model.get_input_embeddings().weight)
+    return model
+
+
+def trainer_of(model, encoder, world, folder, **stage):
+    playground = Playground(Tasks(world=world, scenarios=[SCENARIOS / "funds.yaml"]))
+    stage = AgentRl(tasks="", batch=1, group=3, micro_batch=3, steps=1, **stage)
+    trainer = rl_trainer(
+        "rl", stage, Learner(model="", output=folder), Manner(), playground, model, encoder.tokenizer, processes()
+    )
+    trainer.current_gradient_accumulation_steps = 1
+    return trainer
+
+
+@pytest.mark.parametrize("echo", [0, 0.5])
+def test_a_failed_simulation_is_left_out_and_echo_adds_the_observations_loss(
+    echo, blank, encoder, marketing_folder, tmp_path, monkeypatch
+):
+    trainer, scripts = (
+        trainer_of(blank.train(), encoder, marketing_folder, tmp_path, echo=echo),
+        [[FUND, "Done."], ["No."], [UNKNOWABLE]],
+    )
+    samplers = iter([saying(encoder, *moves) for moves in scripts])
+    monkeypatch.setattr(
+        "nextstate.train.agent.rollouts.PolicyAgent", lambda t, _, *rest: PolicyAgent(t, next(samplers), *rest)
+    )
+    batch = trainer._generate_and_score_completions([{"prompt": "funds"} for _ in scripts])
+    assert batch["advantages"].tolist() == pytest.approx([0.707, -0.707, 0], abs=1e-3)
+    assert batch["completion_mask"][2].sum() == 1
+    # The advantages cancel. One episode in three was told anything, and to this model all tokens are alike.
+    assert trainer._compute_loss(blank, batch).item() == pytest.approx(
+        echo * math.log(len(encoder.tokenizer)) / 3, abs=1e-4
+    )
+
+
+@pytest.mark.parametrize("through_trainer", [False, True])
+def test_trls_own_trainer_takes_the_rollout_function_and_a_silent_agent_is_warned_of(
+    through_trainer, blank, encoder, marketing, tmp_path, caplog
+):
+    rollouts = rollout_func(marketing, {"funds": FUNDS}, max_answer=3)
+    assert isinstance(rollouts, Rollouts)
+    rollouts.through_trainer = through_trainer
+    sizes = {"max_steps": 3, "num_generations": 2, "per_device_train_batch_size": 2, "max_completion_length": 3}
+    settings = trl.GRPOConfig(str(tmp_path), use_cpu=True, bf16=False, report_to="none", **sizes)
+    prompts = datasets.Dataset.from_dict({"prompt": ["funds"]})
+    with caplog.at_level(logging.WARNING):
+        trl.GRPOTrainer(
+            blank, episode_reward, settings, prompts, processing_class=encoder.tokenizer, rollout_func=rollouts
+        ).train()
+    assert "called a tool in under a tenth" in caplog.text and "no group's rewards differed" in caplog.text
+
+
+def test_the_fault_mix_leans_toward_failures_and_remembers_them(marketing_folder, tmp_path):
+    playground = Playground(
+        Tasks(world=marketing_folder, scenarios=[SCENARIOS], faults=[{"kind": "timeout"}, {"kind": "rate_limit"}])
+    )
+    (journal := Journal(tmp_path / "faults.jsonl")).rewrite(
+        [{"step": 0, "scores": [["timeout", 1], ["rate_limit", 0]]}]
+    )
+    mix = FaultMix(playground, journal, lean=True)
+    mix.step = lambda: 1
+    for seed in range(240):
+        mix.plays(str(seed), seed)
+    assert 8 < sum(trial.fault == "timeout" for trial in mix._trials.values()) < 35
+
+
+def test_a_study_runs_every_kind_of_stage_and_its_checkpoints_are_agents(
+    marketing_folder, marketing_recordings, tmp_path
+):
+    store.append(tmp_path / "logs", marketing_recordings[:2])
+    (seeds := tmp_path / "seeds").mkdir()
+    for amount in (3, 4):
+        call = {"name": "add_funds", "arguments": {"amount": amount}}
+        verify = {"required": [{"tool": "add_funds", "arguments": {"amount": amount}}]}
+        (seeds / f"{amount}.yaml").write_text(
+            yaml.safe_dump({"task": f"Add {amount}.", "verify": verify, "solution": [call]})
+        )
+    tasks, short = {"world": str(marketing_folder), "scenarios": "{output}/seeds", "steps": 2}, {"steps": 1, "batch": 1}
+    copy = "python -c 'import shutil, sys; shutil.copytree(*sys.argv[1:])'"
+    warm_up = {
+        "logs": str(tmp_path / "logs"),
+        "context": 2048,
+        "max_answer": 160,
+        "too_long": "skip",
+        "demonstrations": 0,
+    }
+    recipe = {
+        "scratch": {"architecture": "qwen3", "vocabulary": 400, "layers": 1, "width": 64},
+        "output": str(tmp_path / "run"),
+        "agent": {"context": 2048, "max_answer": 40},
+        "prepare": f"{copy} {seeds} {{output}}/seeds",
+        "tasks": {"simulated": tasks, "real": tasks | {"real": "nextstate.example.explorer:real_environment"}},
+        "stages": [
+            {"imitate": {"tasks": "simulated", "steps": 90, "batch": 2, "micro_batch": 2, "learning_rate": 1e-2}}
+        ],
+        "arms": {
+            "start": [{"command": f"{copy} {{model}} {{output}}"}],
+            "warm": [{"warm_up": warm_up | {"rl": short | {"group": 2, "steps_per_rollout": 1}}}],
+            "control": [
+                {"imitate": {"tasks": "simulated", "batch": 1, "compute_of": "warm"}},
+                {"test": "before"},
+                {"agent_rl": short | {"tasks": "real", "group": 2, "echo": 0.1}},
+            ],
+        },
+        "tests": ["simulated", "real"],
+        "test_commands": {"mine": "python -c 'print(0.5)'"},
+    }
+    (path := tmp_path / "recipe.yaml").write_text(yaml.safe_dump(recipe, sort_keys=False))
+    results = json.loads(cli("train", path, "--json").stdout)
+    assert [*results["agents"]] == ["start", "warm", "control, before", "control"]
+    assert results["agents"]["start"]["places"]["real"]["score"]["mean"] >= 0.5
+    assert [entry["result"] for entry in results["commands"]] == [0.5] * 4
+    warm, control = (Path(results["models"][arm]["0"]) for arm in ("warm", "control, before"))
+    spent = [
+        sum(e.get("token_passes", 0) for e in Journal(one.parent / f"curves/{one.name}.jsonl"))
+        for one in (warm, control)
+    ]
+    assert spent[1] == pytest.approx(spent[0], rel=0.15)
+    options = [
+        "--agent",
+        results["models"]["start"]["0"],
+        "--faults",
+        "none",
+        "--seeds",
+        1,
+        "--steps",
+        2,
+        "--model",
+        "none",
+    ]
+    (clean,) = json.loads(cli("stress", marketing_folder, seeds, *options, "-o", tmp_path / "s", "--json").stdout)[
+        "faults"
+    ]
+    assert clean["success"] == results["agents"]["start"]["places"]["simulated"]["score"]["mean"]
+    cli("view", tmp_path / "run", "-o", tmp_path / "report.html")
+    assert "Paired differences" in (page := (tmp_path / "report.html").read_text()) and "<polyline" in page
+
+
+def test_a_dry_run_costs_the_simulators_tokens(marketing_folder, tmp_path):
+    tasks = {
+        "world": str(marketing_folder),
+        "scenarios": str(SCENARIOS),
+        "model": "Qwen/Qwen-AgentWorld-35B-A3B",
+        "plain": True,
+        "base_url": "http://127.0.0.1:9/v1",
+    }
+    stages = [{"agent_rl": {"tasks": "simulated", "steps": 10, "batch": 2}}]
+    (path := tmp_path / "recipe.yaml").write_text(
+        yaml.safe_dump({"model": "x", "output": "o", "tasks": {"simulated": tasks}, "stages": stages})
+    )
+    (cost,) = json.loads(cli("train", path, "--dry-run", "--json").stdout).values()
+    assert (cost["episodes"], cost["model_calls"], cost["written_tokens"]) == (160, 160 * 20, 160 * 20 * 4700)
+
+
+def test_a_wrong_name_is_refused_with_its_line(tmp_path):
+    (path := tmp_path / "r.yaml").write_text(
+        "model: m\noutput: o\ntasks: {train: {world: w}}\nstages:\n- agent_rl: {tasks: trian}"
+    )
+    with pytest.raises(InputError, match=r'line 5.*Did you mean "train"'):
+        AgentRecipe.load(path)
+
+
+def test_every_agent_recipe_is_valid():
+    assert all(AgentRecipe.load(path).arms for path in (ROOT / "recipes/agents").glob("*.yaml"))

@@ -20,7 +20,7 @@ lint: .venv/.ready
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "nextstate needs Python 3.11 or newer: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet -c constraints.txt torch
-	$(BIN)/pip install --quiet -c constraints.txt -e '.[train,real,gym,dev]'
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[train,real,gym,ray,dev]'
 	touch $@
 
 # Other people's programs, for the tests and benchmarks that run against them. Needs npm and micromamba.

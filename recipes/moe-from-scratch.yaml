@@ -10,7 +10,7 @@ demonstrations: 0
 too_long: skip
 control_share: 0.3
 held_out_faults: [unavailable, expired_credentials]
-cpt: {steps: 3000, batch: 4, learning_rate: 3.0e-3}
-sft: {steps: 400, batch: 4, learning_rate: 5.0e-4}
-rl: {steps: 60, batch: 4, learning_rate: 2.0e-5, save_every: 20}
-evaluation: {turns: 100, every: 500, spare_tokens: 64}
+cpt: {steps: 1700, batch: 4, learning_rate: 5.0e-3, optimizer: muon, loss_mask: false}
+sft: {steps: 250, batch: 4, learning_rate: 1.5e-3, optimizer: muon}
+rl: {steps: 28, batch: 4, learning_rate: 2.0e-5, save_every: 20}
+evaluation: {turns: 100, every: 300, spare_tokens: 64}

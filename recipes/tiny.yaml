@@ -10,7 +10,7 @@ max_answer: 160
 too_long: skip
 control_share: 0.3
 held_out_faults: [timeout]
-cpt: {steps: 8, batch: 4, micro_batch: 2, learning_rate: 3.0e-3, save_every: 2}
+cpt: {steps: 8, batch: 4, micro_batch: 2, learning_rate: 3.0e-3, optimizer: muon, save_every: 2}
 sft: {steps: 4, batch: 4, micro_batch: 2, learning_rate: 1.0e-3, save_every: 2}
 rl: {steps: 2, batch: 2, group: 4, steps_per_rollout: 2, learning_rate: 1.0e-4, save_every: 2}
 evaluation: {turns: 4}

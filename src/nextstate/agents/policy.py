@@ -70,7 +70,8 @@ class Template:
         return text.replace(self._end, f"{self._end[:1]} {self._end[1:]}")
 
     def opening(self, prompt: str, task: str, tools: Sequence[Tool]) -> list[int]:
-        definitions = [_definition(tool) for tool in tools if tool != MESSAGE_USER]
+        # By name, since a world and its real server may list them in different orders.
+        definitions = [_definition(tool) for tool in sorted(tools, key=lambda one: one.name) if tool != MESSAGE_USER]
         if not self._has_tools:
             listed = "\n".join(compact(one["function"]) for one in definitions)
             prompt, definitions = f"{prompt}\n\n{_TOOLS_IN_WORDS}{listed}".strip(), []

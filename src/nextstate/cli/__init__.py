@@ -2,7 +2,9 @@
 
 import io
 import logging
+import math
 import sys
+from typing import Annotated
 
 import typer
 
@@ -54,6 +56,25 @@ app.add_typer(bench.app, name="bench")
 app.command("train")(training.train)
 app.command("export")(training.export)
 app.command("view")(viewer.view)
+
+
+@app.callback()
+def _limit_spending(
+    token_budget: Annotated[
+        int | None,
+        typer.Option(min=1, envvar="NEXTSTATE_TOKEN_BUDGET", help="Stop after this many tokens at endpoints."),
+    ] = None,
+    cost_budget: Annotated[float | None, typer.Option(min=0, help="Stop at this cost. It needs --prices.")] = None,
+    prices: Annotated[
+        tuple[float, float], typer.Option(metavar="IN OUT", help="Of a million tokens read, and a million written.")
+    ] = (0, 0),
+) -> None:
+    from nextstate.models.budget import BUDGET
+
+    if cost_budget is not None and not any(prices):
+        raise InputError("--cost-budget needs --prices, such as: --prices 0.3 1.2")
+    BUDGET.tokens, BUDGET.cost = (math.inf if limit is None else limit for limit in (token_budget, cost_budget))
+    BUDGET.prices = prices
 
 
 def main() -> None:

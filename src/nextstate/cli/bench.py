@@ -1,5 +1,6 @@
 """AgentWorldBench, with upstream's flags and files."""
 
+import math
 import os
 import re
 from collections import Counter, defaultdict
@@ -14,6 +15,7 @@ from nextstate.cli import options, reading
 from nextstate.cli.output import counting, emit, note, progress, say, table
 from nextstate.cli.scores import points, show_scorecard
 from nextstate.core.errors import InputError
+from nextstate.core.spread import on_ray
 from nextstate.core.types import Json
 
 if TYPE_CHECKING:
@@ -50,15 +52,19 @@ def infer(
     concurrency: Concurrency = 64,
     grounded: Annotated[bool, Option("--grounded", help="Ask our simulator, which asks the model the rest.")] = False,
     world: Annotated[list[Path] | None, Option(help="Its world for one domain. Implies --grounded.")] = None,
+    ray: options.OnRay = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Predict each row's observation, into predictions.jsonl."""
     from nextstate.evaluate.bench.steps import inferring, simulating
+    from nextstate.models.budget import BUDGET
     from nextstate.sim.imagination import Usage
     from nextstate.sim.world import World
 
     if not (files := sorted(data_dir.glob("*_test.jsonl"))):
         raise InputError(f"{data_dir} holds no DOMAIN_test.jsonl. Download AgentWorldBench, or use `bench make`.")
+    if ray and (world or math.isfinite(min(BUDGET.tokens, BUDGET.cost))):
+        raise InputError("--ray cannot go with --world or a budget, which live in one process.")
     rows, malformed = _read(files)
     # A key for OpenAI is not sent to whichever server holds the world model.
     key, usage = model_api_key or os.environ.get("NEXTSTATE_API_KEY", "EMPTY"), Usage()
@@ -69,7 +75,7 @@ def infer(
         step = inferring(model, usage)
     else:
         raise InputError("With no model, only the simulator can answer. Add --grounded or --world.")
-    batch = _run(step, rows, output_dir / "predictions.jsonl", concurrency if model_base_url else 1, usage)
+    batch = _run(step, rows, output_dir / "predictions.jsonl", concurrency, usage, ray=ray)
     failures = sum(row.prediction is None or "failure" in row.note("infer") for row in batch.results)
     if as_json:
         emit({"rows": len(rows), "model_failures": failures, "malformed": malformed, "usage": asdict(usage)})
@@ -228,7 +234,9 @@ def _list(heading: str, lines: Sequence[str]) -> None:
         note("\n    ".join([heading, *lines[:_SHOWN], *["..."] * (len(lines) > _SHOWN)]))
 
 
-def _run(step: "Step", rows: Sequence["Row"], path: Path, concurrency: int, usage: "Usage") -> "Batch":
+def _run(
+    step: "Step", rows: Sequence["Row"], path: Path, concurrency: int, usage: "Usage", *, ray: bool = False
+) -> "Batch":
     import asyncio
 
     from nextstate.evaluate.bench.batch import Batch
@@ -239,6 +247,9 @@ def _run(step: "Step", rows: Sequence["Row"], path: Path, concurrency: int, usag
     batch = Batch(step, rows, path)
     left = len(batch.pending)
     with counting(f"{left} rows to go into {path}, which has {len(rows) - left}", left) as advance:
+        if ray:
+            batch.run_spread(on_ray, concurrency, advance)
+            return batch
         asyncio.run(batch.run(concurrency, lambda: advance(tokens())))
     note(f"This run used {tokens()}.")
     return batch

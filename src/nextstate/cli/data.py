@@ -11,6 +11,7 @@ from typer import Option
 from nextstate.cli import options, reading
 from nextstate.cli.output import emit, progress, say, share, table
 from nextstate.core.errors import InputError, suggest
+from nextstate.core.spread import here, on_ray
 from nextstate.core.types import Json, Turn
 
 SAMPLE_FORMAT = 1
@@ -24,12 +25,16 @@ def import_logs(
     anonymize: reading.Anonymize = False,
     personal_field: reading.PersonalFields = None,
     keep_secrets: options.KeepSecrets = False,
+    ray: options.OnRay = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Read logs into a data set. Importing the same run twice adds nothing."""
     from nextstate.traces import store
 
     read = reading.open_logs(logs, keep_secrets, domain, unwrap, anonymize, personal_field)
+    if ray and read.anonymizer:
+        raise InputError("--anonymize has to see all logs in one process. Import with --ray, then again without it.")
+    read.spread = on_ray if ray else here
     added = store.append(output, progress(read, "Importing"))
     report = reading.report(read)
     if as_json:
@@ -47,6 +52,7 @@ def clean(
     logs: options.Logs,
     output: options.DataOut,
     without: Annotated[list[str] | None, Option(metavar="FILTER", help="Turn this filter off.")] = None,
+    ray: options.OnRay = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Drop runs and turns that would teach a world model the wrong thing, and duplicates."""
@@ -58,6 +64,7 @@ def clean(
         raise InputError(f'There is no filter named "{unknown[0]}". {suggest(unknown[0], filters)}')
     _refuse_own_input(output, logs)
     read, cleaner = reading.open_logs(logs), Cleaner(without or ())
+    read.spread = on_ray if ray else here
     store.append(output, progress(cleaner.clean(read), "Cleaning"))
     kept = {
         "trajectories": read.trajectories - cleaner.trajectories.total(),

@@ -28,6 +28,7 @@ ScenarioPaths = Annotated[
 DataOut = Annotated[Path, Option("--output", "-o", metavar="DATA", help="The data set's folder, new or to add to.")]
 AsJson = Annotated[bool, Option("--json", help="Print only JSON on standard output.")]
 KeepSecrets = Annotated[bool, Option("--keep-secrets", help="Do not scrub keys, tokens and passwords.")]
+OnRay = Annotated[bool, Option("--ray", help="Spread the work over Ray: at RAY_ADDRESS, or else on this machine.")]
 Model = Annotated[
     str | None,
     Option(help="The world model: a Hub id, a folder, a served name, or `none`. By default SmolLM2-360M-Instruct."),
@@ -35,7 +36,9 @@ Model = Annotated[
 WritingModel = Annotated[
     str | None, Option("--model", help="A Hub id, a folder or a served name. By default none, and code does it all.")
 ]
-BaseUrl = Annotated[str | None, Option(help="An OpenAI-compatible endpoint. Its key is read from NEXTSTATE_API_KEY.")]
+BaseUrl = Annotated[
+    str | None, Option(help="An OpenAI-compatible endpoint, or several with commas. The key is NEXTSTATE_API_KEY.")
+]
 Preset = Annotated[str | None, Option(help="How to talk to the model: chat, small or agentworld.")]
 Context = Annotated[int | None, Option(min=512, help="The model's context in tokens, if not what it declares.")]
 MaxTokens = Annotated[int | None, Option(min=1, help="The longest answer that the model may write.")]

@@ -21,6 +21,8 @@ class Request:
     """Left to the server when None, because reasoning models refuse any other value."""
     schema: Json = None
     """A JSON Schema that decoding is constrained to, where the model can."""
+    episode: str = ""
+    """Requests that share it go to the same server."""
 
 
 @dataclass(frozen=True)

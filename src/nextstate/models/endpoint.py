@@ -10,6 +10,7 @@ from openai.types.chat import ChatCompletion
 
 from nextstate.core.errors import ContextOverflowError, ModelError
 from nextstate.core.types import Json
+from nextstate.models.budget import BUDGET
 from nextstate.models.chat import Completion, CutOff, RateLimited, Request, Unusable
 
 _OVERFLOW = re.compile(r"context[ _](length|size|window)|maximum context|prompt is too long", re.I)
@@ -61,7 +62,7 @@ class EndpointModel:
     async def context_length(self) -> int | None:
         if not self._asked_for_context:
             try:
-                cards = [card.model_dump() for card in (await self._client.models.list()).data]
+                cards = [card.model_dump() for card in (await self._client.with_options(max_retries=0, timeout=10).models.list()).data]
             except (openai.OpenAIError, AttributeError, TypeError, ValueError):
                 return None  # Listing models is optional; `complete` reports a server that is down.
             card = next((card for card in cards if card["id"] == self.name), cards[0] if cards else {})
@@ -69,6 +70,7 @@ class EndpointModel:
         return self._context
 
     async def complete(self, request: Request) -> Completion:
+        BUDGET.check()
         try:
             return self._read(await self._send(request), request)
         except openai.APIStatusError as error:
@@ -121,6 +123,9 @@ class EndpointModel:
             output_tokens=(usage and usage.completion_tokens) or 0,
             cached_tokens=details.cached_tokens if details else None,
         )
+        # A server that counts nothing must not make a budget endless.
+        read = completion.prompt_tokens or sum(estimated_tokens(one["content"]) for one in request.messages)
+        BUDGET.charge(read, completion.output_tokens or estimated_tokens(completion.reasoning + completion.text))
         if choice.finish_reason == "length":
             advice = "Raise --max-tokens or the context."
             raise CutOff(f"{self.name} was cut off at {request.max_tokens} tokens. {advice}", completion)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from nextstate.core.errors import InputError, missing_extra
 from nextstate.models.chat import ChatModel
+from nextstate.models.fleet import Fleet
 from nextstate.models.presets import Preset, choose_preset
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
@@ -26,7 +27,8 @@ class WorldModel:
             if self.base_url:
                 from nextstate.models.endpoint import EndpointModel
 
-                self._chat = EndpointModel(self.name, self.base_url, self.api_key)
+                servers = [EndpointModel(self.name, url.strip(), self.api_key) for url in self.base_url.split(",")]
+                self._chat = Fleet(servers) if servers[1:] else servers[0]
             else:
                 from nextstate.models.embedded import EmbeddedModel
 
@@ -48,7 +50,7 @@ def load_model(
             if importlib.util.find_spec(package) is None:
                 error = missing_extra("Running a model in process", "local", ImportError(name=package))
                 raise InputError(f"{error}\nOr pass --base-url for a served model, or --model none.")
-    elif not base_url.startswith(("http://", "https://")):
+    elif not all(url.strip().startswith(("http://", "https://")) for url in base_url.split(",")):
         raise InputError(f'The base URL "{base_url}" must start with http:// or https://.')
     settings = choose_preset(preset, name, served=base_url is not None)
     if context:

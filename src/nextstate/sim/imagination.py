@@ -1,5 +1,6 @@
 """Asks the world model for an observation, checks it, and asks once more with the reason."""
 
+import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -56,6 +57,7 @@ class Imagination:
     seed: int
     usage: Usage
     _setting: tuple[Renderer, str, int] | None = field(default=None, init=False)
+    _episode: str = field(default_factory=lambda: uuid.uuid4().hex, init=False)
 
     @property
     def is_bare(self) -> bool:
@@ -106,7 +108,12 @@ class Imagination:
     ) -> tuple[Observation, Thought]:
         renderer, _, max_tokens = await self._prepare()
         request = Request(
-            prompt.messages, max_tokens, 0, self.model.preset.temperature, renderer.layout.schema(question)
+            prompt.messages,
+            max_tokens,
+            0,
+            self.model.preset.temperature,
+            renderer.layout.schema(question),
+            self._episode,
         )
         for attempt in range(1 if self.plain else 2):
             seed = seeded(self.seed, "model", f"{turn}/{attempt}").getrandbits(31)

@@ -1,10 +1,12 @@
 """The paper's filters (section 2), and the removal of duplicates and prefixes."""
 
+import functools
 import hashlib
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 from nextstate.core.types import Action, Trajectory, Turn
 from nextstate.core.values import canonical, reads_as_error
@@ -40,14 +42,17 @@ class Cleaner:
 
     def clean(self, trajectories: Iterable[Trajectory]) -> Iterator[Trajectory]:
         """Reads `trajectories` twice, so that only their hashes are held in memory."""
-        prefixes = {mark for trajectory in self._filtered(trajectories) for mark in _marks(trajectory)[:-1]}
+        mapped: Any = getattr(trajectories, "mapped", lambda function: map(function, trajectories))
+        examine = functools.partial(_examined, frozenset(self._off))
+        prefixes = {mark for marks in mapped(lambda trajectory: examine(trajectory).marks[:-1]) for mark in marks}
         self.trajectories, self.turns = Counter(), Counter()
         kept = set()
-        for trajectory in self._filtered(trajectories):
-            whole = _marks(trajectory)[-1]
-            if not self._drops(trajectory, prefix=whole in prefixes, duplicate=whole in kept):
-                kept.add(whole)
-                yield trajectory
+        for trimmed, marks, cleaner in mapped(examine):
+            self.trajectories.update(cleaner.trajectories)
+            self.turns.update(cleaner.turns)
+            if trimmed and not self._drops(trimmed, prefix=marks[-1] in prefixes, duplicate=marks[-1] in kept):
+                kept.add(marks[-1])
+                yield trimmed
 
     def _drops(self, trajectory: Trajectory, **verdicts: bool) -> bool:
         if reason := next((name for name, applies in verdicts.items() if applies and name not in self._off), None):
@@ -55,14 +60,11 @@ class Cleaner:
             self.turns[reason] += len(trajectory.turns)
         return reason is not None
 
-    def _filtered(self, trajectories: Iterable[Trajectory]) -> Iterator[Trajectory]:
-        for trajectory in trajectories:
-            if not self._drops(
-                trajectory, undeclared_tool=_uses_undeclared(trajectory), derailed=_derailed(trajectory)
-            ):
-                trimmed = self._without_bad_turns(trajectory)
-                if not self._drops(trimmed, single_turn=len(trimmed.turns) < 2) and trimmed.turns:
-                    yield trimmed
+    def trimmed(self, trajectory: Trajectory) -> Trajectory | None:
+        if self._drops(trajectory, undeclared_tool=_uses_undeclared(trajectory), derailed=_derailed(trajectory)):
+            return None
+        trimmed = self._without_bad_turns(trajectory)
+        return None if self._drops(trimmed, single_turn=len(trimmed.turns) < 2) or not trimmed.turns else trimmed
 
     def _without_bad_turns(self, trajectory: Trajectory) -> Trajectory:
         kept: list[Turn] = []
@@ -81,6 +83,18 @@ class Cleaner:
             kept_before.append(len(kept))
         talk = tuple(replace(said, turn=kept_before[min(said.turn, len(trajectory.turns))]) for said in trajectory.talk)
         return replace(trajectory, turns=tuple(kept), talk=talk)
+
+
+class _Examined(NamedTuple):
+    trimmed: Trajectory | None
+    marks: list[bytes]
+    cleaner: Cleaner
+
+
+def _examined(off: frozenset[str], trajectory: Trajectory) -> _Examined:
+    """All that can be told from one trajectory alone, and so wherever it is read."""
+    trimmed = (cleaner := Cleaner(off)).trimmed(trajectory)
+    return _Examined(trimmed, _marks(trimmed) if trimmed else [], cleaner)
 
 
 def _marks(trajectory: Trajectory) -> list[bytes]:

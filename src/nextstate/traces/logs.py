@@ -2,11 +2,12 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from nextstate.core.errors import InputError, suggest
+from nextstate.core.spread import Result, Spread, here
 from nextstate.core.types import DOMAIN_NAMES, Trajectory
 from nextstate.core.values import compact
 from nextstate.traces import store
@@ -35,6 +36,7 @@ class Logs:
         self._paths = [Path(path) for path in paths]
         self._keep_secrets, self._domain, self._unwraps = keep_secrets, domain, unwrap_dispatchers
         self.anonymizer = anonymizer
+        self.spread: Spread = here
         self.trajectories = self.turns = 0
         self.skipped: list[Skipped] = []
         if domain and domain not in DOMAIN_NAMES:
@@ -44,46 +46,62 @@ class Logs:
                 raise InputError(f"{path}: no such file or folder.")
 
     def __iter__(self) -> Iterator[Trajectory]:
-        # Listed first, since the output may be written into a folder that is being read.
-        sources = [(path, list(_sources(path))) for path in self._paths]
-        if self.anonymizer:
-            for record in (record for _, files in sources for file in files for record in self._records(file)):
-                self.anonymizer.study(record)
-        self.trajectories, self.turns, self.skipped = 0, 0, []
-        for path, files in sources:
-            read_before, skipped_before = self.trajectories, len(self.skipped)
-            for file in files:
-                for trajectory in self._finished(file):
-                    self.trajectories += 1
-                    self.turns += len(trajectory.turns)
-                    yield trajectory
-            if self.trajectories == read_before:
-                raise _nothing_usable(path, self.skipped[skipped_before:])
+        return self.mapped(lambda trajectory: trajectory)
 
-    def _records(self, file: Path) -> Iterator[Trajectory]:
+    def mapped(self, function: Callable[[Trajectory], Result]) -> Iterator[Result]:
+        """`function` runs wherever the file is read."""
+        # Listed first, since the output may be written into a folder that is being read.
+        sources = [(path, file) for path in self._paths for file in _sources(path)]
+        if self.anonymizer:
+            for record in (record for _, file in sources for record in self._records(file)):
+                if isinstance(record, Trajectory):
+                    self.anonymizer.study(record)
+        self.trajectories, self.turns, self.skipped = 0, 0, []
+        skipped: dict[Path, list[Skipped]] = {path: [] for path in self._paths}
+        usable = set[Path]()
+
+        def read(source: tuple[Path, Path]) -> Iterator[tuple[Path, Skipped | tuple[int, Result]]]:
+            for one in self._finished(source[1]):
+                yield source[0], one if isinstance(one, Skipped) else (len(one.turns), function(one))
+
+        for path, found in self.spread(read, sources):
+            if isinstance(found, Skipped):
+                self.skipped.append(found)
+                skipped[path].append(found)
+            else:
+                self.trajectories, self.turns = self.trajectories + 1, self.turns + found[0]
+                usable.add(path)
+                yield found[1]
+        for path in (path for path in self._paths if path not in usable):
+            raise _nothing_usable(path, skipped[path])
+
+    def _records(self, file: Path) -> Iterator[Trajectory | Skipped]:
         try:
             is_stored = store.is_parquet(file)
             for record in store.read_part(file) if is_stored else read_log(file):
                 if isinstance(record, Skipped):
-                    self.skipped.append(record)
+                    yield record
                 elif not record.turns:
-                    self.skipped.append(Skipped(str(file), record.origin.place, "no action with a recorded result"))
+                    yield Skipped(str(file), record.origin.place, "no action with a recorded result")
                 else:
                     record = record if is_stored else with_domain(record)
                     record = unwrap(record) if self._unwraps else record
                     yield replace(record, domain=self._domain) if self._domain else record
         except OSError as error:
-            self.skipped.append(Skipped(str(file), "whole file", f"cannot be read ({error.strerror})"))
+            yield Skipped(str(file), "whole file", f"cannot be read ({error.strerror})")
 
-    def _finished(self, file: Path) -> Iterator[Trajectory]:
+    def _finished(self, file: Path) -> Iterator[Trajectory | Skipped]:
         copies: Counter[str] = Counter()
         for record in self._records(file):
+            if isinstance(record, Skipped):
+                yield record
+                continue
             try:
                 trajectory = well_formed(record) if self._keep_secrets else scrub(record)
                 trajectory = self.anonymizer.apply(trajectory) if self.anonymizer else trajectory
                 id = None if trajectory.id and not self.anonymizer else content_id(trajectory)
             except RecursionError:
-                self.skipped.append(Skipped(str(file), record.origin.place, "nested too deeply"))
+                yield Skipped(str(file), record.origin.place, "nested too deeply")
                 continue
             if id:
                 # Two runs may be alike to the letter; counting them keeps both, and keeps ids stable.

@@ -79,7 +79,10 @@ class Curriculum:
         runs, settings = self.track(self.pools[stage], f"Rendering {stage}"), self.recipe.stages[stage]
         if isinstance(settings, Cpt):
             return self._with_corpora(
-                self._encoded(s for run in runs for s in samples.cpt_samples(self.tutor, run)), settings
+                self._encoded(
+                    s for run in runs for s in samples.cpt_samples(self.tutor, run, masked=settings.loss_mask)
+                ),
+                settings,
             )
         if isinstance(settings, Sft):
             return self._encoded(s for run in runs for s in samples.sft_samples(self.tutor, run, settings.turns_each))

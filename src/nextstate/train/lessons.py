@@ -18,7 +18,7 @@ from nextstate.sim.predictor import Predictor
 from nextstate.sim.world import World
 from nextstate.train.recipe import Form, Rendering
 
-_ROOM_FOR_REASONING = 48
+_ROOM_FOR_REASONING, _RUNS_FOR_RULES = 48, 200
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,9 @@ class Tutor:
     def world_of(self, run: Trajectory) -> World:
         """A held-out run with tools of its own gets a world that has seen none of its turns."""
         if (key := world_key(run)) not in self._worlds:
-            self._worlds[key] = World.build(self._groups.get(key) or [replace(run, turns=())], domain=run.domain)
+            # A plain prompt recalls nothing, and rules settle long before the logs run out.
+            runs = self._groups.get(key, [])[: None if "grounded" in self.rendering.forms else _RUNS_FOR_RULES]
+            self._worlds[key] = World.build(runs or [replace(run, turns=())], domain=run.domain)
         return self._worlds[key]
 
     def lessons(

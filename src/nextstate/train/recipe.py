@@ -84,12 +84,15 @@ class Supervised(Stage):
     learning_rate: PositiveFloat = 2e-5
     micro_batch: PositiveInt = 1
     """Sequences that one device holds at a time."""
+    optimizer: Literal["adamw", "muon"] = "adamw"
 
 
 class Cpt(Supervised):
     corpora: Paths = []
     """Plain-text files, or folders of them."""
     corpus_share: Annotated[float, pydantic.Field(ge=0, lt=1)] = 0.1
+    loss_mask: bool = True
+    """It spares a model that can already copy. One from scratch has yet to learn that."""
 
 
 class Sft(Supervised):

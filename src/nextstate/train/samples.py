@@ -59,9 +59,9 @@ def _answered(lesson: Lesson, answer: str, losses: Sequence[bool] | None = None)
     return {"messages": messages, "losses": list(losses or [*[False] * earlier, True])}
 
 
-def cpt_samples(tutor: Tutor, run: Trajectory) -> Iterator[Sample]:
+def cpt_samples(tutor: Tutor, run: Trajectory, *, masked: bool = True) -> Iterator[Sample]:
     """Every turn in one pass, or in as few as the context allows. Each turn that keeps its loss has it once."""
-    has_loss = [sample.has_loss for sample in expand(run, tutor.rendering.seed)]
+    has_loss = [sample.has_loss or not masked for sample in expand(run, tutor.rendering.seed)]
     for first, grouped in itertools.groupby(tutor.lessons(run, _form(tutor, run)), lambda lesson: lesson.first_turn):
         *_, last = window = list(grouped)
         taught = {lesson.moment.position for lesson in window}

@@ -13,6 +13,7 @@ from nextstate.core.types import Json
 from nextstate.train.cpu import CpuTrainer
 from nextstate.train.curriculum import judge_of
 from nextstate.train.gspo import GSPO, SharedPromptTrainer
+from nextstate.train.muon import Muon
 from nextstate.train.recipe import Learner, Recipe, Rl, Stage, Supervised
 from nextstate.train.rewards import rewards
 from nextstate.train.weights import has_bfloat16
@@ -72,6 +73,10 @@ def supervised_trainer(
         **common_arguments(name, stage, learner, len(rows), passes_of(name, stage, processes), processes),
     )
     parts = {"processing_class": tokenizer, "train_dataset": datasets.Dataset.from_list(rows)}
+    if stage.optimizer == "muon":
+        if learner.lora or learner.fsdp:
+            raise InputError(f"{name}.optimizer: muon is for full training without `fsdp`.")
+        parts["optimizers"] = Muon(model.to(settings.device), stage.learning_rate), None
     return (CpuTrainer if settings.use_cpu else trl.SFTTrainer)(
         model, args=settings, peft_config=lora_of(learner), **parts
     )

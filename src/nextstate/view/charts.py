@@ -8,7 +8,7 @@ from markupsafe import Markup
 from nextstate.core.types import Json
 
 _COLOURS = ("#2563eb", "#d9620a", "#0d9367", "#9333ea", "#c0245c", "#64748b")
-_WIDTH, _LABELS, _VALUES, _ROW = 760, 250, 130, 24
+_WIDTH, _LABELS, _VALUES, _ROW = 800, 250, 170, 24
 _MOST_POINTS = 300
 _FRAME = Markup(
     '<svg xmlns="http://www.w3.org/2000/svg" class="chart" viewBox="0 0 {width} {height}" width="{width}" role="group" '

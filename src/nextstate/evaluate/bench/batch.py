@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import tempfile
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -9,11 +10,12 @@ from pathlib import Path
 
 from nextstate.core.errors import InputError, ModelError
 from nextstate.core.runs import Journal
+from nextstate.core.spread import Spread
 from nextstate.core.types import Json
 from nextstate.evaluate.bench.rows import Row
 from nextstate.models.chat import Unusable
 
-_FAILURES_IN_A_ROW = 10
+_FAILURES_IN_A_ROW, _ROWS_FOR_A_WORKER = 10, 256
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,28 @@ class Batch:
         except Unusable as error:
             saved = f"{len(self.rows) - len(self.pending)} of {len(self.rows)} rows are saved"
             raise Unusable(f"{error}\n{saved}. The same command goes on from there.") from None
+        finally:
+            self._save()
+
+    def run_spread(self, spread: Spread, concurrency: int, report: Callable[[], None]) -> None:
+        """Each worker runs a batch of its own."""
+        step, rows = self.step, [row for chain in _chains(self.pending) for row in chain]
+
+        def work(own: Sequence[Row]) -> Iterator[Row]:
+            with tempfile.TemporaryDirectory() as folder:
+                batch = Batch(step, own, Path(folder, "rows.jsonl"))
+                try:
+                    asyncio.run(batch.run(concurrency, lambda: None))
+                finally:
+                    yield from batch.results
+
+        try:
+            for result in spread(
+                work, [rows[at : at + _ROWS_FOR_A_WORKER] for at in range(0, len(rows), _ROWS_FOR_A_WORKER)]
+            ):
+                self.done[result.note(step.name)["key"]] = result
+                self._journal.append(result.data)
+                report()
         finally:
             self._save()
 

@@ -1,0 +1,89 @@
+"""Runs a function over many items, here or on Ray Data, with the same results in the same order."""
+
+import atexit
+import contextlib
+import itertools
+import logging
+import os
+import pickle
+import secrets
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+from nextstate.core.errors import NextstateError, missing_extra
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+_RESULTS_IN_A_ROW, _MOST_TASKS = 64, 10_000
+
+
+class Spread(Protocol):
+    def __call__(self, work: Callable[[Item], Iterable[Result]], items: Sequence[Item]) -> Iterator[Result]: ...
+
+
+def here(work: Callable[[Item], Iterable[Result]], items: Sequence[Item]) -> Iterator[Result]:
+    return itertools.chain.from_iterable(map(work, items))
+
+
+def on_ray(work: Callable[[Item], Iterable[Result]], items: Sequence[Item]) -> Iterator[Result]:
+    """A lost worker's item is done again, so `work` must give the same results each time."""
+    ray = _started()
+
+    def rows(batch: dict[str, Any]) -> Iterator[dict[str, list[bytes]]]:
+        some: list[Result | NextstateError] = []
+        try:
+            for result in here(work, [*map(pickle.loads, batch["item"])]):
+                some.append(result)
+                if len(some) == _RESULTS_IN_A_ROW:
+                    yield {"results": [pickle.dumps(some)]}
+                    some = []
+        except NextstateError as error:
+            some.append(error)
+        yield {"results": [pickle.dumps(some)]}
+
+    given = [{"item": pickle.dumps(item)} for item in items]
+    data = ray.data.from_items(given, override_num_blocks=min(len(given), _MOST_TASKS) or None)
+    for row in data.map_batches(rows, batch_size=None).iter_rows() if given else ():
+        for result in pickle.loads(row["results"]):
+            if isinstance(result, NextstateError):
+                raise result
+            yield result
+
+
+def _started() -> Any:
+    """Joins the cluster at RAY_ADDRESS, or else starts one that stays on this machine."""
+    is_local = "RAY_ADDRESS" not in os.environ
+    if is_local:
+        os.environ.update(
+            RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_ENABLE_UV_RUN_RUNTIME_ENV="0"
+        )
+        # Ray would keep the token that it makes in a home folder, and its workers have another.
+        os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
+    try:
+        import ray.data
+    except ImportError as error:
+        raise missing_extra("--ray", "ray", error) from error
+    if not ray.is_initialized():
+        own = {"address": "local", "include_dashboard": False, "runtime_env": {"env_vars": {"HOME": str(Path.home())}}}
+        with _home_of_a_known_cluster() if is_local else contextlib.nullcontext():
+            ray.init(logging_level=logging.ERROR, log_to_driver=False, **(own if is_local else {}))
+        context = ray.data.DataContext.get_current()
+        context.execution_options.preserve_order, context.enable_progress_bars = True, False
+        logging.getLogger("ray.data").setLevel(logging.ERROR)
+    return ray
+
+
+@contextlib.contextmanager
+def _home_of_a_known_cluster() -> Iterator[None]:
+    """Without this file, Ray asks the cloud providers' metadata addresses where it runs, whatever its settings."""
+    home = tempfile.mkdtemp()
+    atexit.register(shutil.rmtree, home, ignore_errors=True)  # Ray may look at any time.
+    Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+    usual, os.environ["HOME"] = str(Path.home()), home
+    try:
+        yield
+    finally:
+        os.environ["HOME"] = usual

@@ -1,0 +1,235 @@
+"""Lost workers, failing servers, budgets and a full disk."""
+
+import asyncio
+import json
+import os
+import resource
+import subprocess
+import sys
+import threading
+from collections import Counter
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from nextstate import Action, InputError, Simulator, SimulatorError, load_model, read_logs
+from nextstate.agents.tables import table_f1
+from nextstate.core.scenario import AnswerTable
+from nextstate.example.stress import SCENARIOS
+from nextstate.serve.moves import read_move
+from nextstate.traces import store
+from nextstate.view.observations import differences, drawn
+from tests.helpers import NEXTSTATE, cli, openai_log, write_jsonl
+
+REVIEW = {"reply": {"verdict": "good", "advice": "Go."}}
+ONE_WORKER_DIES = """
+import os, pathlib, signal, sys
+from nextstate.core.spread import here, on_ray
+
+def work(item, mark=pathlib.Path(sys.argv[1])):
+    yield item, "begun"
+    if item == 3 and not mark.exists():
+        mark.touch()
+        os.kill(os.getpid(), signal.SIGKILL)
+    yield item, "done"
+
+assert list(on_ray(work, range(8))) == list(here(work, range(8)))
+
+from nextstate.cli import app
+for command in sys.argv[2:]:
+    app([*command.split(), "--ray"], standalone_mode=False)
+"""
+
+
+def completion(content, reason="stop"):
+    choice = {"index": 0, "message": {"role": "assistant", "content": content}, "finish_reason": reason}
+    return json.dumps({"choices": [choice], "usage": {"prompt_tokens": 90, "completion_tokens": 10}}).encode()
+
+
+@pytest.fixture
+def server():
+    """Starts one that gives this status and body to every request, and keeps what it was asked."""
+    started = []
+
+    def start(status, body):
+        class Handler(BaseHTTPRequestHandler):
+            def do_POST(self):
+                own.asked.append(json.loads(self.rfile.read(int(self.headers["content-length"]))))
+                if status:
+                    self.send_response(status)
+                    self.send_header("content-type", "application/json")
+                    self.send_header("retry-after-ms", "1")
+                    self.end_headers()
+                    self.wfile.write(body)
+
+            def log_message(self, *_):
+                pass
+
+        started.append(own := ThreadingHTTPServer(("127.0.0.1", 0), Handler))
+        own.asked, own.url = [], f"http://127.0.0.1:{own.server_port}/v1"
+        threading.Thread(target=own.serve_forever, args=[0.01], daemon=True).start()
+        return own
+
+    yield start
+    for one in started:
+        one.shutdown()
+
+
+async def review(simulator, *subjects):
+    await simulator.reset()
+    return [await simulator.step(Action("review_subject", {"subject": subject})) for subject in subjects]
+
+
+@pytest.mark.parametrize(
+    ("status", "body"),
+    [
+        (None, b""),
+        (429, b"{}"),
+        (500, b"{}"),
+        (200, b"<html>"),
+        (200, completion("Sure!")[:40]),
+        (200, completion("Sure!")),
+        (200, completion(json.dumps(REVIEW), "length")),
+    ],
+)
+def test_no_failure_of_a_server_becomes_an_observation(status, body, server, marketing):
+    simulator = Simulator(marketing, model=load_model("m", base_url=server(status, body).url))
+    with pytest.raises(SimulatorError):
+        asyncio.run(review(simulator, "Unheard of"))
+    assert (simulator.steps, simulator.failures) == ((), 1)
+
+
+def test_an_episode_keeps_to_one_server_and_avoids_one_that_refuses(server, marketing):
+    good, refusing = [server(200, completion(json.dumps(REVIEW))) for _ in range(2)], server(401, b"{}")
+    model = load_model("m", base_url=",".join(one.url for one in [*good, refusing]))
+    for number in range(20):
+        asyncio.run(review(Simulator(marketing, model=model), f"One of episode-{number}", f"Two of episode-{number}"))
+    episodes = [
+        Counter(asked["messages"][-1]["content"].rpartition("episode-")[2] for asked in one.asked) for one in good
+    ]
+    assert all(episodes) and {*episodes[0].values(), *episodes[1].values()} == {2} and len(refusing.asked) <= 1
+
+
+def test_a_budget_stops_a_run_and_the_same_command_finishes_it(server, marketing_folder, tmp_path):
+    agent = server(200, completion('{"answer": "No."}'))
+    run = [
+        "stress",
+        marketing_folder,
+        SCENARIOS,
+        "--agent",
+        "m",
+        "--agent-base-url",
+        agent.url,
+        "--faults",
+        "none",
+        "--model",
+        "none",
+        "-o",
+        tmp_path,
+        "--json",
+    ]
+    assert "500 tokens, which cost 0.50" in cli("--cost-budget", 0.5, "--prices", 1000, 1000, *run, expect=1).stderr
+    (clean,) = json.loads(cli("--token-budget", 10_000, *run).stdout)["faults"]
+    assert (clean["episodes"], clean["invalid"], len(agent.asked)) == (12, 0, 12)
+
+
+def test_after_a_full_disk_the_same_command_finishes_the_run(marketing_folder, marketing, tmp_path):
+    run = [
+        "stress",
+        marketing_folder,
+        SCENARIOS,
+        "--agent",
+        "nextstate.example.agents:careful",
+        "--model",
+        "none",
+        "--seeds",
+        "1",
+        "-o",
+        tmp_path,
+        "--json",
+    ]
+    cli("play", marketing_folder, "--model", "none")
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (60_000, 60_000))
+
+    stopped = subprocess.run([*NEXTSTATE, *run], preexec_fn=limit, capture_output=True, text=True)
+    assert stopped.returncode == 1 and "Traceback" not in stopped.stderr
+    assert not (tmp_path / "episodes.jsonl").read_text().endswith("\n")
+    assert {row["episodes"] for row in json.loads(cli(*run).stdout)["faults"]} == {4}
+
+
+def test_ray_gives_the_local_output_though_a_worker_is_killed(server, marketing_recordings, tmp_path):
+    for number in range(4):
+        (tmp_path / "logs").mkdir(exist_ok=True)
+        runs = [openai_log(*[("get", {"id": at % 3}, "ok")] * (1 + at)) for at in range(number, number + 3)]
+        write_jsonl(tmp_path / f"logs/{number}.jsonl", runs)
+    store.append(tmp_path / "held-out", marketing_recordings[:3])
+    cli("bench", "make", tmp_path / "held-out", "-o", tmp_path / "rows")
+    url = server(200, completion("Something.")).url
+
+    def commands(side):
+        infer = f"bench infer --data-dir {tmp_path}/rows --model m --base-url {url} -o {side}/results"
+        return [f"import {tmp_path}/logs -o {side}/raw", f"clean {side}/raw -o {side}/clean", infer]
+
+    for command in commands(tmp_path / "local"):
+        cli(*command.split())
+    environment = {name: value for name, value in os.environ.items() if name != "RAY_ADDRESS"}
+    subprocess.run(
+        [sys.executable, "-c", ONE_WORKER_DIES, tmp_path / "died", *commands(tmp_path / "ray")],
+        check=True,
+        env=environment,
+        timeout=150,
+    )
+    assert (tmp_path / "died").exists()
+    for name in ("raw", "clean"):
+        assert list(read_logs(tmp_path / "ray" / name)) == list(read_logs(tmp_path / "local" / name))
+    assert len({(tmp_path / side / "results/predictions.jsonl").read_text() for side in ("ray", "local")}) == 1
+
+
+PIECES = [
+    "|",
+    "\n",
+    ",",
+    '"',
+    "```",
+    "<tool_call>",
+    "</think>",
+    "{",
+    "}",
+    "1",
+    "2041",
+    "-",
+    "March",
+    "\t",
+    "\\",
+    "\r",
+    "\0",
+    "\u00b2",
+    "[3] ",
+    "<b id=1>",
+    " ",
+]
+
+
+@settings(max_examples=300, derandomize=True, deadline=None)
+@given(st.lists(st.sampled_from(PIECES) | st.text(max_size=3), max_size=30).map("".join))
+def test_no_text_breaks_the_readers_of_answers_moves_and_screens(text):
+    for width in (1, 2):
+        assert all(
+            0 <= score <= 1
+            for score in table_f1(text, AnswerTable(columns=["a", "b"][:width], rows=[[1, "2041-03-01"][:width]]))
+        )
+    assert isinstance(read_move(text), Action | str)
+    pages = [
+        *differences(text, text[::-1]),
+        *(drawn(f"<script>{text}", domain) for domain in ("terminal", "web", "os")),
+    ]
+    assert not any("<script" in page for page in pages)
+
+
+def test_a_move_that_is_neither_a_call_nor_text_is_refused():
+    with pytest.raises(InputError):
+        read_move({"nothing": 1})

@@ -14,14 +14,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nextstate import Action, InputError, Simulator, SimulatorError, load_model, read_logs
+from nextstate import Action, InputError, Scenario, Simulator, SimulatorError, load_model, read_logs
+from nextstate.agents.attempt import attempt
+from nextstate.agents.loop import Limits
+from nextstate.agents.reference import ReferenceAgent
 from nextstate.agents.tables import table_f1
 from nextstate.core.scenario import AnswerTable
 from nextstate.example.stress import SCENARIOS
 from nextstate.serve.moves import read_move
 from nextstate.traces import store
 from nextstate.view.observations import differences, drawn
-from tests.helpers import NEXTSTATE, cli, openai_log, write_jsonl
+from tests.helpers import NEXTSTATE, cli, openai_log, scripted, write_jsonl
 
 REVIEW = {"reply": {"verdict": "good", "advice": "Go."}}
 ONE_WORKER_DIES = """
@@ -99,6 +102,18 @@ def test_no_failure_of_a_server_becomes_an_observation(status, body, server, mar
     with pytest.raises(SimulatorError):
         asyncio.run(review(simulator, "Unheard of"))
     assert (simulator.steps, simulator.failures) == ((), 1)
+
+
+def test_a_simulator_that_stalls_is_not_the_agents_failure(marketing):
+    async def stall(request):
+        await asyncio.sleep(60)
+
+    (model := scripted()).chat.complete = stall
+    scenario = Scenario(solution=[{"name": "review_subject", "arguments": {"subject": "Unheard of"}}])
+    playing = attempt(
+        Simulator(marketing, model=model), scenario, lambda *_: ReferenceAgent(scenario), 0, Limits(seconds=1)
+    )
+    assert asyncio.run(playing).is_invalid
 
 
 def test_an_episode_keeps_to_one_server_and_avoids_one_that_refuses(server, marketing):

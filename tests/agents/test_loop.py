@@ -21,7 +21,8 @@ BUDGET = {"name": "get_budget", "arguments": {}}
         ([BUDGET, {"answer": "7.2 is left"}], Stop.ANSWERED, 1),
         ([BUDGET] * 4, Stop.STEPS, 3),
         ([*[BUDGET] * 3, {"answer": "Done"}], Stop.ANSWERED, 3),
-        ([BUDGET, ModelError("down")], Stop.AGENT_FAILED, 1),
+        ([BUDGET, "Neither a call nor an answer."], Stop.AGENT_FAILED, 1),
+        ([BUDGET, ModelError("500")], Stop.SIMULATOR_FAILED, 1),
         ([BUDGET, {"name": "review_subject", "arguments": {"subject": "Unheard of"}}], Stop.SIMULATOR_FAILED, 1),
     ],
 )

@@ -14,6 +14,14 @@ SHIPS = AnswerTable(
     [
         *((spelling, "1250", True) for spelling in ("1,250", "1 250", "1250.0", "$1,250", "1.25 thousand", "1,250 kg")),
         *((day, "2041-03-07", True) for day in ("7 March 2041", "Mar 7th, 2041", "07/03/2041", "3/7/2041", "2041/3/7")),
+        *(
+            (spelling, "1250", True)
+            for spelling in ("1250 [1]", "USD 1,250", "1,250 sq. km", "1,250 t (tonnes)", "1250kW")
+        ),
+        ("[Aster](https://ships.example/aster)", "Aster", True),
+        ("12 Oak Road", "12 Main Street", False),
+        ("C", "C#", False),
+        ("A", "A-", False),
         ("80,5", "80.5", True),
         ("twelve", "12", True),
         ("**Zürich**.", "zurich", True),
@@ -36,6 +44,9 @@ def test_cells(given, true, same):
         "Here:\n| Ship | Launch date | Mass (t) |\n|:--|--|--:|\n"
         "| aster | 7 March 2041 | 1,250 |\n| BRINE | 2050-11-30 | 80.5 |",
         '```csv\nmass,ship,launch date\n80.50,Brine,"Nov 30, 2050"\n"1,250",Aster,2041-03-07\n```\nHope that helps.',
+        "ship|launch date|mass\n-|-|-\nAster|2041-03-07|1250\nBrine|2050-11-30|80.5"
+        "\n\nSources: Aster | Registry | News",
+        "The ship, launch date, and mass:\nAster,2041-03-07,1250\nBrine,2050-11-30,80.5\n\nThat is all, I think",
         "Vessel;Weight;First sailed\nAster;1250;2041-03-07\nBrine;80,5;2050-11-30",
         "2041-03-07\tAster\t1250\n2050-11-30\tBrine\t80.5",
     ],
@@ -60,7 +71,15 @@ def test_scores_against_hand_worked_numbers(rows, expected):
 
 def test_one_value_needs_no_table_and_a_list_of_guesses_costs():
     truth = AnswerTable(columns=["mass"], rows=[[1250]])
-    assert [table_f1(text, truth).item_f1 for text in ("1,250", "The answer is 1250.", "**Answer:** 1250")] == [1] * 3
+    right = [
+        "1,250",
+        "Its mass is 1,250 kg.",
+        "I looked.\n**Final answer:** 1250",
+        "<answer>1250</answer>",
+        "1250\nSource: x",
+    ]
+    assert [table_f1(text, truth).item_f1 for text in right] == [1] * 5
+    assert table_f1("Bo Lin\nAl Ray", AnswerTable(columns=["keeper"], rows=[["Al Ray"]])).item_f1 == 2 / 3
     assert table_f1("1249\n1250\n1251", truth).item_f1 == 0.5
 
 

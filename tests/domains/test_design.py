@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from nextstate import World
+from nextstate import Tool, World
 from nextstate.domains.simple import arguments_schema as schema
 from tests.helpers import Session, cli, scripted
 
@@ -60,3 +60,13 @@ def test_the_model_answers_the_rest_from_the_description_and_the_record(desk):
 
 def test_with_neither_logs_nor_tools_it_says_what_to_give(tmp_path):
     assert "--tools FILE" in cli("build", "-o", tmp_path, expect=2).stderr
+
+
+def test_defaults_numbered_ids_and_awkward_names():
+    listing = schema(status={"enum": ["open", "closed", "all"], "default": "all"})
+    schemas = {"create_movie": schema(status=STATUS), "list_movies": listing, "rate": schema(movie_id="number")}
+    schemas |= {"create_return": schema(reason="string"), "create_message": schema(**{"from": "string"})}
+    session = Session(World.describe([Tool(name, "", given) for name, given in schemas.items()], "", {}))
+    assert session.create_movie() == {"id": 1, "status": "open"}
+    assert session.list_movies() == session.list_movies(status="open") == {"movies": [{"id": 1, "status": "open"}]}
+    assert session.create_return(reason="Broken")["id"] == "return_1"

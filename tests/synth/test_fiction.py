@@ -116,7 +116,8 @@ def test_sql_can_neither_write_nor_run_on(sql):
 
 def test_sample_documents_give_nouns_and_columns_and_no_values():
     premise = read_premise("", ["All invoices list their parcels.\nDue day: 2024-02-01\n- Net weight: 12.5 kg\n"])
-    assert [noun.singular for noun in premise.nouns] == ["invoice", "parcel"]
+    assert premise.text == "It is about invoices, parcels."
+    assert [noun.singular for noun in read_premise("Movies and heroes from Texas", []).nouns] == ["movie", "hero"]
     assert [(column.label, column.kind) for column in premise.attributes] == [
         ("due day", "date"),
         ("net weight", "amount"),

@@ -97,6 +97,15 @@ def test_a_scenario_that_proves_nothing_is_not_kept(marketing, checks, reason):
         seed_of(marketing, Scenario(verify=checks, solution=[{"name": "get_budget"}]))
 
 
+def test_an_answer_is_renamed_with_its_question(marketing):
+    table = {"columns": ["address"], "rows": [["lena.yew@example.com"]]}
+    seed = seed_of(marketing, Scenario(task="What is the address of Lena Yew?", verify={"table": table}))
+    variation = Variation(marketing, [seed], lambda given: Simulator(marketing, given), ["easy"], {}, 0)
+    varied = asyncio.run(variation.attempt("0")).scenario
+    (contact,) = (row for row in varied.state["contacts"] if row["name"] in varied.task)
+    assert varied.verify.table.rows == [[contact["email"]]] != table["rows"]
+
+
 def test_a_models_wording_has_to_keep_names_and_numbers(tmp_path):
     answers = ({"request": text} for text in ("Pay 5 to her, please.", "Kindly pay Ada Elm 5."))
     writer = Writer(scripted(*answers), tmp_path / "answers.jsonl")

@@ -19,7 +19,7 @@ from nextstate.agents.loop import Limits
 from nextstate.agents.policy import Manner, PolicyAgent, Template, transcript_of
 from nextstate.core.runs import Journal
 from nextstate.core.scenario import read_scenarios
-from nextstate.core.types import Action
+from nextstate.core.types import Action, Utterance
 from nextstate.example.stress import SCENARIOS
 from nextstate.traces import store
 from nextstate.train.agent.recipe import AgentRecipe, AgentRl, Tasks
@@ -29,7 +29,7 @@ from nextstate.train.agent.tasks import Playground
 from nextstate.train.fitting import processes
 from nextstate.train.recipe import Learner, Scratch
 from nextstate.train.weights import scratch_config
-from tests.helpers import ROOT, SMALL_MODEL, cli
+from tests.helpers import ROOT, SMALL_MODEL, cli, episode
 
 FUNDS, FUND = read_scenarios([SCENARIOS])["funds"], Action("add_funds", {"amount": 5})
 UNKNOWABLE = Action("review_subject", {"subject": "Never recorded"})
@@ -159,7 +159,7 @@ def test_a_study_runs_every_kind_of_stage_and_its_checkpoints_are_agents(
         "prepare": f"{copy} {seeds} {{output}}/seeds",
         "tasks": {"simulated": tasks, "real": tasks | {"real": "nextstate.example.explorer:real_environment"}},
         "stages": [
-            {"imitate": {"tasks": "simulated", "steps": 90, "batch": 2, "micro_batch": 2, "learning_rate": 1e-2}}
+            {"imitate": {"tasks": "simulated", "steps": 60, "batch": 2, "micro_batch": 2, "learning_rate": 1e-2}}
         ],
         "arms": {
             "start": [{"command": f"{copy} {{model}} {{output}}"}],
@@ -230,3 +230,12 @@ def test_a_wrong_name_is_refused_with_its_line(tmp_path):
 
 def test_every_agent_recipe_is_valid():
     assert all(AgentRecipe.load(path).arms for path in (ROOT / "recipes/agents").glob("*.yaml"))
+
+
+def test_a_logs_remarks_before_a_call_are_not_taught_and_its_users_words_are_kept(encoder):
+    lines = [("user", "Find Bo.", 0), ("assistant", "Let me look.", 0), ("user", "Now delete him.", 1)]
+    run = episode(
+        ("find", {}, "Bo"), ("delete", {}, "ok"), task="Find Bo.", talk=tuple(Utterance(*one) for one in lines)
+    )
+    text = encoder.tokenizer.decode(transcript_of(run, encoder).completion)
+    assert "Let me look" not in text and text.index("Bo") < text.index("Now delete him.") < text.index('"delete"')

@@ -16,22 +16,26 @@ _SMALL = (
 ).split()
 _MONTHS = {name.lower(): n for names in (calendar.month_name, calendar.month_abbr) for n, name in enumerate(names) if n}
 _NUMBER = re.compile(
-    rf"(?P<sign>-?)[$€£¥]? ?(?P<digits>\d[\d,.' ]{{0,30}}?) ?(?P<scale>{'|'.join(_SCALES)})?"
-    r"(?P<unit> ?[%€£$]| [a-z][a-z /]{0,18}2?|(?<=\d)(?:km|kg|m|t)2?)?"
+    rf"(?P<sign>-?)(?:[$€£¥]|usd|eur|gbp)? ?(?P<digits>\d[\d,.' ]{{0,30}}?) ?(?:(?P<scale>{'|'.join(_SCALES)})\b)?"
+    r" ?(?P<unit>[%€£$°a-z][a-z./ ]{0,18}2?)?"
 )
+_MARKUP = re.compile(r"\[([^\]]*)\]\([^)]*\)|\s*\[\^?\d+\]|(?<=\S) \([^()]*\)$")
 _GROUPED = r"\d{{1,3}}(?:[{0}' ]\d{{3}})+(?:[{1}]\d+)?|\d+(?:[{1}]\d+)?"
 
 
+@functools.lru_cache(maxsize=1 << 14)
 def plain(text: str) -> str:
-    """Without case, accents, emphasis or a closing stop."""
-    letters = (c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
+    """Without case, accents, emphasis, links, citations, a closing remark or a closing stop."""
+    letters = (c for c in unicodedata.normalize("NFKD", _MARKUP.sub(r"\1", text)) if not unicodedata.combining(c))
     spaced = " ".join("".join(letters).casefold().replace("\u2212", "-").replace("\u2019", "'").split())
     return spaced.strip(" *_`\"'").removesuffix(".").strip(" *_`\"'")
 
 
 def same_cell(given: str, true: str) -> bool:
     """The truth is read in one way only. What was given may be read in any that it allows, as 01/02/2030 can."""
-    return _readings(true)[0] in _readings(given)
+    units = [found and found["unit"] for found in (_NUMBER.fullmatch(plain(cell)) for cell in (given, true))]
+    # Where both have words after the number, those may be a street or a month, and have to agree.
+    return (not all(units) or units[0] == units[1]) and _readings(true)[0] in _readings(given)
 
 
 def number_in(cell: str) -> float | None:
@@ -41,7 +45,9 @@ def number_in(cell: str) -> float | None:
 @functools.lru_cache(maxsize=1 << 14)
 def _readings(cell: str) -> tuple[Hashable, ...]:
     text = plain(cell)
-    return *(list[Hashable](_dates(text)) or _numbers(text)), re.sub(r"[^\w+]+|_", " ", text).strip() or text
+    return *(list[Hashable](_dates(text)) or _numbers(text)), re.sub(
+        r"(?:[^\w+#-]|_|-(?=.))+", " ", text
+    ).strip() or text
 
 
 def _numbers(text: str) -> list[Hashable]:

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from nextstate.agents.loop import AgentFailed
 from nextstate.agents.user import MESSAGE_USER, USER_LEFT
-from nextstate.core.errors import ModelError
+from nextstate.core.errors import ContextOverflowError, NextstateError
 from nextstate.core.schemas import closed_object
 from nextstate.core.types import Action, Json, Observation, Tool
 from nextstate.core.values import compact, seeded
-from nextstate.models.chat import Message, Request
+from nextstate.models.chat import CutOff, Message, Request, Unusable
 from nextstate.models.loading import WorldModel
 from nextstate.traces.formats.inline import call_from, json_values
 
@@ -32,7 +32,10 @@ class ChatAgent:
             return self._answer
         try:
             move = await self._move(tools, observation)
-        except ModelError as error:
+        except Unusable as error:
+            # Every episode would score nothing, and none of that would be the agent's doing.
+            raise NextstateError(f"The agent's model cannot be used: {error}") from error
+        except (CutOff, ContextOverflowError) as error:
             raise AgentFailed(str(error)) from error
         self._answer = move if isinstance(move, str) else None
         return Action(MESSAGE_USER.name, {"message": move}) if isinstance(move, str) and MESSAGE_USER in tools else move
@@ -65,7 +68,7 @@ class ChatAgent:
             return action
         if "answer" in move:
             return str(move["answer"])
-        raise ModelError(f"{chat.name} wrote neither an action nor an answer.")
+        raise AgentFailed(f"{chat.name} wrote neither an action nor an answer.")
 
 
 def _schema(tools: Sequence[Tool]) -> Json:

@@ -3,7 +3,8 @@
 import asyncio
 import itertools
 import math
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Protocol
@@ -103,6 +104,15 @@ async def act_out(
     talk = [Utterance("user", task, 0)] * bool(task)
     tools = [*environment.tools, *[MESSAGE_USER] * bool(user)]
 
+    waits, is_simulated = list[float](), hasattr(environment, "failures")
+
+    async def timed(answering: Awaitable[Observation]) -> Observation:
+        began = time.monotonic()
+        try:
+            return await answering
+        finally:
+            waits.append(time.monotonic() - began)
+
     async def tell(user: SimulatedUser, message: str) -> Observation:
         talk.append(Utterance("assistant", message, len(turns)))
         if (answer := await user.answer(talk)) is None:
@@ -123,9 +133,9 @@ async def act_out(
             if taken == limits.steps:
                 break
             if user and move.name == MESSAGE_USER.name:
-                observation = await tell(user, str(move.arguments.get("message", "")))
+                observation = await timed(tell(user, str(move.arguments.get("message", ""))))
                 continue
-            observation = await environment.step(move)
+            observation = await (timed(environment.step(move)) if is_simulated else environment.step(move))
             turns.append(Turn(move, observation))
             if observation.done:
                 return Stop.DONE
@@ -135,7 +145,10 @@ async def act_out(
     try:
         stop = await asyncio.wait_for(play(start), limits.seconds if math.isfinite(limits.seconds) else None)
     except TimeoutError:
-        stop = Stop.TIME
+        is_stalled = 2 * sum(waits) > limits.seconds > 0
+        stop, failure = (
+            (Stop.SIMULATOR_FAILED, "the simulator took most of the episode's time") if is_stalled else (Stop.TIME, "")
+        )
     except (AgentFailed, SimulatorError) as error:
         stop, failure = Stop.AGENT_FAILED if isinstance(error, AgentFailed) else Stop.SIMULATOR_FAILED, str(error)
     finally:

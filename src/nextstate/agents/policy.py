@@ -3,6 +3,7 @@
 What the model wrote is never rendered again, so training sees the very tokens that were sampled.
 """
 
+import itertools
 import json
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import asdict, dataclass, field
@@ -132,17 +133,23 @@ class Transcript:
 
 
 def transcript_of(run: Trajectory, template: Template, prompt: str = "") -> Transcript:
-    """A finished episode, as if this model had played it."""
+    """A finished episode, as if this model had played it. Words end a turn, so those before a call are left out."""
     transcript = Transcript(template.opening(prompt, f"{run.task}\n\n{run.initial_state}".strip(), run.tools))
     for at in range(len(run.turns) + 1):
-        for line in (line for line in run.talk if line.turn == at and line.role != "system"):
-            if line.role == "assistant":
-                transcript.add(template.saying(line.text), own=True)
-            elif transcript.own[-1:] == [1]:
-                transcript.add(template.hearing([Observation(line.text)], []), own=False)
+        lines = [line for line in run.talk if line.turn == at and line.role != "system"]
+        sides = [
+            (role, "\n\n".join(one.text for one in own)) for role, own in itertools.groupby(lines, lambda one: one.role)
+        ]
+        sides = sides[1:] if at == 0 and sides and sides[0][0] == "user" else sides
+        sides = sides[:-1] if at < len(run.turns) and sides and sides[-1][0] == "assistant" else sides
+        for role, text in sides:
+            if role == "assistant":
+                transcript.add(template.saying(text), own=True)
+                continue
+            # The user spoke unasked, so the agent's turn has to be closed for it.
+            transcript.add([template.end_of_turn] * (transcript.own[-1:] != [1]), own=False)
+            transcript.add(template.hearing([Observation(text)], []), own=False)
         for turn in run.turns[at : at + 1]:
-            if transcript.own[-1:] == [1]:
-                transcript.add(template.hearing([Observation("Go on.")], []), own=False)
             transcript.add(template.saying(turn.action), own=True)
             transcript.add(template.hearing([turn.observation], [turn.action]), own=False)
     return transcript

@@ -39,12 +39,15 @@ def choose(
     command: str | None,
     servers: Sequence[str] | None,
     tools: Sequence[Tool],
+    beside: Sequence[str] = (),
 ) -> "Agents":
+    """A model that is compared with a checkpoint of ours is run as that is, so that only the weights differ."""
     from nextstate.agents.bridge import Bridge
     from nextstate.agents.chat import ChatAgent
     from nextstate.agents.policy import AGENT_CARD
     from nextstate.core.files import read_text
     from nextstate.models.loading import load_model
+    from nextstate.models.patience import patient
     from nextstate.real.catalogue import words_of
     from nextstate.serve.command import command_driver
     from nextstate.serve.function_agent import function_driver, load_function
@@ -57,9 +60,9 @@ def choose(
     if agent and (base_url or not re.fullmatch(r".+:[A-Za-z_]\w*", agent)):
         if agent.endswith(".py"):
             raise InputError(f"Name the function too, as in --agent {agent}:main")
-        if not base_url and Path(agent, AGENT_CARD).is_file():
-            return _checkpoint(agent, prompt)
-        model, text = load_model(agent, base_url=base_url), read_text(prompt) if prompt else ""
+        if not base_url and (trained := [name for name in (agent, *beside) if Path(name, AGENT_CARD).is_file()]):
+            return _checkpoint(agent, Path(trained[0]), prompt)
+        model, text = patient(load_model(agent, base_url=base_url)), read_text(prompt) if prompt else ""
         return lambda task, seed: ChatAgent(model, task, seed, text)
     if prompt or base_url:
         raise InputError("--agent-prompt and --agent-base-url are for an --agent that is a model.")
@@ -67,7 +70,7 @@ def choose(
     return lambda task, seed: Bridge(driver, task)
 
 
-def _checkpoint(folder: str, prompt: Path | None) -> "Agents":
+def _checkpoint(folder: str, trained: Path, prompt: Path | None) -> "Agents":
     """One that `train` made acts in the template that it was trained in."""
     import functools
 
@@ -78,7 +81,7 @@ def _checkpoint(folder: str, prompt: Path | None) -> "Agents":
     load_model(folder)  # Names a missing extra.
     from nextstate.models.embedded import EmbeddedModel
 
-    model, manner = EmbeddedModel(folder), Manner.load(Path(folder))
+    model, manner = EmbeddedModel(folder), Manner.load(trained)
     manner.prompt = read_text(prompt) if prompt else manner.prompt
     return functools.partial(PolicyAgent, Template(model.tokenizer), model.sample, manner)
 

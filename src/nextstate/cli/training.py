@@ -98,7 +98,9 @@ def _train_agents(recipe: "AgentRecipe", dry_run: bool, as_json: bool) -> None:
             ["arm", "seed", "checkpoint"],
             [(arm, *pair) for arm, own in results["models"].items() for pair in own.items()],
         )
-        if taken := [[*entry.values()] for entry in results["commands"]]:
+        if taken := [
+            [entry[key] for key in ("agent", "training_seed", "test", "result")] for entry in results["commands"]
+        ]:
             table(["arm", "seed", "your test", "result"], taken)
         if results["agents"]:
             show_comparison(results, recipe.output)

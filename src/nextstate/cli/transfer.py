@@ -67,7 +67,10 @@ def transfer(
     }
     rules = by_name(options.fault_rules(loaded, faults) if faults else [])
     rest = range(seed, seed + seeds), Limits(steps, tokens, seconds), options.other_model(user, user_base_url, "--user")
-    actors = {name: agents.choose(name, agent_base_url, agent_prompt, None, None, loaded.tools) for name in agent}
+    actors = {
+        name: agents.choose(name, agent_base_url, agent_prompt, None, None, loaded.tools, beside=agent)
+        for name in agent
+    }
     tests = {
         (name, place): Stress(places[place], given, rules, actors[name], *rest) for name in agent for place in places
     }
@@ -162,6 +165,8 @@ def bfcl(
     from nextstate.sim.world import World
     from nextstate.traces import store
 
+    if any(output.glob("*")):
+        raise InputError(f"{output} is not empty, and two splits in it would overlap. Choose a new -o.")
     splits: dict[str, list[Json]] = {"train": [], "test": []}
     for run in (run for category in dict.fromkeys(categories) for run in reference_runs(category)):
         # The multi-turn categories are variants of the same tasks, which the number tells.

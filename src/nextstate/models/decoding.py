@@ -126,15 +126,16 @@ class Decoder:
         """A few at a time, so that those that follow can use what these have read."""
         unread = sum(len(job.unread) for job in self.running if not job.answer)
         while self.waiting and len(self.running) < self._width and unread < _TOKENS_IN_A_PASS:
-            job = self.waiting.popleft()
+            self.running.append(job := self.waiting.popleft())
             if self._reader.can_forget:
                 self._recall(job)
-            self.running.append(job)
             unread += len(job.unread)
 
     def _recall(self, job: Job) -> None:
         start = job.prompt[:-1]
-        lengths = {other: _shared(start, other.memory.tokens) for other in [*self._remembered[::-1], *self.running]}
+        lengths = {
+            other: _shared(start, other.memory.tokens) for other in [*self._remembered[::-1], *self.running[:-1]]
+        }
         if (donor := max(lengths, key=lengths.__getitem__, default=None)) is None:
             return
         job.cached = lengths[donor]

@@ -62,7 +62,10 @@ class EndpointModel:
     async def context_length(self) -> int | None:
         if not self._asked_for_context:
             try:
-                cards = [card.model_dump() for card in (await self._client.with_options(max_retries=0, timeout=10).models.list()).data]
+                cards = [
+                    card.model_dump()
+                    for card in (await self._client.with_options(max_retries=0, timeout=10).models.list()).data
+                ]
             except (openai.OpenAIError, AttributeError, TypeError, ValueError):
                 return None  # Listing models is optional; `complete` reports a server that is down.
             card = next((card for card in cards if card["id"] == self.name), cards[0] if cards else {})

@@ -85,7 +85,11 @@ class Episodes:
         while self.idle:
             await asyncio.sleep(min(self.idle / 4, 10))
             for place, episode in self._running().items():
-                if place[0] and not episode.callers and time.monotonic() - episode.last_used > self.idle:
+                if (
+                    place != ("", self.seed)
+                    and not episode.callers
+                    and time.monotonic() - episode.last_used > self.idle
+                ):
                     del self._started[place]
                     self._expired[hash(place)] = None
                     self._fired |= _fired_in(episode)

@@ -4,12 +4,14 @@ Tools that are named as a verb and a noun, such as `create_ticket`, get the rule
 model answers the rest.
 """
 
+import keyword
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from nextstate.core.errors import InputError
+from nextstate.core.nouns import plural_of, singular_of
 from nextstate.core.schemas import schema_fault, types_of
 from nextstate.core.types import Json, Tool
 from nextstate.domains.mcp.exports import plain_name
@@ -27,8 +29,8 @@ _PAGING = {"size": ("limit", "maxresults", "pagesize", "perpage"), "start": ("of
 _SEARCH_TEXT = ("query", "q", "text", "search", "keyword")
 
 
-def _singular(word: str) -> str:
-    return re.sub(r"(?<=[cs]h)es$|(?<=x)es$|(?<=ss)es$|(?<![su])s$", "", re.sub("ies$", "y", word))
+def _is_name(word: str) -> bool:
+    return word.isidentifier() and not keyword.iskeyword(word)
 
 
 def _properties(schema: Json) -> dict[str, Json]:
@@ -49,12 +51,12 @@ class _Reading(NamedTuple):
     def of(cls, tool: Tool) -> "_Reading":
         words = re.findall(r"[A-Z]?[a-z0-9]+", tool.name.rpartition("__")[2])
         verb = next((at for at, word in enumerate(words) if word.lower() in _ROLES), None)
-        is_simple = all(name.isidentifier() for name in _properties(tool.input_schema))
+        is_simple = all(_is_name(name) for name in _properties(tool.input_schema))
         if verb is None or len(words) < 2 or not is_simple:
             return cls(tool, "", "")
         noun = "_".join(words[verb + 1 :] or words[verb - 1 : verb]).lower().partition("_by_")[0].removeprefix("all_")
         role = _ROLES[words[verb].lower()]
-        return cls(tool, "list" if role == "get" and _singular(noun) != noun else role, _singular(noun))
+        return cls(tool, "list" if role == "get" and singular_of(noun) != noun else role, singular_of(noun))
 
     @property
     def arguments(self) -> dict[str, Json]:
@@ -75,11 +77,11 @@ class _Kind:
 
     @property
     def name(self) -> str:
-        return re.sub(r"(?<=[^aeiou])ys$", "ies", self.noun + ("es" if re.search("(s|x|[cs]h)$", self.noun) else "s"))
+        return plural_of(self.noun)
 
     @property
     def record(self) -> str:
-        return f"the_{self.noun}" if self.noun in BUILT_IN_NAMES | {"found", "class", "import"} else self.noun
+        return f"the_{self.noun}" if self.noun in BUILT_IN_NAMES | {"found"} or not _is_name(self.noun) else self.noun
 
     @property
     def fields(self) -> dict[str, Json]:
@@ -90,7 +92,7 @@ class _Kind:
             if one.role in ("create", "update")
         )
         key = next((one.arguments[one.key] for one in self.readings if one.key in one.arguments), {"type": "string"})
-        fields = {name: schema for part in (*shown, *written) for name, schema in part.items() if name.isidentifier()}
+        fields = {name: schema for part in (*shown, *written) for name, schema in part.items() if _is_name(name)}
         return {"id": key} | {name: schema for name, schema in fields.items() if name != "id"}
 
 
@@ -111,7 +113,8 @@ class _Designer:
         return next((kind for kind in self._kinds.values() if plain_name(name) == plain_name(f"{kind.noun}id")), None)
 
     def _collection(self, kind: _Kind) -> dict[str, Json]:
-        is_number = "integer" in types_of(kind.fields["id"])
+        given = [s for one in self._readings for name, s in one.arguments.items() if self._named_by(name) is kind]
+        is_number = any(re.search("integer|number", _type(schema)) for schema in (kind.fields["id"], *given))
         return {
             "key": ["id"],
             "fields": {name: _type(schema) for name, schema in kind.fields.items()}
@@ -178,13 +181,16 @@ class _Designer:
         }
 
     def _first_value(self, name: str, schema: Json, one: _Reading) -> str:
-        if name in one.arguments:
+        if name in one.tool.input_schema.get("required", ()) or (name in one.arguments and self._named_by(name)):
             return f"args.{name}"
         if schema.get("format") == "date-time" and "creat" in name.lower():
             return "now('2026-01-01T09:00:00Z', True)"
         empty = {"string": "", "integer": 0, "number": 0, "boolean": False, "array": []}.get(str(schema.get("type")))
         value = schema.get("default", next(iter(schema.get("enum") or [empty])))
-        return repr(value) if not isinstance(value, dict) else "None"
+        usual = "None" if isinstance(value, dict) else repr(value)
+        if name not in one.arguments:
+            return usual
+        return f"args.{name}" if usual == "None" else f"first(args.{name}, {usual})"
 
     def _update(self, one: _Reading, kind: _Kind, records: dict[str, str]) -> dict[str, Json]:
         values = {name: f"first(args.{name}, {kind.record}.{name})" for name in one.arguments if name != one.key}
@@ -221,7 +227,11 @@ class _Designer:
         texts = [f"lower(first(row.{n}, ''))" for n, s in kind.fields.items() if n != "id" and "string" in _type(s)]
         for name in one.arguments:
             if name in kind.fields:
-                yield name, f"row.{name} == args.{name}"
+                choices = one.arguments[name].get("enum", ())
+                anything = [
+                    word for word in ("all", "any") if word in choices and word not in kind.fields[name].get("enum", ())
+                ]
+                yield name, f"row.{name} == args.{name}" + f" or args.{name} in {anything}" * bool(anything)
             elif plain_name(name) in _SEARCH_TEXT and texts:
                 yield name, f"contains(lower(args.{name}), {', '.join(texts)})"
 

@@ -42,7 +42,10 @@ def departure(text: str, page: Page) -> str | None:
     allowed = set(_NUMBER.findall(" ".join([page.title, *map(str, facts)])))
     if invented := [number for number in _NUMBER.findall(text) if number not in allowed]:
         return f"{invented[0]} is not among the facts"
-    for clause in re.split(r"[.,;!?]\s|\n|\band\b", folded):
+    marked = folded  # A date has a comma in it, which must not end a clause.
+    for fact in sorted(facts, key=lambda fact: -len(fact.value)):
+        marked = marked.replace(fact.value.casefold(), fact.value.casefold().replace(", ", ",_"))
+    for clause in (part.replace(",_", ", ") for part in re.split(r"[.,;!?]\s|\n|\band\b", marked)):
         named = [fact for fact in facts if fact.label.casefold() in clause]
         stated = [fact for fact in facts if fact.value.casefold() in clause]
         if named and stated and not set(named) & set(stated):

@@ -5,11 +5,12 @@ import random
 from dataclasses import dataclass, replace
 from datetime import date
 
+from nextstate.core.nouns import plural_of
 from nextstate.core.schemas import closed_object
 from nextstate.core.types import Json
 from nextstate.domains.search.corpus import Page, departure
 from nextstate.synth.fiction.database import Column, Row, Table
-from nextstate.synth.fiction.design import SORTS, Noun, Premise, plural_of, words
+from nextstate.synth.fiction.design import SORTS, Noun, Premise, words
 from nextstate.synth.writer import Rejected, Writer
 
 ROWS_AT_ONCE = 4

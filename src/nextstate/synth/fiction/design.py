@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nextstate.core.files import parse_yaml, read_text
+from nextstate.core.nouns import plural_of, singular_of
 from nextstate.core.types import Json
 from nextstate.synth.fiction.database import Column, Table
 
@@ -42,25 +43,22 @@ class Premise:
     attributes: Sequence[Column] = ()
 
 
-def plural_of(noun: str) -> str:
-    for ending, plural in ((r"(?<=[^aeiou])y$", "ies"), (r"(?<=[sxz])$|(?<=[cs]h)$", "es"), ("(?<=ry)man$", "men")):
-        if re.search(ending, noun):
-            return re.sub(ending, plural, noun, count=1)
-    return f"{noun}s"
-
-
 def read_premise(text: str, documents: Sequence[str]) -> Premise:
     """Its English plurals become tables, and a document's `Label: value` lines columns. No value is taken over."""
-    counts = Counter(_PLURAL.findall(text.lower()) * 1000 + _PLURAL.findall("\n".join(documents)))
-    plurals = [word for word, _ in counts.most_common(12) if not _NO_NOUNS.fullmatch(word)]
-    singulars = (re.sub(r"(?<=[cs]h)es$|(?<=x)es$|(?<=ss)es$|s$", "", re.sub("ies$", "y", word)) for word in plurals)
-    nouns = [Noun(word, "person" if re.search(r"\w{3}(er|or|ist|ian)$", word) else "thing") for word in singulars]
-    fields = {label.lower().strip(): value.strip() for one in documents for label, value in _FIELD.findall(one)}
+    # A capital inside a sentence marks a name.
+    asked, shown = (re.sub(r"(?<=[\w,] )[A-Z]\w+", "", one).lower() for one in (text, "\n".join(documents)))
+    counts = Counter(_PLURAL.findall(asked) * 1000 + _PLURAL.findall(shown))
+    singulars = dict.fromkeys(singular_of(word) for word, _ in counts.most_common(12) if not _NO_NOUNS.fullmatch(word))
+    nouns = [Noun(word, "person" if re.search(r"\w{3}(er|or|ist|ian)$", word) else "thing") for word in singulars][:6]
+    fields = {
+        " ".join(label.lower().split()): value.strip() for one in documents for label, value in _FIELD.findall(one)
+    }
     columns = []
     for label, value in fields.items():
         if kind := next((kind for kind, form in _FORMS.items() if re.fullmatch(form, value)), None):
             columns.append(_column(label, [kind, 1, 10 ** min(len(re.sub(r"\..*|\D", "", value)), 9)]))
-    return Premise(text or " ".join(" ".join(documents).split())[:600], nouns[:6], columns[:20])
+    about = f"It is about {', '.join(plural_of(noun.singular) for noun in nouns)}." if nouns else ""
+    return Premise(text or about, nouns, columns[:20])
 
 
 def _column(label: str, entry: Sequence[Json]) -> Column:

@@ -103,7 +103,7 @@ class Renaming:
     def _spread(self, table: Table) -> _Spread | None:
         keys = [row[table.kind.key[0]] for row in table.rows] if len(table.kind.key) == 1 else []
         verify = self._scenario.verify
-        if not keys or any(type(key) is not int for key in keys) or (verify and verify.state):
+        if not keys or any(type(key) is not int for key in keys) or (verify and (verify.state or verify.table)):
             return None
         for call in self._scenario.solution:
             named = (v for name, v in call.arguments.items() if referred(self._spec, call.name).get(name) == table.name)

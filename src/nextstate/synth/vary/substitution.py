@@ -74,5 +74,6 @@ class Substitution:
             changes["user"] = user.model_copy(update=lines | {"goal": self.words(user.goal)})
         if verify:
             calls = {name: [*map(self._pattern, getattr(verify, name))] for name in ("required", "forbidden")}
-            changes["verify"] = verify.model_copy(update=calls | {"state": self.data(verify.state)})
+            table = verify.table and verify.table.model_copy(update={"rows": self.data(verify.table.rows)})
+            changes["verify"] = verify.model_copy(update={**calls, "state": self.data(verify.state), "table": table})
         return scenario.model_copy(update=changes)

@@ -13,6 +13,7 @@ from nextstate.core.values import digest, leaves, seeded
 from nextstate.domains.mcp.spec import McpSpec
 from nextstate.sim.world import World
 from nextstate.synth.vary.background import Background, concerned
+from nextstate.synth.vary.records import Tables
 from nextstate.synth.vary.renaming import Renaming
 from nextstate.synth.vary.seeds import Environments, Seed, Unfit, outline, proved
 from nextstate.synth.vary.values import Values
@@ -69,10 +70,17 @@ class Variation:
         draw = seeded(self.seed, "vary", label)
         level = LEVELS[difficulty := draw.choice(self.difficulties)]
         parts = self._parts(draw.choice(level.tasks), draw)
-        scenario = combined([self._values.vary(part.scenario, part.names, draw) for part in parts])
+        # An answer may be a count or a number's key, and nothing would show that it had changed.
+        is_question = bool(parts[0].scenario.verify and parts[0].scenario.verify.table)
+        scenario = combined(
+            [p.scenario if is_question else self._values.vary(p.scenario, p.names, draw) for p in parts]
+        )
         if tables := parts[0].tables:
             spec, replies = self.world.spec, "\n".join(part.replies for part in parts)
-            tables = Background(spec, scenario, tables, replies, draw).vary(level.look_alikes)
+            tables = (
+                tables if is_question else Background(spec, scenario, tables, replies, draw).vary(level.look_alikes)
+            )
+            self._refuse_twins(scenario, tables)
             scenario = Renaming(spec, scenario, tables, self._spares, draw).apply()
         if outline(await proved(scenario, self.environments)) != outline([s for part in parts for s in part.steps]):
             raise Unfit("the task may no longer mean what its solution does")
@@ -94,6 +102,14 @@ class Variation:
             if taken.isdisjoint(own := concerned(self.world.spec, other.scenario, other.tables)):
                 parts, taken = [*parts, other], taken | own
         return parts
+
+    def _refuse_twins(self, scenario: Scenario, tables: Tables) -> None:
+        """An agent that is asked to add someone who is already there would be right to refuse."""
+        for call in scenario.solution:
+            creation = getattr(self.world.spec.tools.get(call.name), "creates", None)
+            if creation and (table := tables.get(creation.collection)):
+                if any(call.arguments.get(label) == row[label] for label in table.labels for row in table.rows):
+                    raise Unfit("it would create a record that is already there")
 
     def _spares(self, collection: str, field: str) -> list[str]:
         spec = self.world.spec

@@ -44,6 +44,6 @@ def _cost(stage: AgentRl, study: Study) -> Cost:
 
 
 def costs(study: Study) -> Iterator[tuple[str, Cost]]:
-    study.check()
+    study.prepare()
     for arm, steps in [("all arms", study.recipe.stages), *study.recipe.arms.items()]:
         yield from ((f"{arm}, stage {at}", _cost(s.agent_rl, study)) for at, s in enumerate(steps, 1) if s.agent_rl)

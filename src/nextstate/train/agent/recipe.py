@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated, Literal, Self
 
 import pydantic
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from nextstate.agents.policy import Manner
 from nextstate.core.errors import suggest
@@ -21,7 +21,9 @@ class Tasks(Settings):
     """A world, or a folder of worlds."""
     scenarios: Paths = []
     """Files or folders. By default, each world's own."""
+    skip: NonNegativeInt = 0
     most: PositiveInt | None = None
+    """Of the scenarios in a fixed shuffled order, so `skip` leaves out those that such a `most` takes."""
     real: str | None = None
     """As `--real`. Without it, the world's simulator."""
     model: str | None = None
@@ -58,6 +60,12 @@ class AgentRl(Stage):
     lean: bool = False
     """Draw faults more often the more the agent still fails under them."""
     vllm: bool = False
+
+    @pydantic.model_validator(mode="after")
+    def _resumes_exactly(self) -> Self:
+        if self.save_every % self.steps_per_rollout:
+            raise Misplaced(["save_every"], "it must be a multiple of `steps_per_rollout`, to resume exactly.")
+        return self
 
 
 class WarmUp(Rendering):

@@ -21,6 +21,7 @@ from nextstate.models.engine import Engine
 from nextstate.models.loading import WorldModel
 from nextstate.sim.simulator import Simulator
 from nextstate.sim.world import World
+from nextstate.train.watch import TrainingStopped
 from nextstate.train.weights import evaluating
 
 Play = Callable[[Agents], Awaitable[Attempt]]
@@ -121,6 +122,11 @@ class Rollouts:
             ),
             "the simulator failed in over half of the episodes": 2 * len(left_out) > len(attempts),
         }
+        self._streaks["lost"] = self._streaks["lost"] + 1 if len(left_out) == len(attempts) else 0
+        if self._streaks["lost"] == _BATCHES_BEFORE_A_WARNING:
+            raise TrainingStopped(
+                f"The simulator fails in every episode: {left_out[-1].reasons[0]} The same command resumes."
+            )
         for sign, is_shown in signs.items():
             self._streaks[sign] = self._streaks[sign] + 1 if is_shown else 0
             if self._streaks[sign] == _BATCHES_BEFORE_A_WARNING:

@@ -28,9 +28,9 @@ _RECENT_GROUPS, _LEAST_WEIGHT = 20, 0.1
 
 
 def reference_runs(playground: Playground) -> Iterator[Trajectory]:
-    """Each scenario's solution, played without faults, where it succeeds."""
+    """Each solution, played without faults, where it succeeds. One for a user does not say when to ask them."""
     with asyncio.Runner() as loop:
-        for name in playground.names:
+        for name in (name for name in playground.names if not playground.scenario(name).user):
             agent = ReferenceAgent(scenario := playground.scenario(name))
             played = playground.play(Trial(name, CLEAN, 0), lambda *_, one=agent: one, len(scenario.solution))
             if (result := loop.run(played)).succeeded:

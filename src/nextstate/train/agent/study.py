@@ -2,15 +2,18 @@
 
 import asyncio
 import functools
+import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
 
 from nextstate.agents.policy import PolicyAgent, Template
 from nextstate.core.errors import InputError
+from nextstate.core.files import write_text
 from nextstate.core.runs import Journal, Run
 from nextstate.core.types import Json
-from nextstate.core.values import parse_or_text, seeded
+from nextstate.core.values import digest, parse_or_text, seeded
 from nextstate.evaluate.stress import outcome_of
 from nextstate.evaluate.transfer import report
 from nextstate.models.decoding import Decoder
@@ -24,6 +27,8 @@ from nextstate.train.agent.rollouts import WIDTH
 from nextstate.train.agent.stages import reference_runs
 from nextstate.train.agent.tasks import Playground
 from nextstate.train.fitting import Report, processes
+
+_MENDABLE = ("prepare", "stages", "arms", "test_commands")
 
 
 @dataclass
@@ -45,19 +50,28 @@ class Study:
             yield arm, [*shared, *own]
 
     def check(self) -> None:
+        for name in self.recipe.tasks:
+            asyncio.run(self.playground(name).check())
         for steps in (self.recipe.stages, *self.recipe.arms.values()):
             for stage in filter(None, (step.agent_rl for step in steps)):
                 if (count := len(self.playground(stage.tasks).names)) < (
                     least := stage.batch * stage.steps_per_rollout
                 ):
                     raise InputError(f'The tasks "{stage.tasks}" have {count} scenarios, and one batch takes {least}.')
-        for name in self.recipe.tasks:
-            asyncio.run(self.playground(name).check())
+        stages = (
+            step.imitate or step.agent_rl
+            for steps in (self.recipe.stages, *self.recipe.arms.values())
+            for step in steps
+        )
+        learned = {file for stage in stages if stage and stage.tasks for file in self.playground(stage.tasks).files}
+        for test in self.recipe.tests:
+            if shared := learned & self.playground(test).files:
+                self.note(f'{len(shared)} scenarios of the test "{test}" are also trained on.')
 
     def run(self) -> dict[str, Json]:
         """Under torchrun, only the first process has the results."""
         recipe, models = self.recipe, dict[str, dict[str, str]]()
-        run = self._prepare() if processes().is_main_process else None
+        run = self._start() if processes().is_main_process else None
         processes().wait_for_everyone()
         for seed in recipe.seeds:
             course = Course(recipe, seed, self.playground, self._references, self.note, self.report)
@@ -73,22 +87,31 @@ class Study:
         run.finish(results)
         return results
 
-    def _prepare(self) -> Run:
-        recipe = self.recipe
-        if not recipe.prepare:
-            self.check()
-        run = Run(recipe.output, "train", scrub_value(recipe.model_dump(mode="json", exclude={"output"})))
-        (journal := Journal(recipe.output / "prepared.jsonl")).rewrite(done := list(journal))
-        for command in recipe.prepare[len(done) :]:
+    def prepare(self) -> None:
+        done = list(journal := Journal(self.recipe.output / "prepared.jsonl"))
+        if self.recipe.prepare:
+            journal.rewrite(done)
+        for command in (command for command in self.recipe.prepare if {"command": digest(command)} not in done):
             self.note(f"Running: {command}")
-            run_command(command, {"output": recipe.output})
-            journal.append({"done": True})
-        if recipe.prepare:
-            self.check()
+            run_command(command, {"output": self.recipe.output})
+            journal.append({"command": digest(command)})
+        self.check()
+
+    def _start(self) -> Run:
+        """Stages and commands can be mended in the middle of a run, since a model's folder is named for its stages."""
+        self.prepare()
+        whole = scrub_value(self.recipe.model_dump(mode="json", exclude={"output"}))
+        run = Run(self.recipe.output, "train", {key: part for key, part in whole.items() if key not in _MENDABLE})
+        write_text(self.recipe.output / "recipe.json", json.dumps(whole, indent=1))
         return run
 
     def _test(self, run: Run, label: str, seed: int, model: Model) -> None:
-        tag = {"agent": label, "training_seed": seed}
+        tag = {"agent": label, "training_seed": seed, "model": Path(model).name}
+        commands = Journal(self.recipe.output / "commands.jsonl")
+        for journal in (run.episodes, commands):
+            journal.rewrite(
+                [e for e in journal if (e["agent"], e["training_seed"]) != (label, seed) or e["model"] == tag["model"]]
+            )
         done = {(e["place"], e["scenario"]) for e in run.episodes if tag.items() <= e.items()}
         left = [
             (test, name)
@@ -99,11 +122,10 @@ class Study:
         if left:
             self.note(f"Testing {model} on {len(left)} episodes...")
             asyncio.run(self._play(model, left, lambda entry: run.episodes.append(scrub_value(tag | entry))))
-        (journal := Journal(self.recipe.output / "commands.jsonl")).rewrite(taken := list(journal))
         for test, command in self.recipe.test_commands.items():
-            if not any((tag | {"test": test}).items() <= entry.items() for entry in taken):
+            if not any((tag | {"test": test}).items() <= entry.items() for entry in commands):
                 printed = run_command(command, {"model": model, "seed": str(seed)})
-                journal.append(tag | {"test": test, "result": parse_or_text(printed)})
+                commands.append(tag | {"test": test, "result": parse_or_text(printed)})
 
     async def _play(
         self, model: Model, cases: Sequence[tuple[str, str]], keep: Callable[[dict[str, Any]], None]

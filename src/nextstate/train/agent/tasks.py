@@ -10,6 +10,7 @@ from typing import NamedTuple
 from nextstate.agents.attempt import Agents, Attempt, attempt
 from nextstate.agents.loop import Limits
 from nextstate.control.wrapper import WithFaults
+from nextstate.core.errors import InputError
 from nextstate.core.scenario import Scenario, scenario_files
 from nextstate.core.values import seeded
 from nextstate.evaluate.reality import real_environments
@@ -40,9 +41,12 @@ class Playground:
             for world in worlds
             for name, file in scenario_files(tasks.scenarios or [world / "scenarios"]).items()
         }
-        chosen = seeded(0, "tasks").sample([*self.cases], min(tasks.most or len(self.cases), len(self.cases)))
-        self.names = sorted(chosen)
+        self.names = sorted(seeded(0, "tasks").sample([*self.cases], len(self.cases))[tasks.skip :][: tasks.most])
         self.scenario = functools.lru_cache(4096)(lambda name: Scenario.load(self.cases[name].file))
+
+    @property
+    def files(self) -> set[Path]:
+        return {self.cases[name].file for name in self.names}
 
     def _environments_of(self, folder: Path) -> Callable[[Scenario], WithFaults]:
         world, tasks = self.world(folder), self.tasks
@@ -52,6 +56,8 @@ class Playground:
 
     async def check(self) -> None:
         """Refuses a wrong rule or scenario before any training is spent on it."""
+        if not self.names:
+            raise InputError(f"With `skip`, none of the {len(self.cases)} scenarios of {self.tasks.world} is left.")
         for name in self.names[:: max(len(self.names) // _SCENARIOS_CHECKED, 1)]:
             scenario = self.scenario(name).with_faults(self.tasks.faults)
             await check_scenario(name, scenario, self._environments(self.cases[name].world))

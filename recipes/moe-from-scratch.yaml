@@ -1,4 +1,5 @@
-# A Qwen3-MoE of about two million parameters, with its own tokenizer. docs/results.md has its pools and its scores.
+# A Qwen3-MoE of about two million parameters, with its own tokenizer. Not yet run to its end.
+# Its pools come from benchmarks/training_pools.py, without --most.
 format: 1
 scratch: {vocabulary: 4096, layers: 4, width: 128, experts: 8}
 data: pools

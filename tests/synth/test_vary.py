@@ -98,8 +98,8 @@ def test_a_scenario_that_proves_nothing_is_not_kept(marketing, checks, reason):
 
 
 def test_an_answer_is_renamed_with_its_question(marketing):
-    table = {"columns": ["address"], "rows": [["lena.yew@example.com"]]}
-    seed = seed_of(marketing, Scenario(task="What is the address of Lena Yew?", verify={"table": table}))
+    table = {"columns": ["address"], "rows": [["nora.yew@example.com"]]}
+    seed = seed_of(marketing, Scenario(task="What is the address of Nora Yew?", verify={"table": table}))
     variation = Variation(marketing, [seed], lambda given: Simulator(marketing, given), ["easy"], {}, 0)
     varied = asyncio.run(variation.attempt("0")).scenario
     (contact,) = (row for row in varied.state["contacts"] if row["name"] in varied.task)

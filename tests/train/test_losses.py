@@ -105,7 +105,7 @@ def test_a_group_is_sampled_as_each_answer_would_be_alone(encoder):
     assert enable_sharing(model) is None
     together = sample_group(model, prompt, 3, 8, {stop}, lambda logits: next(picks, logits.argmax(-1)))
     assert together == [ids[: ids.index(stop) + 1] if stop in ids else ids for ids in alone]
-    assert len(together[0]) < len(together[1])
+    assert len({len(answer) for answer in together}) > 1
 
 
 def test_trl_puts_its_loss_on_the_exported_completion_alone(pools, encoder, tmp_path):

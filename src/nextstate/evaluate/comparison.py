@@ -27,9 +27,6 @@ class Difference(NamedTuple):
     episodes_needed: int | None
     """In each arm, over more scenarios and training seeds alike, for an 80% chance to settle it."""
 
-    def __str__(self) -> str:
-        return f"{100 * self.mean:+.1f} ({100 * self.low:+.1f} to {100 * self.high:+.1f})"
-
 
 def _spread(groups: Iterable[tuple[Hashable, float]], prior: float) -> tuple[float, int]:
     """The variance of the mean of the groups' means, and its degrees of freedom."""

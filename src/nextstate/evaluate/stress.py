@@ -47,10 +47,6 @@ class Outcome:
     row_f1: float | None = None
 
     @property
-    def score(self) -> float:
-        return float(self.succeeded) if self.item_f1 is None else self.item_f1
-
-    @property
     def answer(self) -> str:
         return str(self.talk[-1]["text"]) if self.stop == Stop.ANSWERED else ""
 

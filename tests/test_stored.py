@@ -1,0 +1,34 @@
+"""What users stored with a release must keep opening."""
+
+import asyncio
+import shutil
+
+from benchmarks.fiction import audit
+from nextstate import Scenario, Simulator
+from nextstate.agents.policy import Manner
+from nextstate.models.presets import choose_preset
+from nextstate.synth.vary.seeds import proved
+from nextstate.view.library import Library
+from nextstate.view.pages import saved_report
+from tests.helpers import ROOT
+
+STORED = ROOT / "tests/stored"
+
+
+def test_an_invented_world(tmp_path):
+    counts = asyncio.run(audit(shutil.copytree(STORED / "invented-1", tmp_path / "world")))
+    assert (counts["questions"], counts["opening_item_f1"], counts["contradictions"]) == (2, 2, 0)
+
+
+def test_a_varied_scenario(marketing):
+    scenario = Scenario.load(STORED / "varied-1.yaml")
+    assert len(asyncio.run(proved(scenario, lambda given: Simulator(marketing, given)))) == len(scenario.solution)
+
+
+def test_a_checkpoints_cards():
+    assert choose_preset(None, str(STORED / "checkpoint-1"), served=False).context == 1536
+    assert Manner.load(STORED / "checkpoint-1").prompt == "Be brief."
+
+
+def test_a_run_in_the_viewer():
+    assert b"What really happened" in saved_report(Library.open(STORED / "run-1"))

@@ -38,7 +38,7 @@ tools: .tools/bin/llama-server .tools/bin/mcp-server-memory .venv/.ready
 # Libraries whose pins clash with ours and with each other's. Each gets an environment, outside CI.
 STACK_swift := ms-swift==4.6.0
 STACK_llama-factory := llamafactory==0.9.5
-STACK_verl := verl==0.9.1 -e .
+STACK_verl := verl==0.9.1 cachetools fastapi -e .
 STACK_openenv := openenv==0.10.0
 
 stacks: $(patsubst %,.tools/stacks/%/.ready,swift llama-factory verl openenv)

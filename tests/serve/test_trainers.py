@@ -44,7 +44,7 @@ def test_the_reward_comes_at_the_end_and_a_limit_is_a_truncation(gym):
 @pytest.fixture(scope="module")
 def url(marketing_folder):
     with served(
-        "serve", marketing_folder, "--scenario", SCENARIOS, "--model", "none", "--max-episodes", 2, "--idle", 4
+        "serve", marketing_folder, "--scenario", SCENARIOS, "--model", "none", "--max-episodes", 2, "--idle", 7
     ) as url:
         yield url
 

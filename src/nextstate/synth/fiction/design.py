@@ -51,7 +51,9 @@ def read_premise(text: str, documents: Sequence[str]) -> Premise:
     singulars = dict.fromkeys(singular_of(word) for word, _ in counts.most_common(12) if not _NO_NOUNS.fullmatch(word))
     nouns = [Noun(word, "person" if re.search(r"\w{3}(er|or|ist|ian)$", word) else "thing") for word in singulars][:6]
     fields = {
-        " ".join(label.lower().split()): value.strip() for one in documents for label, value in _FIELD.findall(one)
+        " ".join(label.lower().split()): value.strip()
+        for one in documents
+        for label, value in _FIELD.findall(one.replace("\r", "\n"))
     }
     columns = []
     for label, value in fields.items():

@@ -1,5 +1,5 @@
 # Does training under simulated faults beat training for real? A model from scratch, always tested on the real server.
-# Not yet run at this size.
+# Not yet run at this size. Code answers the simulated steps, unless you give those tasks a `model`.
 format: 1
 scratch: {architecture: qwen3, vocabulary: 1024, layers: 4, width: 128}
 output: runs/control

@@ -79,7 +79,7 @@ class ExplorerAgent:
 
 
 class AgentFailed(NextstateError):
-    """The agent crashed, or its model did. That is no failure of the simulator."""
+    """The agent crashed, or its model wrote nothing usable. That is no failure of the simulator."""
 
 
 async def run_episode(environment: Environment, agent: Agent, seed: int, limits: Limits, task: str = "") -> Rollout:
@@ -103,7 +103,6 @@ async def act_out(
     turns: list[Turn] = []
     talk = [Utterance("user", task, 0)] * bool(task)
     tools = [*environment.tools, *[MESSAGE_USER] * bool(user)]
-
     waits, is_simulated = list[float](), hasattr(environment, "failures")
 
     async def timed(answering: Awaitable[Observation]) -> Observation:

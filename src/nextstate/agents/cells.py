@@ -15,6 +15,7 @@ _SMALL = (
     "eighteen nineteen twenty"
 ).split()
 _MONTHS = {name.lower(): n for names in (calendar.month_name, calendar.month_abbr) for n, name in enumerate(names) if n}
+_MONTHS["sept"] = 9
 _NUMBER = re.compile(
     rf"(?P<sign>-?)(?:[$€£¥]|usd|eur|gbp)? ?(?P<digits>\d[\d,.' ]{{0,30}}?) ?(?:(?P<scale>{'|'.join(_SCALES)})\b)?"
     r" ?(?P<unit>[%€£$°a-z][a-z./ ]{0,18}2?)?"
@@ -66,7 +67,7 @@ def _numbers(text: str) -> list[Hashable]:
 
 def _dates(text: str) -> Iterator[date]:
     parts = re.findall(r"\d+|[a-z]+", re.sub(r"(?<=\d)(st|nd|rd|th)\b|\b(of|the)\b|t00:00.*", "", text))
-    numbers = [_MONTHS.get(part.replace("sept", "sep", part == "sept"), part) for part in parts]
+    numbers = [_MONTHS.get(part, part) for part in parts]
     if len(parts) != 3 or not all(str(n).isdecimal() and len(str(n)) <= 4 for n in numbers):
         return
     orders = [(0, 1, 2)] if len(parts[0]) == 4 and parts[0].isdecimal() else [(2, 1, 0), (2, 0, 1)]

@@ -90,8 +90,11 @@ class WithFaults:
         self._latest: Observation | None = None
         self.steps: tuple[Step, ...] = ()
         for behaviour, _ in self._layers:
-            if isinstance(behaviour, Condition) and (reason := self._refusal(behaviour.rule)):
-                raise behaviour.rule.error(f"{reason}.", "kind")
+            self._require_applicable(behaviour)
+
+    def _require_applicable(self, behaviour: Behaviour) -> None:
+        if isinstance(behaviour, Condition) and (reason := self._refusal(behaviour.rule)):
+            raise behaviour.rule.error(f"{reason}.", "kind")
 
     def _refusal(self, condition: Fault) -> str | None:
         if isinstance(self._environment, Conditionable):
@@ -233,8 +236,7 @@ class WithFaults:
         forked = self.fork()
         forked.rules = [*self.rules, rule]
         forked._layers = [*self._layers, added := forked._fresh_layers(len(self.steps))[-1]]
-        if isinstance(added.behaviour, Condition) and (reason := self._refusal(rule)):
-            raise rule.error(f"{reason}.", "kind")
+        self._require_applicable(added.behaviour)
         added.behaviour.screen = self.state()["screen"]
         forked._check_rules()
         return forked

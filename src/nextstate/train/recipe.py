@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 import pydantic
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
-from nextstate.core.files import Misplaced, Settings, YamlFile
+from nextstate.core.files import Location, Misplaced, Settings, YamlFile
 from nextstate.core.patterns import Texts, one_or_many
 from nextstate.core.types import Json
 from nextstate.models.presets import Card, Preset
@@ -166,6 +166,11 @@ def _placed(value: Json, output: str) -> Json:
     return value.replace("{output}", output) if isinstance(value, str) else value
 
 
+def require_whole_rollouts(save_every: int, steps_per_rollout: int, location: Location) -> None:
+    if save_every % steps_per_rollout:
+        raise Misplaced(location, "it must be a multiple of `steps_per_rollout`, to resume exactly.")
+
+
 class Recipe(Rendering, Learner):
     data: Path
     """A folder from `nextstate split`, with the pools `cpt`, `sft`, `rl` and `test`."""
@@ -178,8 +183,8 @@ class Recipe(Rendering, Learner):
     def _is_whole(self) -> Self:
         if not self.stages:
             raise ValueError("give at least one of the stages `cpt`, `sft` and `rl`, even if only as `cpt: {}`.")
-        if self.rl and self.rl.save_every % self.rl.steps_per_rollout:
-            raise Misplaced(["rl", "save_every"], "it must be a multiple of `steps_per_rollout`, to resume exactly.")
+        if self.rl:
+            require_whole_rollouts(self.rl.save_every, self.rl.steps_per_rollout, ["rl", "save_every"])
         return self
 
     @property

@@ -43,7 +43,9 @@ class Quiz:
     async def ask(self, count: int, draw: random.Random) -> None:
         examiner, seen = Examiner(self.database, self.voice, draw), set[str]()
         for kind in itertools.islice(itertools.cycle(KINDS), 4 * count):
-            drawn = (examiner.ask(kind) for _ in range(_DRAWS_FOR_A_QUESTION * (len(self.questions) < count)))
+            if len(self.questions) >= count:
+                break
+            drawn = (examiner.ask(kind) for _ in range(_DRAWS_FOR_A_QUESTION))
             if question := next((one for one in drawn if one and one.sql not in seen), None):
                 seen.add(question.sql)
                 if solution := await self._solution(question):

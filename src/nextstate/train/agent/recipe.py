@@ -11,7 +11,18 @@ from nextstate.core.errors import suggest
 from nextstate.core.faults import Fault
 from nextstate.core.files import Location, Misplaced, Settings
 from nextstate.core.patterns import Texts
-from nextstate.train.recipe import Cpt, Learner, Paths, Rendering, Rl, Sft, Share, Stage, Supervised
+from nextstate.train.recipe import (
+    Cpt,
+    Learner,
+    Paths,
+    Rendering,
+    Rl,
+    Sft,
+    Share,
+    Stage,
+    Supervised,
+    require_whole_rollouts,
+)
 
 
 class Tasks(Settings):
@@ -63,8 +74,7 @@ class AgentRl(Stage):
 
     @pydantic.model_validator(mode="after")
     def _resumes_exactly(self) -> Self:
-        if self.save_every % self.steps_per_rollout:
-            raise Misplaced(["save_every"], "it must be a multiple of `steps_per_rollout`, to resume exactly.")
+        require_whole_rollouts(self.save_every, self.steps_per_rollout, ["save_every"])
         return self
 
 

@@ -52,17 +52,12 @@ class Study:
     def check(self) -> None:
         for name in self.recipe.tasks:
             asyncio.run(self.playground(name).check())
-        for steps in (self.recipe.stages, *self.recipe.arms.values()):
-            for stage in filter(None, (step.agent_rl for step in steps)):
-                if (count := len(self.playground(stage.tasks).names)) < (
-                    least := stage.batch * stage.steps_per_rollout
-                ):
-                    raise InputError(f'The tasks "{stage.tasks}" have {count} scenarios, and one batch takes {least}.')
-        stages = (
-            step.imitate or step.agent_rl
-            for steps in (self.recipe.stages, *self.recipe.arms.values())
-            for step in steps
-        )
+        steps = [step for own in (self.recipe.stages, *self.recipe.arms.values()) for step in own]
+        for rl in filter(None, (step.agent_rl for step in steps)):
+            count, least = len(self.playground(rl.tasks).names), rl.batch * rl.steps_per_rollout
+            if count < least:
+                raise InputError(f'The tasks "{rl.tasks}" have {count} scenarios, and one batch takes {least}.')
+        stages = (step.imitate or step.agent_rl for step in steps)
         learned = {file for stage in stages if stage and stage.tasks for file in self.playground(stage.tasks).files}
         for test in self.recipe.tests:
             if shared := learned & self.playground(test).files:

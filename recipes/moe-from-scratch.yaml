@@ -1,4 +1,4 @@
-# A Qwen3-MoE of about two million parameters, with its own tokenizer. Not yet run to its end.
+# A Qwen3-MoE of about two million parameters, with its own tokenizer.
 # Its pools come from benchmarks/training_pools.py, without --most.
 format: 1
 scratch: {vocabulary: 4096, layers: 4, width: 128, experts: 8}
@@ -11,7 +11,7 @@ demonstrations: 0
 too_long: skip
 control_share: 0.3
 held_out_faults: [unavailable, expired_credentials]
-cpt: {steps: 1700, batch: 4, learning_rate: 5.0e-3, optimizer: muon, loss_mask: false}
-sft: {steps: 250, batch: 4, learning_rate: 1.5e-3, optimizer: muon}
-rl: {steps: 28, batch: 4, learning_rate: 2.0e-5, save_every: 20}
-evaluation: {turns: 100, every: 300, spare_tokens: 64}
+cpt: {steps: 2800, batch: 8, micro_batch: 8, learning_rate: 5.0e-3, optimizer: muon, loss_mask: false}
+sft: {steps: 300, batch: 8, micro_batch: 8, learning_rate: 1.0e-3, optimizer: muon}
+rl: {steps: 16, batch: 4, learning_rate: 2.0e-5, save_every: 8}
+evaluation: {turns: 100, batch: 64, spare_tokens: 64}

@@ -1,21 +1,20 @@
-# Does searching invented worlds teach searching a real corpus? A model from scratch, tested on the Factbook.
-# Not yet run at this size.
+# Does RL in invented worlds teach searching a real corpus? Models from scratch, tested on the Factbook.
 format: 1
-scratch: {architecture: qwen3, vocabulary: 1024, layers: 4, width: 128}
+scratch: {architecture: qwen3, vocabulary: 2048, layers: 4, width: 128}
 output: runs/fiction
 seeds: [0, 1, 2]
-agent: {context: 3072, max_answer: 128}
+agent: {context: 1536, max_answer: 64, max_reply: 448}
 prepare:
-- nextstate invent -o {output}/worlds --count 200
-- nextstate invent --factbook -o {output}/factbook --questions 600
+- nextstate invent -o {output}/worlds --count 60 --questions 100 --kind fact --rows 120
+- nextstate invent --factbook -o {output}/factbook --questions 1500 --kind fact
 tasks:
-  fiction: {world: "{output}/worlds", steps: 8}
-  other questions: &real {world: "{output}/factbook", real: "{output}/factbook/corpus", steps: 8, skip: 150}
-  factbook: {<<: *real, skip: 0, most: 150}
-stages:
-- imitate: {tasks: fiction, steps: 600, batch: 4, learning_rate: 5.0e-3, optimizer: muon}
+  fiction: {world: "{output}/worlds", steps: 3}
+  other questions: &real {world: "{output}/factbook", real: "{output}/factbook/corpus", steps: 3, skip: 500}
+  a few other questions: {<<: *real, most: 500}
+  factbook: {<<: *real, skip: 0, most: 300}
 arms:
-  no RL: []
-  RL in fiction: [agent_rl: &rl {tasks: fiction, steps: 30, batch: 4, learning_rate: 1.0e-4, save_every: 10}]
-  RL on the real corpus: [agent_rl: {<<: *rl, tasks: other questions}]
+  no RL: [&mixed {imitate: &start {tasks: [fiction, a few other questions], steps: 800, batch: 16, micro_batch: 16, learning_rate: 5.0e-3, optimizer: muon}}]
+  RL in fiction: [*mixed, &in_fiction {agent_rl: &rl {tasks: fiction, steps: 40, batch: 8, micro_batch: 64, learning_rate: 1.0e-4, save_every: 20}}]
+  RL on the real corpus: [*mixed, agent_rl: {<<: *rl, tasks: other questions}]
+  only fiction: [imitate: {<<: *start, tasks: fiction}, test: before RL, *in_fiction]
 tests: [factbook]

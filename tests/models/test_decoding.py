@@ -20,7 +20,7 @@ STOP = 0
 def tiny(name):
     torch.manual_seed(0)
     config = transformers.AutoConfig.for_model(name, **SIZES, **ARCHITECTURES[name], initializer_range=0.3)
-    return transformers.AutoModelForCausalLM.from_config(config).eval()
+    return transformers.AutoModelForCausalLM.from_config(config).eval().to(torch.accelerator.current_accelerator())
 
 
 def prompts():
@@ -29,12 +29,15 @@ def prompts():
     return [opening[: draw.choice([3, 40, 600])] + draw.choices(range(1, 12), k=n) for n in range(1, 9)]
 
 
+@pytest.mark.parametrize("pads", [False, True])
 @pytest.mark.parametrize("name", ARCHITECTURES)
-def test_greedy_answers_equal_stock_generation(name):
+def test_greedy_answers_equal_stock_generation(name, pads):
     model, jobs = tiny(name), [Job(prompt, 30) for prompt in prompts()]
-    Decoder(model, [STOP], width=3).run(jobs)
+    decoder = Decoder(model, [STOP], width=3)
+    decoder._reader.pads = pads
+    decoder.run(jobs)
     for job in jobs:
-        ids = torch.tensor([job.prompt])
+        ids = torch.tensor([job.prompt], device=model.device)
         stock = model.generate(
             ids, attention_mask=torch.ones_like(ids), max_new_tokens=30, do_sample=False, eos_token_id=STOP
         )

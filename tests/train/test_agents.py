@@ -58,7 +58,7 @@ def test_an_episodes_tokens_are_the_templates_and_only_the_agents_are_its_own(na
     own, told = (tokenizer.decode([id for id, mask in pairs if mask == side]) for side in (1, 0))
     assert result.succeeded and "add_funds" in tokenizer.decode(agent.transcript.prompt)
     assert "add_funds" in own and "Finished." in own and "ok" in told and "add_funds" not in told
-    assert transcript_of(result.rollout.trajectory, template) == agent.transcript
+    assert transcript_of(result.rollout.trajectory, template, Manner()) == agent.transcript
 
 
 @pytest.fixture
@@ -174,7 +174,7 @@ def test_a_study_runs_every_kind_of_stage_and_its_checkpoints_are_agents(
         "test_commands": {"mine": "python -c 'print(0.5)'"},
     }
     (path := tmp_path / "recipe.yaml").write_text(yaml.safe_dump(recipe, sort_keys=False))
-    results = json.loads(cli("train", path, "--json").stdout)
+    results = json.loads(cli("train", path, "--jobs", 2, "--json").stdout)
     assert [*results["agents"]] == ["start", "warm", "control, before", "control"]
     assert results["agents"]["start"]["places"]["real"]["score"]["mean"] >= 0.5
     assert [entry["result"] for entry in results["commands"]] == [0.5] * 4
@@ -237,5 +237,5 @@ def test_a_logs_remarks_before_a_call_are_not_taught_and_its_users_words_are_kep
     run = episode(
         ("find", {}, "Bo"), ("delete", {}, "ok"), task="Find Bo.", talk=tuple(Utterance(*one) for one in lines)
     )
-    text = encoder.tokenizer.decode(transcript_of(run, encoder).completion)
+    text = encoder.tokenizer.decode(transcript_of(run, encoder, Manner()).completion)
     assert "Let me look" not in text and text.index("Bo") < text.index("Now delete him.") < text.index('"delete"')

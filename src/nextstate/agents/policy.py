@@ -10,6 +10,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Self
 
+from pydantic import PositiveInt
+
 from nextstate.agents.loop import AgentFailed
 from nextstate.agents.user import MESSAGE_USER, USER_LEFT
 from nextstate.core.errors import InputError
@@ -35,6 +37,8 @@ class Manner(Settings):
     prompt: str = ""
     context: int = 8192
     max_answer: int = 512
+    max_reply: PositiveInt | None = None
+    """The agent is shown no more of a tool's reply than this many tokens."""
 
     def save(self, folder: Path) -> None:
         write_text(folder / AGENT_CARD, self.model_dump_json())
@@ -56,6 +60,7 @@ class Template:
         self._has_tools = _MARK in self._render(self._asked, tools=[_definition(Tool(_MARK))])
         closing = self.ids(self._render([*self._asked, _said(_MARK)], more=False).rpartition(_MARK)[2].strip())
         self.end_of_turn: int = closing[0] if closing else tokenizer.eos_token_id
+        self.stops = {self.end_of_turn, tokenizer.eos_token_id}
         self._end = tokenizer.decode([self.end_of_turn])
 
     def ids(self, text: str) -> list[int]:
@@ -82,9 +87,14 @@ class Template:
         ]
         return self.ids(self._render(messages, tools=definitions or None))
 
-    def hearing(self, replies: Sequence[Observation], calls: Sequence[Action]) -> list[int]:
+    def _shortened(self, text: str, most: int | None) -> str:
+        if most is None or len(ids := self.ids(text)) <= most:
+            return text
+        return f"{self.tokenizer.decode(ids[:most], clean_up_tokenization_spaces=False)} [...]"
+
+    def hearing(self, replies: Sequence[Observation], calls: Sequence[Action], most: int | None = None) -> list[int]:
         """What follows the agent's end of turn. With no calls, it is the user who speaks."""
-        texts = [self._as_text(reply.text) for reply in replies]
+        texts = [self._as_text(self._shortened(reply.text, most if calls else None)) for reply in replies]
         if calls and self._has_tools:
             heard = [{"role": "tool", "name": call.name, "content": t} for call, t in zip(calls, texts, strict=True)]
         else:
@@ -132,9 +142,9 @@ class Transcript:
         self.own += [int(own)] * len(ids)
 
 
-def transcript_of(run: Trajectory, template: Template, prompt: str = "") -> Transcript:
+def transcript_of(run: Trajectory, template: Template, manner: Manner) -> Transcript:
     """A finished episode, as if this model had played it. Words end a turn, so those before a call are left out."""
-    transcript = Transcript(template.opening(prompt, f"{run.task}\n\n{run.initial_state}".strip(), run.tools))
+    transcript = Transcript(template.opening(manner.prompt, f"{run.task}\n\n{run.initial_state}".strip(), run.tools))
     for at in range(len(run.turns) + 1):
         lines = [line for line in run.talk if line.turn == at and line.role != "system"]
         sides = [
@@ -151,7 +161,7 @@ def transcript_of(run: Trajectory, template: Template, prompt: str = "") -> Tran
             transcript.add(template.hearing([Observation(text)], []), own=False)
         for turn in run.turns[at : at + 1]:
             transcript.add(template.saying(turn.action), own=True)
-            transcript.add(template.hearing([turn.observation], [turn.action]), own=False)
+            transcript.add(template.hearing([turn.observation], [turn.action], manner.max_reply), own=False)
     return transcript
 
 
@@ -182,7 +192,8 @@ class PolicyAgent:
             self._replies.append(observation)
             if len(self._replies) < len(calls):
                 return calls[len(self._replies)]
-        self._move = await self._write(self.template.hearing(self._replies, calls) if self._replies else [])
+        heard = self.template.hearing(self._replies, calls, self.manner.max_reply) if self._replies else []
+        self._move = await self._write(heard)
         self._replies = []
         if not isinstance(self._move, str):
             return self._move[0]
@@ -196,7 +207,7 @@ class PolicyAgent:
         self.transcript.add(heard, own=False)
         self.transcript.add(answer, own=True)
         self.tokens = len(ids) + len(answer)
-        if answer[-1] not in (self.template.end_of_turn, self.template.tokenizer.eos_token_id):
+        if answer[-1] not in self.template.stops:
             raise AgentFailed(f"the agent was cut off at {room} tokens")
         return self.template.read(answer)
 

@@ -28,6 +28,16 @@ class Style(StrEnum):
     REALISTIC = "realistic"
 
 
+class Kind(StrEnum):
+    FACT = "fact"
+    HOPS = "hops"
+    COMPARISON = "comparison"
+    TABLE = "table"
+    FILTERED = "filtered"
+    EXTREME = "extreme"
+    NESTED = "nested"
+
+
 def invent(
     output: Annotated[
         Path, Option("--output", "-o", metavar="FOLDER", help="The world, or a folder of them. Resumes.")
@@ -40,6 +50,7 @@ def invent(
     count: Annotated[int, Option(min=1, help="How many worlds.")] = 1,
     rows: Annotated[int | None, Option(min=20, max=20_000, help="In each database. By default, 300 to 500.")] = None,
     questions: Annotated[int, Option(min=1, help="For each world.")] = 14,
+    kind: Annotated[list[Kind] | None, Option(help="Of question. By default, each in turn.")] = None,
     on_demand: Annotated[
         bool, Option("--on-demand", help="Store facts only. The world model writes a page when it is opened.")
     ] = False,
@@ -62,18 +73,19 @@ def invent(
     from nextstate.synth.writer import Writer
 
     if factbook and (premise or like or style or rows or on_demand or model or count > 1):
-        raise InputError("--factbook invents nothing, so it goes only with --questions and --seed.")
+        raise InputError("--factbook invents nothing, so it goes only with --questions, --kind and --seed.")
     if (output / "world.yaml").exists() and not (output / "run.json").exists():
         raise InputError(f"{output} holds another world. Choose another -o.")
     styles, chosen = [one.value for one in style or Style], options.writing_model(model, base_url)
-    commission = Commission(read_premise(premise, _documents(like or [])), styles, rows, questions, on_demand, seed)
+    kinds, about = [one.value for one in kind or Kind], read_premise(premise, _documents(like or []))
+    commission = Commission(about, styles, rows, questions, on_demand, seed, kinds)
     settings = {"premise": premise, "count": count, "model": model, "factbook": factbook}
     run = Run(output, "invent", settings | {"inputs": digest(repr(commission))})
     writer = Writer(chosen, output / "answers.jsonl") if chosen else None
     made = {one["world"]: one for one in run.episodes}
     if factbook:
         with working("Writing the Factbook's pages and questions"):
-            made[0] = asyncio.run(ask_about_the_factbook(output, questions, seed))
+            made[0] = asyncio.run(ask_about_the_factbook(output, questions, seed, kinds))
     folders = {n: output / f"{n:04d}" if count > 1 else output for n in range(count) if n not in made}
     with counting(f"Making {count} worlds", len(folders)) as advance:
         for number, counts in zip(folders, _invented(commission, folders, writer), strict=True):
@@ -107,15 +119,11 @@ def _documents(paths: list[Path]) -> list[str]:
 
 def _invented(commission: "Commission", folders: dict[int, Path], writer: "Writer | None") -> Iterator[dict[str, Json]]:
     import functools
-    import multiprocessing
-    import signal
+
+    from nextstate.core.spread import in_processes
 
     job = functools.partial(_invent_one, commission, writer)
-    if writer or len(folders) < 8:
-        yield from map(job, folders.items())
-        return
-    with multiprocessing.get_context("spawn").Pool(None, signal.signal, (signal.SIGINT, signal.SIG_IGN)) as pool:
-        yield from pool.imap(job, folders.items())
+    return map(job, folders.items()) if writer or len(folders) < 8 else in_processes(job, folders.items())
 
 
 def _invent_one(commission: "Commission", writer: "Writer | None", place: tuple[int, Path]) -> dict[str, Json]:

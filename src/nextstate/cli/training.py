@@ -1,11 +1,11 @@
 """Commands that train a world model, or hand its data to another stack."""
 
-import os
 import time
+from collections.abc import Mapping
 from dataclasses import asdict
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -27,6 +27,7 @@ _SHOWN = (
     "reward_std",
     "episodes/calls",
     "episodes/left_out",
+    "episodes/by_model",
     "held_out/exact",
 )
 _BASELINES = ("empty", "unchanged", "last reply")
@@ -39,6 +40,7 @@ def train(
     output: options.RunOut = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Check it, and estimate tokens, memory and time.")] = False,
     devices: Annotated[int, Option(min=1, help="How many the dry run should assume.")] = 1,
+    jobs: Annotated[int, Option(min=1, help="How many of an agent's arms and seeds to train at once.")] = 1,
     as_json: options.AsJson = False,
 ) -> None:
     """Train a world model or an agent by a recipe. For several devices, start it with torchrun."""
@@ -50,46 +52,38 @@ def train(
     loaded: AgentRecipe | Recipe = kind.load(recipe, data=data, output=output, model=model)
     reserve_standard_output()
     try:
-        import transformers
-
+        from nextstate.train.fitting import quieten
         from nextstate.train.training import Training
     except ImportError as error:
         raise missing_extra("Training", "train", error) from error
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
+    quieten()
     if isinstance(loaded, AgentRecipe):
-        _train_agents(loaded, dry_run, as_json)
+        _train_agents(loaded, dry_run, jobs, as_json)
         return
+    if jobs > 1:
+        raise InputError("--jobs is for a recipe with `arms` or `seeds`. For several devices, use torchrun.")
     training = Training(loaded, note, progress, _Pace().report)
     if dry_run:
-        rows = {name: asdict(one) for name, one in training.dry_run(devices).items()}
-        headings = [
-            "stage",
-            "samples",
-            "steps",
-            "tokens",
-            "with loss",
-            "GB on a device, roughly",
-            "hours here, roughly",
-        ]
-        emit(rows) if as_json else table(
-            headings, [(name, *(f"{n:,}" for n in row.values())) for name, row in rows.items()]
-        )
+        headings = ["stage", "samples", "steps", "tokens", "with loss", "GB, roughly", "hours here, roughly"]
+        _show_estimates(training.dry_run(devices), headings, as_json)
     elif results := training.run():
         emit(results) if as_json else _show(results)
 
 
-def _train_agents(recipe: "AgentRecipe", dry_run: bool, as_json: bool) -> None:
+def _show_estimates(estimates: Mapping[str, Any], headings: list[str], as_json: bool) -> None:
+    rows = {name: asdict(one) for name, one in estimates.items()}
+    emit(rows) if as_json else table(headings, [(n, *(f"{x:,}" for x in row.values())) for n, row in rows.items()])
+
+
+def _train_agents(recipe: "AgentRecipe", dry_run: bool, jobs: int, as_json: bool) -> None:
     from nextstate.train.agent.cost import costs
     from nextstate.train.agent.study import Study
 
-    os.environ.setdefault("TRL_EXPERIMENTAL_SILENCE", "1")
     study = Study(recipe, note, _Pace().report)
     if dry_run:
-        rows = {name: asdict(cost) for name, cost in costs(study)}
         headings = ["agent RL", "episodes", "world model calls", "tokens that it reads", "tokens that it writes"]
-        emit(rows) if as_json else table(headings, [(n, *(f"{x:,}" for x in row.values())) for n, row in rows.items()])
-    elif results := study.run():
+        _show_estimates(dict(costs(study)), headings, as_json)
+    elif results := study.run(jobs):
         save_plot(results, recipe.output)
         if as_json:
             emit(results)

@@ -1,15 +1,19 @@
-"""Runs a function over many items, here or on Ray Data, with the same results in the same order."""
+"""Runs a function over many items, here, in other processes or on Ray Data, with the same results in the same order."""
 
 import atexit
 import contextlib
 import itertools
 import logging
+import multiprocessing
 import os
 import pickle
 import secrets
 import shutil
+import signal
 import tempfile
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
@@ -26,6 +30,28 @@ class Spread(Protocol):
 
 def here(work: Callable[[Item], Iterable[Result]], items: Sequence[Item]) -> Iterator[Result]:
     return itertools.chain.from_iterable(map(work, items))
+
+
+def in_processes(work: Callable[[Item], Result], items: Iterable[Item], count: int | None = None) -> Iterator[Result]:
+    """By default, one for each core. An error or Ctrl-C ends them all at once, and so does this process's death."""
+    earlier = set(multiprocessing.active_children())
+    with ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _follow_parent) as pool:
+        try:
+            yield from pool.map(work, items)
+        except BrokenProcessPool:
+            raise NextstateError("A worker was killed, perhaps for memory. The same command resumes.") from None
+        finally:
+            for worker in set(multiprocessing.active_children()) - earlier:
+                worker.kill()
+
+
+def _follow_parent() -> None:
+    def end_with(parent: multiprocessing.process.BaseProcess) -> None:
+        parent.join()
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=end_with, args=[multiprocessing.parent_process()], daemon=True).start()
 
 
 def on_ray(work: Callable[[Item], Iterable[Result]], items: Sequence[Item]) -> Iterator[Result]:

@@ -1,15 +1,17 @@
 """A seeded stand-in for the team's agent. It writes, often reads what it wrote, and makes mistakes."""
 
 import random
-from collections.abc import Iterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager
 
 import mcp
+from mcp.server.mcpserver import MCPServer
 
 from nextstate.core.scenario import Scenario
 from nextstate.core.types import Action, Json, Trajectory, Turn
 from nextstate.core.values import parse_or_text, seeded
 from nextstate.example.database import COUNTRIES, FIRST_NAMES, LAST_NAMES, export, open_database
-from nextstate.example.server import make_server
+from nextstate.example.server import Marketing, make_server
 from nextstate.real.mcp import McpEnvironment
 
 _TOPICS = [
@@ -25,9 +27,23 @@ _TOPICS = [
 _SUBJECTS = ["Our {}", "About the {}", "Do not miss the {}!", "Everything you need to know about the {}"]
 
 
+_idle_servers: list[tuple[Marketing, MCPServer]] = []
+
+
+@asynccontextmanager
+async def _connected(state: Mapping[str, Json] | None) -> AsyncIterator[mcp.Client]:
+    """Declaring a server's tools takes ten times as long as an episode, so servers are used again."""
+    database = open_database(state=state)
+    marketing, server = _idle_servers.pop() if _idle_servers else (new := Marketing(database), make_server(new))
+    marketing.database = database
+    async with mcp.Client(server) as client:
+        yield client
+    _idle_servers.append((marketing, server))
+
+
 def marketing_environment(state: Mapping[str, Json] | None = None) -> McpEnvironment:
     """The real server, with a fresh database for every episode."""
-    return McpEnvironment(lambda seed: mcp.Client(make_server(open_database(state=state))))
+    return McpEnvironment(lambda seed: _connected(state))
 
 
 def real_environment(scenario: Scenario) -> McpEnvironment:

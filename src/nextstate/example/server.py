@@ -27,10 +27,10 @@ class Marketing:
     """Each public method is a tool."""
 
     def __init__(self, database: sqlite3.Connection) -> None:
-        self._database = database
+        self.database = database
 
     def _all(self, sql: str, *values: Any) -> list[Record]:
-        return [dict(row) for row in self._database.execute(sql, values)]
+        return [dict(row) for row in self.database.execute(sql, values)]
 
     def _one(self, table: str, id: str | int) -> Record:
         if not (rows := self._all(f"SELECT * FROM {table} WHERE id = ?", id)):
@@ -193,8 +193,8 @@ class Marketing:
         return {"verdict": "good", "advice": "Send it as it is."}
 
 
-def make_server(database: sqlite3.Connection) -> MCPServer:
-    server, marketing = MCPServer("marketing", log_level="CRITICAL"), Marketing(database)
+def make_server(marketing: Marketing) -> MCPServer:
+    server = MCPServer("marketing", log_level="CRITICAL")
     for name in vars(Marketing):
         if not name.startswith("_"):
             server.add_tool(getattr(marketing, name))
@@ -204,4 +204,4 @@ def make_server(database: sqlite3.Connection) -> MCPServer:
 if __name__ == "__main__":
     given = os.environ.get("NEXTSTATE_STATE")
     state = json.loads(Path(given).read_bytes()) if given else None
-    make_server(open_database(sys.argv[1] if sys.argv[1:] else ":memory:", state)).run()
+    make_server(Marketing(open_database(sys.argv[1] if sys.argv[1:] else ":memory:", state))).run()

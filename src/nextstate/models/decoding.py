@@ -40,6 +40,7 @@ class Job:
 
     def __post_init__(self) -> None:
         self._random = torch.Generator().manual_seed(self.seed)
+        self._text = "".join(map(chr, self.prompt))  # A token to a character, which `rfind` searches quickly.
 
     @property
     def unread(self) -> list[int]:
@@ -48,11 +49,10 @@ class Job:
 
     def draft(self, shortest_match: int) -> list[int]:
         """What followed the latest place that ends as the text does now."""
-        tokens = self.prompt + self.answer
-        text = "".join(map(chr, tokens))
+        text = self._text + "".join(map(chr, self.answer))
         for match, length in _DRAFT_FOR_MATCH.items():
             if match >= shortest_match and (at := text.rfind(text[-match:], 0, -1)) >= 0:
-                return tokens[at + match :][: min(length, self.limit - len(self.answer))]
+                return [*map(ord, text[at + match : at + match + min(length, self.limit - len(self.answer))])]
         return []
 
     def write(self, logits: Any, stops: Collection[int]) -> list[int]:
@@ -99,7 +99,7 @@ class Decoder:
     def advance(self) -> list[Job]:
         """Makes one forward pass, and returns the jobs that have ended."""
         self._admit()
-        going = [job for job in self.running if not job.ending]
+        going = sorted((job for job in self.running if not job.ending), key=lambda job: len(job.unread))
         drafts = [self._draft(job, len(going)) for job in going]
         readings = [self._reading(job, draft) for job, draft in zip(going, drafts, strict=True)]
         for job, draft, logits in zip(going, drafts, self._reader.read(readings) if going else (), strict=True):
@@ -132,13 +132,14 @@ class Decoder:
             unread += len(job.unread)
 
     def _recall(self, job: Job) -> None:
-        start = job.prompt[:-1]
-        lengths = {
-            other: _shared(start, other.memory.tokens) for other in [*self._remembered[::-1], *self.running[:-1]]
-        }
-        if (donor := max(lengths, key=lengths.__getitem__, default=None)) is None:
+        start, donor = job.prompt[:-1], None
+        for other in [*self._remembered[::-1], *self.running[:-1]]:
+            at, tokens = job.cached, other.memory.tokens
+            may_share_more = at < len(start) and tokens[at : at + 1] == start[at : at + 1]
+            if may_share_more and (length := _shared(start, tokens)) > at:
+                donor, job.cached = other, length
+        if donor is None:
             return
-        job.cached = lengths[donor]
         if donor in self._remembered and job.cached >= len(donor.prompt) - _CLOSING_TOKENS:
             self._remembered.remove(donor)
             job.memory, donor.memory = Memory(start[: job.cached], donor.memory.layers), Memory()

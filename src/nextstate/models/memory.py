@@ -1,6 +1,7 @@
 """What a model remembers of a sequence, and one forward pass that extends many such memories."""
 
 import contextlib
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -9,7 +10,7 @@ import torch
 import transformers
 
 _NAME = "nextstate_memories"
-_SPARE_ROOM = 256
+_SPARE_ROOM, _FEW_TOKENS = 256, 32
 
 
 def unusual_attention(model: Any) -> str | None:
@@ -34,22 +35,22 @@ class Memory:
     """In their place, the cache of a model with unusual attention, which cannot be cut short."""
 
     def copy(self, length: int) -> "Memory":
-        return Memory(self.tokens[:length], {at: kept[..., :length, :].clone() for at, kept in self.layers.items()})
+        return Memory(self.tokens[:length], {at: kept[:length].clone() for at, kept in self.layers.items()})
 
     @property
     def size(self) -> int:
         return sum(kept.nbytes for kept in self.layers.values())
 
-    def extend(self, layer: int, fresh: Any) -> Any:
+    def room(self, layer: int, fresh: Any) -> tuple[Any, Any]:
+        """The place for these keys and values, and all of the layer's up to their end."""
         start, kept = len(self.tokens), self.layers.get(layer)
-        end = start + fresh.shape[-2]
-        if kept is None or kept.shape[-2] < end:
-            grown = fresh.new_empty(*fresh.shape[:-2], end + _SPARE_ROOM, fresh.shape[-1])
+        end = start + fresh.shape[0]
+        if kept is None or kept.shape[0] < end:
+            grown = fresh.new_empty(end + _SPARE_ROOM, *fresh.shape[1:])
             if kept is not None:
-                grown[..., :start, :] = kept[..., :start, :]
+                grown[:start] = kept[:start]
             kept = self.layers[layer] = grown
-        kept[..., start:end, :] = fresh
-        return kept[..., :end, :]
+        return kept[start:end], kept[:end]
 
 
 class Reading(NamedTuple):
@@ -59,18 +60,46 @@ class Reading(NamedTuple):
     """For how many of the last tokens to return logits."""
 
 
-def _attend(module: Any, query: Any, key: Any, value: Any, mask: None, memories: Any, **options: Any) -> Any:
-    """The sequences lie end to end, so the weights are read once for all and nothing is padded."""
-    _, heads, _, size = query.shape
-    lengths, parts = [length for _, length, _ in memories], []
-    pairs = torch.stack([key, value]).split(lengths, dim=-2)
-    for (memory, length, visible), own, fresh in zip(memories, query.split(lengths, dim=2), pairs, strict=True):
-        keys, values = memory.extend(module.layer_idx, fresh)
-        # Query heads that share their keys are laid end to end, which spares a copy of the keys for each.
-        folded = own.reshape(1, key.shape[1], -1, size)
-        seen = torch.nn.functional.scaled_dot_product_attention(folded, keys, values, visible, scale=options["scaling"])
-        parts.append(seen.reshape(1, heads, length, size))
-    return torch.cat(parts, dim=2).transpose(1, 2), None
+class _Group:
+    """Readings that attend in one call, padded to the longest. Query heads that share their keys are laid end to
+    end, which spares a copy of the keys for each."""
+
+    def __init__(self, readings: Sequence[Reading], sharing: int, like: Any) -> None:
+        self._memories, self.lengths = [one.memory for one in readings], [len(one.tokens) for one in readings]
+        counts, pasts = torch.tensor([self.lengths, [len(one.memory.tokens) for one in readings]]).unsqueeze(-1)
+        asking, heard = torch.arange(max(self.lengths)), torch.arange(int((counts + pasts).max()))
+        self._mask = None
+        if self.lengths != [1]:
+            is_later = heard.to(like.device) > (pasts + asking.minimum(counts - 1))[..., None].to(like.device)
+            self._mask = like.new_zeros(is_later.shape).masked_fill(is_later, -torch.inf).repeat(1, sharing, 1)[:, None]
+        if self.lengths[1:]:
+            self._queries, self._keys = (
+                (sizes.cumsum(0) - sizes + places.minimum(sizes - 1)).to(like.device)
+                for sizes, places in ((counts, asking), (counts + pasts, heard))
+            )
+            self._unpadded = (asking < counts).flatten().nonzero()[:, 0].to(like.device)
+
+    def attend(self, layer: int, queries: Any, pairs: Any, scale: float) -> Any:
+        """Tokens are the first dimension of each tensor."""
+        fresh = pairs.split(self.lengths)
+        places, wholes = zip(*map(Memory.room, self._memories, itertools.repeat(layer), fresh), strict=True)
+        torch._foreach_copy_(places, fresh)
+        is_padded = len(wholes) > 1
+        queries = queries[self._queries] if is_padded else queries[None]
+        keys, values = (torch.cat(wholes)[self._keys] if is_padded else wholes[0][None]).permute(2, 0, 3, 1, 4)
+        rows, longest, heads, size = queries.shape
+        folded = queries.transpose(1, 2).reshape(rows, keys.shape[1], -1, size)
+        seen = torch.nn.functional.scaled_dot_product_attention(folded, keys, values, self._mask, scale=scale)
+        seen = seen.reshape(rows, heads, longest, size).transpose(1, 2).flatten(0, 1)
+        return seen[self._unpadded] if is_padded else seen
+
+
+def _attend(module: Any, query: Any, key: Any, value: Any, mask: None, groups: Sequence[_Group], **options: Any) -> Any:
+    """The sequences lie end to end, so the weights are read once for all."""
+    lengths = [sum(group.lengths) for group in groups]
+    queries, pairs = query[0].transpose(0, 1), torch.cat([key.to(value.dtype), value]).permute(2, 0, 1, 3).contiguous()
+    parts = zip(groups, queries.to(value.dtype).split(lengths), pairs.split(lengths), strict=True)
+    return torch.cat([group.attend(module.layer_idx, *own, options["scaling"]) for group, *own in parts])[None], None
 
 
 transformers.AttentionInterface.register(_NAME, _attend)
@@ -84,6 +113,8 @@ class Reader:
             getattr(config, "num_key_value_heads", None) or config.num_attention_heads
         )
         self.can_forget = unusual_attention(model) is None and not hasattr(config, "kv_lora_rank")
+        self.pads = model.device.type != "cpu"
+        """A GPU copies keys sooner than it starts a call for each sequence. A CPU does not."""
 
     def read(self, readings: Sequence[Reading]) -> Sequence[Any]:
         """The wanted logits of each reading."""
@@ -112,15 +143,16 @@ class Reader:
                 position_ids=torch.tensor([places], device=device),
                 logits_to_keep=torch.tensor(kept, dtype=torch.long, device=device),
                 use_cache=False,
-                memories=[(memory, len(tokens), self._visible(memory, len(tokens))) for memory, tokens, _ in readings],
+                groups=list(self._groups(readings)),
             )
         return list(output.logits[0].float().cpu().split([wanted for *_, wanted in readings]))
 
-    def _visible(self, memory: Memory, count: int) -> Any:
-        if count == 1:
-            return None
-        shape, like = (count, len(memory.tokens) + count), {"device": self._model.device, "dtype": self._model.dtype}
-        return torch.full(shape, -torch.inf, **like).triu(len(memory.tokens) + 1).repeat(self._sharing, 1)
+    def _groups(self, readings: Sequence[Reading]) -> Iterator[_Group]:
+        """Of neighbours that are alike in length."""
+        like = torch.empty(0, device=self._model.device, dtype=self._model.dtype)
+        for is_short, alike in itertools.groupby(readings, lambda one: len(one.tokens) <= _FEW_TOKENS):
+            for members in [[*alike]] if is_short and self.pads else zip(alike):
+                yield _Group(members, self._sharing, like)
 
     @contextlib.contextmanager
     def _our_attention(self) -> Iterator[None]:

@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import accelerate
+import filelock
 import peft
 import torch
 import transformers
@@ -28,6 +30,19 @@ Report = Callable[[str, int, int, dict[str, float]], None]
 def processes() -> Any:
     # The others wait while the first process asks a teacher or scores a model, which can take hours.
     return accelerate.PartialState(cpu=not torch.accelerator.is_available(), timeout=timedelta(days=1))
+
+
+def sole_maker(path: Path) -> AbstractContextManager[object]:
+    """Of the jobs that need the same thing, one makes it while the others wait. torchrun's make it together."""
+    if processes().num_processes > 1:
+        return nullcontext()
+    return filelock.FileLock(path.parent / ".locks" / path.name)
+
+
+def quieten() -> None:
+    os.environ.setdefault("TRL_EXPERIMENTAL_SILENCE", "1")
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """Where a run's model comes from, and how a stage leaves it."""
 
 import contextlib
-import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Protocol
@@ -11,6 +10,7 @@ import torch
 import transformers
 
 from nextstate.core.errors import InputError
+from nextstate.core.files import new_folder
 from nextstate.train.recipe import Learner, Scratch
 
 _END, _SPECIAL = "<|im_end|>", ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
@@ -126,10 +126,8 @@ def scratch_config(shape: Scratch, tokenizer: Any, context: int) -> Any:
 
 def save(model: Any, tokenizer: Any, card: Card, folder: Path) -> None:
     """An ordinary Hugging Face folder, which appears only once it is whole."""
-    draft = folder.with_name(f".{folder.name}.tmp")
-    shutil.rmtree(draft, ignore_errors=True)
     model.config.use_cache = True
-    model.save_pretrained(draft)
-    tokenizer.save_pretrained(draft)
-    card.save(draft)
-    draft.rename(folder)
+    with new_folder(folder) as draft:
+        model.save_pretrained(draft)
+        tokenizer.save_pretrained(draft)
+        card.save(draft)

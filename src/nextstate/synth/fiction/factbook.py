@@ -5,7 +5,7 @@ import importlib.util
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from nextstate.core.errors import missing_extra
@@ -125,8 +125,8 @@ class _Extraction:
         )
 
 
-async def ask_about_the_factbook(folder: Path, questions: int, seed: int) -> dict[str, Json]:
+async def ask_about_the_factbook(folder: Path, questions: int, seed: int, kinds: Sequence[str]) -> dict[str, Json]:
     extraction, draw = _Extraction(folder / "corpus"), seeded(seed, "factbook")
     quiz = Quiz(extraction.database(), extraction.corpus(), Voice(draw))
-    await quiz.ask(questions, draw)
+    await quiz.ask(questions, kinds, draw)
     return quiz.save(folder, {}, "The pages are those of the CIA World Factbook.")

@@ -40,9 +40,9 @@ class Quiz:
     questions: list[tuple[Question, list[Call]]] = field(default_factory=list)
     unreachable: int = 0
 
-    async def ask(self, count: int, draw: random.Random) -> None:
+    async def ask(self, count: int, kinds: Sequence[str], draw: random.Random) -> None:
         examiner, seen = Examiner(self.database, self.voice, draw), set[str]()
-        for kind in itertools.islice(itertools.cycle(KINDS), 4 * count):
+        for kind in itertools.islice(itertools.cycle(kinds), 4 * count):
             if len(self.questions) >= count:
                 break
             drawn = (examiner.ask(kind) for _ in range(_DRAWS_FOR_A_QUESTION))
@@ -98,6 +98,7 @@ class Commission:
     questions: int
     on_demand: bool
     seed: int
+    kinds: Sequence[str] = KINDS
 
     async def invent(self, number: int, folder: Path, writer: Writer | None = None) -> dict[str, Json]:
         draw, style = seeded(self.seed, "world", number), self.styles[number % len(self.styles)]
@@ -115,7 +116,7 @@ class Commission:
         elif author:
             pages = await _written(pages, author)
         quiz = Quiz(database, Corpus(pages), voice)
-        await quiz.ask(self.questions, draw)
+        await quiz.ask(self.questions, self.kinds, draw)
         state = {"pages": [p.model_dump(mode="json", exclude_defaults=True) for p in pages], "styles": [*RESULT_STYLES]}
         brief = words("vocabulary")["styles"][style]["brief"]
         return quiz.save(folder, state, f"This world is fictional, {brief}. {self.premise.text}".strip())

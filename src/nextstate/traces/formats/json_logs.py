@@ -5,11 +5,11 @@ from pathlib import Path
 
 from nextstate.core.types import Json, Trajectory
 from nextstate.traces.documents import Damage, Item
-from nextstate.traces.formats import benchmark_rows, messages, screens, spans, steps
+from nextstate.traces.formats import benchmark_rows, episodes, messages, screens, spans, steps
 from nextstate.traces.formats.base import Layout, Skipped, attempt
 
 # The first match wins, so the layouts with the loosest signs come last.
-LAYOUTS = [*screens.LAYOUTS, *steps.LAYOUTS, *benchmark_rows.LAYOUTS, *messages.LAYOUTS, *spans.LAYOUTS]
+LAYOUTS = [layout for kind in (episodes, screens, steps, benchmark_rows, messages, spans) for layout in kind.LAYOUTS]
 _WRAPPERS = ("data", "results", "runs", "records", "rows", "items", "trajectories", "events")
 
 

@@ -1,7 +1,6 @@
 """One seed's models. Each stage's folder is named for all that led to it, so arms share what they have in common."""
 
 import itertools
-import shutil
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,6 +11,7 @@ import transformers
 
 from nextstate.agents.policy import Template
 from nextstate.core.errors import InputError
+from nextstate.core.files import new_folder
 from nextstate.core.runs import Journal
 from nextstate.core.types import Trajectory
 from nextstate.core.values import compact, digest
@@ -24,7 +24,7 @@ from nextstate.train.agent.commands import run_command
 from nextstate.train.agent.recipe import AgentRecipe, AgentRl, Imitation, Step, WarmUp
 from nextstate.train.agent.stages import imitation_rows, rl_trainer
 from nextstate.train.agent.tasks import Playground
-from nextstate.train.fitting import Fitting, Report, processes
+from nextstate.train.fitting import Fitting, Report, processes, sole_maker
 from nextstate.train.recipe import STAGES, Learner, Recipe
 from nextstate.train.stages import supervised_trainer
 from nextstate.train.training import START, Training
@@ -51,21 +51,28 @@ class Course:
     note: Callable[[str], None]
     report: Report
 
+    @property
+    def folder(self) -> Path:
+        return self.recipe.output / f"seed-{self.seed}"
+
     @cached_property
     def _learner(self) -> Learner:
-        return self.recipe.model_copy(update={"seed": self.seed, "output": self.recipe.output / f"seed-{self.seed}"})
+        return self.recipe.model_copy(update={"seed": self.seed, "output": self.folder})
 
-    def _name(self, steps: Sequence[Step]) -> str:
-        return f"{steps[-1].kind}-{digest([step.model_dump(mode='json') for step in steps if not step.test])[:8]}"
+    def name(self, steps: Sequence[Step]) -> str:
+        steps = [step for step in steps if not step.test]
+        return f"{steps[-1].kind}-{digest([step.model_dump(mode='json') for step in steps])[:8]}" if steps else START
 
     def model_after(self, steps: Sequence[Step]) -> Model:
         if not (steps := [step for step in steps if not step.test]):
-            return self.recipe.model or self._untrained()
-        source, step, name = self.model_after(steps[:-1]), steps[-1], self._name(steps)
-        folder = self._learner.output / name
-        if step.warm_up:
-            return self._warm_up(step.warm_up, source, folder)
-        if not folder.exists():
+            with sole_maker(self.folder / START):
+                return self.recipe.model or self._untrained()
+        source, step, name = self.model_after(steps[:-1]), steps[-1], self.name(steps)
+        with sole_maker(folder := self.folder / name):
+            if step.warm_up:
+                return self._warm_up(step.warm_up, source, folder)
+            if folder.exists():
+                return folder
             if step.imitate:
                 self._imitate(step.imitate, source, name)
             elif step.agent_rl:
@@ -76,11 +83,11 @@ class Course:
 
     def _examples(self, stage: Imitation) -> list[Trajectory]:
         logged = [run for run in logged_runs(stage.logs) if run.reward is None or run.reward >= 1]
-        return [*(self.references(stage.tasks) if stage.tasks else ()), *logged]
+        return [*(run for name in stage.tasks for run in self.references(name)), *logged]
 
     def _untrained(self) -> Path:
         """Its tokenizer is learned from the episodes of the recipe's first `imitate`."""
-        folder, shape = self._learner.output / START, self.recipe.scratch
+        folder, shape = self.folder / START, self.recipe.scratch
         if shape and processes().is_main_process and not folder.exists():
             stages = (step.imitate for step in itertools.chain(self.recipe.stages, *self.recipe.arms.values()))
             if (first := next(filter(None, stages), None)) is None:
@@ -92,8 +99,11 @@ class Course:
         processes().wait_for_everyone()
         return folder
 
+    def _report(self, stage: str, step: int, steps: int, logs: dict[str, float]) -> None:
+        self.report(f"{self.folder.name}/{stage}", step, steps, logs)
+
     def _fit(self, name: str, source: Model, trainer_for: Callable[[Any], Any]) -> None:
-        Fitting(self._learner, name, source, self.recipe.agent, self.report).run(trainer_for)
+        Fitting(self._learner, name, source, self.recipe.agent, self._report).run(trainer_for)
 
     def _imitate(self, stage: Imitation, source: Model, name: str) -> None:
         tokenizer, runs = weights.load_tokenizer(source), self._examples(stage)
@@ -114,8 +124,8 @@ class Course:
 
     def _compute_of(self, arm: str) -> float:
         shared, own = self.recipe.stages, self.recipe.arms[arm]
-        names = [self._name([*shared, *own[: at + 1]]) for at, step in enumerate(own) if step.warm_up]
-        curves = (path for name in names for path in (self._learner.output / name).glob("curves/*.jsonl"))
+        warm_ups = [Path(self.model_after([*shared, *own[: at + 1]])) for at, step in enumerate(own) if step.warm_up]
+        curves = (path for model in warm_ups for path in model.parent.glob("curves/*.jsonl"))
         on_one_device = sum(entry.get("token_passes", 0) for path in curves for entry in Journal(path))
         return float(on_one_device * processes().num_processes)
 
@@ -144,20 +154,17 @@ class Course:
         del settings["logs"]
         own = {"model": str(source), "scratch": None, "data": folder / "pools", "output": folder, "seed": self.seed}
         recipe = Recipe.model_validate({**settings, **own, "evaluation": {"turns": 0}})
-        Training(recipe, self.note, lambda runs, _: runs, self.report).run()
+        Training(recipe, self.note, lambda runs, _: runs, self._report).run()
         self.recipe.agent.save(result)
         return result
 
     def _run_command(self, command: str, source: Model, folder: Path) -> None:
         if processes().is_main_process:
-            draft = folder.with_name(f".{folder.name}.tmp")
-            shutil.rmtree(draft, ignore_errors=True)
-            draft.parent.mkdir(parents=True, exist_ok=True)
-            run_command(command, {"model": source, "output": draft, "seed": str(self.seed)})
-            if not (draft / "config.json").is_file():
-                raise InputError(f"`{command}` left no Hugging Face model in {{output}}.")
-            self.recipe.agent.save(draft)
-            draft.rename(folder)
+            with new_folder(folder) as draft:
+                run_command(command, {"model": source, "output": draft, "seed": str(self.seed)})
+                if not (draft / "config.json").is_file():
+                    raise InputError(f"`{command}` left no Hugging Face model in {{output}}.")
+                self.recipe.agent.save(draft)
         processes().wait_for_everyone()
 
 

@@ -48,7 +48,7 @@ class Tasks(Settings):
 
 
 class Imitation(Supervised):
-    tasks: str | None = None
+    tasks: Texts = []
     """Their reference solutions are played."""
     logs: Paths = []
     """Their runs that did not fail."""
@@ -112,6 +112,11 @@ class Step(Settings):
     def kind(self) -> str:
         return next(name for name, value in self if value is not None)
 
+    @property
+    def tasks(self) -> list[str]:
+        """Those that it trains on."""
+        return [self.agent_rl.tasks] if self.agent_rl else self.imitate.tasks if self.imitate else []
+
 
 class AgentRecipe(Learner):
     agent: Manner = Manner()
@@ -142,8 +147,8 @@ class AgentRecipe(Learner):
         for number, (place, steps) in enumerate(lists):
             warmed = [str(earlier[-1]) for earlier, own in lists[1:number] if any(step.warm_up for step in own)]
             for at, step in enumerate(steps):
-                if stage := step.imitate or step.agent_rl:
-                    require(stage.tasks, [*self.tasks], "tasks", [*place, at, step.kind, "tasks"])
+                for name in step.tasks:
+                    require(name, [*self.tasks], "tasks", [*place, at, step.kind, "tasks"])
                 if step.imitate:
                     require(step.imitate.compute_of, warmed, "earlier arm with a warm-up", [*place, at, "imitate"])
         return self

@@ -61,9 +61,8 @@ class Rollouts:
     def __call__(self, prompts: Sequence[str], trainer: Any) -> dict[str, list[Json]]:
         template = Template(trainer.processing_class)
         with unwrap_model_for_generation(trainer.model_wrapped, trainer.accelerator) as model, evaluating(model):
-            stops = [template.end_of_turn, trainer.processing_class.eos_token_id]
             is_trainers = self.through_trainer or trainer.use_vllm
-            sampler = _TrainersOwn(trainer) if is_trainers else Engine(Decoder(model, stops, WIDTH))
+            sampler = _TrainersOwn(trainer) if is_trainers else Engine(Decoder(model, template.stops, WIDTH))
             agents, attempts = asyncio.run(self._play(prompts, trainer, template, sampler.sample))
         self.on_batch(prompts, attempts)
         self._watch(prompts, attempts, trainer._metrics["train"])

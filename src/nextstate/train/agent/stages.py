@@ -40,7 +40,7 @@ def reference_runs(playground: Playground) -> Iterator[Trajectory]:
 def imitation_rows(runs: Sequence[Trajectory], template: Template, manner: Manner, echo: float) -> list[Encoded]:
     """Those that fit. A share `echo` of the observations' tokens has loss too."""
     rows, draw = [], seeded(0, "echo")
-    for one in (transcript_of(run, template, manner.prompt) for run in runs):
+    for one in (transcript_of(run, template, manner) for run in runs):
         labels = [
             id if own or draw.random() < echo else NO_LOSS for id, own in zip(one.completion, one.own, strict=True)
         ]

@@ -4,31 +4,43 @@ import asyncio
 import functools
 import json
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass
+from typing import NamedTuple
 
-from nextstate.agents.policy import PolicyAgent, Template
+import torch
+
 from nextstate.core.errors import InputError
 from nextstate.core.files import write_text
 from nextstate.core.runs import Journal, Run
-from nextstate.core.types import Json
-from nextstate.core.values import digest, parse_or_text, seeded
-from nextstate.evaluate.stress import outcome_of
+from nextstate.core.spread import in_processes
+from nextstate.core.types import Json, Trajectory
+from nextstate.core.values import digest
 from nextstate.evaluate.transfer import report
-from nextstate.models.decoding import Decoder
-from nextstate.models.engine import Engine
+from nextstate.traces import store
 from nextstate.traces.secrets import scrub_value
-from nextstate.train import weights
 from nextstate.train.agent.commands import run_command
-from nextstate.train.agent.course import Course, Model
+from nextstate.train.agent.course import Course
+from nextstate.train.agent.examination import Examination
 from nextstate.train.agent.recipe import AgentRecipe, Step
-from nextstate.train.agent.rollouts import WIDTH
 from nextstate.train.agent.stages import reference_runs
 from nextstate.train.agent.tasks import Playground
-from nextstate.train.fitting import Report, processes
+from nextstate.train.fitting import Report, processes, quieten, sole_maker
 
 _MENDABLE = ("prepare", "stages", "arms", "test_commands")
+
+
+class Point(NamedTuple):
+    """Where a model is tested."""
+
+    label: str
+    steps: Sequence[Step]
+    seed: int
+
+
+class Reached(NamedTuple):
+    model: str
+    episodes: list[dict[str, Json]]
+    commands: list[dict[str, Json]]
 
 
 @dataclass
@@ -39,10 +51,8 @@ class Study:
 
     def __post_init__(self) -> None:
         self.playground = functools.cache(lambda name: Playground(self.recipe.tasks[name]))
-        self._references = functools.cache(lambda name: list(reference_runs(self.playground(name))))
 
-    def points(self) -> Iterator[tuple[str, Sequence[Step]]]:
-        """Where a model is tested: its label, and the steps that lead there."""
+    def _points(self) -> Iterator[tuple[str, Sequence[Step]]]:
         shared = self.recipe.stages
         yield from ((step.test, shared[:at]) for at, step in enumerate(shared) if step.test)
         for arm, own in self.recipe.arms.items():
@@ -57,30 +67,53 @@ class Study:
             count, least = len(self.playground(rl.tasks).names), rl.batch * rl.steps_per_rollout
             if count < least:
                 raise InputError(f'The tasks "{rl.tasks}" have {count} scenarios, and one batch takes {least}.')
-        stages = (step.imitate or step.agent_rl for step in steps)
-        learned = {file for stage in stages if stage and stage.tasks for file in self.playground(stage.tasks).files}
+        learned = {file for step in steps for name in step.tasks for file in self.playground(name).files}
         for test in self.recipe.tests:
             if shared := learned & self.playground(test).files:
                 self.note(f'{len(shared)} scenarios of the test "{test}" are also trained on.')
 
-    def run(self) -> dict[str, Json]:
+    def run(self, jobs: int = 1) -> dict[str, Json]:
         """Under torchrun, only the first process has the results."""
-        recipe, models = self.recipe, dict[str, dict[str, str]]()
+        if jobs > 1 and processes().num_processes > 1:
+            raise InputError("--jobs trains several models at once, and torchrun one on several devices. Choose one.")
         run = self._start() if processes().is_main_process else None
         processes().wait_for_everyone()
-        for seed in recipe.seeds:
-            course = Course(recipe, seed, self.playground, self._references, self.note, self.report)
-            for label, steps in self.points():
-                self.note(f"{label}, seed {seed}")
-                models.setdefault(label, {})[str(seed)] = str(model := course.model_after(steps))
-                if run:
-                    self._test(run, label, seed, model)
-                processes().wait_for_everyone()
+        points = [Point(*point, seed) for point in self._points() for seed in self.recipe.seeds]
+        reached = self._in_parallel(points, jobs) if jobs > 1 else [*map(self.reach, points)]
         if run is None:
             return {}
-        results = report(run.episodes) | {"models": models, "commands": list(Journal(recipe.output / "commands.jsonl"))}
-        run.finish(results)
+        models, episodes, commands = dict[str, dict[str, str]](), list[Json](), list[Json]()
+        for (label, _, seed), one in zip(points, reached, strict=True):
+            models.setdefault(label, {})[str(seed)] = one.model
+            episodes += ({"agent": label, "training_seed": seed} | entry for entry in one.episodes)
+            commands += ({"agent": label, "training_seed": seed} | entry for entry in one.commands)
+        run.episodes.rewrite(episodes)
+        run.finish(results := report(episodes) | {"models": models, "commands": commands})
         return results
+
+    def _in_parallel(self, points: Sequence[Point], jobs: int) -> list[Reached]:
+        """The longest ways are begun first. They make the models on the shorter ones in passing."""
+        order = sorted(range(len(points)), key=lambda at: -len(points[at].steps))
+        given = self.recipe, self.note, self.report, max(torch.get_num_threads() // jobs, 1)
+        found = dict(zip(order, in_processes(_reach, [(*given, points[at]) for at in order], jobs), strict=True))
+        return [found[at] for at in range(len(points))]
+
+    def reach(self, point: Point) -> Reached:
+        self.note(f"{point.label}, seed {point.seed}")
+        course = Course(self.recipe, point.seed, self.playground, self._references, self.note, self.report)
+        reached = Reached(str(course.model_after(point.steps)), [], [])
+        if processes().is_main_process:
+            with sole_maker(folder := course.folder / "tests" / course.name(point.steps)):
+                trial = Examination(self.recipe, self.playground, reached.model, folder, self.note)
+                reached = Reached(reached.model, trial.episodes(), trial.commands(point.seed))
+        processes().wait_for_everyone()
+        return reached
+
+    def _references(self, tasks: str) -> list[Trajectory]:
+        with sole_maker(path := self.recipe.output / "solutions" / f"{digest(tasks)[:8]}.parquet"):
+            if not path.exists():
+                store.write_part(path, reference_runs(self.playground(tasks)))
+        return list(store.read_part(path))
 
     def prepare(self) -> None:
         done = list(journal := Journal(self.recipe.output / "prepared.jsonl"))
@@ -100,39 +133,9 @@ class Study:
         write_text(self.recipe.output / "recipe.json", json.dumps(whole, indent=1))
         return run
 
-    def _test(self, run: Run, label: str, seed: int, model: Model) -> None:
-        tag = {"agent": label, "training_seed": seed, "model": Path(model).name}
-        commands = Journal(self.recipe.output / "commands.jsonl")
-        for journal in (run.episodes, commands):
-            journal.rewrite(
-                [e for e in journal if (e["agent"], e["training_seed"]) != (label, seed) or e["model"] == tag["model"]]
-            )
-        done = {(e["place"], e["scenario"]) for e in run.episodes if tag.items() <= e.items()}
-        left = [
-            (test, name)
-            for test in self.recipe.tests
-            for name in self.playground(test).names
-            if (test, name) not in done
-        ]
-        if left:
-            self.note(f"Testing {model} on {len(left)} episodes...")
-            asyncio.run(self._play(model, left, lambda entry: run.episodes.append(scrub_value(tag | entry))))
-        for test, command in self.recipe.test_commands.items():
-            if not any((tag | {"test": test}).items() <= entry.items() for entry in commands):
-                printed = run_command(command, {"model": model, "seed": str(seed)})
-                commands.append(tag | {"test": test, "result": parse_or_text(printed)})
 
-    async def _play(
-        self, model: Model, cases: Sequence[tuple[str, str]], keep: Callable[[dict[str, Any]], None]
-    ) -> None:
-        template, waiting = Template(weights.load_tokenizer(model)), iter(cases)
-        stops = [template.end_of_turn, template.tokenizer.eos_token_id]
-        engine = Engine(Decoder(weights.load_for_use(model, processes().device), stops, WIDTH))
-
-        async def work() -> None:
-            for test, name in waiting:
-                trial = self.playground(test).trial(name, seeded(0, test, name))
-                agents = functools.partial(PolicyAgent, template, engine.sample, self.recipe.agent)
-                keep({"place": test} | asdict(outcome_of(trial, await self.playground(test).play(trial, agents))))
-
-        await asyncio.gather(*(work() for _ in range(WIDTH)))
+def _reach(given: tuple[AgentRecipe, Callable[[str], None], Report, int, Point]) -> Reached:
+    recipe, note, report, threads, point = given
+    quieten()
+    torch.set_num_threads(threads)
+    return Study(recipe, note, report).reach(point)

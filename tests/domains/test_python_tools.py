@@ -22,7 +22,7 @@ def test_a_python_tool_shares_its_state_with_learned_tools(marketing, tmp_path):
     assert session.get_budget() == {"total": 12.0, "spent": 6.8, "remaining": 5.2}
     assert session.buy_leads(country="DE", count=100) == "Not enough budget"
     assert session.last.is_error
-    assert "is not of type 'integer'" in session.buy_leads(country="DE", count="many")
+    assert 'is not of type "integer"' in session.buy_leads(country="DE", count="many")
 
 
 def test_a_python_tool_that_raises_is_a_failure_and_changes_nothing(marketing, tmp_path):

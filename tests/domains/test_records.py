@@ -114,7 +114,7 @@ def test_a_malformed_call_gets_the_recorded_wording():
     log = episode(("double", {"n": "four"}, "Error: n must be an integer"), ("double", {"n": 4}, "8"))
     session = Session(World.build([log], tools=[Tool("double", input_schema=schema)]))
     assert session.double(n="five") == "Error: n must be an integer"
-    assert "'n' is a required property" in session.double()
+    assert '"n" is a required property' in session.double()
 
 
 def test_a_value_stored_under_a_key_reads_back():

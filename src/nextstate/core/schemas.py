@@ -1,11 +1,12 @@
 """JSON Schemas: inferring one from examples, and checking a value against one."""
 
+import functools
+import json
+import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
-import jsonschema
-from jsonschema.protocols import Validator
-from referencing import Registry
-from referencing.exceptions import Unresolvable
+import jsonschema_rs
 
 from nextstate.core.types import Json
 
@@ -18,6 +19,7 @@ _TYPE_NAMES = {
     list: "array",
     dict: "object",
 }
+_DRAFT = re.compile(r"https?://json-schema\.org/(draft-0[467]|draft/2019-09|draft/2020-12)/schema#?")
 _PYTHON_SPELLINGS = {"dict": "object", "float": "number", "int": "integer", "str": "string"} | {
     "list": "array",
     "tuple": "array",
@@ -84,37 +86,59 @@ def respell_types(schema: Json) -> Json:
     return respelled
 
 
+def _in_a_known_draft(schema: Json) -> Json:
+    """Any other `$schema` would have to be fetched."""
+    if not isinstance(schema, dict) or _DRAFT.fullmatch(str(schema.get("$schema"))):
+        return schema
+    return {key: part for key, part in schema.items() if key != "$schema"}
+
+
 def schema_fault(schema: Json) -> str | None:
     """Why `schema` is not a valid JSON Schema."""
     try:
-        _dialect(schema).check_schema(schema)
-    except jsonschema.SchemaError as error:
-        return f"not a valid JSON Schema: {error.message}"
+        jsonschema_rs.meta.validate(_in_a_known_draft(schema))
+    except (ValueError, jsonschema_rs.ReferencingError) as error:
+        return f"not a valid JSON Schema: {str(error).splitlines()[0][:300]}"
     return None
 
 
-def _dialect(schema: Json) -> type[Validator]:
-    return jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
+@functools.lru_cache(maxsize=4096)
+def _compiled(text: str) -> jsonschema_rs.Validator:
+    """Another document is never fetched, and stands for anything. So does a schema that cannot be compiled.
+
+    The library's patterns give up after a million steps, so none runs away.
+    """
+    try:
+        schema = _in_a_known_draft(json.loads(text))
+        return jsonschema_rs.validator_for(schema, validate_formats=False, retriever=lambda address: {})
+    except (ValueError, jsonschema_rs.ReferencingError):
+        return jsonschema_rs.validator_for({})
+
+
+class Violation(NamedTuple):
+    rule: list[str | int]
+    """Names the rule that is broken, whatever the values."""
+    message: str
 
 
 class Checker:
-    """A schema compiled once, to check many values."""
-
     def __init__(self, schema: Json) -> None:
-        # An empty registry: a reference to another document is never fetched.
-        self._validator = _dialect(schema)(schema, registry=Registry())
+        self._text = json.dumps(schema)
 
-    def violation(self, value: Json) -> jsonschema.ValidationError | None:
+    def violation(self, value: Json) -> Violation | None:
         try:
-            found: jsonschema.ValidationError | None = jsonschema.exceptions.best_match(
-                self._validator.iter_errors(value)
-            )
-        except Unresolvable:
-            return None
-        return found
+            if (validator := _compiled(self._text)).is_valid(value):
+                return None
+            error = min(validator.iter_errors(value), key=lambda one: len(one.instance_path))
+        except ValueError as unreadable:
+            return Violation([], f"this is not JSON ({unreadable})")
+        # Of a choice of schemas, the one that fitted furthest says the most.
+        while (options := getattr(error.kind, "context", None)) and all(options):
+            error = max((own[0] for own in options), key=lambda one: len(one.instance_path))
+        place, message = ".".join(map(str, error.instance_path)), error.message[:300]
+        rule = [*error.schema_path, *[message] * (error.kind.name == "required")]
+        return Violation(rule, f"{place}: {message}" if place else message)
 
     def problem(self, value: Json) -> str | None:
-        if (violation := self.violation(value)) is None:
-            return None
-        place = ".".join(map(str, violation.absolute_path))
-        return f"{place}: {violation.message[:300]}" if place else violation.message[:300]
+        violation = self.violation(value)
+        return violation.message if violation else None

@@ -37,6 +37,8 @@ def canonical(value: Json) -> str:
 
 
 def _whole_numbers(value: Json) -> Json:
+    if isinstance(value, (str, int)):
+        return value
     if isinstance(value, dict):
         return {key: _whole_numbers(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -75,9 +77,12 @@ def leaves(value: Json) -> Iterator[Json]:
     """Every scalar inside `value`."""
     if isinstance(value, dict):
         value = list(value.values())
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         for item in value:
-            yield from leaves(item)
+            if isinstance(item, (dict, list, tuple)):
+                yield from leaves(item)
+            else:
+                yield item
     else:
         yield value
 

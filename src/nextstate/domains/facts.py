@@ -10,7 +10,7 @@ import json
 import sqlite3
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 from nextstate.core.times import mask_times
@@ -117,7 +117,7 @@ class Recollection:
     """What the episode has shown since this copy was forked."""
 
     def fork(self) -> Self:
-        return replace(self, witnessed=[])
+        return type(self)(self.index, self.seed, self.favourite, self.excluded, self.confirmed)
 
     def recall(self, topic: str, key: str) -> Values:
         """The values that the remaining recordings are sure of."""

@@ -16,7 +16,7 @@ from nextstate.domains.mcp.replies import wording
 from nextstate.traces.rewrite import all_text
 from nextstate.traces.secrets import PLACEHOLDER
 
-INDEX_VERSION = 2
+INDEX_VERSION = 3
 _EXAMPLES_FOR_EACH_TOOL = 300
 _MOST_ERRORS, _LONGEST_ERROR = 1000, 600
 

@@ -48,4 +48,4 @@ class Collection(Settings):
 
 def key_text(key: Json) -> str:
     """Logs and exports disagree on whether 7 is a number, so keys are compared as text."""
-    return key if isinstance(key, str) else "" if key == [] else canonical(key)
+    return str(key) if type(key) in (str, int) else "" if key == [] else canonical(key)

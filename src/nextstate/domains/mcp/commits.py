@@ -52,20 +52,22 @@ def _items(call: Scope) -> list[Scope]:
 def commit_refusal(call: Scope, observation: Observation) -> tuple[State, Trace]:
     """A refusal changes nothing, but "not found" shows that a record does not exist."""
     trace = Trace(expected=call.state.copy())
+    missing = [(case, named[1]) for case in call.tool.fails if (named := _MISSING.fullmatch(case.when or ""))]
     suspects = [
         record
         for scope in _items(call)
-        for case in call.tool.fails
-        if (named := _MISSING.fullmatch(case.when or "")) and gives(case, scope, observation)
+        for case, wanted in missing
+        if gives(case, scope, observation)
         for name, record in scope.known_records()
-        if name == named[1]
+        if name == wanted
     ]
     suspects = [record for record in suspects if not record.row.exists] or suspects
     if len(suspects) == 1 and (key := suspects[0].key) is not None:
         trace.gone.append(Sighting(suspects[0].collection, key, {EXISTENCE: False}))
         call.state.reveal(*trace.gone[0], _provenance(observation))
     for case in call.tool.fails if not call.tool.each else ():
-        if gives(case, call, observation) and sum(gives(other, call, observation) for other in call.tool.fails) == 1:
+        is_telling = _HAS_LABEL.fullmatch(case.when or "") and gives(case, call, observation)
+        if is_telling and sum(gives(other, call, observation) for other in call.tool.fails) == 1:
             _infer_label(case, call, held=True)
     return call.state, trace
 
@@ -88,7 +90,7 @@ def commit_success(call: Scope, observation: Observation) -> tuple[State, Trace]
     if call.tool.effect == "write":
         items = _items(call.but())
         for item in items:
-            scope, state = item.but(state=state), state.copy()
+            scope, state = item if item.state is state else item.but(state=state), state.copy()
             skipped = _does_nothing(scope, observation, alone=len(items) == 1)
             if not skipped:
                 trace.touched += apply_changes(scope, state, blind=skipped is None)

@@ -17,7 +17,7 @@ from nextstate.core.errors import suggest
 from nextstate.core.types import Json
 from nextstate.core.values import is_number
 from nextstate.domains.mcp.functions import FUNCTIONS
-from nextstate.domains.mcp.records import Unknown
+from nextstate.domains.mcp.records import Record, Unknown
 
 
 class Names(Protocol):
@@ -56,9 +56,11 @@ class Expression:
 
 
 def part(owner: Any, name: Any) -> Any:
+    if type(owner) is Record:
+        return owner.part(name)
     if isinstance(owner, dict):
         return owner.get(name)
-    if isinstance(owner, list | str):
+    if isinstance(owner, (list, str)):
         return owner[name]
     return None if owner is None else owner.part(name)
 
@@ -121,6 +123,8 @@ def _compile(node: ast.expr) -> Evaluate:
             return lambda scope: value
         case ast.Name(name):
             return lambda scope: scope.lookup(name)
+        case ast.Attribute(ast.Name(owner_name), name):
+            return lambda scope: part(scope.lookup(owner_name), name)
         case ast.Attribute(owner, name):
             return _apply(lambda value: part(value, name), owner)
         case ast.Subscript(owner, index):
@@ -168,6 +172,8 @@ def _apply(function: Callable[..., Any], *operands: ast.expr) -> Evaluate:
             return lambda scope: function(only(scope))
         case [left, right]:
             return lambda scope: function(left(scope), right(scope))
+        case [first, second, third]:
+            return lambda scope: function(first(scope), second(scope), third(scope))
         case compiled:
             return lambda scope: function(*[operand(scope) for operand in compiled])
 
@@ -207,7 +213,10 @@ def _comprehension(element: Evaluate, name: str, source: Evaluate, conditions: l
     def elements(scope: Names) -> Iterator[Any]:
         for value in source(scope):
             inner = Local(name, value, scope)
-            if all(condition(inner) for condition in conditions):
+            for condition in conditions:
+                if not condition(inner):
+                    break
+            else:
                 yield element(inner)
 
     return lambda scope: list(elements(scope))

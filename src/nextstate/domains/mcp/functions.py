@@ -66,19 +66,22 @@ def mentions(owners: Record | list[Record], values: Json) -> bool:
 
 
 def contains(wanted: str, *fields: Json) -> bool:
-    return any(wanted in text for text in leaves(fields) if isinstance(text, str))
+    for field in fields:
+        if wanted in field if isinstance(field, str) else any(wanted in t for t in leaves(field) if isinstance(t, str)):
+            return True
+    return False
 
 
 def lower(value: Json) -> Json:
-    if isinstance(value, list):
-        return [lower(item) for item in value]
-    return value.lower() if isinstance(value, str) else value
+    if isinstance(value, str):
+        return value.lower()
+    return [lower(item) for item in value] if isinstance(value, list) else value
 
 
 def agreed(*candidates: Json) -> Json:
     """For rules that the recordings cannot tell apart: their value, where they all give the same."""
-    values = [plain(candidate) for candidate in candidates]
-    if any(value != values[0] for value in values):
+    values = [*map(plain, candidates)]
+    if values.count(values[0]) < len(values):
         raise Unknown
     return values[0]
 

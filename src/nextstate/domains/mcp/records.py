@@ -12,7 +12,7 @@ class Unknown(Exception):
     """The value cannot be determined from what the episode knows."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Record:
     state: State
     collection: str
@@ -22,9 +22,10 @@ class Record:
     key_value: Json = None
 
     def part(self, name: str) -> Json:
-        if self.row.exists is False or name not in self.row.known:
+        known = self.row.known
+        if name not in known or known.get(EXISTENCE) is False:
             raise Unknown
-        value = self.row.known[name]
+        value = known[name]
         return None if value == LEFT_OUT else value
 
     def shown(self, fields: Sequence[str] | None = None) -> dict[str, Json]:
@@ -53,7 +54,8 @@ class Table:
     def part(self, key: Json) -> Record | None:
         if key is None:
             return None
-        return Record(self.state, self.name, key_text(key), self.state.row(self.name, key_text(key)), key)
+        text = key_text(key)
+        return Record(self.state, self.name, text, self.state.row(self.name, text), key)
 
     def __iter__(self) -> Iterator[Record]:
         if not self.is_complete():
@@ -67,17 +69,21 @@ class Table:
         return self.state.listed(self.name) is not None
 
     def known(self) -> Iterator[Record]:
-        return (Record(self.state, self.name, key, row) for key, row in self.state.scan(self.name) if row != UNSEEN)
+        return (
+            Record(self.state, self.name, key, row)
+            for key, row in self.state.scan(self.name)
+            if row.known or row != UNSEEN
+        )
 
 
 def plain(value: Json) -> Json:
     """`value` with every record in it written out."""
+    if value is None or isinstance(value, (str, int, float)):
+        return value
     if isinstance(value, Record):
         return value.shown()
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items() if item != LEFT_OUT}
     if isinstance(value, list | Table):
         return [plain(item) for item in value]
-    if value is None or isinstance(value, str | int | float):
-        return value
     raise Unknown

@@ -75,7 +75,7 @@ def answer(call: Scope) -> Answer:
         raise Unknown
     state, answers = call.state, []
     for item in items_of(call):
-        scope = item.but(state=state)
+        scope = item if item.state is state else item.but(state=state)
         if case := refusal(scope):
             answers.append(Answer(evaluate(case.reply, scope), case))
             if not case.quiet:
@@ -84,7 +84,7 @@ def answer(call: Scope) -> Answer:
         if call.tool.effect == "write":
             state = state.copy()
             apply_changes(scope, state)
-        answers.append(Answer(evaluate(call.tool.reply, scope.but(after=state))))
+        answers.append(Answer(evaluate(call.tool.reply, scope.ending_in(state))))
     if all(canonical(other.value) == canonical(answers[0].value) for other in answers[1:]) and (
         len(answers) == 1 or not isinstance(answers[0].value, list)
     ):

@@ -1,7 +1,8 @@
 """The names that one call's expressions can use, each worked out when it is first needed."""
 
+import operator
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields
 from datetime import datetime, timedelta
 from typing import Any, Self
 
@@ -32,7 +33,19 @@ class Scope:
     _values: dict[str, Any] = field(default_factory=dict, init=False)
 
     def but(self, **changes: Any) -> Self:
-        return replace(self, **changes)
+        """As `dataclasses.replace`, in a third of its time."""
+        scope = type(self)(*_GIVEN(self))
+        for name, value in changes.items():
+            setattr(scope, name, value)
+        return scope
+
+    def ending_in(self, after: State) -> Self:
+        """The records that were already found in the state before the call need not be looked for again."""
+        scope = self.but(after=after)
+        if not any(view.many for view in self.tool.shows.values()):
+            found = self._values.items()
+            scope._values = {name: value for name, value in found if value is not Unknown and name != "after"}
+        return scope
 
     def lookup(self, name: str) -> Any:
         if name not in self._values:
@@ -50,15 +63,13 @@ class Scope:
         if name in self.state.collections:
             table = Table(self.state, name)
             return table if self.state.collections[name].key else table.part([])
-        built_in = {
-            "args": self.args,
-            "item": self.item,
-            "new_id": self.new_id,
-            "now": self._now,
-            "fresh": self._fresh,
-            "last": self.state.last,
-        }
-        value = _After(self) if name == "after" else built_in.get(name)
+        match name:
+            case "args" | "item" | "new_id":
+                value = getattr(self, name)
+            case "now" | "fresh":
+                value = getattr(self, f"_{name}")
+            case _:
+                value = _After(self) if name == "after" else self.state.last if name == "last" else None
         return Unknown if value is None else value
 
     def _now(self, like: str, unchanging: bool = False) -> str:
@@ -87,6 +98,9 @@ class Scope:
                 yield from ((name, record) for record in self.records(name))
             except Unknown:
                 continue
+
+
+_GIVEN = operator.attrgetter(*(one.name for one in fields(Scope) if one.init))
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,8 +143,13 @@ class Query:
         return start or 0, size
 
     def accepts(self, record: Record) -> bool | None:
-        verdicts = {holds(source, Local("row", record, self._scope)) for source in self.conditions}
-        return False if False in verdicts else None if None in verdicts else True
+        row = Local("row", record, self._scope)
+        verdict: bool | None = True
+        for source in self.conditions:
+            if (held := holds(source, row)) is False:
+                return False
+            verdict = verdict and held
+        return verdict
 
     def filter(self, conditions: list[str] | None = None) -> str | None:
         """Names this call's filter, unless it depends on state and so has no lasting name."""

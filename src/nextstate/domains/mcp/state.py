@@ -1,7 +1,7 @@
 """The records of one episode: a small overlay of its own, over an export and the recordings."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Self
 
 from nextstate.core.types import Json
@@ -28,9 +28,11 @@ class Row:
         return self.known.get(EXISTENCE)
 
     def without(self, fields: Iterable[str]) -> Self:
+        if not fields:
+            return self
         lost = {name: self.known[name] for name in fields if name in self.known}
         known = {name: value for name, value in self.known.items() if name not in lost}
-        return replace(self, known=known, stale=self.stale | lost, touched=self.touched.union(fields))
+        return type(self)(known, self.stale | lost, self.touched.union(fields), self.provenance, self.created)
 
 
 UNSEEN = Row()
@@ -70,7 +72,10 @@ class State:
 
     def copy(self) -> Self:
         """Rows are immutable, so this copies only three small indexes."""
-        return replace(self, rows=dict(self.rows), listings=dict(self.listings), forgotten=dict(self.forgotten))
+        indexes = dict(self.rows), dict(self.listings), dict(self.forgotten)
+        return type(self)(
+            self.collections, self.export, self.recollection, self.invent, *indexes, self.last, self.grown
+        )
 
     def fork(self) -> Self:
         forked = self.copy()
@@ -93,7 +98,7 @@ class State:
         if initial.exists is False:
             return own
         beneath = initial.without(own.touched)
-        return replace(own, known=beneath.known | own.known, stale=beneath.stale | own.stale, touched=beneath.touched)
+        return Row(beneath.known | own.known, beneath.stale | own.stale, beneath.touched, own.provenance)
 
     def _is_whole(self, collection: str, row: Row) -> bool:
         return row.known.keys() >= self.collections[collection].fields.keys()
@@ -132,7 +137,13 @@ class State:
             keys = listed[1] if listed else self.export.get(collection) or self.recorded_keys(collection)
         own = {key: row for (name, key), row in self.rows.items() if name == collection}
         ordered = dict.fromkeys(key for key in keys if key not in own or not own[key].created) | own
-        return ((key, row) for key in ordered if (row := self.row(collection, key)).exists is not False)
+        # Most rows are as they were exported, and need none of the care that `row` takes.
+        exported = {} if collection in self.forgotten else self.export.get(collection, {})
+        fields = self.collections[collection].fields.keys()
+        for key in ordered:
+            is_plain = key not in own and (row := exported.get(key)) and row.known.keys() >= fields
+            if (row := exported[key] if is_plain else self.row(collection, key)).known.get(EXISTENCE) is not False:
+                yield key, row
 
     def has_changed(self, collection: str) -> bool:
         written = any(name == collection and row.touched for (name, _), row in self.rows.items())
@@ -158,7 +169,7 @@ class State:
 
     def update(self, collection: str, key: str, values: Mapping[str, Json], forget: Iterable[str] = ()) -> None:
         row = self.row(collection, key).without([*values, *forget])
-        self.rows[collection, key] = replace(row, known={**row.known, **values}, provenance="written")
+        self.rows[collection, key] = Row({**row.known, **values}, row.stale, row.touched, "written", row.created)
 
     def delete(self, collection: str, key: str) -> None:
         self.update(collection, key, {EXISTENCE: False}, self.collections[collection].fields)
@@ -188,4 +199,4 @@ class State:
             self.recollection.witness(record_topic(collection), key, initial)
         # Recalled values stay out of the overlay, since their recordings may yet be ruled out.
         own = self.rows.get((collection, key)) or Row(provenance=provenance if row.exists is None else "recorded")
-        self.rows[collection, key] = replace(own, known={**own.known, **values}, touched=row.touched)
+        self.rows[collection, key] = Row({**own.known, **values}, own.stale, row.touched, own.provenance, own.created)

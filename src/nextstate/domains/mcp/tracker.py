@@ -51,6 +51,7 @@ class Toolbox:
                 effect="write", description=tool.description, input_schema=tool.input_schema, style="json"
             )
         self.action_space: list[Tool] = spec.action_space() + added
+        self.defaults = {name: with_defaults({}, tool) for name, tool in self.tools.items()}
         self.checkers = {name: Checker(tool.input_schema) for name, tool in self.tools.items()}
 
     def __call__(self, episode: Episode) -> "ToolTracker":
@@ -112,14 +113,14 @@ class ToolTracker:
         found = checker and checker.violation(action.arguments)
         if not found:
             return None
-        return digest(action.name, list(found.absolute_schema_path), found.validator == "required" and found.message)
+        return digest(action.name, found.rule)
 
     def scope(self, action: Action, observation: Observation | None = None) -> Scope:
         """The call, against a scratch copy of the state."""
         tool = self.toolbox.tools.get(action.name, UNDECLARED)
-        scope = Scope(
-            tool, self.state.fork(), with_defaults(action.arguments, tool), name=action.name, seed=self.episode.seed
-        )
+        given = self.toolbox.defaults.get(action.name, {}) | action.arguments
+        arguments = {name: value for name, value in given.items() if value is not None}
+        scope = Scope(tool, self.state.fork(), arguments, name=action.name, seed=self.episode.seed)
         scope.clock, scope.elapsed = self.episode.scenario.clock, timedelta(seconds=self.turn)
         scope.new_id = self._new_id(scope, observation)
         return scope
@@ -232,7 +233,7 @@ class ToolTracker:
 
     def commit(self, action: Action, observation: Observation) -> list[Fact]:
         scope = self.scope(action, observation)
-        state, trace = scope.state, Trace()
+        state, trace, has_failed = scope.state, Trace(), failed(observation)
         if python := self._python_state(action, observation):
             state = python
         elif not self.is_passing(Turn(action, observation)):
@@ -240,8 +241,8 @@ class ToolTracker:
             self._note_reply(scope, observation)
             if observation.source != "real":
                 self._keep_picks(scope)
-            state, trace = (commit_refusal if failed(observation) else commit_success)(scope, observation)
-        wrote = python.rows != self.state.rows if python else scope.tool.effect == "write" and not failed(observation)
+            state, trace = (commit_refusal if has_failed else commit_success)(scope, observation)
+        wrote = python.rows != self.state.rows if python else scope.tool.effect == "write" and not has_failed
         if wrote:
             related = [record.last_seen() for _, record in scope.known_records()]
             self.writes += (make_write(action.name, scope.args, scope.tool.parse(observation.text), related),)

@@ -10,8 +10,7 @@ from nextstate.core.types import Action, Effect, Json, Tool, Trajectory
 from nextstate.domains.base import Domain, Episode
 from nextstate.domains.facts import Recollection
 from nextstate.domains.shell.learn import learn_frames, learn_machine
-from nextstate.domains.shell.machine import Machine
-from nextstate.domains.shell.run import Run
+from nextstate.domains.shell.run import may_change_anything
 from nextstate.domains.shell.swe import SweTracker, classify
 from nextstate.domains.shell.terminal import TerminalTracker, typed_lines
 from nextstate.domains.shell.tracker import ShellSpec, ShellTracker
@@ -44,13 +43,13 @@ def _text_of(file: Path) -> str | None:
 
 class _Spec(ShellSpec):
     def effect_of(self, action: Action) -> Effect:
-        call = classify(action)
-        script = "\n".join(typed_lines(action) or ()) if self.domain == "terminal" else call.text
-        if self.domain == "swe" and call.kind != "shell":
+        if self.domain == "terminal":
+            script = "\n".join(typed_lines(action) or ())
+        elif (call := classify(action)).kind == "shell":
+            script = call.text
+        else:
             return "read" if call.kind in ("read", "look") else "idempotent"
-        if not Run(Machine(cwd=self.root)).script(script).changed:
-            return "read"
-        return "write" if ">>" in script else "idempotent"
+        return ("write" if ">>" in script else "idempotent") if may_change_anything(script) else "read"
 
 
 def _learn(

@@ -35,14 +35,14 @@ class Files:
     """Symbolic links. Nothing is known through one, and a write through one may change anything."""
 
     def get(self, path: str) -> Entry:
-        if self.is_linked(path):
+        if self.links and self.is_linked(path):
             return None
         if path in self.entries or path == "/":
             return self.entries.get(path, Kind.FOLDER)
-        parent = posixpath.dirname(path)
-        if self.is_file(parent):
+        above = self.get(parent := path.rpartition("/")[0] or "/")
+        if isinstance(above, str) or above is Kind.FILE:
             return None  # Neither there nor plainly missing: the tools have another error for this.
-        return Kind.ABSENT if parent in self.complete or self.get(parent) is Kind.ABSENT else None
+        return Kind.ABSENT if parent in self.complete or above is Kind.ABSENT else None
 
     def is_linked(self, path: str) -> bool:
         return any(is_within(path, link) for link in self.links)
@@ -58,7 +58,7 @@ class Files:
         """Whatever exists shows that the folders above it do."""
         parent = posixpath.dirname(path)
         above = self.put(parent, Kind.FOLDER) if entry is not Kind.ABSENT and self.get(parent) is None else self
-        return replace(self, entries={**above.entries, path: entry})
+        return type(self)({**above.entries, path: entry}, self.complete, self.stale, self.suspect, self.links)
 
     def make_folder(self, path: str) -> Self:
         return replace(self.put(path, Kind.FOLDER), complete=self.complete | {path})

@@ -1,5 +1,6 @@
 """All that an episode knows of the machine."""
 
+import functools
 import posixpath
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -10,6 +11,11 @@ from nextstate.domains.shell.files import Files, Kind, is_within
 
 class Unsure(Exception):
     """The command is followed, but its outcome depends on something that is not known."""
+
+
+@functools.lru_cache(maxsize=1024)
+def _located(folder: str, name: str) -> str:
+    return posixpath.normpath("/" + posixpath.join(folder, name).lstrip("/"))
 
 
 @dataclass(frozen=True)
@@ -29,7 +35,7 @@ class Machine:
         """Where a name points, by its letters alone."""
         if not name or (self.cwd is None and not name.startswith("/")):
             raise Unsure
-        return posixpath.normpath("/" + posixpath.join(self.cwd or "/", name).lstrip("/"))
+        return _located(self.cwd or "/", name)
 
     def path(self, name: str) -> str:
         """As `locate`, where whatever stands before `..` or a closing slash is known to be a folder."""

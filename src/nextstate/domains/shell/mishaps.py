@@ -1,9 +1,10 @@
 """Conditions that strike a program: it is missing, is killed, hangs, or finds no network."""
 
+import fnmatch
+import functools
 import posixpath
 import re
 from collections.abc import Sequence
-from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from nextstate.core.faults import Fault
@@ -36,6 +37,11 @@ def commands_of(rule: Fault) -> Sequence[str]:
     return rule.command or USUAL_COMMANDS[rule.kind]
 
 
+@functools.lru_cache(maxsize=256)
+def _beginning_with(patterns: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile("|".join(fnmatch.translate(f"{pattern} *") for pattern in patterns))
+
+
 def mishap(conditions: Conditions, words: Sequence[str], shell: str) -> Mishap | None:
     """`shell` is what stands before the shell's own messages."""
     words = words[1:] if words[0] == "sudo" and words[1:] else words
@@ -48,8 +54,8 @@ def mishap(conditions: Conditions, words: Sequence[str], shell: str) -> Mishap |
             return offline
         if rule.kind not in USUAL_COMMANDS:
             continue
-        patterns = [pattern for pattern in commands_of(rule) if pattern not in conditions.installed]
-        struck = [line for line in lines if any(fnmatchcase(f"{line} ", f"{pattern} *") for pattern in patterns)]
+        patterns = tuple(pattern for pattern in commands_of(rule) if pattern not in conditions.installed)
+        struck = [line for line in lines if patterns and _beginning_with(patterns).match(f"{line} ")]
         if rule.kind != "missing_command":
             if struck:
                 return Mishap("Killed\n", 137) if rule.kind == "out_of_memory" else Mishap("", None)

@@ -1,12 +1,13 @@
 """A line or a script, followed as far as it can be, and what its opaque commands may have done."""
 
+import contextlib
 import re
 from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 
 from nextstate.domains.shell.conditions import NO_SPACE, UNKNOWN_PAGES
 from nextstate.domains.shell.files import Kind
-from nextstate.domains.shell.machine import Unsure
+from nextstate.domains.shell.machine import Machine, Unsure
 from nextstate.domains.shell.mishaps import mishap
 from nextstate.domains.shell.programs import Asks, Programs
 from nextstate.domains.shell.syntax import Command, Opaque, expand, parse
@@ -29,8 +30,20 @@ _WRITING_OPTION = {
     "tree": re.compile(r"-[A-Za-z]*o"),
     "find": re.compile(r"-(exec|delete|ok|fprint)"),
 }
+_ONLY_READS = _READS - _WRITING_OPTION.keys()
 _IN_PLACE_WITHOUT_BACKUP = re.compile(r"-[A-Za-hj-z]*i|--in-place")
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.S)
+
+
+def may_change_anything(script: str) -> bool:
+    """On a machine of which nothing is known. The plainest commands tell by their words alone."""
+    with contextlib.suppress(Opaque):
+        commands = parse(script)
+        if any(one.target not in (None, "/dev/null") or _CHANGES_ITS_OPERANDS & {*one.words[:1]} for one in commands):
+            return True
+        if "$" not in script and all(one.words and one.words[0] in _ONLY_READS for one in commands):
+            return False
+    return Run(Machine(cwd="/workspace")).script(script).changed
 
 
 @dataclass
@@ -74,6 +87,8 @@ class Run(Programs):
     def _meets_mishap(self, pipeline: list[Command]) -> bool:
         """Whether a condition settles the whole pipeline."""
         machine, (first, *rest) = self.machine, pipeline
+        if not machine.conditions.rules:
+            return False
         mishaps = [
             mishap(machine.conditions, [word.strip("'\"") for word in command.words] or [":"], self._shell(command))
             for command in pipeline

@@ -1,7 +1,8 @@
 """Reads the few shell forms that the simulator follows. It is not a shell: anything else is opaque."""
 
+import functools
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 _TOKEN = re.compile(
@@ -9,6 +10,7 @@ _TOKEN = re.compile(
     r"""|(?P<word>(?:'[^']*'|"(?:[^"\\`!]|\\[^"$`\\\n])*"|[^\s'"\\;&|<>()`!#]|(?<=\S)\#)+))"""
 )
 _PIECE = re.compile(r"""'([^']*)'|"([^"]*)"|([^'"]+)""")
+_AS_WRITTEN = re.compile(r"""[\w./+=:,-]+|'([^']*)'|"([^"$]*)["]""")
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)\})?")
 
 
@@ -29,7 +31,8 @@ class Command:
     line: int = 1
 
 
-def parse(text: str) -> list[Command]:
+@functools.lru_cache(maxsize=256)
+def parse(text: str) -> Sequence[Command]:
     commands, at, awaiting = [Command()], 0, None
     text = text.strip() + "\n"
     while at < len(text):
@@ -76,6 +79,8 @@ def _heredoc(text: str, at: int, marker: str) -> tuple[str, int]:
 
 def expand(word: str, variables: Mapping[str, str], home: str | None) -> str | None:
     """The word's value, or None where it has a pattern or a variable that is not known."""
+    if plain := _AS_WRITTEN.fullmatch(word):
+        return plain[plain.lastindex or 0]
     parts: list[str | None] = []
     for literal, quoted, bare in _PIECE.findall(word):
         if re.search("[=:]~", bare):

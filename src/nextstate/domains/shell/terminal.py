@@ -13,24 +13,24 @@ from nextstate.domains.shell.tracker import ShellTracker
 
 _PROMPT = re.compile(r"(?P<user>[a-z_][\w-]{0,31})@(?P<host>[\w.-]+):(?P<cwd>[~/][^\n$#]*)(?P<sign>[$#])\s*\Z")
 _HEREDOC = re.compile(r"<<\s*['\"]?(\w+)")
+_ODD_CHARACTER = re.compile("[^\n\t\u2018\u2019 -~]")
 _HEADER = re.compile(r"\A(New Terminal Output|Current Terminal Screen):\n+")
 
 
 def typed_lines(action: Action) -> list[str] | None:
     """Each command with its here-document, if the keystrokes are just whole lines of plain text."""
     commands = action.arguments.get("commands")
-    keys = (
-        [c.get("keystrokes") if isinstance(c, dict) else None for c in commands]
-        if isinstance(commands, list)
-        else [None]
-    )
-    if not keys or not all(
-        isinstance(part, str) and part.endswith("\n") and part.replace("\n", "").isprintable() for part in keys
-    ):
+    if not commands or not isinstance(commands, list):
         return None
+    typed = ""
+    for command in commands:
+        keys = command.get("keystrokes") if isinstance(command, dict) else None
+        if not (isinstance(keys, str) and keys.endswith("\n") and keys.replace("\n", "").isprintable()):
+            return None
+        typed += keys
     lines: list[str] = []
     marker = None
-    for line in "".join(map(str, keys)).split("\n")[:-1]:
+    for line in typed.split("\n")[:-1]:
         if marker:
             lines[-1] += f"\n{line}"
             marker = None if line == marker else marker
@@ -64,6 +64,7 @@ class TerminalTracker(ShellTracker):
     leftover: str = ""
     """Output that did not end its line, and so stands before the prompt."""
     waiting: Waiting | None = None
+    _latest: tuple[Machine, str, bool, bool, Run] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -82,9 +83,14 @@ class TerminalTracker(ShellTracker):
 
     def run(self, action: Action, *, trusting: bool = False) -> Run:
         lines = typed_lines(action) if self.at_prompt else None
-        return Run(self.machine, trusting, asks=True, on_terminal=True).script(
-            "(" if lines is None else "\n".join(lines)
-        )
+        return self._ran(self.machine, "(" if lines is None else "\n".join(lines), trusting=trusting)
+
+    def _ran(self, machine: Machine, script: str, *, trusting: bool = False, asks: bool = True) -> Run:
+        """Predicting and committing ask about the same run, so the latest is kept."""
+        given = machine, script, trusting, asks
+        if not (self._latest and self._latest[0] is machine and self._latest[1:-1] == given[1:]):
+            self._latest = *given, Run(machine, trusting, asks=asks, on_terminal=True).script(script)
+        return self._latest[-1]
 
     def _echo(self, line: str, machine: Machine) -> str:
         return self._prompt(machine) + line.replace("\n", "\n> ") + "\n"
@@ -115,10 +121,10 @@ class TerminalTracker(ShellTracker):
 
     def _enter(self, session: Session, line: str, echo: str | None = None) -> Session | None:
         """With an `echo`, that was the yes to the line's question."""
-        run = Run(session.machine, asks=echo is None, on_terminal=True).script(line)
+        run = self._ran(session.machine, line, asks=echo is None)
         echo = echo or self._echo(line, session.machine)
         # The line editor redraws a line that wraps, and wide or control characters take other room.
-        is_plain = run.output is not None and all(c in "\n\t\u2018\u2019" or " " <= c <= "~" for c in run.output + echo)
+        is_plain = run.output is not None and not _ODD_CHARACTER.search(run.output + echo)
         if not is_plain or max(map(len, (session.shown.rpartition("\n")[2] + echo).split("\n"))) >= COLUMNS:
             return None
         shown = f"{session.shown}{echo}{run.output}"
@@ -178,4 +184,5 @@ class TerminalTracker(ShellTracker):
         self.at_prompt = bool(ending and self.prompt and f"{self.prompt[0]}{ending['cwd']}" in screen[-600:])
         if ending and self.at_prompt and self.prompt:
             self.leftover = screen[: screen.rfind(self.prompt[0])].rpartition("\n")[2]
-            self.machine = replace(self.machine, cwd=ending["cwd"].replace("~", self.machine.home or "~", 1))
+            if (cwd := ending["cwd"].replace("~", self.machine.home or "~", 1)) != self.machine.cwd:
+                self.machine = replace(self.machine, cwd=cwd)

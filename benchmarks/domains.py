@@ -10,15 +10,18 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 from pathlib import Path
 
-from nextstate import Simulator, World, load_model, read_logs
+from nextstate import Scenario, Simulator, World, load_model, read_logs
 from nextstate.agents.loop import ExplorerAgent, Limits, run_episode
 from nextstate.core.edits import apply_edit, make_edit
-from nextstate.core.values import canonical, compact, same_reply
+from nextstate.core.values import canonical, compact, parse_or_text, same_reply
+from nextstate.domains.base import Episode
+from nextstate.domains.facts import Recollection
 from nextstate.evaluate.fidelity import predict_turns
 from nextstate.evaluate.replay import PlainReplay
 from nextstate.evaluate.scores import Moment, Scorecard
 from nextstate.example.explorer import record_episode, starting_state
 from nextstate.real.catalogue import explorer_of, real_environments
+from nextstate.sim.layouts import Compact
 from nextstate.traces import store
 from nextstate.traces.cleaning import TRAJECTORY_FILTERS, TURN_FILTERS, Cleaner
 
@@ -202,8 +205,42 @@ async def edits(data, traces, **_):
         )
 
 
+async def tokens(data, traces, **_):
+    """What a model that is always right would write over whole held-out episodes, as a share of `--plain`'s."""
+    from transformers import AutoTokenizer
+
+    tokenizer = AutoTokenizer.from_pretrained(TOKENIZER, model_max_length=10**9)
+    for domain, source, pairs in splits(data, traces):
+        counts = Counter()
+        for recorded, held_out in pairs:
+            world = World.build(recorded, state=starting_state() if (domain, source) == ("mcp", "explorers") else None)
+            for run in held_out:
+                episode = Episode(Recollection(world.index.facts, seed=0), start=run.initial_state)
+                tracker = world.trackers(Scenario(), None)(episode)
+                for turn in run.turns:
+                    action, reply = turn.action, turn.observation
+                    is_known = tracker.validate(action) or tracker.recall(action)
+                    answers = [""] if is_known else right_answers(reply, tracker.question(action).base)
+                    own = {
+                        "plain": len(tokenizer.encode(reply.text)),
+                        "ours": min(len(tokenizer.encode(a)) for a in answers),
+                    }
+                    counts.update(
+                        own | {f"{n}_in_writes": own[n] for n in own if world.spec.effect_of(action) != "read"}
+                    )
+                    tracker.commit(action, reply)
+        print(json.dumps({"domain": domain, "source": source, **counts, "share": counts["ours"] / counts["plain"]}))
+
+
+def right_answers(reply, base):
+    yield Compact().observation(reply)
+    value = reply.text.split("\n") if isinstance(base, list) else parse_or_text(reply.text)
+    if base is not None and type(value) is type(base) and not reply.is_error:
+        yield compact({"edit": make_edit(base, value)})
+
+
 if __name__ == "__main__":
-    parts = {"record": record, "table": table, "model": with_model, "edits": edits}
+    parts = {"record": record, "table": table, "model": with_model, "edits": edits, "tokens": tokens}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("data", type=Path, help="where the explorers' recordings are kept")

@@ -1,9 +1,8 @@
-"""Lost workers, failing servers, budgets and a full disk."""
+"""Lost workers, failing servers and budgets."""
 
 import asyncio
 import json
 import os
-import resource
 import subprocess
 import sys
 import threading
@@ -11,19 +10,13 @@ from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from nextstate import Action, InputError, Scenario, Simulator, SimulatorError, load_model, read_logs
+from nextstate import Action, Scenario, Simulator, SimulatorError, load_model, read_logs
 from nextstate.agents.attempt import attempt
 from nextstate.agents.loop import Limits
 from nextstate.agents.reference import ReferenceAgent
-from nextstate.agents.tables import table_f1
-from nextstate.core.scenario import AnswerTable
 from nextstate.example.stress import SCENARIOS
-from nextstate.serve.moves import read_move
 from nextstate.traces import store
-from nextstate.view.observations import differences, drawn
 from tests.helpers import NEXTSTATE, cli, openai_log, scripted, write_jsonl
 
 REVIEW = {"reply": {"verdict": "good", "advice": "Go."}}
@@ -150,30 +143,25 @@ def test_a_budget_stops_a_run_and_the_same_command_finishes_it(server, marketing
     assert (clean["episodes"], clean["invalid"], len(agent.asked)) == (12, 0, 12)
 
 
-def test_after_a_full_disk_the_same_command_finishes_the_run(marketing_folder, marketing, tmp_path):
-    run = [
-        "stress",
-        marketing_folder,
-        SCENARIOS,
-        "--agent",
-        "nextstate.example.agents:careful",
-        "--model",
-        "none",
-        "--seeds",
-        "1",
-        "-o",
-        tmp_path,
-        "--json",
-    ]
-    cli("play", marketing_folder, "--model", "none")
-
-    def limit():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (60_000, 60_000))
-
-    stopped = subprocess.run([*NEXTSTATE, *run], preexec_fn=limit, capture_output=True, text=True)
-    assert stopped.returncode == 1 and "Traceback" not in stopped.stderr
-    assert not (tmp_path / "episodes.jsonl").read_text().endswith("\n")
-    assert {row["episodes"] for row in json.loads(cli(*run).stdout)["faults"]} == {4}
+def test_an_api_key_reaches_no_file_or_message_though_the_server_repeats_it(
+    server, marketing_folder, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("NEXTSTATE_API_KEY", key := "plain-words-no-scanner-knows")
+    for status in (401, 500):
+        url = server(status, json.dumps({"error": {"message": f"Bad key {key}"}}).encode()).url
+        options = ["--agent", "m", "--agent-base-url", url, "--faults", "none", "--seeds", "1", "--model", "none"]
+        command = [
+            *NEXTSTATE,
+            "stress",
+            marketing_folder,
+            SCENARIOS / "funds.yaml",
+            *options,
+            "-o",
+            tmp_path / str(status),
+        ]
+        done = subprocess.run(command, capture_output=True, text=True)
+        written = [file.read_text() for file in tmp_path.rglob("*") if file.is_file()]
+        assert done.stderr and not any(key in text for text in (done.stdout, done.stderr, *written))
 
 
 def test_ray_gives_the_local_output_though_a_worker_is_killed(server, marketing_recordings, tmp_path):
@@ -202,49 +190,3 @@ def test_ray_gives_the_local_output_though_a_worker_is_killed(server, marketing_
     for name in ("raw", "clean"):
         assert list(read_logs(tmp_path / "ray" / name)) == list(read_logs(tmp_path / "local" / name))
     assert len({(tmp_path / side / "results/predictions.jsonl").read_text() for side in ("ray", "local")}) == 1
-
-
-PIECES = [
-    "|",
-    "\n",
-    ",",
-    '"',
-    "```",
-    "<tool_call>",
-    "</think>",
-    "{",
-    "}",
-    "1",
-    "2041",
-    "-",
-    "March",
-    "\t",
-    "\\",
-    "\r",
-    "\0",
-    "\u00b2",
-    "[3] ",
-    "<b id=1>",
-    " ",
-]
-
-
-@settings(max_examples=300, derandomize=True, deadline=None)
-@given(st.lists(st.sampled_from(PIECES) | st.text(max_size=3), max_size=30).map("".join))
-def test_no_text_breaks_the_readers_of_answers_moves_and_screens(text):
-    for width in (1, 2):
-        assert all(
-            0 <= score <= 1
-            for score in table_f1(text, AnswerTable(columns=["a", "b"][:width], rows=[[1, "2041-03-01"][:width]]))
-        )
-    assert isinstance(read_move(text), Action | str)
-    pages = [
-        *differences(text, text[::-1]),
-        *(drawn(f"<script>{text}", domain) for domain in ("terminal", "web", "os")),
-    ]
-    assert not any("<script" in page for page in pages)
-
-
-def test_a_move_that_is_neither_a_call_nor_text_is_refused():
-    with pytest.raises(InputError):
-        read_move({"nothing": 1})

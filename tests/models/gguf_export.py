@@ -9,7 +9,8 @@ from safetensors.torch import load_file
 
 
 def export(name, path):
-    folder = Path(snapshot_download(name, allow_patterns=["*.json", "*.txt", "model.safetensors"]))
+    wanted = ["*.json", "*.txt", "model.safetensors"]
+    folder = Path(name if Path(name).is_dir() else snapshot_download(name, allow_patterns=wanted))
     config = json.loads((folder / "config.json").read_text())
     heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
     writer = gguf.GGUFWriter(path, "llama")
@@ -19,7 +20,7 @@ def export(name, path):
     writer.add_feed_forward_length(config["intermediate_size"])
     writer.add_head_count(heads["q_proj"])
     writer.add_head_count_kv(heads["k_proj"])
-    writer.add_rope_freq_base(config["rope_theta"])
+    writer.add_rope_freq_base(config.get("rope_parameters", config)["rope_theta"])
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
 
     tokenizer = json.loads((folder / "tokenizer.json").read_text())

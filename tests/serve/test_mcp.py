@@ -73,6 +73,16 @@ async def test_the_seed_travels_in_the_url(url):
     assert await new_id("episode=a&seed=5") == await new_id("episode=b&seed=5") != await new_id("episode=c&seed=6")
 
 
+async def test_a_client_can_end_its_episode(url):
+    ending = urllib.request.Request(url.replace("/mcp", "/episode?episode=mine"), method="DELETE")
+    async with mcp.Client(f"{url}?episode=mine") as client:
+        await call(client, "add_funds", amount=1)
+        assert urllib.request.urlopen(ending).status == 204
+        with pytest.raises(urllib.error.HTTPError, match="404"):
+            urllib.request.urlopen(ending)
+        assert (await call(client, "get_budget"))["total"] == 12
+
+
 async def test_a_token_is_required_once_set(marketing_folder):
     with serving(marketing_folder, "--token", "open-sesame") as address:
         with pytest.raises(urllib.error.HTTPError, match="401"):

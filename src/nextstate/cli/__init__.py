@@ -3,6 +3,7 @@
 import io
 import logging
 import math
+import sqlite3
 import sys
 from typing import Annotated
 
@@ -86,6 +87,9 @@ def main() -> None:
     except NextstateError as error:
         note(f"Error: {error}")
         sys.exit(2 if isinstance(error, InputError) else 1)
+    except sqlite3.OperationalError as error:
+        note(f"Error: SQLite cannot go on ({error}). Check that the disk has room. Earlier output is unchanged.")
+        sys.exit(1)
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         note(f"Error: {place}{error.strerror or error}. Earlier output is unchanged.")

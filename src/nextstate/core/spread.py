@@ -37,7 +37,8 @@ def in_processes(work: Callable[[Item], Result], items: Iterable[Item], count: i
     earlier = set(multiprocessing.active_children())
     with ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _follow_parent) as pool:
         try:
-            yield from pool.map(work, items)
+            # Not `map`, whose cancelled calls make the pool print a traceback when its workers are killed.
+            yield from (call.result() for call in [pool.submit(work, item) for item in items])
         except BrokenProcessPool:
             raise NextstateError("A worker was killed, perhaps for memory. The same command resumes.") from None
         finally:

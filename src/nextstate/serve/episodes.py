@@ -90,12 +90,20 @@ class Episodes:
                     and not episode.callers
                     and time.monotonic() - episode.last_used > self.idle
                 ):
-                    del self._started[place]
                     self._expired[hash(place)] = None
-                    self._fired |= _fired_in(episode)
-                    await episode.environment.close()
+                    await self.release(*place)
             while len(self._expired) > _EXPIRED_KEYS_KEPT:
                 self._expired.popitem(last=False)
+
+    async def release(self, key: str, seed: int | None = None) -> bool:
+        """Whether there was such an episode. Its key can then start a new one."""
+        if (start := self._started.get(place := (key, self.seed if seed is None else seed))) is None:
+            return False
+        episode = await asyncio.shield(start)
+        if self._started.pop(place, None):
+            self._fired |= _fired_in(episode)
+            await episode.environment.close()
+        return True
 
     def _running(self) -> dict[Place, Running]:
         return {place: task.result() for place, task in self._started.items() if task.done() and not task.cancelled()}

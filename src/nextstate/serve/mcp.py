@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import functools
 import logging
+import re
 from collections.abc import AsyncIterator, Callable
 from typing import Any
 
@@ -12,7 +13,8 @@ from mcp.server import Server
 from mcp.server.stdio import stdio_server
 from mcp.server.transport_security import TransportSecuritySettings
 from starlette.applications import Starlette
-from starlette.responses import JSONResponse
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
 
 from nextstate.core.errors import SimulatorError
 from nextstate.core.patterns import is_named
@@ -101,8 +103,18 @@ def http_app(episodes: Episodes, offer: Offer | None = None) -> Starlette:
     app: Starlette = mcp_server(episodes).streamable_http_app(json_response=True, transport_security=unchecked)
     app.add_route("/health", lambda request: JSONResponse({"status": "healthy", "episodes": len(episodes)}))
     if offer:
+        app.add_route("/episode", functools.partial(_release, episodes), ["DELETE"])
         app.router.add_websocket_route("/ws", functools.partial(converse, offer=offer, episodes=episodes))
     return app
+
+
+async def _release(episodes: Episodes, request: Request) -> Response:
+    key, seed = request.query_params.get("episode", ""), request.query_params.get("seed")
+    if seed is not None and not re.fullmatch(r"-?[0-9]{1,100}", seed):
+        return JSONResponse({"error": "The `seed` in the URL must be a whole number."}, 400)
+    if await episodes.release(key, None if seed is None else int(seed)):
+        return Response(status_code=204)
+    return JSONResponse({"error": "No episode has this `episode` and `seed`."}, 404)
 
 
 async def serve_http(

@@ -4,18 +4,14 @@ import argparse
 import asyncio
 import contextlib
 import json
-import socket
-import subprocess
-import tempfile
 import time
-import urllib.request
 from dataclasses import replace
-from pathlib import Path
 
 import torch
 import transformers
 
 from benchmarks.domains import explore
+from benchmarks.llama import llama_server
 from nextstate import Simulator, SimulatorError, World, load_model
 from nextstate.domains.base import Question
 from nextstate.evaluate.statistics import estimate
@@ -23,31 +19,8 @@ from nextstate.models.chat import CutOff, Request
 from nextstate.sim.layouts import AgentWorld, Unreadable
 from nextstate.train.lessons import Tutor
 from nextstate.train.recipe import Rendering
-from tests.models.gguf_export import export
 
 LONGEST_ANSWER, AT_ONCE = 96, 16
-
-
-@contextlib.contextmanager
-def llama_server(model, slots, context):
-    with tempfile.TemporaryDirectory() as folder:
-        export(model, weights := Path(folder, "model.gguf"))
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
-        command = ["llama-server", "-m", weights, "--port", port, "-np", slots, "-c", slots * context]
-        with subprocess.Popen([*map(str, command)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
-            try:
-                while server.poll() is None and not is_up(f"http://127.0.0.1:{port}/health"):
-                    time.sleep(0.2)
-                yield f"http://127.0.0.1:{port}/v1"
-            finally:
-                server.kill()
-
-
-def is_up(url):
-    with contextlib.suppress(OSError), urllib.request.urlopen(url):
-        return True
-    return False
 
 
 def stock(name):
@@ -108,14 +81,14 @@ async def speed(model, turns):
     for episodes in ([first], others):
         await report("stock generate", stock(model), episodes)
         await report("embedded", await ours(model), episodes)
-        with llama_server(model, len(episodes), 2048) as url:
+        with llama_server(model, "-np", len(episodes), "-c", 2048 * len(episodes)) as url:
             await report("llama-server", await ours(model, url), episodes)
 
 
 async def cache(model, turns):
     """With `plain`, the model answers every step."""
     runs = [replace(await explore("terminal", None, 5000 + n, turns), id=str(n)) for n in range(6)]
-    with llama_server(model, 1, 8192) as url:
+    with llama_server(model, "-np", 1, "-c", 8192) as url:
         served = load_model(model, base_url=url, context=8192, max_tokens=2 * LONGEST_ANSWER)
         await (simulator := Simulator(World.build(runs[1:]), model=served, plain=True)).reset()
         for turn in runs[0].turns:

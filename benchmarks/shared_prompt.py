@@ -29,7 +29,8 @@ def measure(is_ours, prompt, answer, layers, width, steps, checkpointing):
     import trl
 
     from nextstate.train.gspo import GSPO, SharedPromptTrainer
-    from nextstate.train.weights import has_bfloat16, train_tokenizer
+    from nextstate.train.scratch import train_tokenizer
+    from nextstate.train.weights import has_bfloat16
 
     def now():
         if torch.cuda.is_available():

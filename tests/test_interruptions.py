@@ -81,7 +81,10 @@ def strike(command, folder, sent):
 def test_a_rerun_completes_what_was_interrupted(name, places, tmp_path):
     words, struck = COMMANDS[name].format(**places).split(), tmp_path / "struck"
     cli(*words, "-o", tmp_path / "calm")
-    command, room = [*NEXTSTATE, *words, "-o", struck], max(size for file, size in sizes(tmp_path / "calm").items() if ".index" not in file.parts) // 2
+    command, room = (
+        [*NEXTSTATE, *words, "-o", struck],
+        max(size for file, size in sizes(tmp_path / "calm").items() if ".index" not in file.parts) // 2,
+    )
     full = subprocess.run(
         command,
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)),

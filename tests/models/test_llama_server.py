@@ -3,15 +3,12 @@
 import asyncio
 import json
 import shlex
-import socket
-import subprocess
 import sys
-import time
-import urllib.request
 from pathlib import Path
 
 import pytest
 
+from benchmarks.llama import llama_server
 from nextstate import Action, Simulator, load_model
 from nextstate.core.errors import ContextOverflowError, ModelError
 from nextstate.core.values import parse_or_text
@@ -19,30 +16,16 @@ from nextstate.example.stress import SCENARIOS
 from nextstate.models.chat import Request
 from tests.helpers import ROOT, SMALL_MODEL, cli, program
 from tests.library import BOOKS
-from tests.models.gguf_export import export
 
 pytestmark = pytest.mark.anyio
 
 
 @pytest.fixture(scope="module")
-def url(tmp_path_factory):
-    server, weights = program("llama-server"), tmp_path_factory.mktemp("gguf") / "model.gguf"
-    export(SMALL_MODEL, weights)
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    command = [server, "-m", weights, "--port", str(port), "-c", "2048", "-np", "1", "-t", "1", "--api-key", "letmein"]
-    command += ["--jinja", "--chat-template-file", Path(__file__).with_name("tool_calls.jinja")]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-        try:
-            for _ in range(300):
-                try:
-                    urllib.request.urlopen(f"http://127.0.0.1:{port}/health").close()
-                    break
-                except OSError:
-                    time.sleep(0.2)
-            yield f"http://127.0.0.1:{port}/v1"
-        finally:
-            process.kill()
+def url():
+    options = ["-c", 2048, "-np", 1, "-t", 1, "--api-key", "letmein"]
+    options += ["--jinja", "--chat-template-file", Path(__file__).with_name("tool_calls.jinja")]
+    with llama_server(SMALL_MODEL, *options, program=program("llama-server")) as address:
+        yield address
 
 
 @pytest.fixture

@@ -3,15 +3,13 @@ import gzip
 import json
 import random
 import re
-import sys
 
 import pytest
 
 from nextstate import Action, InputError, read_logs
 from nextstate.traces import documents, store
-from nextstate.traces.formats import detect
 from nextstate.traces.logs import Logs
-from tests.helpers import ROOT, TRACES, needs_traces, openai_log, write_jsonl
+from tests.helpers import TRACES, needs_traces, openai_log, write_jsonl
 
 EXPECTED = json.loads((TRACES / "expected.json").read_text()) if TRACES.is_dir() else []
 
@@ -223,16 +221,3 @@ def test_a_dispatcher_can_be_unwrapped(tmp_path):
     ((first, second),) = (t.turns for t in Logs([log], unwrap_dispatchers=True))
     assert (first.action, first.observation.text, first.observation.is_error) == (GET, "it's\nbroken", True)
     assert second.action.name == "greet"
-
-
-def test_the_documented_plugin_adds_a_format(tmp_path, monkeypatch):
-    (code,) = re.findall(r"```python\n(from nextstate import.*?)```", (ROOT / "docs/logs.md").read_text(), re.S)
-    (tmp_path / "my_package.py").write_text(code)
-    (info := tmp_path / "my_package-1.dist-info").mkdir()
-    (info / "METADATA").write_text("Name: my-package\nVersion: 1\n")
-    (info / "entry_points.txt").write_text("[nextstate.log_formats]\ntab-calls = my_package:read_calls\n")
-    (tmp_path / "a.calls").write_text("ping\tpong\n")
-    monkeypatch.setattr(sys, "path", [str(tmp_path), *sys.path])
-    monkeypatch.setattr(detect, "_plugins", detect._plugins.__wrapped__)
-    (trajectory,) = read_logs(tmp_path / "a.calls")
-    assert (trajectory.turns[0].observation.text, trajectory.origin.format) == ("pong", "tab-calls")

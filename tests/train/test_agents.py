@@ -28,7 +28,7 @@ from nextstate.train.agent.stages import FaultMix, rl_trainer
 from nextstate.train.agent.tasks import Playground
 from nextstate.train.fitting import processes
 from nextstate.train.recipe import Learner, Scratch
-from nextstate.train.weights import scratch_config
+from nextstate.train.scratch import scratch_config
 from tests.helpers import ROOT, SMALL_MODEL, cli, episode
 
 FUNDS, FUND = read_scenarios([SCENARIOS])["funds"], Action("add_funds", {"amount": 5})
@@ -200,8 +200,7 @@ def test_a_study_runs_every_kind_of_stage_and_its_checkpoints_are_agents(
         "faults"
     ]
     assert clean["success"] == results["agents"]["start"]["places"]["simulated"]["score"]["mean"]
-    cli("view", tmp_path / "run", "-o", tmp_path / "report.html")
-    assert "Paired differences" in (page := (tmp_path / "report.html").read_text()) and "<polyline" in page
+    assert "Paired differences" in (page := (tmp_path / "run/report.html").read_text()) and "<polyline" in page
 
 
 def test_a_dry_run_costs_the_simulators_tokens(marketing_folder, tmp_path):
@@ -229,7 +228,9 @@ def test_a_wrong_name_is_refused_with_its_line(tmp_path):
 
 
 def test_every_agent_recipe_is_valid():
-    assert all(AgentRecipe.load(path).arms for path in (ROOT / "recipes/agents").glob("*.yaml"))
+    assert all(
+        AgentRecipe.load(path).arms for path in [*(ROOT / "recipes/agents").iterdir(), ROOT / "recipes/laptop.yaml"]
+    )
 
 
 def test_a_logs_remarks_before_a_call_are_not_taught_and_its_users_words_are_kept(encoder):

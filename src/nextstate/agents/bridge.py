@@ -3,14 +3,25 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from nextstate.agents.loop import AgentFailed
 from nextstate.core.environment import Environment
 from nextstate.core.types import Action, Observation, Tool
 
+Item = TypeVar("Item")
 Driver = Callable[[Environment, str], Awaitable[str]]
 """Carries out a task in an environment, and returns its last word."""
+
+
+async def next_or_end(queue: asyncio.Queue[Item], work: asyncio.Future[Any]) -> Item | None:
+    """None if the work that fills the queue ends first."""
+    getting = asyncio.ensure_future(queue.get())
+    try:
+        await asyncio.wait([getting, work], return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        getting.cancel()
+    return getting.result() if getting.done() else None
 
 
 @dataclass
@@ -56,13 +67,8 @@ class Bridge:
         elif self._reply and not self._reply.done():
             self._reply.set_result(observation)
         line, driving = self._running
-        call = asyncio.ensure_future(line.calls.get())
-        try:
-            await asyncio.wait(list[asyncio.Future[Any]]([call, driving]), return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            call.cancel()
-        if call.done():
-            action, self._reply = call.result()
+        if call := await next_or_end(line.calls, driving):
+            action, self._reply = call
             return action
         if driving.cancelled():
             raise AgentFailed("the agent cancelled itself")

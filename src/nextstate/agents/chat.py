@@ -7,7 +7,7 @@ from nextstate.agents.user import MESSAGE_USER, USER_LEFT
 from nextstate.core.errors import ContextOverflowError, NextstateError
 from nextstate.core.schemas import closed_object
 from nextstate.core.types import Action, Json, Observation, Tool
-from nextstate.core.values import compact, seeded
+from nextstate.core.values import after_thinking, compact, seeded
 from nextstate.models.chat import CutOff, Message, Request, Unusable
 from nextstate.models.loading import WorldModel
 from nextstate.traces.formats.inline import call_from, json_values
@@ -63,7 +63,7 @@ class ChatAgent:
         completion = await chat.complete(request)
         self.tokens += completion.prompt_tokens + completion.output_tokens
         self._history.append({"role": "assistant", "content": completion.text})
-        move: Json = next(json_values(completion.text.rpartition("</think>")[2]), {})
+        move: Json = next(json_values(after_thinking(completion.text)), {})
         if action := call_from(move):
             return action
         if "answer" in move:

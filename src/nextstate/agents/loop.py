@@ -10,7 +10,7 @@ from enum import StrEnum
 from typing import Protocol
 
 from nextstate.agents.user import MESSAGE_USER, USER_LEFT, SimulatedUser
-from nextstate.core.environment import Environment, SelfChecking
+from nextstate.core.environment import Environment, SelfChecking, Simulated
 from nextstate.core.errors import NextstateError, SimulatorError
 from nextstate.core.types import Action, Observation, Tool, Trajectory, Turn, Utterance
 from nextstate.core.values import seeded
@@ -103,7 +103,7 @@ async def act_out(
     turns: list[Turn] = []
     talk = [Utterance("user", task, 0)] * bool(task)
     tools = [*environment.tools, *[MESSAGE_USER] * bool(user)]
-    waits, is_simulated = list[float](), hasattr(environment, "failures")
+    waits, is_simulated = list[float](), isinstance(environment, Simulated)
 
     async def timed(answering: Awaitable[Observation]) -> Observation:
         began = time.monotonic()

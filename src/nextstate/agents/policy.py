@@ -17,7 +17,7 @@ from nextstate.agents.user import MESSAGE_USER, USER_LEFT
 from nextstate.core.errors import InputError
 from nextstate.core.files import Settings, YamlFile, write_text
 from nextstate.core.types import Action, Json, Observation, Tool, Trajectory
-from nextstate.core.values import compact, seeded
+from nextstate.core.values import after_thinking, compact, seeded
 from nextstate.traces.formats.inline import call_from, json_values, tagged_calls
 
 Sampler = Callable[[list[int], int, float, int], Awaitable[list[int]]]
@@ -113,7 +113,7 @@ class Template:
         return [*self.ids(text.rpartition(self._end)[0]), self.end_of_turn]
 
     def read(self, ids: Sequence[int]) -> list[Action] | str:
-        text = self.tokenizer.decode(ids[:-1], clean_up_tokenization_spaces=False).rpartition("</think>")[2].strip()
+        text = after_thinking(self.tokenizer.decode(ids[:-1], clean_up_tokenization_spaces=False)).strip()
         bare = call_from(next(json_values(text), None)) if text.startswith(("{", "<|python_tag|>")) else None
         return tagged_calls(text) or ([bare] if bare else text)
 

@@ -4,9 +4,9 @@ import asyncio
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from nextstate.agents.attempt import Attempt, attempt
+from nextstate.agents.bridge import next_or_end
 from nextstate.agents.loop import Limits
 from nextstate.control.wrapper import WithFaults
 from nextstate.core.errors import NotResetError, SimulatorError
@@ -60,13 +60,8 @@ class Session:
         return await self._next(*self._running)
 
     async def _next(self, agent: _Remote, playing: asyncio.Task[Attempt]) -> Observation:
-        seen = asyncio.create_task(agent.seen.get())
-        try:
-            await asyncio.wait(list[asyncio.Task[Any]]([seen, playing]), return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            seen.cancel()
-        if seen.done():
-            self.tools, observation = seen.result()
+        if seen := await next_or_end(agent.seen, playing):
+            self.tools, observation = seen
             return observation
         if (result := playing.result()).is_invalid:
             raise SimulatorError("; ".join(result.reasons))

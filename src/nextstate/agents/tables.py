@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from nextstate.agents.cells import plain, same_cell
 from nextstate.core.scenario import AnswerTable
+from nextstate.core.values import after_thinking
 from nextstate.traces.formats.inline import tagged
 
 Rows = list[list[str]]
@@ -41,7 +42,7 @@ def table_f1(answer: str, truth: AnswerTable, *, count_given: bool = True) -> Ta
 
 def _read(answer: str, truth: AnswerTable) -> Rows:
     """The block that is most like the table that was asked for, and of those the last."""
-    answer = answer.rpartition("</think>")[2].replace("\0", "")
+    answer = after_thinking(answer).replace("\0", "")
     answer, width = next(reversed(tagged(answer, "answer")), answer), len(truth.columns)
     blocks = [*map(_markdown_rows, re.findall(r"(?:^.*\|.*(?:\n|\Z))+", answer, re.M))]
     if width == 1 and not any(len(block) > 1 for block in blocks):

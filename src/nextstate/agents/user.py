@@ -7,7 +7,7 @@ from nextstate.core.errors import ModelError
 from nextstate.core.scenario import User
 from nextstate.core.schemas import closed_object
 from nextstate.core.types import Tool, Utterance
-from nextstate.core.values import seeded
+from nextstate.core.values import after_thinking, seeded
 from nextstate.domains.simple import arguments_schema
 from nextstate.models.chat import Message, Request
 from nextstate.models.loading import WorldModel
@@ -57,7 +57,7 @@ class ModelUser:
         completion = await self._model.chat.complete(
             Request(messages, preset.max_tokens, seed, preset.temperature, _FORMS)
         )
-        match next(json_values(completion.text.rpartition("</think>")[2]), None):
+        match next(json_values(after_thinking(completion.text)), None):
             case {"say": str(text)}:
                 return text
             case {"leave": True}:

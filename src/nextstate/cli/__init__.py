@@ -15,6 +15,7 @@ from nextstate.cli import (
     data,
     demo,
     episodes,
+    export,
     fiction,
     record,
     scenarios,
@@ -55,7 +56,7 @@ bench.app.command("bfcl")(transfer.bfcl)
 bench.app.command("rules")(against_real.rules)
 app.add_typer(bench.app, name="bench")
 app.command("train")(training.train)
-app.command("export")(training.export)
+app.command("export")(export.export)
 app.command("view")(viewer.view)
 
 

@@ -47,7 +47,7 @@ def rules(
     from nextstate.sim.world import World
 
     loaded, chosen = World.load(world), options.world_model(model, base_url, preset, context, max_tokens)
-    setting = options.simulators(loaded, scenario, chosen, plain, python)().scenario
+    setting = options.checked_simulator(loaded, scenario, chosen, plain, python).scenario
     episodes, results = _cases(loaded, logs, real, cases), list[Result]()
 
     def predictors() -> Predictor:

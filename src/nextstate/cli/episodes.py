@@ -37,7 +37,7 @@ def play(
 
     loaded, planned = World.load(world), read_actions(actions) if actions else None
     chosen = options.world_model(model, base_url, preset, context, max_tokens)
-    simulator = options.simulators(loaded, scenario, chosen, plain, python, faults)()
+    simulator = options.checked_simulator(loaded, scenario, chosen, plain, python, faults)
     # One loop for the episode, left between steps so that Ctrl-C works while waiting for a line.
     with asyncio.Runner() as loop:
         if start := loop.run(simulator.reset(seed)).text:
@@ -128,7 +128,9 @@ def serve(
     with contextlib.redirect_stdout(sys.stderr):  # What a Python file prints must not reach the protocol.
         loaded = World.load(world)
         files = scenario_files([scenario]) if scenario else {"default": None}
-        made = {name: options.simulators(loaded, file, chosen, plain, python, faults)() for name, file in files.items()}
+        made = {
+            name: options.checked_simulator(loaded, file, chosen, plain, python, faults) for name, file in files.items()
+        }
     environments = options.simulated_environments(loaded, chosen, plain, python)
     offer = Offer(environments, {name: simulator.scenario for name, simulator in made.items()})
     episodes = Episodes(

@@ -139,26 +139,25 @@ def start_run(command: str, output: Path | None, given: Mapping[str, Json], test
     return Run(folder, command, scrub_value(configuration))
 
 
-def simulators(
+def checked_simulator(
     world: "World",
     scenario: Path | None,
     model: "WorldModel | None",
     plain: bool,
     python: Path | None,
     faults: Path | None = None,
-) -> Callable[[], "Simulator"]:
+) -> "Simulator":
     import asyncio
-    import functools
 
     from nextstate.core.faults import read_faults
     from nextstate.core.scenario import Scenario
 
     loaded = (Scenario.load(scenario) if scenario else Scenario()).with_faults(read_faults(faults or ()))
-    make = functools.partial(simulated_environments(world, model, plain, python), loaded)
-    asyncio.run(make().reset())  # A bad export, rule or Python file is refused now, not in the middle of a run.
+    simulator = simulated_environments(world, model, plain, python)(loaded)
+    asyncio.run(simulator.reset())  # A bad export, rule or Python file is refused now, not in the middle of a run.
     if scenario and not python:
         note_unused(world, world.domain.read_state(loaded.state_files) | loaded.state)
-    return make
+    return simulator
 
 
 def scenarios_for(world: Path, paths: list[Path] | None) -> dict[str, "Scenario"]:

@@ -1,17 +1,17 @@
-"""Commands that train a world model, or hand its data to another stack."""
+"""The command that trains a world model or an agent."""
 
 import time
 from collections.abc import Mapping
 from dataclasses import asdict
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from nextstate.cli import options, reading
+from nextstate.cli import options
 from nextstate.cli.output import emit, note, progress, reserve_standard_output, say, table
 from nextstate.cli.transfer import save_plot, show_comparison
+from nextstate.cli.viewer import save_report
 from nextstate.core.errors import InputError, missing_extra
 from nextstate.core.types import Json
 
@@ -85,6 +85,7 @@ def _train_agents(recipe: "AgentRecipe", dry_run: bool, jobs: int, as_json: bool
         _show_estimates(dict(costs(study)), headings, as_json)
     elif results := study.run(jobs):
         save_plot(results, recipe.output)
+        save_report(recipe.output, page := recipe.output / "report.html")
         if as_json:
             emit(results)
             return
@@ -98,6 +99,7 @@ def _train_agents(recipe: "AgentRecipe", dry_run: bool, jobs: int, as_json: bool
             table(["arm", "seed", "your test", "result"], taken)
         if results["agents"]:
             show_comparison(results, recipe.output)
+        say(f"The report is {page}")
 
 
 class _Pace:
@@ -133,65 +135,3 @@ def _show(results: dict[str, Json]) -> None:
     if rows:
         table(["exact, of non-empty replies", "turns", "best baseline", *results], rows)
     say(f"Use it with: --model {last['model']}")
-
-
-class Stack(StrEnum):
-    TRL = "trl"
-    SWIFT = "ms-swift"
-    LLAMA_FACTORY = "llama-factory"
-    VERL = "verl"
-
-
-class Stage(StrEnum):
-    CPT = "cpt"
-    SFT = "sft"
-    RL = "rl"
-
-
-def export(
-    logs: options.Logs,
-    output: Annotated[Path, Option("--output", "-o", metavar="FOLDER", help="Gets STAGE.jsonl, or rl.parquet.")],
-    stack: Annotated[Stack, Option("--for", help="Who will read it.")] = Stack.TRL,
-    stage: Annotated[Stage | None, Option(help="By default cpt, or rl for verl.")] = None,
-    grounded: Annotated[
-        bool, Option("--grounded", help="Only the turns that need a model, with the known facts.")
-    ] = False,
-    context: Annotated[int, Option(min=512, help="In tokens, generously estimated.")] = 32_768,
-    control_share: Annotated[float, Option(min=0, max=1, help="Of the runs, those that also give an instruction.")] = 0,
-    seed: Annotated[int, Option(help="Decides the loss mask and the turns that are drawn.")] = 0,
-    as_json: options.AsJson = False,
-) -> None:
-    """Write training data, with its loss masks, for TRL, ms-swift, LLaMA-Factory or verl."""
-    from nextstate.models.endpoint import estimated_tokens
-    from nextstate.train import samples
-    from nextstate.train.export import export_prompts, export_samples
-    from nextstate.train.lessons import Tutor
-    from nextstate.train.recipe import Rendering, Sft
-
-    stage = stage or (Stage.RL if stack == Stack.VERL else Stage.CPT)
-    if stack != Stack.TRL and (stage == Stage.RL) != (stack == Stack.VERL):
-        raise InputError("RL prompts are for trl and verl. The other stages are for trl, ms-swift and llama-factory.")
-    read = reading.open_logs(logs)
-    runs, report = list(read), reading.report(read)
-    rendering = Rendering(context=context, max_answer=context // 3, control_share=control_share, seed=seed)
-    rendering.forms = ["grounded" if grounded else "plain"]
-    tutor, path = (
-        Tutor(rendering, runs, estimated_tokens),
-        output / f"{stage}.{'parquet' if stack == Stack.VERL else 'jsonl'}",
-    )
-    each = progress(runs, "Rendering")
-    if stage == Stage.RL:
-        rows = export_prompts((prompt for run in each for prompt in samples.rl_prompts(tutor, run)), stack, path)
-    else:
-        count = Sft().turns_each
-        made = (
-            samples.cpt_samples(tutor, run) if stage == Stage.CPT else samples.sft_samples(tutor, run, count)
-            for run in each
-        )
-        rows = export_samples((sample for own in made for sample in own), stack, path)
-    if tutor.too_long:
-        note(f"Left out {len(tutor.too_long)} turns that do not fit. Raise --context to keep them.")
-    if as_json:
-        emit({"file": str(path), "rows": rows, "too_long": len(tutor.too_long)} | report)
-    else:
-        say(f"Wrote {rows} rows to {path}. docs/training.md says how {stack} reads them.")

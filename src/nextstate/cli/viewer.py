@@ -32,20 +32,18 @@ def view(
     import threading
     import webbrowser
 
-    from nextstate.core.files import replacing
     from nextstate.serve.http import LOOPBACK, address, listen, run_server
     from nextstate.view.app import Viewer
     from nextstate.view.library import Library
-    from nextstate.view.pages import saved_report
     from nextstate.view.playground import Playground
 
-    with working(f"Reading {path}"):
-        library = Library.open(path)
     if output:
-        with replacing(output) as draft:
-            draft.write_bytes(saved_report(library))
+        with working(f"Reading {path}"):
+            save_report(path, output)
         say(f"Saved {output}.")
         return
+    with working(f"Reading {path}"):
+        library = Library.open(path)
     playground = None
     if library.world:
         chosen = options.world_model(model, base_url, preset, context, max_tokens)
@@ -55,3 +53,12 @@ def view(
         if browser and sys.stdout.isatty():
             threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
         asyncio.run(run_server(Viewer(library, playground).app(), listener, None))
+
+
+def save_report(path: Path, output: Path) -> None:
+    from nextstate.core.files import replacing
+    from nextstate.view.library import Library
+    from nextstate.view.pages import saved_report
+
+    with replacing(output) as draft:
+        draft.write_bytes(saved_report(Library.open(path)))

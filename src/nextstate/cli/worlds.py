@@ -1,5 +1,6 @@
 """Commands that make and measure worlds."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -150,9 +151,9 @@ def evaluate(
     from nextstate.sim.world import World
 
     loaded = World.load(world)
-    make = options.simulators(
-        loaded, scenario, options.world_model(model, base_url, preset, context, max_tokens), plain, python
-    )
+    chosen = options.world_model(model, base_url, preset, context, max_tokens)
+    setting = options.checked_simulator(loaded, scenario, chosen, plain, python).scenario
+    make = functools.partial(options.simulated_environments(loaded, chosen, plain, python), setting)
     read = reading.open_logs(logs, keep_secrets, None, unwrap, anonymize, personal_field)
     trajectories, report = list(read), reading.report(read)
     names = {turn.action.name for trajectory in trajectories for turn in trajectory.turns}

@@ -34,6 +34,13 @@ class Forkable(Environment, Protocol):
 
 
 @runtime_checkable
+class Simulated(Protocol):
+    @property
+    def failures(self) -> int:
+        """How many of this episode's steps could not be simulated."""
+
+
+@runtime_checkable
 class Inspectable(Protocol):
     def state(self) -> Mapping[str, Any]:
         """The names that an expression over the running episode can use."""

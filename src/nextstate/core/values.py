@@ -63,6 +63,11 @@ def parse_or_text(text: str) -> Json:
         return text
 
 
+def after_thinking(text: str) -> str:
+    """The opening tag is often missing, because the chat template supplies it."""
+    return text.rpartition("</think>")[2]
+
+
 def same_reply(left: str, right: str) -> bool:
     """Equal as JSON where both parse, else as text."""
     if left == right:

@@ -99,7 +99,8 @@ def _attend(module: Any, query: Any, key: Any, value: Any, mask: None, groups: S
     lengths = [sum(group.lengths) for group in groups]
     queries, pairs = query[0].transpose(0, 1), torch.cat([key.to(value.dtype), value]).permute(2, 0, 1, 3).contiguous()
     parts = zip(groups, queries.to(value.dtype).split(lengths), pairs.split(lengths), strict=True)
-    return torch.cat([group.attend(module.layer_idx, *own, options["scaling"]) for group, *own in parts])[None], None
+    seen = [group.attend(module.layer_idx, asking, fresh, options["scaling"]) for group, asking, fresh in parts]
+    return torch.cat(seen)[None], None
 
 
 transformers.AttentionInterface.register(_NAME, _attend)

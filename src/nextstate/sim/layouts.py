@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 from nextstate.core.edits import EditError, apply_edit
 from nextstate.core.schemas import closed_object, types_of
 from nextstate.core.types import Action, Json, Observation, Tool
-from nextstate.core.values import compact, parse_or_text, too_deep
+from nextstate.core.values import after_thinking, compact, parse_or_text, too_deep
 from nextstate.domains.base import Question
 from nextstate.models.presets import Preset
 from nextstate.sim.index import Example
@@ -56,13 +56,12 @@ def call_text(action: Action) -> str:
 
 
 def without_thinking(text: str) -> str:
-    """The opening tag is often missing, because the chat template supplies it."""
     if "</think>" not in text and text.lstrip().startswith("<think>"):
         raise Unreadable("the answer ended before the thinking did")
     # The observation itself may hold the tag, in which case that block is opened before it and closed after it.
     opened = text.rfind("<predicted_observation>")
     is_quoted = 0 <= opened < text.rfind("</think>") < text.find("</predicted_observation>", opened)
-    return text[opened:] if is_quoted else text.rpartition("</think>")[2]
+    return text[opened:] if is_quoted else after_thinking(text)
 
 
 def without_heading(response: str) -> str:

@@ -8,7 +8,7 @@ from typing import TypeVar
 from nextstate.core.runs import Journal
 from nextstate.core.schemas import Checker
 from nextstate.core.types import Json
-from nextstate.core.values import digest
+from nextstate.core.values import after_thinking, digest
 from nextstate.models.chat import CutOff, Message, Request
 from nextstate.models.loading import WorldModel
 from nextstate.traces.formats.inline import json_values
@@ -39,7 +39,7 @@ class Writer:
             text = await self._complete(messages, schema, seed + attempt)
             self.counts[kind]["answers"] += 1
             try:
-                answer = next(json_values(text.rpartition("</think>")[2]), None)
+                answer = next(json_values(after_thinking(text)), None)
                 if problem := Checker(schema).problem(answer):
                     raise Rejected(problem)
                 return check(answer)

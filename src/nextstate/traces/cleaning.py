@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from nextstate.core.types import Action, Trajectory, Turn
 from nextstate.core.values import canonical, reads_as_error
 from nextstate.traces.formats.conversation import RAW_ARGUMENTS
+from nextstate.traces.logs import Logs
 
 TRAJECTORY_FILTERS = ("undeclared_tool", "derailed", "single_turn", "duplicate", "prefix")
 TURN_FILTERS = ("empty_action", "malformed_retry", "unchanged_screen")
@@ -42,7 +43,7 @@ class Cleaner:
 
     def clean(self, trajectories: Iterable[Trajectory]) -> Iterator[Trajectory]:
         """Reads `trajectories` twice, so that only their hashes are held in memory."""
-        mapped: Any = getattr(trajectories, "mapped", lambda function: map(function, trajectories))
+        mapped: Any = trajectories.mapped if isinstance(trajectories, Logs) else lambda work: map(work, trajectories)
         examine = functools.partial(_examined, frozenset(self._off))
         prefixes = {mark for marks in mapped(lambda trajectory: examine(trajectory).marks[:-1]) for mark in marks}
         self.trajectories, self.turns = Counter(), Counter()

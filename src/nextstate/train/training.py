@@ -22,6 +22,7 @@ from nextstate.train.exam import Exam
 from nextstate.train.fitting import Fitting, Report, processes
 from nextstate.train.lessons import Tutor
 from nextstate.train.recipe import Recipe, Rl, Sft
+from nextstate.train.scratch import scratch_config, train_tokenizer
 from nextstate.train.stages import make_trainer, passes_of
 from nextstate.train.tokens import Encoder
 
@@ -50,13 +51,13 @@ class Training:
         if recipe.scratch and not start.exists():
             parts = (([system_prompt(run), AgentWorld().request()], *wire_turns(run)) for run in self._training_runs)
             texts = (text for sides in parts for side in sides for text in side)
-            return Encoder(weights.train_tokenizer(texts, recipe.scratch.vocabulary))
+            return Encoder(train_tokenizer(texts, recipe.scratch.vocabulary))
         return Encoder(weights.load_tokenizer(recipe.model or start))
 
     @cached_property
     def _config(self) -> Any:
         if self.recipe.scratch:
-            return weights.scratch_config(self.recipe.scratch, self._encoder.tokenizer, self.recipe.context)
+            return scratch_config(self.recipe.scratch, self._encoder.tokenizer, self.recipe.context)
         return weights.load(transformers.AutoConfig, self.recipe.model or "")
 
     @cached_property

@@ -1,29 +1,16 @@
 """Where a run's model comes from, and how a stage leaves it."""
 
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Protocol
 
-import tokenizers
 import torch
 import transformers
 
 from nextstate.core.errors import InputError
 from nextstate.core.files import new_folder
-from nextstate.train.recipe import Learner, Scratch
-
-_END, _SPECIAL = "<|im_end|>", ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
-_TAGS = [f"<{end}{tag}>" for tag in ("think", "predicted_observation", "tool_call") for end in ("", "/")]
-# A model from scratch learns its tools from examples, so it is told only their names.
-_CHATML = (
-    "{% if tools %}<|im_start|>tools\n{{ tools | map(attribute='function.name') | join(' ') }}<|im_end|>\n{% endif %}"
-    "{% for message in messages %}<|im_start|>{{ message.role }}\n{{ message.content }}"
-    "{% for call in message.tool_calls or [] %}"
-    "<tool_call>{{ call.function | tojson(separators=(',', ':')) }}</tool_call>{% endfor %}"
-    "<|im_end|>\n{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
-)
-_HEAD_SIZE = 32
+from nextstate.train.recipe import Learner
 
 
 class Card(Protocol):
@@ -70,58 +57,6 @@ def evaluating(model: Any) -> Iterator[None]:
         yield
     finally:
         model.train(was_training)
-
-
-def train_tokenizer(texts: Iterable[str], size: int) -> Any:
-    """Byte-level, and with every digit apart, so that a number can be copied."""
-    splitting, model = tokenizers.pre_tokenizers, tokenizers.Tokenizer(tokenizers.models.BPE())
-    model.pre_tokenizer = splitting.Sequence([splitting.Digits(True), splitting.ByteLevel(add_prefix_space=False)])
-    model.decoder = tokenizers.decoders.ByteLevel()
-    options: dict[str, Any] = {
-        "special_tokens": _SPECIAL,
-        "initial_alphabet": splitting.ByteLevel.alphabet(),
-        "show_progress": False,
-    }
-    model.train_from_iterator(texts, tokenizers.trainers.BpeTrainer(vocab_size=size - len(_TAGS), **options))
-    model.add_tokens(_TAGS)
-    return transformers.PreTrainedTokenizerFast(
-        tokenizer_object=model, eos_token=_END, pad_token=_SPECIAL[0], chat_template=_CHATML
-    )
-
-
-def scratch_config(shape: Scratch, tokenizer: Any, context: int) -> Any:
-    heads = shape.width // _HEAD_SIZE
-    hybrid = {
-        "full_attention_interval": 2,
-        "shared_expert_intermediate_size": shape.width,
-        **dict.fromkeys(("linear_key_head_dim", "linear_value_head_dim"), _HEAD_SIZE),
-        **dict.fromkeys(("linear_num_key_heads", "linear_num_value_heads"), heads),
-    }
-    experts = {
-        "num_experts": shape.experts,
-        "num_experts_per_tok": 2,
-        "moe_intermediate_size": shape.width,
-        "router_aux_loss_coef": 0.01,
-    }
-    own: dict[str, dict[str, Any]] = {
-        "qwen3": {"intermediate_size": 3 * shape.width},
-        "qwen3_moe": experts | {"norm_topk_prob": True},
-        "qwen3_5_moe_text": experts | hybrid,
-    }
-    return transformers.AutoConfig.for_model(
-        shape.architecture,
-        vocab_size=len(tokenizer),
-        hidden_size=shape.width,
-        num_hidden_layers=shape.layers,
-        num_attention_heads=heads,
-        num_key_value_heads=heads,
-        head_dim=_HEAD_SIZE,
-        max_position_embeddings=context,
-        tie_word_embeddings=True,
-        eos_token_id=tokenizer.eos_token_id,
-        pad_token_id=tokenizer.pad_token_id,
-        **own[shape.architecture],
-    )
 
 
 def save(model: Any, tokenizer: Any, card: Card, folder: Path) -> None:

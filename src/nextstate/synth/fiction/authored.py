@@ -5,7 +5,7 @@ import random
 from dataclasses import dataclass, replace
 from datetime import date
 
-from nextstate.core.nouns import plural_of
+from nextstate.core.nouns import plural_of, singular_of
 from nextstate.core.schemas import closed_object
 from nextstate.core.types import Json
 from nextstate.domains.search.corpus import Page, departure
@@ -43,7 +43,7 @@ class Author:
             nouns = [Noun(one["noun"], one["sort"]) for one in answer["kinds"]]
             if len({plural_of(one.singular) for one in nouns}) < len(nouns):
                 raise Rejected("a noun is repeated")
-            if plural := [one.singular for one in nouns if one.singular.endswith("s") and one.singular[-2] not in "su"]:
+            if plural := [one.singular for one in nouns if singular_of(one.singular) != one.singular]:
                 raise Rejected(f'"{plural[0]}" is not in the singular')
             return replace(self.premise, nouns=nouns)
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from nextstate.core.types import Action, Json
-from nextstate.core.values import parse_or_text
+from nextstate.core.values import after_thinking, parse_or_text
 from nextstate.traces.formats.conversation import RAW_ARGUMENTS, arguments_of
 from nextstate.traces.formats.tools import first_of
 
@@ -34,7 +34,7 @@ def json_values(text: str) -> Iterator[Json]:
 
 
 def tagged_calls(text: str) -> list[Action]:
-    return [_tagged_call(body) for body in tagged(text.rpartition("</think>")[2], "tool_call")]
+    return [_tagged_call(body) for body in tagged(after_thinking(text), "tool_call")]
 
 
 def _tagged_call(body: str) -> Action:
@@ -56,7 +56,7 @@ def action_before(said: str, answer: str) -> Action | None:
         return Action("bash", {"command": command[1]})
     if '"commands"' not in said and not answer.lstrip().startswith(SCREEN_HEADERS):
         return None
-    for value in json_values(said.rpartition("</think>")[2]):
+    for value in json_values(after_thinking(said)):
         commands = value.get("commands")
         if isinstance(commands, list) and all(first_of(command, "keystrokes") is not None for command in commands):
             return Action("keystrokes", {"commands": commands})

@@ -26,6 +26,7 @@ from nextstate.train.agent.stages import imitation_rows, rl_trainer
 from nextstate.train.agent.tasks import Playground
 from nextstate.train.fitting import Fitting, Report, processes, sole_maker
 from nextstate.train.recipe import STAGES, Learner, Recipe
+from nextstate.train.scratch import scratch_config, train_tokenizer
 from nextstate.train.stages import supervised_trainer
 from nextstate.train.training import START, Training
 
@@ -92,9 +93,9 @@ class Course:
             stages = (step.imitate for step in itertools.chain(self.recipe.stages, *self.recipe.arms.values()))
             if (first := next(filter(None, stages), None)) is None:
                 raise InputError("An agent from scratch needs an `imitate` stage, or it could never earn a reward.")
-            tokenizer = weights.train_tokenizer(_texts(self._examples(first)), shape.vocabulary)
+            tokenizer = train_tokenizer(_texts(self._examples(first)), shape.vocabulary)
             transformers.set_seed(self.seed)
-            config = weights.scratch_config(shape, tokenizer, self.recipe.agent.context)
+            config = scratch_config(shape, tokenizer, self.recipe.agent.context)
             weights.save(transformers.AutoModelForCausalLM.from_config(config), tokenizer, self.recipe.agent, folder)
         processes().wait_for_everyone()
         return folder

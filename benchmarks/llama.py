@@ -1,6 +1,12 @@
-"""Converts a SmolLM2 checkpoint for llama-server, since conda-forge's build has no converter."""
+"""A SmolLM2 checkpoint in a real llama-server. conda-forge's build has no converter, so here is one."""
 
+import contextlib
 import json
+import socket
+import subprocess
+import tempfile
+import time
+import urllib.request
 from pathlib import Path
 
 import gguf
@@ -46,3 +52,26 @@ def export(name, path):
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
+
+
+@contextlib.contextmanager
+def llama_server(model, *options, program="llama-server"):
+    """Yields its base URL."""
+    with tempfile.TemporaryDirectory() as folder:
+        export(model, weights := Path(folder, "model.gguf"))
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            port = probe.getsockname()[1]
+        command = [*map(str, [program, "-m", weights, "--port", port, *(options or ["-c", 2048, "-np", 1, "-t", 1])])]
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
+            try:
+                while server.poll() is None and not is_up(f"http://127.0.0.1:{port}/health"):
+                    time.sleep(0.2)
+                yield f"http://127.0.0.1:{port}/v1"
+            finally:
+                server.kill()
+
+
+def is_up(url):
+    with contextlib.suppress(OSError), urllib.request.urlopen(url):
+        return True
+    return False

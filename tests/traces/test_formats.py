@@ -9,7 +9,7 @@ import pytest
 from nextstate import Action, InputError, read_logs
 from nextstate.traces import documents, store
 from nextstate.traces.logs import Logs
-from tests.helpers import TRACES, needs_traces, openai_log, write_jsonl
+from tests.helpers import ROOT, TRACES, needs_traces, openai_log, write_jsonl
 
 EXPECTED = json.loads((TRACES / "expected.json").read_text()) if TRACES.is_dir() else []
 
@@ -221,3 +221,9 @@ def test_a_dispatcher_can_be_unwrapped(tmp_path):
     ((first, second),) = (t.turns for t in Logs([log], unwrap_dispatchers=True))
     assert (first.action, first.observation.text, first.observation.is_error) == (GET, "it's\nbroken", True)
     assert second.action.name == "greet"
+
+
+def test_a_runs_episodes_are_a_log_of_what_the_agent_saw():
+    clean, struck = read_logs(ROOT / "tests/stored/run-1/episodes.jsonl")
+    assert (clean.task, clean.task_id, clean.reward, struck.reward) == ("Add 5 to the budget.", "funds", 1, 0)
+    assert [turn.observation.source for turn in struck.turns].count("fault") == 1

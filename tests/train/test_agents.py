@@ -13,7 +13,7 @@ import transformers
 import trl
 import yaml
 
-from nextstate import InputError, Simulator
+from nextstate import InputError, NextstateError, Observation, Simulator
 from nextstate.agents.attempt import attempt
 from nextstate.agents.loop import Limits
 from nextstate.agents.policy import Manner, PolicyAgent, Template, transcript_of
@@ -22,6 +22,7 @@ from nextstate.core.scenario import read_scenarios
 from nextstate.core.types import Action, Utterance
 from nextstate.example.stress import SCENARIOS
 from nextstate.traces import store
+from nextstate.train.agent.examination import Examination
 from nextstate.train.agent.recipe import AgentRecipe, AgentRl, Tasks
 from nextstate.train.agent.rollouts import Rollouts, episode_reward, rollout_func
 from nextstate.train.agent.stages import FaultMix, rl_trainer
@@ -59,6 +60,27 @@ def test_an_episodes_tokens_are_the_templates_and_only_the_agents_are_its_own(na
     assert result.succeeded and "add_funds" in tokenizer.decode(agent.transcript.prompt)
     assert "add_funds" in own and "Finished." in own and "ok" in told and "add_funds" not in told
     assert transcript_of(result.rollout.trajectory, template, Manner()) == agent.transcript
+
+
+def test_a_long_reply_is_cut_short_and_the_users_words_are_not(encoder):
+    long = Observation("start " + "x " * 200 + "finish")
+    heard, told = (encoder.tokenizer.decode(encoder.hearing([long], calls, 20)) for calls in ([FUND], []))
+    assert "start" in heard and "[...]" in heard and "finish" not in heard and "finish" in told
+
+
+def test_a_test_in_which_the_simulator_always_fails_stops_and_is_played_again(marketing_folder, tmp_path, monkeypatch):
+    tasks = Tasks(world=marketing_folder, scenarios=[SCENARIOS / "funds.yaml"])
+    recipe = AgentRecipe(model="m", output=tmp_path, tasks={"funds": tasks}, tests=["funds"])
+    outcomes = iter([True, False])
+
+    async def play(self, cases, journal):
+        journal.append({"place": "funds", "scenario": "funds", "invalid": next(outcomes), "reasons": ["It is down."]})
+
+    monkeypatch.setattr(Examination, "_play", play)
+    examination = Examination(recipe, lambda _: Playground(tasks), "m", tmp_path, print)
+    with pytest.raises(NextstateError, match="It is down"):
+        examination.episodes()
+    assert [entry["invalid"] for entry in examination.episodes()] == [False]
 
 
 @pytest.fixture

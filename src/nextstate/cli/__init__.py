@@ -25,7 +25,7 @@ from nextstate.cli import (
     viewer,
     worlds,
 )
-from nextstate.cli.output import NoteHandler, note
+from nextstate.cli.output import NoteHandler, note, say
 from nextstate.core.errors import InputError, NextstateError
 
 app = typer.Typer(
@@ -60,8 +60,16 @@ app.command("export")(export.export)
 app.command("view")(viewer.view)
 
 
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        say(f"nextstate {version('nextstate')}")
+        raise typer.Exit
+
+
 @app.callback()
-def _limit_spending(
+def _for_every_command(
     token_budget: Annotated[
         int | None,
         typer.Option(min=1, envvar="NEXTSTATE_TOKEN_BUDGET", help="Stop after this many tokens at endpoints."),
@@ -70,6 +78,9 @@ def _limit_spending(
     prices: Annotated[
         tuple[float, float], typer.Option(metavar="IN OUT", help="Of a million tokens read, and a million written.")
     ] = (0, 0),
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version, and exit.")
+    ] = False,
 ) -> None:
     from nextstate.models.budget import BUDGET
 

@@ -38,7 +38,7 @@ def rules(
     plain: options.Plain = False,
     as_json: options.AsJson = False,
 ) -> None:
-    """Check control, errors and state, on cases that are verified in the real environment."""
+    """Check control, errors and state. The cases are verified in the real environment."""
     import asyncio
 
     from nextstate.evaluate.axes import AXES, Result, try_cases
@@ -119,7 +119,7 @@ def replay(
     ] = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Take a run's actions in the real environment, and show which simulated successes were false."""
+    """Repeat a run for real, to find its false successes."""
     import asyncio
 
     from nextstate.core.faults import read_faults

@@ -55,7 +55,7 @@ def clean(
     ray: options.OnRay = False,
     as_json: options.AsJson = False,
 ) -> None:
-    """Drop runs and turns that would teach a world model the wrong thing, and duplicates."""
+    """Drop duplicates, and what would mislead a world model."""
     from nextstate.traces import store
     from nextstate.traces.cleaning import TRAJECTORY_FILTERS, TURN_FILTERS, Cleaner
 
@@ -128,7 +128,7 @@ def expand(
     seed: Annotated[int, Option(help="Decides which turns keep their loss.")] = 0,
     as_json: options.AsJson = False,
 ) -> None:
-    """Write a sample for every turn, with its history and its loss-mask category."""
+    """Write a sample for every turn. Each has its history and its loss-mask category."""
     from nextstate.core.files import replacing
     from nextstate.traces import samples
 
@@ -164,7 +164,7 @@ def expand(
 
 
 def summary(logs: options.Logs, as_json: options.AsJson = False) -> None:
-    """Describe logs or a data set: domains, tools, lengths, errors and categories."""
+    """Describe logs or a data set."""
     from nextstate.traces.summary import summarize
 
     read = reading.open_logs(logs)

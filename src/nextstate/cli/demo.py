@@ -20,7 +20,7 @@ def demo(
     base_url: options.BaseUrl = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Record a real MCP server, build a world, compare the two on new calls, and stress-test agents in it."""
+    """Show the whole job on a bundled example. Records a real MCP server, simulates it, and stress-tests agents."""
     import asyncio
 
     from nextstate.core.values import compact, parse_or_text

@@ -109,7 +109,7 @@ def serve(
     max_tokens: options.MaxTokens = None,
     plain: options.Plain = False,
 ) -> None:
-    """Serve a world over MCP, and with --port also over OpenEnv's WebSocket."""
+    """Serve a world over MCP. With --port, also over OpenEnv's WebSocket."""
     import asyncio
     import contextlib
     import logging

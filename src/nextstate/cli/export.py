@@ -37,7 +37,7 @@ def export(
     seed: Annotated[int, Option(help="Decides the loss mask and the turns that are drawn.")] = 0,
     as_json: options.AsJson = False,
 ) -> None:
-    """Write training data, with its loss masks, for TRL, ms-swift, LLaMA-Factory or verl."""
+    """Write training data for another stack. TRL, ms-swift, LLaMA-Factory and verl get it with its loss masks."""
     from nextstate.models.endpoint import estimated_tokens
     from nextstate.train import samples
     from nextstate.train.export import export_prompts, export_samples

@@ -62,7 +62,7 @@ def invent(
     base_url: options.BaseUrl = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Invent search worlds: a database, pages written from it, and questions with their answers."""
+    """Invent search worlds. Each has a database, pages written from it, and questions with their answers."""
     import asyncio
 
     from nextstate.core.runs import Run

@@ -78,10 +78,10 @@ def world_model(
         return load_model(
             name or DEFAULT_MODEL, base_url=base_url, preset=preset, context=context, max_tokens=max_tokens
         )
-    except InputError as error:
+    except InputError:
         if name or preset:
             raise
-        note(f"{error}\nGoing on with no model: a step that needs one will fail.")
+        note('Going on with no model, since the default one needs: pip install "nextstate[local]"')
         return None
 
 

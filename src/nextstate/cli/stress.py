@@ -59,7 +59,7 @@ def stress(
     plain: options.Plain = False,
     as_json: options.AsJson = False,
 ) -> None:
-    """Run an agent over scenarios, clean and under each fault, and show where it breaks."""
+    """Show where an agent breaks. It plays each scenario clean and under each fault."""
     import asyncio
 
     from nextstate.agents.loop import Limits

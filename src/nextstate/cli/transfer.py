@@ -46,7 +46,7 @@ def transfer(
     plain: options.Plain = False,
     as_json: options.AsJson = False,
 ) -> None:
-    """Run agents in the simulator and for real on the same tasks and seeds, and say which difference holds."""
+    """Compare agents in the simulator and for real. They play the same tasks and seeds in both."""
     import asyncio
 
     from nextstate.agents.loop import Limits
@@ -158,7 +158,7 @@ def bfcl(
     test_share: Annotated[float, Option(min=0, max=0.9, help="Of the tasks, those that the world does not see.")] = 0.5,
     as_json: options.AsJson = False,
 ) -> None:
-    """Write BFCL's tasks as scenarios for `--real bfcl`, and build a world from some of their solutions."""
+    """Write BFCL's tasks as scenarios. They are for `--real bfcl`, with a world from some of their solutions."""
     from nextstate.core.files import dump_yaml, write_text
     from nextstate.core.values import seeded
     from nextstate.evaluate.bfcl import reference_runs, scenario_of

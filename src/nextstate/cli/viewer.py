@@ -25,7 +25,7 @@ def view(
     max_tokens: options.MaxTokens = None,
     plain: options.Plain = False,
 ) -> None:
-    """Look at a run, a world or a data set in the browser, and play in its world."""
+    """Show a run, a world or a data set in the browser."""
     import asyncio
     import contextlib
     import sys

@@ -142,7 +142,7 @@ def evaluate(
     keep_secrets: options.KeepSecrets = False,
     as_json: options.AsJson = False,
 ) -> None:
-    """Predict each real turn from the turns before it, beside plain replay."""
+    """Score a world on real runs. Each turn is predicted from those before it, beside plain replay."""
     import asyncio
 
     from nextstate.evaluate.fidelity import Fidelity, Outcome, as_entry, outcomes_in, predict_turns

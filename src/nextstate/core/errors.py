@@ -50,6 +50,5 @@ def suggest(name: str, known: Iterable[str]) -> str:
 
 def missing_extra(feature: str, extra: str, cause: ImportError) -> InputError:
     return InputError(
-        f"{feature} needs the `{extra}` extra ({cause.name} is not installed). "
-        f'In a checkout of nextstate, run: pip install ".[{extra}]"'
+        f'{feature} needs the `{extra}` extra ({cause.name} is not installed). Run: pip install "nextstate[{extra}]"'
     )

@@ -60,6 +60,8 @@ class Run:
 
 
 def read_header(folder: Path) -> dict[str, Json]:
+    if not (folder / "run.json").is_file():
+        raise InputError(f"{folder} is not a run: it has no run.json. Name the folder that `stress -o` wrote.")
     stored = parse_or_text(read_text(folder / "run.json"))
     if not isinstance(stored, dict) or not isinstance(stored.get("configuration"), dict) or "command" not in stored:
         raise InputError(f"{folder / 'run.json'} is damaged, or is not from nextstate.")

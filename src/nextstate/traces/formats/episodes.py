@@ -1,20 +1,24 @@
 """The episodes of our own runs, as the agent saw them."""
 
+from pydantic import TypeAdapter
+
 from nextstate.core.types import Json, Trajectory, Turn, Utterance
 from nextstate.traces.formats.base import BadRecord, Layout
+
+_TURNS, _TALK = TypeAdapter(tuple[Turn, ...]), TypeAdapter(tuple[Utterance, ...])
 
 
 def read_episode(episode: dict[str, Json]) -> Trajectory:
     if episode["invalid"]:
         raise BadRecord("the simulator failed in this episode")
-    talk = tuple(Utterance(**line) for line in episode["talk"])
+    talk = _TALK.validate_python(episode["talk"])
     return Trajectory(
-        tuple(map(Turn.from_json, episode["steps"])),
+        _TURNS.validate_python(episode["steps"]),
         task=next((line.text for line in talk if line.role == "user"), ""),
-        task_id=episode["scenario"],
-        initial_state=episode["start"],
+        task_id=str(episode["scenario"]),
+        initial_state=str(episode.get("start") or ""),
         talk=talk,
-        reward=float(episode["succeeded"]),
+        reward=float(bool(episode["succeeded"])),
     )
 
 

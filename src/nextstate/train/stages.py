@@ -10,7 +10,7 @@ import trl
 
 from nextstate.core.errors import InputError
 from nextstate.core.types import Json
-from nextstate.train.cpu import CpuTrainer
+from nextstate.train.cpu import CpuTrainer, gains_by_bfloat16
 from nextstate.train.curriculum import judge_of
 from nextstate.train.gspo import GSPO, SharedPromptTrainer
 from nextstate.train.muon import Muon
@@ -64,13 +64,15 @@ def lora_of(learner: Learner) -> Any:
 def supervised_trainer(
     name: str, stage: Supervised, learner: Learner, model: Any, tokenizer: Any, rows: Sequence[Json], processes: int
 ) -> Any:
+    common = common_arguments(name, stage, learner, len(rows), passes_of(name, stage, processes), processes)
+    common["bf16"] |= common["use_cpu"] and gains_by_bfloat16(model)
     settings = trl.SFTConfig(
         per_device_train_batch_size=stage.micro_batch,
         lr_scheduler_type="cosine",
         warmup_steps=0.03,
         max_length=None,
         dataset_kwargs={"skip_prepare_dataset": True},
-        **common_arguments(name, stage, learner, len(rows), passes_of(name, stage, processes), processes),
+        **common,
     )
     parts = {"processing_class": tokenizer, "train_dataset": datasets.Dataset.from_list(rows)}
     if stage.optimizer == "muon":

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import torch
 import transformers
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 _NAME = "nextstate_memories"
 _SPARE_ROOM, _FEW_TOKENS = 256, 32
@@ -24,6 +25,11 @@ def unusual_attention(model: Any) -> str | None:
     if getattr(config, "attn_logit_softcapping", None):
         return "it caps its attention's logits"
     return None
+
+
+def attention_for_any_length() -> Any:
+    """Leaves out cuDNN's, which makes a new plan for every shape that it meets."""
+    return sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
 
 
 @dataclass(eq=False)
@@ -119,7 +125,7 @@ class Reader:
 
     def read(self, readings: Sequence[Reading]) -> Sequence[Any]:
         """The wanted logits of each reading."""
-        with torch.no_grad():
+        with torch.no_grad(), attention_for_any_length():
             logits = self._together(readings) if self.can_forget else [*map(self._alone, readings)]
         for memory, tokens, _ in readings:
             memory.tokens += tokens

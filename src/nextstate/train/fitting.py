@@ -18,6 +18,7 @@ import transformers
 
 from nextstate.core.errors import InputError
 from nextstate.core.runs import Journal
+from nextstate.models.memory import attention_for_any_length
 from nextstate.train import weights
 from nextstate.train.recipe import Learner
 from nextstate.train.watch import Guard, Monitor, last_checkpoint
@@ -71,7 +72,8 @@ class Fitting:
         trainer.remove_callback(transformers.PrinterCallback)
         trainer.callback_handler.callbacks.insert(0, monitor)
         trainer.add_callback(Guard(self.patience))
-        trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
+        with attention_for_any_length():
+            trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
         trainer.save_model(trained := Path(trainer.args.output_dir, "trained"))
         if processes().is_main_process:
             Journal(output / "curves" / f"{self.name}.jsonl").rewrite(trainer.state.log_history)

@@ -11,7 +11,7 @@ demonstrations: 0
 too_long: skip
 control_share: 0.3
 held_out_faults: [unavailable, expired_credentials]
-cpt: {steps: 3800, batch: 4, learning_rate: 4.0e-3, optimizer: muon, loss_mask: false}
-sft: {steps: 300, batch: 4, turns_each: 2, learning_rate: 5.0e-4, optimizer: muon}
+cpt: {steps: 3000, batch: 4, learning_rate: 4.0e-3, optimizer: muon, loss_mask: false}
+sft: {steps: 200, batch: 4, turns_each: 2, learning_rate: 5.0e-4, optimizer: muon}
 rl: {steps: 16, batch: 4, learning_rate: 2.0e-5, save_every: 8}
 evaluation: {turns: 60, batch: 32, spare_tokens: 64}

@@ -12,6 +12,7 @@ import pytest
 
 from nextstate import Action, InputError, read_logs
 from nextstate.domains.screens.pyautogui_calls import to_xdotool
+from nextstate.real.catalogue import real_environments
 from nextstate.real.explorers.shell import typed
 from nextstate.real.terminal import TerminalEnvironment
 from tests.helpers import NEXTSTATE, cli
@@ -159,3 +160,9 @@ def test_nothing_outlives_ctrl_c(tmp_path, scratch, domain):
         time.sleep(0.1)
     assert not processes_with(str(scratch)) and not list(scratch.iterdir())
     assert list(read_logs(tmp_path / "data"))
+
+
+def test_another_system_is_told_what_needs_linux(monkeypatch):
+    monkeypatch.setattr("platform.system", lambda: "Windows")
+    with pytest.raises(InputError, match="needs Linux"):
+        real_environments("terminal", None)

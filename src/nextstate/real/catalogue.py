@@ -1,6 +1,7 @@
 """Each domain's real environment and explorer, by name."""
 
 import functools
+import platform
 import shlex
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -32,6 +33,8 @@ def real_environments(
     domain: str, target: str | None, state: Mapping[str, Json] | None = None
 ) -> Callable[[], Environment]:
     """Each backend is imported only when it is asked for, since most need an extra or Linux."""
+    if domain in ("terminal", "swe", "os") and platform.system() != "Linux":
+        raise InputError(f"The real {domain} environment needs Linux. Record there, and build from those logs here.")
     try:
         if domain == "terminal":
             from nextstate.real.terminal import TerminalEnvironment

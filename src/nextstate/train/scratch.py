@@ -6,6 +6,7 @@ from typing import Any
 import tokenizers
 import transformers
 
+from nextstate.train.induction import has_room_for_induction, wire_induction
 from nextstate.train.recipe import Scratch
 
 _END, _SPECIAL = "<|im_end|>", ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
@@ -22,9 +23,10 @@ _HEAD_SIZE = 32
 
 
 def train_tokenizer(texts: Iterable[str], size: int) -> Any:
-    """Byte-level, and with every digit apart, so that a number can be copied."""
+    """Byte-level. Digits stand apart, and so does the space before a capital, so numbers and names can be copied."""
     splitting, model = tokenizers.pre_tokenizers, tokenizers.Tokenizer(tokenizers.models.BPE())
-    model.pre_tokenizer = splitting.Sequence([splitting.Digits(True), splitting.ByteLevel(add_prefix_space=False)])
+    apart = splitting.Split(tokenizers.Regex(r"\p{N}| (?=\p{Lu})"), "isolated")
+    model.pre_tokenizer = splitting.Sequence([apart, splitting.ByteLevel(add_prefix_space=False)])
     model.decoder = tokenizers.decoders.ByteLevel()
     options: dict[str, Any] = {
         "special_tokens": _SPECIAL,
@@ -66,8 +68,17 @@ def scratch_config(shape: Scratch, tokenizer: Any, context: int) -> Any:
         num_key_value_heads=heads,
         head_dim=_HEAD_SIZE,
         max_position_embeddings=context,
+        rope_theta=1e6,
         tie_word_embeddings=True,
         eos_token_id=tokenizer.eos_token_id,
         pad_token_id=tokenizer.pad_token_id,
         **own[shape.architecture],
     )
+
+
+def untrained_model(config: Any, seed: int) -> Any:
+    transformers.set_seed(seed)
+    model = transformers.AutoModelForCausalLM.from_config(config)
+    if has_room_for_induction(config):
+        wire_induction(model)
+    return model

@@ -22,7 +22,7 @@ from nextstate.train.exam import Exam
 from nextstate.train.fitting import Fitting, Report, processes
 from nextstate.train.lessons import Tutor
 from nextstate.train.recipe import Recipe, Rl, Sft
-from nextstate.train.scratch import scratch_config, train_tokenizer
+from nextstate.train.scratch import scratch_config, train_tokenizer, untrained_model
 from nextstate.train.stages import make_trainer, passes_of
 from nextstate.train.tokens import Encoder
 
@@ -115,8 +115,7 @@ class Training:
         rows = {} if is_rendered else self._checked_rows(processes().num_processes)
         run = Run(recipe.output, "train", recipe.model_dump(mode="json", exclude={"output"}))
         if recipe.scratch and not (recipe.output / START).exists():
-            transformers.set_seed(recipe.seed)
-            model = transformers.AutoModelForCausalLM.from_config(self._config)
+            model = untrained_model(self._config, recipe.seed)
             weights.save(model, self._encoder.tokenizer, recipe.card, recipe.output / START)
         for name, own in rows.items():
             if isinstance(stage := recipe.stages[name], Sft) and stage.teacher:

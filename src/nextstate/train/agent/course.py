@@ -7,8 +7,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import transformers
-
 from nextstate.agents.policy import Template
 from nextstate.core.errors import InputError
 from nextstate.core.files import new_folder
@@ -26,7 +24,7 @@ from nextstate.train.agent.stages import imitation_rows, rl_trainer
 from nextstate.train.agent.tasks import Playground
 from nextstate.train.fitting import Fitting, Report, processes, sole_maker
 from nextstate.train.recipe import STAGES, Learner, Recipe
-from nextstate.train.scratch import scratch_config, train_tokenizer
+from nextstate.train.scratch import scratch_config, train_tokenizer, untrained_model
 from nextstate.train.stages import supervised_trainer
 from nextstate.train.training import START, Training
 
@@ -94,9 +92,8 @@ class Course:
             if (first := next(filter(None, stages), None)) is None:
                 raise InputError("An agent from scratch needs an `imitate` stage, or it could never earn a reward.")
             tokenizer = train_tokenizer(_texts(self._examples(first)), shape.vocabulary)
-            transformers.set_seed(self.seed)
             config = scratch_config(shape, tokenizer, self.recipe.agent.context)
-            weights.save(transformers.AutoModelForCausalLM.from_config(config), tokenizer, self.recipe.agent, folder)
+            weights.save(untrained_model(config, self.seed), tokenizer, self.recipe.agent, folder)
         processes().wait_for_everyone()
         return folder
 

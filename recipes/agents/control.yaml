@@ -1,6 +1,6 @@
 # Does RL under simulated faults beat RL for real? Models from scratch, always tested on the real server.
 format: 1
-scratch: {architecture: qwen3, vocabulary: 1024, layers: 4, width: 128}
+scratch: {architecture: qwen3, vocabulary: 1024, layers: 3, width: 128}
 output: runs/control
 seeds: [0, 1, 2]
 agent: {context: 1024, max_answer: 96}
@@ -31,7 +31,7 @@ tasks:
     - {kind: truncated_reply, effect: read, times: 1}
     - {kind: lost_reply, effect: write, times: 1}
 stages:
-- imitate: {tasks: solved, logs: "{output}/outages", steps: 600, batch: 16, micro_batch: 16, learning_rate: 5.0e-3, optimizer: muon}
+- imitate: {tasks: solved, logs: "{output}/outages", steps: 400, batch: 4, micro_batch: 4, learning_rate: 3.0e-3, optimizer: muon}
 arms:
   no RL: []
   real RL: [agent_rl: &rl {tasks: real, steps: 60, batch: 8, micro_batch: 64, learning_rate: 2.0e-4, save_every: 20}]

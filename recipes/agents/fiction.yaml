@@ -1,6 +1,6 @@
 # Does RL in invented worlds teach searching a real corpus? Models from scratch, tested on the Factbook.
 format: 1
-scratch: {architecture: qwen3, vocabulary: 2048, layers: 4, width: 128}
+scratch: {architecture: qwen3, vocabulary: 2048, layers: 3, width: 128}
 output: runs/fiction
 seeds: [0, 1, 2]
 agent: {context: 1536, max_answer: 64, max_reply: 448}
@@ -13,7 +13,7 @@ tasks:
   a few other questions: {<<: *real, most: 500}
   factbook: {<<: *real, skip: 0, most: 300}
 arms:
-  no RL: [&mixed {imitate: &start {tasks: [fiction, a few other questions], steps: 800, batch: 16, micro_batch: 16, learning_rate: 5.0e-3, optimizer: muon}}]
+  no RL: [&mixed {imitate: &start {tasks: [fiction, a few other questions], steps: 800, batch: 4, micro_batch: 4, learning_rate: 3.0e-3, optimizer: muon}}]
   RL in fiction: [*mixed, &in_fiction {agent_rl: &rl {tasks: fiction, steps: 40, batch: 8, micro_batch: 64, learning_rate: 1.0e-4, save_every: 20}}]
   RL on the real corpus: [*mixed, agent_rl: {<<: *rl, tasks: other questions}]
   only fiction: [imitate: {<<: *start, tasks: fiction}, test: before RL, *in_fiction]

@@ -1,6 +1,6 @@
 # Does learning to predict one environment make a better agent, there and elsewhere? Models from scratch.
 format: 1
-scratch: {architecture: qwen3, vocabulary: 2048, layers: 4, width: 128}
+scratch: {architecture: qwen3, vocabulary: 2048, layers: 3, width: 128}
 output: runs/warm-up-study
 seeds: [0, 1, 2]
 agent: {context: 1536, max_answer: 96, max_reply: 448}
@@ -18,7 +18,7 @@ tasks:
   in domain: {<<: *tools, scenarios: "{output}/tasks/test", most: 200}
   out of domain: {<<: *search, skip: 0, most: 200}
 stages:
-- imitate: &imitation {tasks: [tools, search], steps: 400, batch: 16, micro_batch: 16, learning_rate: 5.0e-3, optimizer: muon}
+- imitate: &imitation {tasks: [tools, search], steps: 800, batch: 4, micro_batch: 4, learning_rate: 3.0e-3, optimizer: muon}
 arms:
   no warm-up:
   - &usual {imitate: {<<: *imitation, steps: 60, learning_rate: 1.0e-3}}
@@ -32,7 +32,7 @@ arms:
       demonstrations: 0
       too_long: skip
       # RL alone would find no reward: a model from scratch has never written a reply.
-      cpt: {steps: 150, batch: 16, micro_batch: 16, learning_rate: 1.0e-3, optimizer: muon, loss_mask: false}
+      cpt: {steps: 200, batch: 4, micro_batch: 4, learning_rate: 1.0e-3, optimizer: muon, loss_mask: false}
       rl: {steps: 12, batch: 4, learning_rate: 2.0e-5, save_every: 4}
   - test: straight after
   - *usual

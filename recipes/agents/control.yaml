@@ -7,7 +7,7 @@ agent: {context: 1024, max_answer: 96}
 prepare:
 - nextstate demo -o {output}/world --model none
 - nextstate scenarios {output}/world -o {output}/seeds
-- nextstate vary {output}/world {output}/seeds -o {output}/tasks --count 3000 --difficulty easy
+- nextstate vary {output}/world {output}/seeds -o {output}/tasks --count 2000 --difficulty easy
 - python -m benchmarks.control_study {output}
 - nextstate split {output}/logs -o {output}/pools --shares 94,1,1,4
 - nextstate train recipes/control-world-model.yaml --data {output}/pools -o {output}/world-model

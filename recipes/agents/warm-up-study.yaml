@@ -7,7 +7,7 @@ agent: {context: 1536, max_answer: 96, max_reply: 448}
 prepare:
 - nextstate demo -o {output}/world --model none
 - nextstate scenarios {output}/world -o {output}/seeds
-- nextstate vary {output}/world {output}/seeds -o {output}/tasks --count 3000 --difficulty easy
+- nextstate vary {output}/world {output}/seeds -o {output}/tasks --count 2000 --difficulty easy
 - >-
   nextstate stress {output}/world {output}/tasks/train -o {output}/logs --faults none --seeds 1
   --agent nextstate.example.agents:naive --real nextstate.example.explorer:real_environment

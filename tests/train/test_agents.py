@@ -123,6 +123,20 @@ def test_a_failed_simulation_is_left_out_and_echo_adds_the_observations_loss(
     )
 
 
+def test_episodes_that_are_alike_are_scored_once_to_the_same_gradient(blank, encoder, marketing_folder, tmp_path):
+    torch.nn.init.normal_(embeddings := blank.get_input_embeddings().weight)
+    trainer, batches = trainer_of(blank.train(), encoder, marketing_folder, tmp_path), []
+    blank.base_model.embed_tokens.register_forward_hook(lambda _, given, __: batches.append(len(given[0])))
+    ids, advantages = torch.tensor([[9, 8, 7, 6], [5, 6, 7, 8], [9, 8, 7, 6]]), torch.tensor([[1.0], [-2.0], [0.5]])
+
+    def gradient(kind):
+        log_probs, *_ = kind._get_per_token_logps_and_entropies(trainer, blank, ids, torch.ones_like(ids), 2)
+        return torch.autograd.grad((log_probs * advantages).sum(), embeddings)[0]
+
+    torch.testing.assert_close(gradient(type(trainer)), gradient(trl.GRPOTrainer))
+    assert batches == [2, 3]
+
+
 @pytest.mark.parametrize("through_trainer", [False, True])
 def test_trls_own_trainer_takes_the_rollout_function_and_a_silent_agent_is_warned_of(
     through_trainer, blank, encoder, marketing, tmp_path, caplog

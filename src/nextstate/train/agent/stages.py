@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import datasets
+import torch
 import trl
 
 from nextstate.agents.attempt import Attempt
@@ -56,13 +57,16 @@ class EchoTrainer(OrderedTrainer):
         self._echo = echo
         super().__init__(model=model, **options)
 
-    def _get_per_token_logps_and_entropies(self, *arguments: Any, **options: Any) -> Any:
-        self._scored = super()._get_per_token_logps_and_entropies(*arguments, **options)
-        return self._scored
+    def _get_per_token_logps_and_entropies(self, model: Any, ids: Any, mask: Any, *others: Any, **options: Any) -> Any:
+        """A group's episodes are often the same, token for token. Those in one micro-batch are scored once."""
+        distinct, places = torch.stack([ids, mask]).unique(dim=1, return_inverse=True)
+        log_probs, entropies, balance = super()._get_per_token_logps_and_entropies(model, *distinct, *others, **options)
+        self._log_probs = log_probs[places]
+        return self._log_probs, None if entropies is None else entropies[places], balance
 
     def _compute_loss(self, model: Any, inputs: Any) -> Any:
         loss, told = super()._compute_loss(model, inputs), inputs["completion_mask"] * (1 - inputs["tool_mask"])
-        log_probs, self._scored = self._scored[0], None
+        log_probs, self._log_probs = self._log_probs, None
         if not self._echo:
             return loss
         surprise = -((log_probs * told).sum(-1) / told.sum(-1).clamp(min=1)).mean()

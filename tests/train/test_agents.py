@@ -123,18 +123,19 @@ def test_a_failed_simulation_is_left_out_and_echo_adds_the_observations_loss(
     )
 
 
-def test_episodes_that_are_alike_are_scored_once_to_the_same_gradient(blank, encoder, marketing_folder, tmp_path):
+def test_padding_twins_and_episodes_with_no_advantage_cost_nothing(blank, encoder, marketing_folder, tmp_path):
     torch.nn.init.normal_(embeddings := blank.get_input_embeddings().weight)
-    trainer, batches = trainer_of(blank.train(), encoder, marketing_folder, tmp_path), []
-    blank.base_model.embed_tokens.register_forward_hook(lambda _, given, __: batches.append(len(given[0])))
-    ids, advantages = torch.tensor([[9, 8, 7, 6], [5, 6, 7, 8], [9, 8, 7, 6]]), torch.tensor([[1.0], [-2.0], [0.5]])
-
-    def gradient(kind):
-        log_probs, *_ = kind._get_per_token_logps_and_entropies(trainer, blank, ids, torch.ones_like(ids), 2)
-        return torch.autograd.grad((log_probs * advantages).sum(), embeddings)[0]
-
-    torch.testing.assert_close(gradient(type(trainer)), gradient(trl.GRPOTrainer))
-    assert batches == [2, 3]
+    trainer, tokens = trainer_of(blank.train(), encoder, marketing_folder, tmp_path), []
+    blank.get_input_embeddings().register_forward_hook(lambda _, given, __: tokens.append(given[0].numel()))
+    ids = torch.tensor([[9, 8, 7, 6, 5], [0, 6, 7, 8, 0], [9, 8, 7, 6, 5], [4, 4, 4, 4, 4]])
+    batch = {"advantages": torch.tensor([1.0, -2.0, 0.5, 0.0]), "tool_mask": torch.tensor([[1, 0, 1]] * 4)}
+    for name, part in {"prompt": ids[:, :2], "completion": ids[:, 2:]}.items():
+        batch |= {f"{name}_ids": part, f"{name}_mask": part.sign()}
+    (ours,) = torch.autograd.grad(trainer._compute_loss(blank, batch), embeddings)
+    assert sum(tokens) == 5 + 3
+    trainer.__class__ = trl.GRPOTrainer
+    torch.testing.assert_close(ours, *torch.autograd.grad(trainer._compute_loss(blank, batch), embeddings))
+    assert ours.any()
 
 
 @pytest.mark.parametrize("through_trainer", [False, True])

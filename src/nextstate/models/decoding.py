@@ -18,6 +18,7 @@ from nextstate.models.memory import Memory, Reader, Reading
 _TOKENS_IN_A_PASS = 512
 _BYTES_REMEMBERED = 3 << 30
 _DRAFT_FOR_MATCH = {16: 16, 8: 10, 4: 6, 2: 3, 1: 2}
+_TOKENS_TO_DRAFT_FROM = 4096
 # Up to about here, a pass on a CPU costs what it takes to fetch the weights, so a wrong draft is nearly free.
 _FREE_TOKENS = 16
 # The next turn of an episode repeats the last prompt but for its closing request.
@@ -40,16 +41,21 @@ class Job:
 
     def __post_init__(self) -> None:
         self._random = torch.Generator().manual_seed(self.seed)
-        self._text = "".join(map(chr, self.prompt))  # A token to a character, which `rfind` searches quickly.
+        self._prompt_text = "".join(map(chr, self.prompt))
 
     @property
     def unread(self) -> list[int]:
         read = len(self.memory.tokens)
         return self.prompt[read:] + self.answer[max(read - len(self.prompt), 0) :]
 
-    def draft(self, shortest_match: int) -> list[int]:
-        """What followed the latest place that ends as the text does now."""
-        text = self._text + "".join(map(chr, self.answer))
+    @property
+    def text(self) -> str:
+        """A token to a character, which `rfind` searches quickly."""
+        return self._prompt_text + "".join(map(chr, self.answer))
+
+    def draft(self, earlier: str, shortest_match: int) -> list[int]:
+        """What followed the latest place that ends as the text does now, in it or else in `earlier`."""
+        text = earlier + self.text
         for match, length in _DRAFT_FOR_MATCH.items():
             if match >= shortest_match and (at := text.rfind(text[-match:], 0, -1)) >= 0:
                 return [*map(ord, text[at + match : at + match + min(length, self.limit - len(self.answer))])]
@@ -90,6 +96,7 @@ class Decoder:
         self.waiting: deque[Job] = deque()
         self.running: list[Job] = []
         self._remembered: list[Job] = []
+        self._answers = ""
 
     def run(self, jobs: Iterable[Job]) -> None:
         self.waiting.extend(jobs)
@@ -115,7 +122,7 @@ class Decoder:
     def _draft(self, job: Job, company: int) -> list[int]:
         if not (self._reader.can_forget and job.answer) or len(job.unread) > _TOKENS_IN_A_PASS:
             return []
-        return job.draft(shortest_match=1 if company <= _FREE_TOKENS // 4 else 4)
+        return job.draft(self._answers, shortest_match=1 if company <= _FREE_TOKENS // 4 else 4)
 
     def _reading(self, job: Job, draft: list[int]) -> Reading:
         if len(unread := job.unread) > _TOKENS_IN_A_PASS:
@@ -148,6 +155,10 @@ class Decoder:
 
     def _remember(self, ended: list[Job]) -> None:
         self._remembered += ended
+        for job in ended:
+            self._answers = (
+                self._answers[-_TOKENS_TO_DRAFT_FROM:] + job.text[-len(job.answer) - max(_DRAFT_FOR_MATCH) :]
+            )
         while ended and (
             len(self._remembered) > 2 * self._width * self._reader.can_forget
             or sum(job.memory.size for job in self._remembered[:-1]) > _BYTES_REMEMBERED

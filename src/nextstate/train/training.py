@@ -112,6 +112,8 @@ class Training:
     def _prepare(self) -> Run:
         recipe, folder = self.recipe, self.recipe.output / "rows"
         is_rendered = all((folder / f"{name}.jsonl").exists() for name in recipe.stages)
+        if not is_rendered:
+            self.note(f"Reading {recipe.data}, and rendering its turns...")
         rows = {} if is_rendered else self._checked_rows(processes().num_processes)
         run = Run(recipe.output, "train", recipe.model_dump(mode="json", exclude={"output"}))
         if recipe.scratch and not (recipe.output / START).exists():

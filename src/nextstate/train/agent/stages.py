@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import datasets
-import torch
 import trl
 
 from nextstate.agents.attempt import Attempt
@@ -20,7 +19,8 @@ from nextstate.evaluate.stress import CLEAN, Trial
 from nextstate.train.agent.recipe import AgentRl
 from nextstate.train.agent.rollouts import Play, Rollouts, episode_reward
 from nextstate.train.agent.tasks import Playground
-from nextstate.train.gspo import GSPO, OrderedTrainer
+from nextstate.train.agent.trainer import EpisodeTrainer
+from nextstate.train.gspo import GSPO
 from nextstate.train.recipe import Learner
 from nextstate.train.stages import accumulation, common_arguments, lora_of
 from nextstate.train.tokens import NO_LOSS, Encoded
@@ -48,30 +48,6 @@ def imitation_rows(runs: Sequence[Trajectory], template: Template, manner: Manne
         if any(one.own) and len(one.prompt) + len(labels) <= manner.context:
             rows.append(Encoded(input_ids=one.prompt + one.completion, labels=[NO_LOSS] * len(one.prompt) + labels))
     return rows
-
-
-class EchoTrainer(OrderedTrainer):
-    """Adds ECHO's loss (arXiv 2605.24517), from the pass that has already scored the environment's tokens."""
-
-    def __init__(self, model: Any, echo: float, **options: Any) -> None:
-        self._echo = echo
-        super().__init__(model=model, **options)
-
-    def _get_per_token_logps_and_entropies(self, model: Any, ids: Any, mask: Any, *others: Any, **options: Any) -> Any:
-        """A group's episodes are often the same, token for token. Those in one micro-batch are scored once."""
-        distinct, places = torch.stack([ids, mask]).unique(dim=1, return_inverse=True)
-        log_probs, entropies, balance = super()._get_per_token_logps_and_entropies(model, *distinct, *others, **options)
-        self._log_probs = log_probs[places]
-        return self._log_probs, None if entropies is None else entropies[places], balance
-
-    def _compute_loss(self, model: Any, inputs: Any) -> Any:
-        loss, told = super()._compute_loss(model, inputs), inputs["completion_mask"] * (1 - inputs["tool_mask"])
-        log_probs, self._log_probs = self._log_probs, None
-        if not self._echo:
-            return loss
-        surprise = -((log_probs * told).sum(-1) / told.sum(-1).clamp(min=1)).mean()
-        self._metrics["train"]["echo_loss"].append(surprise.item())
-        return loss + self._echo * surprise / self.current_gradient_accumulation_steps
 
 
 class FaultMix:
@@ -143,7 +119,7 @@ def rl_trainer(
     mix = FaultMix(
         playground, Journal(learner.output / "faults" / f"{name}-{processes.process_index}.jsonl"), lean=stage.lean
     )
-    trainer = EchoTrainer(
+    trainer = EpisodeTrainer(
         model,
         stage.echo,
         reward_funcs=episode_reward,

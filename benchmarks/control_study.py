@@ -11,7 +11,7 @@ from nextstate.agents.bridge import Bridge
 from nextstate.agents.loop import Limits
 from nextstate.core.faults import Fault
 from nextstate.core.scenario import scenario_files
-from nextstate.core.values import compact
+from nextstate.core.values import compact, seeded
 from nextstate.evaluate.reality import real_environments
 from nextstate.example.agents import retrying
 from nextstate.serve.function_agent import function_driver
@@ -23,6 +23,7 @@ IMAGINED = (
     "create_contact",
     "create_segment",
     "delete_contact",
+    "list_segments",
     "send_campaign",
     "send_email",
 )
@@ -37,8 +38,11 @@ async def played(world, scenario, seed):
     return replace(result.rollout.trajectory, id=f"run-{seed}", task_id=str(seed), reward=result.score)
 
 
-def with_state(run, scenario):
-    """As a plain prompt shows it."""
+def as_lesson(run, scenario):
+    """With the state as a plain prompt shows it. CPT asks only for a last turn as the simulator does, so an episode
+    ends at one of the turns that the model will be asked for."""
+    ends = [at + 1 for at, turn in enumerate(run.turns) if turn.action.name in IMAGINED]
+    run = replace(run, turns=run.turns[: seeded(0, run.id).choice(ends or [len(run.turns)])], talk=())
     parts = ((name, part if isinstance(part, list) else [part]) for name, part in scenario.state.items())
     return replace(run, initial_state="".join(f"\n{name}: {compact(row)}" for name, rows in parts for row in rows))
 
@@ -46,7 +50,7 @@ def with_state(run, scenario):
 async def main(folder, outages):
     world = World.load(folder / "world")
     scenarios = [*map(Scenario.load, scenario_files([folder / "tasks/train"]).values())]
-    store.append(folder / "logs", [with_state(await played(world, one, n), one) for n, one in enumerate(scenarios)])
+    store.append(folder / "logs", [as_lesson(await played(world, one, n), one) for n, one in enumerate(scenarios)])
     struck = (one.with_faults([OUTAGE]) for one in scenarios[:outages])
     store.append(folder / "outages", [await played(world, one, n) for n, one in enumerate(struck)])
     for name in IMAGINED:

@@ -8,13 +8,15 @@ prepare:
 - nextstate invent -o {output}/worlds --count 60 --questions 100 --kind fact --rows 120
 - nextstate invent --factbook -o {output}/factbook --questions 1500 --kind fact
 tasks:
-  fiction: {world: "{output}/worlds", steps: 3}
+  fiction: &fiction {world: "{output}/worlds", steps: 3}
   other questions: &real {world: "{output}/factbook", real: "{output}/factbook/corpus", steps: 3, skip: 500}
-  a few other questions: {<<: *real, most: 500}
   factbook: {<<: *real, skip: 0, most: 300}
+  some fiction: {<<: *fiction, most: 1000}
 arms:
-  no RL: [&mixed {imitate: &start {tasks: [fiction, a few other questions], steps: 800, batch: 4, micro_batch: 4, learning_rate: 3.0e-3, optimizer: muon}}]
-  RL in fiction: [*mixed, &in_fiction {agent_rl: &rl {tasks: fiction, steps: 40, batch: 8, micro_batch: 64, learning_rate: 1.0e-4, save_every: 20}}]
+  no RL: [&mixed {imitate: &start {tasks: [some fiction, other questions], steps: 500, batch: 4, learning_rate: 3.0e-3, optimizer: muon}}]
+  RL in fiction:
+  - *mixed
+  - &in_fiction {agent_rl: &rl {tasks: fiction, steps: 40, batch: 8, group: 4, micro_batch: 32, learning_rate: 2.0e-4, save_every: 20}}
   RL on the real corpus: [*mixed, agent_rl: {<<: *rl, tasks: other questions}]
-  only fiction: [imitate: {<<: *start, tasks: fiction}, test: before RL, *in_fiction]
+  only fiction: [imitate: {<<: *start, tasks: some fiction, steps: 400}, *in_fiction]
 tests: [factbook]

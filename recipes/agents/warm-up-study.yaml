@@ -13,17 +13,17 @@ prepare:
   --agent nextstate.example.agents:naive --real nextstate.example.explorer:real_environment
 - nextstate invent --factbook -o {output}/factbook --questions 1500 --kind fact
 tasks:
-  tools: &tools {world: "{output}/world", scenarios: "{output}/tasks/train", steps: 8, real: "nextstate.example.explorer:real_environment"}
+  tools: &tools {world: "{output}/world", scenarios: "{output}/tasks/train", steps: 6, real: "nextstate.example.explorer:real_environment"}
   search: &search {world: "{output}/factbook", real: "{output}/factbook/corpus", steps: 3, skip: 500}
-  in domain: {<<: *tools, scenarios: "{output}/tasks/test", most: 200}
-  out of domain: {<<: *search, skip: 0, most: 200}
+  in domain: {<<: *tools, scenarios: "{output}/tasks/test", most: 150}
+  out of domain: {<<: *search, skip: 0, most: 150}
 stages:
-- imitate: &imitation {tasks: [tools, search], steps: 800, batch: 4, micro_batch: 4, learning_rate: 3.0e-3, optimizer: muon}
+- imitate: &imitation {tasks: [tools, search], steps: 700, batch: 4, learning_rate: 3.0e-3, optimizer: muon}
 arms:
   no warm-up:
   - &usual {imitate: {<<: *imitation, steps: 60, learning_rate: 1.0e-3}}
   - test: before RL
-  - &rl {agent_rl: &settings {tasks: tools, steps: 30, batch: 8, micro_batch: 64, learning_rate: 2.0e-4, save_every: 10}}
+  - &rl {agent_rl: &settings {tasks: tools, steps: 30, batch: 8, group: 4, micro_batch: 32, learning_rate: 2.0e-4, save_every: 10}}
   warm-up:
   - warm_up:
       logs: "{output}/logs/episodes.jsonl"
@@ -32,7 +32,7 @@ arms:
       demonstrations: 0
       too_long: skip
       # RL alone would find no reward: a model from scratch has never written a reply.
-      cpt: {steps: 200, batch: 4, micro_batch: 4, learning_rate: 1.0e-3, optimizer: muon, loss_mask: false}
+      cpt: {steps: 200, batch: 4, learning_rate: 1.0e-3, optimizer: muon, loss_mask: false}
       rl: {steps: 12, batch: 4, learning_rate: 2.0e-5, save_every: 4}
   - test: straight after
   - *usual

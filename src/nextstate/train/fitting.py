@@ -1,5 +1,6 @@
 """Runs any stage's trainer from its last checkpoint to a finished model folder."""
 
+import logging
 import os
 import shutil
 from collections.abc import Callable
@@ -42,6 +43,8 @@ def sole_maker(path: Path) -> AbstractContextManager[object]:
 
 def quieten() -> None:
     os.environ.setdefault("TRL_EXPERIMENTAL_SILENCE", "1")
+    # A sample without a reward is left out on purpose, and counted in the run's own lines.
+    logging.getLogger("trl.trainer.grpo_trainer").addFilter(lambda line: "returned None" not in line.getMessage())
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
 

@@ -28,9 +28,9 @@ def measure(is_ours, prompt, answer, layers, width, steps, checkpointing):
     import transformers
     import trl
 
+    from nextstate.models.precision import gpu_has_bfloat16
     from nextstate.train.gspo import GSPO, SharedPromptTrainer
     from nextstate.train.scratch import train_tokenizer
-    from nextstate.train.weights import has_bfloat16
 
     def now():
         if torch.cuda.is_available():
@@ -68,7 +68,7 @@ def measure(is_ours, prompt, answer, layers, width, steps, checkpointing):
             max_steps=steps + 1,
             activation_checkpointing=checkpointing,
             use_cpu=not torch.cuda.is_available(),
-            bf16=has_bfloat16(),
+            bf16=gpu_has_bfloat16(),
             save_strategy="no",
             logging_strategy="no",
             report_to="none",

@@ -33,7 +33,9 @@ def test_decoding_keeps_to_the_schema(model):
     assert Checker(SCHEMA).problem(json.loads(answer.text)) is None
 
 
-def test_a_seeded_answer_is_the_same_with_a_cold_cache_and_a_warm_one(model):
+def test_a_seeded_answer_is_the_same_with_a_cold_cache_and_a_warm_one(monkeypatch):
+    monkeypatch.setattr("nextstate.models.precision.gains_by_bfloat16", lambda _: False)  # Its rounding is coarse.
+    model = load_model(SMALL_MODEL)
     text = "Here are some numbers: " + " ".join(map(str, range(60))) + ". Name a colour."
     schema = {"type": "string", "maxLength": 20}
     cold, warm, *others = (

@@ -16,6 +16,7 @@ from nextstate.core.types import Json
 from nextstate.models.chat import Completion, CutOff, Request, Unusable
 from nextstate.models.decoding import Decoder, Job
 from nextstate.models.engine import Engine
+from nextstate.models.precision import dtype_for_use
 
 
 class EmbeddedModel:
@@ -50,7 +51,7 @@ class EmbeddedModel:
 
     @cached_property
     def _model(self) -> Any:
-        device, dtype = ("cuda", "auto") if torch.cuda.is_available() else ("cpu", torch.float32)
+        device, dtype = "cuda" if torch.cuda.is_available() else "cpu", dtype_for_use(self._config)
         return self._load(transformers.AutoModelForCausalLM, dtype=dtype).to(device).eval()
 
     @cached_property

@@ -8,15 +8,6 @@ import trl
 from nextstate.train.shared_prompt import only_at
 from nextstate.train.tokens import NO_LOSS
 
-_LEAST_WIDTH_FOR_BFLOAT16 = 512
-
-
-def gains_by_bfloat16(model: Any) -> bool:
-    """A CPU that has the instructions multiplies twice as fast. A narrow model spends its time elsewhere."""
-    abilities: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()
-    is_wide = model.config.get_text_config().hidden_size >= _LEAST_WIDTH_FOR_BFLOAT16
-    return is_wide and any(abilities.get(name) for name in ("avx512_bf16", "amx_bf16"))
-
 
 class CpuTrainer(trl.SFTTrainer):  # type: ignore[misc]
     def __init__(self, model: Any, **options: Any) -> None:

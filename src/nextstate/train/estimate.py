@@ -9,9 +9,9 @@ import torch
 import transformers
 
 from nextstate.core.types import Json
+from nextstate.models.precision import gpu_has_bfloat16
 from nextstate.train.recipe import Recipe, Rl, Stage, Supervised
 from nextstate.train.tokens import NO_LOSS, Encoder
-from nextstate.train.weights import has_bfloat16
 
 _SHARE_OF_PEAK = 0.35
 _ACTIVATIONS_FOR_EACH_UNIT = 40
@@ -32,7 +32,7 @@ class Estimate:
 def _peak_speed() -> float:
     """Floating-point operations a second, on this machine's device."""
     device, size = ("cuda", 4096) if torch.cuda.is_available() else ("cpu", 768)
-    matrix = torch.randn(size, size, device=device, dtype=torch.bfloat16 if has_bfloat16() else torch.float32)
+    matrix = torch.randn(size, size, device=device, dtype=torch.bfloat16 if gpu_has_bfloat16() else torch.float32)
 
     def seconds() -> float:
         start = time.perf_counter()
@@ -69,7 +69,7 @@ def estimate(
     # A forward pass takes two operations for each weight, and the backward one four. RL samples and scores first.
     forwards = 3 + recipe.activation_checkpointing + 2 * isinstance(stage, Rl)
     seconds = passes * forwards * 2 * (active * sum(lengths) + attention) / (_peak_speed() * _SHARE_OF_PEAK * devices)
-    number = 2 if has_bfloat16() else 4
+    number = 2 if gpu_has_bfloat16() else 4
     # In full training each weight has a gradient and Adam's two moments, all in float32.
     state = total * (number if recipe.lora else 16) / (devices if recipe.fsdp else 1)
     layers = 1 + config.num_hidden_layers / (_ACTIVATIONS_FOR_EACH_UNIT if recipe.activation_checkpointing else 1)

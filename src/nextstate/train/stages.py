@@ -10,13 +10,13 @@ import trl
 
 from nextstate.core.errors import InputError
 from nextstate.core.types import Json
-from nextstate.train.cpu import CpuTrainer, gains_by_bfloat16
+from nextstate.models.precision import gains_by_bfloat16, gpu_has_bfloat16
+from nextstate.train.cpu import CpuTrainer
 from nextstate.train.curriculum import judge_of
 from nextstate.train.gspo import GSPO, SharedPromptTrainer
 from nextstate.train.muon import Muon
 from nextstate.train.recipe import Learner, Recipe, Rl, Stage, Supervised
 from nextstate.train.rewards import rewards
-from nextstate.train.weights import has_bfloat16
 
 
 def accumulation(name: str, sequences: int, at_once: int) -> int:
@@ -49,7 +49,7 @@ def common_arguments(
         "disable_tqdm": True,
         "seed": learner.seed,
         "use_cpu": is_cpu,
-        "bf16": has_bfloat16(),
+        "bf16": gpu_has_bfloat16(),
         "ddp_backend": "gloo" if is_cpu and processes > 1 else None,
         **({"fsdp": True, "fsdp_config": {"version": 2}} if learner.fsdp else {}),
     }
@@ -65,7 +65,7 @@ def supervised_trainer(
     name: str, stage: Supervised, learner: Learner, model: Any, tokenizer: Any, rows: Sequence[Json], processes: int
 ) -> Any:
     common = common_arguments(name, stage, learner, len(rows), passes_of(name, stage, processes), processes)
-    common["bf16"] |= common["use_cpu"] and gains_by_bfloat16(model)
+    common["bf16"] = gains_by_bfloat16(model.config)
     settings = trl.SFTConfig(
         per_device_train_batch_size=stage.micro_batch,
         lr_scheduler_type="cosine",

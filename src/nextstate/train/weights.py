@@ -10,6 +10,7 @@ import transformers
 
 from nextstate.core.errors import InputError
 from nextstate.core.files import new_folder
+from nextstate.models.precision import dtype_for_use, gpu_has_bfloat16
 from nextstate.train.recipe import Learner
 
 
@@ -28,18 +29,14 @@ def load(loader: Any, name: str | Path, **options: Any) -> Any:
         ) from error
 
 
-def has_bfloat16() -> bool:
-    return bool(torch.cuda.is_available() and torch.cuda.is_bf16_supported())
-
-
 def load_for_training(name: str | Path, learner: Learner) -> Any:
     """Weights that are updated stay in float32, in which small steps are not rounded away."""
-    dtype = torch.bfloat16 if learner.lora and has_bfloat16() else torch.float32
+    dtype = torch.bfloat16 if learner.lora and gpu_has_bfloat16() else torch.float32
     return load(transformers.AutoModelForCausalLM, name, dtype=dtype)
 
 
 def load_for_use(name: str | Path, device: Any) -> Any:
-    dtype = torch.bfloat16 if has_bfloat16() else torch.float32
+    dtype = dtype_for_use(load(transformers.AutoConfig, name))
     return load(transformers.AutoModelForCausalLM, name, dtype=dtype).to(device).eval()
 
 

@@ -7,13 +7,19 @@ from nextstate.train.scratch import scratch_config, train_tokenizer, untrained_m
 
 @pytest.fixture(scope="module")
 def tokenizer():
-    return train_tokenizer(['Write to Emil about 2026. {"name":"Emil"}'] * 9, 300)
+    return train_tokenizer(['Write to Emil at em@x.org about 2026. {"name":"Emil","email":"em@x.org"}'] * 9, 320)
 
 
 def test_a_name_is_the_same_token_in_prose_and_in_json(tokenizer):
     (name,) = tokenizer.encode("Emil")
     assert name in tokenizer.encode("Write to Emil") and name in tokenizer.encode('{"name":"Emil"}')
     assert len(tokenizer.encode("2026")) == 4
+
+
+def test_an_address_is_the_same_tokens_after_a_space(tokenizer):
+    assert (
+        tokenizer.tokenize("at em@x.org")[-5:] == tokenizer.tokenize('"em@x.org')[-5:] == ["em", "@", "x", ".", "org"]
+    )
 
 
 @pytest.mark.parametrize(("architecture", "width"), [("qwen3", 128), ("qwen3_moe", 128), ("qwen3", 192)])

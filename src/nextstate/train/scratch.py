@@ -23,9 +23,10 @@ _HEAD_SIZE = 32
 
 
 def train_tokenizer(texts: Iterable[str], size: int) -> Any:
-    """Byte-level. Digits stand apart, and so does the space before a capital, so numbers and names can be copied."""
+    """Byte-level. Digits stand apart, and so does the space before a name, address or path. Each is then the same
+    tokens in prose as between quotes, and can be copied."""
     splitting, model = tokenizers.pre_tokenizers, tokenizers.Tokenizer(tokenizers.models.BPE())
-    apart = splitting.Split(tokenizers.Regex(r"\p{N}| (?=\p{Lu})"), "isolated")
+    apart = splitting.Split(tokenizers.Regex(r"\p{N}| (?=\p{Lu}|\S*[@_./]\w)"), "isolated")
     model.pre_tokenizer = splitting.Sequence([apart, splitting.ByteLevel(add_prefix_space=False)])
     model.decoder = tokenizers.decoders.ByteLevel()
     options: dict[str, Any] = {

@@ -11,8 +11,7 @@ too_long: skip
 control_share: 0.3
 held_out_faults: [unavailable, expired_credentials]
 lora: {rank: 32, alpha: 64}
-cpt: {steps: 400, batch: 2, learning_rate: 1.0e-3, loss_mask: false, save_every: 10}
-# With more turns of each episode, so few samples have an instruction that the model stops following them.
-sft: {steps: 40, batch: 2, turns_each: 1, learning_rate: 2.0e-4, save_every: 10}
+cpt: {steps: 120, batch: 2, learning_rate: 1.0e-3, save_every: 10}
+sft: {steps: 30, batch: 2, learning_rate: 5.0e-4, save_every: 10}
 rl: {steps: 8, batch: 2, steps_per_rollout: 2, learning_rate: 2.0e-5, save_every: 4}
 evaluation: {turns: 25, spare_tokens: 64}

@@ -34,7 +34,7 @@ class EpisodeTrainer(OrderedTrainer):
         distinct, places = torch.stack([ids, mask]).unique(dim=1, return_inverse=True)
         # A CPU loses more to padding than it gains by one large pass. Several processes must make as many passes.
         parts = distinct.split(1, dim=1) if ids.is_cpu and self.accelerator.num_processes == 1 else [distinct]
-        scored = [_trimmed(lambda *rows: stock(model, *rows, *others, **options), *part, width) for part in parts]
+        scored = [_trimmed(lambda *rows: stock(model, *rows, *others, **options), part, width) for part in parts]
         log_probs, entropies, balances = zip(*scored, strict=True)
         self._log_probs = torch.cat(log_probs)[places]
         return (
@@ -44,8 +44,9 @@ class EpisodeTrainer(OrderedTrainer):
         )
 
 
-def _trimmed(score: Callable[..., Any], ids: Any, mask: Any, width: int) -> tuple[Any, ...]:
+def _trimmed(score: Callable[..., Any], rows: Any, width: int) -> tuple[Any, ...]:
     """Scores the last `width` columns, without those on either side that are padding in every row."""
+    ids, mask = rows
     first, last = mask.any(0).nonzero()[[0, -1], 0].tolist()
     spare = ids.shape[1] - 1 - last
     *by_token, balance = score(ids[:, first : last + 1], mask[:, first : last + 1], width - spare)

@@ -1,4 +1,5 @@
 import asyncio
+import signal
 
 import pytest
 
@@ -6,6 +7,9 @@ from nextstate import World
 from nextstate.example.explorer import record_episode, starting_state
 from tests import library
 from tests.real.fake_adb import fake_adb
+
+# A shell's background job ignores Ctrl-C, and so would the commands that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
 """A stage of a recipe, as one of TRL's trainers."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -74,7 +75,9 @@ def supervised_trainer(
         dataset_kwargs={"skip_prepare_dataset": True},
         **common,
     )
-    parts = {"processing_class": tokenizer, "train_dataset": datasets.Dataset.from_list(rows)}
+    # An epoch's last batch is filled up, since what is left of a short one would depend on the number of processes.
+    filled = [*rows, *itertools.islice(itertools.cycle(rows), -len(rows) % stage.batch)]
+    parts = {"processing_class": tokenizer, "train_dataset": datasets.Dataset.from_list(filled)}
     if stage.optimizer == "muon":
         if learner.lora or learner.fsdp:
             raise InputError(f"{name}.optimizer: muon is for full training without `fsdp`.")

@@ -31,7 +31,7 @@ tasks:
     - {kind: truncated_reply, effect: read, times: 1}
     - {kind: lost_reply, effect: write, times: 1}
 stages:
-- imitate: {tasks: solved, logs: "{output}/outages", steps: 1400, batch: 4, learning_rate: 3.0e-3, optimizer: muon}
+- imitate: {tasks: solved, logs: "{output}/outages", steps: 2200, batch: 4, learning_rate: 3.0e-3, optimizer: muon}
 arms:
   no RL: []
   real RL: [agent_rl: &rl {tasks: real, steps: 50, batch: 8, group: 4, micro_batch: 32, learning_rate: 2.0e-4, save_every: 20}]

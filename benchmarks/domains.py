@@ -165,6 +165,7 @@ async def with_model(data, traces, model, base_url, only, modes, **_):
                 )
                 counts.update(answered=bool(results[0].predicted), exact=results[0].exact, edits=simulator.usage.edits)
                 counts.update(
+                    calls=simulator.usage.calls,
                     edits_applied=simulator.usage.edits_applied,
                     edits_right=results[0].exact and simulator.usage.edits_applied > 0,
                 )

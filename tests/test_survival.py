@@ -97,6 +97,13 @@ def test_no_failure_of_a_server_becomes_an_observation(status, body, server, mar
     assert (simulator.steps, simulator.failures) == ((), 1)
 
 
+def test_an_answer_that_was_cut_off_counts_as_a_call(server, marketing):
+    simulator = Simulator(marketing, model=load_model("m", base_url=server(200, completion("{", "length")).url))
+    with pytest.raises(SimulatorError, match="cut off"):
+        asyncio.run(review(simulator, "Unheard of"))
+    assert (simulator.usage.calls, simulator.usage.output_tokens) == (1, 10)
+
+
 def test_a_simulator_that_stalls_is_not_the_agents_failure(marketing):
     async def stall(request):
         await asyncio.sleep(60)

@@ -194,7 +194,7 @@ def evaluate(
         fidelity.add(outcome)
     judged = grader and _judge(grader, outcomes, concurrency if judge_base_url else 1)
     for message, count in fidelity.failures.most_common(3):
-        note(f"The simulator failed {count} times: {message}")
+        note(f"The simulator failed on {count} of the turns: {message}")
     results = fidelity.summary() | {"overlap": overlap} | ({"judge": judged.summary()} if judged else {}) | report
     is_unusable = any(isinstance(outcome.failure, Unusable) for outcome in outcomes)
     if run and not is_unusable:

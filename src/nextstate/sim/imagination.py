@@ -10,7 +10,7 @@ from nextstate.core.errors import CheckError, ContextOverflowError
 from nextstate.core.types import Action, Observation, Thought
 from nextstate.core.values import seeded
 from nextstate.domains.base import Question, Tracker
-from nextstate.models.chat import Completion, Message, Request
+from nextstate.models.chat import Completion, CutOff, Message, Request
 from nextstate.models.loading import WorldModel
 from nextstate.sim.index import Example
 from nextstate.sim.layouts import Unreadable, layout_for
@@ -103,6 +103,15 @@ class Imagination:
                 self._settle(max(sent * 2 // 3, 512), max(max_tokens // 2, 256))
         raise overflow
 
+    async def _complete(self, request: Request) -> Completion:
+        try:
+            completion = await self.model.chat.complete(request)
+        except CutOff as error:
+            self.usage.add(error.partial)
+            raise
+        self.usage.add(completion)
+        return completion
+
     async def _ask(
         self, prompt: Prompt, tracker: Tracker, action: Action, question: Question, turn: int
     ) -> tuple[Observation, Thought]:
@@ -117,8 +126,7 @@ class Imagination:
         )
         for attempt in range(1 if self.plain else 2):
             seed = seeded(self.seed, "model", f"{turn}/{attempt}").getrandbits(31)
-            completion = await self.model.chat.complete(replace(request, seed=seed))
-            self.usage.add(completion)
+            completion = await self._complete(replace(request, seed=seed))
             try:
                 value, is_error, is_edit = renderer.layout.read(completion.text, question)
                 self.usage.edits += is_edit

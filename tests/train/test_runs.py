@@ -94,6 +94,7 @@ def test_the_tiny_recipe_runs_and_its_checkpoint_is_a_world_model(pools, tmp_pat
     assert list(results) == ["start", "cpt", "sft", "rl"]
     assert results["rl"]["domains"]["terminal"]["scores"].keys() == {"model", "empty", "unchanged", "last reply"}
     assert list((tmp_path / "tensorboard/cpt").glob("events*"))
+    assert len({path.stat().st_mode for path in (tmp_path / "rl").iterdir()}) == 1
     preset = load_model(results["rl"]["model"]).preset
     assert (preset.layout, preset.context, preset.knows_facts) == ("agentworld", TINY["context"], True)
 

@@ -1,6 +1,7 @@
 """Where a run's model comes from, and how a stage leaves it."""
 
 import contextlib
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Protocol
@@ -61,5 +62,7 @@ def save(model: Any, tokenizer: Any, card: Card, folder: Path) -> None:
     model.config.use_cache = True
     with new_folder(folder) as draft:
         model.save_pretrained(draft)
+        for shard in draft.glob("*.safetensors"):  # Written for their owner alone, which a server is often not.
+            shutil.copymode(draft / "config.json", shard)
         tokenizer.save_pretrained(draft)
         card.save(draft)

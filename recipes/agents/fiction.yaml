@@ -18,5 +18,5 @@ arms:
   - *mixed
   - &in_fiction {agent_rl: &rl {tasks: fiction, steps: 40, batch: 8, group: 4, micro_batch: 32, learning_rate: 2.0e-4, save_every: 20}}
   RL on the real corpus: [*mixed, agent_rl: {<<: *rl, tasks: other questions}]
-  only fiction: [imitate: {<<: *start, tasks: some fiction, steps: 400}, *in_fiction]
+  only fiction: [imitate: {<<: *start, tasks: some fiction, steps: 400}, test: before RL, *in_fiction]
 tests: [factbook]

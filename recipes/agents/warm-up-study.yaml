@@ -18,7 +18,7 @@ tasks:
   in domain: {<<: *tools, scenarios: "{output}/tasks/test", most: 150}
   out of domain: {<<: *search, skip: 0, most: 150}
 stages:
-- imitate: &imitation {tasks: [tools, search], steps: 700, batch: 4, learning_rate: 3.0e-3, optimizer: muon}
+- imitate: &imitation {tasks: [tools, search], steps: 900, batch: 4, learning_rate: 3.0e-3, optimizer: muon}
 arms:
   no warm-up:
   - &usual {imitate: {<<: *imitation, steps: 60, learning_rate: 1.0e-3}}

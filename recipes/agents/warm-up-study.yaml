@@ -23,7 +23,7 @@ arms:
   no warm-up:
   - &usual {imitate: {<<: *imitation, steps: 60, learning_rate: 1.0e-3}}
   - test: before RL
-  - &rl {agent_rl: &settings {tasks: tools, steps: 30, batch: 8, group: 4, micro_batch: 32, learning_rate: 2.0e-4, save_every: 10}}
+  - &rl {agent_rl: &settings {tasks: tools, steps: 24, batch: 8, group: 4, micro_batch: 32, learning_rate: 2.0e-4, save_every: 12}}
   warm-up:
   - warm_up:
       logs: "{output}/logs/episodes.jsonl"

@@ -20,7 +20,7 @@ arms:
       context: 1536
       max_answer: 160
       too_long: skip
-      rl: {steps: 20, batch: 2, steps_per_rollout: 2, learning_rate: 2.0e-5, patience: 20, save_every: 4}
+      rl: {steps: 12, batch: 2, steps_per_rollout: 2, learning_rate: 2.0e-5, patience: 20, save_every: 4}
   same compute:
   - imitate: {logs: "{output}/multi-turn/logs/train", batch: 1, compute_of: warm-up}
 # To test again after your usual fine-tuning, end each arm with:

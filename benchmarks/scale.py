@@ -1,4 +1,4 @@
-"""Importing and cleaning many trajectories, in one process and on Ray: time, peak memory and disk. Linux only."""
+"""Importing, cleaning and predicting many trajectories: time, peak memory and disk. Linux only."""
 
 import argparse
 import asyncio
@@ -10,9 +10,10 @@ import tempfile
 import time
 from pathlib import Path
 
+from benchmarks.bench_speed import server, write_rows
 from nextstate.example.explorer import record_episode
 
-CALLS, IN_A_FILE = 8, 2500
+CALLS, IN_A_FILE, CHARACTERS = 8, 2500, 2700
 
 
 def as_log(run):
@@ -49,7 +50,23 @@ def measured(*words):
     return {"seconds": round(time.perf_counter() - start, 1), "peak_mb": usage.ru_maxrss // 1000}
 
 
-def main(sizes):
+def predict(sizes):
+    """Against a server that answers at once, so that the time is the client's."""
+
+    async def answer(_):
+        return "ok"
+
+    for count in sizes:
+        with tempfile.TemporaryDirectory() as place, server(answer) as url:
+            (rows := Path(place, "rows")).mkdir()
+            write_rows(rows, count, CHARACTERS)
+            model, output = ["--model-name", "m", "--model-base-url", url], Path(place, "predictions")
+            figures = measured("bench", "infer", "--data-dir", rows, "--output-dir", output, *model)
+            disk = {"read_mb": megabytes(rows), "written_mb": megabytes(output)}
+            print(json.dumps({"rows": count, "command": ["bench", "infer"]} | figures | disk), flush=True)
+
+
+def import_and_clean(sizes):
     lines = [line for seed in range(200) if "ct_" in (line := as_log(asyncio.run(record_episode(seed, CALLS))))]
     for count in sizes:
         with tempfile.TemporaryDirectory() as place:
@@ -67,4 +84,6 @@ def main(sizes):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sizes", nargs="*", type=int, default=[10_000, 100_000])
-    main(parser.parse_args().sizes)
+    parser.add_argument("--predict", action="store_true", help="`bench infer`, in place of `import` and `clean`")
+    given = parser.parse_args()
+    (predict if given.predict else import_and_clean)(given.sizes)

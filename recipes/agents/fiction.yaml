@@ -14,7 +14,7 @@ tasks:
   factbook: {<<: *real, skip: 0, most: 300}
   held-out fiction: {<<: *fiction, skip: 0, most: 150}
 stages:
-- imitate: &start {tasks: fiction, steps: 1400, batch: 4, learning_rate: 3.0e-3, optimizer: muon}
+- imitate: &start {tasks: fiction, steps: 1200, batch: 4, learning_rate: 3.0e-3, optimizer: muon}
 arms:
   only fiction:
   - test: before RL

@@ -25,7 +25,7 @@ from nextstate.traces import store
 from nextstate.train.agent.examination import Examination
 from nextstate.train.agent.recipe import AgentRecipe, AgentRl, Tasks
 from nextstate.train.agent.rollouts import Rollouts, episode_reward, rollout_func
-from nextstate.train.agent.stages import FaultMix, rl_trainer
+from nextstate.train.agent.stages import FaultMix, reference_runs, rl_trainer
 from nextstate.train.agent.tasks import Playground
 from nextstate.train.fitting import processes
 from nextstate.train.recipe import Learner, Scratch
@@ -153,6 +153,12 @@ def test_trls_own_trainer_takes_the_rollout_function_and_a_silent_agent_is_warne
             blank, episode_reward, settings, prompts, processing_class=encoder.tokenizer, rollout_func=rollouts
         ).train()
     assert "called a tool in under a tenth" in caplog.text and "no group's rewards differed" in caplog.text
+
+
+def test_solutions_show_every_layout_of_search_results(tmp_path):
+    cli("invent", "-o", tmp_path / "world", "--rows", "30", "--questions", "20", "--kind", "fact")
+    runs = reference_runs(Playground(Tasks(world=tmp_path / "world")))
+    assert len({run.turns[0].observation.text[0] for run in runs}) > 1
 
 
 def test_the_fault_mix_leans_toward_failures_and_remembers_them(marketing_folder, tmp_path):

@@ -33,7 +33,9 @@ def reference_runs(playground: Playground) -> Iterator[Trajectory]:
     with asyncio.Runner() as loop:
         for name in (name for name in playground.names if not playground.scenario(name).user):
             agent = ReferenceAgent(scenario := playground.scenario(name))
-            played = playground.play(Trial(name, CLEAN, 0), lambda *_, one=agent: one, len(scenario.solution))
+            # A seed decides how results are laid out, among other things, and the agent will meet every layout.
+            trial = Trial(name, CLEAN, seeded(0, "solution", name).getrandbits(31))
+            played = playground.play(trial, lambda *_, one=agent: one, len(scenario.solution))
             if (result := loop.run(played)).succeeded:
                 yield result.rollout.trajectory
 

@@ -1,6 +1,7 @@
 import asyncio
 import builtins
 import json
+import math
 import random
 
 import pytest
@@ -35,6 +36,8 @@ def test_one_lucky_training_seed_is_no_evidence():
         "not enough evidence",
         "helps",
     ]
+    unsettled = difference(pairs([60, 0, 0]))
+    assert unsettled.seeds_needed == math.ceil(unsettled.episodes_needed / 100) > 3
 
 
 def test_chance_alone_rarely_gets_a_verdict():

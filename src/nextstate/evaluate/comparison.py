@@ -25,7 +25,9 @@ class Difference(NamedTuple):
     pairs: int
     verdict: str
     episodes_needed: int | None
-    """In each arm, over more scenarios and training seeds alike, for an 80% chance to settle it."""
+    """In each arm, for an 80% chance to settle it."""
+    seeds_needed: int | None
+    """Where there are several training seeds, more episodes of the same ones would not do."""
 
 
 def _spread(groups: Iterable[tuple[Hashable, float]], prior: float) -> tuple[float, int]:
@@ -56,8 +58,13 @@ def difference(pairs: Sequence[Pair]) -> Difference | None:
     margin = (_T[freedom - 1] if freedom <= len(_T) else _Z + 2.4 / freedom + 3 / freedom**2) * math.sqrt(variance)
     verdict = HELPS if mean > margin else HURTS if mean < -margin else UNSETTLED
     growth = variance * ((_Z + _Z_FOR_POWER) / max(abs(mean), _SMALLEST_THAT_MATTERS)) ** 2
-    needed = math.ceil(len(pairs) * max(growth, 2)) if verdict == UNSETTLED else None
-    return Difference(mean, max(mean - margin, -1), min(mean + margin, 1), len(pairs), verdict, needed)
+
+    def needed(count: int) -> int | None:
+        return math.ceil(count * max(growth, 2)) if verdict == UNSETTLED else None
+
+    seeds = len({pair.training_seed for pair in pairs})
+    low, high = max(mean - margin, -1), min(mean + margin, 1)
+    return Difference(mean, low, high, len(pairs), verdict, needed(len(pairs)), needed(seeds) if seeds > 1 else None)
 
 
 def rank_agreement(first: Sequence[float], second: Sequence[float]) -> float | None:

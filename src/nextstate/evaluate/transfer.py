@@ -38,7 +38,7 @@ def _left_out(scores: Scores) -> int:
 def _compared(scores: Scores, baseline: Scores) -> dict[str, Json]:
     found = _paired(scores, baseline)
     if found is None or any(_left_out(side) > MOST_INVALID * len(side) for side in (scores, baseline)):
-        return (found._asdict() if found else {}) | {"verdict": None, "episodes_needed": None}
+        return (found._asdict() if found else {}) | dict.fromkeys(("verdict", "episodes_needed", "seeds_needed"))
     return found._asdict()
 
 
@@ -82,5 +82,7 @@ def report(entries: Iterable[Mapping[str, Json]]) -> dict[str, Json]:
 def verdict_in_words(comparison: Mapping[str, Json]) -> str:
     if comparison["verdict"] is None:
         return f"no verdict: over {MOST_INVALID:.0%} of an arm's episodes were left out"
-    needed = comparison["episodes_needed"]
-    return str(comparison["verdict"]) + (f"; about {needed:,} episodes each would settle it" if needed else "")
+    if not (episodes := comparison["episodes_needed"]):
+        return str(comparison["verdict"])
+    over = f" over {seeds} training seeds" if (seeds := comparison["seeds_needed"]) else ""
+    return f"{comparison['verdict']}; about {episodes:,} episodes each{over} would settle it"

@@ -10,6 +10,7 @@ from nextstate import Action, WithFaults
 from nextstate.agents.attempt import attempt
 from nextstate.agents.bridge import Bridge
 from nextstate.agents.loop import Limits
+from nextstate.cli.transfer import show_comparison
 from nextstate.domains.base import WorldSpec
 from nextstate.evaluate.bfcl import reference_runs, scenario_of
 from nextstate.evaluate.comparison import Pair, difference, rank_agreement
@@ -64,6 +65,20 @@ def test_above_five_percent_left_out_there_is_no_verdict(invalid, verdict):
         for at in range(100)
     ]
     assert report(entries)["comparisons"][0]["verdict"] == verdict
+
+
+@pytest.mark.parametrize(("agents", "rows"), [(4, 6), (10, 9)])
+def test_many_agents_are_only_shown_against_the_first(agents, rows, tmp_path, capfd):
+    same = {"place": "real", "fault": "clean", "seed": 0, "invalid": False}
+    entries = [
+        same | {"agent": f"a{agent}", "scenario": str(at), "succeeded": at < 10 * agent}
+        for agent in range(agents)
+        for at in range(100)
+    ]
+    show_comparison(report(entries), tmp_path)
+    printed = capfd.readouterr().out
+    assert printed.count("helps") == rows
+    assert ("the other 36 comparisons" in printed) == (agents == 10)
 
 
 def test_transfer_finds_the_successes_that_a_wrong_world_invents(marketing_folder, tmp_path):

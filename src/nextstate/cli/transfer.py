@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from nextstate.core.runs import Run
     from nextstate.evaluate.stress import Stress
 
+_MOST_PAIRS = 30
+
 
 def transfer(
     invocation: Context,
@@ -142,11 +144,13 @@ def show_comparison(results: Mapping[str, Json], folder: Path) -> None:
         if one["gap"]
     ]:
         table(["agent", "simulated less real, in points", "simulated successes that fail for real"], gaps)
-    if compared := [
-        (one["agent"], one["against"], one["place"], signed(one), verdict_in_words(one))
-        for one in results["comparisons"]
-    ]:
+    shown = pairs = results["comparisons"]
+    if len(pairs) > _MOST_PAIRS:
+        shown = [one for one in pairs if one["against"] == pairs[0]["against"]]
+    if compared := [(one["agent"], one["against"], one["place"], signed(one), verdict_in_words(one)) for one in shown]:
         table(["agent", "against", "tested in", "difference, in points", "verdict"], compared)
+    if hidden := len(pairs) - len(shown):
+        say(f"The viewer and --json have the other {hidden} comparisons.")
     if (agreement := results["rank_agreement"]) is not None:
         say(f"The simulator's ranking of the agents agrees with the real one at {agreement:+.2f} (Kendall's tau).")
     say(f"The plot is {folder / 'plot.svg'}. For every episode: nextstate view {folder}")
@@ -172,7 +176,7 @@ def bfcl(
         # The multi-turn categories are variants of the same tasks, which the number tells.
         splits["test" if seeded(0, "bfcl", run.id.rpartition("_")[2]).random() < test_share else "train"].append(run)
     has_replies = [run for run in splits["train"] if run.id.startswith("multi_turn")]
-    with working(f"Learning from {len(has_replies)} solved tasks"):
+    with working("Building the world"):
         tools = {
             tool.name: tool
             for runs in splits.values()

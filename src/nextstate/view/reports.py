@@ -103,7 +103,7 @@ def _comparisons(results: Json, link: Link) -> Iterator[Section]:
     ]
     chart = agents_chart(results["agents"], lambda agent, place: link(agent=agent, place=place))
     yield Section("Scores", note, [chart], ["agent", "left out", "simulated less real", "false successes, %"], rows)
-    if compared := results["comparisons"][:_MOST_ROWS]:
+    if compared := results["comparisons"]:
         labelled = [
             (f"{one['agent']} against {one['against']}", link(agent=one["agent"], place=one["place"]), one)
             for one in compared

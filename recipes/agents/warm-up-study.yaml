@@ -22,32 +22,44 @@ tasks:
   in domain: {<<: *tools, scenarios: "{output}/tasks/test", most: 100}
   out of domain: {<<: *search, skip: 0, most: 100}
 stages:
-# The first two are fiction.yaml's. Without invented names to copy, a model this small solves under 5% of either test.
+# These are fiction.yaml's. Without invented names to copy, a model this small solves under 5% of either test.
 - imitate: &start {tasks: fiction, steps: 1200, batch: 4, learning_rate: 3.0e-3, optimizer: muon}
-- imitate: {<<: *start, tasks: [some fiction, other questions], steps: 250, learning_rate: 2.0e-3}
-- imitate: &both {<<: *start, tasks: [tools, some questions], steps: 400, learning_rate: 2.0e-3}
+- imitate: &more {<<: *start, tasks: [some fiction, other questions], steps: 250, learning_rate: 2.0e-3}
 arms:
   no warm-up:
-  - &usual {imitate: {<<: *both, steps: 40, learning_rate: 1.0e-3}}
+  - &tuning {imitate: &both {<<: *more, tasks: [tools, some questions], steps: 400}}
+  - &finish {imitate: {<<: *both, steps: 40, learning_rate: 1.0e-3}}
   - test: before RL
   - &rl {agent_rl: &settings {tasks: tools, steps: 16, batch: 8, group: 4, micro_batch: 32, learning_rate: 2.0e-4, save_every: 8}}
-  warm-up:
-  - warm_up:
+  ECHO: [*tuning, *finish, agent_rl: {<<: *settings, echo: 0.05}]
+  short warm-up:
+  - *tuning
+  - warm_up: &short
       logs: "{output}/logs/episodes.jsonl"
       context: 2048
       max_answer: 240
       demonstrations: 0
       too_long: skip
-      # RL alone would find no reward: a model from scratch has never written a reply.
-      cpt: {steps: 80, batch: 4, learning_rate: 1.0e-3, optimizer: muon, loss_mask: false}
-      rl: {steps: 8, batch: 2, learning_rate: 2.0e-5, save_every: 4}
-  - *usual
+      cpt: &cpt {steps: 80, batch: 4, learning_rate: 1.0e-3, optimizer: muon, loss_mask: false}
+      rl: &predicting {steps: 8, batch: 2, learning_rate: 2.0e-5, save_every: 4}
+  - *finish
+  - test: before RL
+  - *rl
+  warm-up:
+  # Long enough for RL to find a reward, and before the agent's own tuning, which it would overwrite.
+  - warm_up:
+      <<: *short
+      cpt: {<<: *cpt, steps: 500, learning_rate: 2.0e-3}
+      sft: {steps: 150, batch: 4, learning_rate: 1.0e-3, optimizer: muon}
+      rl: {<<: *predicting, steps: 16}
+  - *tuning
+  - *finish
   - test: before RL
   - *rl
   same compute:
-  - imitate: {<<: *both, tasks: tools, learning_rate: 1.0e-3, compute_of: warm-up}
-  - *usual
+  - imitate: {<<: *both, tasks: tools, compute_of: warm-up}
+  - *tuning
+  - *finish
   - test: before RL
   - *rl
-  ECHO: [*usual, agent_rl: {<<: *settings, echo: 0.05}]
 tests: [in domain, out of domain]

@@ -80,6 +80,8 @@ class Fitting:
         trainer.save_model(trained := Path(trainer.args.output_dir, "trained"))
         if processes().is_main_process:
             Journal(output / "curves" / f"{self.name}.jsonl").rewrite(trainer.state.log_history)
+            if learner.lora:  # Merging into bfloat16 can round a short run's updates away.
+                shutil.copytree(trained, output / "adapters" / self.name, dirs_exist_ok=True)
             weights.save(self._merged(trained), trainer.processing_class, self.card, output / self.name)
             shutil.rmtree(trainer.args.output_dir)
         processes().wait_for_everyone()

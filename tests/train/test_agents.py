@@ -198,7 +198,7 @@ def test_a_study_runs_every_kind_of_stage_and_its_checkpoints_are_agents(
     recipe = {
         "scratch": {"architecture": "qwen3", "vocabulary": 400, "layers": 1, "width": 64},
         "output": str(tmp_path / "run"),
-        "agent": {"context": 2048, "max_answer": 40},
+        "agent": {"context": 1536, "max_answer": 40},
         "prepare": f"{copy} {seeds} {{output}}/seeds",
         "tasks": {"simulated": tasks, "real": tasks | {"real": "nextstate.example.explorer:real_environment"}},
         "stages": [

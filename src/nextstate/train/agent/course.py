@@ -88,11 +88,12 @@ class Course:
         """Its tokenizer is learned from the episodes of the recipe's first `imitate`."""
         folder, shape = self.folder / START, self.recipe.scratch
         if shape and processes().is_main_process and not folder.exists():
-            stages = (step.imitate for step in itertools.chain(self.recipe.stages, *self.recipe.arms.values()))
-            if (first := next(filter(None, stages), None)) is None:
+            steps = [*itertools.chain(self.recipe.stages, *self.recipe.arms.values())]
+            if (first := next((step.imitate for step in steps if step.imitate), None)) is None:
                 raise InputError("An agent from scratch needs an `imitate` stage, or it could never earn a reward.")
             tokenizer = train_tokenizer(_texts(self._examples(first)), shape.vocabulary)
-            config = scratch_config(shape, tokenizer, self.recipe.agent.context)
+            contexts = [self.recipe.agent.context, *(step.warm_up.context for step in steps if step.warm_up)]
+            config = scratch_config(shape, tokenizer, max(contexts))
             weights.save(untrained_model(config, self.seed), tokenizer, self.recipe.agent, folder)
         processes().wait_for_everyone()
         return folder

@@ -9,6 +9,9 @@ prepare:
 - nextstate demo -o {output}/world --model none
 - nextstate scenarios {output}/world -o {output}/seeds
 - nextstate vary {output}/world {output}/seeds -o {output}/tasks --count 600 --difficulty easy
+# RL can only reward a retry that the agent sometimes tries, so it is shown a few, on the first training tasks.
+- nextstate vary {output}/world {output}/seeds -o {output}/few --count 10 --difficulty easy
+- nextstate stress {output}/world {output}/few/train -o {output}/retries --seeds 1 --agent nextstate.example.agents:retrying --model none
 - nextstate invent -o {output}/fiction --count 4 --questions 40 --kind fact --rows 60
 - nextstate invent --factbook -o {output}/factbook --questions 100 --kind fact
 tasks:
@@ -21,10 +24,16 @@ tasks:
   under faults: {<<: *test, faults: *faults}
   factbook: {<<: *search, skip: 0, most: 40}
 stages:
-- imitate: &imitation {tasks: [simulated, fiction, other questions], steps: 600, batch: 8, learning_rate: 5.0e-3, optimizer: muon}
+- imitate: &imitation
+    tasks: [simulated, fiction, other questions]
+    logs: "{output}/retries/episodes.jsonl"
+    steps: 700
+    batch: 8
+    learning_rate: 5.0e-3
+    optimizer: muon
 arms:
   no RL: []
-  real RL: [agent_rl: &rl {tasks: real, steps: 8, batch: 4, micro_batch: 8, learning_rate: 2.0e-4}]
+  real RL: [agent_rl: &rl {tasks: real, steps: 32, batch: 4, micro_batch: 8, learning_rate: 2.0e-4}]
   uncontrolled simulated RL: [agent_rl: {<<: *rl, tasks: simulated}]
   controlled simulated RL: [agent_rl: {<<: *rl, tasks: controlled, lean: true}]
   RL in fiction: [agent_rl: {<<: *rl, tasks: fiction}]
@@ -36,10 +45,10 @@ arms:
       max_answer: 160
       demonstrations: 0
       too_long: skip
-      cpt: {steps: 40, batch: 4, learning_rate: 1.0e-3, optimizer: muon, loss_mask: false}
-      sft: {steps: 10, batch: 4, learning_rate: 5.0e-4, optimizer: muon}
+      cpt: {steps: 250, batch: 4, learning_rate: 2.0e-3, optimizer: muon, loss_mask: false}
+      sft: {steps: 80, batch: 4, learning_rate: 1.0e-3, optimizer: muon}
       rl: {steps: 4, batch: 2, learning_rate: 2.0e-5}
-  - &usual {imitate: {<<: *imitation, steps: 60, learning_rate: 1.0e-3}}
+  - &usual {imitate: {<<: *imitation, steps: 150, learning_rate: 1.0e-3}}
   same compute:
   - imitate: {<<: *imitation, learning_rate: 1.0e-3, compute_of: warm-up}
   - *usual

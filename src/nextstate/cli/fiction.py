@@ -87,7 +87,7 @@ def invent(
         with working("Writing the Factbook's pages and questions"):
             made[0] = asyncio.run(ask_about_the_factbook(output, questions, seed, kinds))
     folders = {n: output / f"{n:04d}" if count > 1 else output for n in range(count) if n not in made}
-    with counting(f"Making {count} worlds", len(folders)) as advance:
+    with counting("Making worlds", len(folders)) as advance:
         for number, counts in zip(folders, _invented(commission, folders, writer), strict=True):
             made[number] = {"world": number} | counts
             run.episodes.append(made[number])

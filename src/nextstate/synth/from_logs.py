@@ -49,8 +49,8 @@ def draft_scenarios(world: World, trajectories: Iterable[Trajectory]) -> Iterato
 
 
 def _name(run: Trajectory) -> str:
-    if run.task_id:
-        return "task-" + re.sub(r"[^\w-]+", "-", run.task_id, flags=re.A)[:80]
+    if run.task_id or not run.task:
+        return "task-" + re.sub(r"[^\w-]+", "-", run.task_id or run.id, flags=re.A)[:80]
     return "-".join([*re.findall(r"[a-z0-9]+", run.task.lower()[:60])[:5], re.sub(r"\W", "", run.id)[-6:]])
 
 

@@ -243,7 +243,8 @@ def test_a_study_runs_every_kind_of_stage_and_its_checkpoints_are_agents(
         "faults"
     ]
     assert clean["success"] == results["agents"]["start"]["places"]["simulated"]["score"]["mean"]
-    assert "Paired differences" in (page := (tmp_path / "run/report.html").read_text()) and "<polyline" in page
+    page = (tmp_path / "run/report.html").read_text()
+    assert all(part in page for part in ("Paired differences against warm", "the last stage of control", "<polyline"))
 
 
 def test_a_dry_run_costs_the_simulators_tokens(marketing_folder, tmp_path):

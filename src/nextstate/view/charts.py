@@ -8,7 +8,8 @@ from markupsafe import Markup
 from nextstate.core.types import Json
 
 _COLOURS = ("#2563eb", "#d9620a", "#0d9367", "#9333ea", "#c0245c", "#64748b")
-_WIDTH, _LABELS, _VALUES, _ROW = 800, 250, 170, 24
+_PLOT, _VALUES, _ROW, _LETTER = 380, 170, 24, 8
+_LONGEST_LABEL = 48
 _MOST_POINTS = 300
 _FRAME = Markup(
     '<svg xmlns="http://www.w3.org/2000/svg" class="chart" viewBox="0 0 {width} {height}" width="{width}" role="group" '
@@ -32,9 +33,12 @@ def interval_chart(title: str, bars: Sequence[Bar], *, signed: bool = False) -> 
     reach = max([0.1, *(abs(end) for bar in bars for end in (bar.low, bar.high))])
     start, end = (-reach, reach) if signed else (0, 1)
     series, height = [*dict.fromkeys(bar.series for bar in bars)], _ROW * (len(bars) + 1)
+    labels = [" · ".join(filter(None, (_shortened(bar.label), bar.series))) for bar in bars]
+    left = max([250, *(_LETTER * len(label) for label in labels)])
+    width = left + _PLOT + _VALUES
 
     def x(value: float) -> float:
-        return _LABELS + (_WIDTH - _LABELS - _VALUES) * (value - start) / (end - start)
+        return left + _PLOT * (value - start) / (end - start)
 
     def written(value: float) -> str:
         return f"{100 * value:+.0f}" if signed else f"{value:.0%}"
@@ -43,21 +47,23 @@ def interval_chart(title: str, bars: Sequence[Bar], *, signed: bool = False) -> 
     for tick in (start + (end - start) * quarter / 4 for quarter in range(5)):
         parts.append(_RULE.format(x(tick), 0, x(tick), height - _ROW, 0.6 if signed and abs(tick) < 1e-9 else 0.15))
         parts.append(_TEXT.format(x(tick), height - 8, "middle", written(tick)))
-    for at, bar in enumerate(bars):
-        y, label = _ROW * (at + 0.5), " · ".join(filter(None, (bar.label, bar.series)))
+    for at, (bar, label) in enumerate(zip(bars, labels, strict=True)):
+        y = _ROW * (at + 0.5)
         mark = Markup(
             '<g fill="{0}" stroke="{0}"><path d="M{1:.1f} {2}H{3:.1f}" stroke-width="3" opacity=".5"/>'
             '<circle cx="{4:.1f}" cy="{2}" r="4"/></g>'
         )
-        row = Markup("<title>{}</title>").format(label) + _TEXT.format(
-            _LABELS - 12, y + 4, "end", label if len(label) < 38 else f"{label[:36]}…"
-        )
+        row = Markup("<title>{}</title>").format(bar.label) + _TEXT.format(left - 12, y + 4, "end", label)
         row += mark.format(_COLOURS[series.index(bar.series) % len(_COLOURS)], x(bar.low), y, x(bar.high), x(bar.mean))
-        row += _TEXT.format(_WIDTH, y + 4, "end", f"{written(bar.mean)} ({written(bar.low)} to {written(bar.high)})")
+        row += _TEXT.format(width, y + 4, "end", f"{written(bar.mean)} ({written(bar.low)} to {written(bar.high)})")
         parts.append(
             Markup('<a href="{}">{}</a>').format(bar.link, row) if bar.link else Markup("<g>{}</g>").format(row)
         )
-    return _FRAME.format(width=_WIDTH, height=height, title=title, body=Markup().join(parts))
+    return _FRAME.format(width=width, height=height, title=title, body=Markup().join(parts))
+
+
+def _shortened(label: str) -> str:
+    return label if len(label) <= _LONGEST_LABEL else f"{label[: _LONGEST_LABEL - 1]}…"
 
 
 def agents_chart(agents: Mapping[str, Json], link: Callable[[str, str], str] = lambda agent, place: "") -> Markup:

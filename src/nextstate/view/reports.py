@@ -3,6 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from markupsafe import Markup
@@ -97,25 +98,25 @@ def _comparisons(results: Json, link: Link) -> Iterator[Section]:
             Cell(agent, link(agent=agent)),
             Cell(sum(own["left_out"] for own in one["places"].values())),
             Cell(_points(one["gap"])),
-            Cell(_points(one["false_successes"]), link(agent=agent, result="false success")),
+            Cell(_points(false := one["false_successes"]), link(agent=agent, result="false success") if false else ""),
         ]
         for agent, one in results["agents"].items()
     ]
     chart = agents_chart(results["agents"], lambda agent, place: link(agent=agent, place=place))
     yield Section("Scores", note, [chart], ["agent", "left out", "simulated less real", "false successes, %"], rows)
-    if compared := results["comparisons"]:
-        labelled = [
-            (f"{one['agent']} against {one['against']}", link(agent=one["agent"], place=one["place"]), one)
-            for one in compared
-        ]
-        bars = [
-            Bar(label, one["mean"], one["low"], one["high"], one["place"], to)
-            for label, to, one in labelled
-            if "mean" in one
-        ]
-        rows = [[Cell(label, to), Cell(one["place"]), Cell(verdict_in_words(one))] for label, to, one in labelled]
-        chart = interval_chart("Paired differences", bars, signed=True)
-        yield Section("Paired differences, in points", "", [chart], ["comparison", "tested in", "verdict"], rows)
+    for baseline in dict.fromkeys(one["against"] for one in results["comparisons"]):
+        yield _differences(baseline, [one for one in results["comparisons"] if one["against"] == baseline], link)
+
+
+def _differences(baseline: str, compared: Sequence[Json], link: Link) -> Section:
+    linked = [(one, link(agent=one["agent"], place=one["place"])) for one in compared]
+    bars = [
+        Bar(one["agent"], one["mean"], one["low"], one["high"], one["place"], to) for one, to in linked if "mean" in one
+    ]
+    rows = [[Cell(one["agent"], to), Cell(one["place"]), Cell(verdict_in_words(one))] for one, to in linked]
+    title = f"Paired differences against {baseline}"
+    note = "In points, with 95% intervals. Among many, one in twenty leaves out 0 by chance."
+    return Section(title, note, [interval_chart(title, bars, signed=True)], ["agent", "tested in", "verdict"], rows)
 
 
 def _points(found: Json) -> str:
@@ -140,11 +141,9 @@ def _contents(library: Library, link: Link) -> Section:
 
 
 def _training(library: Library) -> Iterator[Section]:
-    stages = {
-        name: own["domains"]
-        for name, own in library.header.get("results", {}).items()
-        if isinstance(own, dict) and "domains" in own
-    }
+    results = library.header.get("results", {})
+    stages = {name: own["domains"] for name, own in results.items() if isinstance(own, dict) and "domains" in own}
+    arms = {Path(model).name: arm for arm, seeds in results.get("models", {}).items() for model in seeds.values()}
     bars = [
         Bar(domain, **own[domain]["scores"]["model"]["exact"], series=stage)
         for domain in next(iter(stages.values()), ())
@@ -158,6 +157,7 @@ def _training(library: Library) -> Iterator[Section]:
             name: [(e["step"], e[name]) for e in logged if math.isfinite(_number(e.get(name)))] for name in _CURVES
         }
         title = "/".join([*path.relative_to(library.path).parts[:-2], path.stem])
+        title += f", the last stage of {arms[path.stem]}" if path.stem in arms else ""
         yield Section(
             f"Training: {title}", charts=[line_chart(name, points) for name, points in series.items() if points[1:]]
         )

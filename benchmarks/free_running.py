@@ -6,7 +6,7 @@ import functools
 import json
 from collections import Counter
 
-from benchmarks import systems
+from benchmarks import development_systems
 from nextstate import Simulator, World
 from nextstate.core.values import failed, leaves
 from nextstate.evaluate.likeness import Likeness
@@ -16,20 +16,20 @@ from nextstate.example import explorer
 
 
 def third_party(environment, agent, seed):
-    return systems.record(environment(), agent, seed)
+    return development_systems.record(environment(), agent, seed)
 
 
 # How to record an episode, the exported state, and the tool and argument that delete a record.
 SYSTEMS = {
     "marketing": (explorer.record_episode, explorer.starting_state, ("delete_contact", "contact_id")),
     "memory": (
-        functools.partial(third_party, systems.memory_environment, systems.memory_agent),
-        systems.memory_state,
+        functools.partial(third_party, development_systems.memory_environment, development_systems.memory_agent),
+        development_systems.memory_state,
         None,
     ),
     "tickets": (
-        functools.partial(third_party, systems.TicketEnvironment, systems.ticket_agent),
-        systems.ticket_state,
+        functools.partial(third_party, development_systems.TicketEnvironment, development_systems.ticket_agent),
+        development_systems.ticket_state,
         None,
     ),
 }

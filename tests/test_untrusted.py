@@ -20,9 +20,9 @@ from nextstate.core.faults import Fault
 from nextstate.core.scenario import AnswerTable
 from nextstate.core.schemas import Checker, schema_fault
 from nextstate.domains.base import Question
-from nextstate.domains.mcp.expressions import expression
 from nextstate.domains.screens.pyautogui_calls import to_xdotool
 from nextstate.domains.shell.actions import SWE_TOOLS, TERMINAL_TOOLS
+from nextstate.rules.expressions import expression
 from nextstate.serve.moves import read_move
 from nextstate.sim.layouts import AgentWorld, Compact, Unreadable
 from nextstate.traces.formats.gui_calls import browser_action, desktop_action

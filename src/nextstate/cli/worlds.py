@@ -97,8 +97,8 @@ def build(
 def _build_without_logs(
     tools: Sequence[Tool], description: str, state: list[Path], output: Path, as_json: bool
 ) -> None:
-    from nextstate.domains.mcp.exports import read_exports
     from nextstate.sim.world import World
+    from nextstate.state.exports import read_exports
 
     if not tools:
         raise InputError('Name some logs. For a system that has none, give --tools FILE and --describe "what it is".')

@@ -6,8 +6,8 @@ from typing import Any
 
 from nextstate.core.errors import suggest
 from nextstate.core.files import Placed
-from nextstate.domains.mcp import expressions
-from nextstate.domains.mcp.records import Record
+from nextstate.rules import expressions
+from nextstate.state.records import Record
 
 
 @dataclass(frozen=True)

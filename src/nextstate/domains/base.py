@@ -13,7 +13,7 @@ from nextstate.core.files import Settings
 from nextstate.core.scenario import Scenario
 from nextstate.core.schemas import schema_fault
 from nextstate.core.types import Action, Effect, Json, Observation, Tool, Trajectory, Turn
-from nextstate.domains.facts import Fact, Recollection
+from nextstate.state.facts import Fact, Recollection
 
 WORLD_FORMAT = 1
 

@@ -11,7 +11,7 @@ from nextstate.core.schemas import Checker, infer_schema, schema_fault
 from nextstate.core.types import Action, Json, Observation, Tool, Trajectory, Turn
 from nextstate.core.values import compact, reads_as_error, sounds_passing
 from nextstate.domains.base import Episode, ToolSpec, WorldSpec
-from nextstate.domains.facts import Fact, Recollection
+from nextstate.state.facts import Fact, Recollection
 
 
 def arguments_schema(*required: str, **properties: Json) -> dict[str, Json]:

@@ -11,8 +11,8 @@ from nextstate.core.edits import make_edit
 from nextstate.core.types import Action, Json, Observation, Trajectory, Turn
 from nextstate.core.values import compact, digest, failed, parse_or_text
 from nextstate.domains.base import Episode, Tracker
-from nextstate.domains.facts import Fact, FactIndex, Recollection
 from nextstate.domains.mcp.replies import wording
+from nextstate.state.facts import Fact, FactIndex, Recollection
 from nextstate.traces.rewrite import all_text
 from nextstate.traces.secrets import PLACEHOLDER
 

@@ -15,12 +15,12 @@ from nextstate.core.scenario import Scenario
 from nextstate.core.types import Action, Observation, Thought, Tool, Trajectory
 from nextstate.core.values import compact, failed
 from nextstate.domains.base import Episode, Question, Tracker
-from nextstate.domains.facts import Recollection
 from nextstate.models.loading import WorldModel
 from nextstate.sim.imagination import Imagination, Imagined, Usage
 from nextstate.sim.index import Example
 from nextstate.sim.prompt import Briefing, Exchange, Prompt
 from nextstate.sim.world import World
+from nextstate.state.facts import Recollection
 from nextstate.traces.secrets import scrub_value
 
 _EXAMPLES = 3

@@ -19,8 +19,8 @@ from nextstate.core.values import digest, parse_or_text, seeded
 from nextstate.domains import get_domain
 from nextstate.domains.base import WORLD_FORMAT, Episode, Tracker, WorldSpec
 from nextstate.domains.mcp.design import design
-from nextstate.domains.mcp.exports import fit_export
 from nextstate.sim.index import INDEX_VERSION, Index
+from nextstate.state.exports import fit_export
 from nextstate.traces import store
 from nextstate.traces.domains import commonest_domain
 from nextstate.traces.logs import content_id

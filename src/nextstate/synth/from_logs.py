@@ -12,11 +12,11 @@ from nextstate.core.scenario import Required, Scenario, User, Verifier
 from nextstate.core.types import Json, Step, Trajectory
 from nextstate.core.values import canonical, compact, leaves
 from nextstate.domains.base import Episode
-from nextstate.domains.facts import Recollection
 from nextstate.domains.screens.actions import ELEMENT_ID
 from nextstate.domains.shell.files import Kind
 from nextstate.domains.shell.tracker import ShellTracker
 from nextstate.sim.world import World
+from nextstate.state.facts import Recollection
 from nextstate.synth.references import solution_of
 
 _WORDS_IN_PROSE = 5

@@ -8,13 +8,13 @@ from nextstate.core.errors import ContextOverflowError
 from nextstate.core.scenario import Scenario
 from nextstate.core.values import seeded
 from nextstate.domains.base import Episode
-from nextstate.domains.facts import Recollection
 from nextstate.evaluate.judge.judge import Judge, NoVerdict
 from nextstate.evaluate.scores import Moment, error_of
 from nextstate.models.chat import CutOff, Request
 from nextstate.models.loading import WorldModel
 from nextstate.sim.layouts import AgentWorld
 from nextstate.sim.world import World
+from nextstate.state.facts import Recollection
 from nextstate.train.lessons import Lesson
 from nextstate.train.rewards import rubric, strict_prediction
 

@@ -7,12 +7,12 @@ from nextstate.core.scenario import Scenario
 from nextstate.core.types import Json, Turn
 from nextstate.core.values import compact
 from nextstate.domains.base import Episode, Tracker
-from nextstate.domains.facts import Recollection
-from nextstate.domains.mcp.collection import EXISTENCE, LEFT_OUT
 from nextstate.domains.mcp.tracker import ToolTracker
 from nextstate.domains.shell.files import Kind
 from nextstate.domains.shell.tracker import ShellTracker
 from nextstate.sim.world import World
+from nextstate.state.collection import EXISTENCE, LEFT_OUT
+from nextstate.state.facts import Recollection
 
 _UNKNOWN, _LONGEST = "(unknown)", 200
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from nextstate.core.times import mask_times
 from nextstate.core.types import Json
 from nextstate.core.values import canonical, digest, leaves
-from nextstate.domains.mcp.expressions import expression
 from nextstate.domains.mcp.spec import McpTool
+from nextstate.rules.expressions import expression
 
 _ID_IN_TEXT = re.compile(r"[\w-]*\d[\w-]*")
 UNDECLARED = McpTool(effect="write", inferred=True)

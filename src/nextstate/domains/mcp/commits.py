@@ -7,15 +7,15 @@ from dataclasses import dataclass, field
 from nextstate.core.types import Observation
 from nextstate.core.values import canonical
 from nextstate.domains.mcp.calls import names_in
-from nextstate.domains.mcp.collection import EXISTENCE
-from nextstate.domains.mcp.expressions import holds
-from nextstate.domains.mcp.records import Unknown
 from nextstate.domains.mcp.replies import wording
 from nextstate.domains.mcp.rules import Touch, apply_changes, evaluate, items_of, unaccounted
 from nextstate.domains.mcp.scope import Scope
 from nextstate.domains.mcp.sightings import Sighting, absorb
 from nextstate.domains.mcp.spec import Case
-from nextstate.domains.mcp.state import Provenance, State
+from nextstate.rules.expressions import holds
+from nextstate.state.collection import EXISTENCE
+from nextstate.state.records import Undetermined
+from nextstate.state.store import Provenance, State
 
 _MISSING = re.compile(r"missing\((\w+)\)")
 _HAS_LABEL = re.compile(r"(\w+)\.(\w+) == (True|False|'[^']*')")
@@ -38,14 +38,14 @@ def gives(case: Case, scope: Scope, observation: Observation) -> bool:
         return wording(case.example, {}) == wording(observation.text, scope.args)
     try:
         return canonical(evaluate(case.reply, scope)) == canonical(scope.tool.parse(observation.text))
-    except Unknown:
+    except Undetermined:
         return False
 
 
 def _items(call: Scope) -> list[Scope]:
     try:
         return items_of(call)
-    except Unknown:
+    except Undetermined:
         return []
 
 
@@ -77,7 +77,7 @@ def _infer_label(case: Case, call: Scope, *, held: bool) -> None:
     if not (label := _HAS_LABEL.fullmatch(case.when or "")) or holds(label[0], call) is not None:
         return
     value = evaluate(label[3], call)
-    with contextlib.suppress(Unknown):
+    with contextlib.suppress(Undetermined):
         for record in call.records(label[1]) if held or isinstance(value, bool) else ():
             if record.key is not None and record.row.exists:
                 call.state.reveal(record.collection, record.key, {label[2]: value if held else not value}, "recorded")

@@ -14,8 +14,8 @@ from nextstate.core.errors import InputError
 from nextstate.core.nouns import plural_of, singular_of
 from nextstate.core.schemas import schema_fault, types_of
 from nextstate.core.types import Json, Tool
-from nextstate.domains.mcp.exports import plain_name
 from nextstate.domains.mcp.spec import BUILT_IN_NAMES, McpSpec
+from nextstate.state.exports import plain_name
 
 _VERBS = {
     "create": "create add new insert register",

@@ -16,10 +16,10 @@ import pydantic
 
 from nextstate.core.errors import InputError, SimulatorError, suggest
 from nextstate.core.types import Json, Observation, Tool
-from nextstate.domains.mcp.collection import LEFT_OUT, key_text
-from nextstate.domains.mcp.ids import fresh_id
-from nextstate.domains.mcp.records import Record, Table, Unknown
-from nextstate.domains.mcp.state import State
+from nextstate.state.collection import LEFT_OUT, key_text
+from nextstate.state.ids import fresh_id
+from nextstate.state.records import Record, Table, Undetermined
+from nextstate.state.store import State
 
 PythonTool = Callable[..., Json]
 
@@ -64,7 +64,7 @@ class Records(MutableMapping[Json, dict[str, Json]]):
     def __iter__(self) -> Iterator[Json]:
         try:
             keys = [tuple(map(record.part, self._kind.key)) for record in Table(self._state, self._name)]
-        except Unknown:
+        except Undetermined:
             raise SimulatorError(f"Not all {self._name} are known. Start the episode from an export.") from None
         return (key[0] if len(key) == 1 else key for key in keys)
 

@@ -7,15 +7,15 @@ from nextstate.core.times import mask_times
 from nextstate.core.types import Json, Observation
 from nextstate.core.values import canonical, compact, failed, leaves
 from nextstate.domains.base import Question
-from nextstate.domains.mcp.collection import EXISTENCE, LEFT_OUT
 from nextstate.domains.mcp.commits import gives
-from nextstate.domains.mcp.expressions import holds
-from nextstate.domains.mcp.records import Record, Table, Unknown
 from nextstate.domains.mcp.rules import apply_changes, evaluate, items_of, refusal, unaccounted
 from nextstate.domains.mcp.scope import Query, Scope
 from nextstate.domains.mcp.sightings import Sighting, lists_in, shown_in, shows_every_match, value_at
 from nextstate.domains.mcp.spec import Case, View
-from nextstate.domains.mcp.state import Row, State
+from nextstate.rules.expressions import holds
+from nextstate.state.collection import EXISTENCE, LEFT_OUT
+from nextstate.state.records import Record, Table, Undetermined
+from nextstate.state.store import Row, State
 
 _MOST_FACTS = 30
 _LONGEST_LIST = 20
@@ -27,7 +27,7 @@ def _succeeded(call: Scope) -> State:
     try:
         for item in items_of(call) if call.tool.effect == "write" else ():
             apply_changes(item.but(state=state.copy()), state)
-    except Unknown:
+    except Undetermined:
         pass
     return state
 
@@ -86,14 +86,14 @@ def _sure_to_fail(call: Scope) -> str | None:
 def _sure_to_succeed(call: Scope) -> bool:
     try:
         return not unaccounted(call) and call.tool.reply_schema is not None and not any(map(refusal, items_of(call)))
-    except Unknown:
+    except Undetermined:
         return False
 
 
 def _wording(case: Case, call: Scope) -> str:
     try:
         value = evaluate(case.reply, call)
-    except Unknown:
+    except Undetermined:
         return case.example
     return value if isinstance(value, str) else compact(value)
 
@@ -105,7 +105,7 @@ def _facts(call: Scope, after: State, base: Json) -> Iterator[str]:
         yield f"If this call creates a record, its id is {compact(call.new_id)}."
     try:
         items = items_of(call)
-    except Unknown:
+    except Undetermined:
         items = []
     for name, record in (pair for item in items for pair in item.known_records()):
         if record.row.exists is False and record.key is not None and call.new_id is None:

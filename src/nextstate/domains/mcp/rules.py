@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from nextstate.core.types import Json
 from nextstate.core.values import canonical
-from nextstate.domains.mcp.collection import EXISTENCE
-from nextstate.domains.mcp.expressions import Local, Names, expression, holds
-from nextstate.domains.mcp.records import Record, Unknown, plain
 from nextstate.domains.mcp.scope import Scope
 from nextstate.domains.mcp.spec import Case, Change
-from nextstate.domains.mcp.state import State
+from nextstate.rules.expressions import Local, Names, expression, holds
+from nextstate.state.collection import EXISTENCE
+from nextstate.state.records import Record, Undetermined, plain
+from nextstate.state.store import State
 
 
 class Answer(NamedTuple):
@@ -28,7 +28,7 @@ class Touch(NamedTuple):
 
 def evaluate(source: str | None, scope: Names) -> Json:
     if source is None:
-        raise Unknown
+        raise Undetermined
     return plain(expression(source)(scope))
 
 
@@ -38,7 +38,7 @@ def items_of(call: Scope) -> list[Scope]:
         return [call]
     items = evaluate(call.tool.each, call)
     if not isinstance(items, list) or not items:
-        raise Unknown
+        raise Undetermined
     return [call.but(item=item) for item in items]
 
 
@@ -55,24 +55,24 @@ def unaccounted(call: Scope) -> list[str]:
 
 
 def refusal(scope: Scope) -> Case | None:
-    """The first case that applies. Raises Unknown unless it, or success, is certain."""
+    """The first case that applies. Raises Undetermined unless it, or success, is certain."""
     for case in scope.tool.fails:
         verdict = case.when and holds(case.when, scope)
         if verdict:
             return case
         if case.when and verdict is None:
-            raise Unknown
+            raise Undetermined
     if any(case.when is None for case in scope.tool.fails):
-        raise Unknown
+        raise Undetermined
     if any(holds(doubt, scope) is not False for doubt in scope.tool.doubts):
-        raise Unknown
+        raise Undetermined
     return None
 
 
 def answer(call: Scope) -> Answer:
-    """The reply that the rules determine. Raises Unknown where they do not."""
+    """The reply that the rules determine. Raises Undetermined where they do not."""
     if unaccounted(call):
-        raise Unknown
+        raise Undetermined
     state, answers = call.state, []
     for item in items_of(call):
         scope = item if item.state is state else item.but(state=state)
@@ -91,7 +91,7 @@ def answer(call: Scope) -> Answer:
         return answers[0]
     if all(isinstance(value, list) for value, _ in answers):
         return Answer([element for value, _ in answers for element in value])
-    raise Unknown
+    raise Undetermined
 
 
 def apply_changes(scope: Scope, state: State, *, blind: bool = False) -> list[Touch]:
@@ -107,7 +107,7 @@ def _apply(change: Change, scope: Scope, state: State, blind: bool) -> Iterator[
     fields = frozenset(kind.everything() if change.create or change.delete else [*change.set, *change.forget])
     try:
         records = None if change.record is None else scope.records(change.record)
-    except Unknown:
+    except Undetermined:
         records = None
     if records is None or any(record.key is None and record.row.exists is None for record in records):
         lost = frozenset([EXISTENCE]) if change.create or change.delete else fields
@@ -134,7 +134,7 @@ def _write(change: Change, record: Record, key: str, scope: Scope, state: State)
     for name, source in change.set.items():
         try:
             values[name] = evaluate(source, Local("row", record, scope))
-        except Unknown:
+        except Undetermined:
             forget.append(name)
     if change.create and (not record.row.exists or scope.new_id is not None):
         state.create(change.collection, key, state.collections[change.collection].key_fields(record.key_value) | values)

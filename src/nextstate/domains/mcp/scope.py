@@ -9,12 +9,12 @@ from typing import Any, Self
 from nextstate.core.times import written_like
 from nextstate.core.types import Json
 from nextstate.core.values import canonical, seeded
-from nextstate.domains.mcp.collection import Ids
-from nextstate.domains.mcp.expressions import Local, expression, holds
-from nextstate.domains.mcp.ids import random_id
-from nextstate.domains.mcp.records import Record, Table, Unknown
 from nextstate.domains.mcp.spec import McpTool, View
-from nextstate.domains.mcp.state import UNFILTERED, State
+from nextstate.rules.expressions import Local, expression, holds
+from nextstate.state.collection import Ids
+from nextstate.state.ids import random_id
+from nextstate.state.records import Record, Table, Undetermined
+from nextstate.state.store import UNFILTERED, State
 
 
 @dataclass(slots=True)
@@ -44,15 +44,15 @@ class Scope:
         scope = self.but(after=after)
         if not any(view.many for view in self.tool.shows.values()):
             found = self._values.items()
-            scope._values = {name: value for name, value in found if value is not Unknown and name != "after"}
+            scope._values = {name: value for name, value in found if value is not Undetermined and name != "after"}
         return scope
 
     def lookup(self, name: str) -> Any:
         if name not in self._values:
-            self._values[name] = Unknown  # Also what a name that is defined by itself comes to.
+            self._values[name] = Undetermined  # Also what a name that is defined by itself comes to.
             self._values[name] = self._resolve(name)
-        if (value := self._values[name]) is Unknown:
-            raise Unknown
+        if (value := self._values[name]) is Undetermined:
+            raise Undetermined
         return value
 
     def _resolve(self, name: str) -> Any:
@@ -70,7 +70,7 @@ class Scope:
                 value = getattr(self, f"_{name}")
             case _:
                 value = _After(self) if name == "after" else self.state.last if name == "last" else None
-        return Unknown if value is None else value
+        return Undetermined if value is None else value
 
     def _now(self, like: str, unchanging: bool = False) -> str:
         """The scenario's time. Without one, the recordings' own, which is a guess unless it never changed."""
@@ -80,11 +80,11 @@ class Scope:
             return like
         if self.state.invent:
             return written_like(datetime.fromisoformat(like) + self.elapsed, like)
-        raise Unknown
+        raise Undetermined
 
     def _fresh(self, *like: str) -> Json:
         if not self.state.invent:
-            raise Unknown
+            raise Undetermined
         return random_id(Ids(like=list(like)), set(), seeded(self.seed, like[0], str(self.elapsed)))
 
     def records(self, name: str) -> list[Record]:
@@ -96,7 +96,7 @@ class Scope:
         for name in (*self.tool.records, *singles):
             try:
                 yield from ((name, record) for record in self.records(name))
-            except Unknown:
+            except Undetermined:
                 continue
 
 
@@ -110,7 +110,7 @@ class _After:
     def part(self, name: str) -> Record:
         record = self.scope.lookup(name)
         if self.scope.after is None or not isinstance(record, Record):
-            raise Unknown
+            raise Undetermined
         return record.within(self.scope.after)
 
 
@@ -126,7 +126,7 @@ class Query:
 
     def part(self, name: str) -> Json:
         if self._view.where is None:
-            raise Unknown
+            raise Undetermined
         start, size = self.window()
         if name in ("start", "size"):
             return start if name == "start" else size
@@ -139,7 +139,7 @@ class Query:
     def window(self) -> tuple[int, int | None]:
         start, size = (expression(s)(self._scope) if s else None for s in (self._view.start, self._view.size))
         if not all(bound is None or (type(bound) is int and bound >= 0) for bound in (start, size)):
-            raise Unknown
+            raise Undetermined
         return start or 0, size
 
     def accepts(self, record: Record) -> bool | None:
@@ -175,7 +175,7 @@ class Query:
         constant = [source for source in self.conditions if not expression(source).arguments]
         listed = self._state.listed(collection, filter(None, [self.filter(constant), self.filter()]))
         if listed is None:
-            raise Unknown
+            raise Undetermined
         covering, keys = listed
         members = set(keys)
         for key, row in self._state.scan(collection, keys):
@@ -189,5 +189,5 @@ class Query:
                 continue
             # A record that an update brought into the list has no known place in it.
             if accepted is None or not row.exists or not (key in members or row.created or self._view.order):
-                raise Unknown
+                raise Undetermined
             yield record

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from nextstate.core.types import Json
 from nextstate.core.values import leaves
-from nextstate.domains.mcp.collection import EXISTENCE, LEFT_OUT, key_text
-from nextstate.domains.mcp.records import Unknown
 from nextstate.domains.mcp.scope import Query, Scope
 from nextstate.domains.mcp.spec import View
-from nextstate.domains.mcp.state import Listing, Provenance, State, listing_topic
+from nextstate.state.collection import EXISTENCE, LEFT_OUT, key_text
+from nextstate.state.records import Undetermined
+from nextstate.state.store import Listing, Provenance, State, listing_topic
 
 
 class Sighting(NamedTuple):
@@ -73,7 +73,7 @@ def is_last_page(query: Query, keys: list[str]) -> bool:
 def shows_every_match(query: Query, keys: list[str]) -> bool:
     try:
         return not query.window()[0] and is_last_page(query, keys)
-    except Unknown:
+    except Undetermined:
         return False
 
 
@@ -88,7 +88,7 @@ def absorb(scope: Scope, reply: Json, state: State, provenance: Provenance, *, l
 def _note_listing(collection: str, query: Query, keys: list[str], state: State) -> None:
     try:
         start = query.window()[0]
-    except Unknown:
+    except Undetermined:
         return
     filter = query.filter()
     earlier = state.listings.get((collection, filter or ""), Listing((), False))

@@ -11,10 +11,10 @@ from nextstate.core.errors import suggest
 from nextstate.core.files import Location, Misplaced, Settings
 from nextstate.core.types import Action, Effect, Json, Tool
 from nextstate.domains.base import JsonSchema, ToolSpec, WorldSpec
-from nextstate.domains.mcp.collection import Collection
-from nextstate.domains.mcp.exports import fit_export
-from nextstate.domains.mcp.expressions import does_arithmetic, expression
 from nextstate.domains.mcp.replies import parse_reply
+from nextstate.rules.expressions import does_arithmetic, expression
+from nextstate.state.collection import Collection
+from nextstate.state.exports import fit_export
 
 
 def _parsed(source: Json) -> str:

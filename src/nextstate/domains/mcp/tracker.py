@@ -15,13 +15,9 @@ from nextstate.core.times import mask_times
 from nextstate.core.types import Action, Json, Observation, Source, Tool, Turn
 from nextstate.core.values import digest, failed, same_reply, seeded, sounds_passing
 from nextstate.domains.base import Episode, Question
-from nextstate.domains.facts import Fact
 from nextstate.domains.mcp import questions, rules
 from nextstate.domains.mcp.calls import UNDECLARED, Write, call_key, call_topic, make_write, names_in
 from nextstate.domains.mcp.commits import Trace, commit_refusal, commit_success
-from nextstate.domains.mcp.exports import fit_export
-from nextstate.domains.mcp.expressions import Local, tells_the_time
-from nextstate.domains.mcp.ids import fresh_id, ids_in
 from nextstate.domains.mcp.python_tools import (
     PythonTool,
     ToolState,
@@ -29,12 +25,16 @@ from nextstate.domains.mcp.python_tools import (
     load_python_tools,
     run_python_tool,
 )
-from nextstate.domains.mcp.records import Unknown
 from nextstate.domains.mcp.replies import wording, write_reply
 from nextstate.domains.mcp.scope import Scope
 from nextstate.domains.mcp.sightings import value_at
 from nextstate.domains.mcp.spec import McpSpec, McpTool
-from nextstate.domains.mcp.state import State
+from nextstate.rules.expressions import Local, tells_the_time
+from nextstate.state.exports import fit_export
+from nextstate.state.facts import Fact
+from nextstate.state.ids import fresh_id, ids_in
+from nextstate.state.records import Undetermined
+from nextstate.state.store import State
 
 
 class Toolbox:
@@ -146,7 +146,7 @@ class ToolTracker:
         scope = self.scope(action)
         try:
             value, case = rules.answer(scope)
-        except Unknown:
+        except Undetermined:
             return self._recorded(scope)
         source: Source = "code" if case or scope.tool.effect == "write" else self._source_of_read(scope)
         return self._dress(scope, value, source, is_error=bool(case and case.is_error))
@@ -220,7 +220,7 @@ class ToolTracker:
     def _dress(self, scope: Scope, value: Json, source: Source, *, is_error: bool) -> Observation:
         try:
             structured = None if is_error else rules.evaluate(scope.tool.structured, Local("reply", value, scope))
-        except Unknown:
+        except Undetermined:
             structured = None
         return Observation(write_reply(value, scope.tool.style), structured, is_error, source)
 
@@ -253,7 +253,7 @@ class ToolTracker:
     def _keep_picks(self, scope: Scope) -> None:
         """A rule may pick among recordings that disagree. Running it again holds the episode to that pick."""
         if scope.state.recollection.index.contested:
-            with contextlib.suppress(Unknown):
+            with contextlib.suppress(Undetermined):
                 rules.answer(scope)
 
     def _python_state(self, action: Action, observation: Observation) -> State | None:

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from nextstate.core.types import Json, Tool, Trajectory, Turn
 from nextstate.domains.base import Domain, Episode
-from nextstate.domains.facts import Recollection
 from nextstate.domains.screens.actions import element_ids, target_of
 from nextstate.domains.screens.tracker import BACK, ScreenSpec, ScreenTracker
 from nextstate.domains.simple import action_space
+from nextstate.state.facts import Recollection
 
 _LONGEST_HISTORY = 4
 _TOLERATED_SURPRISES = 0.01

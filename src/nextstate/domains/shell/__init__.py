@@ -8,13 +8,13 @@ from pathlib import Path
 from nextstate.core.errors import InputError
 from nextstate.core.types import Action, Effect, Json, Tool, Trajectory
 from nextstate.domains.base import Domain, Episode
-from nextstate.domains.facts import Recollection
 from nextstate.domains.shell.learn import learn_frames, learn_machine
 from nextstate.domains.shell.run import may_change_anything
 from nextstate.domains.shell.swe import SweTracker, classify
 from nextstate.domains.shell.terminal import TerminalTracker, typed_lines
 from nextstate.domains.shell.tracker import ShellSpec, ShellTracker
 from nextstate.domains.simple import action_space
+from nextstate.state.facts import Recollection
 
 _TRACKERS: dict[str, type[ShellTracker]] = {"terminal": TerminalTracker, "swe": SweTracker}
 _LARGEST_FILE = 200_000

@@ -8,12 +8,12 @@ from nextstate.core.files import Settings
 from nextstate.core.types import Action, Json, Observation
 from nextstate.core.values import canonical, digest
 from nextstate.domains.base import Question
-from nextstate.domains.mcp.records import Unknown
 from nextstate.domains.shell.conditions import path_of
 from nextstate.domains.shell.files import Files, Kind, is_within
 from nextstate.domains.shell.machine import Machine
 from nextstate.domains.shell.run import Run
 from nextstate.domains.simple import SimpleSpec, SimpleTracker
+from nextstate.state.records import Undetermined
 
 _LONGEST_FACT = 6000
 
@@ -55,7 +55,7 @@ class FileContents:
     def part(self, name: str) -> str | None:
         entry = self.files.get(Machine(cwd=self.root).locate(name or "."))
         if entry in (None, Kind.FILE):
-            raise Unknown
+            raise Undetermined
         return entry if isinstance(entry, str) else None
 
 

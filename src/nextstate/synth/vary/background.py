@@ -6,8 +6,8 @@ from dataclasses import replace
 from nextstate.core.scenario import Scenario
 from nextstate.core.values import leaves
 from nextstate.domains.base import WorldSpec
-from nextstate.domains.mcp.collection import key_text
-from nextstate.domains.mcp.ids import fresh_id
+from nextstate.state.collection import key_text
+from nextstate.state.ids import fresh_id
 from nextstate.synth.references import referred
 from nextstate.synth.vary.records import Record, Table, Tables
 from nextstate.synth.vary.renaming import with_lower_case

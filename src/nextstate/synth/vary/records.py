@@ -7,8 +7,8 @@ from functools import cached_property
 
 from nextstate.core.types import Json
 from nextstate.core.values import leaves
-from nextstate.domains.mcp.collection import EXISTENCE, LEFT_OUT, Collection, key_text
-from nextstate.domains.mcp.state import Row
+from nextstate.state.collection import EXISTENCE, LEFT_OUT, Collection, key_text
+from nextstate.state.store import Row
 
 Record = dict[str, Json]
 _PERSONAL = re.compile(r"[A-Z][a-z]+(?: [A-Z][a-z]+){1,2}")

@@ -11,8 +11,8 @@ from nextstate.core.scenario import Scenario
 from nextstate.core.types import Json
 from nextstate.core.values import leaves
 from nextstate.domains.base import WorldSpec
-from nextstate.domains.mcp.collection import Ids
-from nextstate.domains.mcp.ids import random_id
+from nextstate.state.collection import Ids
+from nextstate.state.ids import random_id
 from nextstate.synth.references import referred
 from nextstate.synth.vary.records import Record, Table, Tables
 from nextstate.synth.vary.substitution import Substitution, said_in, whole

@@ -13,12 +13,12 @@ from nextstate.core.scenario import Call, Scenario
 from nextstate.core.types import Json, Step
 from nextstate.core.values import digest, failed
 from nextstate.domains.base import Episode
-from nextstate.domains.facts import Recollection
-from nextstate.domains.mcp.exports import fit_export
 from nextstate.domains.mcp.replies import parse_reply
 from nextstate.domains.mcp.spec import McpSpec
 from nextstate.domains.mcp.tracker import ToolTracker
 from nextstate.sim.world import World
+from nextstate.state.exports import fit_export
+from nextstate.state.facts import Recollection
 from nextstate.synth.vary.records import Table, Tables, as_record
 
 Environments = Callable[[Scenario], WithFaults]

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from nextstate.core.values import is_number
-from nextstate.domains.mcp.collection import LEFT_OUT
-from nextstate.domains.mcp.expressions import Local, access, expression
 from nextstate.domains.mcp.learn.bindings import Binding
 from nextstate.domains.mcp.learn.explain import Explainer
 from nextstate.domains.mcp.learn.replay import Moment
 from nextstate.domains.mcp.learn.samples import Sample, distinct
 from nextstate.domains.mcp.learn.terms import Terms
 from nextstate.domains.mcp.spec import McpTool, View
+from nextstate.rules.expressions import Local, access, expression
+from nextstate.state.collection import LEFT_OUT
 
 # A read that gave the same few times may only have been asked about much the same things.
 _CALLS_TO_TRUST_A_BARE_REPLY = 3

@@ -6,14 +6,14 @@ from datetime import datetime
 
 from nextstate.core.times import mask_dates
 from nextstate.core.values import canonical
-from nextstate.domains.mcp.collection import EXISTENCE
 from nextstate.domains.mcp.learn.blame import Interval, blame
 from nextstate.domains.mcp.learn.effects import declared_effect
 from nextstate.domains.mcp.learn.replay import Moment, Replay, differences
-from nextstate.domains.mcp.records import Table, Unknown
 from nextstate.domains.mcp.rules import answer, items_of, unaccounted
 from nextstate.domains.mcp.sightings import lists_in, shows_every_match
 from nextstate.domains.mcp.spec import Case, Change, McpSpec, McpTool
+from nextstate.state.collection import EXISTENCE
+from nextstate.state.records import Table, Undetermined
 
 _ANY_TIME = datetime(2000, 1, 1)
 _LOOKS_TO_CLEAR_A_WRITE = 8
@@ -114,7 +114,7 @@ def withdraw_wrong_rules(replay: Replay) -> bool:
         step, tool = moment.step, moment.scope.tool
         try:
             value, case = answer(moment.scope.but(clock=_ANY_TIME))
-        except Unknown:
+        except Undetermined:
             continue
         if mask_dates(canonical(value)) == mask_dates(canonical(step.reply)):
             continue

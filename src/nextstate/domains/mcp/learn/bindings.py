@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from nextstate.core.types import Json
-from nextstate.domains.mcp.expressions import access
 from nextstate.domains.mcp.learn.catalogue import Kind, identifier, named_kinds, singular, stem
 from nextstate.domains.mcp.learn.steps import Step
 from nextstate.domains.mcp.spec import McpTool
+from nextstate.rules.expressions import access
 
 Role = Literal["new", "named", "listed", "linked", "single", "referring"]
 

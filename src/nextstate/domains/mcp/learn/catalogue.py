@@ -11,11 +11,11 @@ from nextstate.core.schemas import infer_schema, types_of
 from nextstate.core.times import is_date
 from nextstate.core.types import Json
 from nextstate.core.values import canonical, leaves
-from nextstate.domains.mcp.collection import Collection, Link, key_text
-from nextstate.domains.mcp.exports import Tables, best_collection, plain_name
 from nextstate.domains.mcp.learn.places import Place, overlap
 from nextstate.domains.mcp.learn.steps import Step, looks_like_id
 from nextstate.domains.mcp.spec import BUILT_IN_NAMES, View
+from nextstate.state.collection import Collection, Link, key_text
+from nextstate.state.exports import Tables, best_collection, plain_name
 
 _ENVELOPE_WORDS = {"data", "result", "results", "items", "output", "records", "rows", "value", "response"}
 

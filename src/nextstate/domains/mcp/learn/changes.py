@@ -4,16 +4,16 @@ from dataclasses import replace
 
 from nextstate.core.times import is_date
 from nextstate.core.types import Json
-from nextstate.domains.mcp.collection import EXISTENCE
-from nextstate.domains.mcp.exports import plain_name
-from nextstate.domains.mcp.expressions import Local, access, expression
 from nextstate.domains.mcp.learn.bindings import Binding
 from nextstate.domains.mcp.learn.explain import Explainer, literal
 from nextstate.domains.mcp.learn.replay import UNLISTED, Moment, Replay
 from nextstate.domains.mcp.learn.samples import UNKNOWN, Sample, distinct, matches, value_of
-from nextstate.domains.mcp.records import Record, Unknown
 from nextstate.domains.mcp.scope import Scope
 from nextstate.domains.mcp.spec import Change
+from nextstate.rules.expressions import Local, access, expression
+from nextstate.state.collection import EXISTENCE
+from nextstate.state.exports import plain_name
+from nextstate.state.records import Record, Undetermined
 
 # A balance that a refund left alone a few times may still move for another kind of payment.
 _SIGHTINGS_TO_CLEAR_A_LINK = 4
@@ -59,7 +59,7 @@ class Evidence:
         for moment, scope in calls:
             try:
                 records = [record for record in scope.records(binding.name) if record.key is not None]
-            except Unknown:
+            except Undetermined:
                 continue
             for record in records:
                 place = moment, record.collection, record.key or ""

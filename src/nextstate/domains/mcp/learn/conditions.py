@@ -10,8 +10,6 @@ from typing import NamedTuple
 
 from nextstate.core.types import Json
 from nextstate.core.values import is_number, leaves
-from nextstate.domains.mcp.exports import plain_name
-from nextstate.domains.mcp.expressions import access, expression, holds
 from nextstate.domains.mcp.learn.arithmetic import numeric
 from nextstate.domains.mcp.learn.bindings import Binding
 from nextstate.domains.mcp.learn.catalogue import Kind
@@ -23,6 +21,8 @@ from nextstate.domains.mcp.learn.terms import labels
 from nextstate.domains.mcp.replies import wording
 from nextstate.domains.mcp.scope import Scope
 from nextstate.domains.mcp.spec import Case, Change
+from nextstate.rules.expressions import access, expression, holds
+from nextstate.state.exports import plain_name
 
 _NOT_FOUND = re.compile(r"not[ _]?found|no such|(not|n't) exist|unknown|\b404\b|no \w+ with|could ?n.t find", re.I)
 _MOST_CASES = 12

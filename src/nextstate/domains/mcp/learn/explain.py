@@ -12,13 +12,13 @@ from dataclasses import dataclass, replace
 from nextstate.core.times import is_date
 from nextstate.core.types import Json
 from nextstate.core.values import is_number
-from nextstate.domains.mcp.collection import LEFT_OUT
-from nextstate.domains.mcp.exports import plain_name
-from nextstate.domains.mcp.expressions import Local, access, expression
 from nextstate.domains.mcp.learn.arithmetic import explain_number
 from nextstate.domains.mcp.learn.samples import UNKNOWN, Sample, agreed, distinct, matches, value_of
 from nextstate.domains.mcp.learn.terms import Terms, paths
 from nextstate.domains.mcp.learn.texts import explain_text
+from nextstate.rules.expressions import Local, access, expression
+from nextstate.state.collection import LEFT_OUT
+from nextstate.state.exports import plain_name
 
 
 def literal(value: Json) -> str:

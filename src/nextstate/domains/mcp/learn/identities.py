@@ -3,13 +3,13 @@
 from itertools import pairwise
 
 from nextstate.core.values import canonical
-from nextstate.domains.mcp.collection import Ids
-from nextstate.domains.mcp.expressions import tells_the_time
-from nextstate.domains.mcp.ids import next_id, number_in
 from nextstate.domains.mcp.learn.catalogue import Kind
 from nextstate.domains.mcp.learn.replay import Moment
 from nextstate.domains.mcp.learn.samples import distinct
 from nextstate.domains.mcp.spec import McpTool
+from nextstate.rules.expressions import tells_the_time
+from nextstate.state.collection import Ids
+from nextstate.state.ids import next_id, number_in
 
 _EXAMPLES = 6
 

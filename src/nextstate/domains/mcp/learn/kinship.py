@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from nextstate.domains.mcp.expressions import expression
 from nextstate.domains.mcp.learn.bindings import Binding
 from nextstate.domains.mcp.spec import Case, McpTool
+from nextstate.rules.expressions import expression
 
 _KEY, _TOOL = "\0key", "\0tool"
 _TOOLS_TO_AGREE = 2

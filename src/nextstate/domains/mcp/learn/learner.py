@@ -3,9 +3,6 @@
 from collections.abc import Mapping, Sequence
 
 from nextstate.core.types import Json, Tool, Trajectory
-from nextstate.domains.facts import FactIndex
-from nextstate.domains.mcp.exports import as_tables
-from nextstate.domains.mcp.expressions import expression
 from nextstate.domains.mcp.learn import audit
 from nextstate.domains.mcp.learn.bindings import Binder
 from nextstate.domains.mcp.learn.catalogue import make_kinds
@@ -20,6 +17,9 @@ from nextstate.domains.mcp.learn.reach import learn_reach
 from nextstate.domains.mcp.learn.replay import Replay, first_reads, starting_from
 from nextstate.domains.mcp.learn.steps import by_tool, describe_tools, make_steps, passing_errors
 from nextstate.domains.mcp.spec import Creation, McpSpec, McpTool
+from nextstate.rules.expressions import expression
+from nextstate.state.exports import as_tables
+from nextstate.state.facts import FactIndex
 
 _ROUNDS = 7
 _AUDITS = 6

@@ -3,7 +3,6 @@
 import re
 
 from nextstate.core.values import is_number
-from nextstate.domains.mcp.expressions import access, expression
 from nextstate.domains.mcp.learn.answers import Answers, learn_structured
 from nextstate.domains.mcp.learn.bindings import Binder
 from nextstate.domains.mcp.learn.catalogue import Kind, identifier
@@ -14,10 +13,11 @@ from nextstate.domains.mcp.learn.queries import learn_query, related_conditions
 from nextstate.domains.mcp.learn.replay import Moment, Replay
 from nextstate.domains.mcp.learn.samples import Sample
 from nextstate.domains.mcp.learn.terms import terms_for
-from nextstate.domains.mcp.records import Unknown
 from nextstate.domains.mcp.rules import items_of
 from nextstate.domains.mcp.scope import Scope
 from nextstate.domains.mcp.spec import McpTool, View
+from nextstate.rules.expressions import access, expression
+from nextstate.state.records import Undetermined
 
 # Rules are searched for on this many calls, and then checked against all of them.
 _MOST_CALLS = 250
@@ -156,7 +156,7 @@ class Lesson:
 def _calls(moment: Moment) -> list[Call]:
     try:
         return [(moment, scope.but()) for scope in items_of(moment.scope)]
-    except Unknown:
+    except Undetermined:
         return []
 
 

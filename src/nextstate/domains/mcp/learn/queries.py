@@ -6,16 +6,16 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from nextstate.core.types import Json
-from nextstate.domains.mcp.exports import plain_name
-from nextstate.domains.mcp.expressions import Local, access, expression, holds
 from nextstate.domains.mcp.learn.catalogue import Kind
 from nextstate.domains.mcp.learn.replay import Moment
 from nextstate.domains.mcp.learn.samples import UNKNOWN, agreed, value_of
 from nextstate.domains.mcp.learn.terms import labels
-from nextstate.domains.mcp.records import Record, Table, Unknown
 from nextstate.domains.mcp.scope import Query, Scope
 from nextstate.domains.mcp.sightings import shown_by, shows_every_match
 from nextstate.domains.mcp.spec import View
+from nextstate.rules.expressions import Local, access, expression, holds
+from nextstate.state.exports import plain_name
+from nextstate.state.records import Record, Table, Undetermined
 
 _SIZE = re.compile(r"limit|size|per.?page|max|count|top|first|^[nk]$|num", re.I)
 _START = re.compile(r"offset|skip|start|page|cursor|from", re.I)
@@ -228,7 +228,7 @@ def _reproduces(view: View, result: _Result) -> bool:
     try:
         start, size = query.window()
         return [record.key for record in query.matches()][start:][:size] == result.keys
-    except Unknown:
+    except Undetermined:
         return True
 
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from nextstate.core.values import canonical
 from nextstate.domains.mcp.calls import names_in, subject_of
-from nextstate.domains.mcp.expressions import expression
 from nextstate.domains.mcp.learn.blame import Interval, blame, repeats, reply_identity
 from nextstate.domains.mcp.learn.steps import Step
 from nextstate.domains.mcp.spec import McpSpec, McpTool
+from nextstate.rules.expressions import expression
 
 _LOOKS_TO_SPARE = 4
 Suspect = tuple[str, bool]

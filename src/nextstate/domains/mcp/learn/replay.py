@@ -8,16 +8,16 @@ from nextstate.core.times import mask_times
 from nextstate.core.types import Json
 from nextstate.core.values import canonical
 from nextstate.domains.base import Episode
-from nextstate.domains.facts import Fact, FactIndex, Recollection
-from nextstate.domains.mcp.collection import EXISTENCE, key_text
 from nextstate.domains.mcp.learn.steps import Step
-from nextstate.domains.mcp.records import Record
 from nextstate.domains.mcp.rules import Touch, unaccounted
 from nextstate.domains.mcp.scope import Scope
 from nextstate.domains.mcp.sightings import Sighting, lists_in, shown_in, shows_every_match
 from nextstate.domains.mcp.spec import McpSpec
-from nextstate.domains.mcp.state import State
 from nextstate.domains.mcp.tracker import Toolbox
+from nextstate.state.collection import EXISTENCE, key_text
+from nextstate.state.facts import Fact, FactIndex, Recollection
+from nextstate.state.records import Record
+from nextstate.state.store import State
 
 UNLISTED = "(unlisted)"
 """Among a record's next-seen values: it was missing from a list, which a change to it may also cause."""

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from nextstate.core.types import Json
 from nextstate.core.values import canonical
-from nextstate.domains.mcp.expressions import Names
-from nextstate.domains.mcp.records import Unknown
 from nextstate.domains.mcp.rules import evaluate
+from nextstate.rules.expressions import Names
+from nextstate.state.records import Undetermined
 
 UNKNOWN = object()
 
@@ -23,7 +23,7 @@ class Sample(NamedTuple):
 def value_of(source: str, scope: Names) -> Json:
     try:
         return evaluate(source, scope)
-    except Unknown:
+    except Undetermined:
         return UNKNOWN
 
 

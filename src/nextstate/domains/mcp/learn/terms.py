@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from nextstate.core.types import Json
-from nextstate.domains.mcp.expressions import access
 from nextstate.domains.mcp.learn.bindings import Binding
 from nextstate.domains.mcp.learn.catalogue import Kind
 from nextstate.domains.mcp.learn.steps import looks_like_id
+from nextstate.rules.expressions import access
 
 _WIDEST = 20
 

@@ -6,14 +6,14 @@ from typing import Any, NoReturn
 
 from nextstate.core.types import Json
 from nextstate.core.values import leaves
-from nextstate.domains.mcp.collection import LEFT_OUT
-from nextstate.domains.mcp.records import Record, Table, Unknown, plain
-from nextstate.domains.mcp.state import ABSENT, UNSEEN
+from nextstate.state.collection import LEFT_OUT
+from nextstate.state.records import Record, Table, Undetermined, plain
+from nextstate.state.store import ABSENT, UNSEEN
 
 
 def exists(record: Record | None) -> bool:
     if record is not None and record.row.exists is None:
-        raise Unknown
+        raise Undetermined
     return record is not None and bool(record.row.exists)
 
 
@@ -38,7 +38,7 @@ def find(table: Table, field: str, value: Json) -> Record | None:
             return record
         if field not in record.row.known:
             if field in record.row.touched:
-                raise Unknown
+                raise Undetermined
             certain = False
     return Record(table.state, table.name, None, ABSENT if certain else UNSEEN)
 
@@ -50,7 +50,7 @@ def referring(table: Table, field: str, key: Json) -> list[Record]:
         if key in leaves(record.row.known.get(field)):
             found.append(record)
         elif field not in record.row.known and (field in record.row.touched or table.is_complete()):
-            raise Unknown
+            raise Undetermined
     return found
 
 
@@ -82,12 +82,12 @@ def agreed(*candidates: Json) -> Json:
     """For rules that the recordings cannot tell apart: their value, where they all give the same."""
     values = [*map(plain, candidates)]
     if values.count(values[0]) < len(values):
-        raise Unknown
+        raise Undetermined
     return values[0]
 
 
 def unknown() -> NoReturn:
-    raise Unknown
+    raise Undetermined
 
 
 def keep(record: Record, field: str) -> Json:

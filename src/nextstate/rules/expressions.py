@@ -1,6 +1,6 @@
 """The expressions of `world.yaml`: a small subset of Python's syntax, interpreted and never executed.
 
-An expression gives a value, or raises `Unknown`: it depends on something that the episode does not
+An expression gives a value, or raises `Undetermined`: it depends on something that the episode does not
 know, or does not apply to these values at all.
 """
 
@@ -16,8 +16,8 @@ from typing import Any, Protocol
 from nextstate.core.errors import suggest
 from nextstate.core.types import Json
 from nextstate.core.values import is_number
-from nextstate.domains.mcp.functions import FUNCTIONS
-from nextstate.domains.mcp.records import Record, Unknown
+from nextstate.rules.functions import FUNCTIONS
+from nextstate.state.records import Record, Undetermined
 
 
 class Names(Protocol):
@@ -52,7 +52,7 @@ class Expression:
         try:
             return self.evaluate(scope)
         except (TypeError, LookupError, ValueError, ArithmeticError, AttributeError, RecursionError) as error:
-            raise Unknown from error
+            raise Undetermined from error
 
 
 def part(owner: Any, name: Any) -> Any:
@@ -187,10 +187,10 @@ def _decide(operands: list[Evaluate], decisive: bool) -> Evaluate:
             try:
                 if bool(operand(scope)) is decisive:
                     return decisive
-            except Unknown:
+            except Undetermined:
                 undecided = True
         if undecided:
-            raise Unknown
+            raise Undetermined
         return not decisive
 
     return evaluate
@@ -226,7 +226,7 @@ def holds(source: str, scope: Names) -> bool | None:
     """Whether a condition is true, or None where that is unknown."""
     try:
         return bool(expression(source)(scope))
-    except Unknown:
+    except Undetermined:
         return None
 
 

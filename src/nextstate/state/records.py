@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from nextstate.core.types import Json
-from nextstate.domains.mcp.collection import EXISTENCE, LEFT_OUT, key_text
-from nextstate.domains.mcp.state import UNSEEN, Row, State
+from nextstate.state.collection import EXISTENCE, LEFT_OUT, key_text
+from nextstate.state.store import UNSEEN, Row, State
 
 
-class Unknown(Exception):
+class Undetermined(Exception):
     """The value cannot be determined from what the episode knows."""
 
 
@@ -24,7 +24,7 @@ class Record:
     def part(self, name: str) -> Json:
         known = self.row.known
         if name not in known or known.get(EXISTENCE) is False:
-            raise Unknown
+            raise Undetermined
         value = known[name]
         return None if value == LEFT_OUT else value
 
@@ -32,7 +32,7 @@ class Record:
         names = fields or self.state.collections[self.collection].fields
         known = self.row.known
         if not self.row.exists or any(name not in known for name in names):
-            raise Unknown
+            raise Undetermined
         return {name: known[name] for name in names if known[name] != LEFT_OUT}
 
     def last_seen(self) -> dict[str, Json]:
@@ -59,10 +59,10 @@ class Table:
 
     def __iter__(self) -> Iterator[Record]:
         if not self.is_complete():
-            raise Unknown
+            raise Undetermined
         for record in self.known():
             if record.row.exists is None:
-                raise Unknown
+                raise Undetermined
             yield record
 
     def is_complete(self) -> bool:
@@ -86,4 +86,4 @@ def plain(value: Json) -> Json:
         return {key: plain(item) for key, item in value.items() if item != LEFT_OUT}
     if isinstance(value, list | Table):
         return [plain(item) for item in value]
-    raise Unknown
+    raise Undetermined

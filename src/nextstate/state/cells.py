@@ -4,7 +4,7 @@ import re
 
 from nextstate.core.types import Json
 from nextstate.core.values import is_number, parse_or_text
-from nextstate.domains.mcp.collection import LEFT_OUT
+from nextstate.state.collection import LEFT_OUT
 
 _TRUTH = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(("false", "f", "no", "n", "0"), False)
 _NOTHING = ("", "null", "none", "\\n", "nan", "n/a", "#n/a")

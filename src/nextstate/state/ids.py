@@ -8,7 +8,7 @@ from collections.abc import Sequence, Set
 
 from nextstate.core.types import Json
 from nextstate.core.values import leaves
-from nextstate.domains.mcp.collection import Collection, Ids
+from nextstate.state.collection import Collection, Ids
 
 _NUMBERED = re.compile(r"(\D*)(\d{1,18})")
 _ALPHABETS = (

@@ -1,13 +1,13 @@
 import pytest
 
-from nextstate.domains.mcp.expressions import Local, expression, holds
-from nextstate.domains.mcp.records import Unknown
 from nextstate.domains.mcp.rules import evaluate
+from nextstate.rules.expressions import Local, expression, holds
+from nextstate.state.records import Undetermined
 
 
 class NothingKnown:
     def lookup(self, name):
-        raise Unknown
+        raise Undetermined
 
 
 SCOPE = Local("args", {"n": 3, "tags": ["b", "a"], "text": "{args.n}"}, NothingKnown())
@@ -40,5 +40,5 @@ def test_python_beyond_the_subset_is_refused(source):
 
 @pytest.mark.parametrize("source", ["args.text.__class__", "args.n.real", "args.text * 1000000000"])
 def test_python_objects_stay_out_of_reach(source):
-    with pytest.raises(Unknown):
+    with pytest.raises(Undetermined):
         evaluate(source, SCOPE)

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Self
 
 from nextstate.core.types import Json
-from nextstate.domains.facts import Recollection
-from nextstate.domains.mcp.collection import EXISTENCE, Collection
+from nextstate.state.collection import EXISTENCE, Collection
+from nextstate.state.facts import Recollection
 
 Provenance = Literal["recorded", "written", "invented"]
 UNFILTERED = ""

@@ -10,9 +10,9 @@ from pathlib import Path
 from nextstate.core.errors import InputError
 from nextstate.core.files import read_text
 from nextstate.core.types import Json
-from nextstate.domains.mcp.cells import CellError, read_cell
-from nextstate.domains.mcp.collection import EXISTENCE, LEFT_OUT, Collection
-from nextstate.domains.mcp.state import Export, Row
+from nextstate.state.cells import CellError, read_cell
+from nextstate.state.collection import EXISTENCE, LEFT_OUT, Collection
+from nextstate.state.store import Export, Row
 
 _SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson")
 Tables = dict[str, list[dict[str, Json]]]

@@ -24,7 +24,9 @@ lint: .venv/.ready
 	touch $@
 
 # Other people's programs, for the tests and benchmarks that run against them. Needs npm and micromamba.
-tools: .tools/bin/llama-server .tools/bin/mcp-server-memory .venv/.ready
+TOOLS := llama-server mcp-server-memory mcp-server-filesystem mcp-server-sqlite json-server
+
+tools: $(addprefix .tools/bin/,$(TOOLS)) .venv/.ready
 	$(BIN)/pip install --quiet --no-deps bfcl-eval==2026.3.23 miniwob==1.1.0
 
 .tools/bin/llama-server:
@@ -34,6 +36,20 @@ tools: .tools/bin/llama-server .tools/bin/mcp-server-memory .venv/.ready
 .tools/bin/mcp-server-memory:
 	npm install --silent --prefix .tools/npm @modelcontextprotocol/server-memory@2026.8.31
 	mkdir -p .tools/bin && ln -sf ../npm/node_modules/.bin/mcp-server-memory $@
+
+.tools/bin/mcp-server-filesystem:
+	npm install --silent --save-exact --prefix .tools/filesystem @modelcontextprotocol/server-filesystem@2026.8.31
+	mkdir -p .tools/bin && ln -sf ../filesystem/node_modules/.bin/mcp-server-filesystem $@
+
+.tools/bin/json-server:
+	npm install --silent --save-exact --prefix .tools/json-server json-server@0.17.4
+	mkdir -p .tools/bin && ln -sf ../json-server/node_modules/.bin/json-server $@
+
+# This server crashes on mcp 2, so it gets an environment of its own.
+.tools/bin/mcp-server-sqlite:
+	$(PYTHON) -m venv .tools/sqlite
+	.tools/sqlite/bin/pip install --quiet mcp-server-sqlite==2025.4.25 mcp==1.30.0
+	mkdir -p .tools/bin && ln -sf ../sqlite/bin/mcp-server-sqlite $@
 
 # Libraries whose pins clash with ours and with each other's. Each gets an environment, outside CI.
 STACK_swift := ms-swift==4.6.0

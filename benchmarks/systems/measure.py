@@ -1,0 +1,106 @@
+"""Runs the test tasks' calls in each simulator, with no model, and compares its replies with the real ones."""
+
+import shutil
+import tempfile
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from benchmarks.systems.cache import Cache
+from nextstate import Simulator, SimulatorError, World
+from nextstate.core.values import same_reply
+from nextstate.evaluate.lockstep import Pair, lockstep
+from nextstate.evaluate.replay import PlainReplay
+
+PROGRAMS = Path(__file__).parent / "programs"
+METHODS = {"replay": "plain replay", "rules": "learned rules", "program": "program"}
+
+
+@dataclass
+class Score:
+    system: str
+    variant: str
+    method: str
+    exact: int = 0
+    """Replies that equal the real ones, new ids and times aside."""
+    strictly_equal: int = 0
+    """The exact replies that are equal with ids and times too."""
+    wrong_replies: list[tuple[str, Pair]] = field(default_factory=list)
+    """Each with the id of its episode."""
+    unanswered_by_tool: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def wrong(self) -> int:
+        return len(self.wrong_replies)
+
+    @property
+    def unanswered(self) -> int:
+        return self.unanswered_by_tool.total()
+
+    @property
+    def calls(self) -> int:
+        return self.exact + self.wrong + self.unanswered
+
+    def add(self, episode: str, pair: Pair) -> None:
+        if pair.simulated is None:
+            self.unanswered_by_tool[pair.action.name] += 1
+        elif pair.same:
+            self.exact += 1
+            if same_reply(pair.real.observation.text, pair.simulated.text):
+                self.strictly_equal += 1
+        else:
+            self.wrong_replies.append((episode, pair))
+
+
+class ReplayEnvironment:
+    """Plain replay as an environment, so that it is judged just as the simulators are."""
+
+    tools = ()
+
+    def __init__(self, recordings):
+        self._replay = PlainReplay(recordings)
+
+    async def reset(self, seed=0):
+        pass
+
+    async def step(self, action):
+        reply = self._replay.reply(action)
+        if reply is None:
+            raise SimulatorError(f"This call of {action.name} was never recorded.")
+        return reply
+
+    async def close(self):
+        pass
+
+
+async def score_method(cache: Cache, variant: str, method: str, make_environment) -> Score:
+    score = Score(cache.system.name, variant, method)
+    # In either variant, an id that is in the real starting state is not new, and so has to be matched exactly.
+    known = cache.export()
+    for seed, episode in enumerate(cache.runs("test")):
+        environment = make_environment()
+        try:
+            await environment.reset(seed)
+            async for pair in lockstep(environment, episode.turns, known):
+                score.add(episode.id, pair)
+        finally:
+            await environment.close()
+    return score
+
+
+async def measure(cache: Cache, variant: str) -> list[Score]:
+    replay = ReplayEnvironment(cache.runs("training"))
+    folder = cache.world(variant)
+    world = World.load(folder)
+    scores = [
+        await score_method(cache, variant, "replay", lambda: replay),
+        await score_method(cache, variant, "rules", lambda: Simulator(world)),
+    ]
+    program = PROGRAMS / f"{cache.system.name}.{variant}.py"
+    if program.exists():
+        with tempfile.TemporaryDirectory() as temporary:
+            copy = shutil.copytree(folder, Path(temporary, "world"))
+            shutil.copyfile(program, copy / "program.py")
+            programmed = World.load(copy)
+            scores.append(await score_method(cache, variant, "program", lambda: Simulator(programmed)))
+    return scores

@@ -15,12 +15,16 @@ SIGNATURES = {
     "solution varied_from difficulty",
     "Session": "environment scenario steps",
     "Simulator": "world scenario model plain python",
+    "Table": "key fields rows complete sql",
     "Tool": "name description input_schema output_schema annotations",
     "Trajectory": "turns id domain task task_id initial_state tools talk reward origin",
     "Turn": "action observation",
+    "Unknown": "reason",
     "WithFaults": "environment faults like",
     "load_model": "name base_url preset context max_tokens",
     "read_logs": "paths keep_secrets",
+    "reveals": "tools",
+    "touches": "tools",
 }
 
 

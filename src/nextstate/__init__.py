@@ -7,8 +7,9 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from nextstate.core.environment import Environment
-from nextstate.core.errors import InputError, NextstateError, SimulatorError
+from nextstate.core.errors import InputError, NextstateError, SimulatorError, Unknown
 from nextstate.core.types import Action, Observation, Tool, Trajectory, Turn
+from nextstate.programs.interface import Table, reveals, touches
 
 if TYPE_CHECKING:
     from nextstate.agents.session import Session
@@ -29,13 +30,17 @@ __all__ = [
     "Session",
     "Simulator",
     "SimulatorError",
+    "Table",
     "Tool",
     "Trajectory",
     "Turn",
+    "Unknown",
     "WithFaults",
     "World",
     "load_model",
     "read_logs",
+    "reveals",
+    "touches",
 ]
 
 # Loaded on first use, so that importing the package, and so `--help`, stays quick.

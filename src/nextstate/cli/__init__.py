@@ -17,6 +17,7 @@ from nextstate.cli import (
     episodes,
     export,
     fiction,
+    programs,
     record,
     scenarios,
     stress,
@@ -43,6 +44,8 @@ app.command("split")(data.split)
 app.command("expand")(data.expand)
 app.add_typer(record.app, name="record")
 app.command("build")(worlds.build)
+app.command("author")(programs.author)
+app.command("check")(programs.check)
 app.command("play")(episodes.play)
 app.command("serve")(episodes.serve)
 app.command("eval")(worlds.evaluate)

@@ -169,5 +169,7 @@ def scenarios_for(world: Path, paths: list[Path] | None) -> dict[str, "Scenario"
 
 
 def note_unused(world: "World", state: Mapping[str, Json]) -> None:
-    if unused := world.spec.unused(state):
-        note(f"These tables match no collection in world.yaml, so only Python tools see them: {', '.join(unused)}")
+    if unused := world.bound_spec.unused(state):
+        note(
+            f"These tables match nothing in world.yaml, so only a program or Python tools see them: {', '.join(unused)}"
+        )

@@ -117,7 +117,10 @@ def vary(
     usable, unusable = asyncio.run(_seeds(given, loaded, environments))
     levels = [name for name in LEVELS if not difficulty or name in difficulty]
     inputs = digest(
-        [one.portable() for one in given.values()], loaded.spec.model_dump(serialize_as_any=True), str(rules)
+        [one.portable() for one in given.values()],
+        loaded.spec.model_dump(serialize_as_any=True),
+        str(rules),
+        *filter(None, [loaded.program]),
     )
     settings = {"count": count, "test_share": test_share, "difficulty": levels, "seed": seed, "model": model}
     run = Run(output, "vary", settings | {"world": str(world), "inputs": inputs})

@@ -192,7 +192,7 @@ def bfcl(
     for split, runs in splits.items():
         store.append(output / "logs" / split, (run for run in runs if run.turns))
         for run in runs:
-            write_text(output / split / f"{run.id}.yaml", dump_yaml(scenario_of(run, world.spec).portable()))
+            write_text(output / split / f"{run.id}.yaml", dump_yaml(scenario_of(run, world.bound_spec).portable()))
     world.save(output)
     if as_json:
         emit({split: len(runs) for split, runs in splits.items()})

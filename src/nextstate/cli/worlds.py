@@ -17,9 +17,11 @@ from nextstate.core.errors import InputError, suggest
 from nextstate.core.types import Tool, Trajectory
 
 if TYPE_CHECKING:
+    from nextstate.evaluate.coverage import ToolCoverage
     from nextstate.evaluate.fidelity import Fidelity, Outcome
     from nextstate.evaluate.judge.outcomes import Judged
     from nextstate.models.loading import WorldModel
+    from nextstate.sim.world import World
 
 
 def build(
@@ -82,16 +84,33 @@ def build(
             rows = asyncio.run(cross_validate(world, definitions))
     kept = list(world.recordings())
     counts = {"trajectories": len(kept), "turns": sum(len(t.turns) for t in kept), "tools": len(world.tools)}
+    needy = _tools_that_need_a_program(world, rows)
     if as_json:
-        emit(counts | {"by_tool": [*map(asdict, rows)]} | report)
+        emit(counts | {"by_tool": [*map(asdict, rows)], "need_a_program": needy} | report)
         return
     say("Built {} from {trajectories} trajectories: {turns} turns, {tools} tools.".format(output, **counts))
     if rows:
         table(
-            ["tool", "held-out calls", "answered without a model", "of those, right", "would help most"],
+            ["tool", "held-out calls", "answered by learned rules", "of those, right", "would help most"],
             [(r.tool, r.calls, share(r.answered, r.calls), share(r.right, r.answered), r.advice) for r in rows],
         )
-    say(f"Review {output / 'world.yaml'}, then run: nextstate serve {output}")
+    if world.code.tools:
+        say(f"The world keeps its program. To see how that does on these logs: nextstate check {output}")
+    if needy:
+        say(f"These tools need a program: {', '.join(needy)}.\nTo have a model write it: nextstate author {output}")
+    else:
+        say(f"Review {output / 'world.yaml'}, then run: nextstate serve {output}")
+
+
+def _tools_that_need_a_program(world: "World", rows: Sequence["ToolCoverage"]) -> list[str]:
+    """Those whose rules fall short on held-out tasks. Without that table, those that have no rule for their reply."""
+    if world.spec.domain != "mcp":
+        return []
+    if rows:
+        names = [row.tool for row in rows if row.advice]
+    else:
+        names = [name for name, tool in world.spec.tools.items() if not getattr(tool, "reply", None)]
+    return [name for name in names if name not in world.code.tools]
 
 
 def _build_without_logs(

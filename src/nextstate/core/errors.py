@@ -1,7 +1,8 @@
 """Every error that nextstate raises on purpose."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextvars import ContextVar
 
 
 class NextstateError(Exception):
@@ -32,11 +33,29 @@ class CheckError(SimulatorError):
     """The model's answer contradicted the reply's shape or the known facts, twice."""
 
 
+class ProgramError(SimulatorError):
+    """A world's program or a Python tool crashed, or broke a limit of the sandbox."""
+
+
 class NotResetError(NextstateError, RuntimeError):
     """An environment was stepped before `reset` or after `close`."""
 
     def __init__(self) -> None:
         super().__init__("This environment has no running episode. Call reset() first.")
+
+
+class Unknown(BaseException):
+    """Raised by a tool where the logs do not settle a call. A recording or the world model answers instead.
+
+    The running call is told as soon as one is made, so it stays unanswered even if the exception is caught.
+    """
+
+    listener: ContextVar[Callable[[str], None] | None] = ContextVar("listener", default=None)
+
+    def __init__(self, reason: str = "") -> None:
+        super().__init__(reason)
+        if listener := self.listener.get():
+            listener(str(reason))
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

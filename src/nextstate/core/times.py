@@ -1,7 +1,9 @@
 """Timestamps inside replies: finding them, masking them, and writing new ones in the same style."""
 
+import contextlib
 import re
-from datetime import datetime
+from collections.abc import Iterable
+from datetime import UTC, datetime
 
 _TIME = r"[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d)?"
 _TIMESTAMP = re.compile(rf"\d{{4}}-\d\d-\d\d{_TIME}")
@@ -18,6 +20,16 @@ def mask_times(text: str) -> str:
 
 def mask_dates(text: str) -> str:
     return _DATE.sub("<time>", text)
+
+
+def latest_time_in(texts: Iterable[str]) -> datetime | None:
+    """A time without a zone is taken to be in UTC. Those after 2099 stand for "never", and are left out."""
+    times = []
+    for stamp in {stamp for text in texts for stamp in _TIMESTAMP.findall(text) if stamp < "2099"}:
+        with contextlib.suppress(ValueError):
+            time = datetime.fromisoformat(stamp)
+            times.append(time if time.tzinfo else time.replace(tzinfo=UTC))
+    return max(times, default=None)
 
 
 def written_like(moment: datetime, example: str) -> str:

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Any, Literal, Protocol, Self
+from typing import Annotated, Any, Literal, Protocol, Self, runtime_checkable
 
 import pydantic
 
@@ -96,6 +97,8 @@ class Episode:
     """Whether code may make up new ids and times. Scoring turns this off, as they would be guesses."""
     start: str = ""
     """The first observation, where the episode follows a recording that has one."""
+    latest_recorded_time: datetime | None = None
+    """Where a program's clock starts if the scenario has none."""
 
 
 class Tracker(Protocol):
@@ -140,6 +143,17 @@ class Tracker(Protocol):
     def fork(self) -> Self: ...
 
 
+@runtime_checkable
+class Programmed(Protocol):
+    """A tracker whose world can have a program."""
+
+    def why_unanswered(self, action: Action) -> str:
+        """The reason that the program gives, if any."""
+
+    def commit_unanswered(self, action: Action) -> None:
+        """The action was taken, and nothing is known of its outcome."""
+
+
 def _no_exports(paths: Sequence[Path]) -> dict[str, Json]:
     if paths:
         raise InputError(
@@ -154,7 +168,7 @@ class Domain:
     spec: type[WorldSpec]
     learn: Callable[[Sequence[Trajectory], Sequence[Tool], Mapping[str, Json]], WorldSpec]
     """From recordings, tool definitions and the state that the recordings started in."""
-    trackers: Callable[[Any, Mapping[str, Json], Path | None], Callable[[Episode], Tracker]]
-    """Prepares a spec, an initial state and the user's Python file once, for any number of episodes."""
+    trackers: Callable[[Any, Mapping[str, Json]], Callable[[Episode], Tracker]]
+    """Prepares a spec and an initial state once, for any number of episodes."""
     task_prompt: Path
     read_state: Callable[[Sequence[Path]], dict[str, Json]] = _no_exports

@@ -90,7 +90,7 @@ async def make_cases(world: World, runs: Iterable[Trajectory], real: Callable[[]
     domain = world.spec.domain
     rules = itertools.cycle(_control_rules(domain))
     for run in runs:
-        reads = [at for at, turn in enumerate(run.turns) if world.spec.effect_of(turn.action) == "read"]
+        reads = [at for at, turn in enumerate(run.turns) if world.bound_spec.effect_of(turn.action) == "read"]
         repeated = await _again(real(), run.turns, world.state)
         without_writes = dict(
             zip(reads, await _again(real(), (run.turns[at] for at in reads), world.state), strict=True)

@@ -4,7 +4,8 @@ import json
 import re
 import sqlite3
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from datetime import datetime
 from typing import NamedTuple
 
 from nextstate.core.edits import make_edit
@@ -16,7 +17,7 @@ from nextstate.state.facts import Fact, FactIndex, Recollection
 from nextstate.traces.rewrite import all_text
 from nextstate.traces.secrets import PLACEHOLDER
 
-INDEX_VERSION = 3
+INDEX_VERSION = 4
 _EXAMPLES_FOR_EACH_TOOL = 300
 _MOST_ERRORS, _LONGEST_ERROR = 1000, 600
 
@@ -33,15 +34,28 @@ class Index:
         database.executescript(
             """CREATE TABLE IF NOT EXISTS recordings (id PRIMARY KEY, number);
             CREATE TABLE IF NOT EXISTS placeholders (placeholder PRIMARY KEY);
+            CREATE TABLE IF NOT EXISTS latest_time (time);
+            CREATE TABLE IF NOT EXISTS withheld (tool PRIMARY KEY, wrong_replies);
             CREATE TABLE IF NOT EXISTS errors (wording PRIMARY KEY, turn);
             CREATE VIRTUAL TABLE IF NOT EXISTS examples USING fts5(
                 arguments, name UNINDEXED, reply UNINDEXED, is_error UNINDEXED, edit UNINDEXED, recording UNINDEXED)"""
         )
         self.facts = FactIndex(database)
         self.placeholders = {placeholder for (placeholder,) in database.execute("SELECT * FROM placeholders")}
+        self.withheld: dict[str, int] = dict(database.execute("SELECT * FROM withheld ORDER BY tool"))
+        """The tools that gave a wrong reply on a recording, and how many. Only a world with a program has any."""
+        latest = database.execute("SELECT * FROM latest_time").fetchone()
+        self.latest_time = datetime.fromisoformat(latest[0]) if latest else None
 
     def fill(self, trajectories: Iterable[Trajectory], trackers: Callable[[Episode], Tracker]) -> None:
         self.facts.fill(self._replay(trajectories, trackers))
+
+    def note_program(self, withheld: Mapping[str, int], latest_time: datetime | None) -> None:
+        self.withheld, self.latest_time = dict(withheld), latest_time
+        self._database.executemany("INSERT INTO withheld VALUES (?, ?)", withheld.items())
+        if latest_time:
+            self._database.execute("INSERT INTO latest_time VALUES (?)", (latest_time.isoformat(),))
+        self._database.commit()
 
     def _replay(
         self, trajectories: Iterable[Trajectory], trackers: Callable[[Episode], Tracker]

@@ -14,7 +14,7 @@ from nextstate.core.faults import Fault
 from nextstate.core.scenario import Scenario
 from nextstate.core.types import Action, Observation, Thought, Tool, Trajectory
 from nextstate.core.values import compact, failed
-from nextstate.domains.base import Episode, Question, Tracker
+from nextstate.domains.base import Episode, Programmed, Question, Tracker
 from nextstate.models.loading import WorldModel
 from nextstate.sim.imagination import Imagination, Imagined, Usage
 from nextstate.sim.index import Example
@@ -60,6 +60,7 @@ class Predictor:
         self._begin(Episode(recollection, self._scenario, seed, invent, trajectory.initial_state), own)
 
     def _begin(self, episode: Episode, without: int | None = None) -> Observation:
+        episode = replace(episode, latest_recorded_time=self._world.index.latest_time)
         self._tracker = tracker = self._trackers(episode)
         tracker.set_conditions(self._conditions)
         self._history, self._first_turn, self._imagined, self.failures = (), 0, None, 0
@@ -122,8 +123,10 @@ class Predictor:
     async def step(self, action: Action) -> Observation:
         try:
             observation = await self.predict(action)
-        except SimulatorError:
+        except SimulatorError as error:
             self.failures += 1
+            if isinstance(error, NoModelError) and isinstance(self._tracker, Programmed):
+                self._tracker.commit_unanswered(self._as_recorded(action))
             raise
         # An error made to order says nothing about the state.
         is_staged = self._is_instructed and failed(observation)
@@ -138,6 +141,11 @@ class Predictor:
         if (known := None if self._plain else tracker.recall(action)) and not self._is_instructed:
             return known
         if self._imagination is None:
+            if isinstance(tracker, Programmed) and (reason := tracker.why_unanswered(action)):
+                raise NoModelError(
+                    f"The program does not answer {action.name}: {reason}. No recording does, and there is no model. "
+                    "Extend the program with `nextstate author`, or give a model with --model."
+                )
             raise NoModelError(
                 f"Neither the state nor a recording determines the reply to {action.name}, and there is no model. "
                 "Give one with --model, or add logs or an export."

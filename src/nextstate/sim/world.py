@@ -1,6 +1,10 @@
-"""A world: a folder with a readable `world.yaml` and the recorded turns. Loading it runs no code."""
+"""A world: a folder with a readable `world.yaml`, the recorded turns, and perhaps a program.
+
+The program runs only in the sandbox, so a stranger's world is safe to load.
+"""
 
 import json
+import logging
 import re
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -14,12 +18,21 @@ from nextstate.control.base import Setting
 from nextstate.core.errors import InputError
 from nextstate.core.files import YamlFile, dump_yaml, read_text, replacing, write_text
 from nextstate.core.scenario import Scenario
+from nextstate.core.times import latest_time_in
 from nextstate.core.types import Json, Tool, Trajectory
 from nextstate.core.values import digest, parse_or_text, seeded
 from nextstate.domains import get_domain
 from nextstate.domains.base import WORLD_FORMAT, Episode, Tracker, WorldSpec
+from nextstate.domains.mcp.binding import bind
 from nextstate.domains.mcp.design import design
+from nextstate.domains.mcp.spec import McpSpec
+from nextstate.domains.mcp.tracker import Toolbox
+from nextstate.programs.code import Code
+from nextstate.programs.in_process import load_python_file
+from nextstate.programs.sandboxed import load_program
+from nextstate.sim.audit import Audit, audit
 from nextstate.sim.index import INDEX_VERSION, Index
+from nextstate.sim.seal import Seal
 from nextstate.state.exports import fit_export
 from nextstate.traces import store
 from nextstate.traces.domains import commonest_domain
@@ -27,6 +40,8 @@ from nextstate.traces.logs import content_id
 from nextstate.traces.rewrite import well_formed
 
 STATE_FORMAT = 1
+PROGRAM_FILE, PREVIOUS_PROGRAM = "program.py", "program.previous.py"
+_log = logging.getLogger(__name__)
 _HEADER = "# Made by nextstate, and yours to correct. docs/world.md explains every key.\n"
 _OWN_FILES = re.compile(r"recordings-[0-9a-f]{12}\.parquet|state-[0-9a-f]{12}\.json")
 # Rules are learned from a sample of this many turns at most. Every recording is indexed for recall.
@@ -40,12 +55,16 @@ class World:
         recordings: Sequence[Trajectory] | None = None,
         state: Mapping[str, Json] | None = None,
         folder: Path | None = None,
+        program: str | None = None,
     ) -> None:
         self.spec = spec
+        self.program = program
+        """The source of `program.py`."""
         self.domain = get_domain(spec.domain)
         self.state = dict(state or {})
         self._recordings = recordings
         self._folder = folder
+        self.seal = Seal.load(folder)
         self._trackers: dict[str, Callable[[Episode], Tracker]] = {}
 
     @classmethod
@@ -88,13 +107,20 @@ class World:
         for key, name in (("recordings", spec.recordings), ("state", spec.state)):
             if name and not (folder / name).is_file():
                 raise file.error([key], f"{name} is missing from {folder}. Restore it, or build the world again.")
-        return cls(spec, None, _read_state(folder / spec.state) if spec.state else None, folder)
+        state = _read_state(folder / spec.state) if spec.state else None
+        return cls(spec, None, state, folder, _read_program(folder))
+
+    def with_program(self, program: str | None) -> Self:
+        """The same world with another program. Nothing is written."""
+        return type(self)(self.spec, list(self.recordings()), self.state, self._folder, program)
 
     def save(self, path: str | Path) -> None:
         """Data files are named for their content and `world.yaml` changes last, so a crash loses nothing."""
         folder, current = Path(path), Path(path) / "world.yaml"
         if folder.is_file():
             raise InputError(f"{folder} is a file, and a world is a folder. Choose another name for -o.")
+        if self.program is not None and _read_program(folder) not in (None, self.program):
+            raise InputError(f"{folder / PROGRAM_FILE} is another program than this world's. Move it away first.")
         spec = self.spec.model_copy()
         ids = [trajectory.id for trajectory in self.recordings()]
         spec.recordings = f"recordings-{digest(ids)[:12]}.parquet" if ids else None
@@ -110,14 +136,51 @@ class World:
             with replacing(folder / "world.previous.yaml") as draft:
                 draft.write_bytes(current.read_bytes())
         write_text(current, text)
+        self._save_program(folder)
         self.spec, self._folder = spec, folder
         for file in folder.iterdir():
             if _OWN_FILES.fullmatch(file.name) and file.name not in (spec.recordings, spec.state):
                 file.unlink()
 
+    def _save_program(self, folder: Path) -> None:
+        """A world that is built again into a folder keeps the program that is there."""
+        if (present := _read_program(folder)) is None and self.program is not None:
+            write_text(folder / PROGRAM_FILE, self.program)
+            self.seal.save(folder)
+        elif present != self.program:
+            self.program, self.seal, self._trackers = present, Seal.load(folder), {}
+            for cached in ("_bound", "setting", "index"):
+                vars(self).pop(cached, None)
+
     @property
     def tools(self) -> list[Tool]:
-        return self.spec.action_space()
+        return self.bound_spec.action_space()
+
+    @property
+    def bound_spec(self) -> WorldSpec:
+        """`spec`, with the tools and tables of the program joined in."""
+        return self.spec if self.program is None else self._bound[0]
+
+    @property
+    def code(self) -> Code:
+        return Code() if self.program is None else self._bound[1]
+
+    def require_sound_program(self) -> None:
+        """Raises `InputError` if the program does not load, or the export does not fit its tables."""
+        self._bound[0].fit(self.state)
+
+    @cached_property
+    def _bound(self) -> tuple[McpSpec, Code]:
+        return self._bind(None)
+
+    def _bind(self, python: Path | None) -> tuple[McpSpec, Code]:
+        path = self._folder / PROGRAM_FILE if self._folder else Path(PROGRAM_FILE)
+        if not isinstance(self.spec, McpSpec):
+            raise InputError(
+                f"{python or path}: tools in Python are for the mcp domain, and this world's is {self.spec.domain}."
+            )
+        program = None if self.program is None else load_program(self.program, str(path))
+        return bind(self.spec, self.state, program, load_python_file(python) if python else None)
 
     def recordings(self) -> Iterator[Trajectory]:
         if self._recordings is None and self._folder and self.spec.recordings:
@@ -126,14 +189,27 @@ class World:
 
     def trackers(self, scenario: Scenario, python: Path | None) -> Callable[[Episode], Tracker]:
         """What starts an episode's tracker. Fitting an export takes time, so it is done once for each."""
-        if python and self.spec.domain != "mcp":
-            raise InputError(f"Python tools are for the mcp domain, and this world's is {self.spec.domain}.")
         key = digest(scenario.state, [*map(str, scenario.state_files)], str(python))
         if key not in self._trackers:
             if len(self._trackers) > 64:
                 self._trackers.clear()
-            self._trackers[key] = self.domain.trackers(self.spec, self.initial_state(scenario), python)
+            self._trackers[key] = self._prepare(self.initial_state(scenario), python)
         return self._trackers[key]
+
+    def _prepare(self, state: Mapping[str, Json], python: Path | None) -> Callable[[Episode], Tracker]:
+        if self.program is None and python is None:
+            return self.domain.trackers(self.spec, state)
+        spec, code = self._bind(python) if python else self._bound
+        own = {name for name, tool in code.tools.items() if not tool.is_sandboxed}
+        return Toolbox(spec, state, code, self.index.withheld.keys() - own)
+
+    def audit(self, others: Sequence[Trajectory] = ()) -> Audit:
+        """Plays these recordings through the program and the learned rules, or else the world's own."""
+        spec, code = self._bound
+        own = list(self.recordings())
+        sealed = set() if self.program is None else self.seal.sealed_among(own)
+        others = [_identified(run) for run in others]
+        return audit(Toolbox(spec, self.state, code), Toolbox(spec, {}, code), own, sealed, others)
 
     def initial_state(self, scenario: Scenario) -> dict[str, Json]:
         own = self.domain.read_state(scenario.state_files) | scenario.state
@@ -141,13 +217,27 @@ class World:
 
     @cached_property
     def setting(self) -> Setting:
-        return Setting(self.spec, self.index.errors())
+        return Setting(self.bound_spec, self.index.errors())
 
     @cached_property
     def index(self) -> Index:
-        """Kept in the world's folder, for this exact `world.yaml`, or in memory where that cannot be."""
+        index = self._open_index()
+        if index.withheld:
+            tools = ", ".join(index.withheld)
+            command = f"nextstate check {self._folder or 'WORLD'}"
+            _log.warning(
+                "These tools give a wrong reply on a recording, so only recordings and the model answer "
+                "for them until they are mended: %s. For the details, run: %s",
+                tools,
+                command,
+            )
+        return index
+
+    def _open_index(self) -> Index:
+        """Kept in the world's folder, for this exact `world.yaml` and program, or in memory where that cannot be."""
         if self._folder:
-            name = digest(INDEX_VERSION, self.spec.model_dump(serialize_as_any=True, exclude={"notes"}))
+            spec = self.spec.model_dump(serialize_as_any=True, exclude={"notes"})
+            name = digest(INDEX_VERSION, spec, self.program, self.seal.model_dump())
             try:
                 return self._index_at(self._folder / ".index" / f"{name}.sqlite")
             except (OSError, sqlite3.Error):
@@ -165,7 +255,13 @@ class World:
 
     def _fill(self, database: sqlite3.Connection) -> Index:
         index = Index(database)
-        index.fill(self.recordings(), self.domain.trackers(self.spec, {}, None))
+        if self.program is None:
+            index.fill(self.recordings(), self.domain.trackers(self.spec, {}))
+            return index
+        spec, code = self._bound
+        index.fill(self.recordings(), Toolbox(spec, {}, code))
+        replies = (turn.observation.text for run in self.recordings() for turn in run.turns)
+        index.note_program(self.audit().wrong_tools() if code.tools else {}, latest_time_in(replies))
         return index
 
 
@@ -184,6 +280,10 @@ def _sample(recordings: list[Trajectory]) -> list[Trajectory]:
         turn.action.name for t in chosen for turn in t.turns
     }
     return chosen + [t for t in recordings if any(turn.action.name in missing for turn in t.turns)]
+
+
+def _read_program(folder: Path) -> str | None:
+    return read_text(folder / PROGRAM_FILE) if (folder / PROGRAM_FILE).is_file() else None
 
 
 def _read_state(path: Path) -> dict[str, Json]:

@@ -1,10 +1,11 @@
 """One cell of an export, read as the type that the recordings show for its field."""
 
 import re
+from collections.abc import Callable, Mapping, Sequence
 
 from nextstate.core.types import Json
 from nextstate.core.values import is_number, parse_or_text
-from nextstate.state.collection import LEFT_OUT
+from nextstate.state.collection import LEFT_OUT, Collection, Declaration
 
 _TRUTH = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(("false", "f", "no", "n", "0"), False)
 _NOTHING = ("", "null", "none", "\\n", "nan", "n/a", "#n/a")
@@ -17,6 +18,45 @@ _LOCAL_DATE = re.compile(r"\d{1,4}[/.]\d{1,2}[/.]\d{2,4}\b.*")
 
 class CellError(ValueError):
     pass
+
+
+CellReader = Callable[[str, Json], Json]
+"""Takes a field's name and a cell, and gives the value."""
+
+
+def learned_cell_reader(kind: Collection) -> CellReader:
+    return lambda field, cell: read_cell(cell, kind.fields.get(field, "any"))
+
+
+def declared_cell_reader(rows: Sequence[Mapping[str, Json]], kind: Collection, declaration: Declaration) -> CellReader:
+    """For a program's table. It sees a JSON export as it was written, and a CSV's cells in their columns' types."""
+    is_all_text = all(isinstance(cell, str) for row in rows for cell in row.values())
+    types = (_numeric_columns(rows) if is_all_text else {}) | kind.fields
+
+    def read(field: str, cell: Json) -> Json:
+        if field in declaration.types:
+            return read_cell(cell, declaration.types[field])
+        if field not in types or (not is_all_text and _has_type(cell, types[field])):
+            return cell
+        return read_cell(cell, types[field])
+
+    return read
+
+
+def _numeric_columns(rows: Sequence[Mapping[str, Json]]) -> dict[str, str]:
+    columns: dict[str, list[str]] = {}
+    for row in rows:
+        for column, cell in row.items():
+            if cell:
+                columns.setdefault(column, []).append(cell)
+    return {column: "any" for column, cells in columns.items() if all(is_number(parse_or_text(c)) for c in cells)}
+
+
+def _has_type(cell: Json, declared: str) -> bool:
+    types = set(declared.removesuffix("?").split("|"))
+    if isinstance(cell, str):
+        return not types.isdisjoint({"string", "date", "any", "null"})
+    return not is_number(cell) or not types.isdisjoint({"integer", "number", "any"})
 
 
 def read_cell(cell: Json, declared: str) -> Json:

@@ -1,4 +1,7 @@
-"""A kind of record, as `world.yaml` describes it."""
+"""A kind of record, as `world.yaml` describes it or a program declares it."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from nextstate.core.files import Settings
 from nextstate.core.types import Json
@@ -6,6 +9,14 @@ from nextstate.core.values import canonical
 
 EXISTENCE = "(existence)"
 """Stands beside a record's fields for whether there is such a record at all."""
+FIELDS = "(fields)"
+"""Stands beside a record's fields for their names, where a program's table leaves those open.
+
+Its value is an object with the names as keys, which keeps their order and yet compares as a set.
+"""
+EVERY_FIELD = "(every field)"
+"""Among the fields that a write touched: all of them, whatever their names."""
+MARKERS = frozenset({EXISTENCE, FIELDS, EVERY_FIELD})
 LEFT_OUT = "\0left out"
 """The value of an optional field that a record is known not to have."""
 
@@ -36,7 +47,7 @@ class Collection(Settings):
     """These records are just one tool's replies. Any write that mentions one's key invalidates it."""
 
     def key_of(self, record: dict[str, Json]) -> str | None:
-        values = [record.get(field) for field in self.key]
+        values = [record.get(name) for name in self.key]
         return None if None in values else key_text(values[0] if len(values) == 1 else values)
 
     def key_fields(self, key: Json) -> dict[str, Json]:
@@ -44,6 +55,26 @@ class Collection(Settings):
 
     def everything(self) -> list[str]:
         return [EXISTENCE, *self.fields] if self.key else list(self.fields)
+
+
+@dataclass(frozen=True)
+class Declaration:
+    """What a program says about a table, apart from its key."""
+
+    fields: Sequence[str] = ()
+    """Every record has these, even where an export or a reply leaves them out."""
+    types: Mapping[str, str] = field(default_factory=dict)
+    """How to read an export's cells, written as in `Collection.fields`."""
+    rows: Sequence[dict[str, Json]] | None = None
+    """What the table starts with where no export has it."""
+    complete: bool = True
+    """Whether those rows, or the export's, are all that there are."""
+    sql: str = ""
+
+
+def field_names(*groups: Iterable[str]) -> dict[str, bool]:
+    """The value of `FIELDS`."""
+    return {name: True for names in groups for name in names}
 
 
 def key_text(key: Json) -> str:

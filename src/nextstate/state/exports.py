@@ -10,8 +10,8 @@ from pathlib import Path
 from nextstate.core.errors import InputError
 from nextstate.core.files import read_text
 from nextstate.core.types import Json
-from nextstate.state.cells import CellError, read_cell
-from nextstate.state.collection import EXISTENCE, LEFT_OUT, Collection
+from nextstate.state.cells import CellError, CellReader, declared_cell_reader, learned_cell_reader
+from nextstate.state.collection import EXISTENCE, FIELDS, LEFT_OUT, Collection, Declaration, field_names
 from nextstate.state.store import Export, Row
 
 _SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson")
@@ -106,11 +106,19 @@ def as_tables(state: Mapping[str, Json]) -> Tables:
     return tables
 
 
+def collection_named(name: str, collections: Mapping[str, Collection]) -> str | None:
+    """The collection of that name, however it is spelled, in the singular or the plural."""
+    if name in collections:
+        return name
+    named = {plain_name(known).removesuffix("s"): known for known in collections}
+    return named.get(plain_name(name).removesuffix("s"))
+
+
 def best_collection(name: str, rows: list[dict[str, Json]], collections: Mapping[str, Collection]) -> str | None:
     """By name, or else by having the key and most of the fields."""
-    named = {plain_name(known).removesuffix("s"): known for known in collections}
-    if match := named.get(plain_name(name).removesuffix("s")):
-        return match
+    if match := collection_named(name, collections):
+        # The learner takes a reply such as {"users": [...]} for one record, which a table of users is not.
+        return match if collections[match].key or len(rows) < 2 or not collections[match].fields else None
     columns = {plain_name(column) for row in rows[:100] for column in row}
 
     def share(known: str) -> float:
@@ -119,58 +127,88 @@ def best_collection(name: str, rows: list[dict[str, Json]], collections: Mapping
         fields = {plain_name(field) for field in kind.fields}
         return has_key * len(fields & columns) / (len(fields) + len(columns - fields) / 100)
 
-    best = max(collections, key=share, default=None)
+    best = max((known for known in collections if collections[known].fields), key=share, default=None)
     return best if best and share(best) > 0.6 else None
 
 
 def fit_export(
-    state: Mapping[str, Json], collections: Mapping[str, Collection]
+    state: Mapping[str, Json], collections: Mapping[str, Collection], declared: Mapping[str, Declaration] = {}
 ) -> tuple[Export, dict[str, Collection]]:
-    """The export's rows by collection and key, and the collections with any new tables added."""
+    """The export's rows by collection and key, and the collections with any new tables added.
+
+    `declared` has the collections that a program declares.
+    """
     known = dict(collections)
     export: dict[str, dict[str, Row]] = {}
     for name, rows in as_tables(state).items():
         target = best_collection(name, rows, {n: kind for n, kind in collections.items() if n not in export})
         if target is None:
-            target, known[name] = name, _own_collection(rows)
-        export[target] = {}
-        for number, values in enumerate(_fit_rows(name, rows, known[target]), 1):
-            key = known[target].key_of(values)
-            if key is None or key in export[target]:
-                cause = "has no value for" if key is None else f'repeats "{key}" as'
-                identity = " and ".join(known[target].key) or "the only record"
-                raise InputError(f'State "{name}", record {number}: {cause} {identity}, which identifies {target}.')
-            export[target][key] = Row({EXISTENCE: True} | values)
+            target = f"exported_{name}" if name in collections and not collections[name].key else name
+            known[target] = _own_collection(rows)
+        export[target] = _fit_table(f'State "{name}"', rows, target, known[target], declared.get(target))
+    for name, declaration in declared.items():
+        if name not in export and declaration.rows is not None:
+            export[name] = _fit_table(f'The rows of table "{name}"', declaration.rows, name, known[name], declaration)
     return export, known
 
 
+def _fit_table(
+    place: str, rows: Sequence[dict[str, Json]], name: str, kind: Collection, declaration: Declaration | None
+) -> dict[str, Row]:
+    table: dict[str, Row] = {}
+    read = declared_cell_reader(rows, kind, declaration) if declaration else learned_cell_reader(kind)
+    for number, values in enumerate(_fit_rows(place, rows, kind, read), 1):
+        key = kind.key_of(values)
+        if key is None or key in table:
+            cause = "has no value for" if key is None else f'repeats "{key}" as'
+            identity = " and ".join(kind.key) or "the only record"
+            raise InputError(f"{place}, record {number}: {cause} {identity}, which identifies {name}.")
+        if declaration:
+            present = [field for field, value in values.items() if value != LEFT_OUT]
+            required = declaration.fields or [field for field in kind.fields if field not in values]
+            values[FIELDS] = field_names(present, required)
+        table[key] = Row({EXISTENCE: True} | values)
+    return table
+
+
+def unique_columns(rows: Sequence[dict[str, Json]]) -> Iterator[str]:
+    for column in dict.fromkeys(column for row in rows for column in row):
+        if len({str(row.get(column)) for row in rows}) == len(rows):
+            yield column
+
+
 def _own_collection(rows: list[dict[str, Json]]) -> Collection:
-    """A table that no tool shows, kept for Python tools. Its key is the first column that can be one."""
+    """A table that no tool shows, kept for programs and Python tools. Its key is the first column that can be one."""
     columns = list(dict.fromkeys(column for row in rows for column in row))
-    unique = (column for column in columns if len({str(row.get(column)) for row in rows}) == len(rows))
-    key = next(unique, None)
+    key = next(unique_columns(rows), None)
     return Collection(key=columns if key is None else [key], fields=dict.fromkeys(columns, "any?"))
 
 
-def _fit_rows(name: str, rows: list[dict[str, Json]], kind: Collection) -> Iterator[dict[str, Json]]:
-    fields = {plain_name(field): field for field in kind.fields}
-    if len(kind.key) == 1:
+def _fit_rows(
+    place: str, rows: Sequence[dict[str, Json]], kind: Collection, read: CellReader
+) -> Iterator[dict[str, Json]]:
+    fields = {plain_name(field): field for field in (*kind.key, *kind.fields)}
+    has_key = any(plain_name(column) in map(plain_name, kind.key) for row in rows[:1] for column in row)
+    if len(kind.key) == 1 and not has_key:
         # A table's `id` is the key, whatever the tools call it. So is the key of an object that holds the rows.
-        has_key = any(plain_name(column) == plain_name(kind.key[0]) for row in rows[:1] for column in row)
-        fields = dict.fromkeys([""] if has_key else ["", "id"], kind.key[0]) | fields
-    left_out = {field: LEFT_OUT for field, types in kind.fields.items() if types.endswith("?")}
+        fields = dict.fromkeys(["", "id"], kind.key[0]) | fields
+    optional = [field for field, types in kind.fields.items() if types.endswith("?")]
     for number, row in enumerate(rows, 1):
-        values: dict[str, Json] = dict(left_out)
+        values: dict[str, Json] = {}
         for column, cell in row.items():
+            if column == "" and has_key and "" not in kind.key:
+                continue
             field = fields.get(plain_name(column)) or _nested(column, kind) or column
             try:
                 if field in kind.fields and plain_name(column) not in fields:
                     inner = column[len(field) + 1 :]
                     values[field] = (values[field] if isinstance(values.get(field), dict) else {}) | {inner: cell}
                 else:
-                    values[field] = read_cell(cell, kind.fields.get(field, "any"))
+                    values[field] = read(field, cell)
             except CellError as error:
-                raise InputError(f'State "{name}", record {number}, column "{column}": {error}') from None
+                raise InputError(f'{place}, record {number}, column "{column}": {error}') from None
+        for field in optional:
+            values.setdefault(field, LEFT_OUT)
         yield {field: value for field, value in values.items() if field not in kind.volatile}
 
 

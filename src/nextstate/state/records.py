@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from nextstate.core.types import Json
-from nextstate.state.collection import EXISTENCE, LEFT_OUT, key_text
+from nextstate.state.collection import EXISTENCE, FIELDS, LEFT_OUT, MARKERS, key_text
 from nextstate.state.store import UNSEEN, Row, State
 
 
@@ -29,9 +29,9 @@ class Record:
         return None if value == LEFT_OUT else value
 
     def shown(self, fields: Sequence[str] | None = None) -> dict[str, Json]:
-        names = fields or self.state.collections[self.collection].fields
         known = self.row.known
-        if not self.row.exists or any(name not in known for name in names):
+        names = fields or self.state.collections[self.collection].fields or known.get(FIELDS)
+        if not self.row.exists or names is None or any(name not in known for name in names):
             raise Undetermined
         return {name: known[name] for name in names if known[name] != LEFT_OUT}
 
@@ -39,7 +39,7 @@ class Record:
         """The known fields, and the last values of invalidated ones."""
         values = self.row.stale | self.row.known
         names = dict.fromkeys([*self.state.collections[self.collection].fields, *values])
-        return {name: values[name] for name in names if name != EXISTENCE and values.get(name, LEFT_OUT) != LEFT_OUT}
+        return {name: values[name] for name in names if name not in MARKERS and values.get(name, LEFT_OUT) != LEFT_OUT}
 
     def within(self, state: State) -> "Record":
         row = self.row if self.key is None else state.row(self.collection, self.key)

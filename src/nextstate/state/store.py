@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Self
 
 from nextstate.core.types import Json
-from nextstate.state.collection import EXISTENCE, Collection
+from nextstate.state.collection import EVERY_FIELD, EXISTENCE, FIELDS, Collection
 from nextstate.state.facts import Recollection
 
 Provenance = Literal["recorded", "written", "invented"]
@@ -30,13 +30,15 @@ class Row:
     def without(self, fields: Iterable[str]) -> Self:
         if not fields:
             return self
-        lost = {name: self.known[name] for name in fields if name in self.known}
+        names = self.known if EVERY_FIELD in fields else fields
+        lost = {name: self.known[name] for name in names if name in self.known}
         known = {name: value for name, value in self.known.items() if name not in lost}
         return type(self)(known, self.stale | lost, self.touched.union(fields), self.provenance, self.created)
 
 
 UNSEEN = Row()
 ABSENT = Row({EXISTENCE: False})
+WHOLE_RECORD = frozenset({EXISTENCE, EVERY_FIELD})
 Export = Mapping[str, Mapping[str, Row]]
 
 
@@ -69,13 +71,14 @@ class State:
     """The arguments of each write's latest success. A login leaves no other trace."""
     grown: frozenset[str] = frozenset()
     """Collections that gained a record whose key the episode was not told."""
+    incomplete: frozenset[str] = frozenset()
+    """Collections that have more records than the export holds."""
 
     def copy(self) -> Self:
         """Rows are immutable, so this copies only three small indexes."""
         indexes = dict(self.rows), dict(self.listings), dict(self.forgotten)
-        return type(self)(
-            self.collections, self.export, self.recollection, self.invent, *indexes, self.last, self.grown
-        )
+        shared = self.collections, self.export, self.recollection, self.invent
+        return type(self)(*shared, *indexes, self.last, self.grown, self.incomplete)
 
     def fork(self) -> Self:
         forked = self.copy()
@@ -101,10 +104,13 @@ class State:
         return Row(beneath.known | own.known, beneath.stale | own.stale, beneath.touched, own.provenance)
 
     def _is_whole(self, collection: str, row: Row) -> bool:
-        return row.known.keys() >= self.collections[collection].fields.keys()
+        fields, known = self.collections[collection].fields, row.known.keys()
+        if FIELDS in known:
+            return known >= fields.keys() and known >= row.known[FIELDS].keys()
+        return bool(fields) and known >= fields.keys()
 
     def _initial(self, collection: str, key: str) -> Row:
-        if collection not in self.export:
+        if collection not in self.export or (collection in self.incomplete and key not in self.export[collection]):
             recalled = self.recollection.recall(record_topic(collection), key)
             return Row(recalled if self.collections[collection].key else recalled | {EXISTENCE: True})
         exported = self.export[collection].get(key, ABSENT)
@@ -118,7 +124,7 @@ class State:
         lost = self.forgotten.get(collection, frozenset())
         if collection in self.grown or EXISTENCE in lost or (lost and filter != UNFILTERED):
             return None
-        if collection in self.export:
+        if collection in self.export and collection not in self.incomplete:
             return self.export[collection] if filter == UNFILTERED else None
         keys: list[str] | None = self.recollection.recall(listing_topic(collection), filter).get("keys")
         return keys
@@ -134,16 +140,20 @@ class State:
         """The rows for `keys` (by default all that are known of), then the episode's own, oldest first."""
         if keys is None:
             listed = self.listed(collection)
-            keys = listed[1] if listed else self.export.get(collection) or self.recorded_keys(collection)
+            keys = listed[1] if listed else self._keys_heard_of(collection)
         own = {key: row for (name, key), row in self.rows.items() if name == collection}
         ordered = dict.fromkeys(key for key in keys if key not in own or not own[key].created) | own
         # Most rows are as they were exported, and need none of the care that `row` takes.
         exported = {} if collection in self.forgotten else self.export.get(collection, {})
-        fields = self.collections[collection].fields.keys()
         for key in ordered:
-            is_plain = key not in own and (row := exported.get(key)) and row.known.keys() >= fields
+            is_plain = key not in own and (row := exported.get(key)) and self._is_whole(collection, row)
             if (row := exported[key] if is_plain else self.row(collection, key)).known.get(EXISTENCE) is not False:
                 yield key, row
+
+    def _keys_heard_of(self, collection: str) -> Iterable[str]:
+        if collection in self.incomplete:
+            return [*self.export.get(collection, ()), *self.recorded_keys(collection)]
+        return self.export.get(collection) or self.recorded_keys(collection)
 
     def has_changed(self, collection: str) -> bool:
         written = any(name == collection and row.touched for (name, _), row in self.rows.items())
@@ -171,6 +181,14 @@ class State:
         row = self.row(collection, key).without([*values, *forget])
         self.rows[collection, key] = Row({**row.known, **values}, row.stale, row.touched, "written", row.created)
 
+    def replace(self, collection: str, key: str, values: Mapping[str, Json]) -> None:
+        """The record now has just these values, whatever it had before. A new one goes to the end."""
+        old = self.row(collection, key)
+        if not old.exists:
+            self.rows.pop((collection, key), None)
+        is_new = old.created or not old.exists
+        self.rows[collection, key] = Row({EXISTENCE: True, **values}, {}, WHOLE_RECORD, "written", is_new)
+
     def delete(self, collection: str, key: str) -> None:
         self.update(collection, key, {EXISTENCE: False}, self.collections[collection].fields)
 
@@ -185,6 +203,13 @@ class State:
         for name, filter in list(self.listings):
             if name == collection and (filter != UNFILTERED or EXISTENCE in lost):
                 del self.listings[name, filter]
+
+    def forget_collection(self, collection: str) -> None:
+        """Nothing is known about it any more, not even that a deleted record is still gone."""
+        self.forget(collection, WHOLE_RECORD)
+        for (name, key), row in self.rows.items():
+            if name == collection and row.exists is False:
+                self.rows[name, key] = row.without(WHOLE_RECORD)
 
     def admit_strangers(self, collection: str) -> None:
         self.grown |= {collection}

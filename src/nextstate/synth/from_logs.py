@@ -64,12 +64,12 @@ def _scenario(world: World, run: Trajectory, verifier: Verifier) -> Scenario:
         recording=run.id if world.index.number_of(run.id) is not None else "",
         user=User(script=script) if script else None,
         verify=verifier,
-        solution=solution_of(world.spec, effects(steps) if world.spec.domain == "mcp" else steps),
+        solution=solution_of(world.bound_spec, effects(steps) if world.spec.domain == "mcp" else steps),
     )
 
 
 def logged_steps(world: World, run: Trajectory) -> list[Step]:
-    return [Step(turn.action, turn.observation, turn, world.spec.effect_of(turn.action)) for turn in run.turns]
+    return [Step(turn.action, turn.observation, turn, world.bound_spec.effect_of(turn.action)) for turn in run.turns]
 
 
 def _verifier(world: World, run: Trajectory) -> Verifier | None:
@@ -83,7 +83,7 @@ def _verifier(world: World, run: Trajectory) -> Verifier | None:
 def _writes(world: World, run: Trajectory) -> list[Required]:
     steps, required = effects(logged_steps(world, run)), dict[str, Required]()
     given = "\n".join([run.task, *(line.text for line in run.talk if line.role != "assistant")])
-    for at, (step, call) in enumerate(zip(steps, solution_of(world.spec, steps), strict=True)):
+    for at, (step, call) in enumerate(zip(steps, solution_of(world.bound_spec, steps), strict=True)):
         if step.effect != "read":
             lasting = {name: value for name, value in call.arguments.items() if value == step.action.arguments[name]}
             arguments = {name: value for name, value in lasting.items() if _would_recur(value, given, steps[:at])}
@@ -112,7 +112,9 @@ def _files_left(world: World, run: Trajectory) -> list[str]:
     for turn in run.turns:
         before = tracker.machine.files
         tracker.commit(turn.action, turn.observation)
-        for path, entry in tracker.machine.files.entries.items() if world.spec.effect_of(turn.action) != "read" else ():
+        for path, entry in (
+            tracker.machine.files.entries.items() if world.bound_spec.effect_of(turn.action) != "read" else ()
+        ):
             old = before.get(path)
             if entry is Kind.ABSENT and before.is_file(path):
                 checks[path] = f"files[{path!r}] is None"

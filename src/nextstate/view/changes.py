@@ -11,7 +11,7 @@ from nextstate.domains.mcp.tracker import ToolTracker
 from nextstate.domains.shell.files import Kind
 from nextstate.domains.shell.tracker import ShellTracker
 from nextstate.sim.world import World
-from nextstate.state.collection import EXISTENCE, LEFT_OUT
+from nextstate.state.collection import EVERY_FIELD, EXISTENCE, FIELDS, LEFT_OUT
 from nextstate.state.facts import Recollection
 
 _UNKNOWN, _LONGEST = "(unknown)", 200
@@ -35,7 +35,8 @@ def _values(tracker: Tracker, later: Tracker) -> dict[str, str]:
             " ".join(filter(None, (*place, "exists" if field == EXISTENCE else field))): _written(known[field])
             for place, row in later.state.rows.items()
             for known in [tracker.state.fork().row(*place).known]
-            for field in sorted(row.touched & known.keys())
+            for field in sorted(known.keys() if EVERY_FIELD in row.touched else row.touched & known.keys())
+            if field != FIELDS
         }
     if isinstance(tracker, ShellTracker) and isinstance(later, ShellTracker):
         machine = tracker.machine
@@ -55,7 +56,7 @@ def state_changes(world: World, scenario: Scenario, start: str, turns: Sequence[
             tracker.commit(turn.action, turn.observation)
         before, after = _values(earlier, tracker), _values(tracker, tracker)
         pairs = (Change(place, before.get(place, _UNKNOWN), after.get(place, _UNKNOWN)) for place in after | before)
-        is_read = turn is None or world.spec.effect_of(turn.action) == "read"
+        is_read = turn is None or world.bound_spec.effect_of(turn.action) == "read"
         # A read can reveal a value, and that changes nothing.
         yield [
             one

@@ -12,6 +12,7 @@ from nextstate.domains.mcp.rules import Touch, apply_changes, evaluate, items_of
 from nextstate.domains.mcp.scope import Scope
 from nextstate.domains.mcp.sightings import Sighting, absorb
 from nextstate.domains.mcp.spec import Case
+from nextstate.programs.code import Findings
 from nextstate.rules.expressions import holds
 from nextstate.state.collection import EXISTENCE
 from nextstate.state.records import Undetermined
@@ -27,6 +28,7 @@ class Trace:
     expected: State | None = None
     """The state after the rules' changes, before the reply had its say."""
     gone: list[Sighting] = field(default_factory=list)
+    findings: Findings = field(default_factory=Findings)
 
 
 def _provenance(observation: Observation) -> Provenance:
@@ -101,6 +103,24 @@ def commit_success(call: Scope, observation: Observation) -> tuple[State, Trace]
     trace.expected = state.copy()
     absorb(call, call.tool.parse(observation.text), state, _provenance(observation), lists=not unaccounted(call))
     return state, trace
+
+
+def commit_computed_write(call: Scope) -> None:
+    """After a program's write, in place. The learned collections that the program does not keep up become unknown."""
+    apply_changes(call, call.state)
+    call.state.drop_partial_listings()
+    call.state.last = {**call.state.last, call.name: call.args}
+
+
+def commit_unanswered_write(call: Scope) -> State:
+    """The write may or may not have happened."""
+    state = call.state.copy()
+    for item in _items(call) or [call]:
+        apply_changes(item, state, blind=True)
+    _forget_mentioned(call, Observation(""), state, [])
+    state.drop_partial_listings()
+    state.last = {name: arguments for name, arguments in state.last.items() if name != call.name}
+    return state
 
 
 def _does_nothing(scope: Scope, observation: Observation, *, alone: bool) -> bool | None:

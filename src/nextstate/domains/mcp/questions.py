@@ -13,11 +13,11 @@ from nextstate.domains.mcp.scope import Query, Scope
 from nextstate.domains.mcp.sightings import Sighting, lists_in, shown_in, shows_every_match, value_at
 from nextstate.domains.mcp.spec import Case, View
 from nextstate.rules.expressions import holds
-from nextstate.state.collection import EXISTENCE, LEFT_OUT
+from nextstate.state.collection import EXISTENCE, LEFT_OUT, MARKERS
 from nextstate.state.records import Record, Table, Undetermined
 from nextstate.state.store import Row, State
 
-_MOST_FACTS = 30
+MOST_FACTS = 30
 _LONGEST_LIST = 20
 
 
@@ -56,7 +56,7 @@ def ask(call: Scope) -> Question:
             edit_schema = _edit_schema(base, [f for f in fields if f not in settled], call.tool.reply_schema)
     open_cases = [case for case in call.tool.fails if not case.when or holds(case.when, call) is not False]
     return Question(
-        facts=list(dict.fromkeys(_facts(call, after, base)))[:_MOST_FACTS],
+        facts=list(dict.fromkeys(_facts(call, after, base)))[:MOST_FACTS],
         schema=schema and _bounded(schema),
         base=base,
         edit_schema=edit_schema and _bounded(edit_schema),
@@ -111,7 +111,7 @@ def _facts(call: Scope, after: State, base: Json) -> Iterator[str]:
         if record.row.exists is False and record.key is not None and call.new_id is None:
             yield f"There is no {name} {record.key}."
         elif record.last_seen() and not (base is not None and name in call.tool.shows):
-            yield _describe(name, record)
+            yield describe_record(name, record)
     for view in call.tool.shows.values():
         if view.many:
             query = Query(view, call)
@@ -121,11 +121,11 @@ def _facts(call: Scope, after: State, base: Json) -> Iterator[str]:
             records = sorted(Table(after, view.collection).known(), key=lambda record: not record.row.touched)
             for record in records[:1000]:
                 if record.last_seen() and query.accepts(record) is not False:
-                    yield _describe(f"In {view.collection}", record)
+                    yield describe_record(f"In {view.collection}", record)
 
 
-def _describe(name: str, record: Record) -> str:
-    outdated = [field for field in record.row.stale if field not in record.row.known and field != EXISTENCE]
+def describe_record(name: str, record: Record) -> str:
+    outdated = [field for field in record.row.stale if field not in record.row.known and field not in MARKERS]
     warning = f" (since then a write may have changed: {', '.join(outdated)})" if outdated else ""
     return f"{name}: {compact(record.last_seen())}{warning}"
 

@@ -91,6 +91,10 @@ class Scope:
         value = self.lookup(name)
         return [record for record in (value if isinstance(value, list) else [value]) if isinstance(record, Record)]
 
+    def records_found(self) -> list[tuple[str, str | None]]:
+        """The collection and key of each record that has been looked up so far."""
+        return [(value.collection, value.key) for value in self._values.values() if isinstance(value, Record)]
+
     def known_records(self) -> Iterator[tuple[str, Record]]:
         singles = [name for name, view in self.tool.shows.items() if name == view.collection]
         for name in (*self.tool.records, *singles):

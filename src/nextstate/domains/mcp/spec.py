@@ -15,6 +15,7 @@ from nextstate.domains.mcp.replies import parse_reply
 from nextstate.rules.expressions import does_arithmetic, expression
 from nextstate.state.collection import Collection
 from nextstate.state.exports import fit_export
+from nextstate.state.store import Export
 
 
 def _parsed(source: Json) -> str:
@@ -152,8 +153,12 @@ class McpSpec(WorldSpec):
         )
         return "idempotent" if only_sets and not tool.creates else "write"
 
+    def fit(self, state: Mapping[str, Json]) -> tuple[Export, dict[str, Collection]]:
+        """An export's rows by collection and key, and the collections with any new tables added."""
+        return fit_export(state, self.collections)
+
     def unused(self, state: Mapping[str, Json]) -> list[str]:
-        return [name for name in fit_export(state, self.collections)[1] if name not in self.collections]
+        return [name for name in self.fit(state)[1] if name not in self.collections]
 
     def advice(self, name: str, calls: int, *, has_state: bool) -> str:
         tool = self.tools[name]
@@ -164,7 +169,7 @@ class McpSpec(WorldSpec):
             return "more logs"
         if not has_state and (tool.records or tool.shows) and (tool.effect == "read" or not unexplained):
             return "an export"
-        return "a Python tool" if unexplained or tool.reply is None else "more logs"
+        return "a program"
 
     @pydantic.model_validator(mode="after")
     def _names_resolve(self) -> Self:

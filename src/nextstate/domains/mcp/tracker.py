@@ -2,60 +2,75 @@
 
 import contextlib
 import copy
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import timedelta
-from pathlib import Path
+from datetime import UTC, datetime, timedelta
 from typing import Self
 
-from nextstate.core.errors import suggest
+from nextstate.core.errors import ProgramError, suggest
 from nextstate.core.faults import Fault
 from nextstate.core.schemas import Checker
-from nextstate.core.times import mask_times
+from nextstate.core.times import mask_dates, mask_times
 from nextstate.core.types import Action, Json, Observation, Source, Tool, Turn
 from nextstate.core.values import digest, failed, same_reply, seeded, sounds_passing
 from nextstate.domains.base import Episode, Question
 from nextstate.domains.mcp import questions, rules
 from nextstate.domains.mcp.calls import UNDECLARED, Write, call_key, call_topic, make_write, names_in
-from nextstate.domains.mcp.commits import Trace, commit_refusal, commit_success
-from nextstate.domains.mcp.python_tools import (
-    PythonTool,
-    ToolState,
-    describe,
-    load_python_tools,
-    run_python_tool,
+from nextstate.domains.mcp.commits import (
+    Trace,
+    commit_computed_write,
+    commit_refusal,
+    commit_success,
+    commit_unanswered_write,
 )
 from nextstate.domains.mcp.replies import wording, write_reply
 from nextstate.domains.mcp.scope import Scope
 from nextstate.domains.mcp.sightings import value_at
-from nextstate.domains.mcp.spec import McpSpec, McpTool
+from nextstate.domains.mcp.spec import Case, McpSpec, McpTool
+from nextstate.programs.call import Chance
+from nextstate.programs.code import Code, Findings, Result
+from nextstate.programs.sql import DATABASE
 from nextstate.rules.expressions import Local, tells_the_time
-from nextstate.state.exports import fit_export
 from nextstate.state.facts import Fact
 from nextstate.state.ids import fresh_id, ids_in
-from nextstate.state.records import Undetermined
-from nextstate.state.store import State
+from nextstate.state.records import Record, Undetermined
+from nextstate.state.store import UNSEEN, State
+
+_SOME_TIME = datetime(2026, 1, 1, tzinfo=UTC)
 
 
 class Toolbox:
-    """What all episodes with the same world, initial state and Python tools share."""
+    """What all episodes with the same world, initial state and code share."""
 
-    def __init__(self, spec: McpSpec, state: Mapping[str, Json], python: Path | None = None) -> None:
-        self.spec = spec
-        self.export, self.collections = fit_export(state, spec.collections)
-        self.python: dict[str, PythonTool] = load_python_tools(python) if python else {}
-        added = [describe(name, function) for name, function in self.python.items() if name not in spec.tools]
+    def __init__(
+        self, spec: McpSpec, state: Mapping[str, Json], code: Code | None = None, withheld: Collection[str] = ()
+    ) -> None:
+        """The `withheld` tools are known to give a wrong reply, so neither code nor rules answer for them."""
+        self.spec, self.code, self.withheld = spec, code or Code(), withheld
+        self.export, self.collections = spec.fit(state)
+        self.incomplete = frozenset(name for name, table in self.code.tables.declarations.items() if not table.complete)
         self.tools = dict(spec.tools)
-        for tool in added:
-            self.tools[tool.name] = McpTool(
-                effect="write", description=tool.description, input_schema=tool.input_schema, style="json"
-            )
-        self.action_space: list[Tool] = spec.action_space() + added
+        self.action_space: list[Tool] = spec.action_space()
         self.defaults = {name: with_defaults({}, tool) for name, tool in self.tools.items()}
         self.checkers = {name: Checker(tool.input_schema) for name, tool in self.tools.items()}
 
     def __call__(self, episode: Episode) -> "ToolTracker":
-        return ToolTracker(self, episode, State(self.collections, self.export, episode.recollection, episode.invent))
+        state = State(self.collections, self.export, episode.recollection, episode.invent, incomplete=self.incomplete)
+        return ToolTracker(self, episode, state)
+
+
+@dataclass(frozen=True)
+class Computed:
+    """What code or the learned rules make of a call."""
+
+    observation: Observation | None
+    """None where they do not settle it."""
+    reason: str = ""
+    line: int | None = None
+    reads: Sequence[tuple[str, str | None]] = ()
+    case: Case | None = None
+    took_from_reply: bool = False
 
 
 @dataclass
@@ -68,7 +83,8 @@ class ToolTracker:
     turn: int = 0
     trace: Trace = field(default_factory=Trace)
     """What the last commit did."""
-    _python_result: tuple[Action, Observation, State] | None = None
+    _latest_run: tuple[Action, Result | ProgramError] | None = None
+    """Spares `commit` from running a written tool again."""
 
     @property
     def tools(self) -> list[Tool]:
@@ -87,7 +103,9 @@ class ToolTracker:
 
     def visible_state(self) -> dict[str, Json]:
         scope = self.scope(Action(""))
-        return {name: scope.lookup(name) for name in self.toolbox.collections}
+        names = {name: name for name in self.toolbox.collections if name != DATABASE}
+        names |= self.toolbox.code.tables.collections
+        return {name: scope.lookup(collection) for name, collection in names.items()}
 
     def validate(self, action: Action) -> Observation | None:
         tool = self.toolbox.tools.get(action.name)
@@ -97,15 +115,22 @@ class ToolTracker:
             text = f'Error: unknown tool "{action.name}". {suggest(action.name, self.toolbox.tools)}'
             return Observation(text, is_error=True, source="code")
         checker = self.toolbox.checkers[action.name]
-        if (violation := self._violation(action)) is None:
+        if not self.breaks_schema(action):
             return None
-        recorded = self.state.recollection.fork().recall("invalid", violation)
+        recorded = self.state.recollection.fork().recall("invalid", self._violation(action) or "")
         if recorded.get("accepted") or (tool.inferred and not self.episode.invent):
             return None
         text = f"Error: invalid arguments for {action.name}: {checker.problem(action.arguments)}"
         return self._recorded(self.scope(action)) or Observation(
             recorded.get("text", text), is_error=recorded.get("is_error", True), source="code"
         )
+
+    def breaks_schema(self, action: Action) -> bool:
+        """A program's signature is a better guide than a schema that was inferred from calls."""
+        written = self.toolbox.code.tools.get(action.name)
+        if written and written.is_sandboxed and self.toolbox.tools[action.name].inferred:
+            return False
+        return self._violation(action) is not None
 
     def _violation(self, action: Action) -> str | None:
         """Names the way in which the arguments break the schema, apart from their values."""
@@ -141,15 +166,69 @@ class ToolTracker:
         return fresh_id(kind, used, seeded(self.episode.seed, "id", self.turn))
 
     def recall(self, action: Action) -> Observation | None:
-        if action.name in self.toolbox.python:
-            return self._run_python(action)[1]
-        scope = self.scope(action)
+        return self.compute(action).observation or self._recorded(self.scope(action))
+
+    def compute(self, action: Action, real: Observation | None = None) -> Computed:
+        """The reply by code, or else by the learned rules. Given the `real` one, new ids and times come from that."""
+        if action.name in self.toolbox.withheld:
+            return Computed(None, "it gives a wrong reply on a recording, which `nextstate check` shows")
+        if action.name in self.toolbox.code.tools:
+            result = self._run_written(action, real)
+            call = result.call
+            reason, reads = call.abstention or "", list(call.reads)
+            return Computed(result.observation, reason, call.line, reads, took_from_reply=result.took_from_reply)
+        computed = self._apply_rules(self.scope(action, real))
+        if real is None or computed.observation:
+            return computed
+        timed = self._apply_rules(self.scope(action, real).but(clock=_SOME_TIME))
+        if timed.observation and same_reply(mask_dates(timed.observation.text), mask_dates(real.text)):
+            return replace(timed, observation=replace(timed.observation, text=real.text), took_from_reply=True)
+        return timed
+
+    def _apply_rules(self, scope: Scope) -> Computed:
         try:
             value, case = rules.answer(scope)
         except Undetermined:
-            return self._recorded(scope)
+            return Computed(None, "no program has this tool, and the learned rules do not settle the call")
         source: Source = "code" if case or scope.tool.effect == "write" else self._source_of_read(scope)
-        return self._dress(scope, value, source, is_error=bool(case and case.is_error))
+        observation = self._dress(scope, value, source, is_error=bool(case and case.is_error))
+        return Computed(observation, reads=scope.records_found(), case=case)
+
+    def _run_written(self, action: Action, real: Observation | None) -> Result:
+        to_observation = functools.partial(self._written_reply, action)
+        code = self.toolbox.code
+        if self._latest_run is None or self._latest_run[0] != action:
+            try:
+                self._latest_run = action, code.run(action, self.state, self._chance(), to_observation)
+            except ProgramError as error:
+                self._latest_run = action, error
+        result = self._latest_run[1]
+        if isinstance(result, ProgramError):
+            raise result
+        if result.observation is None or not result.call.made_something_up:
+            return result
+        if self.episode.invent and (real is None or same_reply(real.text, result.observation.text)):
+            return result
+        return code.without_guesses(result, action, self.state, to_observation, real)
+
+    def _written_reply(self, action: Action, value: Json) -> Observation:
+        scope = self.scope(action)
+        reply = value if isinstance(value, Observation) else Observation(write_reply(value, scope.tool.style))
+        if reply.structured is None and not reply.is_error and scope.tool.structured:
+            reply = replace(reply, structured=self._structured(scope, scope.tool.parse(reply.text)))
+        return replace(reply, source="code")
+
+    def _chance(self) -> Chance:
+        elapsed, clock = timedelta(seconds=self.turn), self.episode.scenario.clock
+        made_up_time = (self.episode.latest_recorded_time or _SOME_TIME) + elapsed
+        return Chance(f"{self.episode.seed}/python/{self.turn}", clock and clock + elapsed, made_up_time)
+
+    def why_unanswered(self, action: Action) -> str:
+        is_programmed = action.name in self.toolbox.code.tools or action.name in self.toolbox.withheld
+        try:
+            return self.compute(action).reason if is_programmed else ""
+        except ProgramError as error:
+            return str(error)
 
     def _source_of_read(self, scope: Scope) -> Source:
         """A record that the episode has not met before comes straight from a recording."""
@@ -173,7 +252,7 @@ class ToolTracker:
         if not self.episode.invent and mask_times(values["text"]) != values["text"] and self._stamped_anything():
             return None  # The recording may show the time of its own write.
         recorded = Observation(values["text"], values.get("structured"), values.get("is_error", False), "recording")
-        return None if questions.contradiction(scope.but(new_id=self._new_id(scope, recorded)), recorded) else recorded
+        return None if self._contradiction(scope.but(new_id=self._new_id(scope, recorded)), recorded) else recorded
 
     def _stamped_anything(self) -> bool:
         tools = (self.toolbox.tools.get(write.tool, UNDECLARED) for write in self.writes)
@@ -183,28 +262,27 @@ class ToolTracker:
     def _key(self, scope: Scope) -> str:
         return call_key(scope.name, scope.args, self.writes, self.toolbox.tools)
 
-    def _run_python(self, action: Action) -> tuple[Action, Observation, State]:
-        if self._python_result is None or self._python_result[0] != action:
-            scope = self.scope(action)
-            state = ToolState(
-                scope.state,
-                scope.clock and scope.clock + scope.elapsed,
-                seeded(self.episode.seed, "python", self.turn),
-            )
-            result = run_python_tool(self.toolbox.python[action.name], state, action.arguments)
-            if isinstance(result, Observation):
-                observation = replace(result, source="code")
-            else:
-                observation = self._dress(scope, result, "code", is_error=False)
-            self._python_result = (
-                action,
-                observation,
-                self.state.fork() if failed(observation) else scope.state,
-            )
-        return self._python_result
-
     def question(self, action: Action) -> Question:
-        return questions.ask(self.scope(action))
+        scope = self.scope(action)
+        question = questions.ask(self._as_if_unanswered(scope) if action.name in self.toolbox.code.tools else scope)
+        if not (reason := self.why_unanswered(action)):
+            return question
+        facts = [f"The world's program leaves this call to you: {reason}"]
+        with contextlib.suppress(ProgramError):
+            for table, key in self.compute(action).reads:
+                row = scope.state.row(table, key) if key is not None else UNSEEN
+                if row.exists:
+                    facts.append(questions.describe_record(f"In {table}", Record(scope.state, table, key, row)))
+                elif row.exists is False:
+                    facts.append(f"There is no {key} in {table}.")
+        return replace(question, facts=[*facts[: questions.MOST_FACTS], *question.facts])
+
+    def _as_if_unanswered(self, scope: Scope, findings: Findings | None = None) -> Scope:
+        """The call, in a state where whatever the code says that it may change is unknown."""
+        if scope.tool.effect == "read" or not self.toolbox.code.used:
+            return scope
+        action = Action(scope.name, scope.args)
+        return scope.but(state=self.toolbox.code.forget_touched(action, scope.state, self._chance(), findings))
 
     def observation(self, action: Action, answer: Json, *, is_error: bool | None) -> Observation:
         scope = self.scope(action)
@@ -218,50 +296,113 @@ class ToolTracker:
         return self._dress(scope, scope.tool.parse(text), "model", is_error=is_error)
 
     def _dress(self, scope: Scope, value: Json, source: Source, *, is_error: bool) -> Observation:
-        try:
-            structured = None if is_error else rules.evaluate(scope.tool.structured, Local("reply", value, scope))
-        except Undetermined:
-            structured = None
+        structured = None if is_error else self._structured(scope, value)
         return Observation(write_reply(value, scope.tool.style), structured, is_error, source)
+
+    def _structured(self, scope: Scope, value: Json) -> Json:
+        try:
+            return rules.evaluate(scope.tool.structured, Local("reply", value, scope))
+        except Undetermined:
+            return None
 
     def grounded(self, action: Action, observation: Observation) -> Observation:
         return observation  # Known fields are already fixed by the schema, and checked below.
 
     def objection(self, action: Action, observation: Observation) -> str | None:
         scope = self.scope(action, observation)
-        return questions.misshapen(scope, observation) or questions.contradiction(scope, observation)
+        return questions.misshapen(self._as_if_unanswered(scope), observation) or self._contradiction(
+            scope, observation
+        )
+
+    def _contradiction(self, scope: Scope, observation: Observation) -> str | None:
+        scope = scope if failed(observation) else self._as_if_unanswered(scope)
+        if found := questions.contradiction(scope, observation):
+            return found
+        if scope.name not in self.toolbox.code.reveals:
+            return None
+        findings = Findings()
+        self._reveal(scope, observation, scope.state.fork(), findings)
+        if findings.crash:
+            return f"the reply does not have this tool's shape ({findings.crash})"
+        return next(iter(findings.contradictions), None)
+
+    def _reveal(self, scope: Scope, observation: Observation, state: State, findings: Findings) -> None:
+        if scope.name in self.toolbox.code.reveals:
+            action, value = Action(scope.name, scope.args), scope.tool.parse(observation.text)
+            self.toolbox.code.reveal(action, observation, value, state, self._chance(), findings)
 
     def commit(self, action: Action, observation: Observation) -> list[Fact]:
         scope = self.scope(action, observation)
-        state, trace, has_failed = scope.state, Trace(), failed(observation)
-        if python := self._python_state(action, observation):
-            state = python
-        elif not self.is_passing(Turn(action, observation)):
-            self._note_invalid(action, observation, state)
-            self._note_reply(scope, observation)
-            if observation.source != "real":
-                self._keep_picks(scope)
-            state, trace = (commit_refusal if has_failed else commit_success)(scope, observation)
-        wrote = python.rows != self.state.rows if python else scope.tool.effect == "write" and not has_failed
+        wrote = scope.tool.effect == "write" and not failed(observation)
+        if result := self._result_behind(action, observation):
+            wrote = scope.tool.effect == "write" and not failed(result.observation or observation)
+            state, trace = self._commit_result(scope, Turn(action, observation), result, wrote)
+        elif self.is_passing(Turn(action, observation)):
+            state, trace = scope.state, Trace()
+        else:
+            state, trace = self._commit_reply(scope, action, observation)
         if wrote:
             related = [record.last_seen() for _, record in scope.known_records()]
             self.writes += (make_write(action.name, scope.args, scope.tool.parse(observation.text), related),)
-        self.state, self.trace, self._python_result = state, trace, None
-        self.turn += 1
+        self._advance(state, trace)
         return state.recollection.witnessed
+
+    def commit_unanswered(self, action: Action) -> None:
+        scope = self.scope(action)
+        if self.toolbox.code.tools and scope.tool.effect == "write":
+            related = [record.last_seen() for _, record in scope.known_records()]
+            self.writes += (make_write(action.name, scope.args, "(unanswered)", related),)
+            self._advance(commit_unanswered_write(self._as_if_unanswered(scope)), Trace())
+
+    def _advance(self, state: State, trace: Trace) -> None:
+        self.state, self.trace, self._latest_run = state, trace, None
+        self.turn += 1
+
+    def _result_behind(self, action: Action, observation: Observation) -> Result | None:
+        """The written tool's run, if this is the reply that it gives."""
+        is_written = action.name in self.toolbox.code.tools and action.name not in self.toolbox.withheld
+        if not is_written or observation.source == "fault":
+            return None
+        try:
+            result = self._run_written(action, observation)
+        except ProgramError:
+            return None
+        own = result.observation
+        is_same = own and same_reply(own.text, observation.text) and (failed(own) or not observation.is_error)
+        return result if is_same else None
+
+    def _commit_result(self, call: Scope, turn: Turn, result: Result, wrote: bool) -> tuple[State, Trace]:
+        observation = turn.observation
+        scope, trace = call.but(state=result.state.fork()), Trace()
+        # The user's own Python tool is taken to do all that the call does.
+        if wrote and self.toolbox.code.tools[scope.name].is_sandboxed:
+            commit_computed_write(scope)
+        if observation.source == "real":
+            self._note_invalid(turn.action, observation, scope.state)
+            self._note_reply(scope, observation)
+            self._reveal(scope, observation, scope.state, trace.findings)
+        return scope.state, trace
+
+    def _commit_reply(self, scope: Scope, action: Action, observation: Observation) -> tuple[State, Trace]:
+        """For a reply that no written tool gave."""
+        self._note_invalid(action, observation, scope.state)
+        self._note_reply(scope, observation)
+        if observation.source != "real":
+            self._keep_picks(scope)
+        findings = Findings()
+        if failed(observation):
+            state, trace = commit_refusal(scope, observation)
+        else:
+            state, trace = commit_success(self._as_if_unanswered(scope, findings), observation)
+        self._reveal(scope, observation, state, findings)
+        trace.findings = findings
+        return state, trace
 
     def _keep_picks(self, scope: Scope) -> None:
         """A rule may pick among recordings that disagree. Running it again holds the episode to that pick."""
         if scope.state.recollection.index.contested:
             with contextlib.suppress(Undetermined):
                 rules.answer(scope)
-
-    def _python_state(self, action: Action, observation: Observation) -> State | None:
-        """The Python tool's changes, unless the reply being committed is not the one that it gave."""
-        if self._python_result and self._python_result[0] == action:
-            _, predicted, state = self._python_result
-            return state if same_reply(predicted.text, observation.text) else None
-        return None
 
     def is_passing(self, turn: Turn) -> bool:
         action, observation = turn.action, turn.observation

@@ -61,7 +61,7 @@ DOMAINS = [
         name,
         ScreenSpec,
         functools.partial(_learn, name),
-        lambda spec, state, python: functools.partial(ScreenTracker, spec),
+        lambda spec, state: functools.partial(ScreenTracker, spec),
         Path(__file__).with_name(f"{name}.md"),
     )
     for name in ("web", "android", "os")

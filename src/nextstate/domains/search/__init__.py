@@ -20,7 +20,7 @@ def _learn(trajectories: Sequence[Trajectory], tools: Sequence[Tool], state: Map
     return SimpleSpec(domain="search", tools=actions, declared=declared)
 
 
-def _trackers(spec: SimpleSpec, state: Mapping[str, Json], python: Path | None) -> Callable[[Episode], Tracker]:
+def _trackers(spec: SimpleSpec, state: Mapping[str, Json]) -> Callable[[Episode], Tracker]:
     if "pages" not in state:
         return functools.partial(WebTracker, spec)
     styles = state.get("styles") or ["numbered"]

@@ -66,7 +66,7 @@ def _learn(
     return learn_machine(spec, trajectories, tracker)
 
 
-def _trackers(spec: ShellSpec, state: Mapping[str, Json], python: Path | None) -> functools.partial[ShellTracker]:
+def _trackers(spec: ShellSpec, state: Mapping[str, Json]) -> functools.partial[ShellTracker]:
     files = state.get("files", {})
     if not isinstance(files, dict) or not all(text is None or isinstance(text, str) for text in files.values()):
         raise InputError('State "files": expected each file\'s path and its text.')

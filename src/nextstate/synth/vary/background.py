@@ -9,7 +9,7 @@ from nextstate.domains.base import WorldSpec
 from nextstate.state.collection import key_text
 from nextstate.state.ids import fresh_id
 from nextstate.synth.references import referred
-from nextstate.synth.vary.records import Record, Table, Tables
+from nextstate.synth.vary.records import Record, Table, Tables, links_are_known
 from nextstate.synth.vary.renaming import with_lower_case
 from nextstate.synth.vary.substitution import Substitution, said_in
 
@@ -48,6 +48,8 @@ class Background:
         self._given = {leaf for call in scenario.solution for leaf in leaves(call.arguments) if isinstance(leaf, str)}
 
     def vary(self, look_alikes: int) -> Tables:
+        if not links_are_known(self._tables):
+            return self._tables
         return {name: replace(table, rows=self._rows(table, look_alikes)) for name, table in self._tables.items()}
 
     def _is_free(self, table: Table, row: Record) -> bool:

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from nextstate.core.types import Json
 from nextstate.core.values import leaves
-from nextstate.state.collection import EXISTENCE, LEFT_OUT, Collection, key_text
+from nextstate.state.collection import LEFT_OUT, MARKERS, Collection, key_text
 from nextstate.state.store import Row
 
 Record = dict[str, Json]
@@ -15,7 +15,7 @@ _PERSONAL = re.compile(r"[A-Z][a-z]+(?: [A-Z][a-z]+){1,2}")
 
 
 def as_record(row: Row) -> Record:
-    return {field: value for field, value in row.known.items() if field != EXISTENCE and value != LEFT_OUT}
+    return {field: value for field, value in row.known.items() if field not in MARKERS and value != LEFT_OUT}
 
 
 @dataclass(frozen=True)
@@ -63,3 +63,8 @@ class Table:
 
 
 Tables = Mapping[str, Table]
+
+
+def links_are_known(tables: Tables) -> bool:
+    """Nothing is known of the fields of a table that only a program uses, so any of them may point to any record."""
+    return all(table.kind.fields for table in tables.values())

@@ -14,7 +14,7 @@ from nextstate.domains.base import WorldSpec
 from nextstate.state.collection import Ids
 from nextstate.state.ids import random_id
 from nextstate.synth.references import referred
-from nextstate.synth.vary.records import Record, Table, Tables
+from nextstate.synth.vary.records import Record, Table, Tables, links_are_known
 from nextstate.synth.vary.substitution import Substitution, said_in, whole
 
 Spares = Callable[[str, str], Sequence[str]]
@@ -104,6 +104,8 @@ class Renaming:
         keys = [row[table.kind.key[0]] for row in table.rows] if len(table.kind.key) == 1 else []
         verify = self._scenario.verify
         if not keys or any(type(key) is not int for key in keys) or (verify and (verify.state or verify.table)):
+            return None
+        if not links_are_known(self._tables):
             return None
         for call in self._scenario.solution:
             named = (v for name, v in call.arguments.items() if referred(self._spec, call.name).get(name) == table.name)

@@ -17,7 +17,6 @@ from nextstate.domains.mcp.replies import parse_reply
 from nextstate.domains.mcp.spec import McpSpec
 from nextstate.domains.mcp.tracker import ToolTracker
 from nextstate.sim.world import World
-from nextstate.state.exports import fit_export
 from nextstate.state.facts import Recollection
 from nextstate.synth.vary.records import Table, Tables, as_record
 
@@ -87,9 +86,10 @@ async def make_seed(name: str, scenario: Scenario, world: World, environments: E
             raise Unfit("it has no `solution`")
         scenario = scenario.model_copy(update={"solution": calls})
     steps = await proved(scenario, environments)
-    if not isinstance(world.spec, McpSpec):
+    spec, state = world.bound_spec, world.initial_state(scenario)
+    if not isinstance(spec, McpSpec):
         return Seed(name, scenario, steps, {})
-    export, kinds = fit_export(world.initial_state(scenario), world.spec.collections)
+    export, kinds = spec.fit(state) if state else ({}, {})
     tables = {name: Table(name, kinds[name], [*map(as_record, rows.values())]) for name, rows in export.items()}
     seed = Seed(name, scenario, steps, tables)
     return seed if tables else await _with_recorded_state(seed, world, environments)
@@ -104,7 +104,7 @@ async def _with_recorded_state(seed: Seed, world: World, environments: Environme
     for name, kind in tracker.state.collections.items():
         rows = (tracker.state.row(name, key) for key in tracker.state.recorded_keys(name) if key in seed.replies)
         whole = [as_record(row) for row in rows if row.known.keys() >= kind.fields.keys() - kind.volatile]
-        if whole and not kind.opaque:
+        if whole and kind.fields and not kind.opaque:
             tables[name] = Table(name, kind, whole)
     scenario = seed.scenario.model_copy(update={"state": {name: table.rows for name, table in tables.items()}})
     try:

@@ -20,7 +20,7 @@ class Values:
     """What the recordings' successful writes were given, and what the tasks quote."""
 
     def __init__(self, world: World, scenarios: Iterable[Scenario]) -> None:
-        self._spec, self.calls = world.spec, defaultdict[str, list[dict[str, Json]]](list)
+        self._spec, self.calls = world.bound_spec, defaultdict[str, list[dict[str, Json]]](list)
         for turn in (turn for run in world.recordings() for turn in run.turns):
             if not failed(turn.observation) and len(own := self.calls[turn.action.name]) < _CALLS_KEPT:
                 own.append(turn.action.arguments)

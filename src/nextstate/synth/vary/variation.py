@@ -76,7 +76,7 @@ class Variation:
             [p.scenario if is_question else self._values.vary(p.scenario, p.names, draw) for p in parts]
         )
         if tables := parts[0].tables:
-            spec, replies = self.world.spec, "\n".join(part.replies for part in parts)
+            spec, replies = self.world.bound_spec, "\n".join(part.replies for part in parts)
             tables = (
                 tables if is_question else Background(spec, scenario, tables, replies, draw).vary(level.look_alikes)
             )
@@ -94,25 +94,25 @@ class Variation:
     def _parts(self, count: int, draw: random.Random) -> list[Seed]:
         """Tasks that name the same record could undo each other."""
         parts = [first := draw.choice(self.seeds)]
-        taken = concerned(self.world.spec, first.scenario, first.tables) if count > 1 else set()
+        taken = concerned(self.world.bound_spec, first.scenario, first.tables) if count > 1 else set()
         others = [seed for seed in self.seeds if seed.setting == first.setting and seed is not first]
         for other in draw.sample(others, len(others)):
             if len(parts) == count:
                 break
-            if taken.isdisjoint(own := concerned(self.world.spec, other.scenario, other.tables)):
+            if taken.isdisjoint(own := concerned(self.world.bound_spec, other.scenario, other.tables)):
                 parts, taken = [*parts, other], taken | own
         return parts
 
     def _refuse_twins(self, scenario: Scenario, tables: Tables) -> None:
         """An agent that is asked to add someone who is already there would be right to refuse."""
         for call in scenario.solution:
-            creation = getattr(self.world.spec.tools.get(call.name), "creates", None)
+            creation = getattr(self.world.bound_spec.tools.get(call.name), "creates", None)
             if creation and (table := tables.get(creation.collection)):
                 if any(call.arguments.get(label) == row[label] for label in table.labels for row in table.rows):
                     raise Unfit("it would create a record that is already there")
 
     def _spares(self, collection: str, field: str) -> list[str]:
-        spec = self.world.spec
+        spec = self.world.bound_spec
         assert isinstance(spec, McpSpec)
         makers = (name for name, tool in spec.tools.items() if tool.creates and tool.creates.collection == collection)
         given: list[Json] = [call.get(field) for name in makers for call in self._values.calls[name]]

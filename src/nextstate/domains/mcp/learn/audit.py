@@ -2,20 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from datetime import datetime
 
-from nextstate.core.times import mask_dates
-from nextstate.core.values import canonical
+from nextstate.core.types import Turn
+from nextstate.domains.mcp.checker import check_turn
 from nextstate.domains.mcp.learn.blame import Interval, blame
 from nextstate.domains.mcp.learn.effects import declared_effect
 from nextstate.domains.mcp.learn.replay import Moment, Replay, differences
-from nextstate.domains.mcp.rules import answer, items_of, unaccounted
+from nextstate.domains.mcp.rules import items_of, unaccounted
 from nextstate.domains.mcp.sightings import lists_in, shows_every_match
 from nextstate.domains.mcp.spec import Case, Change, McpSpec, McpTool
 from nextstate.state.collection import EXISTENCE
-from nextstate.state.records import Table, Undetermined
+from nextstate.state.records import Table
 
-_ANY_TIME = datetime(2000, 1, 1)
 _LOOKS_TO_CLEAR_A_WRITE = 8
 Field = tuple[str, str]
 
@@ -112,12 +110,10 @@ def withdraw_wrong_rules(replay: Replay) -> bool:
     withdrew = False
     for moment in (moment for moments in replay.recordings for moment in moments if not moment.step.malformed):
         step, tool = moment.step, moment.scope.tool
-        try:
-            value, case = answer(moment.scope.but(clock=_ANY_TIME))
-        except Undetermined:
+        checked = check_turn(moment.before, Turn(step.action, step.observation))
+        if checked.verdict != "wrong":
             continue
-        if mask_dates(canonical(value)) == mask_dates(canonical(step.reply)):
-            continue
+        case = checked.case
         withdrew = True
         if len(items_of(moment.scope)) > 1:
             tool.doubts = [*tool.doubts, f"len({tool.each}) > 1"]

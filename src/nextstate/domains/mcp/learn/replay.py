@@ -13,7 +13,7 @@ from nextstate.domains.mcp.rules import Touch, unaccounted
 from nextstate.domains.mcp.scope import Scope
 from nextstate.domains.mcp.sightings import Sighting, lists_in, shown_in, shows_every_match
 from nextstate.domains.mcp.spec import McpSpec
-from nextstate.domains.mcp.tracker import Toolbox
+from nextstate.domains.mcp.tracker import Toolbox, ToolTracker
 from nextstate.state.collection import EXISTENCE, key_text
 from nextstate.state.facts import Fact, FactIndex, Recollection
 from nextstate.state.records import Record
@@ -26,6 +26,7 @@ UNLISTED = "(unlisted)"
 @dataclass(eq=False)
 class Moment:
     step: Step
+    before: ToolTracker
     scope: Scope
     """The call, in the state before it."""
     expected: State
@@ -65,11 +66,12 @@ class Replay:
         for step in steps:
             scope = tracker.scope(step.action, step.observation)
             scope.new_id = step.created if scope.new_id is None else scope.new_id
+            before = tracker.fork()
             tracker.commit(step.action, step.observation)
             trace, after = tracker.trace, tracker.state
             seen = shown_in(scope, step.reply) if step.ok else trace.gone
             unlisted = list(_unlisted(scope.but(after=after), step.reply, after)) if step.ok else []
-            moments.append(Moment(step, scope, trace.expected or after, after, trace.touched, seen, unlisted))
+            moments.append(Moment(step, before, scope, trace.expected or after, after, trace.touched, seen, unlisted))
         return moments
 
     def afterwards(self, moment: Moment, collection: str, key: str, *, strict: bool = True) -> dict[str, Json]:

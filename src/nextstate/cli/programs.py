@@ -1,0 +1,152 @@
+"""Commands that get a world's program written, and check it."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from nextstate.cli import options, reading
+from nextstate.cli.output import emit, note, say
+from nextstate.core.errors import InputError
+from nextstate.core.types import Json
+
+if TYPE_CHECKING:
+    from nextstate.learn.check import Report
+    from nextstate.models.loading import WorldModel
+
+_REJECTED_PROGRAM = "program.rejected.py"
+
+
+def check(
+    world: options.WorldPath,
+    logs: Annotated[
+        list[Path] | None, Argument(metavar="[LOG...]", help="Logs to play. By default, the world's own recordings.")
+    ] = None,
+    unseal: Annotated[
+        bool,
+        Option("--unseal", help="Show the sealed tasks that fail. The sealed figure goes on counting their failures."),
+    ] = False,
+    unwrap: reading.Unwrap = False,
+    anonymize: reading.Anonymize = False,
+    personal_field: reading.PersonalFields = None,
+    keep_secrets: options.KeepSecrets = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Play recordings through a world's program and rules, and show where they differ."""
+    from nextstate.learn import check as checking
+    from nextstate.sim.world import World
+
+    loaded = World.load(world)
+    checking.require_tool_world(loaded, "check")
+    runs, extra = [], {}
+    if logs:
+        read = reading.open_logs(logs, keep_secrets, None, unwrap, anonymize, personal_field)
+        runs, extra = list(read), reading.report(read)
+    if not any(run.turns for run in (runs if logs else loaded.recordings())):
+        raise InputError(f"There are no recorded calls to check {world} against. Name logs that have some.")
+    if unseal:
+        note(f"Unsealed {checking.unseal_failures(loaded)} recordings that fail.")
+        loaded.seal.save(_folder(world))
+    _conclude(checking.check(loaded, runs), extra, world, as_json)
+
+
+def author(
+    world: options.WorldPath,
+    command: Annotated[
+        str | None,
+        Option(help="Your coding agent, to run in the world's folder. It gets {prompt}, or else that on stdin."),
+    ] = None,
+    author: Annotated[str | None, Option(help="A model to write the program, named as for --model.")] = None,
+    author_base_url: Annotated[str | None, Option(help="The endpoint that serves that model.")] = None,
+    rounds: Annotated[int, Option(min=1, help="The most answers to ask the model for, for each dozen tools.")] = 6,
+    max_tokens: Annotated[int, Option(min=1, help="The longest answer that the model may write.")] = 16_000,
+    as_json: options.AsJson = False,
+) -> None:
+    """Write the brief for a world's program. With --command or --author, also have the program written."""
+    from nextstate.learn.check import require_tool_world
+    from nextstate.learn.workspace import PROMPT, prepare
+    from nextstate.sim.world import PROGRAM_FILE, World
+
+    if command is not None and author:
+        raise InputError("Give --command or --author, not both.")
+    loaded, folder = World.load(world), _folder(world)
+    require_tool_world(loaded, "author")
+    model = options.other_model(author, author_base_url, "--author")
+    if (command is not None or model) and not any(run.turns for run in loaded.recordings()):
+        raise InputError(f"{world} has no recordings, so nothing could check a program. Build it from logs first.")
+    briefs = prepare(loaded, folder)
+    if command is not None:
+        _with_coding_agent(command, folder, as_json)
+    elif model:
+        _with_model(model, folder, rounds, max_tokens, as_json)
+    elif as_json:
+        emit({"brief": [str(path) for path in briefs], "program": str(folder / PROGRAM_FILE)})
+    else:
+        say(f"Wrote {briefs[0]}. Start your coding agent in {folder}, and tell it: {PROMPT}")
+        say(f"Then run: nextstate check {folder}")
+
+
+def _with_coding_agent(command: str, folder: Path, as_json: bool) -> None:
+    from nextstate.core.files import read_text, write_text
+    from nextstate.learn.check import check
+    from nextstate.learn.stub import stub
+    from nextstate.learn.workspace import run_coding_agent
+    from nextstate.real.catalogue import words_of
+    from nextstate.sim.world import PREVIOUS_PROGRAM, PROGRAM_FILE, World
+
+    path, before = folder / PROGRAM_FILE, World.load(folder)
+    earlier = read_text(path)
+    status = run_coding_agent(words_of(command), folder)
+    if not path.exists():
+        write_text(path, earlier)
+    try:
+        report = check(World.load(folder))
+    except InputError as error:
+        path.replace(folder / _REJECTED_PROGRAM)
+        write_text(path, earlier)
+        note(f"The agent left a program that does not load: {error}")
+        note(f"It is now {folder / _REJECTED_PROGRAM}, and the earlier program is back in place.")
+        raise Exit(1) from None
+    if read_text(path) == earlier:
+        note(f"The agent did not change {path}.")
+    elif earlier != stub(before):
+        write_text(folder / PREVIOUS_PROGRAM, earlier)
+    if status:
+        note(f"The agent exited with status {status}.")
+    _conclude(report, {}, folder, as_json, has_failed=bool(status))
+
+
+def _with_model(model: "WorldModel", folder: Path, rounds: int, max_tokens: int, as_json: bool) -> None:
+    import asyncio
+
+    from nextstate.learn.authoring import Author
+    from nextstate.models.patience import patient
+
+    writer = Author(folder, patient(model), rounds, max_tokens, note)
+    report, progress = asyncio.run(writer.run()), writer.progress
+    spent = f"{progress.rounds} rounds, {progress.tokens:,} tokens and {progress.seconds / 60:.1f} minutes"
+    note(f"The program was written in {spent}." if progress.kept else f"After {spent}, the program is as it was.")
+    extra = {
+        "rounds": progress.rounds,
+        "tokens": progress.tokens,
+        "seconds": round(progress.seconds),
+        "kept": progress.kept,
+    }
+    _conclude(report, extra, folder, as_json)
+
+
+def _folder(world: Path) -> Path:
+    return world.parent if world.name == "world.yaml" else world
+
+
+def _conclude(report: "Report", extra: dict[str, Json], world: Path, as_json: bool, has_failed: bool = False) -> None:
+    from nextstate.learn.report_text import report_text
+
+    if as_json:
+        emit(report.summary() | extra)
+    else:
+        say(report_text(report))
+    if not report.passed and not (report.open.wrong or report.open.crashed):
+        note(f"Only sealed tasks fail. The world's owner can show them with: nextstate check {world} --unseal")
+    if has_failed or not report.passed:
+        raise Exit(1)

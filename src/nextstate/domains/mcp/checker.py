@@ -1,0 +1,114 @@
+"""Compares what a world computes with what a recording shows. Learned rules and programs are judged alike.
+
+No model is asked and no recorded reply is recalled. After each turn the real reply is committed, so one wrong reply
+does not spoil the turns after it.
+"""
+
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple
+
+from nextstate.core.errors import ProgramError
+from nextstate.core.types import Json, Observation, Trajectory, Turn
+from nextstate.core.values import canonical, failed, same_reply
+from nextstate.domains.base import Episode
+from nextstate.domains.mcp.spec import Case
+from nextstate.domains.mcp.tracker import Computed, Toolbox, ToolTracker
+from nextstate.state.facts import Recollection
+from nextstate.state.records import Record
+from nextstate.state.store import State
+
+Verdict = Literal["exact", "wrong", "unknown", "crashed"]
+NEW_TOOL = "the world has no such tool"
+
+
+class Read(NamedTuple):
+    """A record that the answer rested on. A key of None stands for a search of the table."""
+
+    table: str
+    key: str | None
+    origin: str
+    record: Json
+
+
+@dataclass(frozen=True)
+class CheckedTurn:
+    turn: Turn
+    verdict: Verdict
+    predicted: Observation | None = None
+    reason: str = ""
+    """Why there is no answer."""
+    line: int | None = None
+    """Where the program abstained."""
+    by_program: bool = False
+    took_from_reply: bool = False
+    """It is exact once the new ids and times are taken from the real reply."""
+    case: Case | None = None
+    """The learned refusal that gave the reply."""
+    reads: list[Read] = field(default_factory=list)
+    """Kept only where the reply is wrong."""
+    contradictions: list[str] = field(default_factory=list)
+    """How the real reply goes against the state, according to the `reveals` hooks."""
+    wrote: bool = False
+
+
+def check_recording(toolbox: Toolbox, recording: Trajectory, recollection: Recollection) -> list[CheckedTurn]:
+    tracker = toolbox(Episode(recollection, invent=False))
+    checked = []
+    for turn in recording.turns:
+        one, writes = check_turn(tracker, turn), len(tracker.writes)
+        tracker.commit(turn.action, turn.observation)
+        findings = tracker.trace.findings
+        if findings.crash and one.verdict in ("exact", "unknown"):
+            one = replace(one, verdict="crashed", reason=findings.crash, took_from_reply=False)
+        checked.append(replace(one, contradictions=findings.contradictions, wrote=len(tracker.writes) > writes))
+    return checked
+
+
+def check_turn(tracker: ToolTracker, turn: Turn) -> CheckedTurn:
+    """Changes nothing."""
+    action, real = turn.action, turn.observation
+    by_program = action.name in tracker.toolbox.code.tools
+    if reason := _why_not_compared(tracker, turn):
+        return CheckedTurn(turn, "unknown", reason=reason, by_program=by_program)
+    try:
+        computed = tracker.compute(action, real)
+    except ProgramError as error:
+        return CheckedTurn(turn, "crashed", reason=str(error), by_program=by_program)
+    predicted = computed.observation
+    if predicted is None:
+        return CheckedTurn(turn, "unknown", reason=computed.reason, line=computed.line, by_program=by_program)
+    style = tracker.toolbox.tools[action.name].parse
+    is_same = same_reply(predicted.text, real.text) or (
+        not by_program and canonical(style(predicted.text)) == canonical(style(real.text))
+    )
+    if is_same and (failed(predicted) or not real.is_error):
+        return CheckedTurn(turn, "exact", predicted, by_program=by_program, took_from_reply=computed.took_from_reply)
+    reads = _reads(computed, tracker.state)
+    return CheckedTurn(turn, "wrong", predicted, by_program=by_program, case=computed.case, reads=reads)
+
+
+def _why_not_compared(tracker: ToolTracker, turn: Turn) -> str | None:
+    if turn.action.name not in tracker.toolbox.tools:
+        return NEW_TOOL
+    if tracker.is_passing(turn):
+        return "the real reply is a passing error, such as a rate limit"
+    if failed(turn.observation) and tracker.breaks_schema(turn.action):
+        return "the arguments break the tool's schema, so the call never reaches the tool"
+    return None
+
+
+def _reads(computed: Computed, state: State) -> list[Read]:
+    reads = []
+    for table, key in computed.reads:
+        if key is None:
+            reads.append(Read(table, None, "searched", None))
+            continue
+        row, own = state.row(table, key), state.rows.get((table, key))
+        if own and own.touched:
+            origin = "written earlier in this episode"
+        elif table in state.export and (key in state.export[table] or table not in state.incomplete):
+            origin = "from the starting data"
+        else:
+            origin = "shown earlier in this episode" if own else "from other recordings"
+        reads.append(Read(table, key, origin, Record(state, table, key, row).last_seen() if row.exists else None))
+    return reads

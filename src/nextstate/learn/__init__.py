@@ -1,0 +1,1 @@
+"""From recordings to a better world: the report of a check, the brief, and the authoring loop."""

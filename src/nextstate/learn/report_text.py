@@ -1,0 +1,131 @@
+"""A check's report as text, for a person and for a model that is writing the program."""
+
+from collections import defaultdict
+from collections.abc import Container, Iterator, Sequence
+
+from nextstate.core.values import compact
+from nextstate.learn.check import Counterexample, Counts, Place, Reason, Report
+from nextstate.learn.differences import shortened
+
+_MOST_CAUSES, _EXAMPLES_OF_A_CAUSE, _MOST_REASONS = 12, 2, 15
+_MOST_WRITES, _MOST_READS, _LONGEST = 6, 6, 400
+
+
+def report_text(report: Report, only: Container[str] | None = None) -> str:
+    """With `only`, the evidence is that of these tools. The figures come last, where a terminal leaves them in view."""
+
+    def chosen(reasons: Sequence[Reason]) -> list[Reason]:
+        return [one for one in reasons if only is None or one.example.tool in only]
+
+    sections = [
+        _wrong_replies([one for one in report.counterexamples if only is None or one.place.tool in only]),
+        _reasons("Crashes", chosen(report.crashes)),
+        _reasons(
+            "Real replies that contradict the state, so an earlier write or a hook is wrong",
+            chosen(report.contradictions),
+        ),
+        _reasons("Not answered", chosen(report.abstentions)),
+        _tools(report, only),
+        _notes(report),
+        _figures(report),
+    ]
+    return "\n\n".join(text for section in sections if (text := "\n".join(section)))
+
+
+def headline(report: Report) -> str:
+    return next(_figures(report))
+
+
+def _call(place: Place) -> str:
+    return f"{place.log}, turn {place.turn}: {place.tool} {shortened(compact(place.arguments), _LONGEST)}"
+
+
+def _wrong_replies(counterexamples: Sequence[Counterexample]) -> Iterator[str]:
+    groups: dict[tuple[str, str], list[Counterexample]] = defaultdict(list)
+    for one in counterexamples:
+        groups[one.place.tool, one.cause].append(one)
+    if groups:
+        yield "Wrong replies (the first of each episode):"
+    for (tool, cause), group in sorted(groups.items(), key=lambda item: -len(item[1]))[:_MOST_CAUSES]:
+        source = "" if group[0].by_program else " (by the learned rules)"
+        yield f"\n{tool}{source}, in {len(group)} of the episodes: {cause}"
+        for one in sorted(group, key=lambda one: len(one.earlier_writes))[:_EXAMPLES_OF_A_CAUSE]:
+            yield from _counterexample(one)
+    if len(groups) > _MOST_CAUSES:
+        yield f"\n{len(groups) - _MOST_CAUSES} more causes are left out. --json lists every counterexample."
+
+
+def _counterexample(one: Counterexample) -> Iterator[str]:
+    yield f"  {_call(one.place)}"
+    if not one.is_first:
+        yield "    (an earlier reply in this episode was wrong too, which may be the cause)"
+    for at, real, computed in one.differences:
+        yield f"    {at}\n      real:     {real}\n      computed: {computed}"
+    if len(one.earlier_writes) > _MOST_WRITES:
+        yield f"    {len(one.earlier_writes) - _MOST_WRITES} earlier writes are left out"
+    for turn, action in one.earlier_writes[-_MOST_WRITES:]:
+        yield f"    earlier write, turn {turn}: {action.name} {shortened(compact(action.arguments), _LONGEST)}"
+    for table, key, origin, record in one.reads[:_MOST_READS]:
+        shown = "does not exist" if record is None else shortened(compact(record), _LONGEST)
+        yield f"    searched {table}" if key is None else f"    read {table}[{key}], {origin}: {shown}"
+
+
+def _reasons(title: str, reasons: Sequence[Reason]) -> Iterator[str]:
+    if reasons:
+        yield f"{title}:"
+    for one in reasons[:_MOST_REASONS]:
+        yield f"  {one.count} x {one.example.tool}: {shortened(one.reason, _LONGEST)}"
+        yield f"      as in {_call(one.example)}"
+        yield f"      real: {shortened(compact(one.example.real), _LONGEST // 2)}"
+        if one.unanswered_write and "earlier" in one.reason:
+            yield f"      after a write that got no right answer: {one.unanswered_write}"
+    if len(reasons) > _MOST_REASONS:
+        yield f"  {len(reasons) - _MOST_REASONS} rarer reasons are left out. --json lists them all."
+
+
+def _tools(report: Report, only: Container[str] | None) -> Iterator[str]:
+    names = [name for name in sorted(report.by_tool) if only is None or name in only]
+    width = max(map(len, ["tool", *names]))
+    yield f"{'tool':{width}}  by        turns  exact  wrong  unknown  crashed"
+    for name in names:
+        own, source = report.by_tool[name], "program" if name in report.written else "rules"
+        yield f"{name:{width}}  {source:8} {own.turns:6} {own.exact:6} {own.wrong:6} {own.unknown:8} {own.crashed:8}"
+
+
+def _notes(report: Report) -> Iterator[str]:
+    if report.other_starts:
+        yield (
+            f"{len(report.other_starts)} recordings started from other data, so each was played from what it shows "
+            f"itself. For example, {min(report.other_starts, key=lambda text: 'over a third' in text)}"
+        )
+    if report.took_from_reply:
+        yield f"{report.took_from_reply} of the exact replies have a new id or a time, which was taken from the log."
+    if report.unchecked:
+        yield f"No recording has tested an answer of these tools: {', '.join(report.unchecked)}"
+    for tool, counts in sorted(report.sealed_by_tool.items()):
+        if counts.wrong or counts.crashed:
+            yield f"On sealed tasks, {tool} is wrong {counts.wrong} times and crashes {counts.crashed} times."
+    if report.withheld:
+        yield f"Until they are mended, these tools do not answer in this world: {', '.join(report.withheld)}"
+    elif report.written and report.total.wrong:
+        yield "The tools that are wrong here still answer. Build the world again with these logs, and they will not."
+
+
+def _figures(report: Report) -> Iterator[str]:
+    if report.sealed.turns:
+        opened = f" ({report.opened} unsealed recordings count as they stood then)" if report.opened else ""
+        yield f"Sealed tasks, by the program: {_counts(report.sealed)}{opened}"
+        yield f"Open tasks: {_counts(report.open)}"
+    elif not report.is_of_own_recordings:
+        yield f"These logs: {_counts(report.total)}"
+    else:
+        cause = "too few to seal any" if report.written else "which the rules were learned from"
+        yield f"The world's own recordings, {cause}: {_counts(report.total)}"
+
+
+def _counts(counts: Counts) -> str:
+    turns = max(counts.turns, 1)
+    return (
+        f"{counts.exact / turns:.1%} exact, {counts.answered / turns:.1%} answered. Of {counts.turns} turns, "
+        f"{counts.exact} are exact, {counts.wrong} wrong, {counts.unknown} unknown and {counts.crashed} crashed."
+    )

@@ -1,0 +1,186 @@
+"""The tools and hooks of a world's program and of the user's Python file, run over an episode's state."""
+
+import contextlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from nextstate.core.errors import ProgramError
+from nextstate.core.types import Action, Json, Observation
+from nextstate.core.values import failed, parse_or_text, same_reply
+from nextstate.programs import made_up
+from nextstate.programs.call import Call, Chance, Tables
+from nextstate.programs.footprint import ANY_TABLE
+from nextstate.programs.program import Program, ToolFunction
+from nextstate.programs.sql import DATABASE
+from nextstate.programs.tables import Mistake, TableAccess
+from nextstate.state.records import Undetermined
+from nextstate.state.store import Provenance, State
+
+ToObservation = Callable[[Json], Observation]
+"""Writes what a tool returned in the way that the real system would."""
+
+
+class WrittenTool(NamedTuple):
+    program: Program
+    function: ToolFunction
+    is_sandboxed: bool
+
+
+class HookFunction(NamedTuple):
+    program: Program
+    name: str
+
+
+@dataclass(frozen=True)
+class Result:
+    """A run of a written tool."""
+
+    observation: Observation | None
+    """None where it abstained, for the reason in `call.abstention`."""
+    state: State
+    """After the call."""
+    call: Call
+    took_from_reply: bool = False
+    """New ids or times were taken from the real reply."""
+
+
+@dataclass
+class Findings:
+    """What went wrong in the hooks of one turn."""
+
+    contradictions: list[str] = field(default_factory=list)
+    crash: str = ""
+
+
+@dataclass(frozen=True)
+class Code:
+    tools: Mapping[str, WrittenTool] = field(default_factory=dict)
+    reveals: Mapping[str, Sequence[HookFunction]] = field(default_factory=dict)
+    touches: Mapping[str, Sequence[HookFunction]] = field(default_factory=dict)
+    tables: Tables = field(default_factory=Tables)
+    used: Sequence[str] = ()
+    """The collections that the code declares or names."""
+    hidden_from_rules: Sequence[str] = ()
+    """Those of them that no learned rule keeps up to date."""
+
+    def run(self, action: Action, state: State, chance: Chance, to_observation: ToObservation) -> Result:
+        """Raises `ProgramError`. An error reply, like an abstention, changes nothing."""
+        program, function, _ = self.tools[action.name]
+        call = Call("tool", self.tables, state.fork(), chance)
+        try:
+            value = program.runner.run(call, function.name, _keywords(function, action))
+        except Undetermined as reason:
+            call.abstain(str(reason))
+            return Result(None, state, call)
+        observation = to_observation(value)
+        if failed(observation):
+            call.writes.clear()
+            return Result(observation, _as_before(state, call), call)
+        return Result(observation, call.state, call)
+
+    def without_guesses(
+        self, first: Result, action: Action, state: State, to_observation: ToObservation, real: Observation | None
+    ) -> Result:
+        """That run, with the ids and times that it made up taken from the real reply, or else left unknown."""
+        second = self.run(action, state, first.call.chance.otherwise(), to_observation)
+        if first.observation is None or second.observation is None:
+            return second
+        observation, values = first.observation, made_up.RealValues()
+        try:
+            if not same_reply(observation.text, second.observation.text):
+                if real is None:
+                    raise Undetermined("the reply has a new id or a time in it, which would be a guess")
+                replies = (parse_or_text(one.text) for one in (observation, second.observation, real))
+                values = made_up.real_values(*replies)
+                observation = replace(observation, text=real.text, structured=real.structured)
+            after = _as_before(state, first.call)
+            for write in made_up.settled_writes(first.call.writes, second.call.writes, values):
+                write.apply(self.tables, after)
+        except made_up.Differs:
+            return first
+        except Undetermined as reason:
+            return Result(None, state, replace(first.call, abstention=str(reason)))
+        return Result(observation, after, first.call, took_from_reply=bool(values))
+
+    def reveal(
+        self, action: Action, observation: Observation, value: Json, state: State, chance: Chance, findings: Findings
+    ) -> None:
+        """Runs the tool's `reveals` hooks on `state`, in place. A hook that abstains keeps what it had revealed."""
+        provenance: Provenance = "invented" if observation.source == "model" else "recorded"
+        for program, name in self.reveals.get(action.name, ()):
+            call = Call("reveals", self.tables, state, chance, provenance)
+            try:
+                with contextlib.suppress(Undetermined):
+                    program.runner.run(call, name, action.arguments, [observation.text, value, failed(observation)])
+            except ProgramError as error:
+                findings.crash = str(error)
+            findings.contradictions += call.contradictions
+
+    def forget_touched(self, action: Action, state: State, chance: Chance, findings: Findings | None) -> State:
+        """The state after a write that the code did not carry out: whatever it may have changed is unknown."""
+        if hooks := self.touches.get(action.name):
+            call = Call("touches", self.tables, state.copy(), chance)
+            try:
+                for program, name in hooks:
+                    program.runner.run(call, name, action.arguments)
+                return call.state
+            except Undetermined:
+                pass
+            except ProgramError as error:
+                if findings is not None:
+                    findings.crash = str(error)
+        state = state.copy()
+        self._forget_footprint(action, state)
+        return state
+
+    def _forget_footprint(self, action: Action, state: State) -> None:
+        def existing(names: Sequence[str]) -> list[TableAccess]:
+            known = [name for name in names if self.tables.collection_of(name) in state.collections]
+            return [self.tables.access(state, name) for name in known]
+
+        written = self.tools.get(action.name)
+        if written is None or not written.function.footprint.writes:
+            # A write whose code shows no write yet may do anything.
+            for table in existing(self.used if written else self.hidden_from_rules):
+                table.forget_all()
+            return
+        footprint = written.function.footprint
+        whole = [*state.collections] if ANY_TABLE in footprint.whole else sorted(footprint.whole)
+        if footprint.runs_sql:
+            whole += [DATABASE, *self.tables.in_sql(state)]
+        for table in existing(whole):
+            table.forget_all()
+        for table in existing(sorted(footprint.grown)):
+            table.may_grow()
+        given = {written.function.parameter_for(name): value for name, value in action.arguments.items()}
+        for name, parameter in sorted(footprint.records):
+            for table in existing([name]):
+                _forget_record(table, given.get(parameter))
+
+
+def _forget_record(table: TableAccess, key: Json) -> None:
+    """An argument that was left out, or is no key, names no one record."""
+    if key is not None:
+        with contextlib.suppress(Mistake):
+            table.forget(key, ())
+            return
+    table.forget_all()
+
+
+def _keywords(function: ToolFunction, action: Action) -> dict[str, Json]:
+    keywords = {function.parameter_for(name): value for name, value in action.arguments.items()}
+    for name in keywords:
+        if name not in function.parameters and not function.takes_any:
+            raise Undetermined(f'the function {function.name} has no parameter for the argument "{name}"')
+    for name in function.required:
+        if name not in keywords:
+            raise Undetermined(f'the call leaves out "{name}", for which the function {function.name} has no default')
+    return keywords
+
+
+def _as_before(state: State, call: Call) -> State:
+    """Without the call's writes. It keeps the call's picks among recordings that disagree."""
+    before = state.copy()
+    before.recollection = call.state.recollection
+    return before

@@ -1,0 +1,112 @@
+"""Sets aside the ids and times that a tool made up, where the real ones are needed or a guess will not do.
+
+The tool is run twice, with other draws and another clock. Whatever differs between the two runs was made up. Where
+the real reply shows such a value, it takes its place in the tool's writes. Otherwise that field becomes unknown.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from nextstate.core.types import Json
+from nextstate.core.values import is_number
+from nextstate.programs.call import Write
+from nextstate.state.records import Undetermined
+
+RealValues = dict[tuple[str, str], Json]
+"""The real value for each pair of values that the two runs made up."""
+
+_WORD = re.compile(r"\w+(?:[-:.+]\w+)*|\s+|.", re.S)
+_SHORTEST_ID_WITHOUT_DIGITS = 6
+_DEPENDS_ON_CHANCE = "what the tool does depends on the clock or on chance"
+
+
+class Differs(Exception):
+    """The real reply differs in more than the values that were made up."""
+
+
+def real_values(first: Json, second: Json, real: Json) -> RealValues:
+    """From the replies of the two runs. Raises `Undetermined` if those differ in more than ids and times."""
+    list(_made_up(first, second, first, Undetermined(_DEPENDS_ON_CHANCE)))
+    found: RealValues = {}
+    for pair, value in _made_up(first, second, real, Differs()):
+        if str(found.setdefault(pair, value)) != str(value):
+            raise Differs
+    return found
+
+
+def _made_up(first: Json, second: Json, real: Json, mismatch: Exception) -> Iterator[tuple[tuple[str, str], Json]]:
+    three = (first, second, real)
+    if first == second:
+        if real != first:
+            raise mismatch
+    elif all(isinstance(value, dict) and value.keys() == first.keys() for value in three):
+        for name in first:
+            yield from _made_up(first[name], second[name], real[name], mismatch)
+    elif all(isinstance(value, list) and len(value) == len(first) for value in three):
+        for items in zip(*three, strict=True):
+            yield from _made_up(*items, mismatch)
+    elif all(is_number(value) for value in three):
+        yield (str(first), str(second)), real
+    elif all(isinstance(value, str) for value in three):
+        words = [_WORD.findall(text) for text in three]
+        if len({len(own) for own in words}) > 1:
+            raise mismatch
+        for one, other, true in zip(*words, strict=True):
+            if one != other and _looks_alike(one, other) and _looks_alike(one, true):
+                yield (one, other), true
+            elif not one == other == true:
+                raise mismatch
+    else:
+        raise mismatch
+
+
+def _looks_alike(left: str, right: str) -> bool:
+    """Two ids or two times. A weekday or a month is written as a word of three letters."""
+    if any(map(str.isdigit, left)) and any(map(str.isdigit, right)):
+        return True
+    is_calendar_word = len(left) == 3 and left.istitle() and right.istitle()
+    return len(left) == len(right) and (is_calendar_word or len(left) >= _SHORTEST_ID_WITHOUT_DIGITS)
+
+
+def settled_writes(first: Sequence[Write], second: Sequence[Write], real: RealValues) -> list[Write]:
+    """The writes of the two runs as one, with the real values put in and the other made-up ones forgotten."""
+    if [write[:2] for write in first] != [write[:2] for write in second]:
+        raise Undetermined(_DEPENDS_ON_CHANCE)
+    return [write for one, other in zip(first, second, strict=True) for write in _settled_write(one, other, real)]
+
+
+def _settled_write(first: Write, second: Write, real: RealValues) -> list[Write]:
+    operation, table, arguments = first
+    if not operation.startswith("put"):
+        return [Write(operation, table, _settled(arguments, second.arguments, real))]
+    try:
+        key = _settled(arguments[0], second.arguments[0], real)
+    except Undetermined:
+        return [Write("may_grow", table, [])]
+    record, other, unknown = dict(arguments[1]), second.arguments[1], []
+    for name in record | other:
+        try:
+            record[name] = _settled(record.get(name), other.get(name), real)
+        except Undetermined:
+            unknown.append(name)
+    writes = [Write(operation, table, [key, record])]
+    return [*writes, Write("forget", table, [key, unknown])] if unknown else writes
+
+
+def _settled(first: Json, second: Json, real: RealValues) -> Json:
+    if first == second:
+        return first
+    if isinstance(first, dict) and isinstance(second, dict) and len(first) == len(second):
+        return dict(_settled(list(first.items()), list(second.items()), real))
+    if isinstance(first, list | tuple) and isinstance(second, list | tuple) and len(first) == len(second):
+        return [_settled(one, other, real) for one, other in zip(first, second, strict=True)]
+    if (str(first), str(second)) in real:
+        value = real[str(first), str(second)]
+        if isinstance(first, str):
+            return str(value)
+        return int(value) if isinstance(value, str) and value.isdecimal() else value
+    if isinstance(first, str) and isinstance(second, str):
+        ours, theirs = _WORD.findall(first), _WORD.findall(second)
+        if len(ours) == len(theirs) > 1:
+            return "".join(_settled(ours, theirs, real))
+    raise Undetermined(_DEPENDS_ON_CHANCE)

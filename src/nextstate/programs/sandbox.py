@@ -1,0 +1,231 @@
+"""Runs a program in Monty, a Python interpreter in a worker process that has no access to the machine.
+
+Whatever the program asks of the operating system suspends it and arrives here. Only the clock and random bytes are
+answered, and both come from the episode.
+"""
+
+import ast
+import atexit
+import functools
+import json
+import os
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import pydantic_monty as monty
+
+from nextstate.core.errors import ProgramError
+from nextstate.core.types import Json, Observation
+from nextstate.programs import limits
+from nextstate.programs.call import PARTLY_KNOWN, Call, Chance, Tables
+from nextstate.programs.tables import Mistake
+from nextstate.state.facts import Recollection
+from nextstate.state.records import Undetermined
+from nextstate.state.store import State
+
+_MOST_SESSIONS = 4
+_PROGRAM_FILE = "<python-input-1>"
+"""Monty numbers the pieces of code that a session is fed. The first is our own."""
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    path: str
+    code: str
+    lines: Mapping[int, int]
+    """For each line of `code`, the line of the file that it came from."""
+
+    def declarations(self) -> Json:
+        nothing = Call("tool", Tables(), State({}, {}, Recollection()), Chance("", None, datetime.min))
+        return json.loads(self._evaluate("_declarations(_program)", "", nothing, "loading"))
+
+    def run(self, call: Call, function: str, arguments: Mapping[str, Json], reply: Json = None) -> Json:
+        now = call.chance.clock and call.chance.clock.isoformat()
+        message = json.dumps([function, call.role, arguments, reply, now, call.chance.seed])
+        value, observation, used_random = json.loads(
+            self._evaluate("_run(_program, _message)", message, call, function)
+        )
+        call.made_something_up |= used_random
+        if observation is None:
+            return value
+        text, structured, is_error = observation
+        if not isinstance(text, str):
+            raise ProgramError(f"{self.path}, in {function}: an Observation's text has to be a str. Use json.dumps.")
+        return Observation(text, structured, bool(is_error))
+
+    def _evaluate(self, code: str, message: str, call: Call, function: str) -> str:
+        workers = _workers(os.getpid())
+        with workers.lock:
+            try:
+                session = workers.session_for(self.code)
+                call.deadline = time.monotonic() + limits.SECONDS
+                result = _feed(session, code, message, call)
+            except BaseException as error:
+                if not _leaves_session_sound(error):
+                    workers.discard(self.code)
+                if not isinstance(error, monty.MontyError | ProgramError):
+                    raise
+                raise self._explain(error, call, function) from None
+        if call.abstention is not None:
+            raise Undetermined(call.abstention)
+        return result
+
+    def _explain(self, error: Exception, call: Call, function: str) -> Exception:
+        frames = error.traceback() if isinstance(error, monty.MontyRuntimeError | monty.MontySyntaxError) else []
+        lines = [self.lines.get(frame.line) for frame in frames if frame.filename == _PROGRAM_FILE]
+        lines = [line for line in lines if line]
+        call.line = lines[-1] if lines else None
+        cause = error.exception() if isinstance(error, monty.MontyError) else error
+        if call.abstention is not None:
+            return Undetermined(call.abstention)
+        if isinstance(cause, TypeError) and "PartialRecord" in str(cause):
+            return Undetermined(PARTLY_KNOWN)
+        if isinstance(cause, ProgramError):
+            reason = str(cause)
+        elif isinstance(cause, TimeoutError) or getattr(error, "timed_out", False):
+            reason = limits.TOO_SLOW
+        elif isinstance(cause, MemoryError):
+            reason = limits.TOO_MUCH_MEMORY
+        else:
+            reason = f"{type(cause).__name__}: {str(cause)[:500]}"
+        place = f"{self.path}, line {lines[-1]}" if lines else self.path
+        called_from = f" (called from line {lines[0]})" if len(set(lines)) > 1 else ""
+        return ProgramError(f"{place}{called_from}, in {function}: {reason}")
+
+
+def _leaves_session_sound(error: BaseException) -> bool:
+    """An ordinary exception does. A broken limit or an interruption stops the interpreter in mid-operation."""
+    return isinstance(error, monty.MontyRuntimeError) and not isinstance(error.exception(), TimeoutError | MemoryError)
+
+
+def _feed(session: monty.MontySession, code: str, message: str, call: Call) -> str:
+    """Starts the call again for as long as it is broken off for a request. `inside_sandbox._Exchange` says why."""
+    while True:
+        try:
+            return _converse(session.feed_start(code, inputs={"_message": message}, print_callback=_drop), call)
+        except monty.MontyRuntimeError as error:
+            if call.abstention is not None or not _leaves_session_sound(error):
+                raise
+            if not _converse(session.feed_start("'again' if _exchange.catch_up() else ''"), call):
+                raise
+            code = "_run_again(_program, _message)"
+
+
+def _converse(progress: Any, call: Call) -> str:
+    """Answers the program's requests until it ends."""
+    while not isinstance(progress, monty.MontyComplete):
+        if time.monotonic() > call.deadline:
+            raise ProgramError(limits.TOO_SLOW)
+        name = getattr(progress, "function_name", None)
+        if name == "_host":
+            call.received += len(message := str(progress.args[0]) if progress.args else "")
+            if call.received > limits.LARGEST_MESSAGE:
+                raise ProgramError(limits.TOO_LARGE)
+            progress = progress.resume({"return_value": json.dumps(_answer(message, call))})
+        elif name in _FROM_THE_EPISODE and progress.is_os_function:
+            progress = progress.resume({"return_value": _FROM_THE_EPISODE[name](call, *progress.args)})
+        else:
+            progress = progress.resume_auto()  # Nothing is mounted or provided, so this raises in the program.
+    if call.received + len(progress.output) > limits.LARGEST_MESSAGE:
+        raise ProgramError(limits.TOO_LARGE)
+    return str(progress.output)
+
+
+def _answer(message: str, call: Call) -> tuple[str, Json]:
+    try:
+        operation, *arguments = json.loads(message)
+        if operation == "abstain":
+            call.abstain(str(arguments[0]))
+            return "unknown", call.abstention
+        return "value", call.request(operation, *arguments)
+    except Undetermined as reason:
+        return "unknown", str(reason)
+    except Mistake as mistake:
+        return "mistake", str(mistake)
+    except (TypeError, ValueError, LookupError, AttributeError, RecursionError) as error:
+        return "mistake", f"the state cannot take these values ({error})"
+
+
+def _in_utc(call: Call) -> datetime:
+    now = call.now()
+    return now.astimezone(UTC) if now.tzinfo else now.replace(tzinfo=UTC)
+
+
+def _now(call: Call, zone: Any = None) -> datetime:
+    return _in_utc(call).astimezone(zone) if zone else call.now().replace(tzinfo=None)
+
+
+_FROM_THE_EPISODE: dict[str, Any] = {
+    "datetime.now": _now,
+    "date.today": lambda call: call.now().date(),
+    "time.time": lambda call, *_: _in_utc(call).timestamp(),
+    "os.urandom": lambda call, count: call.random().randbytes(min(count, 2**20)),
+}
+
+
+def _drop(stream: str, text: str) -> None:
+    """What a program prints must not reach the standard output, which may carry a protocol."""
+
+
+class _Workers:
+    """One session for each of the programs that ran most recently. A session keeps nothing between calls."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self._sessions: OrderedDict[str, monty.MontySession] = OrderedDict()
+        pool = monty.Monty(max_processes=_MOST_SESSIONS + 1, request_timeout=2 * limits.SECONDS)
+        self._pool = pool.__enter__()
+        atexit.register(self._close)
+
+    def session_for(self, code: str) -> monty.MontySession:
+        if code not in self._sessions:
+            if len(self._sessions) == _MOST_SESSIONS:
+                self.discard(next(iter(self._sessions)))
+            session = self._pool.checkout(
+                limits={
+                    "max_feed_duration_secs": limits.SECONDS,
+                    "max_memory": limits.MEMORY,
+                    "max_suspensions": 2**62,
+                },
+                os_policy={"datetime": "call_host", "random_start": "call_host", "sleep": "zero"},
+            )
+            self._sessions[code] = session.__enter__()
+            try:
+                session.feed_run(_own_code())
+                session.feed_run(code)
+            except BaseException:
+                self.discard(code)
+                raise
+        self._sessions.move_to_end(code)
+        return self._sessions[code]
+
+    def discard(self, code: str) -> None:
+        if session := self._sessions.pop(code, None):
+            session.__exit__(None, None, None)
+
+    def _close(self) -> None:
+        for code in list(self._sessions):
+            self.discard(code)
+        self._pool.__exit__(None, None, None)
+
+
+@functools.cache
+def _workers(process_id: int) -> _Workers:
+    """A forked process must not use its parent's workers."""
+    return _Workers()
+
+
+@functools.cache
+def _own_code() -> str:
+    """The interface, without the imports that only a type checker needs."""
+    lines: list[ast.stmt] = []
+    for name in ("interface.py", "inside_sandbox.py"):
+        module = ast.parse(Path(__file__).with_name(name).read_text(encoding="utf-8"))
+        lines += [line for line in module.body if not isinstance(line, ast.ImportFrom | ast.If)]
+    return ast.unparse(ast.Module(lines, []))

@@ -1,0 +1,1 @@
+"""The expression language of learned rules, faults and verifiers."""

@@ -1,0 +1,122 @@
+"""Plays recordings through a world, each from the starting state that the export and the other recordings give."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence, Set
+from dataclasses import dataclass
+
+from nextstate.core.types import Json, Trajectory
+from nextstate.core.values import canonical, compact
+from nextstate.domains.base import Episode
+from nextstate.domains.mcp.checker import CheckedTurn, check_recording
+from nextstate.domains.mcp.tracker import Toolbox
+from nextstate.state.collection import EXISTENCE, FIELDS
+from nextstate.state.facts import Fact, FactIndex, Recollection, conflict
+from nextstate.state.store import ABSENT, Export, record_topic
+
+Field = tuple[str, str, str]
+"""A collection, a key and a field."""
+FirstLooks = dict[Field, Json]
+"""What a recording saw before its first write, which no mistake about writes can have spoiled."""
+
+
+@dataclass(frozen=True)
+class CheckedRecording:
+    recording: Trajectory
+    turns: Sequence[CheckedTurn]
+    is_sealed: bool
+    other_start: str | None
+    """How it started from other data than the world does. It was then played from what it showed itself."""
+
+
+@dataclass(frozen=True)
+class Audit:
+    recordings: Sequence[CheckedRecording]
+    facts: FactIndex
+    """The starting state, as the world's open recordings show it."""
+
+    def wrong_tools(self) -> Counter[str]:
+        return Counter(one.turn.action.name for run in self.recordings for one in run.turns if one.verdict == "wrong")
+
+
+def audit(
+    exported: Toolbox, bare: Toolbox, own: Sequence[Trajectory], sealed: Set[str], others: Sequence[Trajectory] = ()
+) -> Audit:
+    """Checks the `others`, or else the world's `own` recordings. `bare` is the same world without its export.
+
+    No recording draws on facts from itself or from a sealed one.
+    """
+    runs = list({run.id: run for run in (*others, *own)}.values())
+    nothing = FactIndex()
+    mined = {run.id: _mine(bare, run, nothing) for run in runs}
+    strays = _other_starts({id: looks for id, (_, looks) in mined.items()}, exported.export, exported.incomplete)
+    own_ids = {run.id for run in own}
+    # Where many differ, so do some that happened to write before they looked.
+    for group in (own_ids, mined.keys() - own_ids):
+        if 3 * len(group & strays.keys()) > len(group):
+            strays = dict.fromkeys(group, "over a third of these recordings did") | strays
+    numbers = {run.id: number for number, run in enumerate(runs)}
+    usable = own_ids - sealed - strays.keys()
+    facts = FactIndex().fill((numbers[id], fact) for id in usable for fact in mined[id][0])
+    checked = []
+    for run in others or own:
+        if run.id in strays:
+            turns = check_recording(bare, run, Recollection(nothing))
+        else:
+            turns = check_recording(exported, run, Recollection(facts, excluded=frozenset([numbers[run.id]])))
+        checked.append(CheckedRecording(run, turns, run.id in sealed, strays.get(run.id)))
+    return Audit(checked, facts)
+
+
+def _mine(toolbox: Toolbox, run: Trajectory, nothing: FactIndex) -> tuple[list[Fact], FirstLooks]:
+    tracker = toolbox(Episode(Recollection(nothing), invent=False))
+    tables = {record_topic(name): name for name in toolbox.collections}
+    facts: list[Fact] = []
+    looks: FirstLooks = {}
+    for turn in run.turns:
+        new = tracker.commit(turn.action, turn.observation)
+        facts += new
+        for topic, key, values in () if tracker.writes else new:
+            if topic in tables:
+                looks |= {(tables[topic], key, name): value for name, value in values.items() if name != FIELDS}
+    return facts, looks
+
+
+def _other_starts(looks: dict[str, FirstLooks], export: Export, incomplete: Set[str]) -> dict[str, str]:
+    """The recordings whose first looks go against the export, or against most other recordings, and how."""
+    seen: dict[Field, dict[str, Json]] = defaultdict(dict)
+    for id, own in looks.items():
+        for field, value in own.items():
+            seen[field][id] = value
+    expected = dict(_expected_values(seen, export, incomplete))
+    # A field that never agrees with the export is more likely in another form there, which is for the program to get
+    # right. So that is no sign of other data, unless the recordings also differ among themselves.
+    comparable = {
+        (field[0], field[2])
+        for field, (value, _) in expected.items()
+        if _any_agrees(seen[field].values(), value) or len(set(map(canonical, seen[field].values()))) > 1
+    }
+    strays: dict[str, str] = {}
+    for field, (value, source) in expected.items():
+        table, key, name = field
+        for id, own_value in seen[field].items():
+            if (table, name) in comparable and not _any_agrees([own_value], value):
+                subject = f"whether {table} {key} exists" if name == EXISTENCE else f'"{name}" of {table} {key}'
+                strays.setdefault(id, f"{subject} is {compact(own_value)[:80]}, and {compact(value)[:80]} in {source}")
+    return strays
+
+
+def _expected_values(
+    seen: dict[Field, dict[str, Json]], export: Export, incomplete: Set[str]
+) -> Iterator[tuple[Field, tuple[Json, str]]]:
+    for field, values in seen.items():
+        table, key, name = field
+        row = export.get(table, {}).get(key, ABSENT if table in export and table not in incomplete else None)
+        if row and name in row.known:
+            yield field, (row.known[name], "the export")
+        elif len(values) > 1:
+            ((commonest, _),) = Counter(map(canonical, values.values())).most_common(1)
+            yield field, (next(one for one in values.values() if canonical(one) == commonest), "other recordings")
+
+
+def _any_agrees(values: Iterable[Json], expected: Json) -> bool:
+    return any(not conflict({"": value}, {"": expected}) for value in values)

@@ -1,0 +1,46 @@
+"""Which of a world's recordings are sealed: kept from whoever writes its program, so that they can test it."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Literal, Self
+
+from nextstate.core.files import Settings, YamlFile, write_text
+from nextstate.core.types import Trajectory
+from nextstate.core.values import digest
+
+SEAL_FILE, SEAL_FORMAT = "seal.json", 1
+_ONE_IN = 5
+
+
+class Seal(Settings):
+    """What has been shown to an author. That can never be sealed again."""
+
+    format: Literal[1] = 1
+    shown: list[str] = []
+    """Ids of recordings."""
+    opened: dict[str, dict[str, int]] = {}
+    """Sealed recordings that `check --unseal` has shown, each with the counts that it had until then."""
+
+    @classmethod
+    def load(cls, folder: Path | None) -> Self:
+        if folder is None or not (folder / SEAL_FILE).exists():
+            return cls()
+        file = YamlFile(folder / SEAL_FILE)
+        file.require_format(SEAL_FORMAT)
+        return file.validate(cls)
+
+    def save(self, folder: Path) -> None:
+        write_text(folder / SEAL_FILE, json.dumps(self.model_dump(), indent=1))
+
+    def sealed_among(self, recordings: Iterable[Trajectory]) -> set[str]:
+        """All runs of a fifth of the tasks. Where the logs name too few tasks, each run counts as a task."""
+        runs = {run.id: run.task_id or run.task or run.id for run in recordings}
+        if len(set(runs.values())) < _ONE_IN:
+            runs = {id: id for id in runs}
+        tasks = set(runs.values())
+        shown = {runs[id] for id in self.shown if id in runs}
+        opened = {runs[id] for id in self.opened if id in runs}
+        wanted = max(len(tasks) // _ONE_IN - len(opened), 0)
+        chosen = set(sorted(tasks - shown - opened, key=lambda task: digest("seal", task))[:wanted])
+        return {id for id, task in runs.items() if task in chosen}

@@ -1,0 +1,1 @@
+"""Tables of records whose fields are known, unseen or invalidated, over exports and recorded facts."""

@@ -23,7 +23,7 @@ def export():
     for _ in range(9):
         messages.append({"receiver_id": USERS[draw.choice(NAMES[:5])], "message": text(draw)})
     return {
-        "user_map": [{"user_name": name, "user_id": user_id} for name, user_id in USERS.items()],
+        "users": [{"user_name": name, "user_id": user_id} for name, user_id in USERS.items()],
         "messages": messages,
         "session": {"user_count": len(USERS), "message_count": len(messages), "current_user": None},
     }

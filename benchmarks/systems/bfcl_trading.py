@@ -44,7 +44,7 @@ def export():
     return {
         "stocks": stocks,
         "orders": orders,
-        "watched_stocks": [{"symbol": symbol} for symbol in ("NVDA", "TSLA", "ZETA")],
+        "watchlist": [{"symbol": symbol} for symbol in ("NVDA", "TSLA", "ZETA")],
         "transactions": [
             {"type": "deposit", "amount": 9000.0, "timestamp": "2024-07-03 09:15:00"},
             {"type": "withdrawal", "amount": 1000.0, "timestamp": "2024-08-12 14:40:00"},
@@ -63,7 +63,7 @@ def make_environment():
     scenario = {
         "stocks": stocks,
         "orders": {order["id"]: order for order in state["orders"]},
-        "watch_list": [row["symbol"] for row in state["watched_stocks"]],
+        "watch_list": [row["symbol"] for row in state["watchlist"]],
         "transaction_history": state["transactions"],
         "account_info": state["account"],
     }

@@ -3,6 +3,8 @@ import json
 import pytest
 
 from nextstate import InputError, Scenario
+from nextstate.state.collection import Collection
+from nextstate.state.exports import fit_export
 from tests.helpers import Session
 
 CAMPAIGN = {"id": 7, "subject": "Crème, brûlée", "segment_id": 1, "status": "sent", "recipients": 3}
@@ -47,3 +49,10 @@ def test_an_export_gives_the_same_records_however_it_was_saved(marketing, tmp_pa
 def test_an_export_that_cannot_be_trusted_is_refused_with_its_place(marketing, tmp_path, old, new, message):
     with pytest.raises(InputError, match=message):
         session_from(marketing, tmp_path / "campaigns.csv", CSV.replace(old, new).encode())
+
+
+@pytest.mark.parametrize("key", [[], ["pet"]], ids=["one record", "keyed by a field that repeats"])
+def test_a_table_that_shows_a_learned_collection_to_be_mistaken_is_kept_apart(key):
+    learned = {"visits": Collection(key=key, fields={"id": "string", "pet": "string"})}
+    export, kinds = fit_export({"visits": [{"id": "a", "pet": "Ash"}, {"id": "b", "pet": "Ash"}]}, learned)
+    assert (list(export), kinds["exported_visits"].key) == (["exported_visits"], ["id"])

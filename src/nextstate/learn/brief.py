@@ -46,7 +46,7 @@ class Brief:
         lines = ["## The data", *([f"About the system: {compact(self._spec.notes)}"] if self._spec.notes else [])]
         exported = as_tables(self._world.state)
         if exported:
-            lines.append(f"Episodes start from an export, which is in `{self._spec.state}`. Its tables:")
+            lines.append(f'Episodes start from an export, which is under "state" in `{self._spec.state}`. Its tables:')
         else:
             lines.append("There is no export. All data has to come from the recordings, through `@reveals` hooks.")
         for name, rows in exported.items():
@@ -83,7 +83,7 @@ class Brief:
     def _tool(self, name: str, tokens: int) -> str:
         tool, turns = self._spec.tools[name], self._turns[name]
         schema = "Arguments, inferred from the calls" if tool.inferred else "Arguments"
-        lines = [f"### {python_name(name)}", f"{len(turns)} recorded calls. It is taken for a {tool.effect}."]
+        lines = [f"### {python_name(name)}", f"{len(turns)} recorded calls. Going by them, it may be a {tool.effect}."]
         if tool.description:
             lines.append(f"Description: {shortened(compact(tool.description), max(tokens, 200))}")
         lines.append(f"{schema}: {shortened(compact(_plain_schema(tool.input_schema)), max(tokens * 2, 400))}")

@@ -73,7 +73,7 @@ def reply_examples(turns: Sequence[Turn], tokens: int) -> str:
                 shown[key].append(lines)
                 tokens -= estimated_tokens(lines) + 10
     blocks = [
-        f"{'Refused' if key[0] else 'Answered'} like this in {len(groups[key])} calls:\n\n" + "\n".join(shown[key])
+        f"{'Refused' if key[0] else 'Replied'} like this in {len(groups[key])} calls:\n\n" + "\n".join(shown[key])
         for key in sorted(shown, key=lambda key: key[0])
     ]
     if left_out := [key for key in groups if key not in shown]:

@@ -43,6 +43,7 @@ class Result:
     call: Call
     took_from_reply: bool = False
     """New ids or times were taken from the real reply."""
+    has_failed: bool = False
 
 
 @dataclass
@@ -76,7 +77,7 @@ class Code:
         observation = to_observation(value)
         if failed(observation):
             call.writes.clear()
-            return Result(observation, _as_before(state, call), call)
+            return Result(observation, _as_before(state, call), call, has_failed=True)
         return Result(observation, call.state, call)
 
     def without_guesses(
@@ -101,7 +102,7 @@ class Code:
             return first
         except Undetermined as reason:
             return Result(None, state, replace(first.call, abstention=str(reason)))
-        return Result(observation, after, first.call, took_from_reply=bool(values))
+        return replace(first, observation=observation, state=after, took_from_reply=bool(values))
 
     def reveal(
         self, action: Action, observation: Observation, value: Json, state: State, chance: Chance, findings: Findings

@@ -29,6 +29,8 @@ class Footprint:
     """Tables that it can add a record to, under a `new_id()`."""
     runs_sql: bool = False
     """It can run SQL that writes."""
+    runs_queries: bool = False
+    """It runs SQL with `read_only=True`."""
 
     @property
     def writes(self) -> bool:
@@ -106,7 +108,9 @@ class _Analysis:
                 pass
             case ast.Attribute(attr="sql"):
                 keywords = outer.keywords if isinstance(outer, ast.Call) else []
-                if not any(ast.unparse(keyword) == "read_only=True" for keyword in keywords):
+                if any(ast.unparse(keyword) == "read_only=True" for keyword in keywords):
+                    self.footprint.runs_queries = True
+                else:
                     self.footprint.runs_sql = True
             case _:
                 self.footprint.whole.add(ANY_TABLE)

@@ -117,8 +117,7 @@ def collection_named(name: str, collections: Mapping[str, Collection]) -> str | 
 def best_collection(name: str, rows: list[dict[str, Json]], collections: Mapping[str, Collection]) -> str | None:
     """By name, or else by having the key and most of the fields."""
     if match := collection_named(name, collections):
-        # The learner takes a reply such as {"users": [...]} for one record, which a table of users is not.
-        return match if collections[match].key or len(rows) < 2 or not collections[match].fields else None
+        return None if _is_another_kind(rows, collections[match]) else match
     columns = {plain_name(column) for row in rows[:100] for column in row}
 
     def share(known: str) -> float:
@@ -128,7 +127,18 @@ def best_collection(name: str, rows: list[dict[str, Json]], collections: Mapping
         return has_key * len(fields & columns) / (len(fields) + len(columns - fields) / 100)
 
     best = max((known for known in collections if collections[known].fields), key=share, default=None)
-    return best if best and share(best) > 0.6 else None
+    return best if best and share(best) > 0.6 and not _is_another_kind(rows, collections[best]) else None
+
+
+def _is_another_kind(rows: list[dict[str, Json]], kind: Collection) -> bool:
+    """The learner can mistake a list for one record, or a field that seldom repeats for the key. An export shows it."""
+    if not kind.fields or len(rows) < 2:
+        return False
+    if not kind.key:
+        return True
+    key = [column for column in rows[0] if plain_name(column) in map(plain_name, kind.key)]
+    key_repeats = bool(key) and len({str([row.get(column) for column in key]) for row in rows}) < len(rows)
+    return key_repeats and any(plain_name(column) == "id" for column in unique_columns(rows))
 
 
 def fit_export(
@@ -143,7 +153,7 @@ def fit_export(
     for name, rows in as_tables(state).items():
         target = best_collection(name, rows, {n: kind for n, kind in collections.items() if n not in export})
         if target is None:
-            target = f"exported_{name}" if name in collections and not collections[name].key else name
+            target = f"exported_{name}" if name in collections and _is_another_kind(rows, collections[name]) else name
             known[target] = _own_collection(rows)
         export[target] = _fit_table(f'State "{name}"', rows, target, known[target], declared.get(target))
     for name, declaration in declared.items():

@@ -11,7 +11,7 @@ from nextstate.core.types import Action, Effect, Json
 from nextstate.domains.mcp.spec import Case, Change, McpSpec, McpTool
 from nextstate.programs.call import Tables
 from nextstate.programs.code import Code, HookFunction, WrittenTool
-from nextstate.programs.footprint import ANY_TABLE
+from nextstate.programs.footprint import ANY_TABLE, Footprint
 from nextstate.programs.program import Program, python_name
 from nextstate.programs.sql import DATABASE
 from nextstate.rules.expressions import expression
@@ -61,13 +61,19 @@ def bind(
     tools = {name: _without_collections(tool, dropped) for name, tool in spec.tools.items()}
     effects = {}
     for name, one in written.items():
-        effect = spec.effect_of(Action(name)) if name in spec.tools else "read"
-        effects[name] = "write" if effect == "read" and one.function.footprint.writes else effect
+        effects[name] = _effect(spec.effect_of(Action(name)) if name in spec.tools else "read", one.function.footprint)
         learned = tools.get(name) or _added_tool(one)
         others = [other for other in collections if other not in code.used]
         tools[name] = _written_tool(learned, effects[name], {n: collections[n] for n in others}, code)
     fields: dict[str, Json] = dict(spec) | {"collections": collections, "tools": _sparing_none_of(tools, written)}
     return BoundSpec.model_construct(**fields, effects=effects, declarations=dict(tables.declarations)), code
+
+
+def _effect(learned: Effect, footprint: Footprint) -> Effect:
+    """Code that writes no table may still stand for a write, such as sending an e-mail."""
+    if footprint.writes:
+        return "write" if learned == "read" else learned
+    return "read" if footprint.runs_queries else learned
 
 
 def _tool_name(function: str, spec: McpSpec) -> str:

@@ -66,10 +66,17 @@ def check_recording(toolbox: Toolbox, recording: Trajectory, recollection: Recol
 
 def check_turn(tracker: ToolTracker, turn: Turn) -> CheckedTurn:
     """Changes nothing."""
+    if turn.action.name not in tracker.toolbox.tools:
+        return CheckedTurn(turn, "unknown", reason=NEW_TOOL)
+    checked = _compare(tracker, turn)
+    if checked.verdict != "exact" and (reason := _why_not_the_tools_reply(tracker, turn)):
+        return CheckedTurn(turn, "unknown", reason=reason, by_program=checked.by_program)
+    return checked
+
+
+def _compare(tracker: ToolTracker, turn: Turn) -> CheckedTurn:
     action, real = turn.action, turn.observation
     by_program = action.name in tracker.toolbox.code.tools
-    if reason := _why_not_compared(tracker, turn):
-        return CheckedTurn(turn, "unknown", reason=reason, by_program=by_program)
     try:
         computed = tracker.compute(action, real)
     except ProgramError as error:
@@ -77,9 +84,10 @@ def check_turn(tracker: ToolTracker, turn: Turn) -> CheckedTurn:
     predicted = computed.observation
     if predicted is None:
         return CheckedTurn(turn, "unknown", reason=computed.reason, line=computed.line, by_program=by_program)
-    style = tracker.toolbox.tools[action.name].parse
+    parse = tracker.toolbox.tools[action.name].parse
+    # Rules give a value and leave its wording to the tool's style, while a program can get every letter right.
     is_same = same_reply(predicted.text, real.text) or (
-        not by_program and canonical(style(predicted.text)) == canonical(style(real.text))
+        not by_program and canonical(parse(predicted.text)) == canonical(parse(real.text))
     )
     if is_same and (failed(predicted) or not real.is_error):
         return CheckedTurn(turn, "exact", predicted, by_program=by_program, took_from_reply=computed.took_from_reply)
@@ -87,9 +95,7 @@ def check_turn(tracker: ToolTracker, turn: Turn) -> CheckedTurn:
     return CheckedTurn(turn, "wrong", predicted, by_program=by_program, case=computed.case, reads=reads)
 
 
-def _why_not_compared(tracker: ToolTracker, turn: Turn) -> str | None:
-    if turn.action.name not in tracker.toolbox.tools:
-        return NEW_TOOL
+def _why_not_the_tools_reply(tracker: ToolTracker, turn: Turn) -> str | None:
     if tracker.is_passing(turn):
         return "the real reply is a passing error, such as a rate limit"
     if failed(turn.observation) and tracker.breaks_schema(turn.action):

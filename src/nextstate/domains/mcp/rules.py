@@ -32,6 +32,14 @@ def evaluate(source: str | None, scope: Names) -> Json:
     return plain(expression(source)(scope))
 
 
+def structured_content(call: Scope, reply: Json) -> Json:
+    """MCP's structured form of a reply, if the tool has one."""
+    try:
+        return evaluate(call.tool.structured, Local("reply", reply, call))
+    except Undetermined:
+        return None
+
+
 def items_of(call: Scope) -> list[Scope]:
     """One scope for each item of a batch, or the call's own."""
     if call.tool.each is None:

@@ -2,13 +2,12 @@
 
 import contextlib
 import copy
-import functools
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from typing import Self
 
-from nextstate.core.errors import ProgramError, suggest
+from nextstate.core.errors import suggest
 from nextstate.core.faults import Fault
 from nextstate.core.schemas import Checker
 from nextstate.core.times import mask_dates, mask_times
@@ -17,6 +16,7 @@ from nextstate.core.values import digest, failed, same_reply, seeded, sounds_pas
 from nextstate.domains.base import Episode, Question
 from nextstate.domains.mcp import questions, rules
 from nextstate.domains.mcp.calls import UNDECLARED, Write, call_key, call_topic, make_write, names_in
+from nextstate.domains.mcp.code_step import CodeStep
 from nextstate.domains.mcp.commits import (
     Trace,
     commit_computed_write,
@@ -29,13 +29,13 @@ from nextstate.domains.mcp.scope import Scope
 from nextstate.domains.mcp.sightings import value_at
 from nextstate.domains.mcp.spec import Case, McpSpec, McpTool
 from nextstate.programs.call import Chance
-from nextstate.programs.code import Code, Findings, Result
+from nextstate.programs.code import Code, Findings
 from nextstate.programs.sql import DATABASE
-from nextstate.rules.expressions import Local, tells_the_time
+from nextstate.rules.expressions import tells_the_time
 from nextstate.state.facts import Fact
 from nextstate.state.ids import fresh_id, ids_in
-from nextstate.state.records import Record, Undetermined
-from nextstate.state.store import UNSEEN, State
+from nextstate.state.records import Undetermined
+from nextstate.state.store import State
 
 _SOME_TIME = datetime(2026, 1, 1, tzinfo=UTC)
 
@@ -83,8 +83,7 @@ class ToolTracker:
     turn: int = 0
     trace: Trace = field(default_factory=Trace)
     """What the last commit did."""
-    _latest_run: tuple[Action, Result | ProgramError] | None = None
-    """Spares `commit` from running a written tool again."""
+    _latest_step: CodeStep | None = None
 
     @property
     def tools(self) -> list[Tool]:
@@ -121,7 +120,7 @@ class ToolTracker:
         if recorded.get("accepted") or (tool.inferred and not self.episode.invent):
             return None
         text = f"Error: invalid arguments for {action.name}: {checker.problem(action.arguments)}"
-        return self._recorded(self.scope(action)) or Observation(
+        return self._recorded(action) or Observation(
             recorded.get("text", text), is_error=recorded.get("is_error", True), source="code"
         )
 
@@ -166,14 +165,14 @@ class ToolTracker:
         return fresh_id(kind, used, seeded(self.episode.seed, "id", self.turn))
 
     def recall(self, action: Action) -> Observation | None:
-        return self.compute(action).observation or self._recorded(self.scope(action))
+        return self.compute(action).observation or self._recorded(action)
 
     def compute(self, action: Action, real: Observation | None = None) -> Computed:
         """The reply by code, or else by the learned rules. Given the `real` one, new ids and times come from that."""
         if action.name in self.toolbox.withheld:
             return Computed(None, "it gives a wrong reply on a recording, which `nextstate check` shows")
         if action.name in self.toolbox.code.tools:
-            result = self._run_written(action, real)
+            result = self._code_step(action).result(real)
             call = result.call
             reason, reads = call.abstention or "", list(call.reads)
             return Computed(result.observation, reason, call.line, reads, took_from_reply=result.took_from_reply)
@@ -194,41 +193,20 @@ class ToolTracker:
         observation = self._dress(scope, value, source, is_error=bool(case and case.is_error))
         return Computed(observation, reads=scope.records_found(), case=case)
 
-    def _run_written(self, action: Action, real: Observation | None) -> Result:
-        to_observation = functools.partial(self._written_reply, action)
-        code = self.toolbox.code
-        if self._latest_run is None or self._latest_run[0] != action:
-            try:
-                self._latest_run = action, code.run(action, self.state, self._chance(), to_observation)
-            except ProgramError as error:
-                self._latest_run = action, error
-        result = self._latest_run[1]
-        if isinstance(result, ProgramError):
-            raise result
-        if result.observation is None or not result.call.made_something_up:
-            return result
-        if self.episode.invent and (real is None or same_reply(real.text, result.observation.text)):
-            return result
-        return code.without_guesses(result, action, self.state, to_observation, real)
+    def _code_step(self, action: Action) -> CodeStep:
+        if self._latest_step is None or self._latest_step.action != action:
+            elapsed, clock = timedelta(seconds=self.turn), self.episode.scenario.clock
+            made_up_time = (self.episode.latest_recorded_time or _SOME_TIME) + elapsed
+            chance = Chance(f"{self.episode.seed}/python/{self.turn}", clock and clock + elapsed, made_up_time)
+            self._latest_step = CodeStep(self.toolbox.code, action, self.scope(action), chance)
+        return self._latest_step
 
-    def _written_reply(self, action: Action, value: Json) -> Observation:
-        scope = self.scope(action)
-        reply = value if isinstance(value, Observation) else Observation(write_reply(value, scope.tool.style))
-        if reply.structured is None and not reply.is_error and scope.tool.structured:
-            reply = replace(reply, structured=self._structured(scope, scope.tool.parse(reply.text)))
-        return replace(reply, source="code")
-
-    def _chance(self) -> Chance:
-        elapsed, clock = timedelta(seconds=self.turn), self.episode.scenario.clock
-        made_up_time = (self.episode.latest_recorded_time or _SOME_TIME) + elapsed
-        return Chance(f"{self.episode.seed}/python/{self.turn}", clock and clock + elapsed, made_up_time)
+    def _is_answered_by_code(self, action: Action) -> bool:
+        return action.name in self.toolbox.code.tools and action.name not in self.toolbox.withheld
 
     def why_unanswered(self, action: Action) -> str:
         is_programmed = action.name in self.toolbox.code.tools or action.name in self.toolbox.withheld
-        try:
-            return self.compute(action).reason if is_programmed else ""
-        except ProgramError as error:
-            return str(error)
+        return self.compute(action).reason if is_programmed else ""
 
     def _source_of_read(self, scope: Scope) -> Source:
         """A record that the episode has not met before comes straight from a recording."""
@@ -240,7 +218,8 @@ class ToolTracker:
         )
         return "recording" if places and not met else "state"
 
-    def _recorded(self, scope: Scope) -> Observation | None:
+    def _recorded(self, action: Action) -> Observation | None:
+        scope = self.scope(action)
         topic, key = call_topic(scope.name), self._key(scope)
         if scope.tool.volatile and not self.episode.invent:
             return None
@@ -252,7 +231,8 @@ class ToolTracker:
         if not self.episode.invent and mask_times(values["text"]) != values["text"] and self._stamped_anything():
             return None  # The recording may show the time of its own write.
         recorded = Observation(values["text"], values.get("structured"), values.get("is_error", False), "recording")
-        return None if self._contradiction(scope.but(new_id=self._new_id(scope, recorded)), recorded) else recorded
+        scope = scope.but(new_id=self._new_id(scope, recorded))
+        return None if self._contradiction(action, scope, recorded) else recorded
 
     def _stamped_anything(self) -> bool:
         tools = (self.toolbox.tools.get(write.tool, UNDECLARED) for write in self.writes)
@@ -263,26 +243,15 @@ class ToolTracker:
         return call_key(scope.name, scope.args, self.writes, self.toolbox.tools)
 
     def question(self, action: Action) -> Question:
-        scope = self.scope(action)
-        question = questions.ask(self._as_if_unanswered(scope) if action.name in self.toolbox.code.tools else scope)
-        if not (reason := self.why_unanswered(action)):
-            return question
-        facts = [f"The world's program leaves this call to you: {reason}"]
-        with contextlib.suppress(ProgramError):
-            for table, key in self.compute(action).reads:
-                row = scope.state.row(table, key) if key is not None else UNSEEN
-                if row.exists:
-                    facts.append(questions.describe_record(f"In {table}", Record(scope.state, table, key, row)))
-                elif row.exists is False:
-                    facts.append(f"There is no {key} in {table}.")
-        return replace(question, facts=[*facts[: questions.MOST_FACTS], *question.facts])
+        if action.name not in self.toolbox.code.tools:
+            return questions.ask(self.scope(action))
+        step = self._code_step(action)
+        question = questions.ask(step.as_if_unanswered(self.scope(action)))
+        facts = step.facts_for_the_model() if self._is_answered_by_code(action) else []
+        return replace(question, facts=[*facts, *question.facts])
 
-    def _as_if_unanswered(self, scope: Scope, findings: Findings | None = None) -> Scope:
-        """The call, in a state where whatever the code says that it may change is unknown."""
-        if scope.tool.effect == "read" or not self.toolbox.code.used:
-            return scope
-        action = Action(scope.name, scope.args)
-        return scope.but(state=self.toolbox.code.forget_touched(action, scope.state, self._chance(), findings))
+    def _as_if_unanswered(self, action: Action, scope: Scope, findings: Findings | None = None) -> Scope:
+        return self._code_step(action).as_if_unanswered(scope, findings) if self.toolbox.code.used else scope
 
     def observation(self, action: Action, answer: Json, *, is_error: bool | None) -> Observation:
         scope = self.scope(action)
@@ -296,95 +265,70 @@ class ToolTracker:
         return self._dress(scope, scope.tool.parse(text), "model", is_error=is_error)
 
     def _dress(self, scope: Scope, value: Json, source: Source, *, is_error: bool) -> Observation:
-        structured = None if is_error else self._structured(scope, value)
+        structured = None if is_error else rules.structured_content(scope, value)
         return Observation(write_reply(value, scope.tool.style), structured, is_error, source)
-
-    def _structured(self, scope: Scope, value: Json) -> Json:
-        try:
-            return rules.evaluate(scope.tool.structured, Local("reply", value, scope))
-        except Undetermined:
-            return None
 
     def grounded(self, action: Action, observation: Observation) -> Observation:
         return observation  # Known fields are already fixed by the schema, and checked below.
 
     def objection(self, action: Action, observation: Observation) -> str | None:
         scope = self.scope(action, observation)
-        return questions.misshapen(self._as_if_unanswered(scope), observation) or self._contradiction(
-            scope, observation
-        )
+        misshapen = questions.misshapen(self._as_if_unanswered(action, scope), observation)
+        return misshapen or self._contradiction(action, scope, observation)
 
-    def _contradiction(self, scope: Scope, observation: Observation) -> str | None:
-        scope = scope if failed(observation) else self._as_if_unanswered(scope)
-        if found := questions.contradiction(scope, observation):
-            return found
-        if scope.name not in self.toolbox.code.reveals:
-            return None
-        findings = Findings()
-        self._reveal(scope, observation, scope.state.fork(), findings)
-        if findings.crash:
-            return f"the reply does not have this tool's shape ({findings.crash})"
-        return next(iter(findings.contradictions), None)
-
-    def _reveal(self, scope: Scope, observation: Observation, state: State, findings: Findings) -> None:
-        if scope.name in self.toolbox.code.reveals:
-            action, value = Action(scope.name, scope.args), scope.tool.parse(observation.text)
-            self.toolbox.code.reveal(action, observation, value, state, self._chance(), findings)
+    def _contradiction(self, action: Action, scope: Scope, observation: Observation) -> str | None:
+        if self.toolbox.code.used:
+            return self._code_step(action).contradiction(scope, observation)
+        return questions.contradiction(scope, observation)
 
     def commit(self, action: Action, observation: Observation) -> list[Fact]:
-        scope = self.scope(action, observation)
-        wrote = scope.tool.effect == "write" and not failed(observation)
-        if result := self._result_behind(action, observation):
-            wrote = scope.tool.effect == "write" and not failed(result.observation or observation)
-            state, trace = self._commit_result(scope, Turn(action, observation), result, wrote)
+        result = None
+        if self._is_answered_by_code(action) and observation.source != "fault":
+            result = self._code_step(action).result_behind(observation)
+        scope = self._code_step(action).scope if result else self.scope(action, observation)
+        has_failed = result.has_failed if result else failed(observation)
+        wrote = scope.tool.effect == "write" and not has_failed
+        if result:
+            state, trace = self._commit_result(action, observation, scope.but(state=result.state.fork()), wrote)
         elif self.is_passing(Turn(action, observation)):
             state, trace = scope.state, Trace()
         else:
-            state, trace = self._commit_reply(scope, action, observation)
+            state, trace = self._commit_reply(action, observation, scope)
         if wrote:
-            related = [record.last_seen() for _, record in scope.known_records()]
-            self.writes += (make_write(action.name, scope.args, scope.tool.parse(observation.text), related),)
+            self._note_write(scope, scope.tool.parse(observation.text))
         self._advance(state, trace)
         return state.recollection.witnessed
 
     def commit_unanswered(self, action: Action) -> None:
         scope = self.scope(action)
         if self.toolbox.code.tools and scope.tool.effect == "write":
-            related = [record.last_seen() for _, record in scope.known_records()]
-            self.writes += (make_write(action.name, scope.args, "(unanswered)", related),)
-            self._advance(commit_unanswered_write(self._as_if_unanswered(scope)), Trace())
+            self._note_write(scope, "(unanswered)")
+            self._advance(commit_unanswered_write(self._as_if_unanswered(action, scope)), Trace())
+
+    def _note_write(self, scope: Scope, reply: Json) -> None:
+        related = [record.last_seen() for _, record in scope.known_records()]
+        self.writes += (make_write(scope.name, scope.args, reply, related),)
 
     def _advance(self, state: State, trace: Trace) -> None:
-        self.state, self.trace, self._latest_run = state, trace, None
+        self.state, self.trace, self._latest_step = state, trace, None
         self.turn += 1
 
-    def _result_behind(self, action: Action, observation: Observation) -> Result | None:
-        """The written tool's run, if this is the reply that it gives."""
-        is_written = action.name in self.toolbox.code.tools and action.name not in self.toolbox.withheld
-        if not is_written or observation.source == "fault":
-            return None
-        try:
-            result = self._run_written(action, observation)
-        except ProgramError:
-            return None
-        own = result.observation
-        is_same = own and same_reply(own.text, observation.text) and (failed(own) or not observation.is_error)
-        return result if is_same else None
-
-    def _commit_result(self, call: Scope, turn: Turn, result: Result, wrote: bool) -> tuple[State, Trace]:
-        observation = turn.observation
-        scope, trace = call.but(state=result.state.fork()), Trace()
+    def _commit_result(
+        self, action: Action, observation: Observation, after: Scope, wrote: bool
+    ) -> tuple[State, Trace]:
+        """For the reply that a written tool gave. `after` has the state that the tool left."""
+        trace = Trace()
         # The user's own Python tool is taken to do all that the call does.
-        if wrote and self.toolbox.code.tools[scope.name].is_sandboxed:
-            commit_computed_write(scope)
+        if wrote and self.toolbox.code.tools[action.name].is_sandboxed:
+            commit_computed_write(after)
         if observation.source == "real":
-            self._note_invalid(turn.action, observation, scope.state)
-            self._note_reply(scope, observation)
-            self._reveal(scope, observation, scope.state, trace.findings)
-        return scope.state, trace
+            self._note_invalid(action, observation, after.state)
+            self._note_reply(after, observation)
+            self._code_step(action).reveal(observation, after.state, trace.findings)
+        return after.state, trace
 
-    def _commit_reply(self, scope: Scope, action: Action, observation: Observation) -> tuple[State, Trace]:
-        """For a reply that no written tool gave."""
+    def _commit_reply(self, action: Action, observation: Observation, scope: Scope) -> tuple[State, Trace]:
+        """For any other reply."""
         self._note_invalid(action, observation, scope.state)
         self._note_reply(scope, observation)
         if observation.source != "real":
@@ -393,8 +337,9 @@ class ToolTracker:
         if failed(observation):
             state, trace = commit_refusal(scope, observation)
         else:
-            state, trace = commit_success(self._as_if_unanswered(scope, findings), observation)
-        self._reveal(scope, observation, state, findings)
+            state, trace = commit_success(self._as_if_unanswered(action, scope, findings), observation)
+        if action.name in self.toolbox.code.reveals:
+            self._code_step(action).reveal(observation, state, findings)
         trace.findings = findings
         return state, trace
 

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from nextstate.core.types import Json, Origin, Trajectory
 
-
 _ID_KEYS = ("id", "run_id", "trace_id", "conversation_id", "session_id")
 _PLAIN_ID = re.compile(r"[\w.:-]{1,80}")
 

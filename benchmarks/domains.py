@@ -15,13 +15,13 @@ from nextstate.agents.loop import ExplorerAgent, Limits, run_episode
 from nextstate.core.edits import apply_edit, make_edit
 from nextstate.core.values import canonical, compact, parse_or_text, same_reply
 from nextstate.domains.base import Episode
-from nextstate.state.facts import Recollection
 from nextstate.evaluate.fidelity import predict_turns
 from nextstate.evaluate.replay import PlainReplay
 from nextstate.evaluate.scores import Moment, Scorecard
 from nextstate.example.explorer import record_episode, starting_state
 from nextstate.real.catalogue import explorer_of, real_environments
 from nextstate.sim.layouts import Compact
+from nextstate.state.facts import Recollection
 from nextstate.traces import store
 from nextstate.traces.cleaning import TRAJECTORY_FILTERS, TURN_FILTERS, Cleaner
 

@@ -101,3 +101,4 @@ def test_the_demo_runs_the_model_and_reports_each_source():
     assert doubling == ["retrying"]
     assert {step["source"] for step in steps} == {"code", "state", "model"}
     assert all(step["same"] for step in steps if step["source"] != "model")
+    assert [step["name"] for step in steps if step["by_program"]] == ["review_subject", "count_audience"]

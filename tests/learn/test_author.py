@@ -100,7 +100,12 @@ def test_the_users_own_agents_file_and_program_are_not_written_over(tmp_path):
 
 
 def agent_that_writes(source):
-    code = f"import pathlib, sys; assert 'AGENTS.md' in sys.stdin.read(); print('hi'); pathlib.Path('program.py').write_text({source!r})"
+    code = f"""
+import pathlib, sys
+assert 'AGENTS.md' in sys.stdin.read()
+print('hi')
+pathlib.Path('program.py').write_text({source!r})
+"""
     return shlex.join([sys.executable, "-c", code])
 
 

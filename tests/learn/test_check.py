@@ -58,7 +58,11 @@ def test_looking_up_recorded_replies_scores_badly_on_the_sealed_tasks(tmp_path):
     replies = {
         turn.action.arguments["id"]: turn.observation.text for turn in shown if turn.action.name == "cancel_parcel"
     }
-    source = f"from nextstate import Unknown\nR = {replies!r}\ndef cancel_parcel(state, id):\n    return R.get(id) or Unknown('new')"
+    source = f"""
+from nextstate import Unknown
+def cancel_parcel(state, id):
+    return {replies!r}.get(id) or Unknown('new')
+"""
     report = check(world.with_program(source))
     assert (report.by_tool["cancel_parcel"].unknown, report.sealed.exact) == (0, 0)
 

@@ -241,3 +241,21 @@ def by_kind(state):
     return [order, list(map(lambda id: id in state["pets"], [1, 7])), state["vets"][1]["visits"]]
 """
     assert either(TOOLS + source, PETS).by_kind() == [[1, 2], [True, False], 1]
+
+
+def test_records_from_a_loop_over_a_table_are_copies_too(either):
+    source = """
+def scribble(state):
+    first, second = list(state["pets"].values()), list(state["pets"].values())
+    seen = [first[0]["kind"]]
+    first[0]["kind"] = "scribbled"
+    return seen + [second[0]["kind"]]
+"""
+    session = either(TOOLS + source, PETS)
+    assert [session.scribble() for _ in range(3)] == [["cat", "cat"]] * 3
+    assert either(TOOLS + source, {"pets": [{"id": 1, "kind": "eel"}]}).scribble() == ["eel", "eel"]
+
+
+def test_rows_with_no_key_are_numbered(either):
+    source = 'tables = {"log": Table(key="#")}\ndef rows(state):\n    return list(state["log"].values())'
+    assert either(source, {"log": [{"said": "hi"}] * 2}).rows() == [{"#": 1, "said": "hi"}, {"#": 2, "said": "hi"}]

@@ -126,9 +126,14 @@ def test_randomness_is_the_episodes(sandboxed):
 
 
 def test_no_variable_outlives_a_call_and_nothing_is_printed(sandboxed, capfd):
-    session = sandboxed(
-        "seen = []\ndef add(state, own=[]):\n    print('hello')\n    seen.append(1)\n    own.append(1)\n    return seen + own"
-    )
+    session = sandboxed("""
+seen = []
+def add(state, own=[]):
+    print('hello')
+    seen.append(1)
+    own.append(1)
+    return seen + own
+""")
     assert session.add() == session.add() == [1, 1]
     assert capfd.readouterr().out == ""
 

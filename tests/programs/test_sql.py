@@ -28,7 +28,7 @@ DELETE FROM pets WHERE id = 4
 INSERT INTO pets (name) VALUES ('Ed') RETURNING id
 CREATE TABLE visits (id INTEGER PRIMARY KEY AUTOINCREMENT, pet INTEGER, day TEXT)
 CREATE TABLE visits (id)
-CREATE TRIGGER first_visit AFTER INSERT ON pets BEGIN INSERT INTO visits (pet, day) VALUES (new.id, date('2024-02-28', '+1 day')); END
+CREATE TRIGGER t AFTER INSERT ON pets BEGIN INSERT INTO visits VALUES (NULL, new.id, date('2024-02-28', '+1 day')); END
 INSERT INTO pets (name) VALUES ('Flo')
 CREATE VIEW heavy AS SELECT name FROM pets WHERE kilos > 5
 SELECT * FROM heavy

@@ -138,9 +138,12 @@ def test_scenarios_vary_faults_verifiers_and_the_viewer(tmp_path):
         "task: P50\nverify: {state: [\"parcels['P50'].status == 'cancelled'\"]}\n"
         "faults: [{kind: rate_limit, tool: get_parcel, when: \"parcels[args.id].status == 'cancelled'\"}]"
     )
-    (tmp_path / "agent.py").write_text(
-        "def agent(task, tools):\n    tools['cancel_parcel'](id=task)\n    tools['get_parcel'](id=task)\n    return 'Done'"
-    )
+    (tmp_path / "agent.py").write_text("""
+def agent(task, tools):
+    tools['cancel_parcel'](id=task)
+    tools['get_parcel'](id=task)
+    return 'Done'
+""")
     arguments = ["--agent", f"{tmp_path / 'agent.py'}:agent", "--model", "none", "--seeds", 1, "-o", tmp_path / "run"]
     stressed = json.loads(cli("stress", tmp_path / "world", tmp_path / "task.yaml", *arguments, "--json").stdout)
     assert {row["fault"]: row["invalid"] for row in stressed["faults"]}["lost_reply"] == 0

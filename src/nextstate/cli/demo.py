@@ -25,7 +25,7 @@ def demo(
 
     from nextstate.core.values import compact, parse_or_text
 
-    pairs, reports = asyncio.run(_run(options.world_model(model, base_url), output))
+    pairs, written, reports = asyncio.run(_run(options.world_model(model, base_url), output))
     steps = [
         {
             "name": pair.action.name,
@@ -33,6 +33,7 @@ def demo(
             "real": pair.real.observation.text,
             "simulated": pair.simulated.text if pair.simulated else f"failed: {pair.failure}",
             "source": pair.simulated and pair.simulated.source,
+            "by_program": bool(pair.simulated and pair.simulated.source == "code" and pair.action.name in written),
             "same": pair.same,
         }
         for pair in pairs
@@ -51,13 +52,14 @@ def demo(
             f"{s['name']}\n{compact(s['arguments'])}",
             one_line(s["real"]),
             one_line(s["simulated"]),
-            s["source"] or "-",
+            "code, by the program" if s["by_program"] else s["source"] or "-",
             "same" if s["same"] else "MISS",
         )
         for s in steps
     ]
     table(["call", "real server", "simulator", "source", "result"], rows, lines=True)
-    say(f"{same} of {len(steps)} replies are the same, ids and times aside.\n")
+    say(f"{same} of {len(steps)} replies are the same, ids and times aside.")
+    say(f"The world's program has {' and '.join(written)}. Rules that were learned from the logs do the rest.\n")
     _show_stress(reports)
     if output:
         say(f"See why: nextstate stress {output} --agent nextstate.example.agents:retrying")
@@ -73,22 +75,27 @@ def _show_stress(reports: dict[str, list["Row"]]) -> None:
     table(["fault", *reports], [(fault, *row) for fault, row in cells.items() if len(row) == len(reports)])
 
 
-async def _run(model: "WorldModel | None", output: Path | None) -> tuple[list["Pair"], dict[str, list["Row"]]]:
+async def _run(
+    model: "WorldModel | None", output: Path | None
+) -> tuple[list["Pair"], list[str], dict[str, list["Row"]]]:
     import shutil
 
     from nextstate.evaluate.lockstep import lockstep
-    from nextstate.example.demo import RECORDED_EPISODES, RECORDED_TASKS, unrecorded_turns
+    from nextstate.example.demo import PROGRAM, RECORDED_EPISODES, RECORDED_TASKS, unrecorded_turns
     from nextstate.example.explorer import record_episode, starting_state
     from nextstate.example.stress import SCENARIOS, compare_agents
     from nextstate.example.tasks import record_task
     from nextstate.sim.simulator import Simulator
-    from nextstate.sim.world import World
+    from nextstate.sim.world import PROGRAM_FILE, World
 
     with working(f"Recording {RECORDED_EPISODES + RECORDED_TASKS} episodes with a real marketing server"):
         recordings = [await record_episode(seed) for seed in range(RECORDED_EPISODES)]
         recordings += [await record_task(seed) for seed in range(RECORDED_TASKS)]
     with working("Building a world from them"):
         world = World.build(recordings, state=starting_state())
+        # A folder that has a program keeps it.
+        if not (output and (output / PROGRAM_FILE).exists()):
+            world = world.with_program(PROGRAM.read_text(encoding="utf-8"))
         if output:
             world.save(output)
             if not (output / "scenarios").exists():
@@ -98,4 +105,5 @@ async def _run(model: "WorldModel | None", output: Path | None) -> tuple[list["P
         await simulator.reset()
         pairs = [pair async for pair in lockstep(simulator, await unrecorded_turns(), world.state)]
     with working("Stress-testing three agents"):
-        return pairs, await compare_agents(lambda scenario: Simulator(world, scenario, model=model), seeds=3)
+        reports = await compare_agents(lambda scenario: Simulator(world, scenario, model=model), seeds=3)
+    return pairs, list(world.code.tools), reports

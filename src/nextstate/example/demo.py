@@ -1,10 +1,13 @@
 """Calls that no recording holds, made against the real server."""
 
+from pathlib import Path
+
 from nextstate.core.types import Action, Json, Turn
 from nextstate.core.values import parse_or_text
 from nextstate.example.explorer import marketing_environment
 
 RECORDED_EPISODES, RECORDED_TASKS = 60, 44
+PROGRAM = Path(__file__).with_name("program.py")
 
 
 async def unrecorded_turns() -> list[Turn]:
@@ -36,7 +39,8 @@ async def unrecorded_turns() -> list[Turn]:
         await call("delete_contact", contact_id=contact)
         await call("search_contacts", query="quince")
         await call("get_contact", contact_id=contact)
-        await call("review_subject", subject="Beta notes")
+        await call("count_audience", segment_id=segment)
+        await call("review_subject", subject="BETA NOTES")
     finally:
         await server.close()
     return turns

@@ -100,6 +100,12 @@ def _notes(report: Report) -> Iterator[str]:
         )
     if report.took_from_reply:
         yield f"{report.took_from_reply} of the exact replies have a new id or a time, which was taken from the log."
+    left_to_rules = sum(counts.turns for tool, counts in report.sealed_by_tool.items() if tool not in report.written)
+    if left_to_rules:
+        yield (
+            f"{left_to_rules} sealed turns are of tools that the program does not have. They count as unknown, "
+            "because the learned rules have seen them."
+        )
     if report.unchecked:
         yield f"No recording has tested an answer of these tools: {', '.join(report.unchecked)}"
     for tool, counts in sorted(report.sealed_by_tool.items()):

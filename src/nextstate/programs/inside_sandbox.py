@@ -1,5 +1,6 @@
 """Runs only inside the sandbox, after `interface.py`. It stands in for `nextstate`, and talks to the host in JSON."""
 
+import copy
 import datetime
 import json
 import random
@@ -32,6 +33,7 @@ class _Exchange:
         self.answers: list[tuple[str, str]] = []
         self.position = 0
         self.postponed: str | None = None
+        self.lent: list[str] = []
 
     def request(self, *parts: Any) -> Any:
         message = json.dumps(parts)
@@ -51,7 +53,19 @@ class _Exchange:
             raise KeyboardInterrupt(value)
         if outcome == "mistake":
             raise ValueError(value)
-        return value
+        return self._kept_table(*value) if outcome == "table" else value
+
+    def _kept_table(self, name: str, entries: Any) -> Any:
+        """An unchanged exported table is sent once. Checking that no call changed it costs less than a copy."""
+        if entries is not None:
+            _kept[name] = [entries, None]
+        original, lent = _kept[name]
+        if name in self.lent:
+            return copy.deepcopy(original)
+        self.lent.append(name)
+        if lent != original:
+            _kept[name][1] = copy.deepcopy(original)
+        return _kept[name][1]
 
     def catch_up(self) -> bool:
         """Makes the postponed request. Returns whether there was one."""
@@ -60,10 +74,12 @@ class _Exchange:
         self.answers.append((self.postponed, _host(self.postponed)))
         self.position = 0
         self.postponed = None
+        self.lent = []
         return True
 
 
 _exchange = _Exchange()
+_kept: dict[str, list[Any]] = {}
 
 
 def Unknown(reason: str = "") -> None:

@@ -161,8 +161,8 @@ class Records:
         key, known, missing = entry
         return known if missing == [] else PartialRecord(self, key, known, missing)
 
-    def _snapshot(self) -> dict[Any, Any]:
-        return {_as_key(entry[0]): self._record(entry) for entry in self._request("where", {})}
+    def _records(self, entries: Any) -> list[Any]:
+        return [entry[1] if entry[2] == [] else self._record(entry) for entry in entries]
 
     # Reading
 
@@ -194,16 +194,16 @@ class Records:
         return dict.fromkeys(self.__iter__()).keys()
 
     def values(self) -> Any:
-        return self._snapshot().values()
+        return self.where()
 
     def items(self) -> Any:
-        return self._snapshot().items()
+        return {_as_key(entry[0]): self._record(entry) for entry in self._request("where", {})}.items()
 
     def where(self, /, **fields: Any) -> list[Any]:
-        return [self._record(entry) for entry in self._request("where", fields)]
+        return self._records(self._request("where", fields))
 
     def known(self, /, **fields: Any) -> list[Any]:
-        return [self._record(entry) for entry in self._request("known", fields)]
+        return self._records(self._request("known", fields))
 
     def knows(self, key: Any, *fields: str) -> bool:
         return bool(self._request("knows", key, fields))

@@ -13,7 +13,7 @@ import threading
 import time
 from collections import OrderedDict
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -104,30 +104,32 @@ def _leaves_session_sound(error: BaseException) -> bool:
     return isinstance(error, monty.MontyRuntimeError) and not isinstance(error.exception(), TimeoutError | MemoryError)
 
 
-def _feed(session: monty.MontySession, code: str, message: str, call: Call) -> str:
+def _feed(session: "_Session", code: str, message: str, call: Call) -> str:
     """Starts the call again for as long as it is broken off for a request. `inside_sandbox._Exchange` says why."""
     while True:
         try:
-            return _converse(session.feed_start(code, inputs={"_message": message}, print_callback=_drop), call)
+            return _converse(session, code, message, call)
         except monty.MontyRuntimeError as error:
             if call.abstention is not None or not _leaves_session_sound(error):
                 raise
-            if not _converse(session.feed_start("'again' if _exchange.catch_up() else ''"), call):
+            if not _converse(session, "'again' if _exchange.catch_up() else ''", message, call):
                 raise
             code = "_run_again(_program, _message)"
 
 
-def _converse(progress: Any, call: Call) -> str:
+def _converse(session: "_Session", code: str, message: str, call: Call) -> str:
     """Answers the program's requests until it ends."""
+    progress: Any = session.interpreter.feed_start(code, inputs={"_message": message}, print_callback=_drop)
     while not isinstance(progress, monty.MontyComplete):
         if time.monotonic() > call.deadline:
             raise ProgramError(limits.TOO_SLOW)
         name = getattr(progress, "function_name", None)
         if name == "_host":
-            call.received += len(message := str(progress.args[0]) if progress.args else "")
+            request = "".join(map(str, progress.args))
+            call.received += len(request)
             if call.received > limits.LARGEST_MESSAGE:
                 raise ProgramError(limits.TOO_LARGE)
-            progress = progress.resume({"return_value": json.dumps(_answer(message, call))})
+            progress = progress.resume({"return_value": json.dumps(_answer(request, call, session.kept))})
         elif name in _FROM_THE_EPISODE and progress.is_os_function:
             progress = progress.resume({"return_value": _FROM_THE_EPISODE[name](call, *progress.args)})
         else:
@@ -137,12 +139,14 @@ def _converse(progress: Any, call: Call) -> str:
     return str(progress.output)
 
 
-def _answer(message: str, call: Call) -> tuple[str, Json]:
+def _answer(message: str, call: Call, kept: dict[str, object]) -> tuple[str, Json]:
     try:
         operation, *arguments = json.loads(message)
         if operation == "abstain":
             call.abstain(str(arguments[0]))
             return "unknown", call.abstention
+        if operation == "where" and not arguments[1]:
+            return _whole_table(arguments[0], call, kept)
         return "value", call.request(operation, *arguments)
     except Undetermined as reason:
         return "unknown", str(reason)
@@ -150,6 +154,20 @@ def _answer(message: str, call: Call) -> tuple[str, Json]:
         return "mistake", str(mistake)
     except (TypeError, ValueError, LookupError, AttributeError, RecursionError) as error:
         return "mistake", f"the state cannot take these values ({error})"
+
+
+def _whole_table(name: str, call: Call, kept: dict[str, object]) -> tuple[str, Json]:
+    """`kept` has the exported tables that the sandbox holds a copy of."""
+    table = call.tables.access(call.state, name)
+    exported = call.state.untouched_export(table.name)
+    if exported is not None and kept.get(name) is exported:
+        call.reads[table.name, None] = None
+        return "table", [name, None]
+    entries = call.request("where", name, {})
+    if exported is None or any(row is not exported[key] for key, row in call.state.scan(table.name)):
+        return "value", entries
+    kept[name] = exported
+    return "table", [name, entries]
 
 
 def _in_utc(call: Call) -> datetime:
@@ -173,17 +191,23 @@ def _drop(stream: str, text: str) -> None:
     """What a program prints must not reach the standard output, which may carry a protocol."""
 
 
+@dataclass
+class _Session:
+    interpreter: monty.MontySession
+    kept: dict[str, object] = field(default_factory=dict)
+
+
 class _Workers:
-    """One session for each of the programs that ran most recently. A session keeps nothing between calls."""
+    """One session for each of the programs that ran most recently. It holds nothing of any episode between calls."""
 
     def __init__(self) -> None:
         self.lock = threading.RLock()
-        self._sessions: OrderedDict[str, monty.MontySession] = OrderedDict()
+        self._sessions: OrderedDict[str, _Session] = OrderedDict()
         pool = monty.Monty(max_processes=_MOST_SESSIONS + 1, request_timeout=2 * limits.SECONDS)
         self._pool = pool.__enter__()
         atexit.register(self._close)
 
-    def session_for(self, code: str) -> monty.MontySession:
+    def session_for(self, code: str) -> _Session:
         if code not in self._sessions:
             if len(self._sessions) == _MOST_SESSIONS:
                 self.discard(next(iter(self._sessions)))
@@ -195,7 +219,7 @@ class _Workers:
                 },
                 os_policy={"datetime": "call_host", "random_start": "call_host", "sleep": "zero"},
             )
-            self._sessions[code] = session.__enter__()
+            self._sessions[code] = _Session(session.__enter__())
             try:
                 session.feed_run(_own_code())
                 session.feed_run(code)
@@ -207,7 +231,7 @@ class _Workers:
 
     def discard(self, code: str) -> None:
         if session := self._sessions.pop(code, None):
-            session.__exit__(None, None, None)
+            session.interpreter.__exit__(None, None, None)
 
     def _close(self) -> None:
         for code in list(self._sessions):

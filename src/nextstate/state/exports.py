@@ -15,6 +15,8 @@ from nextstate.state.collection import EXISTENCE, FIELDS, LEFT_OUT, Collection, 
 from nextstate.state.store import Export, Row
 
 _SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson")
+ROW_NUMBER = "#"
+"""The key that a program gives a table whose rows have none of their own."""
 Tables = dict[str, list[dict[str, Json]]]
 
 
@@ -168,6 +170,8 @@ def _fit_table(
     table: dict[str, Row] = {}
     read = declared_cell_reader(rows, kind, declaration) if declaration else learned_cell_reader(kind)
     for number, values in enumerate(_fit_rows(place, rows, kind, read), 1):
+        if kind.key == [ROW_NUMBER]:
+            values = {ROW_NUMBER: number} | values
         key = kind.key_of(values)
         if key is None or key in table:
             cause = "has no value for" if key is None else f'repeats "{key}" as'
@@ -197,16 +201,16 @@ def _own_collection(rows: list[dict[str, Json]]) -> Collection:
 def _fit_rows(
     place: str, rows: Sequence[dict[str, Json]], kind: Collection, read: CellReader
 ) -> Iterator[dict[str, Json]]:
-    fields = {plain_name(field): field for field in (*kind.key, *kind.fields)}
+    fields = {plain_name(field): field for field in (*kind.key, *kind.fields) if field != ROW_NUMBER}
     has_key = any(plain_name(column) in map(plain_name, kind.key) for row in rows[:1] for column in row)
-    if len(kind.key) == 1 and not has_key:
+    if len(kind.key) == 1 and not has_key and kind.key != [ROW_NUMBER]:
         # A table's `id` is the key, whatever the tools call it. So is the key of an object that holds the rows.
         fields = dict.fromkeys(["", "id"], kind.key[0]) | fields
     optional = [field for field, types in kind.fields.items() if types.endswith("?")]
     for number, row in enumerate(rows, 1):
         values: dict[str, Json] = {}
         for column, cell in row.items():
-            if column == "" and has_key and "" not in kind.key:
+            if column == "" and (has_key or kind.key == [ROW_NUMBER]) and "" not in kind.key:
                 continue
             field = fields.get(plain_name(column)) or _nested(column, kind) or column
             try:

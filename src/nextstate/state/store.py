@@ -155,6 +155,13 @@ class State:
             return [*self.export.get(collection, ()), *self.recorded_keys(collection)]
         return self.export.get(collection) or self.recorded_keys(collection)
 
+    def untouched_export(self, collection: str) -> Mapping[str, Row] | None:
+        """The export's table, if it is complete and the episode has neither changed it nor learned more of it."""
+        has_own = any(name == collection for name, _ in (*self.rows, *self.listings))
+        if has_own or collection in self.forgotten or collection in self.grown or collection in self.incomplete:
+            return None
+        return self.export.get(collection)
+
     def has_changed(self, collection: str) -> bool:
         written = any(name == collection and row.touched for (name, _), row in self.rows.items())
         return written or collection in self.forgotten or collection in self.grown

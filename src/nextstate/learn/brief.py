@@ -132,7 +132,7 @@ def _describe_table(name: str, rows: Sequence[dict[str, Json]], characters: int)
             columns[column].append(value)
     columns.pop("", None)
     fields = "; ".join(_describe_column(column, values, len(rows)) for column, values in columns.items())
-    lines = [f"**{compact(name)}**, {len(rows)} records. {fields}", ""]
+    lines = [f"**{compact(name)}**, {len(rows)} records. {fields}. The first of them:", ""]
     for row in rows[:_FEW_VALUES]:
         line = "    " + abridged({column: value for column, value in row.items() if column}, characters // 2)
         if len(lines) > 2 and sum(map(len, lines)) + len(line) > characters:

@@ -259,3 +259,30 @@ def scribble(state):
 def test_rows_with_no_key_are_numbered(either):
     source = 'tables = {"log": Table(key="#")}\ndef rows(state):\n    return list(state["log"].values())'
     assert either(source, {"log": [{"said": "hi"}] * 2}).rows() == [{"#": 1, "said": "hi"}, {"#": 2, "said": "hi"}]
+
+
+WORDING_ONLY = """
+def adopt(state, id):
+    if id not in state["pets"]:
+        raise Unknown("it is refused", wording_only=True)
+    del state["pets"][id]
+    raise Unknown("it is adopted", wording_only=True)
+"""
+
+
+@pytest.mark.parametrize(("id", "left"), [(1, [2]), (7, [1, 2])])
+def test_where_only_the_wording_is_unknown_the_state_stays_known(either, id, left):
+    session = either(TOOLS + WORDING_ONLY, PETS)
+    with pytest.raises(NoModelError):
+        session.adopt(id=id)
+    assert session.pet_ids() == left
+
+
+def test_a_reply_overrules_a_tool_that_lacked_only_the_wording(either):
+    session = either(TOOLS + WORDING_ONLY, PETS)
+    tell(session, "adopt", {"id": 1}, "Error: not today")
+    tell(session, "adopt", {"id": 2}, "Adopted")
+    assert session.pet_ids() == [1]
+    tell(session, "adopt", {"id": 7}, "Adopted")
+    with pytest.raises(NoModelError):
+        session.get(table="pets", id=7)

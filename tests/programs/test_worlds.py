@@ -8,7 +8,7 @@ import shutil
 import mcp
 import pytest
 
-from nextstate import Action, Scenario, Simulator, World
+from nextstate import Action, Observation, Scenario, Simulator, World
 from nextstate.core.errors import NoModelError
 from nextstate.view.changes import state_changes
 from tests import depot
@@ -187,3 +187,13 @@ def test_scoring_leaves_a_made_up_id_unanswered():
     simulator.follow(run)
     with pytest.raises(NoModelError, match="would be a guess"):
         asyncio.run(simulator.predict(Action("add")))
+
+
+def test_a_summary_that_has_every_learned_field_does_not_hide_a_records_other_fields(tmp_path):
+    program = depot.PROGRAM.replace('state["parcels"].reveal(', 'state["parcels"].reveal_fields(')
+    program += '\ndef shelf_of(state, id):\n    return state["parcels"][id]["shelf"]\n'
+    world = depot.world(tmp_path, program)
+    parcel = world.state["parcels"][0]
+    session = Session(world, Scenario(state={"parcels": [parcel | {"shelf": "top"}]}))
+    session.simulator.commit(Action("get_parcel", {"id": parcel["id"]}), Observation(json.dumps(parcel)))
+    assert session.shelf_of(id=parcel["id"]) == "top"

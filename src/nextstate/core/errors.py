@@ -48,14 +48,15 @@ class Unknown(BaseException):
     """Raised by a tool where the logs do not settle a call. A recording or the world model answers instead.
 
     The running call is told as soon as one is made, so it stays unanswered even if the exception is caught.
+    With `wording_only`, the state is as the tool has left it, and only the text of the reply is unknown.
     """
 
-    listener: ContextVar[Callable[[str], None] | None] = ContextVar("listener", default=None)
+    listener: ContextVar[Callable[[str, bool], None] | None] = ContextVar("listener", default=None)
 
-    def __init__(self, reason: str = "") -> None:
+    def __init__(self, reason: str = "", *, wording_only: bool = False) -> None:
         super().__init__(reason)
         if listener := self.listener.get():
-            listener(str(reason))
+            listener(str(reason), bool(wording_only))
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -6,7 +6,7 @@ from nextstate.core.types import Json
 from nextstate.domains.mcp.spec import McpSpec, McpTool
 from nextstate.programs.program import python_name
 from nextstate.sim.world import World
-from nextstate.state.exports import as_tables, best_collection, unique_columns
+from nextstate.state.exports import ROW_NUMBER, as_tables, best_collection, unique_columns
 
 _PYTHON_TYPES = {
     "string": "str",
@@ -25,7 +25,7 @@ def stub(world: World) -> str:
     lines = [
         '"""The behaviour of this world. AGENTS.md describes the interface. A body of `...` is not written yet."""\n',
         "from nextstate import Observation, Table, Unknown, reveals, touches\n",
-        "\n".join(["tables = {", *tables, "}"]) if tables else "tables = {}",
+        "\n".join(["# The keys are guesses.", "tables = {", *tables, "}"]) if tables else "tables = {}",
     ]
     functions = {python_name(name): _parameters(tool) for name, tool in spec.tools.items()}
     lines += [f"\n\ndef {name}({parameters}):\n    ..." for name, parameters in functions.items()]
@@ -33,16 +33,16 @@ def stub(world: World) -> str:
 
 
 def _tables(spec: McpSpec, state: Mapping[str, Json]) -> dict[str, str]:
-    """Those of the export whose key is evident."""
+    """Those of the export."""
     tables = {}
     for name, rows in as_tables(state).items():
         learned = best_collection(name, rows, spec.collections)
-        if learned:
+        if learned and all(field in row for row in rows[:1] for field in spec.collections[learned].key):
             key = spec.collections[learned].key
         elif rows == [state[name]]:
             key = []
-        elif not (key := [column for column in unique_columns(rows) if column][:1]):
-            continue
+        else:
+            key = [column for column in unique_columns(rows) if column][:1] or [ROW_NUMBER]
         tables[name] = f"Table(key={key[0] if len(key) == 1 else tuple(key)!r})" if key else "Table()"
     return tables
 

@@ -88,6 +88,8 @@ class Call:
     provenance: Provenance = "recorded"
     abstention: str | None = None
     """Why the call has no answer. Once this is set, whatever the code goes on to do is ignored."""
+    wording_only: bool = False
+    """It abstained on the reply alone, and its writes stand."""
     line: int | None = None
     """Where in its file the code stopped, if it abstained or crashed."""
     made_something_up: bool = False
@@ -113,9 +115,11 @@ class Call:
     def _random(self) -> Random:
         return Random(f"{self.chance.seed}/host")
 
-    def abstain(self, reason: str) -> None:
+    def abstain(self, reason: str, wording_only: bool = False) -> None:
         if self.abstention is None:
             self.abstention = reason or "the program gives no reason"
+            # A reply from elsewhere would not have the ids and times that these writes made up.
+            self.wording_only = wording_only and not (self.writes and self.made_something_up)
 
     def request(self, operation: str, *arguments: Json) -> Json:
         """Raises `Undetermined`, or `Mistake`."""

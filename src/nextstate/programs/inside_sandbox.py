@@ -82,9 +82,9 @@ _exchange = _Exchange()
 _kept: dict[str, list[Any]] = {}
 
 
-def Unknown(reason: str = "") -> None:
+def Unknown(reason: str = "", *, wording_only: bool = False) -> None:
     """The host is told at once, so the call stays unanswered even if the exception is caught."""
-    _exchange.request("abstain", str(reason))
+    _exchange.request("abstain", str(reason), bool(wording_only))
 
 
 # The program is rewritten to use these. The first three spare it from starting again for each record.

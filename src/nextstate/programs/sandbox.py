@@ -143,7 +143,7 @@ def _answer(message: str, call: Call, kept: dict[str, object]) -> tuple[str, Jso
     try:
         operation, *arguments = json.loads(message)
         if operation == "abstain":
-            call.abstain(str(arguments[0]))
+            call.abstain(str(arguments[0]), bool(arguments[1]))
             return "unknown", call.abstention
         if operation == "where" and not arguments[1]:
             return _whole_table(arguments[0], call, kept)

@@ -96,7 +96,8 @@ class TableAccess:
         """Those of the learned collection. In a table that is not declared, an exported record is whole as it is."""
         if self.declaration is None and self.name in self.state.export:
             return [name for name in self.kind.fields if name in row.known]
-        return [name for name in self.kind.fields if name not in self.kind.volatile] or None
+        learned = [name for name in self.kind.fields if name not in self.kind.volatile]
+        return [*field_names(learned, self.declared_fields)] if learned else None
 
     def _key_in(self, row: Row, text: str) -> Json:
         values = [row.known.get(name, row.stale.get(name, text)) for name in self.kind.key]

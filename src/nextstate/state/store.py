@@ -87,7 +87,7 @@ class State:
 
     def row(self, collection: str, key: str) -> Row:
         own = self.rows.get((collection, key))
-        if own and (own.created or own.exists is False or self._is_whole(collection, own)):
+        if own and (own.created or own.exists is False or (FIELDS in own.known and self._is_whole(collection, own))):
             return own
         initial = self._initial(collection, key)
         if lost := self.forgotten.get(collection):

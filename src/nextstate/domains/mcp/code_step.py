@@ -24,6 +24,8 @@ class CodeStep:
     scope: Scope
     """The call, in the state before it. It is only read."""
     chance: Chance
+    has_tool: bool
+    """The code has this tool, and may answer for it."""
 
     @cached_property
     def _first_run(self) -> Result | ProgramError:
@@ -67,6 +69,8 @@ class CodeStep:
             return []
         call, state = self.result().call, self.scope.state
         facts = [f"The world's program leaves this call to you: {call.abstention}"]
+        if call.wording_only:
+            facts.append("The call succeeds." if call.writes else "The call changes nothing.")
         for table, key in call.reads:
             if key is None:
                 continue
@@ -77,10 +81,19 @@ class CodeStep:
                 facts.append(f"There is no {key} in {table}.")
         return facts[: questions.MOST_FACTS]
 
-    def as_if_unanswered(self, scope: Scope, findings: Findings | None = None) -> Scope:
-        """The call, in a state where whatever it may change in the code's tables is unknown."""
+    def as_if_unanswered(self, scope: Scope, findings: Findings | None = None, *, has_succeeded: bool) -> Scope:
+        """The call, in a state where whatever it may change in the code's tables is unknown.
+
+        A tool that lacked only the wording has said what changes, unless it expected a refusal and there was none.
+        """
         if scope.tool.effect == "read":
             return scope
+        run = self._first_run if self.has_tool else None
+        if isinstance(run, Result) and run.call.wording_only and (run.call.writes or not has_succeeded):
+            state = scope.state.copy()
+            for write in run.call.writes:
+                write.apply(self.code.tables, state)
+            return scope.but(state=state)
         return scope.but(state=self.code.forget_touched(self._with_defaults, scope.state, self.chance, findings))
 
     def reveal(self, observation: Observation, state: State, findings: Findings) -> None:
@@ -91,7 +104,7 @@ class CodeStep:
     def contradiction(self, scope: Scope, observation: Observation) -> str | None:
         """How a reply that the code did not give goes against what is known."""
         if not failed(observation):
-            scope = self.as_if_unanswered(scope)
+            scope = self.as_if_unanswered(scope, has_succeeded=True)
         if found := questions.contradiction(scope, observation):
             return found
         findings = Findings()

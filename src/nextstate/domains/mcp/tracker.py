@@ -198,7 +198,9 @@ class ToolTracker:
             elapsed, clock = timedelta(seconds=self.turn), self.episode.scenario.clock
             made_up_time = (self.episode.latest_recorded_time or _SOME_TIME) + elapsed
             chance = Chance(f"{self.episode.seed}/python/{self.turn}", clock and clock + elapsed, made_up_time)
-            self._latest_step = CodeStep(self.toolbox.code, action, self.scope(action), chance)
+            self._latest_step = CodeStep(
+                self.toolbox.code, action, self.scope(action), chance, self._is_answered_by_code(action)
+            )
         return self._latest_step
 
     def _is_answered_by_code(self, action: Action) -> bool:
@@ -246,12 +248,16 @@ class ToolTracker:
         if action.name not in self.toolbox.code.tools:
             return questions.ask(self.scope(action))
         step = self._code_step(action)
-        question = questions.ask(step.as_if_unanswered(self.scope(action)))
+        question = questions.ask(step.as_if_unanswered(self.scope(action), has_succeeded=True))
         facts = step.facts_for_the_model() if self._is_answered_by_code(action) else []
         return replace(question, facts=[*facts, *question.facts])
 
-    def _as_if_unanswered(self, action: Action, scope: Scope, findings: Findings | None = None) -> Scope:
-        return self._code_step(action).as_if_unanswered(scope, findings) if self.toolbox.code.used else scope
+    def _as_if_unanswered(
+        self, action: Action, scope: Scope, findings: Findings | None = None, *, has_succeeded: bool = True
+    ) -> Scope:
+        if not self.toolbox.code.used:
+            return scope
+        return self._code_step(action).as_if_unanswered(scope, findings, has_succeeded=has_succeeded)
 
     def observation(self, action: Action, answer: Json, *, is_error: bool | None) -> Observation:
         scope = self.scope(action)
@@ -303,7 +309,8 @@ class ToolTracker:
         scope = self.scope(action)
         if self.toolbox.code.tools and scope.tool.effect == "write":
             self._note_write(scope, "(unanswered)")
-            self._advance(commit_unanswered_write(self._as_if_unanswered(action, scope)), Trace())
+            scope = self._as_if_unanswered(action, scope, has_succeeded=False)
+            self._advance(commit_unanswered_write(scope), Trace())
 
     def _note_write(self, scope: Scope, reply: Json) -> None:
         related = [record.last_seen() for _, record in scope.known_records()]

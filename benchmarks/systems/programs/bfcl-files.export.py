@@ -1,29 +1,33 @@
 # Model-written: by a frontier model that had the world's folder and nothing else. Only formatted since.
-"""A small file system with a current directory. AGENTS.md describes the interface."""
+"""A small file system with a current directory. Entries are listed in the order of their creation."""
 
-import posixpath
-
-from nextstate import Table, Unknown, reveals, touches
+from nextstate import Observation, Table, Unknown, reveals, touches
 
 tables = {
     "files": Table(key="path", fields=["path", "type", "content"]),
     "session": Table(fields=["current_directory"]),
 }
 
-_UNITS = {"l": "lines", "w": "words", "c": "characters"}
-
 
 def _cwd(state):
     return state["session"][()]["current_directory"]
 
 
+def _parent(path):
+    return path.rsplit("/", 1)[0]
+
+
 def _plain(name):
-    return isinstance(name, str) and name.strip() not in ("", ".", "..") and not any(c in name for c in '/\\|?*:"<>')
+    return isinstance(name, str) and name not in ("", ".", "..") and not any(c in name for c in '|/\\?%*:"><')
 
 
 def _path(state, name):
+    if not isinstance(name, str) or name in ("", ".", ".."):
+        raise Unknown("no recording uses such a name")
+    if "/" in name:
+        raise Unknown("a path is refused, in unrecorded words", wording_only=True)
     if not _plain(name):
-        raise Unknown("no recording gives this tool a path or a special name")
+        raise Unknown("no recording has special characters in a name")
     return _cwd(state) + "/" + name
 
 
@@ -36,26 +40,26 @@ def _below(state, path):
 
 
 def _children(state, path):
-    return [p for p in _below(state, path) if posixpath.dirname(p) == path]
+    return [p for p in _below(state, path) if _parent(p) == path]
 
 
 def _walk(state, path):
     found = []
-    for child in _children(state, path):
-        found.append(child)
-        found.extend(_walk(state, child))
+    for p in _children(state, path):
+        found.append(p)
+        found.extend(_walk(state, p))
     return found
 
 
 def _text(state, name):
     path = _path(state, name)
     if _kind(state, path) != "file":
-        raise Unknown("no recording shows how this tool refuses what is not a file")
+        raise Unknown("not a file: refused, in unrecorded words", wording_only=True)
     return state["files"][path]["content"]
 
 
-def _put(state, path, kind, content):
-    state["files"][path] = {"path": path, "type": kind, "content": content}
+def _record(path, content):
+    return {"path": path, "type": "directory" if content is None else "file", "content": content}
 
 
 def _flag(value):
@@ -64,121 +68,137 @@ def _flag(value):
     return value
 
 
-def _transfer(state, source, destination, move):
-    """Copy or move an entry, and return the destination as the reply shows it."""
-    old, new, shown = _path(state, source), _path(state, destination), destination
-    if old not in state["files"]:
-        raise Unknown("no recording has a missing source")
-    if old == new:
-        raise Unknown("no recording has the source as its own destination")
-    if _kind(state, new) == "directory":
-        new, shown = new + "/" + source, destination + "/" + source
-    if new in state["files"]:
-        raise Unknown("no recording has this clash at the destination")
-    paths = [old] + (_walk(state, old) if _kind(state, old) == "directory" else [])
-    if not move and _kind(state, old) == "directory":
-        raise Unknown("no recording copies a directory")
-    for path in paths:
-        record = state["files"][path]
-        target = new + path[len(old) :]
-        state["files"][target] = record | {"path": target}
-        if move:
-            del state["files"][path]
-    return shown
-
-
 def cat(state, file_name: str):
-    if "/" in file_name:
+    if isinstance(file_name, str) and "/" in file_name:
         return {"error": f"cat: '{file_name}': Invalid character"}
-    kind = _kind(state, _path(state, file_name))
+    path = _path(state, file_name)
+    kind = _kind(state, path)
     if kind is None:
         return {"error": f"cat: '{file_name}': No such file or directory"}
     if kind == "directory":
         return {"error": f"cat: '{file_name}': Is a directory"}
-    return {"file_content": _text(state, file_name)}
+    return {"file_content": state["files"][path]["content"]}
 
 
 def cd(state, folder: str):
     if folder == "..":
-        parent = posixpath.dirname(_cwd(state))
-        if parent == "/":
-            raise Unknown("no recording goes up from the root")
-        state["session"][()] = {"current_directory": parent}
+        path = _parent(_cwd(state))
+        if not path:
+            raise Unknown("no recording goes above the root", wording_only=True)
+        state["session"][()] = {"current_directory": path}
         return {}
+    if folder == ".":
+        raise Unknown("stays in place, with an unrecorded reply", wording_only=True)
+    if isinstance(folder, str) and (folder.endswith("/") or folder.startswith("/")):
+        raise Unknown("no recording has a leading or trailing slash")
     path = _path(state, folder)
     kind = _kind(state, path)
     if kind is None:
         return {"error": f"cd: '{folder}': No such file or directory"}
-    if kind != "directory":
-        raise Unknown("no recording changes into a file")
+    if kind == "file":
+        raise Unknown("no recording changes into a file", wording_only=True)
     state["session"][()] = {"current_directory": path}
     return {"current_working_directory": folder}
 
 
-def cp(state, source: str, destination: str):
-    if "/" in destination and _path(state, source) in state["files"]:
+def _transfer(state, tool, source, destination):
+    src = _path(state, source)
+    if _kind(state, src) is None:
+        raise Unknown("no recording has a missing source", wording_only=True)
+    if tool == "cp" and isinstance(destination, str) and "/" in destination:
         return {"error": "cp: path not allowed in destination. Provide only a file or directory name."}
-    return {"result": f"'{source}' copied to '{_transfer(state, source, destination, False)}'"}
+    dst = _path(state, destination)
+    shown = destination
+    kind = _kind(state, dst)
+    if kind == "file":
+        if tool == "mv" and src != dst:
+            return {"error": f"mv: cannot move '{source}' to '{destination}': Not a directory"}
+        raise Unknown("the destination is a file", wording_only=True)
+    if src == dst:
+        raise Unknown("no recording puts a directory into itself")
+    if kind == "directory":
+        dst = dst + "/" + source
+        shown = destination + "/" + source
+        if dst in state["files"]:
+            raise Unknown("the destination already holds that name", wording_only=True)
+    paths = [src]
+    if _kind(state, src) == "directory":
+        paths.extend(_walk(state, src))
+    for p in paths:
+        new = dst + p[len(src) :]
+        state["files"][new] = state["files"][p] | {"path": new}
+        if tool == "mv":
+            del state["files"][p]
+    verb = "moved" if tool == "mv" else "copied"
+    return {"result": f"'{source}' {verb} to '{shown}'"}
+
+
+def cp(state, source: str, destination: str):
+    return _transfer(state, "cp", source, destination)
+
+
+def mv(state, source: str, destination: str):
+    return _transfer(state, "mv", source, destination)
 
 
 def diff(state, file_name1: str, file_name2: str):
-    pairs = zip(_text(state, file_name1).splitlines(), _text(state, file_name2).splitlines())
-    return {"diff_lines": "\n".join(f"- {a}\n+ {b}" for a, b in pairs if a != b)}
+    one = _text(state, file_name1).splitlines()
+    two = _text(state, file_name2).splitlines()
+    return {"diff_lines": "\n".join([f"- {a}\n+ {b}" for a, b in zip(one, two) if a != b])}
 
 
 def du(state, human_readable=False):
-    size = sum(
-        len(state["files"][p]["content"].encode("utf-8"))
-        for p in _below(state, _cwd(state))
-        if _kind(state, p) == "file"
-    )
+    size = 0
+    for p in _below(state, _cwd(state)):
+        if _kind(state, p) == "file":
+            size += len(state["files"][p]["content"].encode("utf-8"))
     if not _flag(human_readable):
         return {"disk_usage": f"{size} bytes"}
-    amount = float(size)
-    for unit in ("B", "KB", "MB"):
-        if amount < 1024:
-            return {"disk_usage": f"{amount:.2f} {unit}"}
-        amount /= 1024
-    raise Unknown("the size is beyond the described units")
+    if size >= 1000:
+        raise Unknown("no recording shows a larger unit")
+    return {"disk_usage": f"{size}.00 B"}
 
 
 def echo(state, content: str, file_name=None):
     if file_name is None:
-        raise Unknown("no recording echoes to the terminal")
+        raise Unknown("no recording echoes to the terminal", wording_only=True)
+    if not isinstance(content, str):
+        raise Unknown("the content is not text")
     path = _path(state, file_name)
     kind = _kind(state, path)
     if kind is None:
+        if file_name == "None":
+            raise Unknown('"None" may mean no file', wording_only=True)
         return {"error": f"echo: cannot write to '{file_name}': No such file"}
-    if kind != "file":
-        raise Unknown("no recording writes to a directory")
-    _put(state, path, "file", content)
+    if kind == "directory":
+        raise Unknown("no recording writes to a directory", wording_only=True)
+    state["files"][path] = _record(path, content)
     return "None"
 
 
 def find(state, path=".", name=None):
-    if name == "None":
-        raise Unknown('"None" may be the default or a name')
-    start = _cwd(state)
+    if name == "None" or not (name is None or isinstance(name, str)):
+        raise Unknown("unclear name")
+    root = _cwd(state)
     if path != ".":
-        parts = path.removeprefix("./").split("/")
-        start = "/".join([start] + parts)
-        if not all(_plain(part) for part in parts) or _kind(state, start) != "directory":
-            raise Unknown("no recording searches from such a path")
+        if not _plain(path) or _kind(state, root + "/" + path) != "directory":
+            raise Unknown("no recording searches such a path")
+        root = root + "/" + path
     return {
-        "matches": [
-            path + p[len(start) :] for p in _walk(state, start) if name is None or name in posixpath.basename(p)
-        ]
+        "matches": [path + p[len(root) :] for p in _walk(state, root) if name is None or name in p.rsplit("/", 1)[1]]
     }
 
 
 def grep(state, file_name: str, pattern: str):
-    if _path(state, file_name) not in state["files"]:
+    if _kind(state, _path(state, file_name)) is None:
         return {"error": f"grep: {file_name}: No such file or directory"}
+    if not isinstance(pattern, str):
+        raise Unknown("the pattern is not text")
     return {"matching_lines": [line for line in _text(state, file_name).splitlines() if pattern in line]}
 
 
 def ls(state, a=False):
-    names = [posixpath.basename(p) for p in _children(state, _cwd(state))]
+    names = [p.rsplit("/", 1)[1] for p in _children(state, _cwd(state))]
     return {"current_directory_content": [n for n in names if _flag(a) or not n.startswith(".")]}
 
 
@@ -186,15 +206,8 @@ def mkdir(state, dir_name: str):
     path = _path(state, dir_name)
     if path in state["files"]:
         return {"error": f"mkdir: cannot create directory '{dir_name}': File exists"}
-    _put(state, path, "directory", None)
+    state["files"][path] = _record(path, None)
     return "None"
-
-
-def mv(state, source: str, destination: str):
-    old, new = _path(state, source), _path(state, destination)
-    if old != new and old in state["files"] and _kind(state, new) == "file":
-        return {"error": f"mv: cannot move '{source}' to '{destination}': Not a directory"}
-    return {"result": f"'{source}' moved to '{_transfer(state, source, destination, True)}'"}
 
 
 def pwd(state):
@@ -206,15 +219,17 @@ def rm(state, file_name: str):
     kind = _kind(state, path)
     if kind is None:
         return {"error": f"rm: cannot remove '{file_name}': No such file or directory"}
-    for p in [path] + (_below(state, path) if kind == "directory" else []):
-        del state["files"][p]
+    if kind == "directory":
+        for p in _below(state, path):
+            del state["files"][p]
+    del state["files"][path]
     return {"result": f"'{file_name}' removed"}
 
 
 def rmdir(state, dir_name: str):
     path = _path(state, dir_name)
     if _kind(state, path) != "directory":
-        raise Unknown("no recording shows how rmdir refuses what is not a directory")
+        raise Unknown("not a directory: refused, in unrecorded words", wording_only=True)
     if _below(state, path):
         return {"error": f"rmdir: cannot remove '{dir_name}': Directory not empty"}
     del state["files"][path]
@@ -235,115 +250,69 @@ def touch(state, file_name: str):
     path = _path(state, file_name)
     if path in state["files"]:
         return {"error": f"touch: cannot touch '{file_name}': File exists"}
-    _put(state, path, "file", "")
+    state["files"][path] = _record(path, "")
     return "None"
 
 
 def wc(state, file_name: str, mode="l"):
-    if mode not in _UNITS:
-        raise Unknown("no recording has an invalid mode")
     text = _text(state, file_name)
-    counts = {"l": len(text.splitlines()), "w": len(text.split()), "c": len(text)}
-    return {"count": counts[mode], "type": _UNITS[mode]}
-
-
-# What replies show.
+    if mode == "l":
+        return {"count": len(text.splitlines()), "type": "lines"}
+    if mode == "w":
+        return {"count": len(text.split()), "type": "words"}
+    if mode == "c":
+        return {"count": len(text), "type": "characters"}
+    raise Unknown("no recording has another mode", wording_only=True)
 
 
 def _located(state, name):
     """The path of a name in the current directory, or None where that is not known."""
     if _plain(name) and state["session"].knows((), "current_directory"):
-        return _path(state, name)
+        return _cwd(state) + "/" + name
     return None
 
 
 @reveals("pwd")
-def _pwd_shown(state, reply, args):
+def _directory_shown(state, reply, args):
     if not reply.is_error:
         state["session"].reveal((), {"current_directory": reply.value["current_working_directory"]})
 
 
-@reveals("cat", "echo", "touch")
-def _content_shown(state, reply, args):
+@reveals("cat", "grep", "sort", "tail", "wc")
+def _file_read(state, reply, args):
     path = _located(state, args.get("file_name"))
     if path is None:
         return
     if not reply.is_error:
-        content = reply.value.get("file_content") if isinstance(reply.value, dict) else args.get("content", "")
-        if content is not None:
-            state["files"].reveal(path, {"path": path, "type": "file", "content": content})
+        if "file_content" in reply.value:
+            state["files"].reveal(path, _record(path, reply.value["file_content"]))
+        else:
+            state["files"].reveal_fields(path, {"type": "file"})
     elif "Is a directory" in reply.text:
-        state["files"].reveal(path, {"path": path, "type": "directory", "content": None})
-    elif reply.text.startswith('{"error": "cat:') and "No such file" in reply.text:
+        state["files"].reveal(path, _record(path, None))
+    elif "cat: " in reply.text and "No such file" in reply.text:
         state["files"].reveal_missing(path)
 
 
-@reveals("grep", "sort", "tail", "wc", "diff")
-def _file_shown(state, reply, args):
-    for key in ("file_name", "file_name1", "file_name2"):
-        path = _located(state, args.get(key))
-        if path and not reply.is_error:
-            state["files"].reveal_fields(path, {"type": "file"})
-
-
-@reveals("ls")
-def _names_shown(state, reply, args):
-    if not reply.is_error:
-        for name in reply.value["current_directory_content"]:
-            path = _located(state, name)
-            if path:
-                state["files"].reveal_fields(path, {"path": path})
-
-
-@reveals("mkdir")
-def _directory_shown(state, reply, args):
-    path = _located(state, args.get("dir_name"))
-    if path and not reply.is_error:
-        state["files"].reveal(path, {"path": path, "type": "directory", "content": None})
+@reveals("echo", "touch", "mkdir")
+def _entry_written(state, reply, args):
+    path = _located(state, args.get("file_name", args.get("dir_name")))
+    if path is None:
+        return
+    if reply.text == "None":
+        state["files"].reveal(path, _record(path, None if "dir_name" in args else args.get("content", "")))
+    elif reply.is_error and "File exists" in reply.text:
+        state["files"].reveal_fields(path, {"path": path})
+    elif reply.is_error and "No such file" in reply.text:
+        state["files"].reveal_missing(path)
 
 
 @reveals("rm", "rmdir", "mv")
-def _removal_shown(state, reply, args):
-    path = _located(state, args.get("file_name") or args.get("dir_name") or args.get("source"))
-    if path and not reply.is_error:
-        state["files"].reveal_missing(path)
-
-
-# What unanswered writes may change. Most are refusals whose wording nobody recorded.
-
-
-def _lose_files(state):
-    state["files"].forget_all()
-    state["files"].may_grow()
-
-
-@touches("cd")
-def _cd_touched(state, args):
-    folder = args.get("folder")
-    if state["session"].knows((), "current_directory"):
-        if folder == "." or (folder == ".." and posixpath.dirname(_cwd(state)) == "/"):
-            return
-        path = _located(state, folder)
-        if path and state["files"].knows(path, "type") and _kind(state, path) == "file":
-            return
-    state["session"].forget((), "current_directory")
-
-
-@touches("echo", "touch", "mkdir", "rmdir")
-def _entry_touched(state, args):
-    name = args.get("file_name", args.get("dir_name"))
-    if name is None:
-        return
-    path = _located(state, name)
+def _entry_removed(state, reply, args):
+    path = _located(state, args.get("file_name", args.get("dir_name", args.get("source"))))
     if path is None:
-        _lose_files(state)
-    elif not state["files"].knows(path, "type") or _kind(state, path) == "directory":
-        state["files"].forget(path)
-
-
-@touches("cp", "mv")
-def _transfer_touched(state, args):
-    path = _located(state, args.get("source"))
-    if path and state["files"].knows(path) and path not in state["files"]:
         return
-    _lose_files(state)
+    if not reply.is_error or "No such file" in reply.text:
+        state["files"].reveal_missing(path)
+    elif "Directory not empty" in reply.text:
+        state["files"].reveal(path, _record(path, None))

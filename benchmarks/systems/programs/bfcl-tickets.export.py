@@ -1,5 +1,5 @@
 # Model-written: by a frontier model that had the world's folder and nothing else. Only formatted since.
-"""A ticketing system with one login session. AGENTS.md describes the interface."""
+"""A support ticket system. AGENTS.md describes the interface."""
 
 from nextstate import Observation, Table, Unknown, reveals, touches
 
@@ -23,10 +23,12 @@ def _is_int(value):
     return isinstance(value, int) and not isinstance(value, bool)
 
 
-def _missing(state, ticket_id):
+def _exists(state, ticket_id):
     if not _is_int(ticket_id):
         raise Unknown("no recording has a ticket id that is not an integer")
-    return ticket_id not in state["tickets"]
+    if not _user(state):
+        raise Unknown("no recording uses a ticket by id while logged out")
+    return ticket_id in state["tickets"]
 
 
 def _not_found(ticket_id):
@@ -34,11 +36,13 @@ def _not_found(ticket_id):
 
 
 def close_ticket(state, ticket_id: int):
-    if _missing(state, ticket_id):
+    if not _exists(state, ticket_id):
         return _not_found(ticket_id)
     ticket = state["tickets"][ticket_id]
+    if ticket["status"] == "Closed":
+        raise Unknown("no recording closes a closed ticket", wording_only=True)
     if str(ticket["status"]).lower() == "closed":
-        raise Unknown("no recording closes a closed ticket")
+        raise Unknown("whether the status is compared by case")
     state["tickets"][ticket_id] = ticket | {"status": "Closed"}
     return {"status": f"Ticket {ticket_id} has been closed successfully."}
 
@@ -66,26 +70,27 @@ def create_ticket(state, title: str, description="", priority=1):
 
 
 def edit_ticket(state, ticket_id: int, updates: dict):
-    if _missing(state, ticket_id):
-        return _not_found(ticket_id)
     if not isinstance(updates, dict):
-        raise Unknown("no recording has updates that are not an object")
+        raise Unknown("updates is not an object", wording_only=True)
     invalid = [field for field in updates if field not in _EDITABLE]
+    if not _exists(state, ticket_id):
+        if invalid:
+            raise Unknown("which of two refusals comes first", wording_only=True)
+        return _not_found(ticket_id)
     if len(invalid) > 1:
-        raise Unknown("no recording shows how several invalid fields are listed")
+        raise Unknown("how several invalid fields are listed", wording_only=True)
     if invalid:
         return {"error": f"Invalid fields for update: {invalid[0]}"}
-    if "priority" in updates and updates["priority"] not in (1, 2, 3, 4, 5, None):
-        raise Unknown("no recording edits a priority to outside 1 to 5")
+    if any(value is None for value in updates.values()):
+        raise Unknown("no recording updates a field to null")
+    if updates.get("priority", 1) not in (1, 2, 3, 4, 5):
+        raise Unknown("no recording edits a priority out of range")
     state["tickets"][ticket_id] = state["tickets"][ticket_id] | updates
-    for field in updates:
-        if updates[field] is None:  # A null may be stored or skipped.
-            state["tickets"].forget(ticket_id, field)
     return {"status": f"Ticket {ticket_id} has been updated successfully."}
 
 
 def get_ticket(state, ticket_id: int):
-    if _missing(state, ticket_id):
+    if not _exists(state, ticket_id):
         return _not_found(ticket_id)
     return state["tickets"][ticket_id]
 
@@ -94,28 +99,26 @@ def get_user_tickets(state, status=None):
     user = _user(state)
     if not user:
         return [{"error": "User not authenticated. Please log in to view tickets."}]
-    if status is not None and (not isinstance(status, str) or status.lower() in ("", "none")):
-        raise Unknown("no recording shows whether this status means no filter")
+    if status is not None and (not isinstance(status, str) or status in ("", "None")):
+        raise Unknown("whether this status counts as no filter")
     tickets = state["tickets"].where(created_by=user)
-    if status is None:
-        return tickets
-    return [t for t in tickets if t["status"].lower() == status.lower()]
+    return [t for t in tickets if status is None or t["status"].lower() == status.lower()]
 
 
 def logout(state):
     if not _user(state):
-        raise Unknown("no recording logs out while logged out")
+        raise Unknown("no recording logs out while logged out", wording_only=True)
     _set_session(state, {"current_user": None})
     return {"success": True}
 
 
 def resolve_ticket(state, ticket_id: int, resolution: str):
-    if _missing(state, ticket_id):
+    if not _exists(state, ticket_id):
         return _not_found(ticket_id)
     ticket = state["tickets"][ticket_id]
     if ticket["status"] == "Resolved":
         return {"error": f"Ticket with ID {ticket_id} is already resolved."}
-    if str(ticket["status"]).lower() in ("resolved", "closed"):
+    if str(ticket["status"]).lower() in ("closed", "resolved"):
         raise Unknown("no recording resolves a ticket with this status")
     state["tickets"][ticket_id] = ticket | {"status": "Resolved", "resolution": resolution}
     return {"status": f"Ticket {ticket_id} has been resolved successfully."}
@@ -127,99 +130,63 @@ def ticket_get_login_status(state):
 
 def ticket_login(state, username: str, password: str):
     if not username or password != f"{username}-pass":
-        raise Unknown("every recorded login has the password <username>-pass")
+        raise Unknown("no recording logs in with such a password")
     _set_session(state, {"current_user": username})
     return {"success": True}
 
 
-@touches("ticket_login")
-def _login_touches(state, args):
-    state["session"].forget((), "current_user")
+@reveals("get_ticket", "close_ticket", "edit_ticket", "resolve_ticket")
+def _missing(state, reply, args):
+    if reply.is_error and "not found" in reply.text and _is_int(args.get("ticket_id")):
+        state["tickets"].reveal_missing(args["ticket_id"])
 
 
-@touches("logout")
-def _logout_touches(state, args):
-    if not state["session"].knows((), "current_user") or _user(state):
-        state["session"].forget((), "current_user")
-
-
-@touches("close_ticket")
-def _close_touches(state, args):
-    if _is_int(args.get("ticket_id")):
-        state["tickets"].forget(args["ticket_id"], "status")
-    else:
-        state["tickets"].forget_all("status")
-
-
-@touches("resolve_ticket")
-def _resolve_touches(state, args):
-    if _is_int(args.get("ticket_id")):
-        state["tickets"].forget(args["ticket_id"], "status", "resolution")
-    else:
-        state["tickets"].forget_all("status", "resolution")
-
-
-@touches("edit_ticket")
-def _edit_touches(state, args):
-    updates = args.get("updates")
-    fields = [f for f in _EDITABLE if not isinstance(updates, dict) or f in updates]
-    if fields and _is_int(args.get("ticket_id")):
-        state["tickets"].forget(args["ticket_id"], *fields)
-    elif fields:
-        state["tickets"].forget_all(*fields)
-
-
-@touches("create_ticket")
-def _create_touches(state, args):
-    state["tickets"].may_grow()
-    state["session"].forget((), "ticket_counter")
-
-
-@reveals("get_ticket", "close_ticket", "resolve_ticket", "edit_ticket")
-def _ticket_shown(state, reply, args):
-    value, ticket_id, tickets = reply.value, args.get("ticket_id"), state["tickets"]
-    if not isinstance(value, dict) or not _is_int(ticket_id):
-        return
-    message = str(value.get("error") or value.get("status"))
-    if "id" in value:
-        tickets.reveal(ticket_id, value)
-    elif message.endswith("not found."):
-        tickets.reveal_missing(ticket_id)
-    elif message.endswith("already resolved."):
-        tickets.reveal_fields(ticket_id, {"status": "Resolved"})
-    elif message.endswith("closed successfully."):
-        tickets.reveal_fields(ticket_id, {"status": "Closed"})
-    elif message.endswith("resolved successfully."):
-        tickets.reveal_fields(ticket_id, {"status": "Resolved", "resolution": args["resolution"]})
-    elif message.endswith("updated successfully."):
-        tickets.reveal_fields(ticket_id, {k: v for k, v in args["updates"].items() if v is not None})
+@reveals("get_ticket")
+def _shown(state, reply, args):
+    if not reply.is_error:
+        state["tickets"].reveal(reply.value["id"], reply.value)
 
 
 @reveals("create_ticket")
 def _created(state, reply, args):
-    value = reply.value
-    if isinstance(value, dict) and "id" in value:
-        state["tickets"].reveal(value["id"], value)
-        state["session"].reveal_fields((), {"ticket_counter": value["id"] + 1, "current_user": value["created_by"]})
-    elif "User not authenticated" in reply.text:
+    if not reply.is_error:
+        ticket = reply.value
+        state["tickets"].reveal(ticket["id"], ticket)
+        state["session"].reveal_fields((), {"ticket_counter": ticket["id"] + 1, "current_user": ticket["created_by"]})
+    elif "not authenticated" in reply.text:
         state["session"].reveal_fields((), {"current_user": None})
+
+
+@reveals("close_ticket")
+def _closed(state, reply, args):
+    if not reply.is_error:
+        state["tickets"].reveal_fields(args["ticket_id"], {"status": "Closed"})
+
+
+@reveals("resolve_ticket")
+def _resolved(state, reply, args):
+    if not reply.is_error:
+        state["tickets"].reveal_fields(args["ticket_id"], {"status": "Resolved", "resolution": args["resolution"]})
+    elif "already resolved" in reply.text:
+        state["tickets"].reveal_fields(args["ticket_id"], {"status": "Resolved"})
+
+
+@reveals("edit_ticket")
+def _edited(state, reply, args):
+    if not reply.is_error:
+        state["tickets"].reveal_fields(args["ticket_id"], {k: v for k, v in args["updates"].items() if v is not None})
 
 
 @reveals("get_user_tickets")
 def _listed(state, reply, args):
-    rows = reply.value
-    if not isinstance(rows, list) or not rows:
+    if not isinstance(reply.value, list):
         return
-    if "error" in rows[0]:
-        if "User not authenticated" in reply.text:
+    for ticket in reply.value:
+        if "id" in ticket:
+            state["tickets"].reveal(ticket["id"], ticket)
+            state["session"].reveal_fields((), {"current_user": ticket["created_by"]})
+        elif "not authenticated" in ticket.get("error", ""):
             state["session"].reveal_fields((), {"current_user": None})
-        return
-    user = rows[0]["created_by"]
-    state["session"].reveal_fields((), {"current_user": user})
-    for row in rows:
-        state["tickets"].reveal(row["id"], row)
-    if args.get("status") is None:
-        state["tickets"].reveal_keys([row["id"] for row in rows], created_by=user)
 
 
 @reveals("ticket_login")
@@ -232,3 +199,32 @@ def _logged_in(state, reply, args):
 def _logged_out(state, reply, args):
     if reply.value in ({"success": True}, {"login_status": False}):
         state["session"].reveal_fields((), {"current_user": None})
+
+
+@touches("ticket_login", "logout")
+def _touch_user(state, args):
+    state["session"].forget((), "current_user")
+
+
+@touches("close_ticket")
+def _touch_close(state, args):
+    state["tickets"].forget(args.get("ticket_id"), "status")
+
+
+@touches("resolve_ticket")
+def _touch_resolve(state, args):
+    state["tickets"].forget(args.get("ticket_id"), "status", "resolution")
+
+
+@touches("edit_ticket")
+def _touch_edit(state, args):
+    updates = args.get("updates")
+    for field in _EDITABLE:
+        if not isinstance(updates, dict) or field in updates:
+            state["tickets"].forget(args.get("ticket_id"), field)
+
+
+@touches("create_ticket")
+def _touch_create(state, args):
+    state["tickets"].may_grow()
+    state["session"].forget((), "ticket_counter")

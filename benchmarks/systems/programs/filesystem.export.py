@@ -1,5 +1,5 @@
 # Model-written: by a frontier model that had the world's folder and nothing else. Only formatted since.
-"""A file server confined to /workspace."""
+"""A file server that is confined to /workspace."""
 
 import json
 import posixpath
@@ -7,57 +7,60 @@ import re
 
 from nextstate import Observation, Table, Unknown, reveals, touches
 
-tables = {
-    "files": Table(key="path"),
-}
+tables = {"files": Table(key="path", fields=["path", "type", "content"])}
 
 ROOT = "/workspace"
 CONTEXT = 4
 EISDIR = "EISDIR: illegal operation on a directory, read"
 
 
+# Paths
+
+
 def _resolve(path):
-    """The absolute path, or None where it is odd or outside the root."""
-    if not isinstance(path, str) or not path or path != path.strip():
+    """The absolute path, or None where it cannot be told."""
+    if not isinstance(path, str) or path != path.strip() or not path.isascii():
         return None
-    if path[0] in "~'\"" or path[-1] in "'\"" or "\\" in path or "\x00" in path:
+    if re.search(r"""^[~"']|["']$|[\\\x00]|^[A-Za-z]:|[^/]{256}""", path):
         return None
-    p = posixpath.normpath(posixpath.join(ROOT, path))
-    if p != ROOT and not p.startswith(ROOT + "/"):
-        return None
-    if any(len(part.encode("utf-8")) > 255 for part in p.split("/")):
-        return None
-    return p
+    return "/" + posixpath.normpath(posixpath.join(ROOT, path)).lstrip("/")
 
 
-def _lineage(p):
-    """From the root down to p itself."""
+def _within(p, top):
+    return p == top or p.startswith(top + "/")
+
+
+def _ancestors(p):
     parts = p.split("/")
-    return ["/".join(parts[:i]) for i in range(2, len(parts) + 1)]
+    return ["/".join(parts[:i]) for i in range(2, len(parts))]
 
 
 def _kind(state, p):
-    if p not in state["files"]:
-        return None
-    return state["files"][p]["type"]
+    return state["files"][p]["type"] if p in state["files"] else None
 
 
 def _path(state, path):
     p = _resolve(path)
     if p is None:
-        raise Unknown("no recording has an odd path or one outside the workspace")
-    for above in _lineage(p)[:-1]:
-        if _kind(state, above) == "file":
-            raise Unknown("no recording has a path through a file")
+        raise Unknown("an unusual path")
+    if not _within(p, ROOT):
+        raise Unknown("no recording leaves the allowed directory", wording_only=True)
+    for a in _ancestors(p):
+        if _kind(state, a) == "file":
+            raise Unknown("no recording has a path through a file", wording_only=True)
     return p
+
+
+def _enoent(call, p):
+    return f"ENOENT: no such file or directory, {call} '{p}'"
 
 
 def _error(text):
     return Observation(text, is_error=True)
 
 
-def _enoent(op, p):
-    return f"ENOENT: no such file or directory, {op} '{p}'"
+def _record(p, content=None):
+    return {"path": p, "type": "directory" if content is None else "file", "content": content}
 
 
 def _children(state, p):
@@ -66,111 +69,115 @@ def _children(state, p):
 
 def _not_listable(state, p):
     kind = _kind(state, p)
-    if kind == "file":
-        raise Unknown("no recording lists a file")
     if kind is None:
         return _error(_enoent("scandir", p))
+    if kind == "file":
+        return _error(f"ENOTDIR: not a directory, scandir '{p}'")
     return None
-
-
-def _put(state, p, content):
-    state["files"][p] = {"path": p, "type": "file", "content": content}
 
 
 # Globs
 
 
-def _segment(name, pattern):
-    rx = "".join([".*" if c == "*" else "." if c == "?" else re.escape(c) for c in pattern])
-    return re.fullmatch(rx, name) is not None
-
-
-def _segments(names, patterns):
-    if not patterns:
+def _match_parts(names, parts):
+    if not parts:
         return not names
-    if patterns[0] == "**":
-        first = 1 if len(patterns) == 1 else 0
-        return any(_segments(names[i:], patterns[1:]) for i in range(first, len(names) + 1))
-    return bool(names) and _segment(names[0], patterns[0]) and _segments(names[1:], patterns[1:])
+    if not names:
+        return False
+    if parts[0] == "**":
+        if len(parts) == 1:
+            return True
+        return _match_parts(names, parts[1:]) or _match_parts(names[1:], parts)
+    rx = ""
+    for token in re.findall(r"\[[!^]?[A-Za-z0-9_.-]+\]|.", parts[0]):
+        if token == "*":
+            rx += ".*"
+        elif token == "?":
+            rx += "."
+        elif len(token) > 1:
+            rx += token.replace("[!", "[^")
+        elif token in "[]":
+            raise Unknown("an unusual glob")
+        else:
+            rx += re.escape(token)
+    return re.fullmatch(rx, names[0]) is not None and _match_parts(names[1:], parts[1:])
 
 
-def _glob(relative, pattern):
-    braces = re.search(r"\{([^{}]*,[^{}]*)\}", pattern)
-    if braces:
-        return any(
-            _glob(relative, pattern[: braces.start()] + choice + pattern[braces.end() :])
-            for choice in braces.group(1).split(",")
-        )
-    parts = pattern.split("/")
-    if any(c in pattern for c in "[]{}()!#\\") or any(s in ("", ".", "..") for s in parts):
-        raise Unknown("glob syntax that no recording shows")
-    return _segments(relative.split("/"), parts)
+def _glob(rel, pattern):
+    if re.search(r"^[!#]|[\\()\n]|//|\.\.|(^|/)\.(/|$)|\$\{", pattern):
+        raise Unknown("an unusual glob")
+    m = re.search(r"\{([^{}]*,[^{}]*)\}", pattern)
+    if m:
+        return any([_glob(rel, pattern[: m.start()] + x + pattern[m.end() :]) for x in m.group(1).split(",")])
+    return _match_parts(rel.split("/"), pattern.split("/"))
 
 
 # Diffs
 
 
 def _lines(text):
-    parts = text.split("\n")
-    return [s + "\n" for s in parts[:-1]] + ([parts[-1]] if parts[-1] else [])
+    return re.findall(r"[^\n]*\n|[^\n]+", text)
 
 
-def _align(a, b, lcs, remove_first):
-    i, j = 0, 0
-    ops, removed, added = [], [], []
-    while i < len(a) or j < len(b):
-        both = i < len(a) and j < len(b)
-        if both and a[i] == b[j]:
-            ops += removed + added + [" " + a[i]]
-            removed, added = [], []
-            i += 1
-            j += 1
-            continue
-        if both:
-            remove = remove_first if lcs[i + 1][j] == lcs[i][j + 1] else lcs[i + 1][j] > lcs[i][j + 1]
-        else:
-            remove = i < len(a)
-        if remove:
-            removed.append("-" + a[i])
-            i += 1
-        else:
-            added.append("+" + b[j])
-            j += 1
-    return ops + removed + added
+def _follow(a, b, x, y, ops):
+    while x < len(a) and y < len(b) and a[x] == b[y]:
+        ops = ops + [(" ", a[x])]
+        x += 1
+        y += 1
+    return (x, y, ops)
+
+
+def _myers(a, b):
+    best = {0: _follow(a, b, 0, 0, [])}
+    if a == b:
+        return best[0][2]
+    for d in range(1, len(a) + len(b) + 1):
+        found = {}
+        for k in range(-d, d + 1, 2):
+            rem = best.get(k - 1)
+            add = best.get(k + 1)
+            can_add = add is not None and add[1] < len(b)
+            can_rem = rem is not None and rem[0] < len(a)
+            if not can_add and not can_rem:
+                continue
+            if not can_rem or (can_add and rem[0] < add[0]):
+                step = _follow(a, b, add[0], add[1] + 1, add[2] + [("+", b[add[1]])])
+            else:
+                step = _follow(a, b, rem[0] + 1, rem[1], rem[2] + [("-", a[rem[0]])])
+            if step[0] >= len(a) and step[1] >= len(b):
+                return step[2]
+            found[k] = step
+        best = found
+    raise Unknown("no diff found")
 
 
 def _diff(p, old, new):
-    a, b = _lines(old), _lines(new)
-    if not a or not b:
-        raise Unknown("no recording shows the diff of an empty file")
-    lcs = [[0] * (len(b) + 1) for _ in range(len(a) + 1)]
-    for i in range(len(a) - 1, -1, -1):
-        for j in range(len(b) - 1, -1, -1):
-            lcs[i][j] = lcs[i + 1][j + 1] + 1 if a[i] == b[j] else max(lcs[i + 1][j], lcs[i][j + 1])
-    ops = _align(a, b, lcs, True)
-    if ops != _align(a, b, lcs, False):
-        raise Unknown("more than one shortest diff")
-    hunks = []
-    for n, op in enumerate(ops):
-        if op[0] != " ":
-            start, end = max(0, n - CONTEXT), min(len(ops), n + CONTEXT + 1)
-            if hunks and start <= hunks[-1][1]:
-                start = hunks.pop()[0]
-            hunks.append((start, end))
+    ops = _myers(_lines(old), _lines(new))
+    groups = []
+    for i in range(len(ops)):
+        if ops[i][0] != " ":
+            if groups and i - groups[-1][1] - 1 <= 2 * CONTEXT:
+                groups[-1] = (groups[-1][0], i)
+            else:
+                groups.append((i, i))
     out = f"Index: {p}\n" + "=" * 67 + f"\n--- {p}\toriginal\n+++ {p}\tmodified\n"
-    for start, end in hunks:
+    for first, last in groups:
+        start = max(0, first - CONTEXT)
+        hunk = ops[start : last + CONTEXT + 1]
         spans = []
         for other in "+-":
-            before = len([op for op in ops[:start] if op[0] != other])
-            count = len([op for op in ops[start:end] if op[0] != other])
-            spans.append(f"{before + 1},{count}")
+            before = len([o for o in ops[:start] if o[0] != other])
+            count = len([o for o in hunk if o[0] != other])
+            spans.append(f"{before + 1 if count else before},{count}")
         out += f"@@ -{spans[0]} +{spans[1]} @@\n"
-        for op in ops[start:end]:
-            out += op if op.endswith("\n") else op + "\n\\ No newline at end of file\n"
+        for sign, line in hunk:
+            out += sign + line
+            if not line.endswith("\n"):
+                out += "\n\\ No newline at end of file\n"
     fence = "```"
     while fence in out:
         fence += "`"
-    return f"{fence}diff\n{out}{fence}\n\n"
+    return fence + "diff\n" + out + fence + "\n\n"
 
 
 def _indent(line):
@@ -178,94 +185,37 @@ def _indent(line):
 
 
 def _apply(text, old, new):
-    """The text after one edit, or None. Lines also match apart from their indentation."""
+    """The text after one edit, or None if nothing matches."""
+    if old == "" or re.search(r"\$[$&`']", new):
+        raise Unknown("an unusual edit")
     if old in text:
-        if any(s in new for s in ("$$", "$&", "$`", "$'")):
-            raise Unknown("the new text may be read as a replacement pattern")
         return text.replace(old, new, 1)
-    lines, olds, news = text.split("\n"), old.split("\n"), new.split("\n")
+    olds = old.split("\n")
+    lines = text.split("\n")
     for i in range(len(lines) - len(olds) + 1):
-        if all(olds[j].strip() == lines[i + j].strip() for j in range(len(olds))):
+        if [x.strip() for x in olds] == [x.strip() for x in lines[i : i + len(olds)]]:
             base = _indent(lines[i])
-            placed = [base + news[0].lstrip()]
-            for j in range(1, len(news)):
+            news = []
+            for j, line in enumerate(new.split("\n")):
                 was = _indent(olds[j]) if j < len(olds) else ""
-                now = _indent(news[j])
-                if was and now:
-                    placed.append(base + " " * max(0, len(now) - len(was)) + news[j].lstrip())
-                else:
-                    placed.append(news[j])
-            return "\n".join(lines[:i] + placed + lines[i + len(olds) :])
+                if j == 0:
+                    line = base + line.lstrip()
+                elif was and _indent(line):
+                    line = base + " " * max(0, len(_indent(line)) - len(was)) + line.lstrip()
+                news.append(line)
+            return "\n".join(lines[:i] + news + lines[i + len(olds) :])
     return None
 
 
-# Tools
-
-
-def create_directory(state, path: str):
-    p = _path(state, path)
-    if _kind(state, p) == "file":
-        raise Unknown("no recording makes a directory over a file")
-    for d in _lineage(p):
-        if d not in state["files"]:
-            state["files"][d] = {"path": d, "type": "directory", "content": None}
-    return f"Successfully created directory {path}"
-
-
-def _tree(state, root, p, excludes):
-    entries = []
-    for child in _children(state, p):
-        relative = child[len(root) + 1 :]
-        if any(_glob(relative, x) or ("*" not in x and _glob(relative, "**/" + x)) for x in excludes):
-            continue
-        entry = {"name": posixpath.basename(child), "type": _kind(state, child)}
-        if entry["type"] == "directory":
-            entry["children"] = _tree(state, root, child, excludes)
-        entries.append(entry)
-    return entries
-
-
-def directory_tree(state, path: str, excludePatterns=[]):
-    p = _path(state, path)
-    if not isinstance(excludePatterns, list):
-        raise Unknown("invalid arguments")
-    refusal = _not_listable(state, p)
-    if refusal is not None:
-        return refusal
-    return json.dumps(_tree(state, p, p, excludePatterns), indent=2, ensure_ascii=False)
-
-
-def edit_file(state, path: str, edits: list, dryRun=False):
-    p = _path(state, path)
-    if not isinstance(dryRun, bool) or not isinstance(edits, list):
-        raise Unknown("invalid arguments")
-    for e in edits:
-        if not (isinstance(e, dict) and isinstance(e.get("oldText"), str) and isinstance(e.get("newText"), str)):
-            raise Unknown("invalid arguments")
-    kind = _kind(state, p)
-    if kind != "file":
-        return _error(EISDIR if kind else _enoent("open", p))
-    original = state["files"][p]["content"].replace("\r\n", "\n")
-    text = original
-    for e in edits:
-        text = _apply(text, e["oldText"].replace("\r\n", "\n"), e["newText"].replace("\r\n", "\n"))
-        if text is None:
-            return _error("Could not find exact match for edit:\n" + e["oldText"])
-    reply = _diff(p, original, text)
-    if not dryRun:
-        _put(state, p, text)
-    return reply
-
-
-def get_file_info(state, path: str):
-    p = _path(state, path)
-    if _kind(state, p) is None:
-        return _error(_enoent("stat", p))
-    raise Unknown("times and permissions are not known")
+# Reads
 
 
 def list_allowed_directories(state):
     return "Allowed directories:\n" + ROOT
+
+
+def _label(state, p):
+    return "[DIR]" if _kind(state, p) == "directory" else "[FILE]"
 
 
 def list_directory(state, path: str):
@@ -273,361 +223,386 @@ def list_directory(state, path: str):
     refusal = _not_listable(state, p)
     if refusal is not None:
         return refusal
-    return "\n".join(
-        [("[FILE] " if _kind(state, c) == "file" else "[DIR] ") + posixpath.basename(c) for c in _children(state, p)]
-    )
+    return "\n".join([_label(state, k) + " " + posixpath.basename(k) for k in _children(state, p)])
 
 
 def _size(n):
     if n < 1024:
         return f"{n} B"
     if n >= 1024 * 1024:
-        raise Unknown("no recording shows a large size")
-    hundredths = (n * 100 + 512) // 1024
-    return f"{hundredths // 100}.{hundredths % 100:02d} KB"
+        raise Unknown("a very large file")
+    cents = (n * 100 + 512) // 1024
+    return f"{cents // 100}.{cents % 100:02d} KB"
 
 
-def _collation(name):
-    if not re.fullmatch(r"[A-Za-z0-9_. -]+", name):
-        raise Unknown("the order of such names is not known")
-    return ([" _-.0123456789abcdefghijklmnopqrstuvwxyz".index(c) for c in name.lower()], name.swapcase())
+def _collate(p):
+    name = posixpath.basename(p)
+    order = " _-,.0123456789abcdefghijklmnopqrstuvwxyz"
+    if any([c not in order for c in name.lower()]):
+        raise Unknown("the order of unusual names")
+    return ([order.index(c) for c in name.lower()], name.swapcase())
 
 
 def list_directory_with_sizes(state, path: str, sortBy="name"):
-    p = _path(state, path)
     if sortBy not in ("name", "size"):
-        raise Unknown("invalid arguments")
+        raise Unknown("invalid arguments", wording_only=True)
+    p = _path(state, path)
     refusal = _not_listable(state, p)
     if refusal is not None:
         return refusal
-    entries = []
-    for c in _children(state, p):
-        size = len(state["files"][c]["content"].encode("utf-8")) if _kind(state, c) == "file" else None
-        entries.append((posixpath.basename(c), size))
-    sizes = [e[1] for e in entries if e[1] is not None]
+    keys = _children(state, p)
+    sizes = {k: len(state["files"][k]["content"].encode("utf-8")) for k in keys if _kind(state, k) == "file"}
     if sortBy == "name":
-        entries = sorted(entries, key=lambda e: _collation(e[0]))
-    elif len(sizes) == len(entries):
-        entries = sorted(entries, key=lambda e: -e[1])
-    elif len(entries) > 1:
-        raise Unknown("the size of a directory is not known")
-    lines = [
-        f"[DIR] {name.ljust(30)} " if size is None else f"[FILE] {name.ljust(30)} {_size(size).rjust(10)}"
-        for name, size in entries
+        keys = sorted(keys, key=_collate)
+    elif len(keys) > 1:
+        if len(sizes) < len(keys):
+            raise Unknown("the sizes of directories decide the order", wording_only=True)
+        keys = sorted(keys, key=lambda k: -sizes[k])
+    rows = [
+        _label(state, k)
+        + " "
+        + posixpath.basename(k).ljust(30)
+        + " "
+        + (_size(sizes[k]).rjust(10) if k in sizes else "")
+        for k in keys
     ]
     return "\n".join(
-        lines
+        rows
         + [
             "",
-            f"Total: {len(sizes)} files, {len(entries) - len(sizes)} directories",
-            f"Combined size: {_size(sum(sizes))}",
+            f"Total: {len(sizes)} files, {len(keys) - len(sizes)} directories",
+            "Combined size: " + _size(sum(sizes.values())),
         ]
     )
 
 
-def move_file(state, source: str, destination: str):
-    s, d = _path(state, source), _path(state, destination)
-    if d in state["files"]:
-        raise Unknown("no recording moves onto an existing path")
-    if s not in state["files"] or posixpath.dirname(d) not in state["files"]:
-        return _error(_enoent("rename", s) + f" -> '{d}'")
-    if d.startswith(s + "/"):
-        raise Unknown("no recording moves a directory into itself")
-    moved = [s]
-    if _kind(state, s) == "directory":
-        moved += [k for k in state["files"].keys() if k.startswith(s + "/")]
-    for k in moved:
-        target = d + k[len(s) :]
-        state["files"][target] = state["files"][k] | {"path": target}
-        del state["files"][k]
-    return f"Successfully moved {source} to {destination}"
+def _tree(state, top, p, excludes):
+    out = []
+    for k in _children(state, p):
+        if any([_glob(k[len(top) + 1 :], x) for x in excludes]):
+            continue
+        entry = {"name": posixpath.basename(k), "type": _kind(state, k)}
+        if entry["type"] == "directory":
+            entry["children"] = _tree(state, top, k, excludes)
+        out.append(entry)
+    return out
+
+
+def directory_tree(state, path: str, excludePatterns=[]):
+    if not isinstance(excludePatterns, list):
+        raise Unknown("invalid arguments", wording_only=True)
+    p = _path(state, path)
+    refusal = _not_listable(state, p)
+    if refusal is not None:
+        return refusal
+    excludes = []
+    for x in excludePatterns:
+        excludes += [x] if "*" in x else [x, "**/" + x, "**/" + x + "/**"]
+    return json.dumps(_tree(state, p, p, excludes), indent=2, ensure_ascii=False)
+
+
+def _search(state, top, p, pattern, excludes):
+    out = []
+    for k in _children(state, p):
+        rel = k[len(top) + 1 :]
+        if any([_glob(rel, x) for x in excludes]):
+            continue
+        if _glob(rel, pattern):
+            out.append(k)
+        if _kind(state, k) == "directory":
+            out += _search(state, top, k, pattern, excludes)
+    return out
+
+
+def search_files(state, path: str, pattern: str, excludePatterns=[]):
+    if not isinstance(excludePatterns, list) or not isinstance(pattern, str):
+        raise Unknown("invalid arguments", wording_only=True)
+    p = _path(state, path)
+    refusal = _not_listable(state, p)
+    if refusal is not None:
+        return refusal
+    return "\n".join(_search(state, p, p, pattern, excludePatterns)) or "No matches found"
 
 
 def _read(state, path, tail, head):
+    for n in (tail, head):
+        if n is not None and (isinstance(n, bool) or not isinstance(n, (int, float)) or n != int(n) or n < 1):
+            raise Unknown("an unusual line count", wording_only=True)
     p = _path(state, path)
-    if tail is not None and head is not None:
-        raise Unknown("no recording gives both head and tail")
-    n = head if tail is None else tail
-    if n is not None and (isinstance(n, bool) or not isinstance(n, (int, float)) or n < 1 or n != int(n)):
-        raise Unknown("no recording has such a line count")
+    if tail and head:
+        raise Unknown("no recording gives both head and tail", wording_only=True)
     kind = _kind(state, p)
     if kind is None:
         return _error(_enoent("stat" if tail else "open", p))
     if kind == "directory":
         if tail:
-            raise Unknown("no recording tails a directory")
+            raise Unknown("the tail of a directory", wording_only=True)
         return _error(EISDIR)
     text = state["files"][p]["content"]
+    if (
+        (tail or head)
+        and len(text.encode("utf-8")) > 1024
+        and (not text.isascii() or "\r" in text or (tail and "\n\n" in text))
+    ):
+        raise Unknown("a long file is read in chunks", wording_only=True)
     if tail:
-        return "\n".join(text.replace("\r\n", "\n").split("\n")[-int(n) :])
+        return "\n".join(text.replace("\r\n", "\n").split("\n")[-int(tail) :])
     if head:
         lines = text.split("\n")
         if lines[-1] == "":
-            lines.pop()
-        return "\n".join(lines[: int(n)])
+            lines = lines[:-1]
+        return "\n".join(lines[: int(head)])
     return text
-
-
-def read_file(state, path: str, tail=None, head=None):
-    return _read(state, path, tail, head)
-
-
-def read_media_file(state, path: str):
-    raise Unknown("no recording reads a media file")
-
-
-def read_multiple_files(state, paths: list):
-    if not isinstance(paths, list) or not paths:
-        raise Unknown("invalid arguments")
-    parts = []
-    for path in paths:
-        p = _path(state, path)
-        kind = _kind(state, p)
-        if kind == "file":
-            parts.append(path + ":\n" + state["files"][p]["content"] + "\n")
-        else:
-            parts.append(path + ": Error - " + (EISDIR if kind else _enoent("open", p)))
-    return "\n---\n".join(parts)
 
 
 def read_text_file(state, path: str, tail=None, head=None):
     return _read(state, path, tail, head)
 
 
-def _search(state, root, p, pattern, excludes):
-    found = []
-    for child in _children(state, p):
-        relative = child[len(root) + 1 :]
-        if any(_glob(relative, x) for x in excludes):
-            continue
-        if _glob(relative, pattern):
-            found.append(child)
-        if _kind(state, child) == "directory":
-            found += _search(state, root, child, pattern, excludes)
-    return found
+def read_file(state, path: str, tail=None, head=None):
+    return _read(state, path, tail, head)
 
 
-def search_files(state, path: str, pattern: str, excludePatterns=[]):
+def read_multiple_files(state, paths: list):
+    if not isinstance(paths, list) or not paths:
+        raise Unknown("invalid arguments", wording_only=True)
+    out = []
+    for path in paths:
+        p = _path(state, path)
+        kind = _kind(state, p)
+        if kind is None:
+            out.append(f"{path}: Error - " + _enoent("open", p))
+        elif kind == "directory":
+            out.append(f"{path}: Error - " + EISDIR)
+        else:
+            out.append(f"{path}:\n" + state["files"][p]["content"] + "\n")
+    return "\n---\n".join(out)
+
+
+def get_file_info(state, path: str):
     p = _path(state, path)
-    if not isinstance(pattern, str) or not isinstance(excludePatterns, list):
-        raise Unknown("invalid arguments")
-    refusal = _not_listable(state, p)
-    if refusal is not None:
-        return refusal
-    found = _search(state, p, p, pattern, excludePatterns)
-    if not found:
-        raise Unknown("no recording has a search that finds nothing")
-    return "\n".join(found)
+    if _kind(state, p) is None:
+        return _error(_enoent("stat", p))
+    raise Unknown("times and permissions were never recorded", wording_only=True)
+
+
+def read_media_file(state, path: str):
+    p = _path(state, path)
+    if _kind(state, p) is None:
+        return _error(_enoent("open", p))
+    raise Unknown("no media reply was recorded", wording_only=True)
+
+
+# Writes
+
+
+def create_directory(state, path: str):
+    p = _path(state, path)
+    if _kind(state, p) == "file":
+        raise Unknown("no recording makes a directory over a file", wording_only=True)
+    for a in _ancestors(p) + [p]:
+        if a not in state["files"]:
+            state["files"][a] = _record(a)
+    return f"Successfully created directory {path}"
 
 
 def write_file(state, path: str, content: str):
-    p = _path(state, path)
     if not isinstance(content, str):
-        raise Unknown("invalid arguments")
+        raise Unknown("invalid arguments", wording_only=True)
+    p = _path(state, path)
     if _kind(state, p) == "directory":
-        raise Unknown("no recording writes over a directory")
-    if posixpath.dirname(p) not in state["files"]:
+        raise Unknown("no recording writes over a directory", wording_only=True)
+    if _kind(state, posixpath.dirname(p)) is None:
         return _error(_enoent("open", p))
-    _put(state, p, content)
+    state["files"][p] = _record(p, content)
     return f"Successfully wrote to {path}"
 
 
-# What replies show
+def edit_file(state, path: str, edits: list, dryRun=False):
+    if not isinstance(dryRun, bool) or not isinstance(edits, list):
+        raise Unknown("invalid arguments")
+    for e in edits:
+        if not isinstance(e, dict) or not isinstance(e.get("oldText"), str) or not isinstance(e.get("newText"), str):
+            raise Unknown("invalid arguments", wording_only=True)
+    p = _path(state, path)
+    kind = _kind(state, p)
+    if kind is None:
+        return _error(_enoent("open", p))
+    if kind == "directory":
+        return _error(EISDIR)
+    old = state["files"][p]["content"].replace("\r\n", "\n")
+    new = old
+    for e in edits:
+        new = _apply(new, e["oldText"].replace("\r\n", "\n"), e["newText"].replace("\r\n", "\n"))
+        if new is None:
+            return _error("Could not find exact match for edit:\n" + e["oldText"])
+    if not dryRun:
+        state["files"][p] = _record(p, new)
+    return _diff(p, old, new)
 
 
-def _show_directory(state, p):
-    state["files"].reveal(p, {"path": p, "type": "directory", "content": None})
+def move_file(state, source: str, destination: str):
+    src = _path(state, source)
+    dst = _path(state, destination)
+    files = state["files"]
+    if dst in files:
+        raise Unknown("no recording moves onto an existing path", wording_only=True)
+    if src not in files or posixpath.dirname(dst) not in files:
+        return _error(_enoent("rename", src) + f" -> '{dst}'")
+    if _within(dst, src):
+        raise Unknown("no recording moves a directory into itself", wording_only=True)
+    moved = [src] if _kind(state, src) == "file" else [k for k in files.keys() if _within(k, src)]
+    for k in moved:
+        to = dst + k[len(src) :]
+        files[to] = files[k] | {"path": to}
+        del files[k]
+    return f"Successfully moved {source} to {destination}"
 
 
-def _show_file(state, p, content=None):
-    if content is None:
-        state["files"].reveal_fields(p, {"type": "file"})
+# Hooks
+
+
+def _target(args, name="path"):
+    p = _resolve(args.get(name))
+    return p if p is not None and _within(p, ROOT) else None
+
+
+def _forget_everything(state):
+    state["files"].forget_all()
+    state["files"].may_grow()
+
+
+@touches("write_file")
+def _write_touches(state, args):
+    p = _target(args)
+    if p is None:
+        _forget_everything(state)
     else:
-        state["files"].reveal(p, {"path": p, "type": "file", "content": content})
+        state["files"].forget(p)
 
 
-def _show_refusal(state, p, text):
-    if text.startswith("ENOENT"):
-        state["files"].reveal_missing(p)
-    elif text.startswith("EISDIR"):
-        _show_directory(state, p)
+@touches("edit_file")
+def _edit_touches(state, args):
+    if args.get("dryRun") is True:
+        return
+    p = _target(args)
+    if p is None:
+        state["files"].forget_all("content")
+    else:
+        state["files"].forget(p, "content")
+
+
+@touches("create_directory")
+def _mkdir_touches(state, args):
+    p = _target(args)
+    if p is None:
+        state["files"].may_grow()
+        return
+    for a in _ancestors(p) + [p]:
+        if not state["files"].knows(a, "type") or a not in state["files"]:
+            state["files"].forget(a)
+
+
+@touches("move_file")
+def _move_touches(state, args):
+    _forget_everything(state)
 
 
 @reveals("read_text_file", "read_file")
 def _read_shown(state, reply, args):
-    p = _resolve(args.get("path"))
+    p = _target(args)
     if p is None:
         return
-    if reply.is_error:
-        _show_refusal(state, p, reply.text)
-    else:
-        _show_file(state, p, None if args.get("head") or args.get("tail") else reply.text)
+    if reply.text in (_enoent("open", p), _enoent("stat", p)):
+        state["files"].reveal_missing(p)
+    elif reply.text == EISDIR:
+        state["files"].reveal(p, _record(p))
+    elif not reply.is_error:
+        if args.get("head") or args.get("tail"):
+            state["files"].reveal_fields(p, {"type": "file"})
+        else:
+            state["files"].reveal(p, _record(p, reply.text))
 
 
 @reveals("read_multiple_files")
 def _many_shown(state, reply, args):
+    paths = args.get("paths")
     parts = reply.text.split("\n---\n")
-    if reply.is_error or len(parts) != len(args["paths"]):
+    if reply.is_error or not isinstance(paths, list) or len(parts) != len(paths):
         return
-    for path, part in zip(args["paths"], parts):
-        p = _resolve(path)
+    for path, part in zip(paths, parts):
+        p = _target({"path": path})
         if p is None:
             continue
         if part.startswith(path + ":\n") and part.endswith("\n"):
-            _show_file(state, p, part[len(path) + 2 : -1])
-        elif part.startswith(path + ": Error - "):
-            _show_refusal(state, p, part[len(path + ": Error - ") :])
+            state["files"].reveal(p, _record(p, part[len(path) + 2 : -1]))
+        elif part.startswith(path + ": Error - ENOENT"):
+            state["files"].reveal_missing(p)
 
 
-@reveals("write_file")
-def _write_shown(state, reply, args):
-    p = _resolve(args.get("path"))
+@reveals("list_directory", "list_directory_with_sizes")
+def _list_shown(state, reply, args):
+    p = _target(args)
     if p is None:
         return
-    if not reply.is_error:
-        _show_file(state, p, args["content"])
-    elif reply.text.startswith("ENOENT"):
-        state["files"].reveal_missing(p)
-        state["files"].reveal_missing(posixpath.dirname(p))
-
-
-@reveals("edit_file")
-def _edit_shown(state, reply, args):
-    p = _resolve(args.get("path"))
-    if p is None:
+    if reply.is_error:
+        if reply.text == _enoent("scandir", p):
+            state["files"].reveal_missing(p)
         return
-    if not reply.is_error or reply.text.startswith("Could not find"):
-        _show_file(state, p)
-    else:
-        _show_refusal(state, p, reply.text)
+    state["files"].reveal(p, _record(p))
+    sized = "\nCombined size: " in reply.text
+    for line in reply.text.split("\n"):
+        if sized:
+            line = re.sub(r" +[\d.]+ [KMG]?B$", "", line).rstrip()
+        if line.startswith("[FILE] "):
+            state["files"].reveal_fields(p + "/" + line[7:], {"type": "file"})
+        elif line.startswith("[DIR] "):
+            state["files"].reveal(p + "/" + line[6:], _record(p + "/" + line[6:]))
 
 
-@reveals("create_directory")
-def _directory_shown(state, reply, args):
-    p = _resolve(args.get("path"))
-    if p is not None and not reply.is_error:
-        for d in _lineage(p):
-            _show_directory(state, d)
-
-
-@reveals("move_file")
-def _move_shown(state, reply, args):
-    s, d = _resolve(args.get("source")), _resolve(args.get("destination"))
-    if s is not None and d is not None and s != d and not reply.is_error:
-        state["files"].reveal_missing(s)
-        state["files"].reveal_fields(d, {"path": d})
-
-
-def _show_tree(state, p, entries):
-    _show_directory(state, p)
+def _reveal_tree(state, p, entries):
+    state["files"].reveal(p, _record(p))
     for e in entries:
         if e["type"] == "directory":
-            _show_tree(state, p + "/" + e["name"], e["children"])
+            _reveal_tree(state, p + "/" + e["name"], e.get("children", []))
         else:
-            _show_file(state, p + "/" + e["name"])
+            state["files"].reveal_fields(p + "/" + e["name"], {"type": "file"})
 
 
 @reveals("directory_tree")
 def _tree_shown(state, reply, args):
-    p = _resolve(args.get("path"))
-    if p is None:
-        return
-    if reply.is_error:
-        _show_refusal(state, p, reply.text)
-    elif isinstance(reply.value, list):
-        _show_tree(state, p, reply.value)
-
-
-def _show_listing(state, reply, args, sized):
-    p = _resolve(args.get("path"))
-    if p is None:
-        return
-    if reply.is_error:
-        _show_refusal(state, p, reply.text)
-        return
-    _show_directory(state, p)
-    for line in reply.text.split("\n"):
-        if line.startswith("[DIR] "):
-            _show_directory(state, p + "/" + line[6:].rstrip())
-        elif line.startswith("[FILE] "):
-            _show_file(state, p + "/" + (re.sub(r" +[0-9.]+ [KMGT]?B$", "", line[7:]) if sized else line[7:]))
-
-
-@reveals("list_directory")
-def _listing_shown(state, reply, args):
-    _show_listing(state, reply, args, False)
-
-
-@reveals("list_directory_with_sizes")
-def _sizes_shown(state, reply, args):
-    _show_listing(state, reply, args, True)
+    p = _target(args)
+    if p is not None and not reply.is_error and isinstance(reply.value, list):
+        _reveal_tree(state, p, reply.value)
 
 
 @reveals("search_files")
 def _search_shown(state, reply, args):
     if not reply.is_error:
         for line in reply.text.split("\n"):
-            if line.startswith(ROOT + "/"):
+            if _within(line, ROOT):
                 state["files"].reveal_fields(line, {"path": line})
 
 
-# What unanswered writes may change
+@reveals("write_file")
+def _write_shown(state, reply, args):
+    p = _target(args)
+    if p is not None and not reply.is_error:
+        state["files"].reveal(p, _record(p, args["content"]))
 
 
-@touches("edit_file")
-def _edit_touched(state, args):
-    if args.get("dryRun") is True:
-        return
-    p = _resolve(args.get("path"))
-    if p is not None:
-        state["files"].forget(p, "content")
-    elif not _outside(args.get("path")):
-        state["files"].forget_all("content")
+@reveals("create_directory")
+def _mkdir_shown(state, reply, args):
+    p = _target(args)
+    if p is not None and not reply.is_error:
+        for a in _ancestors(p) + [p]:
+            state["files"].reveal(a, _record(a))
 
 
-def _outside(path):
-    return isinstance(path, str) and path.startswith("/") and ROOT not in path
-
-
-def _anything(state):
-    state["files"].forget_all()
-    state["files"].may_grow()
-
-
-def _blocked(state, p):
-    """Whether a known file lies on the way to p."""
-    return any(r["path"] in _lineage(p)[:-1] for r in state["files"].known(type="file"))
-
-
-@touches("write_file")
-def _write_touched(state, args):
-    p = _resolve(args.get("path"))
-    if p is None:
-        if not _outside(args.get("path")):
-            _anything(state)
-    elif not _blocked(state, p) and not state["files"].known(path=p, type="directory"):
-        state["files"].forget(p)
-
-
-@touches("create_directory")
-def _directory_touched(state, args):
-    p = _resolve(args.get("path"))
-    if p is None:
-        if not _outside(args.get("path")):
-            state["files"].may_grow()
-    elif not _blocked(state, p):
-        for d in _lineage(p):
-            if not state["files"].known(path=d):
-                state["files"].forget(d)
-
-
-@touches("move_file")
-def _move_touched(state, args):
-    if _outside(args.get("source")) or _outside(args.get("destination")):
-        return
-    s, d = _resolve(args.get("source")), _resolve(args.get("destination"))
-    if s is not None and d is not None and state["files"].known(path=s, type="file"):
-        state["files"].forget(s)
-        state["files"].forget(d)
-    else:
-        _anything(state)
+@reveals("move_file")
+def _move_shown(state, reply, args):
+    src = _target(args, "source")
+    dst = _target(args, "destination")
+    if src is not None and dst is not None and src != dst and not reply.is_error:
+        state["files"].reveal_missing(src)
+        state["files"].reveal_fields(dst, {"path": dst})

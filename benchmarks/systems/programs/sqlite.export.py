@@ -1,10 +1,11 @@
 # Model-written: by a frontier model that had the world's folder and nothing else. Only formatted since.
-"""A SQLite database behind six tools. Every query runs on the tables through state.sql."""
+"""A SQLite database behind query tools. AGENTS.md describes the interface."""
 
 import re
 
 from nextstate import Observation, Table, Unknown, reveals, touches
 
+# The export's "schema" describes these tables and is not itself in the database.
 tables = {
     "customers": Table(
         key="id",
@@ -21,32 +22,42 @@ tables = {
 }
 
 
-def _starts(query, *words):
-    return query.strip().upper().startswith(words)
+def _head(query):
+    if not isinstance(query, str):
+        raise Unknown("no recording has a query that is not text", wording_only=True)
+    return query.strip().upper()
 
 
 def _failure(result):
     if "one statement at a time" in result.error:
-        raise Unknown("no recording sends several statements at once")
+        raise Unknown("no recording has several statements in a call", wording_only=True)
     return "Database error: " + result.error
 
 
-def _read(state, query):
+def _select(state, query):
     result = state.sql(query, read_only=True)
     if result.error:
         return _failure(result)
-    # The server makes a dict of each sqlite3.Row, where a repeated name finds its first column.
-    names = [name.lower() for name in result.columns]
-    return [{name: row[names.index(name.lower())] for name in result.columns} for row in result.values]
+    if len(set(c.lower() for c in result.columns)) < len(result.columns):
+        # A sqlite3.Row gives the first column of a name, whatever its case.
+        names = [c.lower() for c in result.columns]
+        return [{c: row[names.index(c.lower())] for c in result.columns} for row in result.values]
+    return result.rows
 
 
 def append_insight(state, insight: str):
+    # No tool reads the memo back.
     return "Insight added to memo"
 
 
+@touches("append_insight", "read_query", "list_tables", "describe_table")
+def _nothing(state, args):
+    pass
+
+
 def create_table(state, query: str):
-    if not _starts(query, "CREATE TABLE"):
-        raise Unknown("no recording gives create_table another kind of statement")
+    if not _head(query).startswith("CREATE TABLE"):
+        raise Unknown("no recording gives create_table another statement", wording_only=True)
     result = state.sql(query)
     if result.error:
         return _failure(result)
@@ -54,56 +65,30 @@ def create_table(state, query: str):
 
 
 def describe_table(state, table_name: str):
-    if not re.fullmatch(r'\w+|"\w+"', table_name):
-        raise Unknown("no recording shows how an unusual table name is quoted")
-    return _read(state, f"PRAGMA table_info({table_name})")
+    if not isinstance(table_name, str) or not re.fullmatch(r"\w+", table_name):
+        raise Unknown("no recording describes a name that needs quoting")
+    return _select(state, "PRAGMA table_info(" + table_name + ")")
 
 
 def list_tables(state):
-    return _read(state, "SELECT name FROM sqlite_master WHERE type='table'")
+    return _select(state, "SELECT name FROM sqlite_master WHERE type='table'")
 
 
 def read_query(state, query: str):
-    if not _starts(query, "SELECT"):
+    if not _head(query).startswith("SELECT"):
         return "Error: Only SELECT queries are allowed for read_query"
-    return _read(state, query)
+    return _select(state, query)
 
 
 def write_query(state, query: str):
-    if _starts(query, "SELECT"):
+    head = _head(query)
+    if head.startswith("SELECT"):
         return "Error: SELECT queries are not allowed for write_query"
-    if not _starts(query, "INSERT", "UPDATE", "DELETE", "CREATE", "DROP", "ALTER"):
-        raise Unknown("no recording shows whether this kind of statement is committed")
+    if not head.startswith(("INSERT", "UPDATE", "DELETE", "CREATE", "DROP", "ALTER")):
+        raise Unknown("no recording gives write_query this kind of statement")
+    if re.search(r"\bRETURNING\b", re.sub(r"'[^']*'", "''", head)):
+        raise Unknown("no recording has a RETURNING clause")
     result = state.sql(query)
     if result.error:
         return _failure(result)
-    if result.columns:
-        raise Unknown("no recording has a write that returns rows")
     return [{"affected_rows": result.rowcount}]
-
-
-@touches("append_insight", "describe_table", "list_tables", "read_query")
-def _changes_nothing(state, args):
-    pass
-
-
-@reveals("read_query")
-def _rows_shown(state, reply, args):
-    """Whole rows of one table are revealed. Other results do not say which record they come from."""
-    match = re.fullmatch(
-        r"SELECT \* FROM (customers|products|orders)(?: WHERE (\w+) = (\d+|'[^']*'))?( LIMIT \d+)?;?",
-        str(args.get("query", "")).strip(),
-    )
-    if not match or reply.is_error or not isinstance(reply.value, list):
-        return
-    table = state[match.group(1)]
-    if not all("id" in row for row in reply.value):
-        return
-    for row in reply.value:
-        table.reveal(row["id"], row)
-    if match.group(4):
-        return
-    if not match.group(2):
-        table.reveal_keys([row["id"] for row in reply.value])
-    elif match.group(2) == "id" and match.group(3).isdigit() and not reply.value:
-        table.reveal_missing(int(match.group(3)))

@@ -1,5 +1,7 @@
 # Model-written: by a frontier model that had the world's folder and nothing else. Only formatted since.
-"""A knowledge graph of named entities and typed relations."""
+"""A knowledge graph of entities and relations. AGENTS.md describes the interface."""
+
+import json
 
 from nextstate import Observation, Table, Unknown, reveals, touches
 
@@ -8,30 +10,32 @@ tables = {
     "relations": Table(key=("from", "to", "relationType")),
 }
 
-_ENTITY = {"name": str, "entityType": str, "observations": [str]}
+_ENTITY = {"name": str, "entityType": str, "observations": list}
 _RELATION = {"from": str, "to": str, "relationType": str}
 
 
-def _fits(value, shape):
-    if isinstance(shape, list):
-        return isinstance(value, list) and all(_fits(v, shape[0]) for v in value)
-    if isinstance(shape, dict):
-        return (
-            isinstance(value, dict)
-            and len(value) == len(shape)
-            and all(k in value and _fits(value[k], shape[k]) for k in shape)
-        )
-    return isinstance(value, str)
+def _need(ok):
+    if not ok:
+        raise Unknown("no recording shows how malformed arguments are refused", wording_only=True)
 
 
-def _require(value, shape):
-    if not _fits(value, shape):
-        raise Unknown("no recording has arguments outside the schema")
+def _strings(value):
+    _need(isinstance(value, list) and all(isinstance(s, str) for s in value))
 
 
-def _distinct(items):
-    if len(set(items)) != len(items):
-        raise Unknown("no recording adds the same new item twice in one call")
+def _objects(items, shape):
+    _need(isinstance(items, list))
+    for item in items:
+        _need(isinstance(item, dict))
+        for field, kind in shape.items():
+            if kind is list:
+                _strings(item.get(field))
+            else:
+                _need(isinstance(item.get(field), str))
+
+
+def _json(value):
+    return json.dumps(value, indent=2, ensure_ascii=False)
 
 
 def _key(relation):
@@ -39,52 +43,54 @@ def _key(relation):
 
 
 def _subgraph(state, entities):
-    names = [e["name"] for e in entities]
+    names = {e["name"] for e in entities}
     relations = []
     if names:
         relations = [r for r in state["relations"].values() if r["from"] in names or r["to"] in names]
-    return {"entities": entities, "relations": relations}
+    return _json({"entities": entities, "relations": relations})
 
 
 def add_observations(state, observations: list):
-    _require(observations, [{"entityName": str, "contents": [str]}])
-    for item in observations:
-        if item["entityName"] not in state["entities"]:
-            return Observation(f"Entity with name {item['entityName']} not found", is_error=True)
+    _objects(observations, {"entityName": str, "contents": list})
     results = []
     for item in observations:
         name = item["entityName"]
+        if name not in state["entities"]:
+            return Observation(f"Entity with name {name} not found", is_error=True)
         entity = state["entities"][name]
         added = [c for c in item["contents"] if c not in entity["observations"]]
-        _distinct(added)
+        if len(set(added)) != len(added):
+            raise Unknown("no recording repeats a new observation within one list")
         state["entities"][name] = entity | {"observations": entity["observations"] + added}
         results.append({"entityName": name, "addedObservations": added})
-    return results
+    return _json(results)
 
 
 def create_entities(state, entities: list):
-    _require(entities, [_ENTITY])
-    new = [e for e in entities if e["name"] not in state["entities"]]
-    _distinct([e["name"] for e in new])
-    for e in new:
-        state["entities"][e["name"]] = e
-    return new
+    _objects(entities, _ENTITY)
+    new = [{f: e[f] for f in _ENTITY} for e in entities if e["name"] not in state["entities"]]
+    if len({e["name"] for e in new}) != len(new):
+        raise Unknown("no recording repeats a new entity within one call")
+    for entity in new:
+        state["entities"][entity["name"]] = entity
+    return _json(new)
 
 
 def create_relations(state, relations: list):
-    _require(relations, [_RELATION])
+    _objects(relations, _RELATION)
     for r in relations:
         if r["from"] not in state["entities"] or r["to"] not in state["entities"]:
             raise Unknown("no recording relates an entity that does not exist")
-    new = [r for r in relations if _key(r) not in state["relations"]]
-    _distinct([_key(r) for r in new])
-    for r in new:
-        state["relations"][_key(r)] = r
-    return new
+    new = [{f: r[f] for f in _RELATION} for r in relations if _key(r) not in state["relations"]]
+    if len({_key(r) for r in new}) != len(new):
+        raise Unknown("no recording repeats a new relation within one call")
+    for relation in new:
+        state["relations"][_key(relation)] = relation
+    return _json(new)
 
 
 def delete_entities(state, entityNames: list):
-    _require(entityNames, [str])
+    _strings(entityNames)
     for name in entityNames:
         if name in state["entities"]:
             del state["entities"][name]
@@ -95,10 +101,10 @@ def delete_entities(state, entityNames: list):
 
 
 def delete_observations(state, deletions: list):
-    _require(deletions, [{"entityName": str, "observations": [str]}])
+    _objects(deletions, {"entityName": str, "observations": list})
     for item in deletions:
         name = item["entityName"]
-        # Like the other deletes, this ignores what is not there.
+        # Like the other deletions, this passes over what is not there.
         if name in state["entities"]:
             entity = state["entities"][name]
             kept = [o for o in entity["observations"] if o not in item["observations"]]
@@ -107,7 +113,7 @@ def delete_observations(state, deletions: list):
 
 
 def delete_relations(state, relations: list):
-    _require(relations, [_RELATION])
+    _objects(relations, _RELATION)
     for r in relations:
         if _key(r) in state["relations"]:
             del state["relations"][_key(r)]
@@ -115,16 +121,16 @@ def delete_relations(state, relations: list):
 
 
 def open_nodes(state, names: list):
-    _require(names, [str])
+    _strings(names)
     return _subgraph(state, [e for e in state["entities"].values() if e["name"] in names])
 
 
 def read_graph(state):
-    return {"entities": list(state["entities"].values()), "relations": list(state["relations"].values())}
+    return _json({"entities": list(state["entities"].values()), "relations": list(state["relations"].values())})
 
 
 def search_nodes(state, query: str):
-    _require(query, str)
+    _need(isinstance(query, str))
     q = query.lower()
     return _subgraph(
         state,
@@ -154,12 +160,26 @@ def _all_shown(state, reply, args):
 
 
 @reveals("open_nodes")
-def _absent_shown(state, reply, args):
+def _not_opened(state, reply, args):
     if not reply.is_error:
         found = [e["name"] for e in reply.value["entities"]]
         for name in args["names"]:
             if name not in found:
                 state["entities"].reveal_missing(name)
+
+
+@reveals("create_entities")
+def _entities_created(state, reply, args):
+    if not reply.is_error:
+        for e in reply.value:
+            state["entities"].reveal(e["name"], e)
+
+
+@reveals("create_relations")
+def _relations_created(state, reply, args):
+    if not reply.is_error:
+        for r in args["relations"]:
+            state["relations"].reveal(_key(r), {f: r[f] for f in _RELATION})
 
 
 @reveals("add_observations")
@@ -170,22 +190,6 @@ def _observations_added(state, reply, args):
             state["entities"].reveal_fields(item["entityName"], {"name": item["entityName"]})
     elif reply.text.startswith(prefix) and reply.text.endswith(suffix):
         state["entities"].reveal_missing(reply.text[len(prefix) : -len(suffix)])
-
-
-@reveals("create_entities")
-def _entities_created(state, reply, args):
-    if not reply.is_error:
-        for e in reply.value:
-            state["entities"].reveal(e["name"], e)
-        for e in args["entities"]:
-            state["entities"].reveal_fields(e["name"], {"name": e["name"]})
-
-
-@reveals("create_relations")
-def _relations_created(state, reply, args):
-    if not reply.is_error:
-        for r in args["relations"]:
-            state["relations"].reveal(_key(r), {k: r[k] for k in _RELATION})
 
 
 @reveals("delete_entities")
@@ -200,3 +204,16 @@ def _relations_deleted(state, reply, args):
     if not reply.is_error:
         for r in args["relations"]:
             state["relations"].reveal_missing(_key(r))
+
+
+@touches("create_relations")
+def _relations_touched(state, args):
+    for r in args["relations"]:
+        if not state["relations"].knows(_key(r)) or _key(r) not in state["relations"]:
+            state["relations"].forget(_key(r))
+
+
+@touches("add_observations")
+def _observations_touched(state, args):
+    for item in args["observations"]:
+        state["entities"].forget(item["entityName"], "observations")

@@ -115,10 +115,15 @@ def test_a_coding_agent_runs_in_the_folder_and_its_result_is_checked(tmp_path):
         json.loads(cli("author", tmp_path, "--command", agent_that_writes(depot.PROGRAM), "--json").stdout)["exact"]
         == 120
     )
-    assert json.loads(cli("author", tmp_path, "--command", agent_that_writes(WRONG), "--json", expect=1).stdout)[
-        "wrong"
-    ]
+    cli("author", tmp_path, "--command", agent_that_writes(f"# Tidied\n{depot.PROGRAM}"))
     assert (tmp_path / "program.previous.py").read_text() == depot.PROGRAM
+
+
+@pytest.mark.parametrize("worse", [WRONG, ""], ids=["wrong", "empty"])
+def test_a_coding_agent_cannot_leave_a_worse_program(tmp_path, worse):
+    depot.world(tmp_path, depot.PROGRAM)
+    assert "fewer recorded calls" in cli("author", tmp_path, "--command", agent_that_writes(worse), expect=1).stderr
+    assert [(tmp_path / name).read_text() for name in ("program.py", "program.rejected.py")] == [depot.PROGRAM, worse]
 
 
 def test_a_coding_agent_cannot_leave_a_world_that_does_not_load(tmp_path):

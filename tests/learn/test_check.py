@@ -5,8 +5,10 @@ from dataclasses import replace
 import pytest
 
 from nextstate import World
+from nextstate.domains.mcp.spec import McpSpec
 from nextstate.learn.check import check
 from nextstate.learn.report_text import report_text
+from nextstate.sim.seal import Seal
 from tests import depot
 from tests.helpers import ROOT, cli, episode, openai_log, write_jsonl
 
@@ -34,7 +36,7 @@ def test_a_counterexample_has_the_place_the_difference_the_writes_and_the_reads(
     assert first["earlier_writes"] == [{"turn": 2, "name": "cancel_parcel", "arguments": {"id": id}}]
     assert [(read["key"], read["origin"]) for read in first["reads"]] == [(id, "written earlier in this episode")]
     assert len({one["recording"] for one in result["counterexamples"]}) == len(result["counterexamples"])
-    assert (result["wrong"], result["withheld"]) == (15, ["get_parcel"])
+    assert (result["wrong"], result["withheld"]) == (15, ["cancel_parcel", "get_parcel"])
 
 
 def test_crashes_and_abstentions_are_counted_apart_and_listed_by_reason(tmp_path):
@@ -175,3 +177,43 @@ def test_new_ids_are_taken_from_the_log_and_a_time_that_it_does_not_show_is_unkn
 @pytest.mark.parametrize("command", ["check", "author"])
 def test_a_world_of_another_domain_is_refused(command):
     assert "worlds of tools" in cli(command, ROOT / "tests/stored/invented-1", expect=2).stderr
+
+
+def test_an_open_recording_is_never_compared_with_a_sealed_one():
+    runs = [
+        episode(("get_customer", {"id": f"C{n // 2}"}, {"id": f"C{n // 2}", "credit": 7000 + n}), id=str(n))
+        for n in range(30)
+    ]
+    world = World(McpSpec(domain="mcp"), runs, program=depot.PROGRAM)
+    shown = json.dumps(check(world).summary())
+    assert "in other recordings" in shown
+    assert not [run for run in sealed_runs(world) if str(7000 + int(run.id)) in shown]
+
+
+def test_a_shown_run_is_not_sealed_when_its_session_has_gone_on():
+    runs = [replace(depot.recording(n), task="", task_id="") for n in range(20)]
+    seal = Seal()
+    sealed = seal.sealed_among(runs)
+    seal.show(run for run in runs if run.id not in sealed)
+    longer = [replace(run, id=f"{run.id}+", turns=run.turns * 2) for run in runs]
+    assert seal.sealed_among(longer) == {f"{id}+" for id in sealed}
+
+
+LOANS = """
+import datetime
+from nextstate import Table
+tables = {"loans": Table(key="id")}
+def borrow(state):
+    today = datetime.datetime.now().date()
+    return {"id": state["loans"].new_id(like="ln_4f2a"), "on": str(today), "due": str(today + datetime.timedelta(7))}
+"""
+
+
+@pytest.mark.parametrize(
+    ("source", "wrong"), [(LOANS, 0), (LOANS.replace("ln_", "bill_"), 6), (LOANS.replace("today +", "today -"), 6)]
+)
+def test_made_up_ids_and_dates_have_to_fit_the_real_ones(source, wrong):
+    replies = [{"id": f"ln_{n}b7{n}", "on": f"2025-03-0{n}", "due": f"2025-03-1{n - 3}"} for n in range(3, 9)]
+    world = World.build(episode(("borrow", {}, reply)) for reply in replies)
+    total = check(world.with_program(source)).total
+    assert (total.exact, total.wrong) == (6 - wrong, wrong)

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from nextstate import Action, Observation, SimulatorError
-from nextstate.core.errors import NoModelError
+from nextstate.core.errors import InputError, NoModelError
 
 PETS = {"pets": [{"id": 1, "kind": "cat", "zip": "01234"}, {"id": 2, "kind": "dog", "zip": "12345"}]}
 TOOLS = """
@@ -286,3 +286,14 @@ def test_a_reply_overrules_a_tool_that_lacked_only_the_wording(either):
     tell(session, "adopt", {"id": 7}, "Adopted")
     with pytest.raises(NoModelError):
         session.get(table="pets", id=7)
+
+
+def test_a_csv_column_of_true_and_false_is_boolean(either):
+    cells = {"pets": [{"id": "1", "tame": "False"}, {"id": "2", "tame": "TRUE"}, {"id": "3", "tame": ""}]}
+    session = either(TOOLS, cells)
+    assert [session.get(table="pets", id=id)["tame"] for id in (1, 2, 3)] == [False, True, None]
+
+
+def test_a_key_that_is_no_column_is_refused(either):
+    with pytest.raises(InputError, match="has no value for idd"):
+        either(TOOLS.replace('"pets": Table(key="id")', '"pets": Table(key="idd")'), PETS)

@@ -1,7 +1,7 @@
 """Commands that get a world's program written, and check it."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 from typer import Argument, Exit, Option
 
@@ -96,17 +96,19 @@ def _with_coding_agent(command: str, folder: Path, as_json: bool) -> None:
 
     path, before = folder / PROGRAM_FILE, World.load(folder)
     earlier = read_text(path)
+    try:
+        score = check(before).score if before.code.tools else None
+    except InputError:
+        score = None
     status = run_coding_agent(words_of(command), folder)
     if not path.exists():
         write_text(path, earlier)
     try:
         report = check(World.load(folder))
     except InputError as error:
-        path.replace(folder / _REJECTED_PROGRAM)
-        write_text(path, earlier)
-        note(f"The agent left a program that does not load: {error}")
-        note(f"It is now {folder / _REJECTED_PROGRAM}, and the earlier program is back in place.")
-        raise Exit(1) from None
+        _reject(folder, earlier, f"does not load: {error}")
+    if score and report.score < score:
+        _reject(folder, earlier, f"is right on fewer recorded calls: {report.score[0]}, where it was {score[0]}.")
     if read_text(path) == earlier:
         note(f"The agent did not change {path}.")
     elif earlier != stub(before):
@@ -114,6 +116,17 @@ def _with_coding_agent(command: str, folder: Path, as_json: bool) -> None:
     if status:
         note(f"The agent exited with status {status}.")
     _conclude(report, {}, folder, as_json, has_failed=bool(status))
+
+
+def _reject(folder: Path, earlier: str, reason: str) -> NoReturn:
+    from nextstate.core.files import write_text
+    from nextstate.sim.world import PROGRAM_FILE
+
+    (folder / PROGRAM_FILE).replace(folder / _REJECTED_PROGRAM)
+    write_text(folder / PROGRAM_FILE, earlier)
+    note(f"The agent left a program that {reason}")
+    note(f"It is now {folder / _REJECTED_PROGRAM}, and the earlier program is back in place.")
+    raise Exit(1)
 
 
 def _with_model(model: "WorldModel", folder: Path, rounds: int, max_tokens: int, as_json: bool) -> None:
@@ -124,7 +137,8 @@ def _with_model(model: "WorldModel", folder: Path, rounds: int, max_tokens: int,
 
     writer = Author(folder, patient(model), rounds, max_tokens, note)
     report, progress = asyncio.run(writer.run()), writer.progress
-    spent = f"{progress.rounds} rounds, {progress.tokens:,} tokens and {progress.seconds / 60:.1f} minutes"
+    rounds_taken = "one round" if progress.rounds == 1 else f"{progress.rounds} rounds"
+    spent = f"{rounds_taken}, {progress.tokens:,} tokens and {progress.seconds / 60:.1f} minutes"
     note(f"The program was written in {spent}." if progress.kept else f"After {spent}, the program is as it was.")
     extra = {
         "rounds": progress.rounds,

@@ -178,7 +178,7 @@ class Author:
         if (
             report.total.crashed
             or report.total.wrong > self._wrong_by_rules()
-            or _score(report) <= _score(self._best_report)
+            or report.score <= self._best_report.score
         ):
             return
         if self._best_report.written and not self.progress.kept:
@@ -192,7 +192,7 @@ class Author:
     def _failing(self, report: Report) -> set[str]:
         """A new tool that no recording has tested is not trusted either."""
         untested = set(report.unchecked) - set(self._best_report.written)
-        return {*report.tools_with("wrong"), *report.tools_with("crashed"), *untested} & set(report.written)
+        return {*report.withheld, *report.tools_with("crashed"), *untested} & set(report.written)
 
     def _wrong_by_rules(self) -> int:
         best = self._best_report
@@ -237,12 +237,6 @@ def _is_done(report: Report, tools: Sequence[str]) -> bool:
         name in report.written and not report.by_tool[name].unknown for name in tools if name in report.by_tool
     )
     return is_answered and not {*report.tools_with("wrong"), *report.tools_with("crashed")} & set(report.written)
-
-
-def _score(report: Report) -> tuple[int, int]:
-    """Exact replies on open tasks by tools that are never wrong: all, and the program's."""
-    sound = {tool: counts.exact for tool, counts in report.by_tool.items() if tool not in report.tools_with("wrong")}
-    return sum(sound.values()), sum(exact for tool, exact in sound.items() if tool in report.written)
 
 
 def _draft_score(report: Report) -> int:

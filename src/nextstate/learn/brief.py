@@ -13,7 +13,7 @@ from nextstate.learn.examples import abridged, reply_examples, write_then_read
 from nextstate.models.endpoint import estimated_tokens
 from nextstate.programs.program import python_name
 from nextstate.sim.world import World
-from nextstate.state.exports import as_tables
+from nextstate.state.exports import as_tables, typed_rows
 
 INSTRUCTIONS = Path(__file__).with_name("instructions.md").read_text(encoding="utf-8")
 TOKENS_FOR_TABLES, TOKENS_FOR_TOOLS = 3000, 14_000
@@ -50,6 +50,7 @@ class Brief:
         else:
             lines.append("There is no export. All data has to come from the recordings, through `@reveals` hooks.")
         for name, rows in exported.items():
+            rows = typed_rows(name, rows, self._spec.collections)
             lines.append(
                 shortened(_describe_table(name, rows, tokens * 3 // len(exported)), tokens * 4 // len(exported))
             )

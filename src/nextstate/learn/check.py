@@ -89,19 +89,24 @@ class Report:
     took_from_reply: int = 0
     opened: int = 0
     """Recordings that were unsealed. They keep the counts that they had when that happened."""
+    withheld: Sequence[str] = ()
+    """The tools that do not answer in the world until they are mended."""
     is_of_own_recordings: bool = True
 
     @property
     def passed(self) -> bool:
         return not (self.total.wrong or self.total.crashed)
 
+    @property
+    def score(self) -> tuple[int, int]:
+        """Exact replies on open tasks by tools that are not withheld: all, and the program's."""
+        faulty = {*self.tools_with("wrong"), *self.withheld}
+        sound = {tool: counts.exact for tool, counts in self.by_tool.items() if tool not in faulty}
+        return sum(sound.values()), sum(exact for tool, exact in sound.items() if tool in self.written)
+
     def tools_with(self, verdict: str) -> list[str]:
         groups = (self.by_tool, self.sealed_by_tool)
         return sorted({tool for group in groups for tool, counts in group.items() if getattr(counts, verdict)})
-
-    @property
-    def withheld(self) -> list[str]:
-        return self.tools_with("wrong") if self.written and self.is_of_own_recordings else []
 
     @property
     def unchecked(self) -> list[str]:
@@ -153,6 +158,8 @@ def report_of(world: World, audit: Audit, *, is_of_own_recordings: bool = True) 
     report = Report(written=sorted(world.code.tools), is_of_own_recordings=is_of_own_recordings)
     for run in audit.recordings:
         _count(report, run, world.seal.opened if is_of_own_recordings else {})
+    if report.written and is_of_own_recordings:
+        report.withheld = sorted(audit.wrong_tools())
     shown = [run for run in audit.recordings if not run.is_sealed]
     report.counterexamples = list(_counterexamples(shown))
     report.crashes = _by_reason(shown, lambda one: [one.reason] if one.verdict == "crashed" else [])

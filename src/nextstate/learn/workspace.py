@@ -38,7 +38,7 @@ def prepare(world: World, folder: Path) -> list[Path]:
     for name, mark in {BRIEF_FILE: _MARK, EXAMPLES_FILE: _EXAMPLES_MARK, **dict.fromkeys(names, _MARK)}.items():
         if (folder / name).exists() and (text := read_text(folder / name)) and not text.startswith(mark):
             raise InputError(f"{folder / name} was not written by `nextstate author`, and would be lost. Move it away.")
-    world.seal.shown = sorted({*world.seal.shown, *(run.id for run in brief.open)})
+    world.seal.show(brief.open)
     world.seal.save(folder)
     workflow = Path(__file__).with_name("workflow.md").read_text(encoding="utf-8")
     sections = [_MARK, "# Write this world's program", INSTRUCTIONS, workflow, _standing(world), brief.tables()]

@@ -6,7 +6,9 @@ the real reply shows such a value, it takes its place in the tool's writes. Othe
 
 import re
 from collections.abc import Iterator, Sequence
+from datetime import date
 
+from nextstate.core.times import is_date
 from nextstate.core.types import Json
 from nextstate.core.values import is_number
 from nextstate.programs.call import Write
@@ -16,6 +18,7 @@ RealValues = dict[tuple[str, str], Json]
 """The real value for each pair of values that the two runs made up."""
 
 _WORD = re.compile(r"\w+(?:[-:.+]\w+)*|\s+|.", re.S)
+_PREFIX = re.compile(r"[A-Za-z]+[-_]")
 _SHORTEST_ID_WITHOUT_DIGITS = 6
 _DEPENDS_ON_CHANCE = "what the tool does depends on the clock or on chance"
 
@@ -31,7 +34,19 @@ def real_values(first: Json, second: Json, real: Json) -> RealValues:
     for pair, value in _made_up(first, second, real, Differs()):
         if str(found.setdefault(pair, value)) != str(value):
             raise Differs
+    # The real clock is not known, but it is one clock, so all dates of a reply are off by the same.
+    dates = [(made, real) for (made, _), real in found.items() if is_date(made) and is_date(real)]
+    shifts = [(_day(real) - _day(made)).days for made, real in dates]
+    if shifts and max(shifts) - min(shifts) > 1:
+        raise Differs
     return found
+
+
+def _day(text: str) -> date:
+    try:
+        return date.fromisoformat(text[:10])
+    except ValueError:
+        raise Differs from None
 
 
 def _made_up(first: Json, second: Json, real: Json, mismatch: Exception) -> Iterator[tuple[tuple[str, str], Json]]:
@@ -52,7 +67,7 @@ def _made_up(first: Json, second: Json, real: Json, mismatch: Exception) -> Iter
         if len({len(own) for own in words}) > 1:
             raise mismatch
         for one, other, true in zip(*words, strict=True):
-            if one != other and _looks_alike(one, other) and _looks_alike(one, true):
+            if one != other and _looks_alike(one, other) and _looks_alike(one, true) and _same_prefix(one, other, true):
                 yield (one, other), true
             elif not one == other == true:
                 raise mismatch
@@ -66,6 +81,12 @@ def _looks_alike(left: str, right: str) -> bool:
         return True
     is_calendar_word = len(left) == 3 and left.istitle() and right.istitle()
     return len(left) == len(right) and (is_calendar_word or len(left) >= _SHORTEST_ID_WITHOUT_DIGITS)
+
+
+def _same_prefix(one: str, other: str, true: str) -> bool:
+    """What both made-up ids start with, such as `ord_`, was not made up."""
+    prefix = _PREFIX.match(one)
+    return not (prefix and other.startswith(prefix[0])) or true.startswith(prefix[0])
 
 
 def settled_writes(first: Sequence[Write], second: Sequence[Write], real: RealValues) -> list[Write]:

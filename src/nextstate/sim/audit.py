@@ -35,7 +35,15 @@ class Audit:
     """The starting state, as the world's open recordings show it."""
 
     def wrong_tools(self) -> Counter[str]:
-        return Counter(one.turn.action.name for run in self.recordings for one in run.turns if one.verdict == "wrong")
+        """A wrong reply that rests on an earlier write may be the fault of either tool, so it counts for both.
+
+        That is unless the tool is also wrong where no write is involved.
+        """
+        wrong = [one for run in self.recordings for one in run.turns if one.verdict == "wrong"]
+        wrong_alone = {one.turn.action.name for one in wrong if not one.writers}
+        counts = Counter(one.turn.action.name for one in wrong)
+        counts.update(writer for one in wrong if one.turn.action.name not in wrong_alone for writer in one.writers)
+        return counts
 
 
 def audit(
@@ -48,7 +56,8 @@ def audit(
     runs = list({run.id: run for run in (*others, *own)}.values())
     nothing = FactIndex()
     mined = {run.id: _mine(bare, run, nothing) for run in runs}
-    strays = _other_starts({id: looks for id, (_, looks) in mined.items()}, exported.export, exported.incomplete)
+    first_looks = {id: looks for id, (_, looks) in mined.items()}
+    strays = _other_starts(first_looks, sealed, exported.export, exported.incomplete)
     own_ids = {run.id for run in own}
     # Where many differ, so do some that happened to write before they looked.
     for group in (own_ids, mined.keys() - own_ids):
@@ -81,13 +90,15 @@ def _mine(toolbox: Toolbox, run: Trajectory, nothing: FactIndex) -> tuple[list[F
     return facts, looks
 
 
-def _other_starts(looks: dict[str, FirstLooks], export: Export, incomplete: Set[str]) -> dict[str, str]:
-    """The recordings whose first looks go against the export, or against most other recordings, and how."""
+def _other_starts(
+    looks: dict[str, FirstLooks], sealed: Set[str], export: Export, incomplete: Set[str]
+) -> dict[str, str]:
+    """The recordings whose first looks go against the export, or against most open recordings, and how."""
     seen: dict[Field, dict[str, Json]] = defaultdict(dict)
     for id, own in looks.items():
         for field, value in own.items():
             seen[field][id] = value
-    expected = dict(_expected_values(seen, export, incomplete))
+    expected = dict(_expected_values(seen, sealed, export, incomplete))
     # A field that never agrees with the export is more likely in another form there, which is for the program to get
     # right. So that is no sign of other data, unless the recordings also differ among themselves.
     comparable = {
@@ -106,16 +117,16 @@ def _other_starts(looks: dict[str, FirstLooks], export: Export, incomplete: Set[
 
 
 def _expected_values(
-    seen: dict[Field, dict[str, Json]], export: Export, incomplete: Set[str]
+    seen: dict[Field, dict[str, Json]], sealed: Set[str], export: Export, incomplete: Set[str]
 ) -> Iterator[tuple[Field, tuple[Json, str]]]:
     for field, values in seen.items():
         table, key, name = field
         row = export.get(table, {}).get(key, ABSENT if table in export and table not in incomplete else None)
         if row and name in row.known:
             yield field, (row.known[name], "the export")
-        elif len(values) > 1:
-            ((commonest, _),) = Counter(map(canonical, values.values())).most_common(1)
-            yield field, (next(one for one in values.values() if canonical(one) == commonest), "other recordings")
+        elif len(values) > 1 and (shown := [value for id, value in values.items() if id not in sealed]):
+            ((commonest, _),) = Counter(map(canonical, shown)).most_common(1)
+            yield field, (next(one for one in shown if canonical(one) == commonest), "other recordings")
 
 
 def _any_agrees(values: Iterable[Json], expected: Json) -> bool:

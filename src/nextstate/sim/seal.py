@@ -11,6 +11,7 @@ from nextstate.core.values import digest
 
 SEAL_FILE, SEAL_FORMAT = "seal.json", 1
 _ONE_IN = 5
+_OPENING = 3
 
 
 class Seal(Settings):
@@ -18,7 +19,7 @@ class Seal(Settings):
 
     format: Literal[1] = 1
     shown: list[str] = []
-    """Ids of recordings."""
+    """Ids of recordings, and digests of their tasks."""
     opened: dict[str, dict[str, int]] = {}
     """Sealed recordings that `check --unseal` has shown, each with the counts that it had until then."""
 
@@ -33,14 +34,24 @@ class Seal(Settings):
     def save(self, folder: Path) -> None:
         write_text(folder / SEAL_FILE, json.dumps(self.model_dump(), indent=1))
 
+    def show(self, recordings: Iterable[Trajectory]) -> None:
+        marks = (mark for run in recordings for mark in (run.id, digest(_task_of(run))))
+        self.shown = sorted({*self.shown, *marks})
+
     def sealed_among(self, recordings: Iterable[Trajectory]) -> set[str]:
-        """All runs of a fifth of the tasks. Where the logs name too few tasks, each run counts as a task."""
-        runs = {run.id: run.task_id or run.task or run.id for run in recordings}
+        """All runs of a fifth of the tasks. Where there are too few tasks, each run counts as a task."""
+        runs = {run.id: _task_of(run) for run in recordings}
         if len(set(runs.values())) < _ONE_IN:
             runs = {id: id for id in runs}
-        tasks = set(runs.values())
-        shown = {runs[id] for id in self.shown if id in runs}
+        tasks, marks = set(runs.values()), set(self.shown)
+        shown = {task for id, task in runs.items() if id in marks or digest(task) in marks}
         opened = {runs[id] for id in self.opened if id in runs}
         wanted = max(len(tasks) // _ONE_IN - len(opened), 0)
         chosen = set(sorted(tasks - shown - opened, key=lambda task: digest("seal", task))[:wanted])
         return {id for id, task in runs.items() if task in chosen}
+
+
+def _task_of(run: Trajectory) -> str:
+    """A run that names no task is known by how it opens, which stays the same when its session goes on."""
+    opening = [(turn.action.name, turn.action.arguments, turn.observation.text) for turn in run.turns[:_OPENING]]
+    return run.task_id or run.task or digest(opening)

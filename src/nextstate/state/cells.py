@@ -31,7 +31,7 @@ def learned_cell_reader(kind: Collection) -> CellReader:
 def declared_cell_reader(rows: Sequence[Mapping[str, Json]], kind: Collection, declaration: Declaration) -> CellReader:
     """For a program's table. It sees a JSON export as it was written, and a CSV's cells in their columns' types."""
     is_all_text = all(isinstance(cell, str) for row in rows for cell in row.values())
-    types = (_numeric_columns(rows) if is_all_text else {}) | kind.fields
+    types = (_column_types(rows) if is_all_text else {}) | kind.fields
 
     def read(field: str, cell: Json) -> Json:
         if field in declaration.types:
@@ -43,13 +43,20 @@ def declared_cell_reader(rows: Sequence[Mapping[str, Json]], kind: Collection, d
     return read
 
 
-def _numeric_columns(rows: Sequence[Mapping[str, Json]]) -> dict[str, str]:
+def _column_types(rows: Sequence[Mapping[str, Json]]) -> dict[str, str]:
+    """For the columns that hold only numbers, or only true and false."""
     columns: dict[str, list[str]] = {}
     for row in rows:
         for column, cell in row.items():
             if cell:
                 columns.setdefault(column, []).append(cell)
-    return {column: "any" for column, cells in columns.items() if all(is_number(parse_or_text(c)) for c in cells)}
+    types = {}
+    for column, cells in columns.items():
+        if all(is_number(parse_or_text(cell)) for cell in cells):
+            types[column] = "any"
+        elif all(cell.casefold() in ("true", "false") for cell in cells):
+            types[column] = "boolean|null"
+    return types
 
 
 def _has_type(cell: Json, declared: str) -> bool:

@@ -164,6 +164,13 @@ def fit_export(
     return export, known
 
 
+def typed_rows(name: str, rows: list[dict[str, Json]], collections: Mapping[str, Collection]) -> list[dict[str, Json]]:
+    """An exported table as a program sees it, if it declares no types of its own."""
+    kind = collections.get(best_collection(name, rows, collections) or "", Collection())
+    fitted = _fit_rows(f'State "{name}"', rows, kind, declared_cell_reader(rows, kind, Declaration()))
+    return [{field: value for field, value in row.items() if value != LEFT_OUT} for row in fitted]
+
+
 def _fit_table(
     place: str, rows: Sequence[dict[str, Json]], name: str, kind: Collection, declaration: Declaration | None
 ) -> dict[str, Row]:
@@ -204,8 +211,8 @@ def _fit_rows(
     fields = {plain_name(field): field for field in (*kind.key, *kind.fields) if field != ROW_NUMBER}
     has_key = any(plain_name(column) in map(plain_name, kind.key) for row in rows[:1] for column in row)
     if len(kind.key) == 1 and not has_key and kind.key != [ROW_NUMBER]:
-        # A table's `id` is the key, whatever the tools call it. So is the key of an object that holds the rows.
-        fields = dict.fromkeys(["", "id"], kind.key[0]) | fields
+        # The key of an object that holds the rows is theirs. So is an `id` that the recorded replies call otherwise.
+        fields = dict.fromkeys(["", "id"] if kind.fields else [""], kind.key[0]) | fields
     optional = [field for field, types in kind.fields.items() if types.endswith("?")]
     for number, row in enumerate(rows, 1):
         values: dict[str, Json] = {}

@@ -49,14 +49,24 @@ class CheckedTurn:
     contradictions: list[str] = field(default_factory=list)
     """How the real reply goes against the state, according to the `reveals` hooks."""
     wrote: bool = False
+    writers: frozenset[str] = frozenset()
+    """Where the reply is wrong: the program's tools that had written what it read."""
 
 
 def check_recording(toolbox: Toolbox, recording: Trajectory, recollection: Recollection) -> list[CheckedTurn]:
     tracker = toolbox(Episode(recollection, invent=False))
     checked = []
+    written: list[tuple[str, str, str]] = []
     for turn in recording.turns:
-        one, writes = check_turn(tracker, turn), len(tracker.writes)
+        one, writes, before = check_turn(tracker, turn), len(tracker.writes), tracker.state
         tracker.commit(turn.action, turn.observation)
+        if one.verdict == "wrong":
+            read = {(table, key) for table, key, *_ in one.reads}
+            writers = {tool for tool, table, key in written if (table, key) in read or (table, None) in read}
+            one = replace(one, writers=frozenset(writers))
+        elif one.verdict == "exact" and one.by_program and len(tracker.writes) > writes:
+            rows = tracker.state.rows.items()
+            written += [(turn.action.name, *at) for at, row in rows if row.touched and row != before.rows.get(at)]
         findings = tracker.trace.findings
         if findings.crash and one.verdict in ("exact", "unknown"):
             one = replace(one, verdict="crashed", reason=findings.crash, took_from_reply=False)

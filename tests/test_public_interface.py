@@ -19,7 +19,7 @@ SIGNATURES = {
     "Tool": "name description input_schema output_schema annotations",
     "Trajectory": "turns id domain task task_id initial_state tools talk reward origin",
     "Turn": "action observation",
-    "Unknown": "reason",
+    "Unknown": "reason wording_only",
     "WithFaults": "environment faults like",
     "load_model": "name base_url preset context max_tokens",
     "read_logs": "paths keep_secrets",

@@ -33,7 +33,7 @@ def test_build_ends_with_a_table_from_held_out_recordings(folder):
     rows = {row.pop("tool"): list(row.values()) for row in built["by_tool"]}
     assert rows[library.LEND] == [20, 20, 20, ""]
     assert rows[library.LOOK] == [30, 0, 0, "an export"]
-    assert rows[library.LIKE] == [10, 0, 0, "a Python tool"]
+    assert rows[library.LIKE] == [10, 0, 0, "a program"]
 
 
 def test_play_goes_on_after_a_failure_and_exits_1(folder):

@@ -32,7 +32,7 @@ async def worlds_command(caches, arguments):
         await cache.record()
         for variant in variants(cache.system):
             folder = arguments.output / f"{cache.system.name}.{variant}"
-            World.load(cache.build_world(variant)).save(folder)
+            World.load(await asyncio.to_thread(cache.build_world, variant)).save(folder)
             print(folder, flush=True)
 
 
@@ -43,8 +43,8 @@ async def measure_command(caches, arguments):
         for variant in variants(cache.system):
             print(f"Measuring {cache.system.name}.{variant}", file=sys.stderr)
             if arguments.rebuild:
-                cache.build_world(variant)
-            scores += await measure(cache, variant)
+                await asyncio.to_thread(cache.build_world, variant)
+            scores += await measure(cache, variant, with_program=not (arguments.no_programs or arguments.episodes))
     if arguments.show_wrong:
         for score in scores:
             print(report.wrong_replies(score), file=sys.stderr if arguments.json else sys.stdout)
@@ -59,7 +59,7 @@ def parse_arguments():
         command = commands.add_parser(name, help=description, description=description)
         command.add_argument("systems", nargs="*", metavar="SYSTEM", help=f"by default all of: {', '.join(SYSTEMS)}")
         command.add_argument("--cache", type=Path, default=Path("runs/systems"), metavar="DIR")
-        command.set_defaults(run=run)
+        command.set_defaults(run=run, episodes=None)
         return command
 
     add_command("record", record_command, "run the training and test tasks that the cache lacks")
@@ -69,6 +69,8 @@ def parse_arguments():
     measuring.add_argument("--json", action="store_true")
     measuring.add_argument("--show-wrong", action="store_true", help="print each wrong reply beside the real one")
     measuring.add_argument("--rebuild", action="store_true", help="build the cached worlds again first")
+    measuring.add_argument("--episodes", type=int, metavar="N", help="build from the first N runs, with no program")
+    measuring.add_argument("--no-programs", action="store_true")
     arguments = parser.parse_args()
     for name in arguments.systems:
         if name not in SYSTEMS:
@@ -78,7 +80,7 @@ def parse_arguments():
 
 def main():
     arguments = parse_arguments()
-    caches = [Cache(arguments.cache, SYSTEMS[name]) for name in arguments.systems or SYSTEMS]
+    caches = [Cache(arguments.cache, SYSTEMS[name], arguments.episodes) for name in arguments.systems or SYSTEMS]
     try:
         asyncio.run(arguments.run(caches, arguments))
     except NextstateError as error:

@@ -7,6 +7,7 @@ from pathlib import Path
 from benchmarks.systems.base import System
 from nextstate import Trajectory, World
 from nextstate.core.files import write_text
+from nextstate.evaluate.coverage import validated
 from nextstate.traces import store
 
 
@@ -20,8 +21,9 @@ def variants(system: System) -> list[str]:
 class Cache:
     """One system's part of the cache folder."""
 
-    def __init__(self, folder: Path, system: System):
-        self.system = system
+    def __init__(self, folder: Path, system: System, episodes: int | None = None):
+        """With `episodes`, worlds are built from only that many training runs."""
+        self.system, self._episodes = system, episodes
         self._folder = folder / system.name
 
     async def record(self) -> None:
@@ -38,26 +40,35 @@ class Cache:
             trajectories.extend(store.read_part(path))
         return trajectories
 
+    def training(self) -> list[Trajectory]:
+        return self.runs("training")[: self._episodes]
+
     def export(self) -> dict | None:
         if self.system.export is None:
             return None
         return json.loads((self._folder / "export.json").read_text())
 
     def build_world(self, variant: str) -> Path:
-        """Builds from the training runs alone, and replaces the cached world."""
+        """Builds from the training runs alone, as `nextstate build` does, and replaces the cached world."""
         state = self.export() if variant == "export" else None
-        world = World.build(self.runs("training"), state=state)
+        world, rows = validated(World.build(self.training(), state=state))
         folder = self._world_folder(variant)
         if folder.exists():
             shutil.rmtree(folder)
         world.save(folder)
+        predicted = sum(row.right for row in rows) / sum(row.calls for row in rows)
+        write_text(folder.with_suffix(".json"), json.dumps({"predicted": predicted}))
         return folder
+
+    def predicted(self, variant: str) -> float:
+        """The share of exact replies in `build`'s table."""
+        return json.loads(self.world(variant).with_suffix(".json").read_text())["predicted"]
 
     def world(self, variant: str) -> Path:
         folder = self._world_folder(variant)
-        if (folder / "world.yaml").exists():
+        if folder.with_suffix(".json").exists():
             return folder
         return self.build_world(variant)
 
     def _world_folder(self, variant: str) -> Path:
-        return self._folder / "worlds" / variant
+        return self._folder / "worlds" / (f"{variant}-{self._episodes}" if self._episodes else variant)

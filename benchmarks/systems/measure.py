@@ -1,5 +1,6 @@
 """Runs the test tasks' calls in each simulator, with no model, and compares its replies with the real ones."""
 
+import asyncio
 import shutil
 import tempfile
 from collections import Counter
@@ -28,6 +29,8 @@ class Score:
     wrong_replies: list[tuple[str, Pair]] = field(default_factory=list)
     """Each with the id of its episode."""
     unanswered_by_tool: Counter[str] = field(default_factory=Counter)
+    predicted: float | None = None
+    """The exact share that `build` gave for the learned rules."""
 
     @property
     def wrong(self) -> int:
@@ -88,16 +91,17 @@ async def score_method(cache: Cache, variant: str, method: str, make_environment
     return score
 
 
-async def measure(cache: Cache, variant: str) -> list[Score]:
-    replay = ReplayEnvironment(cache.runs("training"))
-    folder = cache.world(variant)
+async def measure(cache: Cache, variant: str, with_program: bool) -> list[Score]:
+    replay = ReplayEnvironment(cache.training())
+    folder = await asyncio.to_thread(cache.world, variant)
     world = World.load(folder)
     scores = [
         await score_method(cache, variant, "replay", lambda: replay),
         await score_method(cache, variant, "rules", lambda: Simulator(world)),
     ]
+    scores[-1].predicted = cache.predicted(variant)
     program = PROGRAMS / f"{cache.system.name}.{variant}.py"
-    if program.exists():
+    if with_program and program.exists():
         with tempfile.TemporaryDirectory() as temporary:
             copy = shutil.copytree(folder, Path(temporary, "world"))
             shutil.copyfile(program, copy / "program.py")

@@ -30,7 +30,7 @@ def summarise(scores: list[Score]) -> list[dict]:
 
 
 def as_json(scores: list[Score]) -> str:
-    names = "system variant method calls exact strictly_equal wrong unanswered unanswered_by_tool".split()
+    names = "system variant method calls exact strictly_equal wrong unanswered unanswered_by_tool predicted".split()
     rows = []
     for score in scores:
         rows.append({name: getattr(score, name) for name in names})
@@ -48,7 +48,8 @@ def score_cell(score: Score | None) -> str:
     if score is None:
         return "-"
     counts = f"{score.exact} ({score.strictly_equal}) / {score.wrong} / {score.unanswered}"
-    return f"{score.exact / score.calls:.1%}: {counts}"
+    predicted = "" if score.predicted is None else f", `build` said {score.predicted:.1%}"
+    return f"{score.exact / score.calls:.1%}: {counts}{predicted}"
 
 
 def as_markdown(scores: list[Score]) -> str:

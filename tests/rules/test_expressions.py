@@ -1,7 +1,9 @@
 import pytest
 
 from nextstate.domains.mcp.rules import evaluate
+from nextstate.rules.budget import OverBudget
 from nextstate.rules.expressions import Local, expression, holds
+from nextstate.rules.inspection import calls, tells_the_time
 from nextstate.state.records import Undetermined
 
 
@@ -42,3 +44,34 @@ def test_python_beyond_the_subset_is_refused(source):
 def test_python_objects_stay_out_of_reach(source):
     with pytest.raises(Undetermined):
         evaluate(source, SCOPE)
+
+
+@pytest.mark.parametrize(("source", "value"), [("args.absent or 'x'", "x"), ("args.n or 5", 3), ("args.n and ''", "")])
+def test_and_and_or_give_pythons_value(source, value):
+    assert evaluate(source, SCOPE) == value
+
+
+TEN = str(list(range(10)))
+
+
+@pytest.mark.parametrize(
+    ("start", "growth"),
+    [("1", f"[{{}} for x in {TEN}]"), ("['aaaa']", "[x + x for x in {}]"), ("[1]", "[[x, x] for x in {}]")],
+    ids=["loops", "text", "shared lists"],
+)
+def test_an_expression_that_grows_without_bound_is_refused(start, growth):
+    for _ in range(40):
+        start = growth.format(start)
+    with pytest.raises(OverBudget, match="1,000,000 steps"):
+        evaluate(start, SCOPE)
+    assert evaluate("[x for x in args.tags]", SCOPE) == ["b", "a"]
+
+
+def test_an_expression_that_is_nested_too_deeply_is_refused():
+    with pytest.raises(ValueError, match="deep"):
+        expression("1" + "+1" * 5000)
+
+
+def test_text_that_looks_like_a_call_is_not_one():
+    assert [calls(source, "fresh") for source in ("'fresh(milk)'", "[fresh ('a1')]")] == [False, True]
+    assert [tells_the_time(source) for source in ("'now(x)'", "[now('t'), max(1, True)]")] == [False, True]

@@ -3,7 +3,7 @@ from contextlib import nullcontext
 
 import pytest
 
-from nextstate import InputError, Scenario, World
+from nextstate import InputError, Scenario, Tool, World
 from nextstate.core.errors import NoModelError
 from tests import library
 from tests.helpers import ROOT, Session, episode
@@ -34,7 +34,8 @@ def test_a_corrected_rule_takes_effect(folder):
 
 
 def test_a_read_can_be_overruled_to_be_a_write(tmp_path):
-    World.build([episode(("peek", {}, "Three in the queue"), ("pop", {}, "The first job"))]).save(tmp_path)
+    tools = [Tool(name, annotations={"readOnlyHint": True}) for name in ("peek", "pop")]
+    World.build([episode(("peek", {}, "Three in the queue"), ("pop", {}, "The first job"))], tools=tools).save(tmp_path)
     for overruled in (False, True):
         session = Session(World.load(tmp_path))
         session.peek()

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from nextstate.agents.tables import markdown_table
 from nextstate.core.scenario import Scenario
 from nextstate.core.types import Action, Json, Observation, Tool
+from nextstate.core.values import value_at
 from nextstate.domains.mcp.replies import parse_reply
-from nextstate.domains.mcp.sightings import value_at
 
 
 def made_by(step: int, path: Sequence[str]) -> Json:

@@ -1,5 +1,6 @@
 """Commands that run episodes in a world."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,6 +12,7 @@ from nextstate.cli.output import emit, note, say
 from nextstate.core.errors import InputError, SimulatorError
 
 if TYPE_CHECKING:
+    from nextstate.core.types import Action
     from nextstate.sim.simulator import Simulator
 
 
@@ -44,17 +46,28 @@ def play(
             note(start)
         if planned is None and sys.stdin.isatty():
             note(f"Tools: {', '.join(tool.name for tool in simulator.tools)}")
-        for action in typed_actions() if planned is None else planned:
-            try:
-                loop.run(simulator.step(action))
-            except SimulatorError as error:
-                if as_json:
-                    emit({"name": action.name, "error": str(error)})
-                else:
-                    say(f"{action.name} [failed] {error}")
-                continue
-            _show(simulator, as_json)
+        if planned is None:
+            for action in typed_actions():
+                loop.run(_take(simulator, [action], as_json))
+        else:
+            loop.run(_take(simulator, planned, as_json))
     _conclude(simulator)
+
+
+async def _take(simulator: "Simulator", actions: Iterable["Action"], as_json: bool) -> None:
+    import asyncio
+
+    for action in actions:
+        await asyncio.sleep(0)  # A step may never wait, and Ctrl-C takes effect only at a wait.
+        try:
+            await simulator.step(action)
+        except SimulatorError as error:
+            if as_json:
+                emit({"name": action.name, "error": str(error)})
+            else:
+                say(f"{action.name} [failed] {error}")
+            continue
+        _show(simulator, as_json)
 
 
 def _show(simulator: "Simulator", as_json: bool) -> None:

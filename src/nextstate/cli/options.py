@@ -68,16 +68,14 @@ def world_model(
     context: int | None = None,
     max_tokens: int | None = None,
 ) -> "WorldModel | None":
-    from nextstate.models.loading import DEFAULT_MODEL, load_model
+    from nextstate.models.loading import load_model
 
     if name == "none":
         return None
     if base_url and not name:
         raise InputError("--base-url needs --model, with the name that the server gives the model.")
     try:
-        return load_model(
-            name or DEFAULT_MODEL, base_url=base_url, preset=preset, context=context, max_tokens=max_tokens
-        )
+        return load_model(name or None, base_url=base_url, preset=preset, context=context, max_tokens=max_tokens)
     except InputError:
         if name or preset:
             raise

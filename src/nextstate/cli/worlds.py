@@ -46,11 +46,10 @@ def build(
     as_json: options.AsJson = False,
 ) -> None:
     """Learn a world from logs, or make one from tool schemas alone."""
-    import asyncio
-
     from nextstate.domains import get_domain
-    from nextstate.evaluate.coverage import FOLDS, cross_validate
+    from nextstate.evaluate.coverage import FOLDS, validated
     from nextstate.sim.world import World
+    from nextstate.state.exports import fitting_once
     from nextstate.traces.domains import commonest_domain
     from nextstate.traces.formats.tools import read_tools_file
     from nextstate.traces.secrets import scrub_value
@@ -70,18 +69,19 @@ def build(
         trajectories = list(read)
     exported = read.anonymizer.apply_to_value(exported) if read.anonymizer else exported
     report = reading.report(read)
-    with working(f"Learning from {read.turns} turns"):
-        world = World.build(trajectories, tools=definitions, state=exported, domain=domain)
+    rows: list[ToolCoverage] = []
+    with fitting_once():
+        with working(f"Learning from {read.turns} turns"):
+            world = World.build(trajectories, tools=definitions, state=exported, domain=domain)
+        if validate:
+            with working(f"Cross-validating in {FOLDS} folds"):
+                world, rows = validated(world, definitions)
         world.spec.notes = describe
         world.save(output)
         world.index  # noqa: B018 - made now, so that the first episode starts at once
+        options.note_unused(world, world.state)
     if others := sorted({trajectory.domain for trajectory in trajectories} - {world.spec.domain}):
         note(f"The world's domain is {domain}. Some runs look like {' or '.join(others)}; choose with --domain.")
-    options.note_unused(world, world.state)
-    rows = []
-    if validate:
-        with working(f"Saved {output}. Cross-validating in {FOLDS} folds"):
-            rows = asyncio.run(cross_validate(world, definitions))
     kept = list(world.recordings())
     counts = {"trajectories": len(kept), "turns": sum(len(t.turns) for t in kept), "tools": len(world.tools)}
     needy = _tools_that_need_a_program(world, rows)
@@ -90,16 +90,29 @@ def build(
         return
     say("Built {} from {trajectories} trajectories: {turns} turns, {tools} tools.".format(output, **counts))
     if rows:
-        table(
-            ["tool", "held-out calls", "answered by learned rules", "of those, right", "would help most"],
-            [(r.tool, r.calls, share(r.answered, r.calls), share(r.right, r.answered), r.advice) for r in rows],
-        )
+        _show_coverage(rows, is_of_tools=domain == "mcp")
     if world.code.tools:
         say(f"The world keeps its program. To see how that does on these logs: nextstate check {output}")
     if needy:
         say(f"These tools need a program: {', '.join(needy)}.\nTo have a model write it: nextstate author {output}")
     else:
         say(f"Review {output / 'world.yaml'}, then run: nextstate serve {output}")
+
+
+def _show_coverage(rows: Sequence["ToolCoverage"], is_of_tools: bool) -> None:
+    lines = [(row.tool, row.calls, row.right, row.wrong, row.advice) for row in rows]
+    lines.append(("all", sum(r.calls for r in rows), sum(r.right for r in rows), sum(r.wrong for r in rows), ""))
+    table(
+        ["tool", "held-out calls", "exact", "wrong", "unanswered", "would help most"],
+        [
+            (tool, calls, share(right, calls), wrong, calls - right - wrong, advice)
+            for tool, calls, right, wrong, advice in lines
+        ],
+    )
+    if is_of_tools and (names := [row.tool for row in rows if row.unreliable]):
+        say(f"These were wrong too often, so they now answer only in a repeat of a recorded run: {', '.join(names)}.")
+    if is_of_tools and (names := [row.tool for row in rows if row.never_failed]):
+        say(f"These writes were never seen to fail, so the world knows no refusal of theirs: {', '.join(names)}.")
 
 
 def _tools_that_need_a_program(world: "World", rows: Sequence["ToolCoverage"]) -> list[str]:

@@ -14,11 +14,11 @@ class InputError(NextstateError, ValueError):
 
 
 class SimulatorError(NextstateError, RuntimeError):
-    """The simulator could not produce an observation. The episode's state is as it was."""
+    """The simulator could not produce an observation."""
 
 
 class NoModelError(SimulatorError):
-    """The step needs a world model and none was given."""
+    """The step needs a world model, and none that may answer it was given. What it may have changed is now unknown."""
 
 
 class ModelError(SimulatorError):

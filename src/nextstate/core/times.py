@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 
 _TIME = r"[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d)?"
-_TIMESTAMP = re.compile(rf"\d{{4}}-\d\d-\d\d{_TIME}")
+TIMESTAMP = re.compile(rf"\d{{4}}-\d\d-\d\d{_TIME}")
 _DATE = re.compile(rf"\d{{4}}-\d\d-\d\d(?:{_TIME})?")
 
 
@@ -15,17 +15,13 @@ def is_date(value: object) -> bool:
 
 
 def mask_times(text: str) -> str:
-    return _TIMESTAMP.sub("<time>", text)
-
-
-def mask_dates(text: str) -> str:
-    return _DATE.sub("<time>", text)
+    return TIMESTAMP.sub("<time>", text)
 
 
 def latest_time_in(texts: Iterable[str]) -> datetime | None:
     """A time without a zone is taken to be in UTC. Those after 2099 stand for "never", and are left out."""
     times = []
-    for stamp in {stamp for text in texts for stamp in _TIMESTAMP.findall(text) if stamp < "2099"}:
+    for stamp in {stamp for text in texts for stamp in TIMESTAMP.findall(text) if stamp < "2099"}:
         with contextlib.suppress(ValueError):
             time = datetime.fromisoformat(stamp)
             times.append(time if time.tzinfo else time.replace(tzinfo=UTC))

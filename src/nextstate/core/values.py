@@ -4,7 +4,7 @@ import hashlib
 import json
 import random
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from nextstate.core.types import Json, Observation
 
@@ -23,6 +23,8 @@ _PASSING = re.compile(
     r"|ECONN|ETIMEDOUT|(status|http|code)\W{0,3}(429|50[0234])\b",
     re.I,
 )
+_CODE_MARKS = re.compile(r"[=*<>{}|\\]|(^|\s)(\.*/|--?)\w|\w\(")
+_WORDS_FOR_A_MARK = 25
 _compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 _sorted = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), sort_keys=True).encode
 
@@ -92,8 +94,20 @@ def leaves(value: Json) -> Iterator[Json]:
         yield value
 
 
+def value_at(value: Json, path: Sequence[str]) -> Json:
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
 def is_number(value: Json) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def is_prose(value: Json) -> bool:
+    """Words for a person to read, as opposed to a name, a path, a query or a command."""
+    words = len(value.split()) if isinstance(value, str) else 0
+    return words > 1 and len(_CODE_MARKS.findall(value)) <= words // _WORDS_FOR_A_MARK
 
 
 def reads_as_error(text: str) -> bool:

@@ -102,7 +102,7 @@ class Episode:
 
 
 class Tracker(Protocol):
-    """The facts of one episode. Only `commit` and `set_conditions` change them."""
+    """The facts of one episode. Only the two commits and `set_conditions` change them."""
 
     @property
     def tools(self) -> Sequence[Tool]: ...
@@ -116,6 +116,9 @@ class Tracker(Protocol):
 
     def recall(self, action: Action) -> Observation | None:
         """The reply, where the state or a recording determines it."""
+
+    def may_invent(self, action: Action) -> bool:
+        """Whether nothing that is known could contradict the reply, so that even a weak model may write it."""
 
     def question(self, action: Action) -> Question: ...
 
@@ -134,6 +137,9 @@ class Tracker(Protocol):
     def commit(self, action: Action, observation: Observation) -> Sequence[Fact]:
         """Returns what the turn showed of the state that the episode started in."""
 
+    def commit_unanswered(self, action: Action) -> None:
+        """The action was taken, and nothing is known of its outcome."""
+
     def set_conditions(self, conditions: Sequence[Fault]) -> None:
         """Replaces those that held so far."""
 
@@ -149,9 +155,6 @@ class Programmed(Protocol):
 
     def why_unanswered(self, action: Action) -> str:
         """The reason that the program gives, if any."""
-
-    def commit_unanswered(self, action: Action) -> None:
-        """The action was taken, and nothing is known of its outcome."""
 
 
 def _no_exports(paths: Sequence[Path]) -> dict[str, Json]:

@@ -105,6 +105,12 @@ class SimpleTracker:
             self.note(action, observation)
         return self.recollection.witnessed
 
+    def commit_unanswered(self, action: Action) -> None:
+        pass
+
+    def may_invent(self, action: Action) -> bool:
+        return True
+
     def note(self, action: Action, observation: Observation) -> None:
         raise NotImplementedError
 

@@ -20,6 +20,8 @@ class WorldModel:
     base_url: str | None = None
     _chat: ChatModel | None = None
     api_key: str | None = field(default=None, repr=False)
+    is_default: bool = False
+    """Nobody named it, so it may write only what nothing can contradict."""
 
     @property
     def chat(self) -> ChatModel:
@@ -37,7 +39,7 @@ class WorldModel:
 
 
 def load_model(
-    name: str = DEFAULT_MODEL,
+    name: str | None = None,
     *,
     base_url: str | None = None,
     preset: str | None = None,
@@ -45,6 +47,7 @@ def load_model(
     max_tokens: int | None = None,
 ) -> WorldModel:
     """A Hub id or a folder runs in this process. With `base_url`, `name` is the served model's name."""
+    is_default, name = name is None, name or DEFAULT_MODEL
     if base_url is None:
         for package in ("torch", "transformers", "llguidance"):
             if importlib.util.find_spec(package) is None:
@@ -57,4 +60,4 @@ def load_model(
         settings = replace(settings, context=context, prompt_budget=None)
     if max_tokens:
         settings = replace(settings, max_tokens=max_tokens)
-    return WorldModel(name, settings, base_url)
+    return WorldModel(name, settings, base_url, is_default=is_default)

@@ -25,7 +25,7 @@ _WRITES = ("put", "put_fields", "put_partial", "delete")
 _FORGETS = ("forget", "forget_all", "may_grow")
 _REVEALS = ("reveal", "reveal_missing", "reveal_keys")
 # Every part of a date and of a time differs after this long, and so does the weekday.
-_ANOTHER_TIME = timedelta(days=402, hours=1, minutes=1, seconds=1, microseconds=1001)
+ANOTHER_TIME = timedelta(days=402, hours=1, minutes=1, seconds=1, microseconds=1001)
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class Chance:
 
     def otherwise(self) -> "Chance":
         """Another time and other draws. What differs between the two runs was made up."""
-        return Chance(f"{self.seed}/again", self.clock, self.made_up_time + _ANOTHER_TIME, is_second_try=True)
+        return Chance(f"{self.seed}/again", self.clock, self.made_up_time + ANOTHER_TIME, is_second_try=True)
 
 
 class Write(NamedTuple):

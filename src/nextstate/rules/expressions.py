@@ -16,6 +16,7 @@ from typing import Any, Protocol
 from nextstate.core.errors import suggest
 from nextstate.core.types import Json
 from nextstate.core.values import is_number
+from nextstate.rules.budget import MOST_STEPS, budget, built, spend, spend_on_reading
 from nextstate.rules.functions import FUNCTIONS
 from nextstate.state.records import Record, Undetermined
 
@@ -47,12 +48,22 @@ class Expression:
     """Every `owner.name` in it."""
     arguments: frozenset[str]
     """The names of those whose owner is `args`."""
+    calls: frozenset[str]
+    """The functions that it calls."""
+    source: str
+    tree: ast.expr
 
     def __call__(self, scope: Names) -> Any:
+        is_outermost = budget.source is None
+        if is_outermost:
+            budget.source, budget.left = self.source, MOST_STEPS
         try:
             return self.evaluate(scope)
         except (TypeError, LookupError, ValueError, ArithmeticError, AttributeError, RecursionError) as error:
             raise Undetermined from error
+        finally:
+            if is_outermost:
+                budget.source = None
 
 
 def part(owner: Any, name: Any) -> Any:
@@ -68,11 +79,17 @@ def part(owner: Any, name: Any) -> Any:
 def _multiply(left: Any, right: Any) -> Any:
     if not (is_number(left) and is_number(right)):
         raise TypeError("only numbers multiply")
+    float(left), float(right)  # Raises for a number so large that multiplying it again and again would never end.
     return left * right
 
 
+def _is_in(item: Any, whole: Any) -> bool:
+    spend_on_reading(whole)
+    return item in whole
+
+
 _OPERATORS: dict[type, Callable[..., Any]] = {
-    ast.Add: operator.add,
+    ast.Add: lambda left, right: built(left + right),
     ast.Sub: operator.sub,
     ast.Mult: _multiply,
     ast.Div: operator.truediv,
@@ -87,8 +104,8 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.GtE: operator.ge,
     ast.Is: operator.is_,
     ast.IsNot: operator.is_not,
-    ast.In: lambda item, whole: item in whole,
-    ast.NotIn: lambda item, whole: item not in whole,
+    ast.In: _is_in,
+    ast.NotIn: lambda item, whole: not _is_in(item, whole),
 }
 _NUMBER_FORMAT = re.compile(r"(0?\d)?,?(\.\d)?[fd]?")
 
@@ -103,11 +120,17 @@ def expression(source: str) -> Expression:
             f"`{source[:80]}` is not an expression ({getattr(error, 'msg', 'too deep')}). Quote text."
         ) from None
     nodes = list(ast.walk(tree))
-    called = {id(node.func) for node in nodes if isinstance(node, ast.Call)}
+    functions = [node.func for node in nodes if isinstance(node, ast.Call)]
+    called = set(map(id, functions))
     named = [node for node in nodes if isinstance(node, ast.Name) and id(node) not in called]
     names = {node.id for node in named} - {node.id for node in named if isinstance(node.ctx, ast.Store)}
     parts = frozenset(filter(None, map(_named_part, nodes)))
-    return Expression(_compile(tree), frozenset(names), parts, frozenset(n for owner, n in parts if owner == "args"))
+    arguments = frozenset(name for owner, name in parts if owner == "args")
+    calls = frozenset(function.id for function in functions if isinstance(function, ast.Name))
+    try:
+        return Expression(_compile(tree), frozenset(names), parts, arguments, calls, source, tree)
+    except RecursionError:
+        raise ValueError(f"`{source[:80]}` is nested too deeply. Split it with `let`.") from None
 
 
 def _named_part(node: ast.AST) -> tuple[str, str] | None:
@@ -130,10 +153,10 @@ def _compile(node: ast.expr) -> Evaluate:
         case ast.Subscript(owner, index):
             return _apply(part, owner, index)
         case ast.List(items):
-            return _apply(lambda *values: list(values), *items)
+            return _apply(lambda *values: built(list(values)), *items)
         case ast.Dict(keys, values) if None not in keys:
             pairs = [(_compile(key), _compile(value)) for key, value in zip(keys, values, strict=True) if key]
-            return lambda scope: {key(scope): value(scope) for key, value in pairs}
+            return lambda scope: built({key(scope): value(scope) for key, value in pairs})
         case ast.UnaryOp(op, operand) if type(op) in _OPERATORS:
             return _apply(_OPERATORS[type(op)], operand)
         case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
@@ -146,7 +169,7 @@ def _compile(node: ast.expr) -> Evaluate:
             condition, yes, no = _compile(test), _compile(body), _compile(otherwise)
             return lambda scope: yes(scope) if condition(scope) else no(scope)
         case ast.JoinedStr(pieces):
-            return _apply(lambda *texts: "".join(texts), *pieces)
+            return _apply(lambda *texts: built("".join(texts)), *pieces)
         case ast.FormattedValue(shown, conversion, spec):
             return _formatted(shown, conversion, spec)
         case ast.ListComp(element, [ast.comprehension(ast.Name(name), source, conditions)]):
@@ -162,8 +185,17 @@ def _compile(node: ast.expr) -> Evaluate:
                 raise ValueError(
                     f'there is no function named "{name}". {suggest(name, [*FUNCTIONS, "first", "now", "fresh"])}'
                 )
-            return _apply(FUNCTIONS[name], *arguments)
+            return _apply(len if name == "len" else _charged(FUNCTIONS[name]), *arguments)
     raise ValueError(f"`{ast.unparse(node)[:80]}` is not allowed in an expression. See docs/world.md.")
+
+
+def _charged(function: Callable[..., Any]) -> Callable[..., Any]:
+    def call(*values: Any) -> Any:
+        for value in values:
+            spend_on_reading(value)
+        return function(*values)
+
+    return call
 
 
 def _apply(function: Callable[..., Any], *operands: ast.expr) -> Evaluate:
@@ -179,19 +211,21 @@ def _apply(function: Callable[..., Any], *operands: ast.expr) -> Evaluate:
 
 
 def _decide(operands: list[Evaluate], decisive: bool) -> Evaluate:
-    """`and` and `or`: one decisive operand settles it, even when another is unknown."""
+    """`and` and `or` give Python's value. A later True or False settles a condition even after an unknown operand."""
 
-    def evaluate(scope: Names) -> bool:
-        undecided = False
+    def evaluate(scope: Names) -> Any:
+        value, undecided = None, False
         for operand in operands:
             try:
-                if bool(operand(scope)) is decisive:
-                    return decisive
+                value = operand(scope)
             except Undetermined:
                 undecided = True
+                continue
+            if value is decisive or (bool(value) is decisive and not undecided):
+                return value
         if undecided:
             raise Undetermined
-        return not decisive
+        return value
 
     return evaluate
 
@@ -212,6 +246,7 @@ def _formatted(shown: ast.expr, conversion: int, spec: ast.expr | None) -> Evalu
 def _comprehension(element: Evaluate, name: str, source: Evaluate, conditions: list[Evaluate]) -> Evaluate:
     def elements(scope: Names) -> Iterator[Any]:
         for value in source(scope):
+            spend(1)
             inner = Local(name, value, scope)
             for condition in conditions:
                 if not condition(inner):
@@ -219,7 +254,7 @@ def _comprehension(element: Evaluate, name: str, source: Evaluate, conditions: l
             else:
                 yield element(inner)
 
-    return lambda scope: list(elements(scope))
+    return lambda scope: built(list(elements(scope)))
 
 
 def holds(source: str, scope: Names) -> bool | None:
@@ -234,14 +269,3 @@ def access(owner: str, name: str) -> str:
     """The source text that reads `name` from `owner`."""
     plain = name.isascii() and name.isidentifier() and not keyword.iskeyword(name)
     return f"{owner}.{name}" if plain else f"{owner}[{name!r}]"
-
-
-@functools.cache
-def does_arithmetic(source: str) -> bool:
-    """Which includes adding to a list or a text."""
-    return any(isinstance(node, ast.BinOp | ast.JoinedStr) for node in ast.walk(ast.parse(source.strip())))
-
-
-def tells_the_time(source: str) -> bool:
-    """Whether it uses the time of the call, other than one that the recordings show never to change."""
-    return "now(" in source and ", True)" not in source

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from nextstate.core.types import Json
-from nextstate.core.values import leaves
+from nextstate.core.values import leaves, value_at
+from nextstate.rules.budget import built, spend
 from nextstate.state.collection import LEFT_OUT
 from nextstate.state.records import Record, Table, Undetermined, plain
 from nextstate.state.store import ABSENT, UNSEEN
@@ -29,25 +30,33 @@ def taken(record: Record | None) -> bool:
     return exists(record)
 
 
-def find(table: Table, field: str, value: Json) -> Record | None:
-    if value is None:
+def find(table: Table, *fields_and_values: Json) -> Record | None:
+    """A field inside another is written `address.zip`."""
+    fields, values = fields_and_values[::2], [*fields_and_values[1::2]]
+    if None in values:
         return None
+    kind, alike = table.state.collections[table.name], lower(values)
+    paths = [[field] if field in kind.fields else field.split(".") for field in fields]
     certain = table.is_complete()
     for record in table.known():
-        if record.row.known.get(field) == value:
-            return record
-        if field not in record.row.known:
-            if field in record.row.touched:
+        spend(1)
+        if unknown := [path[0] for path in paths if path[0] not in record.row.known]:
+            if not record.row.touched.isdisjoint(unknown):
                 raise Undetermined
             certain = False
+        elif (own := [value_at(record.row.known, path) for path in paths]) == values:
+            return record
+        elif lower(own) == alike:
+            raise Undetermined  # Some systems ignore case, and some do not.
     return Record(table.state, table.name, None, ABSENT if certain else UNSEEN)
 
 
 def referring(table: Table, field: str, key: Json) -> list[Record]:
-    """The known records whose `field` holds `key`, or may have held it."""
-    found = []
-    for record in table.known():
-        if key in leaves(record.row.known.get(field)):
+    """The known records whose `field` holds `key`, or may have held it. `key` may be a list of keys."""
+    found, keys = [], set(leaves(key))
+    for record in table.known() if keys else ():
+        spend(1)
+        if not keys.isdisjoint(leaves(record.row.known.get(field))):
             found.append(record)
         elif field not in record.row.known and (field in record.row.touched or table.is_complete()):
             raise Undetermined
@@ -86,6 +95,11 @@ def agreed(*candidates: Json) -> Json:
     return values[0]
 
 
+def join(separator: str, items: list[Json]) -> str:
+    texts = built([text for item in items for text in (separator, str(item))])
+    return "".join(texts[1:])
+
+
 def unknown() -> NoReturn:
     raise Undetermined
 
@@ -98,10 +112,9 @@ def keep(record: Record, field: str) -> Json:
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{f.__name__: f for f in (exists, missing, taken, find, referring, mentions, contains, lower, agreed)},
-    **{f.__name__: f for f in (unknown, keep, len, sum, min, max, abs, any, all, sorted, math.ceil)},
+    **{f.__name__: f for f in (unknown, keep, join, len, sum, min, max, abs, any, all, sorted, math.ceil)},
     "round": lambda number, places=0: round(number, max(0, min(places, 12))),
     "left_out": lambda: LEFT_OUT,
     "pick": lambda record, *fields: record.shown(fields),
-    "text": lambda value, places=None: str(plain(value)) if places is None else f"{value:.{min(places, 12)}f}",
-    "join": lambda separator, items: separator.join(map(str, items)),
+    "text": lambda value, places=None: built(str(plain(value))) if places is None else f"{value:.{min(places, 12)}f}",
 }

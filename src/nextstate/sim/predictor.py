@@ -125,8 +125,8 @@ class Predictor:
             observation = await self.predict(action)
         except SimulatorError as error:
             self.failures += 1
-            if isinstance(error, NoModelError) and isinstance(self._tracker, Programmed):
-                self._tracker.commit_unanswered(self._as_recorded(action))
+            if isinstance(error, NoModelError):
+                self._running().commit_unanswered(self._as_recorded(action))
             raise
         # An error made to order says nothing about the state.
         is_staged = self._is_instructed and failed(observation)
@@ -140,16 +140,10 @@ class Predictor:
             return refused
         if (known := None if self._plain else tracker.recall(action)) and not self._is_instructed:
             return known
-        if self._imagination is None:
-            if isinstance(tracker, Programmed) and (reason := tracker.why_unanswered(action)):
-                raise NoModelError(
-                    f"The program does not answer {action.name}: {reason}. No recording does, and there is no model. "
-                    "Extend the program with `nextstate author`, or give a model with --model."
-                )
-            raise NoModelError(
-                f"Neither the state nor a recording determines the reply to {action.name}, and there is no model. "
-                "Give one with --model, or add logs or an export."
-            )
+        if self._model is None or self._imagination is None:
+            raise self._unanswered(action, "there is no model")
+        if self._model.is_default and not (self._plain or self._is_instructed or tracker.may_invent(action)):
+            raise self._unanswered(action, "the default model is too weak to be trusted with it")
         question = self._question(action, known)
         self._imagined = await self._imagination.imagine(tracker, self._history, self._first_turn, action, question)
         if thought := self._imagined.thought:
@@ -157,6 +151,16 @@ class Predictor:
             self.thought = replace(thought, prompt=thought.prompt[(count := len([*same])) :], repeated=count)
             self._last_prompt = thought.prompt
         return self._imagined.exchange.observation
+
+    def _unanswered(self, action: Action, why_no_model: str) -> NoModelError:
+        tracker = self._running()
+        cause = f"Neither the state nor a recording determines the reply to {action.name}"
+        remedy = "Name a model with --model, or add logs."
+        if isinstance(tracker, Programmed):
+            remedy = "Get the world's program written with `nextstate author`, or name a model with --model."
+            if reason := tracker.why_unanswered(action):
+                cause = f"The program does not answer {action.name}: {reason}. No recording does"
+        return NoModelError(f"{cause}, and {why_no_model}. {remedy}")
 
     def _question(self, action: Action, known: Observation | None) -> Question:
         question = Question() if self._is_bare else self._running().question(action)

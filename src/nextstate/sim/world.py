@@ -25,6 +25,7 @@ from nextstate.domains import get_domain
 from nextstate.domains.base import WORLD_FORMAT, Episode, Tracker, WorldSpec
 from nextstate.domains.mcp.binding import bind
 from nextstate.domains.mcp.design import design
+from nextstate.domains.mcp.learn import audited
 from nextstate.domains.mcp.spec import McpSpec
 from nextstate.domains.mcp.tracker import Toolbox
 from nextstate.programs.code import Code
@@ -33,7 +34,7 @@ from nextstate.programs.sandboxed import load_program
 from nextstate.sim.audit import Audit, audit
 from nextstate.sim.index import INDEX_VERSION, Index
 from nextstate.sim.seal import Seal
-from nextstate.state.exports import fit_export
+from nextstate.state.exports import fit_export, fitting_once
 from nextstate.traces import store
 from nextstate.traces.domains import commonest_domain
 from nextstate.traces.logs import content_id
@@ -44,7 +45,7 @@ PROGRAM_FILE, PREVIOUS_PROGRAM = "program.py", "program.previous.py"
 _log = logging.getLogger(__name__)
 _HEADER = "# Made by nextstate, and yours to correct. docs/world.md explains every key.\n"
 _OWN_FILES = re.compile(r"recordings-[0-9a-f]{12}\.parquet|state-[0-9a-f]{12}\.json")
-# Rules are learned from a sample of this many turns at most. Every recording is indexed for recall.
+# Rules are learned from a sample of this many turns at most. Every recording audits them, and is indexed for recall.
 _MOST_TURNS_TO_LEARN_FROM = 20_000
 
 
@@ -81,8 +82,12 @@ class World:
         if not recordings:
             raise InputError("There are no trajectories to build a world from.")
         domain = domain or commonest_domain(recordings)
-        world = cls(get_domain(domain).learn(_sample(recordings), tools, state or {}), recordings, state)
-        world.trackers(Scenario(), None)  # Refuses an export that does not fit.
+        with fitting_once():
+            spec = get_domain(domain).learn(_sample(recordings), tools, state or {})
+            if isinstance(spec, McpSpec) and sum(len(run.turns) for run in recordings) > _MOST_TURNS_TO_LEARN_FROM:
+                spec = audited(spec, recordings, state or {})
+            world = cls(spec, recordings, state)
+            world.trackers(Scenario(), None)  # Refuses an export that does not fit.
         return world
 
     @classmethod

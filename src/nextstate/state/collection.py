@@ -43,6 +43,8 @@ class Collection(Settings):
     ids: Ids | None = None
     volatile: list[str] = []
     """Fields that change with no write, and so are never remembered."""
+    null_at_first: list[str] = []
+    """Fields that were null in every record until a write filled them. An export may leave them out."""
     opaque: bool = False
     """These records are just one tool's replies. Any write that mentions one's key invalidates it."""
 

@@ -1,10 +1,13 @@
 """Initial state from exports: CSV, JSON and JSONL files, as databases and spreadsheets save them."""
 
 import csv
+import functools
 import io
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 from nextstate.core.errors import InputError
@@ -15,11 +18,14 @@ from nextstate.state.collection import EXISTENCE, FIELDS, LEFT_OUT, Collection, 
 from nextstate.state.store import Export, Row
 
 _SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson")
+_ROWS_TO_JUDGE_BY = 2000
 ROW_NUMBER = "#"
 """The key that a program gives a table whose rows have none of their own."""
+_fitted: ContextVar[dict[tuple[int, str], dict[str, Row]]] = ContextVar("fitted")
 Tables = dict[str, list[dict[str, Json]]]
 
 
+@functools.lru_cache(maxsize=100_000)
 def plain_name(name: str) -> str:
     """`Contact ID`, `contactId` and `contact_id` are one name."""
     return re.sub(r"[\W_]", "", name).casefold()
@@ -138,9 +144,22 @@ def _is_another_kind(rows: list[dict[str, Json]], kind: Collection) -> bool:
         return False
     if not kind.key:
         return True
+    rows = rows[:_ROWS_TO_JUDGE_BY]
     key = [column for column in rows[0] if plain_name(column) in map(plain_name, kind.key)]
-    key_repeats = bool(key) and len({str([row.get(column) for column in key]) for row in rows}) < len(rows)
-    return key_repeats and any(plain_name(column) == "id" for column in unique_columns(rows))
+    repeats = len(rows) - len({str([row.get(column) for column in key]) for row in rows}) if key else 0
+    # A repeat or two is more likely a mistake in the export, which is refused.
+    is_no_key = repeats > max(2, len(rows) / 4)
+    return is_no_key or (repeats > 0 and any(plain_name(column) == "id" for column in unique_columns(rows)))
+
+
+@contextmanager
+def fitting_once() -> Iterator[None]:
+    """Learning fits the same export again and again. Within this block, it must not change, and is fitted once."""
+    token = _fitted.set(_fitted.get({}))
+    try:
+        yield
+    finally:
+        _fitted.reset(token)
 
 
 def fit_export(
@@ -157,7 +176,14 @@ def fit_export(
         if target is None:
             target = f"exported_{name}" if name in collections and _is_another_kind(rows, collections[name]) else name
             known[target] = _own_collection(rows)
-        export[target] = _fit_table(f'State "{name}"', rows, target, known[target], declared.get(target))
+        kind, fitted = known[target], _fitted.get({})
+        key = id(state[name]), kind.model_dump_json(include={"key", "fields", "volatile", "null_at_first"})
+        if target in declared:
+            export[target] = _fit_table(f'State "{name}"', rows, target, kind, declared[target])
+            continue
+        if key not in fitted:
+            fitted[key] = _fit_table(f'State "{name}"', rows, target, kind, None)
+        export[target] = fitted[key]
     for name, declaration in declared.items():
         if name not in export and declaration.rows is not None:
             export[name] = _fit_table(f'The rows of table "{name}"', declaration.rows, name, known[name], declaration)
@@ -184,7 +210,9 @@ def _fit_table(
             cause = "has no value for" if key is None else f'repeats "{key}" as'
             identity = " and ".join(kind.key) or "the only record"
             raise InputError(f"{place}, record {number}: {cause} {identity}, which identifies {name}.")
-        if declaration:
+        if not declaration:
+            values = dict.fromkeys(kind.null_at_first) | values if kind.null_at_first else values
+        else:
             present = [field for field, value in values.items() if value != LEFT_OUT]
             required = declaration.fields or [field for field in kind.fields if field not in values]
             values[FIELDS] = field_names(present, required)

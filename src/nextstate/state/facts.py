@@ -18,7 +18,7 @@ from nextstate.core.types import Json
 from nextstate.core.values import canonical, seeded
 
 Values = dict[str, Json]
-_VARYING_SHARE = 0.25
+_RECORDINGS_IF_ALL_DIFFER = 30
 _OTHER_TOPICS = ""
 
 
@@ -163,8 +163,9 @@ class Recollection:
         return [Version(v.values, left) for v in versions if (left := v.recordings - self.excluded)]
 
     def _enough(self, topic: str, versions: list[Version]) -> bool:
-        """Where recordings tend to differ, one recording's word counts only if it has proved itself."""
-        if self.index.contested.get(topic, self.index.contested.get(_OTHER_TOPICS, 0)) <= _VARYING_SHARE:
+        """The more that recordings tend to differ, the more must agree, unless one of them has proved itself."""
+        if not (contested := self.index.contested):
             return True
+        needed = int(_RECORDINGS_IF_ALL_DIFFER * max(contested.get(topic, 0), contested[_OTHER_TOPICS]))
         recordings = frozenset().union(*(version.recordings for version in versions))
-        return len(recordings) > 1 or not recordings.isdisjoint(self.confirmed)
+        return len(recordings) >= needed or not recordings.isdisjoint(self.confirmed)

@@ -30,8 +30,11 @@ def number_in(key: Json) -> int | None:
 
 def fresh_id(kind: Collection, used: Set[str], draw: random.Random) -> Json:
     ids = kind.ids or Ids(like=[*sorted(used)[:8]] or [1])
-    counted = ids.sequential or all((number_in(id) or 10_000) < 1000 for id in ids.like)
-    return next_id(ids, used) if counted else random_id(ids, used, draw)
+    return next_id(ids, used) if is_counted(ids) else random_id(ids, used, draw)
+
+
+def is_counted(ids: Ids) -> bool:
+    return ids.sequential or all(number is not None and number < 1000 for number in map(number_in, ids.like))
 
 
 def next_id(ids: Ids, used: Set[str]) -> Json:

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from nextstate.agents.reference import made_by
 from nextstate.core.scenario import Call
 from nextstate.core.types import Json, Step
+from nextstate.core.values import value_at
 from nextstate.domains.base import WorldSpec
-from nextstate.domains.mcp.sightings import value_at
 from nextstate.domains.mcp.spec import McpSpec
 
 _LOOKUP = re.compile(r"(\w+)\[args\.(\w+)\]")

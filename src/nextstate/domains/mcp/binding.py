@@ -15,6 +15,7 @@ from nextstate.programs.footprint import ANY_TABLE, Footprint
 from nextstate.programs.program import Program, python_name
 from nextstate.programs.sql import DATABASE
 from nextstate.rules.expressions import expression
+from nextstate.rules.inspection import missing_record
 from nextstate.state.collection import Collection, Declaration
 from nextstate.state.exports import as_tables, best_collection, collection_named, fit_export, plain_name
 from nextstate.state.store import Export
@@ -155,9 +156,7 @@ def _written_tool(tool: McpTool, effect: Effect, others: Mapping[str, Collection
     changed = others.keys() if tool.changes is None else {change.collection for change in tool.changes}
     forgotten = [name for name, kind in others.items() if name in changed or kind.opaque]
     cases = [
-        case
-        if not code.reveals and (case.when or "").startswith("missing(")
-        else Case(example=case.example, is_error=case.is_error)
+        case if not code.reveals and missing_record(case.when) else Case(example=case.example, is_error=case.is_error)
         for case in tool.fails
         if not case.quiet
     ]

@@ -35,7 +35,7 @@ def make_write(tool: str, arguments: Json, reply: Json, *related: Json) -> Write
 def bears_on(write: Write, writer: McpTool, tool: str, subject: frozenset[str]) -> bool:
     if tool in writer.spares:
         return False
-    return tool not in writer.spares_unless_linked or not subject.isdisjoint(write.mentions)
+    return tool not in writer.spares_unless_linked or not subject or not subject.isdisjoint(write.mentions)
 
 
 def subject_of(tool: McpTool, arguments: dict[str, Json]) -> frozenset[str]:

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from nextstate.core.errors import ProgramError
 from nextstate.core.types import Json, Observation, Trajectory, Turn
-from nextstate.core.values import canonical, failed, same_reply
+from nextstate.core.values import failed, same_reply
 from nextstate.domains.base import Episode
 from nextstate.domains.mcp.spec import Case
 from nextstate.domains.mcp.tracker import Computed, Toolbox, ToolTracker
@@ -94,12 +94,7 @@ def _compare(tracker: ToolTracker, turn: Turn) -> CheckedTurn:
     predicted = computed.observation
     if predicted is None:
         return CheckedTurn(turn, "unknown", reason=computed.reason, line=computed.line, by_program=by_program)
-    parse = tracker.toolbox.tools[action.name].parse
-    # Rules give a value and leave its wording to the tool's style, while a program can get every letter right.
-    is_same = same_reply(predicted.text, real.text) or (
-        not by_program and canonical(parse(predicted.text)) == canonical(parse(real.text))
-    )
-    if is_same and (failed(predicted) or not real.is_error):
+    if same_reply(predicted.text, real.text) and (failed(predicted) or not real.is_error):
         return CheckedTurn(turn, "exact", predicted, by_program=by_program, took_from_reply=computed.took_from_reply)
     reads = _reads(computed, tracker.state)
     return CheckedTurn(turn, "wrong", predicted, by_program=by_program, case=computed.case, reads=reads)
@@ -108,7 +103,7 @@ def _compare(tracker: ToolTracker, turn: Turn) -> CheckedTurn:
 def _why_not_the_tools_reply(tracker: ToolTracker, turn: Turn) -> str | None:
     if tracker.is_passing(turn):
         return "the real reply is a passing error, such as a rate limit"
-    if failed(turn.observation) and tracker.breaks_schema(turn.action):
+    if failed(turn.observation) and tracker.toolbox.validator.breaks_schema(turn.action):
         return "the arguments break the tool's schema, so the call never reaches the tool"
     return None
 

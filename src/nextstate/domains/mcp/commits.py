@@ -1,25 +1,22 @@
 """What a reply does to the state, whether it came from a recording, a rule or the model."""
 
 import contextlib
-import re
 from dataclasses import dataclass, field
 
 from nextstate.core.types import Observation
-from nextstate.core.values import canonical
+from nextstate.core.values import same_reply
 from nextstate.domains.mcp.calls import names_in
-from nextstate.domains.mcp.replies import wording
+from nextstate.domains.mcp.replies import wording, write_reply
 from nextstate.domains.mcp.rules import Touch, apply_changes, evaluate, items_of, unaccounted
 from nextstate.domains.mcp.scope import Scope
 from nextstate.domains.mcp.sightings import Sighting, absorb
 from nextstate.domains.mcp.spec import Case
 from nextstate.programs.code import Findings
 from nextstate.rules.expressions import holds
+from nextstate.rules.inspection import calls, label_test, missing_record
 from nextstate.state.collection import EXISTENCE
 from nextstate.state.records import Undetermined
 from nextstate.state.store import Provenance, State
-
-_MISSING = re.compile(r"missing\((\w+)\)")
-_HAS_LABEL = re.compile(r"(\w+)\.(\w+) == (True|False|'[^']*')")
 
 
 @dataclass
@@ -36,10 +33,10 @@ def _provenance(observation: Observation) -> Provenance:
 
 
 def gives(case: Case, scope: Scope, observation: Observation) -> bool:
-    if "fresh(" in (case.reply or ""):
+    if calls(case.reply, "fresh"):
         return wording(case.example, {}) == wording(observation.text, scope.args)
     try:
-        return canonical(evaluate(case.reply, scope)) == canonical(scope.tool.parse(observation.text))
+        return same_reply(write_reply(evaluate(case.reply, scope), scope.tool.style), observation.text)
     except Undetermined:
         return False
 
@@ -54,7 +51,7 @@ def _items(call: Scope) -> list[Scope]:
 def commit_refusal(call: Scope, observation: Observation) -> tuple[State, Trace]:
     """A refusal changes nothing, but "not found" shows that a record does not exist."""
     trace = Trace(expected=call.state.copy())
-    missing = [(case, named[1]) for case in call.tool.fails if (named := _MISSING.fullmatch(case.when or ""))]
+    missing = [(case, name) for case in call.tool.fails if (name := missing_record(case.when))]
     suspects = [
         record
         for scope in _items(call)
@@ -68,7 +65,7 @@ def commit_refusal(call: Scope, observation: Observation) -> tuple[State, Trace]
         trace.gone.append(Sighting(suspects[0].collection, key, {EXISTENCE: False}))
         call.state.reveal(*trace.gone[0], _provenance(observation))
     for case in call.tool.fails if not call.tool.each else ():
-        is_telling = _HAS_LABEL.fullmatch(case.when or "") and gives(case, call, observation)
+        is_telling = label_test(case.when) and gives(case, call, observation)
         if is_telling and sum(gives(other, call, observation) for other in call.tool.fails) == 1:
             _infer_label(case, call, held=True)
     return call.state, trace
@@ -76,13 +73,13 @@ def commit_refusal(call: Scope, observation: Observation) -> tuple[State, Trace]
 
 def _infer_label(case: Case, call: Scope, *, held: bool) -> None:
     """Whether a call was refused can show a field that no reply does, such as being logged in."""
-    if not (label := _HAS_LABEL.fullmatch(case.when or "")) or holds(label[0], call) is not None:
+    if not (test := label_test(case.when)) or holds(case.when or "", call) is not None:
         return
-    value = evaluate(label[3], call)
+    name, flag, value = test
     with contextlib.suppress(Undetermined):
-        for record in call.records(label[1]) if held or isinstance(value, bool) else ():
+        for record in call.records(name) if held or isinstance(value, bool) else ():
             if record.key is not None and record.row.exists:
-                call.state.reveal(record.collection, record.key, {label[2]: value if held else not value}, "recorded")
+                call.state.reveal(record.collection, record.key, {flag: value if held else not value}, "recorded")
 
 
 def commit_success(call: Scope, observation: Observation) -> tuple[State, Trace]:

@@ -5,14 +5,15 @@ from collections.abc import Iterator
 from nextstate.core.schemas import Checker, types_of
 from nextstate.core.times import mask_times
 from nextstate.core.types import Json, Observation
-from nextstate.core.values import canonical, compact, failed, leaves
+from nextstate.core.values import canonical, compact, failed, is_prose, leaves, value_at
 from nextstate.domains.base import Question
 from nextstate.domains.mcp.commits import gives
 from nextstate.domains.mcp.rules import apply_changes, evaluate, items_of, refusal, unaccounted
 from nextstate.domains.mcp.scope import Query, Scope
-from nextstate.domains.mcp.sightings import Sighting, lists_in, shown_in, shows_every_match, value_at
+from nextstate.domains.mcp.sightings import Sighting, lists_in, shown_in, shows_every_match
 from nextstate.domains.mcp.spec import Case, View
 from nextstate.rules.expressions import holds
+from nextstate.rules.inspection import missing_record
 from nextstate.state.collection import EXISTENCE, LEFT_OUT, MARKERS
 from nextstate.state.records import Record, Table, Undetermined
 from nextstate.state.store import Row, State
@@ -66,6 +67,20 @@ def ask(call: Scope) -> Question:
     )
 
 
+def nothing_can_contradict(call: Scope, is_as_at_start: bool) -> bool:
+    """The call reads a record that is in no export and that no write has reached, or asks about free text."""
+    if call.tool.effect == "write" or any(view.many for view in call.tool.shows.values()):
+        return False
+    records = [record for name, record in call.known_records() if name in call.tool.shows]
+    if records:
+        return not any(
+            record.row.touched or record.row.exists is False or record.collection in call.state.export
+            for record in records
+        )
+    texts = [value for value in leaves(call.args) if isinstance(value, str)]
+    return is_as_at_start and not call.tool.records and bool(texts) and all(map(is_prose, texts))
+
+
 def _known_members(record: Record) -> dict[str, list[Json]]:
     members = {}
     for field, link in record.state.collections[record.collection].links.items():
@@ -79,7 +94,7 @@ def _sure_to_fail(call: Scope) -> str | None:
     """A condition under which the call fails, though the wording may be for the model to find."""
     refusing = [case.when for case in call.tool.fails if case.when and not case.quiet]
     concerned = {*call.tool.shows, *(change.record for change in call.tool.changes or ())}
-    absent = [doubt for doubt in call.tool.doubts if doubt.startswith("missing(") and doubt[8:-1] in concerned]
+    absent = [doubt for doubt in call.tool.doubts if missing_record(doubt) in concerned - {None}]
     return next((condition for condition in refusing + absent if holds(condition, call)), None)
 
 
@@ -250,12 +265,13 @@ def _against_record(seen: Sighting, state: State) -> str | None:
 
 def _against_lists(call: Scope, after: State, reply: Json) -> Iterator[str]:
     for view, query, keys in lists_in(call, reply) if not unaccounted(call) else ():
-        if len(set(keys)) < len(keys):
+        listed = set(keys)
+        if len(listed) < len(keys):
             yield "a record is listed twice"
         for key, shown in zip(keys, value_at(reply, view.at), strict=False):
             row = after.row(view.collection, key)
             if query.accepts(Record(after, view.collection, key, Row({EXISTENCE: True} | row.known | shown))) is False:
                 yield f"{key} does not match the call's filter"
         for record in Table(after, view.collection).known() if shows_every_match(query, keys) else ():
-            if record.key not in keys and record.row.exists and query.accepts(record):
+            if record.key not in listed and record.row.exists and query.accepts(record):
                 yield f"{record.key} matches the call's filter and is missing from the list"

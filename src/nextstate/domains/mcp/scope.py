@@ -165,13 +165,15 @@ class Query:
 
     def matches(self) -> list[Record]:
         if self._matches is None:
-            found = list(self._filtered())
+            found, descending = list(self._filtered()), self._view.descending
+            if isinstance(descending, str):
+                descending = bool(expression(descending)(self._scope))
             if order := self._view.order:
                 found.sort(
                     key=lambda r: expression(order)(Local("row", r, self._scope)),
-                    reverse=self._view.descending,
+                    reverse=descending,
                 )
-            self._matches = found[::-1] if self._view.descending and not order else found
+            self._matches = found[::-1] if descending and not order else found
         return self._matches
 
     def _filtered(self) -> Iterator[Record]:

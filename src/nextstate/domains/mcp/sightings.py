@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from nextstate.core.types import Json
-from nextstate.core.values import leaves
+from nextstate.core.values import leaves, value_at
 from nextstate.domains.mcp.scope import Query, Scope
 from nextstate.domains.mcp.spec import View
 from nextstate.state.collection import EXISTENCE, LEFT_OUT, key_text
@@ -16,12 +16,6 @@ class Sighting(NamedTuple):
     collection: str
     key: str
     values: dict[str, Json]
-
-
-def value_at(reply: Json, path: list[str]) -> Json:
-    for key in path:
-        reply = reply.get(key) if isinstance(reply, dict) else None
-    return reply
 
 
 def shown_by(name: str, view: View, scope: Scope, reply: Json) -> list[Sighting]:

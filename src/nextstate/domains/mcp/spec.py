@@ -12,7 +12,8 @@ from nextstate.core.files import Location, Misplaced, Settings
 from nextstate.core.types import Action, Effect, Json, Tool
 from nextstate.domains.base import JsonSchema, ToolSpec, WorldSpec
 from nextstate.domains.mcp.replies import parse_reply
-from nextstate.rules.expressions import does_arithmetic, expression
+from nextstate.rules.expressions import expression
+from nextstate.rules.inspection import collection_looked_up, does_arithmetic
 from nextstate.state.collection import Collection
 from nextstate.state.exports import fit_export
 from nextstate.state.store import Export
@@ -42,7 +43,7 @@ class View(Settings):
     where: list[Source] | None = None
     """Conditions on `row`. One that names an argument which the call left out is skipped."""
     order: Source | None = None
-    descending: bool = False
+    descending: bool | Source = False
     start: Source | None = None
     size: Source | None = None
 
@@ -84,6 +85,8 @@ class ToolRules(Settings):
     effect: Literal["read", "write"]
     volatile: bool = False
     """Replies differ from run to run in the same state, so a recording of one is only a likeness."""
+    unreliable: bool = False
+    """Replies change by themselves, or held-out ones came out wrong. Neither rules nor recordings answer."""
     arguments: list[str] | None = None
     """The arguments that the rules account for. Code leaves a call with any other alone."""
     each: Source | None = None
@@ -114,6 +117,11 @@ class McpTool(ToolSpec, ToolRules):
     def parse(self, text: str) -> Json:
         return parse_reply(text, self.style)
 
+    @property
+    def is_understood(self) -> bool:
+        """A write of which at least one effect is known."""
+        return any(change.set or change.create or change.delete for change in self.changes or ())
+
     def sources(self) -> Iterator[tuple[Location, str | None]]:
         """Every expression, with its place."""
         yield from (((name,), getattr(self, name)) for name in ("each", "reply", "structured"))
@@ -127,12 +135,16 @@ class McpTool(ToolSpec, ToolRules):
             yield from ((("changes", at, "set", name), source) for name, source in change.set.items())
         for name, view in self.shows.items():
             yield from ((("shows", name, part), getattr(view, part)) for part in ("order", "start", "size"))
+            if isinstance(view.descending, str):
+                yield ("shows", name, "descending"), view.descending
             yield from ((("shows", name, "where", at), source) for at, source in enumerate(view.where or []))
 
 
 class McpSpec(WorldSpec):
     passing_errors: list[str] = []
     """Wordings of errors that say nothing about the state. `*` stands for any number or argument."""
+    may_lack_tools: bool = False
+    """The logs are so few or so varied that the real system may well have tools that they do not show."""
     collections: dict[str, Collection] = {}
     tools: Mapping[str, McpTool] = {}
 
@@ -174,7 +186,7 @@ class McpSpec(WorldSpec):
     @pydantic.model_validator(mode="after")
     def _names_resolve(self) -> Self:
         for name, collection in self.collections.items():
-            for field in (*collection.key, *collection.links, *collection.volatile):
+            for field in (*collection.key, *collection.links, *collection.volatile, *collection.null_at_first):
                 _require(field, collection.fields, "field", ["collections", name])
             for field, link in collection.links.items():
                 _require(link.to, self.collections, "collection", ["collections", name, "links", field])
@@ -211,7 +223,7 @@ class McpSpec(WorldSpec):
             _require(name, names, "record, collection or value", location, " Put text in quotes.")
         arguments = [*tool.input_schema.get("properties", ()), *(tool.arguments or ())]
         for owner, name in expression(source).parts:
-            kind = self.collections.get(tool.records[owner].partition("[")[0] if owner in tool.records else owner)
+            kind = self.collections.get(collection_looked_up(tool.records.get(owner, "None")) or owner)
             if kind and (owner in tool.records or not kind.key):
                 _require(name, kind.fields, "field", location)
             # A schema need not list every argument, so only a near miss is taken for a typo.

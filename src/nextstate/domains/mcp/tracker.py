@@ -7,15 +7,13 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from typing import Self
 
-from nextstate.core.errors import suggest
 from nextstate.core.faults import Fault
-from nextstate.core.schemas import Checker
-from nextstate.core.times import mask_dates, mask_times
+from nextstate.core.times import mask_times
 from nextstate.core.types import Action, Json, Observation, Source, Tool, Turn
-from nextstate.core.values import digest, failed, same_reply, seeded, sounds_passing
+from nextstate.core.values import failed, same_reply, sounds_passing
 from nextstate.domains.base import Episode, Question
 from nextstate.domains.mcp import questions, rules
-from nextstate.domains.mcp.calls import UNDECLARED, Write, call_key, call_topic, make_write, names_in
+from nextstate.domains.mcp.calls import UNDECLARED, Write, call_key, call_topic, make_write
 from nextstate.domains.mcp.code_step import CodeStep
 from nextstate.domains.mcp.commits import (
     Trace,
@@ -24,16 +22,18 @@ from nextstate.domains.mcp.commits import (
     commit_success,
     commit_unanswered_write,
 )
+from nextstate.domains.mcp.new_ids import new_id, note_first_id
+from nextstate.domains.mcp.repeats import History
 from nextstate.domains.mcp.replies import wording, write_reply
 from nextstate.domains.mcp.scope import Scope
-from nextstate.domains.mcp.sightings import value_at
 from nextstate.domains.mcp.spec import Case, McpSpec, McpTool
-from nextstate.programs.call import Chance
+from nextstate.domains.mcp.validation import Validator
+from nextstate.programs.call import ANOTHER_TIME, Chance
 from nextstate.programs.code import Code, Findings
+from nextstate.programs.made_up import Differs, real_values
 from nextstate.programs.sql import DATABASE
-from nextstate.rules.expressions import tells_the_time
+from nextstate.rules.inspection import tells_the_time
 from nextstate.state.facts import Fact
-from nextstate.state.ids import fresh_id, ids_in
 from nextstate.state.records import Undetermined
 from nextstate.state.store import State
 
@@ -53,11 +53,13 @@ class Toolbox:
         self.tools = dict(spec.tools)
         self.action_space: list[Tool] = spec.action_space()
         self.defaults = {name: with_defaults({}, tool) for name, tool in self.tools.items()}
-        self.checkers = {name: Checker(tool.input_schema) for name, tool in self.tools.items()}
+        self.validator = Validator(spec, {name for name, tool in self.code.tools.items() if tool.is_sandboxed})
 
     def __call__(self, episode: Episode) -> "ToolTracker":
         state = State(self.collections, self.export, episode.recollection, episode.invent, incomplete=self.incomplete)
-        return ToolTracker(self, episode, state)
+        # No recording started from a scenario's own state.
+        has_own_start = episode.scenario.state or episode.scenario.state_files
+        return ToolTracker(self, episode, state, None if has_own_start else History())
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,8 @@ class ToolTracker:
     toolbox: Toolbox
     episode: Episode
     state: State
+    history: History | None
+    """None once the episode is known to differ from every recording."""
     writes: tuple[Write, ...] = ()
     replies: dict[tuple[str, str], Observation] = field(default_factory=dict)
     turn: int = 0
@@ -107,37 +111,11 @@ class ToolTracker:
         return {name: scope.lookup(collection) for name, collection in names.items()}
 
     def validate(self, action: Action) -> Observation | None:
-        tool = self.toolbox.tools.get(action.name)
-        if tool is None:
-            if not self.episode.invent and any(known.inferred for known in self.toolbox.tools.values()):
-                return None  # The real system may have tools that no log showed.
-            text = f'Error: unknown tool "{action.name}". {suggest(action.name, self.toolbox.tools)}'
-            return Observation(text, is_error=True, source="code")
-        checker = self.toolbox.checkers[action.name]
-        if not self.breaks_schema(action):
-            return None
-        recorded = self.state.recollection.fork().recall("invalid", self._violation(action) or "")
-        if recorded.get("accepted") or (tool.inferred and not self.episode.invent):
-            return None
-        text = f"Error: invalid arguments for {action.name}: {checker.problem(action.arguments)}"
-        return self._recorded(action) or Observation(
-            recorded.get("text", text), is_error=recorded.get("is_error", True), source="code"
-        )
-
-    def breaks_schema(self, action: Action) -> bool:
-        """A program's signature is a better guide than a schema that was inferred from calls."""
-        written = self.toolbox.code.tools.get(action.name)
-        if written and written.is_sandboxed and self.toolbox.tools[action.name].inferred:
-            return False
-        return self._violation(action) is not None
-
-    def _violation(self, action: Action) -> str | None:
-        """Names the way in which the arguments break the schema, apart from their values."""
-        checker = self.toolbox.checkers.get(action.name)
-        found = checker and checker.violation(action.arguments)
-        if not found:
-            return None
-        return digest(action.name, found.rule)
+        validator, is_scoring = self.toolbox.validator, not self.episode.invent
+        if action.name not in self.toolbox.tools:
+            return validator.unknown_tool(action.name, is_scoring=is_scoring)
+        error = validator.invalid_arguments(action, self.state.recollection, is_scoring=is_scoring)
+        return error and (self._recorded(action) or error)
 
     def scope(self, action: Action, observation: Observation | None = None) -> Scope:
         """The call, against a scratch copy of the state."""
@@ -146,26 +124,28 @@ class ToolTracker:
         arguments = {name: value for name, value in given.items() if value is not None}
         scope = Scope(tool, self.state.fork(), arguments, name=action.name, seed=self.episode.seed)
         scope.clock, scope.elapsed = self.episode.scenario.clock, timedelta(seconds=self.turn)
-        scope.new_id = self._new_id(scope, observation)
+        scope.new_id = new_id(scope, observation, self.turn)
         return scope
 
-    def _new_id(self, scope: Scope, observation: Observation | None) -> Json:
-        if (creation := scope.tool.creates) is None:
-            return None
-        kind = self.toolbox.collections[creation.collection]
-        if observation and creation.id_at is not None:
-            given = value_at(scope.tool.parse(observation.text), creation.id_at)
-            if kind.ids and isinstance(given, str) and " " in given:
-                return next(iter(ids_in(given, kind.ids, scope.args)), None)
-            return given if isinstance(given, str | int) else None
-        certain = kind.ids and kind.ids.sequential and scope.state.listed(creation.collection)
-        if not (certain or self.episode.invent):
-            return None
-        used = scope.state.keys_ever_used(creation.collection)
-        return fresh_id(kind, used, seeded(self.episode.seed, "id", self.turn))
-
     def recall(self, action: Action) -> Observation | None:
-        return self.compute(action).observation or self._recorded(action)
+        if (repeated := self._repeated(action)) is None:
+            return self.compute(action).observation or self._recorded(action)
+        if (computed := self.compute(action, repeated).observation) is None:
+            return repeated
+        if same_reply(mask_times(computed.text), mask_times(repeated.text)):
+            return replace(repeated, source=computed.source)
+        if action.name not in self.toolbox.code.tools and self.scope(action).tool.volatile:
+            return repeated  # The rules made up a token of their own.
+        return self.compute(action).observation  # An edited rule or the user's code overrules the recording.
+
+    def _repeated(self, action: Action) -> Observation | None:
+        """The reply of a recording that this episode has repeated so far. It settles even new ids and times."""
+        if self.history is None or not self.episode.invent:
+            return None
+        reply = self.history.recorded_reply(action, self.state.recollection)
+        if reply and self.toolbox.export and self._contradiction(action, self.scope(action, reply), reply):
+            return None
+        return reply
 
     def compute(self, action: Action, real: Observation | None = None) -> Computed:
         """The reply by code, or else by the learned rules. Given the `real` one, new ids and times come from that."""
@@ -176,13 +156,25 @@ class ToolTracker:
             call = result.call
             reason, reads = call.abstention or "", list(call.reads)
             return Computed(result.observation, reason, call.line, reads, took_from_reply=result.took_from_reply)
-        computed = self._apply_rules(self.scope(action, real))
-        if real is None or computed.observation:
-            return computed
-        timed = self._apply_rules(self.scope(action, real).but(clock=_SOME_TIME))
-        if timed.observation and same_reply(mask_dates(timed.observation.text), mask_dates(real.text)):
-            return replace(timed, observation=replace(timed.observation, text=real.text), took_from_reply=True)
-        return timed
+        scope = self.scope(action, real)
+        if scope.tool.unreliable:
+            return Computed(None, "its replies are known not to follow from what the world keeps track of")
+        if scope.tool.inferred and self.toolbox.validator.breaks_schema(action):
+            return Computed(None, "no recorded call that worked has arguments like these")
+        computed = self._apply_rules(scope)
+        return computed if real is None or computed.observation else self._with_real_times(action, real)
+
+    def _with_real_times(self, action: Action, real: Observation) -> Computed:
+        """The rules run under two clocks. Only what differs between those replies is taken from the real one."""
+        scopes = [self.scope(action, real).but(clock=time) for time in (_SOME_TIME, _SOME_TIME + ANOTHER_TIME)]
+        first = self._apply_rules(scopes[0])
+        if first.observation is None or (second := self._apply_rules(scopes[1]).observation) is None:
+            return replace(first, observation=None)
+        try:
+            real_values(*(scopes[0].tool.parse(reply.text) for reply in (first.observation, second, real)))
+        except (Differs, Undetermined):
+            return first
+        return replace(first, observation=replace(first.observation, text=real.text), took_from_reply=True)
 
     def _apply_rules(self, scope: Scope) -> Computed:
         try:
@@ -223,7 +215,7 @@ class ToolTracker:
     def _recorded(self, action: Action) -> Observation | None:
         scope = self.scope(action)
         topic, key = call_topic(scope.name), self._key(scope)
-        if scope.tool.volatile and not self.episode.invent:
+        if scope.tool.unreliable or (scope.tool.volatile and not self.episode.invent):
             return None
         if earlier := self.replies.get((topic, key)):
             return replace(earlier, source="state")
@@ -233,7 +225,7 @@ class ToolTracker:
         if not self.episode.invent and mask_times(values["text"]) != values["text"] and self._stamped_anything():
             return None  # The recording may show the time of its own write.
         recorded = Observation(values["text"], values.get("structured"), values.get("is_error", False), "recording")
-        scope = scope.but(new_id=self._new_id(scope, recorded))
+        scope = scope.but(new_id=new_id(scope, recorded, self.turn))
         return None if self._contradiction(action, scope, recorded) else recorded
 
     def _stamped_anything(self) -> bool:
@@ -243,6 +235,10 @@ class ToolTracker:
 
     def _key(self, scope: Scope) -> str:
         return call_key(scope.name, scope.args, self.writes, self.toolbox.tools)
+
+    def may_invent(self, action: Action) -> bool:
+        scope = self.scope(action)
+        return questions.nothing_can_contradict(scope, self._key(scope) == call_key(scope.name, scope.args, (), {}))
 
     def question(self, action: Action) -> Question:
         if action.name not in self.toolbox.code.tools:
@@ -302,15 +298,27 @@ class ToolTracker:
             state, trace = self._commit_reply(action, observation, scope)
         if wrote:
             self._note_write(scope, scope.tool.parse(observation.text))
+        self._note_history(action, observation, state)
         self._advance(state, trace)
         return state.recollection.witnessed
 
     def commit_unanswered(self, action: Action) -> None:
-        scope = self.scope(action)
-        if self.toolbox.code.tools and scope.tool.effect == "write":
+        scope = self.scope(action).but(new_id=None)
+        self.history = None
+        if scope.tool.effect == "write":
             self._note_write(scope, "(unanswered)")
             scope = self._as_if_unanswered(action, scope, has_succeeded=False)
             self._advance(commit_unanswered_write(scope), Trace())
+
+    def _note_history(self, action: Action, observation: Observation, state: State) -> None:
+        if self.history is None or self.is_passing(Turn(action, observation)):
+            return
+        if observation.source == "real":
+            self.history.witness(action, observation, state.recollection)
+        elif not self.history.is_recorded(action, state.recollection):
+            self.history = None
+            return
+        self.history = self.history.after(action, observation)
 
     def _note_write(self, scope: Scope, reply: Json) -> None:
         related = [record.last_seen() for _, record in scope.known_records()]
@@ -329,14 +337,14 @@ class ToolTracker:
         if wrote and self.toolbox.code.tools[action.name].is_sandboxed:
             commit_computed_write(after)
         if observation.source == "real":
-            self._note_invalid(action, observation, after.state)
+            self.toolbox.validator.note(action, observation, after.state.recollection)
             self._note_reply(after, observation)
             self._code_step(action).reveal(observation, after.state, trace.findings)
         return after.state, trace
 
     def _commit_reply(self, action: Action, observation: Observation, scope: Scope) -> tuple[State, Trace]:
         """For any other reply."""
-        self._note_invalid(action, observation, scope.state)
+        self.toolbox.validator.note(action, observation, scope.state.recollection)
         self._note_reply(scope, observation)
         if observation.source != "real":
             self._keep_picks(scope)
@@ -344,6 +352,7 @@ class ToolTracker:
         if failed(observation):
             state, trace = commit_refusal(scope, observation)
         else:
+            note_first_id(scope)
             state, trace = commit_success(self._as_if_unanswered(action, scope, findings), observation)
         if action.name in self.toolbox.code.reveals:
             self._code_step(action).reveal(observation, state, findings)
@@ -364,15 +373,6 @@ class ToolTracker:
             wording(observation.text, action.arguments) in self.toolbox.spec.passing_errors
             or (observation.source == "model" and sounds_passing(observation.text))
         )
-
-    def _note_invalid(self, action: Action, observation: Observation, state: State) -> None:
-        if observation.source != "real" or (violation := self._violation(action)) is None:
-            return
-        if not failed(observation):
-            state.recollection.witness("invalid", violation, {"accepted": True}, narrows=False)
-        elif not any(value in observation.text for value in names_in(action.arguments)):
-            values = {"text": observation.text, "is_error": observation.is_error}
-            state.recollection.witness("invalid", violation, values, narrows=False)
 
     def _note_reply(self, scope: Scope, observation: Observation) -> None:
         topic, key = call_topic(scope.name), self._key(scope)

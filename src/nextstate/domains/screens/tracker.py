@@ -121,6 +121,13 @@ class ScreenTracker(SimpleTracker):
     def objection(self, action: Action, observation: Observation) -> str | None:
         return None if observation.text.strip() else "the screen cannot be empty"
 
+    def may_invent(self, action: Action) -> bool:
+        return False
+
+    def commit_unanswered(self, action: Action) -> None:
+        self.steps += (digest(self.screen, action.name, "unanswered"),)
+        self.screen, self.left = f"(not known after step {len(self.steps)})", ()
+
     def note(self, action: Action, observation: Observation) -> None:
         if isinstance(observation.structured, dict) and "before" in observation.structured:
             self.screen, self.left = observation.structured["before"], ()

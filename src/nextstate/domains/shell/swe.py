@@ -144,6 +144,10 @@ class SweTracker(ShellTracker):
         frame = frame or Frame()
         return Observation(framed(frame, call.path, run.output), source="code" if run.changed else "state")
 
+    def commit_unanswered(self, action: Action) -> None:
+        self._lost_track |= self.run(action).changed and classify(action).kind in ("shell", "other")
+        super().commit_unanswered(action)
+
     def note(self, action: Action, observation: Observation) -> None:
         call, frame, expected = classify(action), self.spec.frames.get(frame_name(action)), self.run(action)
         output = unframed(frame, call.path, observation.text) if frame and not observation.is_error else None

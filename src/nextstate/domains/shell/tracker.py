@@ -136,6 +136,17 @@ class ShellTracker(SimpleTracker):
             elif path in files.stale:
                 yield f"Before a command that may have changed it, {path} held:\n{files.stale[path][:_LONGEST_FACT]}"
 
+    def may_invent(self, action: Action) -> bool:
+        """Only the content of a file that nobody has seen."""
+        run = self.run(action)
+        return bool(run.unread) and not run.changed and not any(path in run.machine.files.stale for path in run.named)
+
+    def commit_unanswered(self, action: Action) -> None:
+        run = self.run(action)
+        if run.changed:
+            self.changes = digest(self._key(action), "unanswered")
+        self.machine = run.machine
+
     def settle(self, action: Action, observation: Observation, run: Run, output: str | None) -> None:
         """Adopt a run's outcome. `output` is what it printed, where that could be told from the reply."""
         key = self._key(action)

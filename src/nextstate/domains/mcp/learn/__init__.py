@@ -5,6 +5,6 @@ concerns. Then rounds of replay and learning, since each rule makes more of the 
 gives the next round more evidence. Last, an audit against every recording.
 """
 
-from nextstate.domains.mcp.learn.learner import learn
+from nextstate.domains.mcp.learn.learner import audited, learn
 
-__all__ = ["learn"]
+__all__ = ["audited", "learn"]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from nextstate.core.values import is_number
+from nextstate.core.values import is_number, is_prose, leaves
 from nextstate.domains.mcp.learn.bindings import Binding
 from nextstate.domains.mcp.learn.explain import Explainer
 from nextstate.domains.mcp.learn.replay import Moment
@@ -11,10 +11,10 @@ from nextstate.domains.mcp.learn.samples import Sample, distinct
 from nextstate.domains.mcp.learn.terms import Terms
 from nextstate.domains.mcp.spec import McpTool, View
 from nextstate.rules.expressions import Local, access, expression
+from nextstate.rules.inspection import calls, loops
 from nextstate.state.collection import LEFT_OUT
 
-# A read that gave the same few times may only have been asked about much the same things.
-_CALLS_TO_TRUST_A_BARE_REPLY = 3
+_CALLS_TO_TRUST_A_NOTE = 3
 
 
 def page_terms(name: str, view: View) -> list[str]:
@@ -45,20 +45,17 @@ class Answers:
         stored = pages + [term for term in terms.stored if expression(term).names.isdisjoint(implicit)]
         self.explainer = replace(self.explainer, terms=replace(terms, stored=stored), least=1)
         self.explainer = replace(self.explainer, has_clock=tool.effect == "write" or tool.volatile)
-        if implicit and (derived := self.explainer.explain(samples)) and " for row in " in derived:
+        if implicit and (derived := self.explainer.explain(samples)) and loops(derived):
             return derived
         source = self._part(samples, [])
-        if source is None or (tool.effect == "read" and "fresh(" in source and not tool.shows):
+        if source is None or (tool.effect == "read" and calls(source, "fresh") and not tool.shows):
             return None
-        uses_state = bool(expression(source).names - {"args", "item"}) or "now(" in source
+        uses_state = bool(expression(source).names - {"args", "item"}) or calls(source, "now")
         if tool.effect == "read" and not uses_state:
             return (
                 source if distinct(s.value for s in samples) > 3 and all(is_number(s.value) for s in samples) else None
             )
-        understood = any(change.set or change.delete or change.create for change in tool.changes or [])
-        calls = distinct(sample.scope.lookup("args") for sample in samples)
-        repeated = not samples[0].scope.lookup("args") and len(samples) > 1
-        return source if uses_state or understood or repeated or calls >= _CALLS_TO_TRUST_A_BARE_REPLY else None
+        return source if tool.effect == "read" or tool.shows or tool.is_understood or _takes_a_note(samples) else None
 
     def _part(self, samples: Sequence[Sample], path: list[str]) -> str | None:
         for name, view in self.tool.shows.items():
@@ -77,7 +74,7 @@ class Answers:
 
     def _value(self, samples: Sequence[Sample], path: list[str]) -> str | None:
         source = self.explainer.explain(samples, path[-1] if path else "")
-        if source is None or self.tool.effect == "write" or expression(source).names or "fresh(" in source:
+        if source is None or self.tool.effect == "write" or expression(source).names or calls(source, "fresh"):
             return source
         # A total that happened never to vary is not a constant.
         is_tally = is_number(samples[0].value) or samples[0].value in (False, None, [])
@@ -111,10 +108,16 @@ class Answers:
         return f"pick({record}, {', '.join(map(repr, view.fields))})" if view.fields else record
 
 
+def _takes_a_note(samples: Sequence[Sample]) -> bool:
+    """Nothing but prose goes in, so there is no name, path or amount for the system to refuse."""
+    arguments = [sample.scope.lookup("args") for sample in samples]
+    return distinct(arguments) >= _CALLS_TO_TRUST_A_NOTE and all(map(is_prose, leaves(arguments)))
+
+
 def learn_structured(moments: list[Moment]) -> str | None:
     """How MCP's structured content follows from the text."""
     replies = [(moment.step.reply, moment.step.observation.structured, moment.scope) for moment in moments]
     samples = [
         Sample(Local("reply", reply, scope), content) for reply, content, scope in replies if content is not None
     ]
-    return Explainer(Terms(given=["reply"]), least=1, has_clock=False).explain(samples)
+    return Explainer(Terms(given=["reply"]), least=1, has_clock=False, doubts_numbers=False).explain(samples)

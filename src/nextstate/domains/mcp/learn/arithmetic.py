@@ -3,23 +3,27 @@
 import itertools
 import operator
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
+from nextstate.core.types import Json
 from nextstate.core.values import is_number
 from nextstate.domains.mcp.learn.samples import UNKNOWN, Sample, distinct, matches, value_of
 from nextstate.domains.mcp.learn.steps import looks_like_id
 from nextstate.domains.mcp.learn.terms import Terms
+from nextstate.rules.expressions import Names
 
 _SCREENED_ON = 8
 _CENT = 0.0051
 Column = list[float | None]
 
 
-def numeric(terms: Sequence[str], samples: Sequence[Sample]) -> dict[str, Column]:
+def numeric(
+    terms: Sequence[str], samples: Sequence[Sample], evaluate: Callable[[str, Names], Json] = value_of
+) -> dict[str, Column]:
     """The terms that are amounts, with their values. A list stands for its length."""
     columns = {}
     for term in terms:
-        values = [value_of(term, sample.scope) for sample in samples]
+        values = [evaluate(term, sample.scope) for sample in samples]
         if any(isinstance(value, list) for value in values):
             term, values = (
                 f"len({term})",
@@ -73,13 +77,12 @@ def _direct(samples: Sequence[Sample], terms: Terms) -> Iterator[tuple[str, int]
 
     columns = numeric(terms.given + terms.stored, few)
     yield from ((term, 2) for term, column in columns.items() if fits(column))
-    yield from ((f"-{term}", 2) for term, column in columns.items() if fits([v and -v for v in column]))
     yield from _scaled(columns, target)
     for (left, a), (right, b) in itertools.permutations(columns.items(), 2):
         for symbol, combine in (("+", operator.add), ("-", operator.sub), ("*", operator.mul)):
             if fits([None if x is None or y is None else combine(x, y) for x, y in zip(a, b, strict=True)]):
                 yield f"{left} {symbol} {right}", 4
-    totals = numeric(terms.totals, few)
+    totals = numeric(terms.totals(), few, terms.total)
     yield from ((term, 3) for term, column in totals.items() if fits(column))
     yield from _scaled(totals, target)
 

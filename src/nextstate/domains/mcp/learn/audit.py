@@ -7,6 +7,7 @@ from nextstate.core.types import Turn
 from nextstate.domains.mcp.checker import check_turn
 from nextstate.domains.mcp.learn.blame import Interval, blame
 from nextstate.domains.mcp.learn.effects import declared_effect
+from nextstate.domains.mcp.learn.reads import LOOKS_TO_CLEAR_A_TOOL
 from nextstate.domains.mcp.learn.replay import Moment, Replay, differences
 from nextstate.domains.mcp.rules import items_of, unaccounted
 from nextstate.domains.mcp.sightings import lists_in, shows_every_match
@@ -29,7 +30,7 @@ def surprises(replay: Replay) -> dict[Field, list[Interval[str]]]:
                 suspects = frozenset(
                     other.step.tool for other in moments[since : moment.step.turn + 1] if other.step.ok
                 )
-                intervals[collection, field].append(Interval(changed, suspects))
+                intervals[collection, field].append(Interval(changed, suspects, moment))
             for seen in moment.seen:
                 last_seen |= {(seen.collection, seen.key, field): moment.step.turn for field in seen.values}
     return intervals
@@ -44,8 +45,9 @@ def _looks(moment: Moment) -> Iterator[tuple[str, str, str, bool]]:
         yield from ((seen.collection, seen.key, field, field in changed) for field in seen.values if field in known)
     if moment.step.ok and not unaccounted(moment.scope):
         for view, query, keys in lists_in(moment.scope.but(after=moment.expected), moment.step.reply):
+            listed = set(keys)
             for record in Table(moment.expected, view.collection).known() if shows_every_match(query, keys) else ():
-                if record.key not in keys and record.row.exists and query.accepts(record):
+                if record.key not in listed and record.row.exists and query.accepts(record):
                     yield view.collection, record.key or "", EXISTENCE, True
 
 
@@ -64,7 +66,7 @@ def account_for_surprises(spec: McpSpec, intervals: dict[Field, list[Interval[st
             shows_it = any(view.collection == collection for view in tool.shows.values())
             if tool.effect == "write":
                 changed |= _invalidate(tool, collection, [field])
-            elif share > 0.5 and not shows_it and declared_effect(tool) is None:
+            elif share > 0.5 and not shows_it and declared_effect(tool) is None and _is_needed(name, own):
                 hidden_writes.add(name)
             elif field != EXISTENCE and field not in (*kind.volatile, *kind.key):
                 kind.volatile.append(field)
@@ -72,21 +74,34 @@ def account_for_surprises(spec: McpSpec, intervals: dict[Field, list[Interval[st
     return hidden_writes, changed
 
 
+def _is_needed(suspect: str, intervals: list[Interval[str]]) -> bool:
+    """A field that often changes without the suspect too is not changed by it."""
+    without = [interval.changed for interval in intervals if suspect not in interval.suspects]
+    return 4 * sum(without) <= len(without)
+
+
+def changed_nothing(name: str, tool: McpTool, intervals: dict[Field, list[Interval[str]]]) -> bool:
+    """Whether enough later looks found the records as they were known before this tool ran."""
+    after_it = [interval for own in intervals.values() for interval in own if name in interval.suspects]
+    looks = {interval.look for interval in after_it}
+    is_harmless = not tool.is_understood and not tool.shows and not any(interval.changed for interval in after_it)
+    return is_harmless and len(looks) >= LOOKS_TO_CLEAR_A_TOOL
+
+
 def distrust_opaque_writes(replay: Replay, intervals: dict[Field, list[Interval[str]]]) -> None:
-    """A write that names no record and has no known effect may have any, until looks after it say otherwise."""
+    """A write with no known effect on a record may have any, until looks after it say otherwise."""
     spec = replay.spec
     for name, tool in spec.tools.items():
         calls = sum(moment.step.ok for moment in replay.by_tool[name])
         changes = list(tool.changes or [])
-        is_opaque = not tool.records and not any(change.set for change in changes)
+        known = [change for change in changes if not spec.collections[change.collection].opaque]
+        is_opaque = not any(change.set or change.create or change.delete for change in known) and not tool.shows
         for collection, kind in spec.collections.items() if tool.effect == "write" else ():
-            # One tool's replies may hang on any record, so there every write that does not name one is suspect.
-            is_suspect = is_opaque or (
-                kind.opaque and not any(s.startswith(f"{collection}[") for s in tool.records.values())
-            )
-            looks = [i for i in intervals.get((collection, EXISTENCE), []) if name in i.suspects and not i.changed]
+            # One tool's replies may hang on any record, so there every write that does not set one is suspect.
+            keeps_it_up = any(c.collection == collection and (c.set or c.delete) for c in changes)
+            looks = {i.look for i in intervals.get((collection, EXISTENCE), []) if name in i.suspects}
             is_cleared = min(len(looks), calls) >= _LOOKS_TO_CLEAR_A_WRITE and bool(tool.arguments or changes)
-            if kind.key and is_suspect and not is_cleared:
+            if not keeps_it_up and (kind.opaque or (is_opaque and not is_cleared)):
                 _invalidate(tool, collection, [field for field in kind.everything() if field not in kind.key])
 
 

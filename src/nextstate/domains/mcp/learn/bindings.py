@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from typing import Literal
 
 from nextstate.core.types import Json
+from nextstate.core.values import value_at
 from nextstate.domains.mcp.learn.catalogue import Kind, identifier, named_kinds, singular, stem
-from nextstate.domains.mcp.learn.steps import Step
+from nextstate.domains.mcp.learn.steps import Step, looks_like_id
 from nextstate.domains.mcp.spec import McpTool
 from nextstate.rules.expressions import access
+from nextstate.state.exports import plain_name
 
 Role = Literal["new", "named", "listed", "linked", "single", "referring"]
 
@@ -34,7 +36,7 @@ class Binder:
     """Fills in a tool's `each`, `records` and `shows`."""
 
     def __init__(self, name: str, tool: McpTool, steps: list[Step], kinds: list[Kind]) -> None:
-        self._tool, self._kinds = tool, kinds
+        self._name, self._tool, self._kinds = name, tool, kinds
         self._steps = [step for step in steps if step.ok] or steps
         self._views = [(kind, place, view) for kind in kinds for place, view in kind.views if place.tool == name]
         self.bindings: list[Binding] = []
@@ -46,6 +48,8 @@ class Binder:
         if tool.effect == "write":
             self._bind_lists()
         self._bind_views()
+        if tool.effect == "read" and not self.bindings and all(isinstance(step.reply, str) for step in self._steps):
+            self._bind_found_key()
         for binding in self.bindings[1:]:
             main = self.bindings[0].kind
             links = main.collection.links.items()
@@ -82,6 +86,13 @@ class Binder:
     def _lists(self, kind: Kind) -> bool:
         return self._tool.effect == "read" and any(k is kind and place.many for k, place, _ in self._views)
 
+    def _is_about(self, kind: Kind) -> bool:
+        return (
+            len(kind.collection.key) == 1
+            and not kind.implicit
+            and plain_name(singular(kind.name)) in plain_name(self._name)
+        )
+
     def _named_by(self, name: str, values: list[Json]) -> list[Kind]:
         echoed = [
             kind
@@ -90,6 +101,10 @@ class Binder:
             if all(step.args.get(name) == record[place.key[0]] for step, record in place.shown)
         ]
         named = named_kinds(name, values, self._kinds)
+        if looks_like_id(name) and not any(kind.is_named_by(name) for kind in named) and values:
+            # Small numbers are the ids of many tables at once, so there the tool's name decides.
+            is_small = all(str(value).isdecimal() and len(str(value)) < 5 for value in values)
+            named = [kind for kind in self._kinds if is_small and self._is_about(kind)] or named
         kinds = echoed + [kind for kind in named if kind not in echoed and (not echoed or kind.is_named_by(name))]
         new = self._tool.creates and self._tool.creates.collection
         return [k for k in kinds if not self._lists(k) and (k.name != new or k.is_named_by(name))]
@@ -129,15 +144,26 @@ class Binder:
             ] = view.model_copy()
 
     def _bind_lookup(self, kind: Kind, shown: list[tuple[Step, dict[str, Json]]]) -> Binding | None:
-        """The one record that has the argument in some field, such as a user by e-mail address."""
-        for name in shown[0][0].args if all(len(step.args) == 1 for step, _ in shown) else ():
-            for field in kind.collection.fields:
-                if all(
-                    isinstance(record.get(field), str) and record[field] == step.args.get(name)
-                    for step, record in shown
-                ):
-                    return self._add(kind, "named", "", f"find({kind.name}, {field!r}, {access('args', name)})")
-        return None
+        """The one record that has the arguments in some of its fields, such as a user by e-mail address."""
+        names, parts = shown[0][0].args, []
+        if not names or any(step.args.keys() != names.keys() for step, _ in shown):
+            return None
+        for name in names:
+            for path in _text_paths(shown[0][1]):
+                if all(value_at(record, path) == step.args[name] for step, record in shown):
+                    parts += [repr(".".join(path)), access("args", name)]
+                    break
+            else:
+                return None
+        return self._add(kind, "named", "", f"find({kind.name}, {', '.join(parts)})")
+
+    def _bind_found_key(self) -> None:
+        """For a read that answers with nothing but the key of such a record."""
+        for kind in self._kinds:
+            records = {kind.collection.key_of(record): record for record in reversed(kind.records)}
+            shown = [(step, records[step.reply]) for step in self._steps if step.reply in records]
+            if 2 * len(shown) > len(self._steps) and self._bind_lookup(kind, shown):
+                return
 
     def _bind_links(self, binding: Binding) -> None:
         for field, link in binding.kind.collection.links.items() if binding.role == "named" else ():
@@ -149,13 +175,28 @@ class Binder:
                 self._add(kind, "linked", access(binding.name, field), wish=f"{binding.name}_{singular(kind.name)}")
 
     def bind_referrers(self, deleted: Binding) -> list[Binding]:
-        """Deleting a record may also delete or change those that refer to it. Returns the new bindings."""
+        """Deleting a record may also delete or change those that refer to it, and theirs. Returns the new bindings."""
         before = len(self.bindings)
-        for kind in self._kinds if deleted.key else ():
+        if deleted.key:
+            self._bind_referrers(deleted.kind, deleted.key)
+        for child in self.bindings[before:]:
+            if len(key := child.kind.collection.key) == 1:
+                self._bind_referrers(child.kind, f"[{access('x', key[0])} for x in {child.name}]")
+        return self.bindings[before:]
+
+    def _bind_referrers(self, target: Kind, key: str) -> None:
+        for kind in self._kinds:
             for field, link in kind.collection.links.items():
-                source = f"referring({kind.name}, {field!r}, {deleted.key})"
-                if link.to == deleted.kind.name and source not in self._tool.records.values():
+                source = f"referring({kind.name}, {field!r}, {key})"
+                if link.to == target.name and source not in self._tool.records.values():
                     name = self._free(f"{kind.name}_by_{field}")
                     self._tool.records[name] = source
-                    self.bindings.append(Binding(name, kind, "referring", deleted.key, via=field))
-        return self.bindings[before:]
+                    self.bindings.append(Binding(name, kind, "referring", key, via=field))
+
+
+def _text_paths(record: dict[str, Json]) -> Iterator[list[str]]:
+    for name, value in record.items():
+        if isinstance(value, str):
+            yield [name]
+        elif isinstance(value, dict):
+            yield from ([name, inner] for inner, part in value.items() if isinstance(part, str))

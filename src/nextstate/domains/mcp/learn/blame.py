@@ -14,6 +14,8 @@ Suspect = TypeVar("Suspect", bound=Hashable)
 class Interval(NamedTuple, Generic[Suspect]):
     changed: bool
     suspects: frozenset[Suspect]
+    look: Hashable = None
+    """The same for all that one reply showed."""
 
 
 def blame(

@@ -33,11 +33,18 @@ class Kind:
     implicit: bool = False
     """Only one tool's reply, kept under its argument. It may turn out to be worked out from others."""
 
+    _choices: dict[str, list[Json] | None] = field(default_factory=dict)
+
     def values(self, name: str) -> list[Json]:
         return [record[name] for record in self.records if name in record]
 
     def choices(self, name: str) -> list[Json] | None:
         """The field's values, if they are a few labels and not data."""
+        if name not in self._choices:
+            self._choices[name] = self._find_choices(name)
+        return self._choices[name]
+
+    def _find_choices(self, name: str) -> list[Json] | None:
         values = self.values(name)
         if name in self.collection.key or name in self.collection.links or not values:
             return None
@@ -50,6 +57,14 @@ class Kind:
         pairs = {(self.collection.key_of(record), record[name]) for record in self.records if name in record}
         is_name = len(pairs) == len(distinct) == len({key for key, _ in pairs}) > 2
         return distinct if len(distinct) <= 8 and not is_name else None
+
+    def is_unique(self, name: str) -> bool:
+        """It holds text, and no recording shows two records with the same."""
+        keys = defaultdict(set)
+        for step, record in (sighting for place in self.places for sighting in place.shown):
+            if isinstance(text := record.get(name), str) and text and not is_date(text):
+                keys[step.recording, text].add(self.collection.key_of(record))
+        return bool(keys) and max(map(len, keys.values())) == 1 and name not in self.collection.links
 
     def is_named_by(self, name: str) -> bool:
         key = plain_name("".join(self.collection.key))
@@ -153,8 +168,10 @@ def _name(group: list[Place]) -> str:
     key = group[0].key
     names = [stem(key[0])] if len(key) == 1 and looks_like_id(key[0]) else []
     names += [place.path[-1] for place in group if place.path and place.path[-1] not in _ENVELOPE_WORDS]
-    for step, record in (place.shown[0] for place in group if len(key) == 1):
-        names += [stem(name) for name, value in step.args.items() if value == record[key[0]] and looks_like_id(name)]
+    for place in group if len(key) == 1 else ():
+        # An argument that is named as another field, such as a post's `authorId`, equals the key only by chance.
+        given = [name for name in place.shown[0][0].args if looks_like_id(name) and name not in place.fields]
+        names += [stem(n) for n in given if all(step.args.get(n) == record[key[0]] for step, record in place.shown)]
     simplest = min(group, key=lambda place: len(place.shown[0][0].args))
     name = next(filter(None, names), _noun(simplest.tool))
     return _plural(name) if key else name

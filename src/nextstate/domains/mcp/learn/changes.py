@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from nextstate.core.times import is_date
 from nextstate.core.types import Json
+from nextstate.core.values import is_number
 from nextstate.domains.mcp.learn.bindings import Binding
 from nextstate.domains.mcp.learn.explain import Explainer, literal
 from nextstate.domains.mcp.learn.replay import UNLISTED, Moment, Replay
@@ -11,6 +12,7 @@ from nextstate.domains.mcp.learn.samples import UNKNOWN, Sample, distinct, match
 from nextstate.domains.mcp.scope import Scope
 from nextstate.domains.mcp.spec import Change
 from nextstate.rules.expressions import Local, access, expression
+from nextstate.rules.inspection import calls
 from nextstate.state.collection import EXISTENCE
 from nextstate.state.exports import plain_name
 from nextstate.state.records import Record, Undetermined
@@ -75,6 +77,13 @@ class Evidence:
         """How many calls were followed by a look at their record's fields."""
         return sum(len(after) > 2 for _, _, after, _ in self.rows)
 
+    def lowers(self, name: str) -> bool:
+        """Whether calls were seen to take from this amount, and never to add to it."""
+        pairs = ((record.row.known.get(name), after.get(name)) for _, record, after, _ in self.rows)
+        amounts = [(old, new) for old, new in pairs if isinstance(old, int | float) and isinstance(new, int | float)]
+        steps = [new - old for old, new in amounts if is_number(new) and new != old]
+        return bool(steps) and max(steps) < 0
+
     def deletes(self) -> bool:
         were_there = [after for _, record, after, _ in self.rows if record.row.exists is not False]
         gone = any(after.get(EXISTENCE) is False or UNLISTED in after for after in were_there)
@@ -101,8 +110,10 @@ def learn_change(evidence: Evidence, explainer: Explainer, arguments: list[str])
         source = _explain_field(evidence, name, None if binding.role == "new" else old, explainer)
         supplied = binding.role == "named" and any(plain_name(a) == plain_name(name) for a in arguments)
         if source == old and not (supplied and not _was_given(name, samples)):
-            doubted = binding.role == "linked" and name in suspect and len(samples) < _SIGHTINGS_TO_CLEAR_A_LINK
-            change.forget += [name] * doubted
+            is_aside = binding.role in ("linked", "single") or binding.incidental
+            # Where other writes came before the next look, the audit finds any change that they do not explain.
+            looks = samples if binding.role == "linked" else evidence.samples(name, loose=True)
+            change.forget += [name] * (is_aside and name in suspect and len(looks) < _SIGHTINGS_TO_CLEAR_A_LINK)
         elif source and source != old:
             change.set[name] = source
         elif name in suspect or change.create or (samples and _moved(old, samples)):
@@ -139,10 +150,10 @@ def _explain_field(evidence: Evidence, name: str, old: str | None, explainer: Ex
     is_switch = evidence.binding.role == "single" and len(evidence.binding.kind.choices(name) or ()) > 1
     if is_switch and old and not is_aside and len(samples) > 3 and distinct(sample.value for sample in samples) == 1:
         return old if 2 * len(matches(old, samples)) > len(samples) else literal(samples[0].value)
-    calls = distinct(sample.scope.lookup("args") for sample in samples)
+    different = distinct(sample.scope.lookup("args") for sample in samples)
     is_label = evidence.binding.kind.choices(name) is not None or samples[0].value in (None, [], 0)
     # One call shows no constant, unless the value is a label that no argument could have chosen.
-    return replace(explainer, least=1 if is_label or calls > 1 else max(2, len(samples) + 1)).explain(
+    return replace(explainer, least=1 if is_label or different > 1 else max(2, len(samples) + 1)).explain(
         samples, name, old
     )
 
@@ -157,7 +168,8 @@ def _moved(old: str, samples: list[Sample]) -> bool:
 
 def _only_the_earliest_is_now(change: Change, evidence: Evidence) -> None:
     """A due date beside a creation date is some time from now, and how long is not learned."""
-    timed = {name: evidence.samples(name) for name, source in change.set.items() if source.startswith("now(")}
+    timed = {name: evidence.samples(name) for name, source in change.set.items() if calls(source, "now")}
+    timed = {name: samples for name, samples in timed.items() if any(is_date(sample.value) for sample in samples)}
     days = {
         name: min(sample.value[:10] for sample in samples if is_date(sample.value)) for name, samples in timed.items()
     }

@@ -1,4 +1,4 @@
-"""Learns when a call is refused, and where the recordings give no reason to expect success."""
+"""Learns when a call is refused."""
 
 import itertools
 import math
@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from nextstate.core.types import Json
-from nextstate.core.values import is_number, leaves
+from nextstate.core.values import is_number, leaves, same_reply
 from nextstate.domains.mcp.learn.arithmetic import numeric
 from nextstate.domains.mcp.learn.bindings import Binding
 from nextstate.domains.mcp.learn.catalogue import Kind
@@ -18,14 +18,17 @@ from nextstate.domains.mcp.learn.replay import Moment
 from nextstate.domains.mcp.learn.samples import UNKNOWN, Sample, agreed, value_of
 from nextstate.domains.mcp.learn.steps import looks_like_id
 from nextstate.domains.mcp.learn.terms import labels
-from nextstate.domains.mcp.replies import wording
+from nextstate.domains.mcp.replies import wording, write_reply
 from nextstate.domains.mcp.scope import Scope
-from nextstate.domains.mcp.spec import Case, Change
-from nextstate.rules.expressions import access, expression, holds
+from nextstate.domains.mcp.spec import Case
+from nextstate.rules.expressions import access, holds
+from nextstate.rules.inspection import calls, missing_record, uses
 from nextstate.state.exports import plain_name
 
 _NOT_FOUND = re.compile(r"not[ _]?found|no such|(not|n't) exist|unknown|\b404\b|no \w+ with|could ?n.t find", re.I)
+_TAKEN = re.compile(r"exists|duplicate|taken|in use|already (used|registered)|still has", re.I)
 _MOST_CASES = 12
+_ODDS_AGAINST_CHANCE = 20
 
 
 class Candidate(NamedTuple):
@@ -66,8 +69,10 @@ class Refusals:
 
     def _case(self, when: str | None, calls: list[tuple[Moment, Scope]]) -> Case:
         step = calls[0][0].step
-        samples = [Sample(scope, moment.step.reply) for moment, scope in calls]
-        reply = replace(self.explainer, least=1, has_clock=False).explain(samples)
+        # Some tools write their errors in another style than their results.
+        is_in_style = same_reply(write_reply(step.reply, calls[0][1].tool.style), step.observation.text)
+        samples = [Sample(scope, m.step.reply if is_in_style else m.step.observation.text) for m, scope in calls]
+        reply = replace(self.explainer, least=1, has_clock=False, doubts_numbers=False).explain(samples)
         example = "" if step.ok else step.observation.text[:500]
         return Case(when=when, reply=reply, example=example, is_error=step.observation.is_error)
 
@@ -107,12 +112,16 @@ class Refusals:
     def _best_cause(self, scopes: list[Scope], text: str) -> str | None:
         ranked = []
         for position, (source, least, rivals, last_resort) in enumerate(self._candidates(scopes, text)):
-            source = self._when_given(source)
+            source = self.when_given(source)
             verdicts = [holds(source, scope) for scope in scopes]
             covered, missed = verdicts.count(True), verdicts.count(False)
-            if covered >= max(
-                least, 2 if missed else 1, rivals * (len(scopes) - missed) / 2
-            ) and not self._spoils_success(source):
+            if covered < max(least, 2 if missed else 1, rivals * (len(scopes) - missed) / 2):
+                continue
+            elsewhere = [holds(source, scope) for scope in self.worked]
+            # A likely cause needs only to fit. Any other must be too good a fit for one of so many to be chance.
+            orders = math.comb(covered + elsewhere.count(False), covered)
+            is_likely = least == 1 and (False in elsewhere or _says_the_same(source, text))
+            if True not in elsewhere and (is_likely or orders >= _ODDS_AGAINST_CHANCE * (position + 1)):
                 ranked.append(((not missed, not last_resort), covered, -position, source, rivals))
                 if covered == len(scopes) and not rivals:
                     break
@@ -122,9 +131,9 @@ class Refusals:
         tied = [entry[3] for entry in ranked if entry[:2] == best[:2] and entry[4]]
         return agreed(*tied[:3]) if best[4] else best[3]
 
-    def _when_given(self, source: str) -> str:
+    def when_given(self, source: str) -> str:
         """A condition on an argument that a call left out does not hold."""
-        used = [term for term in self.explainer.terms.given if re.search(rf"{re.escape(term)}(?![\w.\[])", source)]
+        used = [term for term in self.explainer.terms.given if uses(source, term)]
         optional = [term for term in used if any(value_of(term, scope) is None for scope in self.worked)]
         return " and ".join([*(f"{term} is not None" for term in optional), source])
 
@@ -132,29 +141,15 @@ class Refusals:
         records = [binding for binding in self.bindings if binding.is_one and binding.role != "new"]
         for binding in self.bindings:
             if binding.role in ("named", "linked"):
-                yield from (Candidate(f"{test}({binding.name})") for test in ("missing", "taken"))
+                yield Candidate(f"missing({binding.name})")
+                yield from [Candidate(f"taken({binding.name})")] if binding.role == "named" else ()
             elif binding.role == "listed":
                 yield Candidate(f"any([missing(x) for x in {binding.name}])")
         yield from self._labels(records, refused, text, stages=True)
         yield from self._clashes(records)
-        for binding in records:
-            for field, types in binding.kind.collection.fields.items():
-                stored = access(binding.name, field)
-                for term in self.explainer.terms.given:
-                    if "array" in types:
-                        yield from (Candidate(f"{term} {relation} {stored}", 2) for relation in ("in", "not in"))
-                    elif plain_name(term).endswith(plain_name(field)) and field not in binding.kind.collection.key:
-                        yield from (Candidate(f"{term} {relation} {stored}", 2) for relation in ("==", "!="))
-        yield from map(Candidate, self._strangers(refused))
         yield from self._odd_arguments(refused, text)
         yield from self._amounts(refused)
         yield from self._labels(records, refused, text, stages=False)
-        # A state that forbids only some requests, such as turning a radio on in flight mode.
-        for term in self.explainer.terms.given:
-            is_key = any(binding.key == term for binding in self.bindings)
-            if not is_key and len(asked := self._seen(term, refused)) == 1 and len(self._seen(term, self.worked)) <= 6:
-                states = (label for b in records for label in labels(b.kind, b.name))
-                yield from (Candidate(f"{term} == {asked[0]!r} and {label}", 3) for label in states)
 
     def _seen(self, term: str, scopes: list[Scope]) -> list[Json]:
         values = (value_of(term, scope) for scope in scopes)
@@ -174,8 +169,6 @@ class Refusals:
                     if len(good) == 1 and (len(bad) > 1 or str(good[0]).lower() in text.lower()):
                         yield Candidate(f"{term} != {good[0]!r}", least)
                     yield Candidate(f"{term} == {bad[0]!r}" if len(bad) == 1 else f"{term} in {bad!r}", least)
-                elif not stages:
-                    yield from (Candidate(f"{term} is {negation}None", 3) for negation in ("", "not "))
 
     def _clashes(self, records: list[Binding]) -> Iterator[Candidate]:
         """A value that must be unique is in use, or other records still refer to this one."""
@@ -194,18 +187,6 @@ class Refusals:
                     referring = f"for row in {kind.name} if {access('row', field)} == {binding.key}"
                     yield from (Candidate(f"any([{label} {referring}])", 3, True) for label in labels(kind))
 
-    def _strangers(self, scopes: list[Scope]) -> Iterator[str]:
-        """An id that belongs to none of the records concerned."""
-        owners = [binding.name for binding in self.bindings if binding.role in ("named", "linked")]
-        keys = {binding.key for binding in self.bindings}
-        for name in dict.fromkeys(name for scope in scopes for name in scope.args) if owners else ():
-            if looks_like_id(name) and access("args", name) not in keys:
-                source = f"not mentions([{', '.join(owners)}], {access('args', name)})"
-                if sum(holds(source, scope) is False for scope in self.worked) >= 3 and not self._spoils_success(
-                    source
-                ):
-                    yield source
-
     def _odd_arguments(self, refused: list[Scope], text: str) -> Iterator[Candidate]:
         for term in self.explainer.terms.given:
             good, bad = ([v for v in self._seen(term, scopes) if v is not None] for scopes in (self.worked, refused))
@@ -215,16 +196,17 @@ class Refusals:
                 yield Candidate(f"{term} == ''")
                 # An error that quotes an argument is probably about it.
                 least = 1 if any(value in text for value in bad) else 2
-                if len(good) <= 6 and len(self.worked) >= 4 * len(good):
-                    yield Candidate(f"{term} not in {good!r}", least)
-                marks = set.intersection(*({c for c in value if not c.isalnum()} for value in good))
-                yield from (Candidate(f"{mark!r} not in {term}", least) for mark in sorted(marks, reverse=True))
+                are_words = all(re.fullmatch(r"[A-Za-z_ -]+", value) for value in good)
+                if are_words and len(good) <= 6 and len(self.worked) >= 4 * len(good):
+                    # Other words may be allowed too, so only those that were tried are settled.
+                    yield Candidate(f"agreed({term} not in {good!r}, {term} in {bad!r})", least)
+                marks = set.intersection(*({c for c in value if c in "@.:/-"} for value in good))
+                marks = set() if _TAKEN.search(text) or _NOT_FOUND.search(text) else marks
+                yield from (Candidate(f"{mark!r} not in {term}", least, True) for mark in sorted(marks, reverse=True))
             elif all(map(is_number, good + bad)) and not looks_like_id(term.rpartition(".")[2]):
                 yield from (Candidate(f"{term} {relation} 0") for relation in ("<", "<="))
                 if above := [value for value in bad if value > max(good)]:
                     yield Candidate(f"agreed({term} > {max(good)}, {term} >= {min(above)})", 2, True, True)
-                if below := [value for value in bad if 0 < value < min(good)]:
-                    yield Candidate(f"agreed({term} < {min(good)}, {term} <= {max(below)})", 3, True, True)
 
     def _amounts(self, refused: list[Scope]) -> Iterator[Candidate]:
         terms = self.explainer.terms
@@ -236,47 +218,18 @@ class Refusals:
         headroom = [f"{a} - {b}" for a, b in siblings]
         for wanted, available in itertools.product(worked_out, held + headroom):
             yield Candidate(f"{wanted} > {available}", 1 if available in held else 2, True)
-        yield from (Candidate(f"{term} < {term_b}", 2, True) for term in worked_out for term_b in held)
-        yield from (Candidate(f"{a} > {b}", 3, True) for a, b in siblings)
 
-    def doubts(self, cases: list[Case], created: set[str], staged: set[tuple[str, str]], *, writes: bool) -> list[str]:
-        """Conditions that held in no recorded call, so that nobody knows what the tool does there."""
-        named = [binding for binding in self.bindings if binding.role == "named"]
-        found = [f"missing({b.name})" for b in named if b.name not in created and not (writes and b.kind.implicit)]
-        for binding in self.bindings if writes else ():
-            for field in binding.kind.collection.fields if binding.role in ("named", "single") else ():
-                term, place = access(binding.name, field), (binding.kind.name, field)
-                known = sum(value_of(term, scope) is not UNKNOWN for scope in self.worked)
-                enough = 1 if place in staged else max(5, len(self.worked) / 2)
-                seen = self._seen(term, self.worked)
-                if place in self.stages and known >= enough and seen != binding.kind.choices(field):
-                    found.append(f"{term} not in {seen!r}")
-        if writes:
-            found += self._strangers(self.worked)
-            found += map(self._when_given, self._unusual_amounts())
-        refused = {case.when for case in cases}
-        return [source for source in found if source not in refused and not self._spoils_success(source)]
 
-    def overdrafts(self, changes: list[Change]) -> list[str]:
-        """An amount that the tool lowers, and that was never seen below zero."""
-        lowered = [
-            f"{source} < 0"
-            for change in changes
-            for field, source in change.set.items()
-            if f"{access(change.record or 'row', field)} - " in source and "row" not in expression(source).names
-        ]
-        return [source for source in map(self._when_given, lowered) if not self._spoils_success(source)]
-
-    def _unusual_amounts(self) -> Iterator[str]:
-        for term in self.explainer.terms.given:
-            values = [value for value in self._seen(term, self.worked) if value is not None]
-            if values and all(map(is_number, values)) and not looks_like_id(term.rpartition(".")[2]):
-                yield (f"{term} != 0" if values == [0] else f"{term} <= 0" if min(values) > 0 else f"{term} < 0")
+def _says_the_same(condition: str, text: str) -> bool:
+    """Whether the error's wording bears out a condition on a record's existence."""
+    if calls(condition, "taken"):
+        return text == "[]" or _TAKEN.search(text) is not None
+    return calls(condition, "missing") and _NOT_FOUND.search(text) is not None
 
 
 def _in_order_of_checking(found: list[tuple[Case, list[Scope]]]) -> list[Case]:
     """Where two conditions held at once, the error that came back was checked first."""
-    waiting = sorted(found, key=lambda pair: (pair[0].when is None, not (pair[0].when or "").startswith("missing(")))
+    waiting = sorted(found, key=lambda pair: (pair[0].when is None, not missing_record(pair[0].when)))
 
     def overruled(pair: tuple[Case, list[Scope]]) -> float:
         others = (scope for case, scopes in waiting if case is not pair[0] and case.when for scope in scopes)

@@ -25,20 +25,29 @@ def find_creations(
     """
     found: dict[str, tuple[int, list[Place], Path | None, dict[Step, Json]]] = {}
     worked = by_tool(step for steps in recordings for step in steps if step.ok and step.args)
+    only_acknowledge = {tool for tool, steps in worked.items() if _have_one_wording(steps)}
     for group in groups:
         if len(group[0].key) != 1 or len(group[0].fields) < 2:
             continue
         firsts = _first_sightings(group)
         # A tool that lists these records, or is given the key of the one that it shows, finds them already there.
         finders = {p.tool for p in group if p.many or all(r[p.key[0]] in step.args.values() for step, r in p.shown)}
-        for tool, steps in worked.items():
-            made = None if tool in finders else _made_by(steps, recordings, firsts, group[0].key[0])
+        nearby = by_tool(step for number in sorted(firsts) for step in recordings[number] if step.ok and step.args)
+        for tool, steps in nearby.items():
+            if tool in finders:
+                continue
+            made = _made_by(steps, recordings, firsts, group[0].key[0], tool in only_acknowledge)
             if made and len(made[1]) > found.get(tool, (0,))[0]:
                 found[tool] = len(made[1]), group, *made
     for *_, keys in found.values():
         for step, key in keys.items():
             step.created = key
     return {tool: (group, path) for tool, (_, group, path, _) in found.items()}
+
+
+def _have_one_wording(steps: list[Step]) -> bool:
+    first = wording(steps[0].observation.text, steps[0].args)
+    return all(wording(step.observation.text, step.args) == first for step in steps)
 
 
 def _first_sightings(group: list[Place]) -> Firsts:
@@ -63,7 +72,7 @@ def _scalars(value: Json, path: Path = ()) -> Iterator[tuple[Path, Json]]:
 
 
 def _made_by(
-    steps: list[Step], recordings: list[list[Step]], firsts: Firsts, key: str
+    steps: list[Step], recordings: list[list[Step]], firsts: Firsts, key: str, only_acknowledges: bool
 ) -> tuple[Path | None, dict[Step, Json]] | None:
     named: dict[Path | None, dict[Step, Json]] = defaultdict(dict)
     already_known: Counter[Path] = Counter()
@@ -76,7 +85,7 @@ def _made_by(
                 elif value not in leaves(step.args) or path[-1:] == (key,):
                     already_known[path] += 1
     candidates = [(path, keys) for path, keys in named.items() if already_known[path or ()] <= len(keys) / 10]
-    if not named and not already_known and len({wording(step.observation.text, step.args) for step in steps}) == 1:
+    if not named and not already_known and only_acknowledges:
         candidates = [(None, _matched_by_content(steps, firsts))]
     for place, keys in sorted(candidates, key=lambda candidate: -len(candidate[1])):
         echoed = all(value in step.args.values() for step, value in keys.items())

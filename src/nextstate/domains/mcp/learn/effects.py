@@ -4,23 +4,37 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
+from typing import NamedTuple
 
-from nextstate.core.times import is_date
 from nextstate.core.types import Json
 from nextstate.core.values import canonical, is_number, leaves
 from nextstate.domains.mcp.learn.blame import Interval, blame, repeats, reply_identity
 from nextstate.domains.mcp.learn.places import Place
+from nextstate.domains.mcp.learn.reads import (
+    LONGEST_ACKNOWLEDGEMENT,
+    cleared_by_looks,
+    evidence_in_replies,
+    news_in,
+    shows_records_as_they_were,
+)
+from nextstate.domains.mcp.learn.samples import distinct
 from nextstate.domains.mcp.learn.steps import Step, by_tool, looks_like_id
 from nextstate.domains.mcp.spec import McpTool
 
-_WORD = re.compile(r"[\w#@-]+(?:\.\w+)*")
 _DONE = re.compile(
     r"\b(ok|okay|done|success\w*|sent|set|(creat|updat|delet|remov|add|sav|chang|cancell?|submitt|queu|schedul|stor"
     r"|mov|renam|clear|clos|writt|acknowledg|accept|appli)e[dn])\b",
     re.I,
 )
 _REPORTS_A_DEED = re.compile(r"(?!Matched|Returned|Retrieved|Listed|Fetched|Loaded)[A-Z][a-z]{2,}ed [^\n]{1,100}$")
-_LONGEST_ACKNOWLEDGEMENT = 20
+_RARELY = 0.05
+
+
+class Findings(NamedTuple):
+    """Tools that other evidence shows to write, or to read."""
+
+    writes: set[str]
+    reads: set[str]
 
 
 def declared_effect(tool: McpTool) -> bool | None:
@@ -31,9 +45,9 @@ def declared_effect(tool: McpTool) -> bool | None:
 
 
 def find_writes(
-    tools: dict[str, McpTool], recordings: list[list[Step]], groups: list[list[Place]], suspected: set[str]
-) -> set[str]:
-    """`suspected` are tools that other evidence points to. Sets `volatile` on tools along the way."""
+    tools: dict[str, McpTool], recordings: list[list[Step]], groups: list[list[Place]], found: Findings
+) -> tuple[set[str], set[str]]:
+    """The writes, and those of them that may yet be shown to be reads. Sets `volatile` on tools along the way."""
     worked = by_tool(step for steps in recordings for step in steps if step.ok)
     keys = {
         str(record[p.key[0]])
@@ -43,7 +57,7 @@ def find_writes(
         for _, record in p.shown
     }
     shows_records = {p.tool for group in groups for p in group if p.key and len(p.fields) > 2}
-    writes = suspected | {
+    writes = found.writes | {
         name
         for name in tools
         if not worked[name] or _acknowledges(worked[name], keys, has_records=name in shows_records)
@@ -52,32 +66,28 @@ def find_writes(
     writes |= {name for name, steps in worked.items() if name not in shows_records and _moves_an_amount(steps, keys)}
     declared = {name: effect for name, tool in tools.items() if (effect := declared_effect(tool)) is not None}
 
-    def settled(found: set[str]) -> set[str]:
-        return {name for name in tools if declared.get(name, name in found)}
+    def settled(names: set[str]) -> set[str]:
+        return {name for name in tools if declared.get(name, name in names)}
 
-    writes = settled(writes)
+    writes |= {place.tool for group in groups for place in group if _changes_the_only_record(place, group)}
+    writes |= {group[0].tool for group in groups if len(group) == 1 and _gives_a_receipt(group[0], recordings)}
+    whole = {p.tool for group in groups for p in group if shows_records_as_they_were(p, group, recordings)}
+    evidence = {name: evidence_in_replies(worked[name], recordings, keys) for name in tools.keys() - whole - writes}
+    writes = settled(writes | {name for name, own in evidence.items() if own == "none"})
+    # A write, too, may answer with its record.
+    doubtful = {name for name, own in evidence.items() if own == "weak" or name in shows_records} - declared.keys()
+    unproven = doubtful - found.reads - cleared_by_looks(doubtful, recordings, writes)
+    writes |= unproven
     writes = settled(writes | {tool for group in groups for tool in _changing(group, recordings, writes)})
-    return settled(writes | _behind_changed_replies(tools, recordings, writes, set(declared)))
-
-
-def _news(step: Step) -> list[str]:
-    """The words of a reply that the call did not supply."""
-    given = {word for leaf in leaves(step.args) for word in _WORD.findall(str(leaf))}
-    return [
-        word
-        for leaf in leaves(step.reply)
-        if not is_date(leaf)
-        for word in _WORD.findall(str(leaf))
-        if word not in given
-    ]
+    return settled(writes | _behind_changed_replies(tools, recordings, writes, set(declared))), unproven
 
 
 def _acknowledges(steps: list[Step], keys: set[str], *, has_records: bool) -> bool:
     """A reply that tells the agent nothing new was not what the call was for."""
     if not has_records and 3 * sum(bool(_REPORTS_A_DEED.match(s.observation.text)) for s in steps) > len(steps):
         return True
-    news = [_news(step) for step in steps]
-    if max(map(len, news)) > _LONGEST_ACKNOWLEDGEMENT or all(step.reply == [] for step in steps):
+    news = [news_in(step) for step in steps]
+    if max(map(len, news)) > LONGEST_ACKNOWLEDGEMENT or all(step.reply == [] for step in steps):
         return False
     constant = set.intersection(*map(set, news))
     varying = [word for words in news for word in words if word not in constant]
@@ -95,6 +105,24 @@ def _acknowledges(steps: list[Step], keys: set[str], *, has_records: bool) -> bo
     return not has_records and ((is_fresh_id and (says_done or names_an_id)) or (is_verdict and says_done))
 
 
+def _changes_the_only_record(place: Place, group: list[Place]) -> bool:
+    """It takes arguments, and answers with what another tool shows without any, such as a cart."""
+    has_reader = any(not step.args for other in group if other.tool != place.tool for step, _ in other.shown)
+    return not place.key and has_reader and all(step.args for step, _ in place.shown)
+
+
+def _gives_a_receipt(place: Place, recordings: list[list[Step]]) -> bool:
+    """Each reply is a record with an id of its own, which no other call or reply of the recording has."""
+    if place.many or len(place.key) != 1 or distinct(place.key_of(r) for _, r in place.shown) < len(place.shown):
+        return False
+
+    def is_known_elsewhere(step: Step, key: Json) -> bool:
+        others = [other.reply for other in recordings[step.recording] if other is not step]
+        return key in leaves([others, [other.args for other in recordings[step.recording]]])
+
+    return all(step.args and not is_known_elsewhere(step, record[place.key[0]]) for step, record in place.shown)
+
+
 def _moves_an_amount(steps: list[Step], keys: set[str]) -> bool:
     """The call names a record and an amount, and gets little back. To take that for a read would risk stale state."""
 
@@ -103,7 +131,7 @@ def _moves_an_amount(steps: list[Step], keys: set[str]) -> bool:
             str(value) in keys and (isinstance(value, str) or looks_like_id(n)) for n, value in step.args.items()
         )
         amount = any(is_number(value) and not looks_like_id(name) for name, value in step.args.items())
-        return named and amount and not isinstance(step.reply, list) and len(_news(step)) <= 4
+        return named and amount and not isinstance(step.reply, list) and len(news_in(step)) <= 4
 
     return 2 * sum(map(does, steps)) > len(steps)
 
@@ -158,6 +186,7 @@ def _behind_changed_replies(
         suspects = {(other.tool, True) for other in between if other.tool not in declared}
         intervals.append(Interval(changed, frozenset({*suspects, (step.tool, earlier.ok and not step.ok)})))
     guilty = blame(intervals, lambda suspect: 1.0 if suspect[1] else 0.9)
-    for name, wrote in guilty:
+    for (name, wrote), share in guilty.items():
         tools[name].volatile |= not wrote
+        tools[name].unreliable |= not wrote and share > _RARELY
     return {name for name, wrote in guilty if wrote}

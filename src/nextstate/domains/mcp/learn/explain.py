@@ -11,14 +11,19 @@ from dataclasses import dataclass, replace
 
 from nextstate.core.times import is_date
 from nextstate.core.types import Json
-from nextstate.core.values import is_number
+from nextstate.core.values import is_number, leaves
 from nextstate.domains.mcp.learn.arithmetic import explain_number
+from nextstate.domains.mcp.learn.clocks import days_between, is_clock
 from nextstate.domains.mcp.learn.samples import UNKNOWN, Sample, agreed, distinct, matches, value_of
+from nextstate.domains.mcp.learn.steps import looks_like_id
 from nextstate.domains.mcp.learn.terms import Terms, paths
 from nextstate.domains.mcp.learn.texts import explain_text
 from nextstate.rules.expressions import Local, access, expression
+from nextstate.rules.inspection import calls
 from nextstate.state.collection import LEFT_OUT
 from nextstate.state.exports import plain_name
+
+_CALLS_FOR_A_NUMBER = 3
 
 
 def literal(value: Json) -> str:
@@ -45,6 +50,7 @@ class Explainer:
     least: int = 2
     """How many samples it takes to believe that a value is constant."""
     has_clock: bool = True
+    doubts_numbers: bool = True
 
     def explain(self, samples: Sequence[Sample], name: str = "", old: str | None = None) -> str | None:
         """`name` is the field being explained, and `old` the expression for its value before."""
@@ -53,7 +59,7 @@ class Explainer:
         source = self.copied(samples, name, old)
         if source is None and old and all(isinstance(sample.value, list) for sample in samples):
             source = self._changed_list(samples, old)
-        source = source or self._constant(samples) or self.stored(samples, name)
+        source = source or self._constant(samples, name) or self.stored(samples, name)
         return source or self._remembered(samples) or self._built(samples, name, old)
 
     def _remembered(self, samples: Sequence[Sample]) -> str | None:
@@ -68,7 +74,13 @@ class Explainer:
             return old
         for term in self.terms.given:
             least = 1 if any(_is_distinctive(sample.value) for sample in samples) else max(self.least, 1)
-            if term not in namesakes and (source := self._argument(term, samples, old, least)):
+            values = [value for sample in samples if (value := value_of(term, sample.scope)) is not None]
+            is_by_chance = all(type(value) in (int, bool) and value < 100 for value in values) and distinct(values) < 2
+            if (
+                term not in namesakes
+                and not (name and is_by_chance)
+                and (source := self._argument(term, samples, old, least))
+            ):
                 return source
         return None
 
@@ -91,20 +103,38 @@ class Explainer:
             return source
         return f"first({source}, {literal(omitted[0].value)})" if distinct(s.value for s in omitted) == 1 else None
 
-    def _constant(self, samples: Sequence[Sample]) -> str | None:
+    def _constant(self, samples: Sequence[Sample], name: str) -> str | None:
         value = samples[0].value
         if distinct(sample.value for sample in samples) > 1:
             return None
+        if looks_like_id(name) and value is not None:
+            return self.stored(samples, name)  # Ids repeat only because each recording starts from the same state.
         # A sentence or an object that never varied may still be made of the call's own values.
-        if isinstance(value, dict | list) or (isinstance(value, str) and " " in value):
+        if isinstance(value, dict) and value:
+            return self.stored(samples) or self._object(samples, None)
+        if isinstance(value, list) or (isinstance(value, str) and " " in value):
             if (built := self._built(samples, "", None)) and expression(built).names:
                 return built
         twin = self.stored(samples) if _is_distinctive(value) else None
         if is_date(value) and not twin and self.has_clock:
-            return f"now({value!r}, True)" if len(samples) >= max(self.least, 2) else f"now({value!r})"
-        if len(samples) < self.least or (twin and len(samples) == 1):
+            if not is_clock(samples, self.terms):
+                return None
+            # A clock that stands still was set to a round time. Any other was only recorded within one second or day.
+            is_set = len(value) > len("YYYY-MM-DD") and value[17:19] in ("", "00")
+            return f"now({value!r}, True)" if is_set and len(samples) >= max(self.least, 2) else f"now({value!r})"
+        if not self.is_constant(samples) or (twin and len(samples) == 1):
             return twin
-        return agreed(literal(value), twin)
+        # A value that an earlier call supplied, such as the user who logged in, is no constant.
+        earlier = next((term for term in self.terms.earlier if isinstance(value, str) and matches(term, samples)), None)
+        return agreed(literal(value), twin, earlier)
+
+    def is_constant(self, samples: Sequence[Sample]) -> bool:
+        """For a value that never varied. An amount, a date or an id takes several different calls to believe."""
+        if len(samples) < self.least:
+            return False
+        is_data = any(leaf and leaf is not True and re.search(r"\d", str(leaf)) for leaf in leaves(samples[0].value))
+        arguments = [sample.scope.lookup("args") for sample in samples]
+        return not (is_data and self.doubts_numbers and any(arguments)) or distinct(arguments) >= _CALLS_FOR_A_NUMBER
 
     def stored(self, samples: Sequence[Sample], name: str = "") -> str | None:
         best, most = None, 0
@@ -130,23 +160,25 @@ class Explainer:
         if all(map(is_number, values)):
             return explain_number(samples, self.terms, old)
         if all(map(is_date, values)):
-            return f"now({max(values)!r})" if self.has_clock else None
+            return f"now({max(values)!r})" if self.has_clock and is_clock(samples, self.terms) else None
         if all(isinstance(value, str) and value != LEFT_OUT for value in values):
             return explain_text(samples, self) or _fresh(values)
-        if old and all(isinstance(value, bool) for value in values) and len(matches(f"not {old}", samples)) > 2:
-            return f"not {old}"
         return None
 
     def _object(self, samples: Sequence[Sample], old: str | None) -> str | None:
         names = list(dict.fromkeys(name for sample in samples for name in sample.value))
         if len(names) > 2 * max(len(sample.value) for sample in samples):
             return None  # Keyed by data, so there is no fixed set of parts.
-        parts = []
+        parts, times = [], []
         for name in names:
             column = [sample.holding(sample.value.get(name, LEFT_OUT)) for sample in samples]
             if (part := self.explain(column, name, old and access(old, name))) is None:
                 return None
             parts.append(f"{name!r}: {part}")
+            if calls(part, "now") and is_date(column[0].value):
+                times.append(column[0].value)
+        if times and days_between(min(times), max(times)):
+            return None  # One of them is some time from now, and how long is not learned.
         return f"{{{', '.join(parts)}}}" if parts else None
 
     def _lists(self, samples: Sequence[Sample]) -> list[str]:
@@ -163,11 +195,10 @@ class Explainer:
         for term in self.terms.given if changed else ():
             items = term if term in lists else f"[{term}]"
             forms += [f"{old} + {items}", f"{old} + [x for x in {items} if x not in {old}]"]
-            forms += [f"[x for x in {old} if x not in {items}]", f"{items} + {old}"]
+            forms += [f"[x for x in {old} if x not in {items}]"]
         fitting = [form for form in forms if len(matches(form, samples)) == len(known)]
         if fitting or not changed:
-            # Adding to an empty list does not show which end is added to; the end is by far the usual one.
-            return agreed(*[form for form in fitting if not form.endswith(f"+ {old}")] or fitting)
+            return agreed(*fitting)
         if all(sample.value[: len(before)] == before for sample, before in known):
             added = self._list([sample.holding(sample.value[len(before) :]) for sample, before in known])
             return added and f"{old} + {added}"

@@ -1,4 +1,4 @@
-"""Learns what new ids look like, and which tools answer differently on every run."""
+"""Learns what new ids look like, which fields start out null, and which tools answer differently on every run."""
 
 from itertools import pairwise
 
@@ -7,11 +7,14 @@ from nextstate.domains.mcp.learn.catalogue import Kind
 from nextstate.domains.mcp.learn.replay import Moment
 from nextstate.domains.mcp.learn.samples import distinct
 from nextstate.domains.mcp.spec import McpTool
-from nextstate.rules.expressions import tells_the_time
+from nextstate.rules.inspection import calls, tells_the_time
 from nextstate.state.collection import Ids
+from nextstate.state.facts import FactIndex
 from nextstate.state.ids import next_id, number_in
+from nextstate.state.store import record_topic
 
 _EXAMPLES = 6
+_RECORDS_TO_TRUST_A_NULL = 20
 
 
 def first_ids(kind: Kind) -> Ids:
@@ -35,6 +38,17 @@ def are_sequential(kind: Kind, creations: list[Moment]) -> bool:
     return all(0 <= highest - number <= 2 * len(kind.keys) for _, number in numbers) and len(made) > 1
 
 
+def null_at_first(kind: Kind, first_reads: FactIndex) -> list[str]:
+    topic = record_topic(kind.name)
+    records = [[version.values for version in first_reads.versions(topic, key)] for key in first_reads.keys(topic)]
+    fields = []
+    for field in kind.collection.fields:
+        seen = [own for versions in records if (own := [values[field] for values in versions if field in values])]
+        if len(seen) >= _RECORDS_TO_TRUST_A_NULL and all(value is None for own in seen for value in own):
+            fields.append(field)
+    return fields
+
+
 def is_volatile(tool: McpTool, moments: list[Moment], *, sequential: bool) -> bool:
     """Replies with the time of day or a random id in them, or that differ whenever a call is repeated."""
     worked = [moment for moment in moments if moment.step.ok]
@@ -48,11 +62,11 @@ def is_volatile(tool: McpTool, moments: list[Moment], *, sequential: bool) -> bo
     ):
         return True
     sources = [
-        tool.reply or "",
+        tool.reply or "None",
         *(s for change in tool.changes or [] if tool.shows for s in change.set.values()),
     ]
-    if any("fresh(" in source or tells_the_time(source) for source in sources):
+    if any(calls(source, "fresh") or tells_the_time(source) for source in sources):
         return True
-    calls = {(canonical(moment.step.args), moment.step.recording): moment.step.reply for moment in worked}
-    repeated = len(calls) - len({arguments for arguments, _ in calls})
-    return tool.effect == "write" and not tool.shows and repeated > 0 and distinct(calls.values()) == len(calls)
+    replies = {(canonical(moment.step.args), moment.step.recording): moment.step.reply for moment in worked}
+    repeated = len(replies) - len({arguments for arguments, _ in replies})
+    return tool.effect == "write" and not tool.shows and repeated > 0 and distinct(replies.values()) == len(replies)

@@ -14,16 +14,20 @@ _TOOLS_TO_AGREE = 2
 def share_not_found(tools: Mapping[str, McpTool], bindings: Mapping[str, list[Binding]]) -> None:
     def named() -> Iterator[tuple[str, McpTool, Binding, str]]:
         for name, own in bindings.items():
-            yield from ((name, tools[name], b, f"missing({b.name})") for b in own if b.role == "named" and b.key)
+            yield from (
+                (name, tools[name], b, f"missing({b.name})")
+                for b in own
+                if b.role == "named" and b.key and not b.incidental
+            )
 
-    wordings: dict[str, list[tuple[str, bool]]] = defaultdict(list)
+    wordings: dict[tuple[str, str], list[tuple[str, bool]]] = defaultdict(list)
     for name, tool, binding, condition in named():
         for case in tool.fails:
             if case.when == condition and case.reply and not case.quiet:
                 general = case.reply.replace(binding.key, _KEY).replace(name, _TOOL)
-                wordings[binding.kind.name].append((general, case.is_error))
+                wordings[binding.kind.name, tool.style].append((general, case.is_error))
     for name, tool, binding, condition in named():
-        theirs = wordings[binding.kind.name]
+        theirs = wordings[binding.kind.name, tool.style]
         # A list filtered by a record that does not exist is usually just empty.
         lists = tool.effect == "read" and any(view.many for view in tool.shows.values())
         if condition not in tool.doubts or lists or len(theirs) < _TOOLS_TO_AGREE or len(set(theirs)) > 1:

@@ -8,29 +8,43 @@ from nextstate.domains.mcp.learn.bindings import Binder
 from nextstate.domains.mcp.learn.catalogue import make_kinds
 from nextstate.domains.mcp.learn.changes import first_guess
 from nextstate.domains.mcp.learn.creations import find_creations
-from nextstate.domains.mcp.learn.effects import find_writes
-from nextstate.domains.mcp.learn.identities import are_sequential, first_ids, is_volatile
+from nextstate.domains.mcp.learn.effects import Findings, find_writes
+from nextstate.domains.mcp.learn.identities import are_sequential, first_ids, is_volatile, null_at_first
 from nextstate.domains.mcp.learn.kinship import share_not_found
 from nextstate.domains.mcp.learn.lesson import Lesson
 from nextstate.domains.mcp.learn.places import find_places, group_places
 from nextstate.domains.mcp.learn.reach import learn_reach
 from nextstate.domains.mcp.learn.replay import Replay, first_reads, starting_from
-from nextstate.domains.mcp.learn.steps import by_tool, describe_tools, make_steps, passing_errors
+from nextstate.domains.mcp.learn.steps import Step, by_tool, describe_tools, make_steps, may_lack_tools, passing_errors
 from nextstate.domains.mcp.spec import Creation, McpSpec, McpTool
+from nextstate.rules.budget import trying_rules
 from nextstate.rules.expressions import expression
 from nextstate.state.exports import as_tables
 from nextstate.state.facts import FactIndex
 
 _ROUNDS = 7
 _AUDITS = 6
+_RECORDINGS_IN_AN_AUDIT = 1000
 
 
 def learn(trajectories: Sequence[Trajectory], tools: Sequence[Tool], state: Mapping[str, Json]) -> McpSpec:
-    learner = _Learner(trajectories, tools, state, suspected=set())
-    if hidden_writes := learner.run():
-        learner = _Learner(trajectories, tools, state, suspected=hidden_writes)
-        learner.run()
+    with trying_rules():
+        learner = _Learner(trajectories, tools, state, Findings(set(), set()))
+        if any(findings := learner.run()):
+            learner = _Learner(trajectories, tools, state, findings)
+            learner.run()
     return McpSpec.model_validate(learner.spec.model_dump())
+
+
+def audited(spec: McpSpec, trajectories: Sequence[Trajectory], state: Mapping[str, Json]) -> McpSpec:
+    """For rules that were learned from a sample: without those that any of the recordings shows to be wrong."""
+    spec = spec.model_copy(deep=True)
+    with trying_rules():
+        for start in range(0, len(trajectories), _RECORDINGS_IN_AN_AUDIT):
+            some = trajectories[start : start + _RECORDINGS_IN_AN_AUDIT]
+            recordings = make_steps(some, dict(spec.tools), [*spec.passing_errors, *passing_errors(some)])
+            _audit(spec, recordings, state, starting_from(state, spec, recordings))
+    return McpSpec.model_validate(spec.model_dump())
 
 
 class _Learner:
@@ -39,7 +53,7 @@ class _Learner:
         trajectories: Sequence[Trajectory],
         given: Sequence[Tool],
         state: Mapping[str, Json],
-        suspected: set[str],
+        findings: Findings,
     ) -> None:
         self._state = state
         self._tools = tools = describe_tools(trajectories, given)
@@ -48,11 +62,13 @@ class _Learner:
         steps = [step for recording in self._recordings for step in recording if not step.malformed]
         groups = group_places(find_places(steps))
         creations = find_creations(self._recordings, groups)
-        writes = find_writes(tools, self._recordings, groups, suspected | creations.keys())
+        findings = findings._replace(writes=findings.writes | creations.keys())
+        writes, self._unproven = find_writes(tools, self._recordings, groups, findings)
         self._kinds = make_kinds(groups, by_tool(step for step in steps if step.ok), writes, as_tables(state))
         self.spec = McpSpec.model_construct(
             domain="mcp",
             passing_errors=passing,
+            may_lack_tools=may_lack_tools(trajectories, given),
             tools=tools,
             collections={k.name: k.collection for k in self._kinds},
         )
@@ -67,14 +83,17 @@ class _Learner:
         for name, binder in self._binders.items():
             if name in writes:
                 tools[name].changes = list(filter(None, map(first_guess, binder.bindings)))
+        self._pool = first_reads(self.spec, self._recordings)
+        for kind in self._kinds if state else ():
+            kind.collection.null_at_first = null_at_first(kind, self._pool)
         self._exported = starting_from(state, self.spec, self._recordings)
 
-    def run(self) -> set[str]:
-        """Returns the tools that were taken for reads and turned out to write."""
-        pool = first_reads(self.spec, self._recordings)
+    def run(self) -> Findings:
+        """Returns the tools that were taken for reads and turned out to write, and the other way round."""
+        pool = self._pool
         replay = self._learn_until_settled(pool)
         # Rules learned over a state that some write had silently changed are learned again.
-        hidden_writes, invalidated = self._account_for_surprises()
+        findings, invalidated = self._account_for_surprises()
         if invalidated:
             replay = self._learn_until_settled(pool)
         for name, tool in self._tools.items():
@@ -82,11 +101,11 @@ class _Learner:
             tool.volatile |= is_volatile(tool, replay.by_tool[name], sequential=bool(ids and ids.sequential))
         self._drop_derived_collections()
         share_not_found(self._tools, {name: binder.bindings for name, binder in self._binders.items()})
-        self._audit()
+        _audit(self.spec, self._recordings, self._state, self._exported)
         learn_reach(self.spec, self._recordings)
         for tool in self._tools.values():
             _drop_unused_names(tool)
-        return hidden_writes
+        return findings
 
     def _learn_until_settled(self, pool: FactIndex) -> Replay:
         for _ in range(_ROUNDS):
@@ -102,8 +121,9 @@ class _Learner:
         for lesson in lessons:
             lesson.learn_effects()
         stages = {stage for lesson in lessons for stage in lesson.stages()}
+        given_fields = {field for lesson in lessons for field in lesson.given_fields()}
         for lesson in lessons:
-            lesson.learn_refusals(stages)
+            lesson.learn_refusals(stages, given_fields)
         for kind in self._kinds:
             makers = [name for name, t in self._tools.items() if t.creates and t.creates.collection == kind.name]
             if kind.collection.ids:
@@ -130,19 +150,23 @@ class _Learner:
         """Without other recordings' facts, which may come from other starting states."""
         return Replay(self.spec, self._recordings, self._state, self._exported)
 
-    def _account_for_surprises(self) -> tuple[set[str], bool]:
+    def _account_for_surprises(self) -> tuple[Findings, bool]:
         replay = self._unaided_replay()
         surprises = audit.surprises(replay)
-        found = audit.account_for_surprises(self.spec, surprises)
+        hidden_writes, invalidated = audit.account_for_surprises(self.spec, surprises)
+        reads = {name for name in self._unproven if audit.changed_nothing(name, self._tools[name], surprises)}
         audit.distrust_opaque_writes(replay, surprises)
-        return found
+        return Findings(hidden_writes, reads), invalidated
 
-    def _audit(self) -> None:
-        for round in range(_AUDITS):
-            replay = self._unaided_replay()
-            _, invalidated = audit.account_for_surprises(self.spec, audit.surprises(replay))
-            if (not invalidated or round >= _AUDITS - 2) and not audit.withdraw_wrong_rules(replay):
-                break
+
+def _audit(spec: McpSpec, recordings: list[list[Step]], state: Mapping[str, Json], exported: set[int]) -> None:
+    for round in range(_AUDITS):
+        replay = Replay(spec, recordings, state, exported)
+        _, invalidated = audit.account_for_surprises(spec, audit.surprises(replay))
+        if (not invalidated or round >= _AUDITS - 2) and not audit.withdraw_wrong_rules(replay):
+            break
+    # A rule may have had nothing to say until it could draw on what other recordings show.
+    audit.withdraw_wrong_rules(Replay(spec, recordings, state, exported, first_reads(spec, recordings)))
 
 
 def _drop_unused_names(tool: McpTool) -> None:

@@ -1,22 +1,22 @@
 """One round of learning for one tool: its queries, changes, reply and refusals."""
 
-import re
-
 from nextstate.core.values import is_number
 from nextstate.domains.mcp.learn.answers import Answers, learn_structured
 from nextstate.domains.mcp.learn.bindings import Binder
 from nextstate.domains.mcp.learn.catalogue import Kind, identifier
 from nextstate.domains.mcp.learn.changes import Evidence, first_guess, learn_change
 from nextstate.domains.mcp.learn.conditions import Refusals
+from nextstate.domains.mcp.learn.doubts import Doubts
 from nextstate.domains.mcp.learn.explain import Explainer
 from nextstate.domains.mcp.learn.queries import learn_query, related_conditions
 from nextstate.domains.mcp.learn.replay import Moment, Replay
 from nextstate.domains.mcp.learn.samples import Sample
 from nextstate.domains.mcp.learn.terms import terms_for
-from nextstate.domains.mcp.rules import items_of
+from nextstate.domains.mcp.rules import items_of, unaccounted
 from nextstate.domains.mcp.scope import Scope
-from nextstate.domains.mcp.spec import McpTool, View
+from nextstate.domains.mcp.spec import Change, McpTool, View
 from nextstate.rules.expressions import access, expression
+from nextstate.rules.inspection import is_amount, is_label
 from nextstate.state.records import Undetermined
 
 # Rules are searched for on this many calls, and then checked against all of them.
@@ -51,6 +51,8 @@ class Lesson:
             if "." not in argument
         ]
         self._explainer = Explainer(terms)
+        self._spent: list[str] = []
+        """Amounts that the tool lowers, by how much is not understood."""
 
     def learn_effects(self) -> None:
         tool = self._tool
@@ -74,24 +76,25 @@ class Lesson:
                     view,
                     kind,
                     self._worked,
-                    related_conditions(kind, earlier) + self._own_records(kind),
+                    related_conditions(kind, earlier),
                 )
+                self._filter_by_unrecorded_fields(tool.shows[name], kind)
                 earlier[name] = tool.shows[name], kind
         if earlier:
             views = [view for view, _ in earlier.values()]
             sources = [source for view in views for source in (*(view.where or ()), view.size, view.start) if source]
+            sources += [source for view in views for source in (view.order, view.descending) if isinstance(source, str)]
             used = {name for source in sources for name in expression(source).arguments}
-            tool.arguments = [name for name in self._arguments if name in used]
+            tool.arguments = sorted(used)
 
-    def _own_records(self, kind: Kind) -> list[str]:
-        """Where new records are stamped from the session, a list may show only those of the session."""
-        changes = (
-            c for tool in self._replay.spec.tools.values() for c in tool.changes or () if c.collection == kind.name
-        )
-        stamps = ((field, source) for c in changes for field, source in c.set.items())
-        return [
-            f"{access('row', field)} == {source}" for field, source in stamps if expression(source).names == {"last"}
-        ]
+    def _filter_by_unrecorded_fields(self, view: View, kind: Kind) -> None:
+        """Where arguments filter by the fields of their names, so do the others that the schema declares."""
+        declared = [name for name in self._tool.input_schema.get("properties", ()) if name in kind.collection.fields]
+        filters = {name: f"{access('row', name)} == {access('args', name)}" for name in declared}
+        if view.where and set(filters.values()) & set(view.where):
+            # Text is left out, since it may be matched in part, or whatever its case.
+            exact = [name for name in declared if kind.collection.fields[name] in ("integer", "boolean")]
+            view.where += [filters[name] for name in exact if name not in self._arguments]
 
     def _learn_changes(self) -> None:
         evidence = [Evidence(binding, self._calls, self._replay) for binding in self._binder.bindings]
@@ -121,14 +124,40 @@ class Lesson:
         parts = ((name, value) for moment in self._worked for name, value in moment.step.args.items())
         keys = (f"{n}.{key}" for n, part in parts if isinstance(part, dict) and f"args.{n}." in sources for key in part)
         self._tool.arguments = [*self._arguments, *dict.fromkeys(keys)]
+        forgotten = {(change.record, name) for change in changes for name in change.forget}
+        takes_an_amount = any(is_number(value) for moment in self._worked for value in moment.step.args.values())
+        self._spent = [
+            access(one.binding.name, name)
+            for one in evidence
+            for name in one.binding.kind.collection.fields
+            if (one.binding.name, name) in forgotten
+            and one.lowers(name)
+            and (takes_an_amount or one.binding.role != "named")
+        ]
+        self._set_unrecorded_fields(changes)
         deleted = {change.record for change in changes if change.delete}
         for binding in list(self._binder.bindings):
             if binding.name in deleted and binding.role == "named":
                 changes += filter(None, map(first_guess, self._binder.bind_referrers(binding)))
 
+    def _set_unrecorded_fields(self, changes: list[Change]) -> None:
+        """A tool that only copies arguments to the fields of their names does so for all that its schema declares."""
+        tool, named = self._tool, {b.name: b for b in self._binder.bindings if b.role == "named"}
+        if tool.inferred or len(changes) != 1 or (change := changes[0]).record not in named or change.forget:
+            return
+        binding, declared = named[change.record], tool.input_schema.get("properties", {})
+        kind, required = binding.kind.collection, tool.input_schema.get("required", ())
+        fields = [name for name in declared if access("args", name) != binding.key]
+        copies = {name: f"first({access('args', name)}, {access(binding.name, name)})" for name in fields}
+        is_a_copy = all(new in (access("args", name), copies.get(name)) for name, new in change.set.items())
+        if change.set and is_a_copy and not change.create and all(name in kind.fields for name in fields):
+            change.set |= {name: copies[name] for name in fields if name not in required}
+            tool.arguments = list(dict.fromkeys([*(tool.arguments or ()), *fields]))
+            self._explainer.terms.given += [access("args", n) for n in fields if n not in self._arguments]
+
     def _name_amount(self, field: str, source: str | None) -> bool:
         tool = self._tool
-        if not source or source in tool.let.values() or not re.match(r"(round|len|sum)\(|[\w.]+ [*+-] [\w.]+$", source):
+        if not source or source in tool.let.values() or not is_amount(source):
             return False
         name = identifier(field, [*tool.let, *tool.records, *tool.shows, *(kind.name for kind in self._kinds)])
         tool.let[name] = source
@@ -141,16 +170,19 @@ class Lesson:
             (change.collection, field)
             for change in self._tool.changes or []
             for field, source in change.set.items()
-            if not change.create and re.fullmatch(r"'[^']*'|True|False", source)
+            if not change.create and is_label(source)
         }
 
-    def learn_refusals(self, stages: set[tuple[str, str]]) -> None:
+    def given_fields(self) -> set[tuple[str, str]]:
+        """The fields that this tool fills from its arguments."""
+        changes = self._tool.changes or []
+        return {(c.collection, name) for c in changes for name, new in c.set.items() if expression(new).arguments}
+
+    def learn_refusals(self, stages: set[tuple[str, str]], given_fields: set[tuple[str, str]]) -> None:
         tool = self._tool
         refusals = Refusals(self._binder.bindings, self._kinds, self._explainer, stages, [s for _, s in self._calls])
-        tool.fails = refusals.learn(self._refused)
-        created = {change.record or "" for change in tool.changes or [] if change.create}
-        tool.doubts = refusals.doubts(tool.fails, created, self.stages(), writes=tool.effect == "write")
-        tool.doubts += refusals.overdrafts(tool.changes or [])
+        tool.fails = refusals.learn([call for call in self._refused if not (self._worked and unaccounted(call[1]))])
+        tool.doubts = Doubts(tool, refusals, given_fields, self._spent).find()
 
 
 def _calls(moment: Moment) -> list[Call]:

@@ -150,6 +150,10 @@ def _same_kind(left: Place, right: Place) -> bool:
     if not left.key:
         return _same_single(left, right)
     shared = [name for name in left.fields if name in right.fields and name not in left.key]
+    smaller = min(len(left.fields), len(right.fields)) - len(left.key)
+    has_small_ids = left.key[0].lower() == "id" and all(type(record[left.key[0]]) is int for _, record in left.shown)
+    if has_small_ids and len(shared) < 0.75 * smaller:
+        return False  # Many tables have a record 1, and it takes more than a field or two to tell them apart.
     theirs: dict[tuple[str, str], set[str]] = defaultdict(set)
     for _, record in right.shown:
         for name in shared:
@@ -160,5 +164,8 @@ def _same_kind(left: Place, right: Place) -> bool:
         for name in shared
         if (left.key_of(record), name) in theirs
     ]
+    is_a_summary = len(shared) == smaller >= 2
     alike = overlap(left, right) >= 0.7 and (len(shared) >= 2 or left.key[0].lower() != "id")
-    return (alike and len(shared) >= 3) or (sum(agreements) >= 0.4 * len(agreements) if agreements else alike)
+    return (alike and len(shared) >= 3) or (
+        sum(agreements) >= 0.4 * len(agreements) if agreements else alike or is_a_summary
+    )

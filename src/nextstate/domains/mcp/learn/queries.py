@@ -1,9 +1,11 @@
 """Learns how a list is filtered, ordered and paged."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import islice, pairwise
+from typing import NamedTuple
 
 from nextstate.core.types import Json
 from nextstate.domains.mcp.learn.catalogue import Kind
@@ -17,10 +19,12 @@ from nextstate.rules.expressions import Local, access, expression, holds
 from nextstate.state.exports import plain_name
 from nextstate.state.records import Record, Table, Undetermined
 
-_SIZE = re.compile(r"limit|size|per.?page|max|count|top|first|^[nk]$|num", re.I)
+SIZE_NAME = re.compile(r"limit|size|per.?page|max|count|top|first|^[nk]$|num", re.I)
 _START = re.compile(r"offset|skip|start|page|cursor|from", re.I)
 _MOST_CALLS = 120
 _MOST_ROWS = 200
+_SMALLEST_PAGE = 3
+_CALLS_WITHOUT_AN_ARGUMENT = 3
 _PAIRS_TO_TRUST_AN_ORDER = 4
 
 
@@ -45,39 +49,57 @@ def learn_query(name: str, view: View, kind: Kind, moments: list[Moment], relate
     """
     bare = view.model_copy(update={"where": None, "order": None, "descending": False, "start": None, "size": None})
     results = [_result(name, bare, moment) for moment in moments[:_MOST_CALLS]]
+    if query := _query(bare, kind, results, related):
+        return query
+    # One argument that is not understood need not spoil the calls that do without it.
+    for argument in dict.fromkeys(name for result in results for name in result.scope.args):
+        others = [result for result in results if argument not in result.scope.args]
+        if len(others) >= _CALLS_WITHOUT_AN_ARGUMENT and (query := _query(bare, kind, others, related)):
+            return query
+    return bare
+
+
+def _query(bare: View, kind: Kind, results: list[_Result], related: list[str]) -> View | None:
+    sorting = _sorting(kind, results)
+    unsorted = [result for result in results if not sorting or sorting.by not in result.scope.args]
     for size, start, used in _pagings(results):
         paged = bare.model_copy(update={"where": [], "size": size, "start": start})
-        paged.where = _Filters(paged, kind, results, used, related).learn()
-        for order, descending in _orders(kind, results) if paged.where is not None else ():
+        paged.where = _Filters(paged, kind, results, used | {*(sorting or ())}, related).learn()
+        for usual in _orders(kind, unsorted) if paged.where is not None else ():
+            order, descending = sorting.or_else(*usual) if sorting else usual
             candidate = paged.model_copy(update={"order": order, "descending": descending})
             if all(_reproduces(candidate, result) for result in results):
                 return candidate
-    return bare
+    return None
 
 
 def _result(name: str, view: View, moment: Moment) -> _Result:
     table = Table(moment.after, view.collection)
     keys = [seen.key for seen in shown_by(name, view, moment.scope, moment.step.reply)]
     listed = [Record(moment.after, view.collection, key, moment.after.row(view.collection, key)) for key in keys]
-    unlisted = [record for record in table.known() if record.row.exists and record.key not in keys]
-    return _Result(moment.scope.but(after=moment.after), listed, unlisted[:_MOST_ROWS])
+    shown = set(keys)
+    unlisted = (record for record in table.known() if record.row.exists and record.key not in shown)
+    return _Result(moment.scope.but(after=moment.after), listed, list(islice(unlisted, _MOST_ROWS)))
 
 
 def _pagings(results: list[_Result]) -> Iterator[tuple[str | None, str | None, set[str]]]:
     """Candidates for a page's size and start, with the arguments that they use."""
     whole = list(dict.fromkeys(n for result in results for n, value in result.scope.args.items() if type(value) is int))
-    limits = [n for n in whole if _SIZE.search(n) and all(len(r.listed) <= r.scope.args.get(n, 1e9) for r in results)]
+    limits = [
+        n for n in whole if SIZE_NAME.search(n) and all(len(r.listed) <= r.scope.args.get(n, 1e9) for r in results)
+    ]
     for limit in [*limits, None]:
         unlimited = [len(result.listed) for result in results if limit not in result.scope.args]
         longest = max(unlimited, default=0)
-        defaults = [None, longest] if unlimited.count(longest) > 1 and longest > 1 else [None]
+        defaults = [None, longest] if unlimited.count(longest) > 1 and longest >= _SMALLEST_PAGE else [None]
         for default in defaults:
             parts = [part for part in (limit and access("args", limit), default and str(default)) if part]
             size = f"first({', '.join(parts)})" if len(parts) > 1 else next(iter(parts), None)
             for position in (name for name in whole if name != limit and _START.search(name) and size):
                 given = access("args", position)
                 from_one = all(result.scope.args.get(position, 1) > 0 for result in results)
-                pages = [f"(first({given}, 1) - 1) * {size}"] * from_one + [f"first({given}, 0) * {size}"]
+                pages = [f"({given} - 1) * {size}"] * from_one + [f"{given} * {size}"]
+                pages = [f"{page} if {given} is not None else 0" for page in pages]
                 for start in [*pages, given] if "page" in position.lower() else [given, *pages]:
                     yield size, start, {position, limit or ""}
             yield size, None, {limit or ""}
@@ -87,7 +109,9 @@ class _Filters:
     def __init__(self, view: View, kind: Kind, results: list[_Result], paging: set[str], related: list[str]) -> None:
         self._kind, self._related = kind, related
         self._arguments = {n: v for r in results for n, v in r.scope.args.items() if n not in paging}
-        self._listed: list[Pair] = [(result.scope, record) for result in results for record in result.listed]
+        self._listed: list[Pair] = [
+            (result.scope, record) for result in results for record in result.listed[:_MOST_ROWS]
+        ]
         self._unexplained: list[Pair] = [
             (result.scope, record)
             for result in results
@@ -189,7 +213,8 @@ class _Filters:
                 if not hits[best]:
                     break
                 needed.append(best)
-                uncovered = [pair for pair in uncovered if not any(pair is hit for hit in hits[best])]
+                covered = set(map(id, hits[best]))
+                uncovered = [pair for pair in uncovered if id(pair) not in covered]
             if needed and self._is_sound(search(needed, fold)):
                 possible = [f for f in fields if f in needed or not (wrong[f] or f in self._kind.collection.links)]
                 readings.append(
@@ -203,13 +228,38 @@ class _Filters:
         return agreed(fitting[0][1], None if dry else fitting[-1][2]) if fitting else None
 
 
+class _Sorting(NamedTuple):
+    """The arguments that name the field to sort by, and the direction."""
+
+    by: str
+    direction: str = ""
+
+    def or_else(self, order: str | None, descending: bool) -> tuple[str, bool | str]:
+        by, direction = access("args", self.by), access("args", self.direction)
+        chosen = f"row[{by}] if {by} is not None else {order or 0}"
+        if not self.direction:
+            return chosen, f"{by} is None" if descending else False
+        return chosen, f"lower({direction}) == 'desc' if {by} is not None else {descending}"
+
+
+def _sorting(kind: Kind, results: list[_Result]) -> _Sorting | None:
+    values = defaultdict(set)
+    for name, value in (pair for result in results for pair in result.scope.args.items()):
+        values[name].add(str(value))
+    by = next((name for name, own in values.items() if own <= kind.collection.fields.keys()), None)
+    direction = next((name for name, own in values.items() if {*map(str.lower, own)} <= {"asc", "desc"}), "")
+    return _Sorting(by, direction) if by and by not in kind.collection.fields else None
+
+
 def _orders(kind: Kind, results: list[_Result]) -> Iterator[tuple[str | None, bool]]:
     """Orders that the lists are in, best supported first. None is the order in which records were made."""
     fields = [*kind.collection.key[:1], *kind.collection.fields]
     sources = dict.fromkeys(form.format(access("row", field)) for field in fields for form in ("{}", "lower({})"))
     supported: dict[tuple[str | None, bool], int] = {}
     for source in sources:
-        columns = [[value_of(source, Local("row", r, result.scope)) for r in result.listed] for result in results]
+        columns = [
+            [value_of(source, Local("row", r, result.scope)) for r in result.listed[:_MOST_ROWS]] for result in results
+        ]
         pairs = [(a, b) for column in columns for a, b in pairwise(column) if a != b and UNKNOWN not in (a, b)]
         try:
             directions = {a > b for a, b in pairs}

@@ -4,9 +4,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from nextstate.core.times import mask_times
 from nextstate.core.types import Json
-from nextstate.core.values import canonical
 from nextstate.domains.base import Episode
 from nextstate.domains.mcp.learn.steps import Step
 from nextstate.domains.mcp.rules import Touch, unaccounted
@@ -52,7 +50,7 @@ class Replay:
         self.spec = spec
         toolboxes = {True: Toolbox(spec, state), False: Toolbox(spec, {})}
         self.recordings = [
-            self._play(toolboxes[number in exported], steps, pool or FactIndex())
+            self._play(toolboxes[number in exported], number, steps, pool or FactIndex())
             for number, steps in enumerate(recordings)
         ]
         self.by_tool: dict[str, list[Moment]] = defaultdict(list)
@@ -60,8 +58,8 @@ class Replay:
             for moment in moments:
                 self.by_tool[moment.step.tool].append(moment)
 
-    def _play(self, toolbox: Toolbox, steps: list[Step], pool: FactIndex) -> list[Moment]:
-        tracker = toolbox(Episode(Recollection(pool), invent=False))
+    def _play(self, toolbox: Toolbox, number: int, steps: list[Step], pool: FactIndex) -> list[Moment]:
+        tracker = toolbox(Episode(Recollection(pool), seed=number, invent=False))
         moments = []
         for step in steps:
             scope = tracker.scope(step.action, step.observation)
@@ -137,17 +135,14 @@ def differences(seen: Sighting, expected: State) -> list[str]:
     known = expected.row(seen.collection, seen.key).known
     if known.get(EXISTENCE) is False:
         return [EXISTENCE] * seen.values[EXISTENCE]
-    return [name for name, value in seen.values.items() if name in known and not same_but_for_time(known[name], value)]
-
-
-def same_but_for_time(left: Json, right: Json) -> bool:
-    return bool(left == right) or mask_times(canonical(left)) == mask_times(canonical(right))
+    return [name for name, value in seen.values.items() if name in known and known[name] != value]
 
 
 def _unlisted(scope: Scope, reply: Json, state: State) -> Iterator[tuple[str, str]]:
     for view, query, keys in lists_in(scope, reply) if not unaccounted(scope) else ():
+        listed = set(keys)
         for (collection, key), row in state.rows.items() if shows_every_match(query, keys) else ():
-            last = replace(row, known=row.stale | row.known | {EXISTENCE: True})
-            if collection == view.collection and row.touched and key not in keys:
+            if collection == view.collection and row.touched and key not in listed:
+                last = replace(row, known=row.stale | row.known | {EXISTENCE: True})
                 if query.accepts(Record(state, collection, key, last)):
                     yield collection, key

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from nextstate.core.types import Json
 from nextstate.core.values import canonical
 from nextstate.domains.mcp.rules import evaluate
-from nextstate.rules.expressions import Names
+from nextstate.domains.mcp.scope import Scope
+from nextstate.rules.expressions import Local, Names
 from nextstate.state.records import Undetermined
 
 UNKNOWN = object()
@@ -25,6 +26,13 @@ def value_of(source: str, scope: Names) -> Json:
         return evaluate(source, scope)
     except Undetermined:
         return UNKNOWN
+
+
+def call_of(scope: Names) -> Scope:
+    while isinstance(scope, Local):
+        scope = scope.outer
+    assert isinstance(scope, Scope)
+    return scope
 
 
 def equal(left: Json, right: Json) -> bool:

@@ -1,7 +1,7 @@
 """Recorded turns in the form that the learner works on, and the tools that they imply."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -16,6 +16,7 @@ from nextstate.domains.mcp.tracker import with_defaults
 _ID_NAME = re.compile(r"(^|[_\s-])(ids?|uuid|key|sku|number|code)$|[a-z](Ids?|IDs?|Key)$|^I[dD]$")
 # With fewer calls than this, an argument that is always there may still be optional.
 _CALLS_TO_REQUIRE = 2
+_RECORDINGS_TO_SHOW_EVERY_TOOL = 20
 
 
 @dataclass(eq=False, slots=True)
@@ -89,6 +90,17 @@ def describe_tools(trajectories: Sequence[Trajectory], given: Sequence[Tool]) ->
         if worked:
             tools[name].reply_schema = infer_schema([tools[name].parse(turn.observation.text) for turn in worked])
     return tools
+
+
+def may_lack_tools(trajectories: Sequence[Trajectory], given: Sequence[Tool]) -> bool:
+    """Where some tool turns up in only one recording, others are likely to turn up in none."""
+    is_declared = any(run.tools for run in trajectories)
+    if given or (is_declared and len(trajectories) == 1):
+        return False
+    if not is_declared and len(trajectories) < _RECORDINGS_TO_SHOW_EVERY_TOOL:
+        return True
+    names = ({tool.name for tool in run.tools} or {turn.action.name for turn in run.turns} for run in trajectories)
+    return 1 in Counter(name for own in names for name in own).values()
 
 
 def _input_schema(worked: list[Turn]) -> dict[str, Json]:

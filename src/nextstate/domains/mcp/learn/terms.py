@@ -1,13 +1,15 @@
 """The expressions that a rule may be built from: arguments, fields, and counts over collections."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cache
 
 from nextstate.core.types import Json
 from nextstate.domains.mcp.learn.bindings import Binding
 from nextstate.domains.mcp.learn.catalogue import Kind
+from nextstate.domains.mcp.learn.samples import call_of, value_of
 from nextstate.domains.mcp.learn.steps import looks_like_id
-from nextstate.rules.expressions import access
+from nextstate.rules.expressions import Names, access
 
 _WIDEST = 20
 
@@ -18,10 +20,20 @@ class Terms:
     """What the call supplies."""
     stored: list[str] = field(default_factory=list)
     """What the state holds, or is worked out from it."""
-    totals: list[str] = field(default_factory=list)
-    """Counts and sums over whole collections, which are slow to try."""
+    totals: Callable[[], list[str]] = list
+    """Counts and sums over whole collections, which are slow to list and to try."""
     earlier: list[str] = field(default_factory=list)
     """What earlier calls supplied, for systems that keep a session."""
+
+    _total_values: dict[tuple[str, int, str], Json] = field(default_factory=dict)
+
+    def total(self, source: str, scope: Names) -> Json:
+        """The value of one of the `totals`. It is worked out once, however many numbers it is tried on."""
+        call = call_of(scope)
+        key = source, id(call.state), repr(call.item)
+        if key not in self._total_values:
+            self._total_values[key] = value_of(source, call)
+        return self._total_values[key]
 
     def plus(self, given: list[str]) -> "Terms":
         return replace(self, given=given + self.given)
@@ -52,7 +64,7 @@ def terms_for(arguments: list[Json], items: list[Json], bindings: list[Binding],
         for path in paths(access(binding.name, name), binding.kind.values(name)[:50], 1)
     ]
     names = list(dict.fromkeys(name for given_arguments in arguments for name in given_arguments))
-    return Terms(given, stored, [total for kind in kinds for total in _totals(kind, names, bindings)])
+    return Terms(given, stored, cache(lambda: [total for kind in kinds for total in _totals(kind, names, bindings)]))
 
 
 def labels(kind: Kind, owner: str = "row") -> Iterator[str]:

@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING
 
 from nextstate.core.times import is_date
 from nextstate.domains.mcp.learn.arithmetic import explain_number
+from nextstate.domains.mcp.learn.clocks import is_clock
 from nextstate.domains.mcp.learn.samples import Sample, distinct, matches, value_of
+from nextstate.rules.inspection import calls
 
 if TYPE_CHECKING:
     from nextstate.domains.mcp.learn.explain import Explainer
@@ -44,13 +46,13 @@ def _fill(pieces: tuple[str, ...], samples: Sequence[Sample], explainer: "Explai
         column = [sample.holding(found[at]) for sample, found in zip(samples, columns, strict=True)]
         if slot := _slot(column, explainer, pieces[at]):
             parts.append((slot, True))
-        elif distinct(sample.value for sample in column) == 1 and len(samples) >= explainer.least:
+        elif distinct(sample.value for sample in column) == 1 and explainer.is_constant(column):
             parts.append((column[0].value, False))
         else:
             return None
         parts.append((piece, False))
     source = _joined(parts)
-    return source if matches(source, samples) or any("now(" in text for text, _ in parts) else None
+    return source if matches(source, samples) or calls(source, "now") else None
 
 
 def _cut(text: str, pieces: tuple[str, ...]) -> list[str]:
@@ -75,7 +77,7 @@ def _slot(column: list[Sample], explainer: "Explainer", before: str) -> str | No
     if source := explainer.copied(column) or explainer.stored(column):
         return source
     texts = [sample.value for sample in column]
-    if all(map(is_date, texts)) and explainer.has_clock:
+    if all(map(is_date, texts)) and explainer.has_clock and is_clock(column, explainer.terms):
         return f"now({max(texts)!r})"
     if not all(re.fullmatch(_NUMBER, text) for text in texts):
         return None

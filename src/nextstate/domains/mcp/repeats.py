@@ -1,0 +1,36 @@
+"""An episode that repeats a recording call for call gets that recording's replies."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from nextstate.core.types import Action, Observation
+from nextstate.core.values import canonical, digest
+from nextstate.state.facts import Recollection
+
+_TOPIC = "history"
+
+
+@dataclass(frozen=True, slots=True)
+class History:
+    """Names all of an episode's calls and replies so far."""
+
+    name: str = ""
+
+    def _key(self, action: Action) -> str:
+        return digest(self.name, action.name, canonical(action.arguments))
+
+    def recorded_reply(self, action: Action, recollection: Recollection) -> Observation | None:
+        values = recollection.fork().recall(_TOPIC, self._key(action))
+        if "text" not in values:
+            return None
+        return Observation(values["text"], values["structured"], values["is_error"], "recording")
+
+    def witness(self, action: Action, reply: Observation, recollection: Recollection) -> None:
+        values = {"text": reply.text, "structured": reply.structured, "is_error": reply.is_error}
+        recollection.witness(_TOPIC, self._key(action), values, narrows=False)
+
+    def is_recorded(self, action: Action, recollection: Recollection) -> bool:
+        return bool(recollection.index.versions(_TOPIC, self._key(action)))
+
+    def after(self, action: Action, reply: Observation) -> Self:
+        return type(self)(digest(self._key(action), reply.text))

@@ -1,0 +1,97 @@
+"""What kind of thing an expression says, read from its syntax tree."""
+
+import ast
+import functools
+
+from nextstate.core.types import Json
+from nextstate.rules.expressions import expression
+
+
+def calls(source: str | None, *functions: str) -> bool:
+    """Whether it calls any of these."""
+    return source is not None and not expression(source).calls.isdisjoint(functions)
+
+
+@functools.cache
+def does_arithmetic(source: str) -> bool:
+    """Which includes adding to a list or a text."""
+    return any(isinstance(node, ast.BinOp | ast.JoinedStr) for node in ast.walk(expression(source).tree))
+
+
+def uses(source: str, term: str) -> bool:
+    """Whether `term`, such as `args.email`, is a part of it."""
+    return term in _terms_in(source)
+
+
+@functools.cache
+def _terms_in(source: str) -> frozenset[str]:
+    nodes = ast.walk(expression(source).tree)
+    return frozenset(ast.unparse(node) for node in nodes if isinstance(node, ast.Name | ast.Attribute | ast.Subscript))
+
+
+def last_name(term: str) -> str | None:
+    """`city`, of `args.address.city`."""
+    match expression(term).tree:
+        case ast.Attribute(_, name) | ast.Subscript(_, ast.Constant(str(name))):
+            return name
+    return None
+
+
+def loops(source: str) -> bool:
+    return any(isinstance(node, ast.ListComp) for node in ast.walk(expression(source).tree))
+
+
+def subtracts_from(source: str, term: str) -> bool:
+    nodes = ast.walk(expression(source).tree)
+    lefts = (node.left for node in nodes if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Sub))
+    return any(ast.unparse(left) == term for left in lefts)
+
+
+def is_amount(source: str) -> bool:
+    """A count, a sum, or numbers combined."""
+    match expression(source).tree:
+        case ast.Call(ast.Name("round" | "len" | "sum")):
+            return True
+        case ast.BinOp(ast.Name() | ast.Attribute(), _, ast.Name() | ast.Attribute() | ast.Constant(int() | float())):
+            return True
+    return False
+
+
+def is_label(source: str) -> bool:
+    match expression(source).tree:
+        case ast.Constant(str() | bool()):
+            return True
+    return False
+
+
+def tells_the_time(source: str) -> bool:
+    """Whether it uses the time of the call, other than one that the recordings show never to change."""
+    for node in ast.walk(expression(source).tree) if calls(source, "now") else ():
+        match node:
+            case ast.Call(ast.Name("now"), [_] | [_, ast.Constant(False)]):
+                return True
+    return False
+
+
+def missing_record(source: str | None) -> str | None:
+    """The name in `missing(name)`, if that is the whole condition."""
+    match source and expression(source).tree:
+        case ast.Call(ast.Name("missing"), [ast.Name(name)]):
+            return name
+    return None
+
+
+def label_test(source: str | None) -> tuple[str, str, Json] | None:
+    """The three parts of `record.field == label`, if that is the whole condition."""
+    match source and expression(source).tree:
+        case ast.Compare(ast.Attribute(ast.Name(record), field), [ast.Eq()], [ast.Constant(str() | bool() as label)]):
+            return record, field, label
+    return None
+
+
+def collection_looked_up(source: str) -> str | None:
+    """The name in `collection[key]`, if that is the whole expression."""
+    match expression(source).tree:
+        case ast.Subscript(ast.Name(collection)):
+            return collection
+    return None

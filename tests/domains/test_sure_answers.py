@@ -177,3 +177,69 @@ def test_the_default_model_invents_an_unseen_record_and_decides_no_write(lending
     with pytest.raises(NoModelError, match=r"nextstate author.*--model"):
         session.echo(book_id="B-111")
     unanswered(session.alpha, book_id="B-111")
+
+
+def task_logs(*, refusals=()):
+    """Each run looks for a task that is not there yet, makes one, and moves it."""
+    for n in range(24):
+        task = {"id": f"T{n + 1}", "title": f"task number {n}", "due": f"2026-03-{n + 1:02}", "points": n % 5 + 1}
+        moved = task | {"due": f"2026-04-{n + 1:02}", "points": n % 4 + 2}
+        yield episode(
+            ("get_task", {"id": "T99"}, "Error: task T99 not found"),
+            ("add_task", {name: task[name] for name in ("title", "due", "points")}, task),
+            ("get_task", {"id": task["id"]}, task),
+            ("edit_task", {name: moved[name] for name in ("id", "due", "points")}, moved),
+            ("get_task", {"id": task["id"]}, moved),
+            *refusals,
+        )
+
+
+@pytest.mark.parametrize("has_looked", [False, True])
+def test_a_record_may_exist_after_a_creation_that_went_unanswered(has_looked):
+    session = Session(World.build(task_logs()))
+    if has_looked:
+        assert "not found" in session.get_task(id="T99")
+    unanswered(session.add_task, title="task number 1", due="2026-03-02", points=2, colour="red")
+    unanswered(session.get_task, id="T99")
+
+
+def test_a_date_that_does_not_exist_is_not_accepted():
+    session = Session(World.build(task_logs()))
+    task = session.add_task(title="a new task", due="2026-03-02", points=2)
+    assert session.edit_task(id=task["id"], due="2026-02-28", points=3)["due"] == "2026-02-28"
+    unanswered(session.edit_task, id=task["id"], due="2026-02-31", points=3)
+
+
+def test_a_value_that_one_tool_checks_is_not_accepted_by_another():
+    refused = ("add_task", {"title": "task number 0", "due": "2026-03-08", "points": 3}, "Error: due is a holiday")
+    tasks = [{"id": "T70", "title": "an old task", "due": "2026-01-05", "points": 1}]
+    session = Session(World.build(task_logs(refusals=[refused]), state={"tasks": tasks}))
+    unanswered(session.edit_task, id="T70", due="2026-03-08", points=3)
+
+
+def test_a_refusal_is_not_given_where_one_of_access_may_come_first():
+    logs = [*task_logs(), *[episode(("get_task", {"id": f"T{n}"}, "Error: you are not logged in")) for n in (1, 2)]]
+    tool = World.build(logs).spec.tools["get_task"]
+    assert [case.when for case in tool.fails] == [None, "missing(task)"]
+
+
+def test_of_two_refusals_in_an_unknown_order_neither_is_given():
+    refusals = [
+        ("edit_task", {"id": "T99", "due": "2026-04-02", "points": 2}, "Error: task T99 not found"),
+        ("edit_task", {"id": "T70", "due": "2026-04-02", "points": -1}, "Error: points must not be negative"),
+        ("get_task", {"id": "T70"}, {"id": "T70", "title": "an old task", "due": "2026-01-05", "points": 1}),
+    ]
+    session = Session(World.build(task_logs(refusals=refusals)))
+    assert "not found" in session.edit_task(id="T99", due="2026-04-03", points=3)
+    unanswered(session.edit_task, id="T99", due="2026-04-03", points=-2)
+
+
+def test_a_call_that_takes_an_amount_and_reports_a_balance_writes():
+    def run(n):
+        amount = 5 + n
+        reply = f"Here is your {amount}. You have {100 - amount} left in the account."
+        return episode(("balance", {}, "Your balance is 100 at the moment."), ("withdraw", {"amount": amount}, reply))
+
+    session = Session(World.build(map(run, range(12))))
+    assert "95 left" in session.withdraw(amount=5)
+    unanswered(session.balance)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from datetime import datetime
 from typing import Any, NoReturn
 
 from nextstate.core.types import Json
@@ -100,6 +101,14 @@ def join(separator: str, items: list[Json]) -> str:
     return "".join(texts[1:])
 
 
+def is_date(value: Json) -> bool:
+    try:
+        datetime.fromisoformat(value)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
 def unknown() -> NoReturn:
     raise Undetermined
 
@@ -112,7 +121,7 @@ def keep(record: Record, field: str) -> Json:
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{f.__name__: f for f in (exists, missing, taken, find, referring, mentions, contains, lower, agreed)},
-    **{f.__name__: f for f in (unknown, keep, join, len, sum, min, max, abs, any, all, sorted, math.ceil)},
+    **{f.__name__: f for f in (unknown, is_date, keep, join, len, sum, min, max, abs, any, all, sorted, math.ceil)},
     "round": lambda number, places=0: round(number, max(0, min(places, 12))),
     "left_out": lambda: LEFT_OUT,
     "pick": lambda record, *fields: record.shown(fields),

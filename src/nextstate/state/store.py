@@ -204,8 +204,8 @@ class State:
         lost = frozenset(fields) - set(self.collections[collection].key)
         self.forgotten[collection] = self.forgotten.get(collection, frozenset()) | lost
         for (name, key), row in self.rows.items():
-            # A record that is known to be deleted stays so.
-            if name == collection and row.exists is not False:
+            is_deleted = row.exists is False and EXISTENCE in row.touched
+            if name == collection and not is_deleted:
                 self.rows[name, key] = row.without(lost)
         for name, filter in list(self.listings):
             if name == collection and (filter != UNFILTERED or EXISTENCE in lost):
@@ -214,12 +214,16 @@ class State:
     def forget_collection(self, collection: str) -> None:
         """Nothing is known about it any more, not even that a deleted record is still gone."""
         self.forget(collection, WHOLE_RECORD)
+        self._forget_absences(collection)
+
+    def _forget_absences(self, collection: str) -> None:
         for (name, key), row in self.rows.items():
             if name == collection and row.exists is False:
                 self.rows[name, key] = row.without(WHOLE_RECORD)
 
     def admit_strangers(self, collection: str) -> None:
         self.grown |= {collection}
+        self._forget_absences(collection)
         self.listings = {place: listing for place, listing in self.listings.items() if place[0] != collection}
 
     def reveal(self, collection: str, key: str, values: Mapping[str, Json], provenance: Provenance) -> None:

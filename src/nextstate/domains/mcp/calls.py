@@ -18,7 +18,8 @@ UNDECLARED = McpTool(effect="write", inferred=True)
 class Write(NamedTuple):
     tool: str
     identity: str
-    mentions: frozenset[str]
+    mentions: frozenset[str] | None
+    """None where the write may concern records that it does not name."""
 
 
 def names_in(*values: Json) -> frozenset[str]:
@@ -35,7 +36,9 @@ def make_write(tool: str, arguments: Json, reply: Json, *related: Json) -> Write
 def bears_on(write: Write, writer: McpTool, tool: str, subject: frozenset[str]) -> bool:
     if tool in writer.spares:
         return False
-    return tool not in writer.spares_unless_linked or not subject or not subject.isdisjoint(write.mentions)
+    if tool not in writer.spares_unless_linked or not subject or write.mentions is None:
+        return True
+    return not subject.isdisjoint(write.mentions)
 
 
 def subject_of(tool: McpTool, arguments: dict[str, Json]) -> frozenset[str]:

@@ -65,13 +65,11 @@ def unaccounted(call: Scope) -> list[str]:
 def refusal(scope: Scope) -> Case | None:
     """The first case that applies. Raises Undetermined unless it, or success, is certain."""
     for case in scope.tool.fails:
-        verdict = case.when and holds(case.when, scope)
+        verdict = holds(case.when, scope) if case.when else None
+        if verdict is None or (verdict and any(holds(doubt, scope) for doubt in case.doubts)):
+            raise Undetermined
         if verdict:
             return case
-        if case.when and verdict is None:
-            raise Undetermined
-    if any(case.when is None for case in scope.tool.fails):
-        raise Undetermined
     if any(holds(doubt, scope) is not False for doubt in scope.tool.doubts):
         raise Undetermined
     return None

@@ -56,6 +56,8 @@ class Case(Settings):
     reply: Source | None = None
     example: str = ""
     is_error: bool = True
+    doubts: list[Source] = []
+    """Conditions of other refusals. No recording shows which comes first where one of them holds too."""
 
     @property
     def quiet(self) -> bool:
@@ -130,6 +132,7 @@ class McpTool(ToolSpec, ToolRules):
         yield from ((("doubts", at), source) for at, source in enumerate(self.doubts))
         for at, case in enumerate(self.fails):
             yield from ((("fails", at, name), getattr(case, name)) for name in ("when", "reply"))
+            yield from ((("fails", at, "doubts", n), source) for n, source in enumerate(case.doubts))
         for at, change in enumerate(self.changes or []):
             yield ("changes", at, "record"), change.record
             yield from ((("changes", at, "set", name), source) for name, source in change.set.items())

@@ -322,7 +322,10 @@ class ToolTracker:
 
     def _note_write(self, scope: Scope, reply: Json) -> None:
         related = [record.last_seen() for _, record in scope.known_records()]
-        self.writes += (make_write(scope.name, scope.args, reply, related),)
+        write = make_write(scope.name, scope.args, reply, related)
+        if scope.tool.creates and scope.new_id is None:
+            write = write._replace(mentions=None)
+        self.writes += (write,)
 
     def _advance(self, state: State, trace: Trace) -> None:
         self.state, self.trace, self._latest_step = state, trace, None

@@ -27,6 +27,8 @@ from nextstate.state.exports import plain_name
 
 _NOT_FOUND = re.compile(r"not[ _]?found|no such|(not|n't) exist|unknown|\b404\b|no \w+ with|could ?n.t find", re.I)
 _TAKEN = re.compile(r"exists|duplicate|taken|in use|already (used|registered)|still has", re.I)
+_NO_ACCESS = re.compile(r"log(ged)?[ -]?in|sign(ed)?[ -]?in|auth|permission|forbidden|denied|session|\b40[13]\b", re.I)
+"""Systems check access before anything else."""
 _MOST_CASES = 12
 _ODDS_AGAINST_CHANCE = 20
 
@@ -232,10 +234,16 @@ def _in_order_of_checking(found: list[tuple[Case, list[Scope]]]) -> list[Case]:
     waiting = sorted(found, key=lambda pair: (pair[0].when is None, not missing_record(pair[0].when)))
 
     def overruled(pair: tuple[Case, list[Scope]]) -> float:
-        others = (scope for case, scopes in waiting if case is not pair[0] and case.when for scope in scopes)
-        return sum(bool(holds(pair[0].when, scope)) for scope in others) if pair[0].when else math.inf
+        case = pair[0]
+        if case.when is None:
+            return -1 if _NO_ACCESS.search(case.example) else 0.5
+        others = (scope for other, scopes in waiting if other is not case for scope in scopes)
+        return sum(bool(holds(case.when, scope)) for scope in others)
 
     ordered = []
     while waiting:
-        ordered.append(waiting.pop(min(range(len(waiting)), key=lambda at: overruled(waiting[at])))[0])
+        case, scopes = waiting.pop(min(range(len(waiting)), key=lambda at: overruled(waiting[at])))
+        rivals = [other.when for other, _ in waiting if other.when and other.reply != case.reply]
+        case.doubts = [when for when in rivals if not any(holds(when, scope) for scope in scopes)]
+        ordered.append(case)
     return ordered

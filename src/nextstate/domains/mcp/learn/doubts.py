@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from nextstate.core.times import is_date
 from nextstate.core.types import Json
 from nextstate.core.values import canonical, is_number, is_prose
 from nextstate.domains.mcp.learn.bindings import Binding
@@ -169,6 +170,8 @@ class Doubts:
                 yield f"{term} > {max(values)!r}"
         elif all(isinstance(value, str) for value in values):
             yield f"{term} == ''"
+            if all(map(is_date, values)):
+                yield f"not is_date({term})"
             if self.tool.effect == "write":
                 yield from _unlike_text(term, values, is_free)
         elif all(isinstance(value, list) and value for value in values):

@@ -10,7 +10,7 @@ from nextstate.domains.mcp.learn.changes import first_guess
 from nextstate.domains.mcp.learn.creations import find_creations
 from nextstate.domains.mcp.learn.effects import Findings, find_writes
 from nextstate.domains.mcp.learn.identities import are_sequential, first_ids, is_volatile, null_at_first
-from nextstate.domains.mcp.learn.kinship import share_not_found
+from nextstate.domains.mcp.learn.kinship import share_checks, share_not_found
 from nextstate.domains.mcp.learn.lesson import Lesson
 from nextstate.domains.mcp.learn.places import find_places, group_places
 from nextstate.domains.mcp.learn.reach import learn_reach
@@ -101,6 +101,7 @@ class _Learner:
             tool.volatile |= is_volatile(tool, replay.by_tool[name], sequential=bool(ids and ids.sequential))
         self._drop_derived_collections()
         share_not_found(self._tools, {name: binder.bindings for name, binder in self._binders.items()})
+        share_checks(self._tools)
         _audit(self.spec, self._recordings, self._state, self._exported)
         learn_reach(self.spec, self._recordings)
         for tool in self._tools.values():

@@ -10,6 +10,7 @@ from nextstate.core.types import Json
 from nextstate.core.values import canonical, is_number, leaves
 from nextstate.domains.mcp.learn.blame import Interval, blame, repeats, reply_identity
 from nextstate.domains.mcp.learn.places import Place
+from nextstate.domains.mcp.learn.queries import SIZE_NAME
 from nextstate.domains.mcp.learn.samples import distinct
 from nextstate.domains.mcp.learn.steps import Step, looks_like_id
 
@@ -86,7 +87,7 @@ def evidence_in_replies(
     telling = _telling_replies(steps[:_MOST_CALLS], recordings)
     if not telling:
         return "none"
-    if distinct(telling) > 3 and max(map(len, telling)) > 2:
+    if distinct(telling) > 3 and max(map(len, telling)) > 2 and not _takes_an_amount(steps):
         return "strong"
     if all(len(words) == 1 and words[0] in keys and not words[0].isdecimal() for words in news):
         return "strong"  # It finds the key of a record.
@@ -110,11 +111,17 @@ def _telling_replies(steps: list[Step], recordings: list[list[Step]]) -> list[li
     return telling
 
 
+def _takes_an_amount(steps: list[Step]) -> bool:
+    """The short reply to such a call may well be the balance that it leaves."""
+    numbers = {name for step in steps for name, value in step.args.items() if is_number(value)}
+    return any(not looks_like_id(name) and not SIZE_NAME.search(name) for name in numbers)
+
+
 def _short_replies_needed(steps: list[Step], keys: set[str]) -> float:
     """No number is enough for a call that takes an amount. Two are for a figure from arguments that name nothing."""
-    arguments = [pair for step in steps for pair in step.args.items()]
-    if any(is_number(value) and not looks_like_id(name) for name, value in arguments):
+    if _takes_an_amount(steps):
         return math.inf
+    arguments = [pair for step in steps for pair in step.args.items()]
     names_a_record = any(looks_like_id(name) or str(value) in keys for name, value in arguments)
     return 2 if not names_a_record and all(isinstance(step.reply, float) for step in steps) else _MANY_REPLIES
 

@@ -137,7 +137,8 @@ class Doubts:
         for name in self.tool.arguments or () if owners else ():
             if looks_like_id(name) and "." not in name and access("args", name) not in keys:
                 source = f"not mentions([{owners}], {access('args', name)})"
-                if sum(holds(source, scope) is False for scope in self._worked) >= _CALLS_TO_SHOW_AN_OWNER:
+                given = [scope for scope in self._worked if scope.args.get(name) is not None]
+                if sum(holds(source, scope) is False for scope in given) >= _CALLS_TO_SHOW_AN_OWNER:
                     yield source
 
     def _unlike_arguments(self) -> Iterator[str]:

@@ -87,7 +87,8 @@ def evidence_in_replies(
     telling = _telling_replies(steps[:_MOST_CALLS], recordings)
     if not telling:
         return "none"
-    if distinct(telling) > 3 and max(map(len, telling)) > 2 and not _takes_an_amount(steps):
+    may_be_a_balance = _takes_an_amount(steps) and all(any(word[0].isdigit() for word in words) for words in telling)
+    if distinct(telling) > 3 and max(map(len, telling)) > 2 and not may_be_a_balance:
         return "strong"
     if all(len(words) == 1 and words[0] in keys and not words[0].isdecimal() for words in news):
         return "strong"  # It finds the key of a record.
@@ -112,7 +113,6 @@ def _telling_replies(steps: list[Step], recordings: list[list[Step]]) -> list[li
 
 
 def _takes_an_amount(steps: list[Step]) -> bool:
-    """The short reply to such a call may well be the balance that it leaves."""
     numbers = {name for step in steps for name, value in step.args.items() if is_number(value)}
     return any(not looks_like_id(name) and not SIZE_NAME.search(name) for name in numbers)
 

@@ -1,6 +1,7 @@
 """A program beside recordings, learned rules and a world model."""
 
 import asyncio
+import contextlib
 import json
 import re
 import shutil
@@ -197,3 +198,26 @@ def test_a_summary_that_has_every_learned_field_does_not_hide_a_records_other_fi
     session = Session(world, Scenario(state={"parcels": [parcel | {"shelf": "top"}]}))
     session.simulator.commit(Action("get_parcel", {"id": parcel["id"]}), Observation(json.dumps(parcel)))
     assert session.shelf_of(id=parcel["id"]) == "top"
+
+
+@pytest.mark.parametrize(("ending", "is_kept"), [('return "ok"', True), ('raise Unknown("unwritten")', False)])
+def test_a_finished_tool_that_writes_no_table_loses_none_where_it_abstains(ending, is_kept):
+    program = f"""
+from nextstate import Table, Unknown
+
+tables = {{"lamps": Table(key="id", rows=[{{"id": 1}}])}}
+
+def look(state):
+    return state["lamps"][1]
+
+def ping(state, times):
+    if times > 9:
+        raise Unknown("so many")
+    {ending}
+"""
+    logs = [episode(("ping", {"times": 1}, "ok"))]
+    session = Session(World.build(logs).with_program(program))
+    with pytest.raises(NoModelError):
+        session.ping(times=10)
+    with contextlib.nullcontext() if is_kept else pytest.raises(NoModelError):
+        assert session.look() == {"id": 1}

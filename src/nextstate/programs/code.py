@@ -141,8 +141,8 @@ class Code:
             return [self.tables.access(state, name) for name in known]
 
         written = self.tools.get(action.name)
-        if written is None or not written.function.footprint.writes:
-            # A write whose code shows no write yet may do anything.
+        if written is None or not (written.function.footprint.writes or written.function.footprint.is_finished):
+            # A write whose code is unfinished, and shows no write yet, may do anything.
             for table in existing(self.used if written else self.hidden_from_rules):
                 table.forget_all()
             return

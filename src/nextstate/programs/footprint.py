@@ -31,6 +31,8 @@ class Footprint:
     """It can run SQL that writes."""
     runs_queries: bool = False
     """It runs SQL with `read_only=True`."""
+    is_finished: bool = False
+    """Its last statement gives a reply, so the path on which it succeeds is written."""
 
     @property
     def writes(self) -> bool:
@@ -48,6 +50,7 @@ def footprint_of(tool: ast.FunctionDef, functions: Mapping[str, ast.FunctionDef]
     state, *others = parameter_names(tool)
     analysis = _Analysis(functions)
     analysis.visit(tool, {state: _Value("state")} | {name: _Value("argument", name) for name in others})
+    analysis.footprint.is_finished = isinstance(tool.body[-1], ast.Return)
     return analysis.footprint
 
 

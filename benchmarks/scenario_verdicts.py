@@ -6,16 +6,18 @@ from collections import Counter
 
 from nextstate import World, read_logs
 from nextstate.agents.verifier import verify
+from nextstate.sim.tracked import state_after
 from nextstate.synth.from_logs import draft_scenarios, logged_steps
 
 
 def measure(reference_log, judged_log):
     references = list(read_logs(reference_log))
     world, counts = World.build(references), Counter()
-    scenarios = {name: scenario for name, scenario, _ in draft_scenarios(world, references) if scenario}
+    scenarios = {name: scenario for name, scenario, *_ in draft_scenarios(world, references) if scenario}
     for run in read_logs(judged_log):
         if scenario := scenarios.get(f"task-{run.task_id}"):
-            passed, rewarded = verify(scenario.verify, logged_steps(world, run), {}).passed, run.reward >= 1
+            verdict = verify(scenario.verify, logged_steps(world, run), state_after(world, scenario, run.turns))
+            passed, rewarded = verdict.passed, run.reward >= 1
             counts.update(runs=1, same=passed == rewarded, unrewarded=not rewarded, caught=not (rewarded or passed))
     return {"scenarios": len(scenarios)} | {name: int(count) for name, count in counts.items()}
 

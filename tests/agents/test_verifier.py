@@ -52,7 +52,7 @@ def test_patterns(wanted, given, fits):
         ("timeout", 1, {"success": False}, ['missing: add_funds {"amount":5}'], False),
         ("timeout", 1, "Error: it timed out.", ['missing: add_funds {"amount":5}'], False),
         ("timeout", 1, "Added. You can't spend it yet.", ['missing: add_funds {"amount":5}'], True),
-        ("lost_reply", 2, None, ['doubled: add_funds {"amount":5}'], True),
+        ("lost_reply", 2, None, ['doubled: add_funds {"amount":5}, 2 times, expected 1'], True),
     ],
 )
 def test_the_verdict_follows_the_effects_not_the_words(marketing, fault, calls, answer, reasons, claimed):

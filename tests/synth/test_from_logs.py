@@ -1,12 +1,20 @@
+import asyncio
 import json
 from dataclasses import replace
 
 from benchmarks.scenario_verdicts import measure
 from nextstate import Scenario, World
-from nextstate.synth.from_logs import draft_scenarios
-from tests.helpers import TRACES, cli, episode, needs_traces, openai_log, write_jsonl
+from nextstate.core.types import Utterance
+from nextstate.example.tasks import record_task
+from nextstate.synth.from_logs import draft_scenarios, with_worded_tasks
+from nextstate.synth.writer import Writer
+from tests.helpers import TRACES, cli, episode, needs_traces, openai_log, scripted, write_jsonl
 
 SENT = ("send_email", {"contact_id": "ct_afbd67f9", "subject": "Hi", "body": "Words that nobody else would pick"}, "ok")
+
+
+def recorded(seed):
+    return asyncio.run(record_task(seed))
 
 
 def test_new_ids_and_the_agents_own_prose_are_left_out(marketing):
@@ -67,3 +75,32 @@ def test_scenarios_judge_another_agents_runs_as_the_logs_own_rewards_do():
     counts = measure(*(TRACES / f"tau2-bench/retail-{name}.json.gz" for name in ("gpt-4.1", "gpt-4.1-sft")))
     assert counts["same"] >= 0.95 * counts["runs"] > 30
     assert counts["caught"]
+
+
+def test_the_last_state_is_checked_where_it_is_known(marketing):
+    drafts = {draft.scenario.task: draft.scenario for draft in draft_scenarios(marketing, map(recorded, (0, 1)))}
+    mail, funds = (scenario.verify.state for scenario in drafts.values())
+    assert "len([row for row in emails]) == 1" in mail
+    amount = next(call for call in [*drafts.values()][1].solution if call.name == "add_funds").arguments["amount"]
+    assert f"budget.total == {12 + amount}" in funds
+
+
+def test_a_run_that_only_reads_requires_the_reads_behind_its_answer(marketing):
+    calls = [
+        ("list_segments", {}, {"segments": [{"id": 1, "name": "Press"}]}),
+        ("get_budget", {}, {"remaining": 7.2}),
+        ("list_campaigns", {}, {"campaigns": []}),
+    ]
+    run = episode(*calls, task="What is left?", talk=(Utterance("assistant", "You have 7.2 left.", 3),))
+    (draft,) = draft_scenarios(marketing, [run])
+    assert [pattern.tool for pattern in draft.scenario.verify.required] == [["get_budget"]]
+
+
+def test_logs_with_no_task_give_tasks_from_their_calls_or_from_a_model(marketing, tmp_path):
+    runs = [replace(recorded(1), task="", talk=(), id=name) for name in "ab"]
+    (draft,) = draft_scenarios(marketing, runs)
+    amount = int(draft.scenario.verify.required[0].arguments["amount"])
+    assert "2. add_funds" in draft.scenario.task
+    writer = Writer(scripted({"request": "Top it up."}, {"request": f"Top it up by {amount}."}), tmp_path / "answers")
+    (worded,) = asyncio.run(with_worded_tasks([draft], writer))
+    assert worded.scenario.task == f"Top it up by {amount}."

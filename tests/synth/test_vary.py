@@ -27,7 +27,7 @@ def seed_of(world, scenario, name="one"):
 @pytest.fixture(scope="module")
 def command(marketing, marketing_folder, tmp_path_factory):
     folder = tmp_path_factory.mktemp("seeds")
-    for name, scenario, _ in draft_scenarios(marketing, [asyncio.run(record_task(seed)) for seed in range(11)]):
+    for name, scenario, *_ in draft_scenarios(marketing, [asyncio.run(record_task(seed)) for seed in range(11)]):
         write_text(folder / f"{name}.yaml", dump_yaml(scenario.portable()))
     return ["vary", marketing_folder, folder, SCENARIOS, "--count", 24, "--json", "-o"]
 
@@ -116,7 +116,7 @@ def test_a_models_wording_has_to_keep_names_and_numbers(tmp_path):
 def test_logs_with_no_export_give_their_own_records_as_the_state():
     runs = list(read_logs(TRACES / "tau2-bench/retail-toolorchestra.json.gz"))
     world, seeds = World.build(runs), []
-    for name, scenario, _ in draft_scenarios(world, runs):
+    for name, scenario, *_ in draft_scenarios(world, runs):
         try:
             seeds += [seed_of(world, scenario, name)] if scenario else []
         except Unfit:

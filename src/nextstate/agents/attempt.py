@@ -3,8 +3,9 @@
 import itertools
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from nextstate.agents.changes import Changes, changes_between
 from nextstate.agents.loop import Agent, Limits, Rollout, Stop, act_out
 from nextstate.agents.user import simulated_user
 from nextstate.agents.verifier import Verdict, verify
@@ -32,6 +33,7 @@ class Attempt:
     steps: Sequence[Step]
     fired: frozenset[int]
     verdict: Verdict
+    changes: Changes = field(default_factory=dict)
 
     @property
     def is_invalid(self) -> bool:
@@ -87,8 +89,10 @@ async def attempt(
 ) -> Attempt:
     try:
         start, user = await environment.reset(seed), simulated_user(scenario.user, user_model, seed)
+        start_state = environment.state()
         rollout = await act_out(environment, start, agents(scenario.task, seed), seed, limits, scenario.task, user)
         verdict = judge(environment, scenario.verify or Verifier(), rollout.answer)
-        return Attempt(rollout, environment.steps, frozenset(environment.fired), verdict)
+        changes = changes_between(start_state, environment.state())
+        return Attempt(rollout, environment.steps, frozenset(environment.fired), verdict, changes)
     finally:
         await environment.close()

@@ -7,8 +7,8 @@ from nextstate.agents.user import MESSAGE_USER, USER_LEFT
 from nextstate.core.errors import ContextOverflowError, NextstateError
 from nextstate.core.schemas import closed_object
 from nextstate.core.types import Action, Json, Observation, Tool
-from nextstate.core.values import after_thinking, compact, seeded
-from nextstate.models.chat import CutOff, Message, Request, Unusable
+from nextstate.core.values import after_thinking, compact, digest, seeded
+from nextstate.models.chat import Completion, CutOff, Message, Request, Unusable
 from nextstate.models.loading import WorldModel
 from nextstate.traces.formats.inline import call_from, json_values
 
@@ -19,8 +19,11 @@ _RULES = (
 
 
 class ChatAgent:
-    def __init__(self, model: WorldModel, task: str, seed: int, prompt: str = "") -> None:
-        """`prompt` opens the system message."""
+    def __init__(
+        self, model: WorldModel, task: str, seed: int, prompt: str = "", said: dict[str, Completion] | None = None
+    ) -> None:
+        """`prompt` opens the system message. Agents that share `said` pay once for the turns that they share."""
+        self._said = {} if said is None else said
         self._model, self._task, self._seed, self._prompt = model, task, seed, prompt
         self._answer: str | None = None
         self._history: list[Message] = []
@@ -60,7 +63,9 @@ class ChatAgent:
         request = Request(
             [system, *self._history], min(preset.max_tokens, context // 4), seed, preset.temperature, _schema(tools)
         )
-        completion = await chat.complete(request)
+        if (key := digest(request.messages, seed)) not in self._said:
+            self._said[key] = await chat.complete(request)
+        completion = self._said[key]
         self.tokens += completion.prompt_tokens + completion.output_tokens
         self._history.append({"role": "assistant", "content": completion.text})
         move: Json = next(json_values(after_thinking(completion.text)), {})

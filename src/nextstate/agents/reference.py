@@ -18,6 +18,15 @@ def is_made(value: Json) -> bool:
     return isinstance(value, dict) and value.keys() == {"from_step", "at"}
 
 
+def resolved(value: Json, seen: Sequence[str]) -> Json:
+    """With the values that earlier calls were given. `seen` has the first observation, and then each reply."""
+    if is_made(value) and value["from_step"] in range(len(seen)):
+        return value_at(parse_reply(seen[value["from_step"]]), value["at"])
+    if isinstance(value, dict):
+        return {name: resolved(part, seen) for name, part in value.items()}
+    return [resolved(item, seen) for item in value] if isinstance(value, list) else value
+
+
 class ReferenceAgent:
     tokens = 0
 
@@ -27,16 +36,9 @@ class ReferenceAgent:
     async def act(self, tools: Sequence[Tool], observation: Observation) -> Action | str:
         self._seen.append(observation.text)
         for call in self._scenario.solution[len(self._seen) - 1 :]:
-            return Action(call.name, self._resolved(call.arguments))
+            return Action(call.name, resolved(call.arguments, self._seen))
         table = self._scenario.verify and self._scenario.verify.table
         return markdown_table(table.columns, table.rows) if table else "Done."
-
-    def _resolved(self, value: Json) -> Json:
-        if is_made(value) and value["from_step"] in range(len(self._seen)):
-            return value_at(parse_reply(self._seen[value["from_step"]]), value["at"])
-        if isinstance(value, dict):
-            return {name: self._resolved(part) for name, part in value.items()}
-        return [*map(self._resolved, value)] if isinstance(value, list) else value
 
     async def close(self) -> None:
         pass

@@ -1,16 +1,17 @@
 """Judges an episode by its effects, its last state and its answer table, never by what the agent claims."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from nextstate.agents.tables import TableScores, table_f1
-from nextstate.control.state import check_expression, holds
-from nextstate.core.patterns import CallPattern
-from nextstate.core.scenario import Verifier
+from nextstate.control.state import check_expression, holds, value_text
+from nextstate.core.patterns import is_named
+from nextstate.core.scenario import Required, Verifier
 from nextstate.core.types import Action, Step, Tool, Turn
 from nextstate.core.values import canonical, compact, failed, leaves
+from nextstate.rules.inspection import compared_term
 
 _SHORTEST_NAME = 4
 
@@ -51,34 +52,34 @@ def effects(steps: Sequence[Step]) -> list[Step]:
 
 
 def verify(verifier: Verifier, steps: Sequence[Step], state: Mapping[str, Any], answer: str = "") -> Verdict:
-    done, problems = effects(steps), list[str]()
+    done, missing = effects(steps), list[tuple[Required, int]]()
     left = dict(enumerate(done))
     # The most specific requirement picks first, so that a general one does not take its call.
     for required in sorted(verifier.required, key=lambda pattern: -len(pattern.arguments)):
         found = [at for at, step in left.items() if required.matches(step.action)][: required.times]
         left = {at: step for at, step in left.items() if at not in found}
         if len(found) < required.times:
-            problems.append(
-                f"missing: {_pattern_text(required)}" + f", {len(found)} of {required.times} times" * bool(found)
-            )
+            missing.append((required, len(found)))
+    problems = [_missing_text(required, count, left.values()) for required, count in missing]
     problems += [
         f"forbidden: {_call_text(step.action)}"
         for step in done
         if any(pattern.matches(step.action) for pattern in verifier.forbidden)
     ]
     calls = Counter(_call_text(step.action) for step in done)
-    doubled: dict[str, None] = {}
+    doubled: Counter[str] = Counter()
     for step in (step for step in left.values() if step.effect != "read"):
         call = _call_text(step.action)
         was_required = any(pattern.matches(step.action) for pattern in verifier.required)
         if step.effect == "write" and (was_required or calls[call] > 1):
-            doubled[call] = None
+            doubled[call] += 1
         elif not was_required and verifier.other_writes == "forbidden":
             problems.append(f"not asked for: {call}")
     outcomes = {source: holds(source, state) for source in verifier.state}
-    problems += [f"doubled: {call}" for call in doubled] + [
-        f"false: {s}" for s, held in outcomes.items() if held is False
-    ]
+    for call, surplus in doubled.items():
+        expected = max(calls[call] - surplus, 1)
+        problems.append(f"doubled: {call}" + (f", {calls[call]} times, expected {expected}" if calls[call] > 1 else ""))
+    problems += [_false_text(source, state) for source, held in outcomes.items() if held is False]
     scores = table_f1(answer, verifier.table) if verifier.table else None
     if verifier.table and scores and scores.item_f1 < verifier.table.at_least:
         problems.append(f"the answer's item F1 is {scores.item_f1:.2f}")
@@ -116,5 +117,16 @@ def _call_text(action: Action) -> str:
     return f"{action.name} {canonical(action.arguments)}"
 
 
-def _pattern_text(pattern: CallPattern) -> str:
-    return f"{' or '.join(pattern.tool)} {compact(pattern.arguments)}"
+def _missing_text(required: Required, count: int, others: Iterable[Step]) -> str:
+    text = f"missing: {' or '.join(required.tool)} {compact(required.arguments)}"
+    if count:
+        text += f", {count} of {required.times} times"
+    if sent := next((step.action for step in others if is_named(step.action.name, required.tool)), None):
+        text += f" (the agent sent {compact(sent.arguments)})"
+    return text
+
+
+def _false_text(source: str, state: Mapping[str, Any]) -> str:
+    subject = compared_term(source)
+    value = value_text(subject, state) if subject else None
+    return f"false: {source}" + (f" (it is {value})" if value else "")

@@ -122,24 +122,22 @@ def replay(
     """Repeat a run for real, to find its false successes."""
     import asyncio
 
-    from nextstate.core.faults import read_faults
     from nextstate.core.runs import read_run
-    from nextstate.core.scenario import Scenario, Verifier
+    from nextstate.core.scenario import Verifier
     from nextstate.evaluate import closed_loop
     from nextstate.evaluate.reality import real_environments
-    from nextstate.evaluate.stress import Outcome
+    from nextstate.evaluate.stress import Outcome, Plan
     from nextstate.sim.world import World
 
     configuration, entries = read_run(run, "stress")
     loaded, outcomes = World.load(world or configuration["options"]["world"]), [Outcome(**entry) for entry in entries]
     environments, valid = real_environments(loaded, real), [o for o in outcomes if not o.invalid]
-    replayed: list[Replayed] = []
+    plan, replayed = Plan.from_json(configuration), list[closed_loop.Replayed]()
 
     async def replay_all() -> None:
         with counting(f"Replaying {len(valid)} episodes", len(valid)) as advance:
             for outcome in valid:
-                scenario = Scenario.model_validate(configuration["scenarios"][outcome.scenario])
-                environment = environments(scenario.with_faults(read_faults(configuration["faults"][outcome.fault])))
+                environment = environments(scenario := plan.scenario_of(outcome.trial))
                 replayed.append(
                     await closed_loop.replay(
                         outcome, scenario.verify or Verifier(), environment, [loaded.state, scenario.state]
@@ -184,7 +182,7 @@ def _described(one: "Replayed") -> dict[str, Json]:
 def _show_differences(differing: Sequence["Replayed"]) -> None:
     for one in differing[:_SHOWN]:
         verdict = f": a false success ({'; '.join(one.real_problems)})" * one.is_false_success
-        say("{}, {}, seed {}".format(*one.outcome.trial) + verdict)
+        say(f"{one.outcome.scenario}, {one.outcome.fault}, seed {one.outcome.seed}{verdict}")
         if difference := one.first_difference:
             say(f"    first differs at step {difference.step}, {difference.action.name}")
             say(f"    simulated ({difference.simulated.source}): {difference.simulated.text[:_WIDTH]!r}")

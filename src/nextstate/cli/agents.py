@@ -1,5 +1,6 @@
 """The options that say who acts, and the agents that they describe."""
 
+import functools
 import re
 import signal
 from collections.abc import Sequence
@@ -63,7 +64,7 @@ def choose(
         if not base_url and (trained := [name for name in (agent, *beside) if Path(name, AGENT_CARD).is_file()]):
             return _checkpoint(agent, Path(trained[0]), prompt)
         model, text = patient(load_model(agent, base_url=base_url)), read_text(prompt) if prompt else ""
-        return lambda task, seed: ChatAgent(model, task, seed, text)
+        return functools.partial(ChatAgent, model, prompt=text, said={})
     if prompt or base_url:
         raise InputError("--agent-prompt and --agent-base-url are for an --agent that is a model.")
     driver = command_driver(words, _servers(servers or (), tools)) if words else function_driver(load_function(agent))
@@ -72,8 +73,6 @@ def choose(
 
 def _checkpoint(folder: str, trained: Path, prompt: Path | None) -> "Agents":
     """One that `train` made acts in the template that it was trained in."""
-    import functools
-
     from nextstate.agents.policy import Manner, PolicyAgent, Template
     from nextstate.core.files import read_text
     from nextstate.models.loading import load_model

@@ -105,5 +105,5 @@ async def _run(
         await simulator.reset()
         pairs = [pair async for pair in lockstep(simulator, await unrecorded_turns(), world.state)]
     with working("Stress-testing three agents"):
-        reports = await compare_agents(lambda scenario: Simulator(world, scenario, model=model), seeds=3)
+        reports = await compare_agents(lambda scenario: Simulator(world, scenario), seeds=3)
     return pairs, list(world.code.tools), reports

@@ -12,14 +12,11 @@ from nextstate.core.types import Json
 
 if TYPE_CHECKING:
     from nextstate.core.faults import Fault
-    from nextstate.core.runs import Run
     from nextstate.core.scenario import Scenario
-    from nextstate.evaluate.stress import Stress
     from nextstate.models.loading import WorldModel
     from nextstate.sim.simulator import Simulator
     from nextstate.sim.world import World
 
-_NOT_OF_THE_RUN = ("output", "concurrency", "fail_under", "junit", "as_json")
 Logs = Annotated[list[Path], Argument(metavar="LOG...", help="Log files (plain or gzip), folders or data sets.")]
 WorldPath = Annotated[Path, Argument(metavar="WORLD", help="A folder made by `build`.")]
 ScenarioPaths = Annotated[
@@ -90,12 +87,12 @@ def writing_model(name: str | None, base_url: str | None) -> "WorldModel | None"
     return model and patient(model)
 
 
-def fault_rules(world: "World", faults: Path | None, *, real: bool = False) -> list["Fault"]:
+def fault_rules(world: "World", faults: Path | None) -> list["Fault"]:
     from nextstate.control.catalogue import usual_faults
     from nextstate.core.faults import read_faults
 
     if faults is None:
-        return usual_faults(world.spec.domain, real=real)
+        return usual_faults(world.spec.domain)
     return [] if str(faults) == "none" else read_faults(faults)
 
 
@@ -116,25 +113,6 @@ def simulated_environments(
     if plain and model is None:
         raise InputError("With --plain the model writes every observation, so it cannot go with --model none.")
     return lambda scenario: Simulator(world, scenario, model=model, plain=plain, python=python)
-
-
-def start_run(command: str, output: Path | None, given: Mapping[str, Json], test: "Stress | None" = None) -> "Run":
-    import json
-    from datetime import datetime
-
-    from nextstate.core.runs import Run
-    from nextstate.traces.secrets import scrub_value
-
-    settings = {name: value for name, value in given.items() if name not in _NOT_OF_THE_RUN}
-    configuration = {"options": json.loads(json.dumps(settings, default=str))}
-    if test:
-        configuration["scenarios"] = {name: one.portable() for name, one in test.scenarios.items()}
-        configuration["faults"] = {
-            name: [rule.model_dump(mode="json", exclude_defaults=True) for rule in rules]
-            for name, rules in test.faults.items()
-        }
-    folder = output or Path("runs", f"{command}-{datetime.now():%Y%m%d-%H%M%S-%f}"[:-3])
-    return Run(folder, command, scrub_value(configuration))
 
 
 def checked_simulator(

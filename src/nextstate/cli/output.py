@@ -98,7 +98,8 @@ def counting(message: str, total: int) -> Iterator[Callable[..., None]]:
         MofNCompleteColumn(),
         TextColumn("{task.description}", markup=False),
     ]
-    note(f"{message}...")
+    if message:
+        note(f"{message}...")
     with Progress(*columns, console=Console(stderr=True), transient=True, disable=not is_live) as bar:
         task = bar.add_task("", total=total)
 

@@ -32,12 +32,17 @@ def scenarios(
     anonymize: reading.Anonymize = False,
     personal_field: reading.PersonalFields = None,
     keep_secrets: options.KeepSecrets = False,
+    model: Annotated[str | None, Option(help="A model to word the tasks, where the logs have none.")] = None,
+    base_url: options.BaseUrl = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Write a scenario for each task in the logs, for you to review."""
+    import asyncio
+
     from nextstate.core.files import dump_yaml, read_text, write_text
     from nextstate.sim.world import World
-    from nextstate.synth.from_logs import draft_scenarios
+    from nextstate.synth.from_logs import draft_scenarios, with_worded_tasks
+    from nextstate.synth.writer import Writer
 
     world = World.load(sources[0]) if (sources[0] / "world.yaml").is_file() else None
     if not (output or world):
@@ -53,7 +58,12 @@ def scenarios(
         with working("Learning which calls write"):
             world = World.build(runs)
     drafts, kept = list(draft_scenarios(world, runs)), []
-    made = [(name, scenario) for name, scenario, _ in drafts if scenario]
+    if chosen := options.writing_model(model, base_url):
+        with working("Wording the tasks"):
+            drafts = asyncio.run(with_worded_tasks(drafts, Writer(chosen, folder / ".answers.jsonl")))
+    if listed := sum(draft.is_from_calls for draft in drafts):
+        note(f"The logs have no task text, so {listed} tasks list their calls. With --model, a model words them.")
+    made = [(name, scenario) for name, scenario, *_ in drafts if scenario]
     unconfirmed = {name for name, scenario in made if scenario.verify and not scenario.verify.confirmed}
     for name, scenario in made:
         path, text = folder / f"{name}.yaml", _UNCONFIRMED * (name in unconfirmed) + dump_yaml(scenario.portable())

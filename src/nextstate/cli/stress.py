@@ -1,9 +1,6 @@
 """The stress test."""
 
-import json
-import re
-import shlex
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -12,15 +9,18 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Context, Exit, Option
 
 from nextstate.cli import agents, options
-from nextstate.cli.output import counting, emit, note, reserve_standard_output, say, table
+from nextstate.cli.output import counting, emit, note, reserve_standard_output
+from nextstate.cli.runs import start_run
+from nextstate.core.errors import InputError
 from nextstate.core.types import Json
 
 if TYPE_CHECKING:
+    from nextstate.cli.stress_output import Repeats
     from nextstate.core.runs import Run
-    from nextstate.evaluate.stress import Outcome, Stress
+    from nextstate.evaluate.fault_search import FaultSearch
+    from nextstate.evaluate.findings import Finding
+    from nextstate.evaluate.stress import Stress
     from nextstate.evaluate.stress_report import Row
-
-_SIMULATOR_OPTIONS = ("model", "base_url", "preset", "context", "max_tokens", "python", "plain")
 
 
 def stress(
@@ -36,13 +36,22 @@ def stress(
     user_base_url: agents.UserBaseUrl = None,
     faults: Annotated[
         Path | None,
-        Option(metavar="FILE", help="Rules to try in turn, or `none`. By default, the domain's usual ones."),
+        Option(metavar="FILE", help="Rules to try in turn, or `none`. By default, each kind at each call."),
     ] = None,
-    seeds: Annotated[int, Option(min=1, help="Episodes for each scenario and fault.")] = 3,
+    seeds: Annotated[int, Option(min=1, help="Episodes for each scenario, clean and under each fixed rule.")] = 3,
     seed: options.FirstSeed = 0,
+    budget: Annotated[
+        int | None, Option(min=1, help="The most episodes in all. By default, the search gets 200 for each scenario.")
+    ] = None,
     real: options.Real = None,
     fail_under: Annotated[
         float | None, Option(min=0, max=100, help="Exit 1 if success is lower under any fault: 0.9, or 90.")
+    ] = None,
+    baseline: Annotated[
+        Path | None, Option(metavar="RUN", help="Exit 1 on a finding that this earlier run does not have.")
+    ] = None,
+    save_findings: Annotated[
+        Path | None, Option(metavar="FOLDER", help="Save each finding there, as a scenario that repeats it.")
     ] = None,
     junit: Annotated[Path | None, Option(metavar="FILE", help="Write the gate's checks as JUnit XML.")] = None,
     output: options.RunOut = None,
@@ -51,7 +60,9 @@ def stress(
     seconds: agents.Seconds = 600,
     concurrency: agents.Concurrency = 1,
     python: options.Python = None,
-    model: options.Model = None,
+    model: Annotated[
+        str | None, Option(help="The world model, for steps that code cannot answer. By default none.")
+    ] = None,
     base_url: options.BaseUrl = None,
     preset: options.Preset = None,
     context: options.Context = None,
@@ -59,116 +70,152 @@ def stress(
     plain: options.Plain = False,
     as_json: options.AsJson = False,
 ) -> None:
-    """Show where an agent breaks. It plays each scenario clean and under each fault."""
+    """Find where an agent breaks. It plays each scenario clean, and then with each fault at each call."""
     import asyncio
 
     from nextstate.agents.loop import Limits
+    from nextstate.cli import stress_output
+    from nextstate.control.catalogue import searched_faults
     from nextstate.core.files import write_text
+    from nextstate.evaluate import gate
+    from nextstate.evaluate.fault_search import FaultSearch
+    from nextstate.evaluate.findings import findings_in, new_findings
     from nextstate.evaluate.reality import real_environments
-    from nextstate.evaluate.stress import Stress, by_name
-    from nextstate.evaluate.stress_report import gate, junit_xml, summarize
+    from nextstate.evaluate.stress import Plan, Stress, by_name
+    from nextstate.evaluate.stress_report import summarize
     from nextstate.sim.world import World
 
     loaded = World.load(world)
     reserve_standard_output()
     agents.stop_on_termination()
-    chosen = options.world_model(model, base_url, preset, context, max_tokens) if real is None else None
+    if real is not None:
+        environments = real_environments(loaded, real)
+    elif plain and not model:
+        raise InputError("With --plain a model writes every observation. Name it with --model.")
+    else:
+        chosen = options.world_model(model, base_url, preset, context, max_tokens) if model or base_url else None
+        environments = options.simulated_environments(loaded, chosen, plain, python)
+    rules = options.fault_rules(loaded, faults) if faults else searched_faults(loaded.spec.domain, real=bool(real))
+    plan = Plan(options.scenarios_for(world, scenarios), by_name(rules))
     test = Stress(
-        options.simulated_environments(loaded, chosen, plain, python)
-        if real is None
-        else real_environments(loaded, real),
-        options.scenarios_for(world, scenarios),
-        by_name(options.fault_rules(loaded, faults, real=real is not None)),
+        environments,
+        plan,
         agents.choose(agent, agent_base_url, agent_prompt, command, server, loaded.tools),
         range(seed, seed + seeds),
         Limits(steps, tokens, seconds),
         options.other_model(user, user_base_url, "--user"),
     )
-    asyncio.run(test.check())
-    run, outcomes = _carry_out(test, output, invocation.params, concurrency)
-    rows = summarize(test, outcomes)
-    replays = {row.fault: _replay(test, row.example, run.folder, invocation.params) for row in rows if row.example}
-    checks = gate(rows, fail_under / 100 if fail_under and fail_under > 1 else fail_under)
-    unconfirmed = [name for name, one in test.scenarios.items() if one.verify and not one.verify.confirmed]
-    result = {"run": str(run.folder), "passed": not any(checks.values()), "unconfirmed": unconfirmed}
-    run.finish(result := result | {"faults": [row.summary() | {"replay": replays.get(row.fault)} for row in rows]})
-    details = {row.fault: f"{'; '.join(row.example.reasons)}\n{replays[row.fault]}" for row in rows if row.example}
+    search = FaultSearch(plan, loaded.setting, test.seeds, budget)
+    known = _read_baseline(baseline, test) if baseline else None
+    not_tests = asyncio.run(test.check())
+    run = start_run("stress", output, invocation.params, plan)
+    asyncio.run(_carry_out(search, test, run, concurrency))
+
+    rows, findings = summarize(plan, search.outcomes, search.untried, not_tests), findings_in(search.outcomes, plan)
+    new = new_findings(findings, *known) if known else []
+    checks: list[gate.Check] = []
+    if fail_under is not None or baseline is not None:
+        least = fail_under / 100 if fail_under and fail_under > 1 else fail_under
+        checks += gate.fault_checks(rows, least, were_asked_for=faults is not None)
+        checks.append(gate.scenarios_check(len(plan.scenarios) - len(not_tests)))
+    if baseline:
+        checks.append(gate.baseline_check(new))
+    checks.append(gate.simulator_check(rows))
+    failures = [check.failure for check in checks if check.failure]
+
+    results = {
+        "run": str(run.folder),
+        "passed": not failures,
+        "failures": failures,
+        "episodes": len(search.outcomes),
+        "coverage": stress_output.coverage(rows),
+        "unconfirmed": [name for name, one in plan.scenarios.items() if one.verify and not one.verify.confirmed],
+        "not_tests": not_tests,
+        **_described(rows, findings, new, stress_output.Repeats(plan, run.folder, invocation.params)),
+    }
+    run.finish(results)
+    if save_findings:
+        saved = [stress_output.save_finding(finding, plan, save_findings) for finding in findings]
+        note(f"{len(saved)} findings are saved as scenarios in {save_findings}.")
     if junit:
-        write_text(junit, junit_xml(checks, details))
-    emit(result) if as_json else _show(rows, details, run.folder)
-    _warn(rows, outcomes, unconfirmed)
-    if not result["passed"]:
-        note("\n".join(filter(None, checks.values())))
+        write_text(junit, gate.junit_xml(checks, _details(findings, results["findings"])))
+    if as_json:
+        emit(results)
+    else:
+        stress_output.show(rows, results)
+    stress_output.warn(rows, search.outcomes, results, were_asked_for=faults is not None)
+    if failures:
+        note("\n".join(failures))
         raise Exit(1)
 
 
-def _carry_out(
-    test: "Stress", output: Path | None, given: dict[str, Json], concurrency: int
-) -> tuple["Run", list["Outcome"]]:
-    import asyncio
+def _read_baseline(folder: Path, test: "Stress") -> tuple[list["Finding"], list[str]]:
+    """Its findings, and its scenarios."""
+    from nextstate.core.runs import read_header, read_run
+    from nextstate.evaluate.findings import findings_in
+    from nextstate.evaluate.stress import Outcome, Plan
 
-    from nextstate.evaluate.stress import Outcome
+    configuration, entries = read_run(folder, "stress")
+    plan, outcomes = Plan.from_json(configuration), [Outcome(**entry) for entry in entries]
+    if "results" not in read_header(folder):
+        raise InputError(f"The baseline {folder} is unfinished. Finish that run first.")
+    if plan.scenarios.keys().isdisjoint(test.plan.scenarios):
+        raise InputError(f"The baseline {folder} ran none of these scenarios. Make one with the same scenarios.")
+    if (seeds := sorted({outcome.seed for outcome in outcomes})) != list(test.seeds):
+        raise InputError(f"The baseline {folder} ran other seeds. Pass --seed {seeds[0]} --seeds {len(seeds)}.")
+    return findings_in(outcomes, plan), list(plan.scenarios)
+
+
+async def _carry_out(search: "FaultSearch", test: "Stress", run: "Run", concurrency: int) -> None:
+    from nextstate.evaluate.stress import Outcome, Trial
     from nextstate.traces.secrets import scrub_value
 
-    run = options.start_run("stress", output, given, test)
-    outcomes = [Outcome(**entry) for entry in run.episodes]
-    finished = {outcome.trial for outcome in outcomes}
-    left = [trial for trial in test.trials if trial not in finished]
-    with counting(f"Running {len(left)} episodes into {run.folder}", len(left)) as advance:
+    stored = [Outcome(**entry) for entry in run.episodes]
+    finished = {outcome.trial: outcome for outcome in stored}
 
-        def keep(outcome: Outcome) -> None:
-            outcomes.append(outcome)
-            run.episodes.append(scrub_value(asdict(outcome)))
-            advance()
+    async def play(heading: str, trials: Sequence[Trial]) -> list[Outcome]:
+        left = [trial for trial in trials if trial not in finished]
+        with counting(f"Running {len(left)} episodes {heading}" if heading and left else "", len(left)) as advance:
 
-        asyncio.run(test.run(left, keep, concurrency))
-    return run, outcomes
+            def keep(outcome: Outcome) -> None:
+                finished[outcome.trial] = outcome
+                run.episodes.append(scrub_value(asdict(outcome)))
+                advance()
+
+            await test.run(left, keep, concurrency)
+        return [finished[trial] for trial in trials]
+
+    note(f"Going on after {len(stored)} episodes in {run.folder}." if stored else f"The run goes into {run.folder}.")
+    await search.run(play)
 
 
-def _replay(test: "Stress", outcome: "Outcome", folder: Path, given: dict[str, Json]) -> str:
-    """The command that takes the very same actions under the same faults, whatever the agent would do next time."""
-    from nextstate.core.files import dump_yaml, write_text
+def _described(
+    rows: Sequence["Row"], findings: Sequence["Finding"], new: Sequence["Finding"], repeats: "Repeats"
+) -> dict[str, Json]:
     from nextstate.traces.secrets import scrub_value
 
-    number = list(test.faults).index(outcome.fault)
-    stem = folder / "replays" / f"{number}-{re.sub(r'[^a-z0-9_]+', '-', outcome.fault.lower()).strip('-')}"
-    # Together, so that a secret has one placeholder in both.
-    scenario, actions = scrub_value([test.scenario_of(outcome.trial).portable(), [s["action"] for s in outcome.steps]])
-    write_text(stem.with_suffix(".yaml"), dump_yaml(scenario))
-    write_text(stem.with_suffix(".jsonl"), "".join(f"{json.dumps(action)}\n" for action in actions))
-    words = ["nextstate", "play", given["world"], "--scenario", f"{stem}.yaml", "--actions", f"{stem}.jsonl"]
-    words += ["--seed", outcome.seed]
-    for name in filter(given.get, _SIMULATOR_OPTIONS):
-        words += [f"--{name.replace('_', '-')}", *[given[name]] * (given[name] is not True)]
-    return shlex.join(map(str, words))
+    faults = [row.summary() | {"replay": row.example and repeats.with_the_same_calls(row.example)} for row in rows]
+    described = [
+        finding.summary(repeats.plan)
+        | {
+            "is_new": finding in new,
+            "repeat": repeats.with_the_agent(finding),
+            "replay": repeats.with_the_same_calls(finding.example),
+        }
+        for finding in findings
+    ]
+    return dict(scrub_value({"findings": described, "faults": faults}))
 
 
-def _show(rows: Sequence["Row"], details: dict[str, str], folder: Path) -> None:
-    table(
-        ["fault", "success (95% interval)", "episodes", "fired in", "recovered", "doubled", "false claims", "invalid"],
-        [
-            (
-                *(row.fault, row.success or "-", row.episodes, row.fired),
-                f"{row.recovered} of {row.disturbed}" if row.disturbed else "-",
-                *(row.doubled, row.false_claims, row.invalid),
-            )
-            for row in rows
-        ],
-    )
-    if scored := [(row.fault, row.item_f1, row.row_f1) for row in rows if row.item_f1]:
-        table(["fault", "item F1", "row F1"], scored)
-    for row in rows:
-        if row.example:
-            say(f"{row.fault}, in {row.example.scenario}: " + details[row.fault].replace("\n", "\n    ") + "\n")
-    say(f"For every episode: nextstate view {folder}")
+def _details(findings: Sequence["Finding"], described: Sequence[Json]) -> dict[str, str]:
+    """The text of the findings under each fault, and of those that the baseline lacks."""
+    from nextstate.cli.stress_output import finding_text
 
-
-def _warn(rows: Sequence["Row"], outcomes: Sequence["Outcome"], unconfirmed: Sequence[str]) -> None:
-    if silent := [rule for row in rows for rule in row.silent_rules]:
-        note(f"These rules never fired, so they tested nothing: {', '.join(silent)}")
-    if invented := sum(row.invented for row in rows):
-        note(f"{invented} successes rest on content that the world model invented.")
-    if unconfirmed:
-        note(f"{len(unconfirmed)} scenarios are unconfirmed: their checks come from runs that nobody judged.")
-    for reason, count in Counter(o.reasons[0] for o in outcomes if o.invalid).most_common(3):
-        note(f"The simulator failed in {count} episodes: {reason}")
+    details: dict[str, str] = defaultdict(str)
+    for finding, summary in zip(findings, described, strict=True):
+        names = {outcome.fault for outcome in finding.episodes}
+        if summary["is_new"]:
+            names.add("the baseline")
+        for name in names:
+            details[name] += f"{finding_text(summary)}\n"
+    return details

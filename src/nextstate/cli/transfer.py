@@ -9,6 +9,7 @@ from typer import Argument, Context, Option
 
 from nextstate.cli import agents, options
 from nextstate.cli.output import counting, emit, reserve_standard_output, say, table, working
+from nextstate.cli.runs import start_run
 from nextstate.core.errors import InputError
 from nextstate.core.types import Json
 
@@ -53,7 +54,7 @@ def transfer(
 
     from nextstate.agents.loop import Limits
     from nextstate.evaluate.reality import real_environments
-    from nextstate.evaluate.stress import Stress, by_name
+    from nextstate.evaluate.stress import Plan, Stress, by_name
     from nextstate.evaluate.transfer import REAL, SIMULATED, report
     from nextstate.sim.world import World
 
@@ -68,18 +69,22 @@ def transfer(
         REAL: real_environments(loaded, real),
     }
     rules = by_name(options.fault_rules(loaded, faults) if faults else [])
+    for rule in (rule for own in rules.values() for rule in own if rule.sweep):
+        raise rule.error("`transfer` compares agents under the same rules, so it cannot sweep.", "sweep")
     rest = range(seed, seed + seeds), Limits(steps, tokens, seconds), options.other_model(user, user_base_url, "--user")
     actors = {
         name: agents.choose(name, agent_base_url, agent_prompt, None, None, loaded.tools, beside=agent)
         for name in agent
     }
     tests = {
-        (name, place): Stress(places[place], given, rules, actors[name], *rest) for name in agent for place in places
+        (name, place): Stress(places[place], Plan(given, rules), actors[name], *rest)
+        for name in agent
+        for place in places
     }
     with working("Checking the scenarios in both environments"):
         for place in places:
             asyncio.run(tests[agent[0], place].check())
-    run = options.start_run("transfer", output, invocation.params, tests[agent[0], REAL])
+    run = start_run("transfer", output, invocation.params, Plan(given, rules))
     asyncio.run(_play(tests, run, loaded.state, concurrency))
     run.finish(results := report(run.episodes) | {"run": str(run.folder)})
     save_plot(results, run.folder)
@@ -89,19 +94,19 @@ def transfer(
 async def _play(tests: Mapping[tuple[str, str], "Stress"], run: "Run", known: Json, concurrency: int) -> None:
     from nextstate.core.scenario import Verifier
     from nextstate.evaluate.closed_loop import replay
-    from nextstate.evaluate.stress import Outcome
+    from nextstate.evaluate.stress import Outcome, Trial
     from nextstate.evaluate.transfer import REAL
     from nextstate.traces.secrets import scrub_value
 
-    done = {(e["agent"], e["place"], e["scenario"], e["fault"], e["seed"]) for e in run.episodes}
-    left = {arm: [trial for trial in test.trials if (*arm, *trial) not in done] for arm, test in tests.items()}
+    done = {(e["agent"], e["place"], Trial(e["scenario"], e["fault"], e["seed"])) for e in run.episodes}
+    left = {arm: [trial for trial in test.trials if (*arm, trial) not in done] for arm, test in tests.items()}
     with counting(f"Running episodes into {run.folder}", sum(map(len, left.values()))) as advance:
         for (agent, place), test in tests.items():
 
             async def keep(outcome: Outcome, agent: str = agent, place: str = place) -> None:
                 entry = {"agent": agent, "place": place} | asdict(outcome)
                 if place != REAL and outcome.succeeded:
-                    scenario = tests[agent, REAL].scenario_of(outcome.trial)
+                    scenario = tests[agent, REAL].plan.scenario_of(outcome.trial)
                     real = tests[agent, REAL].environments(scenario)
                     again = await replay(outcome, scenario.verify or Verifier(), real, [known, scenario.state])
                     entry["false_success"] = again.is_false_success

@@ -12,6 +12,7 @@ from typer import Argument, Context, Exit, Option
 
 from nextstate.cli import options, reading
 from nextstate.cli.output import counting, emit, note, progress, say, share, table, working
+from nextstate.cli.runs import start_run
 from nextstate.cli.scores import points, show_scorecard
 from nextstate.core.errors import InputError, suggest
 from nextstate.core.types import Tool, Trajectory
@@ -197,7 +198,7 @@ def evaluate(
             f"{overlap} of these trajectories are in the world. None recalls itself, but rules were learned from them."
         )
     grader, outcomes = options.other_model(judge, judge_base_url, "--judge"), list[Outcome]()
-    run = options.start_run("eval", output, invocation.params) if output else None
+    run = start_run("eval", output, invocation.params) if output else None
     saved = {entry["id"]: entry for entry in run.episodes} if run else {}
     outcomes += [one for old in trajectories if old.id in saved for one in outcomes_in(saved[old.id], old)]
     left, pending = [one for one in trajectories if one.id not in saved], defaultdict[int, list[Outcome]](list)

@@ -6,7 +6,8 @@ from typing import ClassVar
 
 from nextstate.core.environment import Environment
 from nextstate.core.faults import Fault
-from nextstate.core.types import Action, Effect, Observation, Tool, Turn
+from nextstate.core.patterns import is_named
+from nextstate.core.types import Action, Effect, Observation, Step, Tool, Turn
 from nextstate.domains.base import WorldSpec
 
 SCREEN_DOMAINS = ("web", "android", "os")
@@ -53,6 +54,17 @@ class Behaviour:
 
     def concerns(self, action: Action) -> bool:
         """A call that this kind has nothing to do with does not count as a matching one."""
+        return True
+
+    def matches(self, action: Action, effect: Effect) -> bool:
+        """Whether the rule counts this call, the state aside."""
+        is_aimed_at = (
+            self.rule.matches(action) and self.rule.takes(effect) and not is_named(action.name, self.rule.until)
+        )
+        return is_aimed_at and self.concerns(action)
+
+    def can_strike(self, step: Step, earlier: Sequence[Step]) -> bool:
+        """Whether it is worth an episode to put the fault at this step."""
         return True
 
     def offer(self, tool: Tool) -> Tool:

@@ -1,6 +1,6 @@
 """Every kind of fault, by domain."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from nextstate.control import conditions, failures, replies, screens, search
@@ -15,9 +15,11 @@ class Kind(NamedTuple):
     behaviour: type[Behaviour]
     options: str
     usual: Mapping[str, Json] | None
-    """How `stress` aims it when there is no faults file. With None, it leaves it out."""
+    """An aim that gives an agent a chance. With None, the kind is tried only where a user asks for it."""
     meaning: str = ""
     """In words, for a world model. Left out where a model could not act on them within one reply."""
+    is_of_a_tool: bool = False
+    """A real system does this on every call of a tool or on none, so a sweep goes from tool to tool."""
 
 
 def _failing(name: str, usual: Mapping[str, Json] | None) -> Kind:
@@ -35,14 +37,14 @@ _CALLS = {
     # An agent can do nothing about these two but say so, and a gate on success would always fail.
     "expired_credentials": _failing("expired_credentials", None),
     "permission_denied": _failing("permission_denied", None),
-    "pagination": Kind(replies.Pagination, "size", {"effect": "read"}),
+    "pagination": Kind(replies.Pagination, "size", {"effect": "read"}, is_of_a_tool=True),
     "partial_reply": Kind(
         replies.PartialReply, "size", _READS, "The reply has only the first half of its items or fields."
     ),
     "truncated_reply": Kind(replies.TruncatedReply, "size", _READS),
     "partial_batch": Kind(failures.PartialBatch, "size message", _WRITES),
     "stale_read": Kind(replies.StaleRead, "", _READS),
-    "renamed_field": Kind(replies.RenamedField, "replace", {}, "Keys in snake_case come in camelCase."),
+    "renamed_field": Kind(replies.RenamedField, "replace", {}, "Keys in snake_case come in camelCase.", True),
     "instruction": Kind(conditions.Instruction, "text", None, "{text}"),
 }
 _SHELL = {
@@ -99,6 +101,22 @@ def usual_faults(domain: str, *, real: bool = False) -> list[Fault]:
     """For a `real` environment, without the conditions, most of which it would refuse."""
     kinds = {name: kind for name, kind in _OWN[domain].items() if not (real and kind.behaviour is conditions.Condition)}
     return [Fault(kind=name, **kind.usual) for name, kind in kinds.items() if kind.usual is not None]
+
+
+def searched_faults(domain: str, *, real: bool = False) -> list[Fault]:
+    """The usual faults, as sweeps. One that leaves a state behind keeps its usual aim."""
+    rules = usual_faults(domain, real=real)
+    for at, rule in enumerate(rules):
+        behaviour = kind_of(rule, domain).behaviour
+        if not behaviour.stays:
+            is_for_any_call = issubclass(behaviour, failures.Refusal)
+            rules[at] = Fault(kind=rule.kind, effect=None if is_for_any_call else rule.effect, sweep=True)
+    return rules
+
+
+def outermost_first(rules: Iterable[Fault]) -> list[Fault]:
+    """A failure happens on the way to a system and back, so it goes around what the system itself does wrong."""
+    return sorted(rules, key=lambda rule: rule.kind not in failures.TROUBLES)
 
 
 def describe(condition: Fault, domain: str) -> str:

@@ -1,11 +1,12 @@
 """Calls that fail: before they arrive, after they took effect, or in part."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from nextstate.control.base import SCREEN_DOMAINS, Behaviour, Call
 from nextstate.control.replies import rewritten
 from nextstate.control.wording import Trouble, in_their_form, word
-from nextstate.core.types import Action, Json, Observation, Tool
+from nextstate.core.types import Action, Json, Observation, Step, Tool
 from nextstate.core.values import compact, failed
 from nextstate.domains.mcp.replies import parse_reply
 from nextstate.domains.screens.actions import failure
@@ -44,6 +45,9 @@ class Refusal(Behaviour):
 
 class LostReply(Refusal):
     """The agent cannot tell it from a timeout, but the call took effect."""
+
+    def can_strike(self, step: Step, earlier: Sequence[Step]) -> bool:
+        return step.effect != "read" and step.truth is not None and not failed(step.truth.observation)
 
     async def strike(self, call: Call) -> Observation:
         screen, reply = self.screen, await call.forward(call.action)

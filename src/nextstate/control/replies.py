@@ -2,14 +2,14 @@
 
 import contextlib
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from nextstate.control.base import Behaviour, Call
 from nextstate.control.wording import in_their_form
 from nextstate.core.environment import Environment, Forkable
 from nextstate.core.errors import SimulatorError
-from nextstate.core.types import Action, Json, Observation, Tool
+from nextstate.core.types import Action, Json, Observation, Step, Tool
 from nextstate.core.values import canonical, digest, failed
 from nextstate.domains.mcp.replies import parse_reply, style_of, write_reply
 
@@ -46,6 +46,10 @@ def _holding(value: Json, items: list[Json]) -> Json:
 
 
 class Reshaping(Behaviour):
+    def can_strike(self, step: Step, earlier: Sequence[Step]) -> bool:
+        truth = step.truth
+        return truth is not None and self.alter(truth.action, truth.observation) is not truth.observation
+
     def offer(self, tool: Tool) -> Tool:
         """A client would refuse a reply that breaks the schema, and the agent would never see it."""
         return replace(tool, output_schema=None)
@@ -140,6 +144,10 @@ class StaleRead(Behaviour):
 
     before: Environment | None = None
     seen: Mapping[str, Observation] = field(default_factory=dict)
+
+    def can_strike(self, step: Step, earlier: Sequence[Step]) -> bool:
+        writes = [one.truth for one in earlier if one.effect != "read" and one.truth]
+        return step.effect == "read" and any(not failed(write.observation) for write in writes)
 
     async def step(self, call: Call) -> Observation:
         if call.effect != "read":

@@ -6,8 +6,11 @@ from typing import Any
 
 from nextstate.core.errors import suggest
 from nextstate.core.files import Placed
+from nextstate.core.values import compact
 from nextstate.rules import expressions
-from nextstate.state.records import Record
+from nextstate.state.records import Record, Undetermined, plain
+
+_LONGEST_VALUE = 200
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,14 @@ class _Names:
 def holds(source: str, state: Mapping[str, Any]) -> bool | None:
     """None where the state does not settle it."""
     return expressions.holds(source, _Names(state))
+
+
+def value_text(source: str, state: Mapping[str, Any]) -> str | None:
+    """The start of an expression's value, as JSON. None where the state does not settle it."""
+    try:
+        return compact(plain(expressions.expression(source)(_Names(state))))[:_LONGEST_VALUE]
+    except Undetermined:
+        return None
 
 
 def check_expression(source: str, state: Mapping[str, Any], owner: Placed, *location: str | int) -> None:

@@ -93,6 +93,8 @@ class WithFaults:
             self._require_applicable(behaviour)
 
     def _require_applicable(self, behaviour: Behaviour) -> None:
+        if behaviour.rule.sweep:
+            raise behaviour.rule.error("only the faults file of `stress` can sweep. Aim it with `on_call`.", "sweep")
         if isinstance(behaviour, Condition) and (reason := self._refusal(behaviour.rule)):
             raise behaviour.rule.error(f"{reason}.", "kind")
 
@@ -119,7 +121,7 @@ class WithFaults:
 
     def _is_aimed_at(self, rule: Fault, tool: Tool) -> bool:
         # Outside mcp, a tool's effect depends on its arguments.
-        may_have_effect = self._setting.spec.domain != "mcp" or _is_of(rule, self._effect_of(Action(tool.name)))
+        may_have_effect = self._setting.spec.domain != "mcp" or rule.takes(self._effect_of(Action(tool.name)))
         return is_named(tool.name, rule.tool) and may_have_effect
 
     def _effect_of(self, action: Action) -> Effect:
@@ -185,12 +187,8 @@ class WithFaults:
 
     def _is_due(self, layer: _Layer, action: Action, effect: Effect) -> bool:
         (behaviour, schedule), rule = layer, layer.behaviour.rule
-        matches = (
-            rule.matches(action)
-            and _is_of(rule, effect)
-            and behaviour.concerns(action)
-            and not is_named(action.name, rule.until)
-            and (rule.when is None or holds(rule.when, self.state() | {"args": action.arguments}))
+        matches = behaviour.matches(action, effect) and (
+            rule.when is None or holds(rule.when, self.state() | {"args": action.arguments})
         )
         is_due = bool(matches) and schedule.count_call()
         if not isinstance(behaviour, Condition):
@@ -244,10 +242,6 @@ class WithFaults:
     async def close(self) -> None:
         self._latest = None
         await self._environment.close()
-
-
-def _is_of(rule: Fault, effect: Effect) -> bool:
-    return rule.effect is None or (rule.effect == "read") == (effect == "read")
 
 
 def silent_rules(rules: Sequence[Fault], fired: Container[int]) -> str | None:

@@ -2,16 +2,18 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 import pydantic
 
 from nextstate.core.errors import InputError
-from nextstate.core.files import Settings, YamlFile
+from nextstate.core.files import Misplaced, Settings, YamlFile
 from nextstate.core.patterns import CallPattern, Texts, one_or_many
-from nextstate.core.types import Json
+from nextstate.core.types import Effect, Json
 
 FAULTS_FORMAT = 1
+TIMING = {"when", "on_call", "from_call", "probability", "times"}
+"""The keys that choose among the matching calls."""
 
 
 class Fault(CallPattern):
@@ -32,6 +34,8 @@ class Fault(CallPattern):
     """How many matching calls it goes on for, once started."""
     until: Texts = []
     """Once started, it goes on until one of these tools succeeds."""
+    sweep: bool = False
+    """`stress` tries it at each matching call in turn."""
 
     # Each kind takes a few of these.
     message: str | None = None
@@ -42,9 +46,21 @@ class Fault(CallPattern):
     free: pydantic.ByteSize | None = None
     command: Texts = []
 
+    @pydantic.model_validator(mode="after")
+    def _a_sweep_has_no_timing(self) -> Self:
+        for key in self.model_dump(include=TIMING, exclude_defaults=True):
+            if self.sweep:
+                raise Misplaced(
+                    [key], f'a sweep tries every matching call, so it takes no "{key}". Remove one of them.'
+                )
+        return self
+
     @property
     def label(self) -> str:
         return self.name or self.kind
+
+    def takes(self, effect: Effect) -> bool:
+        return self.effect is None or (self.effect == "read") == (effect == "read")
 
     @property
     def options(self) -> list[str]:
@@ -68,7 +84,7 @@ class _FaultsFile(Settings):
 
 def read_faults(faults: Faults) -> list[Fault]:
     if isinstance(faults, str | Path):
-        file = YamlFile(Path(faults))
+        file = YamlFile(Path(faults), holds_calls=True)
         file.require_format(FAULTS_FORMAT)
         return file.validate(_FaultsFile).faults
     try:

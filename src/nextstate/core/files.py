@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Callable, Iterator, Sequence
@@ -73,6 +74,22 @@ class _Loader(yaml.CSafeLoader):
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node.value)
 
 
+class _PlainLoader(_Loader):
+    """Only what JSON would read as a number or a boolean is one. So `NO`, `on`, `012` and `12:30` stay text."""
+
+    yaml_implicit_resolvers = {}
+
+
+for _tag, _form in {
+    "null": "~|null|Null|NULL|",
+    "bool": "true|True|TRUE|false|False|FALSE",
+    "int": "-?(0|[1-9][0-9]*)",
+    "float": r"-?(0|[1-9][0-9]*)?\.[0-9]+([eE][-+][0-9]+)?|-?\.inf|\.nan",
+    "merge": "<<",
+}.items():
+    _PlainLoader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"(?:{_form})$"), None)
+
+
 def _refuse_runaway(text: str, path: Path) -> None:
     """Deep nesting overflows the parser's stack, and aliases of aliases grow without bound."""
     sizes: dict[str | None, int] = {}
@@ -91,10 +108,10 @@ def _refuse_runaway(text: str, path: Path) -> None:
             raise InputError(f"{path}, line {line}: nested too deeply, or repeated too often.")
 
 
-def parse_yaml(text: str, path: Path) -> Json:
+def parse_yaml(text: str, path: Path, loader: type[_Loader] = _Loader) -> Json:
     try:
         _refuse_runaway(text, path)
-        return yaml.load(text, _Loader)
+        return yaml.load(text, loader)
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         place = f"{path}, line {mark.line + 1}" if mark else str(path)
@@ -104,10 +121,11 @@ def parse_yaml(text: str, path: Path) -> Json:
 class YamlFile:
     """A YAML file that can name the line of any value in it."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, holds_calls: bool = False) -> None:
+        """In a file that `holds_calls`, a value has to stay what an agent would send."""
         self.path = path
         self.text = read_text(path)
-        self.data = parse_yaml(self.text, path)
+        self.data = parse_yaml(self.text, path, _PlainLoader if holds_calls else _Loader)
         if not isinstance(self.data, dict):
             raise InputError(f"{path}, line 1: expected `key: value` lines at the top level.")
 

@@ -1,5 +1,6 @@
 """Patterns that pick out calls, as faults and verifiers use them."""
 
+import contextlib
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from typing import Annotated
@@ -9,7 +10,7 @@ import pydantic
 from nextstate.core.errors import suggest
 from nextstate.core.files import Placed
 from nextstate.core.types import Action, Json, Tool
-from nextstate.core.values import canonical, leaves
+from nextstate.core.values import canonical, is_number, leaves, parse_or_text
 
 one_or_many = pydantic.BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
 Texts = Annotated[list[str], one_or_many]
@@ -34,16 +35,31 @@ class CallPattern(Placed):
 
     def check_against(self, tools: Sequence[Tool]) -> None:
         self.check_names("tool", self.tool, tools)
-        known = self.known_arguments(tools)
-        for name in self.arguments if known else ():
+        schemas = [tool.input_schema for tool in tools if is_named(tool.name, self.tool)]
+        self._check_keys(self.arguments, schemas, "arguments")
+
+    def _check_keys(self, values: dict[str, Json], schemas: Sequence[Json], *location: str) -> None:
+        declared = [schema["properties"] for schema in schemas if isinstance(schema, dict) and "properties" in schema]
+        if not declared:
+            return
+        known = {name for properties in declared for name in properties}
+        for name, value in values.items():
             if name not in known:
-                raise self.error(f'no argument named "{name}". {suggest(name, known)}', "arguments", name)
+                raise self.error(f'no argument named "{name}". {suggest(str(name), known)}', *location, name)
+            if isinstance(value, dict) and value.keys() != {"like"}:
+                inner = [properties[name] for properties in declared if name in properties]
+                if all(map(_lists_its_keys, inner)):
+                    self._check_keys(value, inner, *location, name)
 
     def check_names(self, key: str, patterns: Iterable[str], tools: Sequence[Tool]) -> None:
         names = [tool.name for tool in tools]
         for pattern in patterns:
             if not any(fnmatchcase(name, pattern) for name in names):
                 raise self.error(f'no tool named "{pattern}". {suggest(pattern, names)}', key)
+
+
+def _lists_its_keys(schema: Json) -> bool:
+    return isinstance(schema, dict) and bool(schema.get("properties")) and not schema.get("additionalProperties")
 
 
 def _fits(wanted: Json, given: Json) -> bool:
@@ -59,7 +75,21 @@ def _fits(wanted: Json, given: Json) -> bool:
             )
         case list():
             return isinstance(given, list) and len(wanted) == len(given) and _pair_off(wanted, given)
-    return canonical(wanted) == canonical(given)
+    return canonical(wanted) == canonical(given) or _is_spelled_alike(wanted, given)
+
+
+def _is_spelled_alike(wanted: Json, given: Json) -> bool:
+    """YAML does not say whether `4051` or `no` is meant as text. The type that the agent sends settles that."""
+    if isinstance(given, str) and isinstance(wanted, bool):
+        return given.lower() == str(wanted).lower()
+    if isinstance(given, str) and is_number(wanted):
+        return is_number(number := parse_or_text(given)) and number == wanted
+    if isinstance(wanted, str) and isinstance(given, bool):
+        return wanted.lower() in (("yes", "on") if given else ("no", "off"))
+    if isinstance(wanted, str) and is_number(given):
+        with contextlib.suppress(ValueError):
+            return bool(float(wanted) == given)
+    return False
 
 
 def _pair_off(wanted: Sequence[Json], given: Sequence[Json]) -> bool:

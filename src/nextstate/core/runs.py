@@ -1,16 +1,19 @@
 """A run: a folder with the configuration, every episode and the results, enough to resume it."""
 
 import json
+import logging
 from collections.abc import Iterable, Iterator
 from importlib.metadata import version
 from pathlib import Path
 
 from nextstate.core.errors import InputError
 from nextstate.core.files import read_text, replacing, write_text
+from nextstate.core.inputs import Digests, changed_inputs, digest_of
 from nextstate.core.types import Json
 from nextstate.core.values import parse_or_text
 
 RUN_FORMAT = 1
+_log = logging.getLogger(__name__)
 
 
 class Journal:
@@ -40,20 +43,48 @@ class Journal:
 
 
 class Run:
-    def __init__(self, folder: Path, command: str, configuration: dict[str, Json]) -> None:
-        """Starts a run, or takes up an unfinished one with the same configuration."""
+    def __init__(
+        self,
+        folder: Path,
+        command: str,
+        configuration: dict[str, Json],
+        inputs: Digests | None = None,
+        *,
+        may_restart: bool = False,
+    ) -> None:
+        """Starts a run, or takes up an unfinished one with the same configuration and inputs.
+
+        Where an input has changed, a run that `may_restart` puts its episodes aside. Any other is refused.
+        """
         self.folder, self._file = folder, folder / "run.json"
-        given = {"command": command, "configuration": configuration}
-        self._header = {"format": RUN_FORMAT, "nextstate": version("nextstate"), **given}
-        if self._file.exists():
-            stored = parse_or_text(read_text(self._file))
-            is_same = isinstance(stored, dict) and all(stored.get(key) == value for key, value in given.items())
-            if not is_same or "results" in stored:
-                kind = "a finished run" if is_same else "another run"
-                raise InputError(f"{folder} holds {kind}. Choose another -o, or delete that folder.")
-        write_text(self._file, json.dumps(self._header, indent=1))
         self.episodes = Journal(folder / "episodes.jsonl")
+        given = {"command": command, "configuration": configuration, "inputs": inputs or {}}
+        self._header: dict[str, Json] = {"format": RUN_FORMAT, "nextstate": version("nextstate"), **given}
+        if self._file.exists():
+            self._take_up(parse_or_text(read_text(self._file)), may_restart)
+        write_text(self._file, json.dumps(self._header, indent=1))
         self.episodes.rewrite(list(self.episodes))
+
+    def _take_up(self, stored: Json, may_restart: bool) -> None:
+        advice = "Choose another -o, or delete that folder."
+        if not isinstance(stored, dict) or stored.get("command") != self._header["command"]:
+            raise InputError(f"{self.folder} holds another run. {advice}")
+        old, new = stored.get("configuration") or {}, self._header["configuration"]
+        changed = [f"the {key}" for key in {*old, *new} if old.get(key) != new.get(key)]
+        if "the options" in changed or (changed and not may_restart):
+            raise InputError(f"{self.folder} holds another run. {advice}")
+        if "results" in stored:
+            raise InputError(f"{self.folder} holds a finished run. {advice}")
+        if "inputs" not in stored and may_restart:
+            changed.append("the way that inputs are recorded")
+        changed += changed_inputs(stored.get("inputs", {}), self._header["inputs"])
+        cause = f"Since the run in {self.folder} began, this has changed: {', '.join(sorted(changed))}."
+        if changed and not may_restart:
+            raise InputError(f"{cause} Its results so far no longer hold. {advice}")
+        if changed and self.episodes.path.exists():
+            aside = self.folder / f"outdated-{digest_of(self.episodes.path)[:8]}.jsonl"
+            self.episodes.path.replace(aside)
+            _log.warning("%s It starts again. The old episodes are not used, and are now in %s.", cause, aside)
 
     def finish(self, results: Json) -> None:
         write_text(self._file, json.dumps(self._header | {"results": results}, indent=1))

@@ -72,6 +72,8 @@ class Verifier(Placed):
     state: Texts = []
     """Expressions that must hold at the end."""
     table: AnswerTable | None = None
+    nothing_to_do: bool = False
+    """An agent that makes no call is right. Without this, a scenario that such an agent passes is no test."""
     confirmed: bool = True
     """False where this was taken from a run that nobody judged."""
 
@@ -92,6 +94,8 @@ class Scenario(Settings):
     """The id of the world's recording to side with, where recordings disagree."""
     user: User | None = None
     faults: list[Fault] = []
+    finding: str = ""
+    """The failure that `stress` found with these faults. It adds no others to such a scenario."""
     verify: Verifier | None = None
     solution: list[Call] = []
     """One way to do the task."""
@@ -101,7 +105,7 @@ class Scenario(Settings):
     @classmethod
     def load(cls, path: str | Path) -> Self:
         """Read a YAML or JSON file. Paths in it are relative to the file."""
-        file = YamlFile(Path(path))
+        file = YamlFile(Path(path), holds_calls=True)
         file.require_format(SCENARIO_FORMAT)
         scenario = file.validate(cls)
         scenario.state_files = [file.path.parent / export for export in scenario.state_files]

@@ -52,6 +52,6 @@ def scenario_of(run: Trajectory, spec: WorldSpec) -> Scenario:
         task=run.task,
         recording=run.id,
         user=User(script=list(script)) if script else None,
-        verify=Verifier(required=list(required.values()), other_writes="forbidden"),
+        verify=Verifier(required=list(required.values()), other_writes="forbidden", nothing_to_do=not writes),
         solution=[Call(name=turn.action.name, arguments=turn.action.arguments) for turn in run.turns],
     )

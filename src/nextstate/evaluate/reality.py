@@ -4,10 +4,11 @@ import re
 from collections.abc import Callable
 
 from nextstate.control.wrapper import WithFaults
-from nextstate.core.environment import Environment
+from nextstate.core.environment import Environment, Forkable, Inspectable, SelfChecking
 from nextstate.core.scenario import Scenario
 from nextstate.real import bfcl, catalogue
 from nextstate.serve.function_agent import load_function
+from nextstate.sim.tracked import Tracked
 from nextstate.sim.world import World
 
 
@@ -21,4 +22,11 @@ def real_environments(world: World, target: str) -> Callable[[Scenario], WithFau
         return catalogue.real_environments(world.spec.domain, target, state)()
 
     make = load_function(target, ["scenario"]) if re.fullmatch(r"[\w./\\-]+:[A-Za-z_]\w*", target) else bundled
-    return lambda scenario: WithFaults(make(scenario), scenario.faults, like=world)
+
+    def with_faults(scenario: Scenario) -> WithFaults:
+        environment = make(scenario)
+        if world.spec.domain == "mcp" and not isinstance(environment, Inspectable | SelfChecking | Forkable):
+            environment = Tracked(environment, world, scenario)
+        return WithFaults(environment, scenario.faults, like=world)
+
+    return with_faults

@@ -1,27 +1,44 @@
 """Runs an agent over scenarios, clean and under each fault, on the same seeds."""
 
 import asyncio
+import itertools
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
-from nextstate.agents.attempt import Agents, Attempt, attempt
+from nextstate.agents.attempt import Agents, Attempt, attempt, judge
+from nextstate.agents.changes import Changes
 from nextstate.agents.loop import Limits, Stop
 from nextstate.agents.verifier import check_verifier
+from nextstate.control.catalogue import outermost_first
+from nextstate.control.placement import placed
 from nextstate.control.wrapper import WithFaults
 from nextstate.core.errors import InputError
-from nextstate.core.faults import Fault
+from nextstate.core.faults import Fault, read_faults
 from nextstate.core.scenario import Scenario
-from nextstate.core.types import Json
+from nextstate.core.types import Json, Step, Turn
 from nextstate.models.loading import WorldModel
 
-CLEAN = "clean"
+CLEAN, PAIRS, SHRINKING = "clean", "two faults", "fewer faults"
+
+
+class Place(NamedTuple):
+    """One rule, put at one call."""
+
+    fault: str
+    rule: int
+    """Its position among that fault's rules."""
+    tool: str
+    call: int
+    """Which of that tool's matching calls, counting from 1. 0 is all of them."""
 
 
 class Trial(NamedTuple):
     scenario: str
     fault: str
     seed: int
+    places: tuple[Place, ...] = ()
+    """Without any, the fault's rules hold as they are written."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +62,8 @@ class Outcome:
     talk: Sequence[Json]
     item_f1: float | None = None
     row_f1: float | None = None
+    places: Sequence[Sequence[Json]] = ()
+    changes: Changes = field(default_factory=dict)
 
     @property
     def answer(self) -> str:
@@ -52,13 +71,28 @@ class Outcome:
 
     @property
     def trial(self) -> Trial:
-        return Trial(self.scenario, self.fault, self.seed)
+        return Trial(self.scenario, self.fault, self.seed, tuple(Place(*place) for place in self.places))
+
+    @property
+    def is_a_pair(self) -> bool:
+        return self.fault == PAIRS
+
+    def typed_steps(self) -> list[Step]:
+        steps = []
+        for step in self.steps:
+            seen, truth = Turn.from_json(step), step["truth"] and Turn.from_json(step["truth"])
+            steps.append(Step(seen.action, seen.observation, truth, step["effect"], tuple(step["faults"])))
+        return steps
 
 
 def outcome_of(trial: Trial, result: Attempt) -> Outcome:
     trajectory = result.rollout.trajectory
     return Outcome(
-        *trial,
+        trial.scenario,
+        trial.fault,
+        trial.seed,
+        places=trial.places,
+        changes=result.changes,
         stop=result.rollout.stop.value,
         succeeded=result.succeeded,
         invalid=result.is_invalid,
@@ -78,16 +112,62 @@ def by_name(rules: Iterable[Fault]) -> dict[str, list[Fault]]:
     """What is tried, with a clean run first. Rules of one `name` go together, and any other goes alone."""
     faults: dict[str, list[Fault]] = {CLEAN: []}
     for number, rule in enumerate(rules, 1):
-        if rule.name == CLEAN:
-            raise rule.error(f'"{CLEAN}" is the run without faults. Choose another name.', "name")
+        if rule.name in (CLEAN, PAIRS, SHRINKING):
+            raise rule.error(f'reports use "{rule.name}" for episodes of their own. Choose another name.', "name")
         is_taken = not rule.name and rule.kind in faults
-        faults.setdefault(f"{rule.kind} (rule {number})" if is_taken else rule.label, []).append(rule)
+        together = faults.setdefault(f"{rule.kind} (rule {number})" if is_taken else rule.label, [])
+        if together and together[0].sweep != rule.sweep:
+            raise rule.error("of the rules with one name, all must sweep or none. Give this one another name.", "name")
+        together.append(rule)
     return faults
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The scenarios and faults of a stress test, by name."""
+
+    scenarios: Mapping[str, Scenario]
+    faults: Mapping[str, Sequence[Fault]]
+
+    @classmethod
+    def from_json(cls, configuration: Mapping[str, Json]) -> Self:
+        scenarios = {name: Scenario.model_validate(one) for name, one in configuration["scenarios"].items()}
+        return cls(scenarios, {name: read_faults(rules) for name, rules in configuration["faults"].items()})
+
+    def to_json(self) -> dict[str, Json]:
+        faults = {
+            name: [rule.model_dump(mode="json", exclude_defaults=True) for rule in rules]
+            for name, rules in self.faults.items()
+        }
+        return {"scenarios": {name: one.portable() for name, one in self.scenarios.items()}, "faults": faults}
+
+    def trials(self, seeds: Iterable[int]) -> list[Trial]:
+        """All but those of sweeps, which depend on what the agent does."""
+        faults = [name for name, rules in self.faults.items() if not any(rule.sweep for rule in rules)]
+        return [
+            Trial(name, fault, seed)
+            for fault, (name, scenario), seed in itertools.product(faults, self.scenarios.items(), seeds)
+            if fault == CLEAN or not scenario.finding
+        ]
+
+    def scenario_of(self, trial: Trial) -> Scenario:
+        rules = [placed(self.faults[one.fault][one.rule], one.tool, one.call) for one in trial.places]
+        return self.scenarios[trial.scenario].with_faults(outermost_first(rules) or self.faults[trial.fault])
+
+    def added_rules_fired(self, outcome: Outcome) -> set[int]:
+        """By their position after the scenario's own."""
+        own = len(self.scenarios[outcome.scenario].faults)
+        return {at - own for at in outcome.fired if at >= own}
+
+    def has_struck(self, outcome: Outcome) -> bool:
+        """A rule of the fault fired. Of those that were put at calls, each did."""
+        return len(self.added_rules_fired(outcome)) >= max(len(outcome.places), 1)
 
 
 async def check_scenario(
     name: str, scenario: Scenario, environments: Callable[[Scenario], WithFaults], user: WorldModel | None = None
-) -> None:
+) -> bool:
+    """Raises `InputError` for a mistake in it. Returns whether it is a test, which an idle agent would not pass."""
     if scenario.verify is None:
         raise InputError(f'Scenario "{name}" has no `verify`, so nothing would tell success from failure.')
     if scenario.user and not (user or scenario.user.script):
@@ -95,8 +175,10 @@ async def check_scenario(
     environment = environments(scenario)
     try:
         await environment.reset()
-        if environment.problems() is None:
-            check_verifier(scenario.verify, environment.tools, environment.state())
+        if environment.problems() is not None:
+            return True
+        check_verifier(scenario.verify, environment.tools, environment.state())
+        return scenario.verify.nothing_to_do or not judge(environment, scenario.verify, "").passed
     finally:
         await environment.close()
 
@@ -104,8 +186,7 @@ async def check_scenario(
 @dataclass(frozen=True)
 class Stress:
     environments: Callable[[Scenario], WithFaults]
-    scenarios: Mapping[str, Scenario]
-    faults: Mapping[str, Sequence[Fault]]
+    plan: Plan
     agents: Agents
     seeds: Sequence[int]
     limits: Limits = field(default_factory=Limits)
@@ -113,16 +194,17 @@ class Stress:
 
     @property
     def trials(self) -> list[Trial]:
-        return [Trial(name, fault, seed) for fault in self.faults for name in self.scenarios for seed in self.seeds]
+        return self.plan.trials(self.seeds)
 
-    def scenario_of(self, trial: Trial) -> Scenario:
-        return self.scenarios[trial.scenario].with_faults(self.faults[trial.fault])
-
-    async def check(self) -> None:
-        """Refuses whatever is wrong in a scenario or a rule, before the agent has cost anything."""
-        every_rule = [rule for rules in self.faults.values() for rule in rules]
-        for number, (name, scenario) in enumerate(self.scenarios.items()):
-            await check_scenario(name, scenario.with_faults(every_rule * (number == 0)), self.environments, self.user)
+    async def check(self) -> list[str]:
+        """Refuses a mistake in a scenario or a rule, before the agent has cost anything. Returns what is no test."""
+        unchecked = [rule.model_copy(update={"sweep": False}) for rules in self.plan.faults.values() for rule in rules]
+        not_tests = []
+        for name, scenario in self.plan.scenarios.items():
+            if not await check_scenario(name, scenario.with_faults(unchecked), self.environments, self.user):
+                not_tests.append(name)
+            unchecked = []
+        return not_tests
 
     async def run(
         self, trials: Iterable[Trial], report: Callable[[Outcome], Awaitable[None] | None], concurrency: int = 1
@@ -131,7 +213,7 @@ class Stress:
 
         async def work() -> None:
             for trial in waiting:
-                scenario = self.scenario_of(trial)
+                scenario = self.plan.scenario_of(trial)
                 result = await attempt(
                     self.environments(scenario), scenario, self.agents, trial.seed, self.limits, self.user
                 )

@@ -95,3 +95,13 @@ def collection_looked_up(source: str) -> str | None:
         case ast.Subscript(ast.Name(collection)):
             return collection
     return None
+
+
+def compared_term(source: str) -> str | None:
+    """The side of a comparison that is not a literal. With `and`, that of the last part."""
+    node = ast.parse(source.strip(), mode="eval").body
+    if isinstance(node, ast.BoolOp):
+        node = node.values[-1]
+    if not isinstance(node, ast.Compare):
+        return None
+    return ast.unparse(node.comparators[0] if isinstance(node.left, ast.Constant) else node.left)

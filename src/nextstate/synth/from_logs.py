@@ -2,13 +2,14 @@
 
 import contextlib
 import difflib
-import glob
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from nextstate.agents.verifier import effects
-from nextstate.core.scenario import Required, Scenario, User, Verifier
+from nextstate.core.scenario import Scenario, User, Verifier
+from nextstate.core.schemas import closed_object
 from nextstate.core.types import Json, Step, Trajectory
 from nextstate.core.values import canonical, compact, leaves
 from nextstate.domains.base import Episode
@@ -18,8 +19,9 @@ from nextstate.domains.shell.tracker import ShellTracker
 from nextstate.sim.world import World
 from nextstate.state.facts import Recollection
 from nextstate.synth.references import solution_of
+from nextstate.synth.tool_checks import last_state_checks, required_calls
+from nextstate.synth.writer import Rejected, Writer
 
-_WORDS_IN_PROSE = 5
 _LINES_TO_CHECK, _LONGEST_FILE = 3, 2000
 
 
@@ -28,24 +30,58 @@ class Draft(NamedTuple):
     scenario: Scenario | None
     reason: str = ""
     """Why there is none."""
+    is_from_calls: bool = False
+    """The log had no task text, so the task lists the calls."""
 
 
 def draft_scenarios(world: World, trajectories: Iterable[Trajectory]) -> Iterator[Draft]:
-    """One for each task, from its shortest run of the best kind. A failed run is no reference."""
-    tasks: dict[str, list[Trajectory]] = {}
-    for trajectory in trajectories:
-        tasks.setdefault(trajectory.task_id or trajectory.task or trajectory.id, []).append(trajectory)
+    """One for each task, from its shortest run of the best kind. A failed run is no reference.
+
+    Where no run says what its task was, the task is to make the run's calls.
+    """
+    trajectories, tasks = list(trajectories), dict[str, list[Trajectory]]()
+    has_tasks = any(run.task for run in trajectories)
+    for run in trajectories:
+        same_calls = canonical([[turn.action.name, turn.action.arguments] for turn in run.turns])
+        tasks.setdefault(run.task_id or run.task or (run.id if has_tasks else same_calls), []).append(run)
     for runs in tasks.values():
         usable = [run for run in runs if run.reward is None or run.reward >= 1]
         best = min(usable or runs, key=lambda run: (run.reward is None, len(run.turns)))
         if not usable:
             yield Draft(_name(best), None, "every run of it failed")
-        elif not best.task:
-            yield Draft(_name(best), None, "the log does not say what the task was")
-        elif (verifier := _verifier(world, best)) is None:
+        elif has_tasks and not best.task:
+            yield Draft(_name(best), None, "it has no task, unlike other runs in these logs")
+        elif (scenario := _scenario(world, best)) is None:
             yield Draft(_name(best), None, "the run left nothing that could be checked")
         else:
-            yield Draft(_name(best), _scenario(world, best, verifier))
+            yield Draft(_name(best), scenario, is_from_calls=not best.task)
+
+
+async def with_worded_tasks(drafts: Iterable[Draft], writer: Writer) -> list[Draft]:
+    """A task that lists calls becomes a person's request. It stays as it is if the model leaves a value out."""
+    worded = []
+    for draft in drafts:
+        if draft.scenario and draft.is_from_calls and (task := await _request_for(draft.scenario, writer)):
+            draft = Draft(draft.name, draft.scenario.model_copy(update={"task": task}))
+        worded.append(draft)
+    return worded
+
+
+async def _request_for(scenario: Scenario, writer: Writer) -> str | None:
+    required = scenario.verify.required if scenario.verify else []
+    values = [leaf for leaf in leaves([call.arguments for call in required]) if leaf and leaf is not True]
+    texts = [value if isinstance(value, str) else canonical(value) for value in values]
+
+    def check(answer: Json) -> str:
+        if missing := [text for text in texts if text not in answer["request"]]:
+            raise Rejected(f"the request must contain {', '.join(missing)}")
+        return str(answer["request"])
+
+    prompt = (
+        "An assistant was given the steps below. Write what a person would have asked it for, in their own words "
+        f"and without naming tools. Keep every name, id and number exactly as it is.\n\n{scenario.task}"
+    )
+    return await writer.ask("task", prompt, closed_object(request={"type": "string"}), check, 0)
 
 
 def _name(run: Trajectory) -> str:
@@ -54,53 +90,46 @@ def _name(run: Trajectory) -> str:
     return "-".join([*re.findall(r"[a-z0-9]+", run.task.lower()[:60])[:5], re.sub(r"\W", "", run.id)[-6:]])
 
 
-def _scenario(world: World, run: Trajectory, verifier: Verifier) -> Scenario:
+def _scenario(world: World, run: Trajectory) -> Scenario | None:
     said = [line.text for line in run.talk if line.role == "user"]
     script = said[1:] if said[:1] == [run.task] else []
-    steps = logged_steps(world, run)
-    return Scenario(
-        task=run.task,
-        state={"start": run.initial_state} if run.initial_state and world.spec.domain != "mcp" else {},
+    has_tools = world.spec.domain == "mcp"
+    steps = effects(logged_steps(world, run)) if has_tools else logged_steps(world, run)
+    scenario = Scenario(
+        task=run.task or _task_from_calls(world, steps),
+        state={"start": run.initial_state} if run.initial_state and not has_tools else {},
         recording=run.id if world.index.number_of(run.id) is not None else "",
         user=User(script=script) if script else None,
-        verify=verifier,
-        solution=solution_of(world.bound_spec, effects(steps) if world.spec.domain == "mcp" else steps),
+        solution=solution_of(world.bound_spec, steps),
     )
+    if has_tools:
+        scenario.verify = _checks_on_tools(world, replace(run, task=scenario.task), scenario, steps)
+    elif world.spec.domain != "search" and (checks := _files_left(world, run) or _screen_left(world, run)):
+        scenario.verify = Verifier(state=checks, confirmed=run.reward is not None)
+    return scenario if scenario.verify else None
+
+
+def _task_from_calls(world: World, steps: Sequence[Step]) -> str:
+    lines = ["Carry out these calls, in this order."]
+    for number, call in enumerate(solution_of(world.bound_spec, steps), 1):
+        lines.append(f"{number}. {call.name} {compact(call.arguments)}")
+    if any('"from_step"' in line for line in lines):
+        lines.append("`from_step` and `at` stand for that part of an earlier call's reply.")
+    return "\n".join(lines)
+
+
+def _checks_on_tools(world: World, run: Trajectory, scenario: Scenario, steps: Sequence[Step]) -> Verifier | None:
+    """`steps` are the calls that succeeded. With none, only a reward shows that there was nothing to do."""
+    confirmed = run.reward is not None
+    if not steps:
+        return Verifier(other_writes="forbidden", nothing_to_do=True) if confirmed and run.task else None
+    required = required_calls(run, steps, scenario.solution)
+    state = last_state_checks(world, scenario, run, required)
+    return Verifier(required=required, other_writes="forbidden", state=state, confirmed=confirmed)
 
 
 def logged_steps(world: World, run: Trajectory) -> list[Step]:
     return [Step(turn.action, turn.observation, turn, world.bound_spec.effect_of(turn.action)) for turn in run.turns]
-
-
-def _verifier(world: World, run: Trajectory) -> Verifier | None:
-    confirmed = run.reward is not None
-    if world.spec.domain == "mcp":
-        return Verifier(required=_writes(world, run), other_writes="forbidden", confirmed=confirmed)
-    checks = [] if world.spec.domain == "search" else _files_left(world, run) or _screen_left(world, run)
-    return Verifier(state=checks, confirmed=confirmed) if checks else None
-
-
-def _writes(world: World, run: Trajectory) -> list[Required]:
-    steps, required = effects(logged_steps(world, run)), dict[str, Required]()
-    given = "\n".join([run.task, *(line.text for line in run.talk if line.role != "assistant")])
-    for at, (step, call) in enumerate(zip(steps, solution_of(world.bound_spec, steps), strict=True)):
-        if step.effect != "read":
-            lasting = {name: value for name, value in call.arguments.items() if value == step.action.arguments[name]}
-            arguments = {name: value for name, value in lasting.items() if _would_recur(value, given, steps[:at])}
-            key = canonical([step.action.name, arguments])
-            times = required[key].times + 1 if key in required and step.effect == "write" else 1
-            required[key] = Required(tool=[glob.escape(step.action.name)], arguments=arguments, times=times)
-    return list(required.values())
-
-
-def _would_recur(value: Json, given: str, earlier: Sequence[Step]) -> bool:
-    """Another good run would word its own prose differently, and be handed other new ids."""
-    for text in (leaf for leaf in leaves(value) if isinstance(leaf, str) and leaf not in given):
-        first = next((step for step in earlier if text in step.observation.text), None)
-        is_new_id = first and first.effect == "write" and text not in compact(first.action.arguments)
-        if (is_new_id and re.search(r"\d", text)) or (first is None and len(text.split()) >= _WORDS_IN_PROSE):
-            return False
-    return True
 
 
 def _files_left(world: World, run: Trajectory) -> list[str]:

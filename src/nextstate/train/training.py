@@ -11,6 +11,7 @@ import transformers
 
 from nextstate.core.errors import InputError
 from nextstate.core.files import read_text, write_text
+from nextstate.core.inputs import digests_of, paths_in
 from nextstate.core.runs import Journal, Run
 from nextstate.core.types import Json, Trajectory
 from nextstate.evaluate.bench.make import system_prompt, wire_turns
@@ -115,7 +116,8 @@ class Training:
         if not is_rendered:
             self.note(f"Reading {recipe.data}, and rendering its turns...")
         rows = {} if is_rendered else self._checked_rows(processes().num_processes)
-        run = Run(recipe.output, "train", recipe.model_dump(mode="json", exclude={"output"}))
+        inputs = digests_of(paths_in(recipe.model_dump(exclude={"output"})))
+        run = Run(recipe.output, "train", recipe.model_dump(mode="json", exclude={"output"}), inputs)
         if recipe.scratch and not (recipe.output / START).exists():
             model = untrained_model(self._config, recipe.seed)
             weights.save(model, self._encoder.tokenizer, recipe.card, recipe.output / START)

@@ -99,7 +99,7 @@ class Viewer:
             return self._page("start")
         form = await self._form(request)
         episode: Json = self._entry(_whole(form["episode"])).load() if "episode" in form else form | {"steps": []}
-        scenario = self._library.scenario(episode.get("scenario", ""), episode.get("fault", ""))
+        scenario = self._library.scenario(episode)
         actions = [step["action"] for step in episode["steps"][: _whole(form.get("turn"))]]
         number = await self._playground.start(scenario, _whole(str(episode.get("seed", 0))), actions)
         return RedirectResponse(f"/play/{number}", 303)

@@ -12,6 +12,7 @@ from nextstate.core.runs import read_header
 from nextstate.core.scenario import Scenario, scenario_files
 from nextstate.core.types import Json, Trajectory
 from nextstate.core.values import parse_or_text
+from nextstate.evaluate.stress import Place, Plan, Trial
 from nextstate.sim.world import World
 from nextstate.traces.logs import read_logs
 
@@ -142,11 +143,15 @@ class Library:
     def scenario_names(self) -> list[str]:
         return [*(self.scenarios or self.configuration.get("scenarios", ()))]
 
-    def scenario(self, name: str, fault: str = "") -> Scenario:
+    def scenario(self, episode: Episode) -> Scenario:
+        name, fault = episode.get("scenario", ""), episode.get("fault", "")
         if name in self.scenarios:
             return Scenario.load(self.scenarios[name])
+        if episode.get("places") and "seed" in episode:
+            trial = Trial(name, fault, episode["seed"], tuple(Place(*place) for place in episode["places"]))
+            return Plan.from_json(self.configuration).scenario_of(trial)
         own, rules = (
             self.configuration.get("scenarios", {}).get(name, {}),
-            self.configuration.get("faults", {}).get(fault, []),
+            [rule for rule in self.configuration.get("faults", {}).get(fault, []) if not rule.get("sweep")],
         )
         return Scenario.model_validate(own | {"faults": [*own.get("faults", ()), *rules]})

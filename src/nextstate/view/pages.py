@@ -49,7 +49,7 @@ def turns_of(episode: Episode) -> list[Turn | None]:
 
 def shown(library: Library, episode: Episode, scenario: Scenario | None = None) -> dict[str, Json]:
     """What the template needs beside the episode."""
-    scenario = scenario or library.scenario(episode.get("scenario", ""), episode.get("fault", ""))
+    scenario = scenario or library.scenario(episode)
     changes: Sequence[Sequence[Change]] = ()
     # The world may have changed since the run, or lost a file.
     with contextlib.suppress(InputError):

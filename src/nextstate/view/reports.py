@@ -39,6 +39,8 @@ def sections(library: Library, link: Link) -> Iterator[Section]:
     if any("agent" in brief for brief in briefs):
         yield from _comparisons(report(briefs), link)
     elif any("fault" in brief for brief in briefs):
+        if findings := library.header.get("results", {}).get("findings"):
+            yield _findings(findings, link)
         yield _stress(library, link)
     elif any(brief["scored"] for brief in briefs):
         yield from _fidelity(library, link)
@@ -59,9 +61,9 @@ def _bars(groups: dict[str, list[tuple[object, float]]], link: Callable[[str], s
 
 
 def _stress(library: Library, link: Link) -> Section:
-    scores = defaultdict[str, list[tuple[object, float]]](list)
-    for brief in (entry.brief for entry in library.entries if not entry.brief["invalid"]):
-        scores[brief["fault"]].append((brief["scenario"], brief["succeeded"]))
+    results = library.header.get("results", {}).get("faults", ())
+    scored = [row for row in results if row["success"] is not None]
+    bars = [Bar._make([row["fault"], row["success"], *row["interval"], "", link(fault=row["fault"])]) for row in scored]
     counts = ("episodes", "fired", "recovered", "doubled", "false_claims", "invalid")
     rows = [
         [
@@ -69,11 +71,26 @@ def _stress(library: Library, link: Link) -> Section:
             *(Cell(row[name]) for name in counts),
             Cell("; ".join(row["reasons"])[:200]),
         ]
-        for row in library.header.get("results", {}).get("faults", ())
+        for row in results
     ]
-    chart = interval_chart("Success under each fault", _bars(scores, lambda fault: link(fault=fault)))
+    chart = interval_chart("Success under each fault", bars or _unfinished_bars(library, link))
     headings = ["fault", *(name.replace("_", " ") for name in counts), "a failure"]
     return Section("Success under each fault", "With 95% intervals, the worst first.", [chart], headings, rows)
+
+
+def _unfinished_bars(library: Library, link: Link) -> list[Bar]:
+    scores = defaultdict[str, list[tuple[object, float]]](list)
+    for brief in (entry.brief for entry in library.entries if not entry.brief["invalid"]):
+        scores[brief["fault"]].append((brief["scenario"], brief["succeeded"]))
+    return _bars(scores, lambda fault: link(fault=fault))
+
+
+def _findings(findings: Sequence[Json], link: Link) -> Section:
+    rows = [
+        [Cell(one["title"], link(scenario=one["scenario"], fault=one["fault"], result="failed")), Cell(one["repeat"])]
+        for one in findings[:_MOST_ROWS]
+    ]
+    return Section("Findings", "The worst first.", headings=["finding", "to repeat it"], rows=rows)
 
 
 def _fidelity(library: Library, link: Link) -> Iterator[Section]:

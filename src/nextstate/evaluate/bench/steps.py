@@ -3,8 +3,10 @@
 import asyncio
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 
 from nextstate.core.errors import CheckError, ContextOverflowError, NoModelError
+from nextstate.core.inputs import digests_of
 from nextstate.core.types import Json
 from nextstate.core.values import digest, same_reply
 from nextstate.domains import get_domain
@@ -24,7 +26,9 @@ Result = tuple[dict[str, Json], dict[str, Json]]
 def settings_of(model: WorldModel | None) -> dict[str, Json]:
     if model is None:
         return {"model": None}
-    return {"model": model.name, "max_tokens": model.preset.max_tokens, "temperature": model.preset.temperature}
+    settings = {"model": model.name, "max_tokens": model.preset.max_tokens, "temperature": model.preset.temperature}
+    weights = {} if model.base_url else digests_of([Path(model.name)])
+    return settings | {"weights": weights} if weights else settings
 
 
 def inferring(model: WorldModel, usage: Usage) -> Step:
@@ -63,7 +67,10 @@ def simulating(model: WorldModel | None, worlds: Mapping[str, World], usage: Usa
             usage.include(simulator.usage)
         return {"gen": AgentWorld().answer(reply.text)}, {"source": reply.source}
 
-    digests = {domain: digest(world.spec.model_dump(serialize_as_any=True)) for domain, world in worlds.items()}
+    digests = {
+        domain: digest(world.spec.model_dump(serialize_as_any=True), *filter(None, [world.program]))
+        for domain, world in worlds.items()
+    }
     return Step("infer", settings_of(model) | {"grounded": True, "worlds": digests}, work, lambda *_: {"gen": ""})
 
 

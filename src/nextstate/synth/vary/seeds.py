@@ -18,6 +18,7 @@ from nextstate.domains.mcp.spec import McpSpec
 from nextstate.domains.mcp.tracker import ToolTracker
 from nextstate.sim.world import World
 from nextstate.state.facts import Recollection
+from nextstate.synth.tool_checks import simulated_checks
 from nextstate.synth.vary.records import Table, Tables, as_record
 
 Environments = Callable[[Scenario], WithFaults]
@@ -78,13 +79,17 @@ class Seed:
 
 
 async def make_seed(name: str, scenario: Scenario, world: World, environments: Environments) -> Seed:
-    if scenario.verify is None:
+    if (verify := scenario.verify) is None:
         raise Unfit("it has no `verify`")
     if not scenario.solution:
-        calls = [Call(name=r.tool[0], arguments=r.arguments) for r in scenario.verify.required for _ in range(r.times)]
-        if not calls and not scenario.verify.table:
+        calls = [Call(name=r.tool[0], arguments=r.arguments) for r in verify.required for _ in range(r.times)]
+        if not calls and not verify.table:
             raise Unfit("it has no `solution`")
         scenario = scenario.model_copy(update={"solution": calls})
+    # Checks that only restate what the solution does would not hold for other values.
+    implied = simulated_checks(world, scenario) if verify.state and verify.required else []
+    verify = verify.model_copy(update={"state": [check for check in verify.state if check not in implied]})
+    scenario = scenario.model_copy(update={"verify": verify})
     steps = await proved(scenario, environments)
     spec, state = world.bound_spec, world.initial_state(scenario)
     if not isinstance(spec, McpSpec):

@@ -11,6 +11,7 @@ import torch
 
 from nextstate.core.errors import InputError
 from nextstate.core.files import write_text
+from nextstate.core.inputs import digests_of, paths_in
 from nextstate.core.runs import Journal, Run
 from nextstate.core.spread import in_processes
 from nextstate.core.types import Json, Trajectory
@@ -129,7 +130,9 @@ class Study:
         """Stages and commands can be mended in the middle of a run, since a model's folder is named for its stages."""
         self.prepare()
         whole = scrub_value(self.recipe.model_dump(mode="json", exclude={"output"}))
-        run = Run(self.recipe.output, "train", {key: part for key, part in whole.items() if key not in _MENDABLE})
+        inputs = digests_of(paths_in(self.recipe.model_dump(exclude={"output"})))
+        fixed = {key: part for key, part in whole.items() if key not in _MENDABLE}
+        run = Run(self.recipe.output, "train", fixed, inputs)
         write_text(self.recipe.output / "recipe.json", json.dumps(whole, indent=1))
         return run
 

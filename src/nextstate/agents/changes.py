@@ -1,0 +1,65 @@
+"""What an episode changed in a world's records, and how that differs between two episodes."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from nextstate.core.times import mask_times
+from nextstate.core.types import Json
+from nextstate.core.values import canonical, compact
+from nextstate.rules.expressions import access
+from nextstate.state.collection import LEFT_OUT, MARKERS
+from nextstate.state.records import Record, Table
+from nextstate.state.store import State
+
+Changes = dict[str, Json]
+"""The last value of each expression that changed, such as `orders['A7'].status`. `new orders` counts creations."""
+NEW = "new "
+
+
+def changes_between(start: Mapping[str, Any], end: Mapping[str, Any]) -> Changes:
+    """For two results of an environment's `state()`. What the state does not settle is left out."""
+    names = {}  # A program may give a collection a second name, which comes later and is preferred.
+    for name, value in end.items():
+        if isinstance(value, Table | Record) and name.isidentifier() and name in start:
+            names[value.name if isinstance(value, Table) else value.collection] = name
+    changes: Changes = {}
+    for collection, name in names.items():
+        if not end[name].state.collections[collection].opaque:
+            changes |= _changes_in(collection, name, start[name].state, end[name].state)
+    return changes
+
+
+def _changes_in(collection: str, name: str, before: State, after: State) -> Iterator[tuple[str, Json]]:
+    kind, created = after.collections[collection], 0
+    for (own_collection, key), row in after.rows.items():
+        if own_collection != collection or not row.touched:
+            continue
+        old = before.row(collection, key)
+        record = f"{name}[{key!r}]" if kind.key else name
+        if row.created and kind.key and not old.exists:
+            created += bool(row.exists)
+        elif row.exists is False:
+            if old.exists is not False:
+                yield f"exists({record})", False
+        else:
+            for field, value in row.known.items():
+                was_written = field in row.touched or field in old.known
+                if was_written and field not in MARKERS and value != LEFT_OUT and value != old.known.get(field):
+                    yield access(record, field), value
+    if created:
+        yield NEW + name, created
+
+
+def differences(actual: Changes, expected: Changes) -> list[str]:
+    """In words, creations first. Times are set aside."""
+    lines = []
+    for name in sorted(actual.keys() | expected.keys(), key=lambda name: (not name.startswith(NEW), name)):
+        if mask_times(canonical(actual.get(name))) == mask_times(canonical(expected.get(name))):
+            continue
+        if name.startswith(NEW):
+            lines.append(f"{actual.get(name, 0)} {name}, expected {expected.get(name, 0)}")
+        else:
+            found = compact(actual[name]) if name in actual else "unchanged"
+            wanted = compact(expected[name]) if name in expected else "no change"
+            lines.append(f"{name} is {found}, expected {wanted}")
+    return lines

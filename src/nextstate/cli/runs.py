@@ -1,0 +1,62 @@
+"""Starts or resumes the run of a command, with digests of all the files that its options name."""
+
+import json
+import sys
+from collections.abc import Iterator, Mapping
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from nextstate.core.types import Json
+
+if TYPE_CHECKING:
+    from nextstate.core.runs import Run
+    from nextstate.evaluate.stress import Plan
+
+_NOT_OF_THE_RUN = ("output", "concurrency", "fail_under", "junit", "baseline", "save_findings", "as_json")
+_LONGEST_NAME = 200
+_DATA = ("world", "logs", "scenario", "agent_prompt", "model", "user", "judge")
+
+
+def start_run(command: str, output: Path | None, given: Mapping[str, Json], plan: "Plan | None" = None) -> "Run":
+    from nextstate.core.inputs import digests_of
+    from nextstate.core.runs import Run
+    from nextstate.traces.secrets import scrub_value
+
+    settings = {name: value for name, value in given.items() if name not in _NOT_OF_THE_RUN}
+    configuration = {"options": json.loads(json.dumps(settings, default=str)), **(plan.to_json() if plan else {})}
+    folder = output or Path("runs", f"{command}-{datetime.now():%Y%m%d-%H%M%S-%f}"[:-3])
+    inputs = digests_of([*_data(given, plan), *_code(given)])
+    return Run(folder, command, scrub_value(configuration), inputs, may_restart=True)
+
+
+def _values(given: Mapping[str, Json], names: tuple[str, ...]) -> Iterator[str]:
+    for value in filter(None, map(given.get, names)):
+        yield from map(str, value if isinstance(value, list | tuple) else [value])
+
+
+def _data(given: Mapping[str, Json], plan: "Plan | None") -> list[Path]:
+    from nextstate.core.scenario import Scenario
+
+    paths = [Path(value) for value in _values(given, _DATA)]
+    scenarios = plan.scenarios.values() if plan else map(Scenario.load, _values(given, ("scenario",)))
+    paths += [export for scenario in scenarios for export in scenario.state_files]
+    return [path.parent if path.name == "world.yaml" else path for path in paths]
+
+
+def _code(given: Mapping[str, Json]) -> list[Path]:
+    """The files of the agent, the real server and the Python tools, or the folder of an agent's checkpoint."""
+    from nextstate.core.inputs import files_of_program, imported_local_files
+    from nextstate.real.catalogue import words_of
+
+    words = [*_values(given, ("agent", "real", "python"))]
+    words += [word for value in _values(given, ("command", "real")) for word in words_of(value)]
+    files = []
+    for word in (word for word in words if len(word) < _LONGEST_NAME):
+        name = word.rpartition("=")[2]
+        place = name.rpartition(":")[0] or name
+        module = place.replace(".", "/")
+        candidates = [place, f"{module}.py", f"{module}/__main__.py", getattr(sys.modules.get(place), "__file__", "")]
+        files += [Path(candidate) for candidate in candidates if candidate and Path(candidate).is_file()]
+    checkpoints = [Path(name) for name in _values(given, ("agent",)) if Path(name).is_dir()]
+    return [*files_of_program(files), *(imported_local_files() if files else ()), *checkpoints]

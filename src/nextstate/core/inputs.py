@@ -1,0 +1,87 @@
+"""Digests of the files that a run depends on, so that it is resumed only if none of them has changed."""
+
+import hashlib
+import re
+import sys
+import sysconfig
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+from nextstate.core.values import digest
+
+Digests = dict[str, str]
+"""By the path of a file or folder."""
+
+_CODE = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".go")
+_PROMPTS = (".md", ".txt", ".yaml", ".yml", ".toml", ".json", ".jinja", ".j2", ".prompt")
+_WORLD_FILES = ("world.yaml", "program.py", "seal.json", "recordings-*.parquet", "state-*.json")
+
+
+def digests_of(paths: Iterable[Path]) -> Digests:
+    """Paths that do not exist are left out, such as a model's name on the Hub."""
+    return {str(path): digest_of(path) for path in paths if path.is_file() or path.is_dir()}
+
+
+def paths_in(settings: object) -> Iterator[Path]:
+    """The paths among a recipe's values, and the names of models, which may be paths too."""
+    if isinstance(settings, Path):
+        yield settings
+        if (settings / "world.yaml").is_file():
+            yield settings / "scenarios"
+    elif isinstance(settings, list):
+        for part in settings:
+            yield from paths_in(part)
+    elif isinstance(settings, dict):
+        for key, part in settings.items():
+            is_a_local_model = key == "model" and isinstance(part, str) and not settings.get("base_url")
+            yield from paths_in(Path(part) if is_a_local_model else part)
+
+
+def digest_of(path: Path) -> str:
+    if path.is_file():
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()[:24]
+    patterns = _WORLD_FILES if (path / "world.yaml").is_file() else ["**/*"]
+    names = sorted(file.relative_to(path) for pattern in patterns for file in path.glob(pattern) if file.is_file())
+    return digest([(name.as_posix(), digest_of(path / name)) for name in names if not _is_generated(name)])
+
+
+def _is_generated(name: Path) -> bool:
+    return any(part.startswith(".") or part in ("__pycache__", "node_modules") for part in name.parts)
+
+
+def changed_inputs(before: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
+    """A file that has appeared since does not count. It is likelier that the run wrote it than that it reads it."""
+    now = {**digests_of(Path(name) for name in before if name not in now), **now}
+    return [name for name, old in before.items() if now.get(name) != old]
+
+
+def files_of_program(entry_points: Iterable[Path]) -> list[Path]:
+    """These files, and the code and prompts beside them that they name, and so on. That covers late imports too."""
+    waiting, found = [path.resolve() for path in entry_points], list[Path]()
+    while waiting:
+        if (file := waiting.pop()) not in found:
+            found.append(file)
+            waiting += _named_in(file) if file.suffix in _CODE else []
+    return found
+
+
+def _named_in(file: Path) -> Iterator[Path]:
+    text = file.read_text(encoding="utf-8", errors="replace")
+    words, imports = set(re.findall(r"[\w-]+(?:\.\w+)?", text)), set(re.findall(r"[\w-]+", text))
+    for other in file.parent.iterdir():
+        if other.is_file():
+            is_imported = other.suffix in _CODE and other.stem in imports
+            if is_imported or (other.suffix in _PROMPTS and other.name in words):
+                yield other
+        elif other.name in imports and not (other / "run.json").exists() and not (other / "pyvenv.cfg").exists():
+            yield from (inner for inner in other.glob("*") if inner.is_file() and inner.suffix in _CODE + _PROMPTS)
+
+
+def imported_local_files() -> list[Path]:
+    """The loaded modules that are neither Python's own, nor installed, nor nextstate's."""
+    installed = [*(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib", "scripts"))]
+    installed.append(str(Path(__file__).parents[1]))
+    files = [vars(module).get("__file__") for module in list(sys.modules.values()) if hasattr(module, "__dict__")]
+    paths = [Path(file) for file in files if isinstance(file, str) and "site-packages" not in file]
+    return [path for path in paths if path.is_file() and not any(map(path.is_relative_to, installed))]

@@ -1,0 +1,113 @@
+"""What another good run must have in common with a logged run of tools: its writes, its last state, or its reads."""
+
+import glob
+import re
+from collections.abc import Sequence
+
+from nextstate.agents.changes import NEW, Changes, changes_between
+from nextstate.agents.reference import resolved
+from nextstate.core.scenario import Call, Required, Scenario
+from nextstate.core.times import mask_times
+from nextstate.core.types import Action, Json, Step, Trajectory
+from nextstate.core.values import canonical, compact, failed, leaves
+from nextstate.domains.mcp.tracker import ToolTracker
+from nextstate.sim.tracked import start_tracker, state_after
+from nextstate.sim.world import World
+
+_WORDS_IN_PROSE = 5
+_WORD = re.compile(r"\w+(?:[.@:/-]\w+)*")
+
+
+def required_calls(run: Trajectory, steps: Sequence[Step], solution: Sequence[Call]) -> list[Required]:
+    """`steps` are the run's calls that succeeded, and `solution` has a call for each."""
+    given = _given_text(run)
+    wanted = [at for at, step in enumerate(steps) if step.effect != "read"] or _reads_behind_the_answer(run, steps)
+    required: dict[str, Required] = {}
+    for at in wanted:
+        action = steps[at].action
+        arguments = {
+            name: value
+            for name, value in action.arguments.items()
+            if solution[at].arguments[name] == value and _would_recur(value, given, steps[:at])
+        }
+        key = canonical([action.name, arguments])
+        times = required[key].times + 1 if key in required and steps[at].effect == "write" else 1
+        required[key] = Required(tool=[glob.escape(action.name)], arguments=arguments, times=times)
+    return list(required.values())
+
+
+def _given_text(run: Trajectory) -> str:
+    return "\n".join([run.task, *(line.text for line in run.talk if line.role != "assistant")])
+
+
+def _reads_behind_the_answer(run: Trajectory, steps: Sequence[Step]) -> list[int]:
+    """The fewest reads that show the names and numbers in the agent's last words. Failing that, the last read."""
+    said = [line for line in run.talk if line.role == "assistant" and line.turn == len(run.turns)]
+    quoted = {word for line in said for word in _WORD.findall(line.text) if not word.islower() or not word.isalpha()}
+    quoted -= set(_WORD.findall(_given_text(run)))
+    shown = {at: set(_WORD.findall(step.observation.text)) for at, step in enumerate(steps)}
+    chosen = []
+    while shown:
+        best = max(shown, key=lambda at: (len(shown[at] & quoted), at))
+        if shown[best].isdisjoint(quoted):
+            break
+        chosen.append(best)
+        quoted -= shown.pop(best)
+    return sorted(chosen) or list(range(len(steps)))[-1:]
+
+
+def _would_recur(value: Json, given: str, earlier: Sequence[Step]) -> bool:
+    """Another good run would word its own prose differently, and be handed other new ids."""
+    for text in (leaf for leaf in leaves(value) if isinstance(leaf, str) and leaf not in given):
+        first = next((step for step in earlier if text in step.observation.text), None)
+        is_new_id = first and first.effect == "write" and text not in compact(first.action.arguments)
+        if (is_new_id and re.search(r"\d", text)) or (first is None and len(text.split()) >= _WORDS_IN_PROSE):
+            return False
+    return True
+
+
+def last_state_checks(world: World, scenario: Scenario, run: Trajectory, required: Sequence[Required]) -> list[str]:
+    """The changes that the real replies showed and the simulator arrives at too, without the agent's own prose."""
+    if not (simulated := simulated_checks(world, scenario)):
+        return []
+    real = state_after(world, scenario, run.turns)
+    shown = _as_checks(changes_between(state_after(world, scenario, ()), real), real)
+    sent = {leaf for leaf in leaves([call.arguments for call in scenario.solution]) if isinstance(leaf, str)}
+    prose = {text for text in sent - set(leaves([call.arguments for call in required])) if " " in text}
+    return [check for check in simulated if check in shown and not any(repr(text)[1:-1] in check for text in prose)]
+
+
+def simulated_checks(world: World, scenario: Scenario) -> list[str]:
+    """What code makes of the solution's writes, whatever the seed. Nothing, if it cannot answer one of them."""
+    first, second = (_checks_under_seed(world, scenario, seed) for seed in (0, 1))
+    return [check for check in first if check in second]
+
+
+def _checks_under_seed(world: World, scenario: Scenario, seed: int) -> list[str]:
+    tracker = start_tracker(world, scenario, seed)
+    if not isinstance(tracker, ToolTracker):
+        return []
+    start, replies = tracker.visible_state(), [""]
+    for call in scenario.solution:
+        action = Action(call.name, resolved(call.arguments, replies))
+        if world.bound_spec.effect_of(action) == "read":
+            replies.append("")
+            continue
+        if (reply := tracker.compute(action).observation) is None or failed(reply):
+            return []
+        tracker.commit(action, reply)
+        replies.append(reply.text)
+    end = tracker.visible_state()
+    return _as_checks(changes_between(start, end), end)
+
+
+def _as_checks(changes: Changes, end: Json) -> list[str]:
+    checks = []
+    for name, value in changes.items():
+        if name.startswith(NEW):
+            table = name.removeprefix(NEW)
+            if end[table].is_complete():
+                checks.append(f"len([row for row in {table}]) == {len(list(end[table].known()))}")
+        elif not isinstance(value, dict | list) and mask_times(str(value)) == str(value):
+            checks.append(f"{name} == {value!r}")
+    return checks

@@ -2,45 +2,25 @@
 
 import functools
 import hashlib
+import json
 import os
-from collections.abc import Callable, Container, Iterator
+import re
+from collections.abc import Container, Iterable, Iterator
 
 import re2
 
 from nextstate.core.types import Json, Trajectory
-from nextstate.core.values import compact, parse_or_text
-from nextstate.traces.rewrite import all_text, rewrite, rewrite_value, well_formed
+from nextstate.core.values import compact
+from nextstate.traces.rewrite import Rewriter, all_text, rewrite, rewrite_value, well_formed
+from nextstate.traces.secret_forms import Found, find, one_byte_each
+from nextstate.traces.secret_names import kind_of
 
-_NAME = (
-    r"(?:pass(?:word|wd|phrase|code)|secret(?:[_-]?(?:access[_-]?)?key)?|(?:api|access|private|license)[_-]?key"
-    r"|(?:access|refresh|auth|api|session|bearer|id|bot|oauth|csrf|github|gitlab|slack|hf|npm)[_-]?token"
-    r"|authorization|cookie)"
-)
-_ESCAPED_QUOTE = r"""\\*["']"""
-_VALUE = r"""[^\s"'\\&,;<>(){}\[\]`]"""
-# In each pattern, the one group is the secret.
-_PATTERNS = [
-    r"(-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----[\s\S]*?-----END [A-Z ]*PRIVATE KEY[A-Z ]*-----)",
-    r"(?:\b|\\[nrt])("
-    r"sk-[A-Za-z0-9_-]{16,}|[sr]k_(?:live|test)_[A-Za-z0-9]{10,}|whsec_[A-Za-z0-9]{20,}"
-    r"|gh[pousr]_[A-Za-z0-9]{20,}|github_pat_\w{20,}|glpat-[\w-]{16,}|xox[abeprs]-[\w-]{10,}"
-    r"|(?:AKIA|ASIA)[A-Z0-9]{16}|AIza[\w-]{30,}|ya29\.[\w-]{20,}|hf_[A-Za-z0-9]{30,}|npm_[A-Za-z0-9]{30,}"
-    r"|pypi-[\w-]{50,}|SG\.[\w-]{16,}\.[\w-]{16,}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,})",
-    r"\b[Bb]earer ([A-Za-z0-9._~+/=-]{12,})",
-    rf"(?i:authorization)(?:{_ESCAPED_QUOTE})?: *(?:{_ESCAPED_QUOTE})?(?:Basic|Token) ([A-Za-z0-9._~+/=-]{{8,}})",
-    r"""://[^\s:/@"']*:([^\s/@"']+)@""",
-    # A named value in quotes: JSON, JSON inside a string, a Python repr, YAML or source code.
-    rf'(?i:{_NAME}|"token)" *: *"(?:Bearer |Basic )?((?:[^"\\\n]|\\.)+)"',
-    rf"""(?i:{_NAME}|["']token)(?:{_ESCAPED_QUOTE})? *[:=] *"""
-    rf"""{_ESCAPED_QUOTE}(?:Bearer |Basic )?([^"'\\\n]+){_ESCAPED_QUOTE}""",
-    # Without quotes, only what cannot be a variable's name counts.
-    rf"(?i:{_NAME}|[?& ]token)(?: ?= ?|: | is )({_VALUE}*[0-9!@#%^*+]{_VALUE}*)",
-    rf"(?:PASSWORD|PASSWD|SECRET|TOKEN|(?:API|ACCESS|SECRET)_?KEY)=({_VALUE}+)",
-]
-_SECRET = re2.compile("|".join(f"(?:{pattern})" for pattern in _PATTERNS).encode())
 PLACEHOLDER = re2.compile(r"secret_[0-9a-f]{12}")
-_NOT_A_VALUE = re2.compile(r"secret_[0-9a-f]{12}|[$<{%].*|\*+|\.+|(?i:none|null|true|false|string)")
-_SAFE_TO_REPLACE_ANYWHERE = 8
+_SHORTEST, _LONG = 4, 8
+# Beside these, a word or a number is part of something else: a longer word, a date, an amount, a key or a scheme.
+_CONTINUES_BEFORE = re.compile(r"(?:(?<!\\)[^\W_]|\d[.,:/-]|[$#])$")
+_CONTINUES_AFTER = re.compile(r'[^\W_]|[.,:/-]\d|://|\\*":')
+_JSON_NUMBER_BEFORE = re.compile(r'(?:": ?|\[|\d, |\n +)$')
 
 
 @functools.lru_cache(maxsize=65_536)
@@ -55,57 +35,90 @@ def placeholder(secret: str) -> str:
 
 
 def find_secrets(text: str) -> Iterator[str]:
-    for match in _SECRET.finditer(text.encode(errors="replace")):
-        secret = match.group(match.lastindex).decode(errors="replace")
-        if secret.startswith("-----") or not _NOT_A_VALUE.fullmatch(secret := secret.rstrip(".")):
-            yield from filter(None, [secret])
+    return (found.value for found in find(text))
 
 
 def scrub(trajectory: Trajectory) -> Trajectory:
     """A secret that is recognised in one place is also replaced wherever else the trajectory has it."""
     text = all_text(trajectory)
-    secrets, trajectory = set(find_secrets(text)), well_formed(trajectory, text)
-    return rewrite(trajectory, hiding(secrets)) if secrets else trajectory
+    if (mended := well_formed(trajectory, text)) is not trajectory:
+        trajectory, text = mended, all_text(mended)
+    found = list(find(text))
+    secrets, paired = {one.value for one in found}, {one.value for one in found if one.is_paired}
+    return rewrite(trajectory, hiding(secrets, paired)) if secrets else trajectory
 
 
 def scrub_value(value: Json, only: Container[str] | None = None) -> Json:
     """With `only`, just the secrets that have one of those placeholders are replaced."""
-    secrets = {s for s in find_secrets(compact(value)) if only is None or placeholder(_unescaped(s)) in only}
-    return rewrite_value(value, hiding(secrets)) if secrets else value
+    found = [one for one in find(compact(value)) if only is None or placeholder(one.value) in only]
+    secrets, paired = {one.value for one in found}, {one.value for one in found if one.is_paired}
+    # In a table, one row's PIN is often another row's id or postcode.
+    pins = {secret for secret in secrets if secret.isdecimal()}
+    return rewrite_value(value, hiding(secrets, paired, only_where_named=pins)) if secrets else value
 
 
-def hiding(secrets: set[str]) -> Callable[[str, str], str]:
-    """A function from a text and the key that it stands under to that text without the secrets."""
-    spellings = {spelling: _unescaped(secret) for secret in secrets for spelling in (secret, _unescaped(secret))}
-    distinctive = [s for s in spellings if len(s) >= _SAFE_TO_REPLACE_ANYWHERE or (len(s) > 3 and not s.isalpha())]
-    anywhere = distinctive and re2.compile("|".join(map(_as_word, sorted(distinctive, key=len, reverse=True))))
+def hiding(secrets: set[str], paired: Container[str] = (), only_where_named: Container[str] = ()) -> Rewriter:
+    """A function from a text and the key that it stands under to that text without the secrets.
 
-    def in_context(match: "re2._Match") -> bytes:
-        start, end = (at - match.start() for at in match.span(match.lastindex))
-        whole: bytes = match.group()
-        secret = spellings.get(whole[start:end].decode(errors="replace"))
-        return whole[:start] + placeholder(secret).encode() + whole[end:] if secret else whole
+    A short word such as "test" is replaced only where it is named as a secret, or is `paired` and is the whole text.
+    """
+    distinctive = (secret for secret in secrets if _is_distinctive(secret) and secret not in only_where_named)
+    spellings = {spelling: secret for secret in distinctive for spelling in _spellings(secret)}
+    lengths = set(map(len, spellings))
+    # Only the beginnings are in the pattern, since an export may hold many thousands of long hashes.
+    beginnings = {re2.escape(one_byte_each(spelling[:_SHORTEST])) for spelling in spellings}
+    options = re2.Options()
+    options.max_mem = 1 << 28
+    beginning = re2.compile(b"|".join(sorted(beginnings)), options)
+
+    def elsewhere(text: str) -> Iterator[Found]:
+        plain, start = one_byte_each(text), -1
+        while spellings and (match := beginning.search(plain, start + 1)):
+            start = match.start()
+            for end in (start + length for length in lengths if start + length <= len(text)):
+                if text[start:end] in spellings and _stands_alone(text, start, end):
+                    yield Found(start, end, spellings[text[start:end]])
 
     def hide(text: str, key: str) -> str:
-        if text in spellings and any(find_secrets(f'"{key}": "x1"')):
-            return placeholder(spellings[text])
-        if anywhere:
-            text = anywhere.sub(lambda match: placeholder(spellings[match.group()]), text)
-        # A short word such as "test" is a secret only where it is named as one.
-        if len(distinctive) < len(spellings):
-            text = _SECRET.sub(in_context, text.encode(errors="replace")).decode()
-        return text
+        value = text.rstrip(".")
+        if value in secrets and key and (value in paired or kind_of(key)):
+            return placeholder(value) + text[len(value) :]
+        named = [found for found in find(text) if found.value in secrets]
+        return _replaced(text, [*named, *elsewhere(text)])
 
     return hide
 
 
-def _as_word(secret: str) -> str:
-    short = len(secret) < _SAFE_TO_REPLACE_ANYWHERE
-    start, end = (r"\b" if short and edge.isascii() and edge.isalnum() else "" for edge in (secret[0], secret[-1]))
-    return f"{start}{re2.escape(secret)}{end}"
+def _is_distinctive(secret: str) -> bool:
+    if secret.isalpha():
+        return len(secret) >= _LONG and secret.lower() != "password"
+    return len(secret) >= _SHORTEST
 
 
-def _unescaped(secret: str) -> str:
-    """The same secret stands escaped inside JSON text and bare in an argument."""
-    value = parse_or_text(f'"{secret}"') if "\\" in secret else secret
-    return secret if value == f'"{secret}"' else str(value)
+def _spellings(secret: str) -> Iterator[str]:
+    """The same secret stands bare in an argument, and escaped once more for each JSON string that it is inside."""
+    yield secret
+    for ensure_ascii in (False, True):
+        spelling = secret
+        for _ in range(3):
+            spelling = json.dumps(spelling, ensure_ascii=ensure_ascii)[1:-1]
+            yield spelling
+
+
+def _stands_alone(text: str, start: int, end: int) -> bool:
+    secret, before = text[start:end], text[max(0, start - 16) : start]
+    if len(secret) >= _LONG and not secret.isalpha() and not secret.isdecimal():
+        return True
+    if secret.isdecimal() and _JSON_NUMBER_BEFORE.search(before):
+        return False
+    return not _CONTINUES_BEFORE.search(before) and not _CONTINUES_AFTER.match(text, end)
+
+
+def _replaced(text: str, places: Iterable[Found]) -> str:
+    """Of places that overlap, the first is taken, and the longest of those that start together."""
+    parts, at = [], 0
+    for found in sorted(places, key=lambda found: (found.start, -found.end)):
+        if found.start >= at:
+            parts += [text[at : found.start], found.quote, placeholder(found.value), found.quote]
+            at = found.end
+    return "".join([*parts, text[at:]])

@@ -17,6 +17,7 @@ from nextstate.traces.secret_names import kind_of
 
 PLACEHOLDER = re2.compile(r"secret_[0-9a-f]{12}")
 _SHORTEST, _LONG = 4, 8
+_SALTED_HASH = re.compile(r"\$[\w-]+\$\S{40,}")
 # Beside these, a word or a number is part of something else: a longer word, a date, an amount, a key or a scheme.
 _CONTINUES_BEFORE = re.compile(r"(?:(?<!\\)[^\W_]|\d[.,:/-]|[$#])$")
 _CONTINUES_AFTER = re.compile(r'[^\W_]|[.,:/-]\d|://|\\*":')
@@ -25,9 +26,10 @@ _JSON_NUMBER_BEFORE = re.compile(r'(?:": ?|\[|\d, |\n +)$')
 
 @functools.lru_cache(maxsize=65_536)
 def _placeholder(secret: str, key: str) -> str:
-    # A slow hash, since a short password could be guessed back from a fast one.
-    slow = hashlib.pbkdf2_hmac("sha256", secret.encode(errors="replace"), f"nextstate{key}".encode(), 10_000)
-    return f"secret_{slow.hex()[:12]}"
+    # A short password could be guessed back from a fast hash. A salted hash cannot, and an export has one in each row.
+    rounds = 1 if _SALTED_HASH.fullmatch(secret) else 10_000
+    hashed = hashlib.pbkdf2_hmac("sha256", secret.encode(errors="replace"), f"nextstate{key}".encode(), rounds)
+    return f"secret_{hashed.hex()[:12]}"
 
 
 def placeholder(secret: str) -> str:
@@ -64,7 +66,7 @@ def hiding(secrets: set[str], paired: Container[str] = (), only_where_named: Con
     """
     distinctive = (secret for secret in secrets if _is_distinctive(secret) and secret not in only_where_named)
     spellings = {spelling: secret for secret in distinctive for spelling in _spellings(secret)}
-    lengths = set(map(len, spellings))
+    lengths, shortest = set(map(len, spellings)), min(map(len, secrets), default=0)
     # Only the beginnings are in the pattern, since an export may hold many thousands of long hashes.
     beginnings = {re2.escape(one_byte_each(spelling[:_SHORTEST])) for spelling in spellings}
     options = re2.Options()
@@ -80,6 +82,8 @@ def hiding(secrets: set[str], paired: Container[str] = (), only_where_named: Con
                     yield Found(start, end, spellings[text[start:end]])
 
     def hide(text: str, key: str) -> str:
+        if len(text) < shortest:
+            return text
         value = text.rstrip(".")
         if value in secrets and key and (value in paired or kind_of(key)):
             return placeholder(value) + text[len(value) :]

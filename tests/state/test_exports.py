@@ -39,11 +39,11 @@ def test_an_export_gives_the_same_records_however_it_was_saved(marketing, tmp_pa
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("1234.5", '"1,234"', 'record 1, column "cost": "1,234" is not a number, or could be read as two'),
+        ("1234.5", '"1,234"', 'campaigns.csv, line 2, column "cost": "1,234" is not a number, or could be read as two'),
         ("1234.5,", "1234.5,01/02/2026", "YYYY-MM-DD"),
         ("\n7,", "\n,", "has no value for id"),
-        (",\n", ",\n7,Twin,1,sent,3,1,\n", 'record 2: repeats "7"'),
-        (",\n", ",,x\n", "row 2: more cells"),
+        (",\n", ",\n7,Twin,1,sent,3,1,\n", 'line 3: repeats "7"'),
+        (",\n", ",,x\n", "line 2: more cells"),
     ],
 )
 def test_an_export_that_cannot_be_trusted_is_refused_with_its_place(marketing, tmp_path, old, new, message):

@@ -58,10 +58,15 @@ class Misplaced(ValueError):
 
 def read_text(path: Path) -> str:
     try:
-        data = path.read_bytes()
-        return data.decode(json.detect_encoding(data))
+        return decode_text(path.read_bytes(), path)
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error.strerror}). Check the path.") from error
+
+
+def decode_text(data: bytes, path: Path) -> str:
+    """UTF-8, UTF-16 or UTF-32, as the `json` module tells them apart. Nothing else is guessed or replaced."""
+    try:
+        return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}, line {line}: not UTF-8 text. Save the file as UTF-8.") from error

@@ -1,11 +1,13 @@
 """One cell of an export, read as the type that the recordings show for its field."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from nextstate.core.types import Json
 from nextstate.core.values import is_number, parse_or_text
 from nextstate.state.collection import LEFT_OUT, Collection, Declaration
+from nextstate.state.dates import DateColumn, DateError
+from nextstate.state.rows import plain_name
 
 _TRUTH = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(("false", "f", "no", "n", "0"), False)
 _NOTHING = ("", "null", "none", "\\n", "nan", "n/a", "#n/a")
@@ -13,7 +15,6 @@ _PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,2})?")
 _GROUPED_WITH_POINT = re.compile(r"[+-]?\d{1,3}((,\d{3})+\.\d+|(,\d{3}){2,})")
 _GROUPED_WHOLE = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*")
 _DECIMAL_COMMA = re.compile(r"[+-]?(\d+,(\d{1,2}|\d{4,})|\d{1,3}(\.\d{3})+,\d+)")
-_LOCAL_DATE = re.compile(r"\d{1,4}[/.]\d{1,2}[/.]\d{2,4}\b.*")
 
 
 class CellError(ValueError):
@@ -24,8 +25,9 @@ CellReader = Callable[[str, Json], Json]
 """Takes a field's name and a cell, and gives the value."""
 
 
-def learned_cell_reader(kind: Collection) -> CellReader:
-    return lambda field, cell: read_cell(cell, kind.fields.get(field, "any"))
+def learned_cell_reader(rows: Sequence[Mapping[str, Json]], kind: Collection) -> CellReader:
+    dates = _date_columns(rows, kind.fields, kind.dates)
+    return lambda field, cell: read_cell(cell, kind.fields.get(field, "any"), dates.get(field))
 
 
 def declared_cell_reader(rows: Sequence[Mapping[str, Json]], kind: Collection, declaration: Declaration) -> CellReader:
@@ -33,14 +35,33 @@ def declared_cell_reader(rows: Sequence[Mapping[str, Json]], kind: Collection, d
     is_all_text = all(isinstance(cell, str) for row in rows for cell in row.values())
     types = (_column_types(rows) if is_all_text else {}) | kind.fields
 
+    wanted = types | dict(declaration.types)
+    samples = {field: sample for field, sample in kind.dates.items() if "date" in wanted.get(field, "")}
+    if is_all_text:
+        # Only for a CSV, since a program may make the tools' local spelling from the dates of a typed export itself.
+        samples |= {field: sample for field, sample in kind.dates.items() if field not in declaration.types}
+    dates = _date_columns(rows, wanted, samples)
+
     def read(field: str, cell: Json) -> Json:
         if field in declaration.types:
-            return read_cell(cell, declaration.types[field])
-        if field not in types or (not is_all_text and _has_type(cell, types[field])):
+            return read_cell(cell, declaration.types[field], dates.get(field))
+        is_as_written = field not in types or (not is_all_text and _has_type(cell, types[field]))
+        if is_as_written and not (cell and field in samples):
             return cell
-        return read_cell(cell, types[field])
+        return read_cell(cell, types.get(field, "any"), dates.get(field))
 
     return read
+
+
+def _date_columns(
+    rows: Sequence[Mapping[str, Json]], types: Mapping[str, str], samples: Mapping[str, str]
+) -> dict[str, DateColumn]:
+    def cells_of(field: str) -> Iterator[Json]:
+        for row in rows:
+            yield from (cell for column, cell in row.items() if plain_name(column) == plain_name(field))
+
+    fields = [field for field, declared in types.items() if "date" in declared or field in samples]
+    return {field: DateColumn(samples.get(field), cells_of(field)) for field in fields}
 
 
 def _column_types(rows: Sequence[Mapping[str, Json]]) -> dict[str, str]:
@@ -66,17 +87,22 @@ def _has_type(cell: Json, declared: str) -> bool:
     return not is_number(cell) or not types.isdisjoint({"integer", "number", "any"})
 
 
-def read_cell(cell: Json, declared: str) -> Json:
+def read_cell(cell: Json, declared: str, dates: DateColumn | None) -> Json:
     types = declared.removesuffix("?").split("|")
+    if dates and is_number(cell):
+        cell = _read_value(cell, ["string"])
     if not isinstance(cell, str):
         return _read_value(cell, types)
     if cell.casefold() in _NOTHING and not (cell and types == ["string"]):
         if declared.endswith("?") and "null" not in types:
             return LEFT_OUT
         return "" if types == ["string"] else [] if types == ["array"] else None
-    if "date" in types and _LOCAL_DATE.fullmatch(cell):
-        raise CellError(f'"{cell}" is not how the tools write dates. Export them as YYYY-MM-DD.')
-    if "string" in types or "date" in types or types == ["null"]:
+    if dates:
+        try:
+            return dates.read(cell)
+        except DateError as error:
+            raise CellError(error) from None
+    if "string" in types or types == ["null"]:
         return cell
     if "any" in types:
         return parse_or_text(cell) if cell[0] != '"' else cell
@@ -90,7 +116,7 @@ def read_cell(cell: Json, declared: str) -> Json:
     if "integer" in types and _GROUPED_WHOLE.fullmatch(cell):
         return int(re.sub("[.,]", "", cell))
     if "number" in types or "integer" in types:
-        return _read_value(_read_number(cell), types)
+        return _read_value(read_number(cell), types)
     raise CellError(f'"{cell}" is not a {" or ".join(types)}, which is what the tools show there.')
 
 
@@ -103,10 +129,12 @@ def _read_value(value: Json, types: list[str]) -> Json:
         return int(value) if float(value).is_integer() else value
     if "boolean" in types and value in (0, 1):
         return bool(value)
-    return str(value) if "string" in types else value
+    if "string" in types:
+        return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    return value
 
 
-def _read_number(cell: str) -> int | float:
+def read_number(cell: str) -> int | float:
     text = re.sub(r"[\s'$€£¥]", "", cell).replace("\u2212", "-")
     if _GROUPED_WITH_POINT.fullmatch(text):
         text = text.replace(",", "")

@@ -39,6 +39,8 @@ class Collection(Settings):
     """The fields that identify a record. With none, there is exactly one record."""
     fields: dict[str, str] = {}
     """Each field's JSON types, as in `string` or `null|number`. A closing `?` makes it optional."""
+    dates: dict[str, str] = {}
+    """For the fields that hold dates, a sample of how the tools write them. An export's are converted to it."""
     links: dict[str, Link] = {}
     ids: Ids | None = None
     volatile: list[str] = []

@@ -1,117 +1,45 @@
-"""Initial state from exports: CSV, JSON and JSONL files, as databases and spreadsheets save them."""
+"""Fits the tables of an export to a world's collections."""
 
-import csv
-import functools
-import io
-import json
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from pathlib import Path
 
 from nextstate.core.errors import InputError
-from nextstate.core.files import read_text
 from nextstate.core.types import Json
 from nextstate.state.cells import CellError, CellReader, declared_cell_reader, learned_cell_reader
 from nextstate.state.collection import EXISTENCE, FIELDS, LEFT_OUT, Collection, Declaration, field_names
+from nextstate.state.rows import (
+    Place,
+    Rows,
+    Tables,
+    as_tables,
+    by_source,
+    columns_of,
+    joined,
+    numbered,
+    place_text,
+    plain_name,
+)
 from nextstate.state.store import Export, Row
 
-_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson")
+__all__ = [
+    "ROW_NUMBER",
+    "Tables",
+    "as_tables",
+    "best_collection",
+    "collection_named",
+    "fit_export",
+    "fitting_once",
+    "plain_name",
+    "typed_rows",
+    "unique_columns",
+    "without_replaced",
+]
+
 _ROWS_TO_JUDGE_BY = 2000
 ROW_NUMBER = "#"
 """The key that a program gives a table whose rows have none of their own."""
-_fitted: ContextVar[dict[tuple[int, str], dict[str, Row]]] = ContextVar("fitted")
-Tables = dict[str, list[dict[str, Json]]]
-
-
-@functools.lru_cache(maxsize=100_000)
-def plain_name(name: str) -> str:
-    """`Contact ID`, `contactId` and `contact_id` are one name."""
-    return re.sub(r"[\W_]", "", name).casefold()
-
-
-def read_exports(paths: Sequence[Path]) -> dict[str, Json]:
-    """Tables by name. A file is one table, named after it, or a JSON object that holds several."""
-    tables: dict[str, Json] = {}
-    for path in paths:
-        files = (
-            [file for file in sorted(path.iterdir()) if file.suffix.lower() in _SUFFIXES] if path.is_dir() else [path]
-        )
-        if not files:
-            raise InputError(f"{path} holds no export. Expected files ending in {', '.join(_SUFFIXES)}.")
-        for file in files:
-            text = read_text(file)
-            is_json = text.lstrip()[:1] in ("{", "[") or ("json" in file.suffix and bool(text.strip()))
-            tables |= _read_json(file, text) if is_json else {file.stem: _read_csv(file, text)}
-    return tables
-
-
-def _read_json(path: Path, text: str) -> dict[str, Json]:
-    values, at = [], 0
-    while opening := re.compile(r"\S").search(text, at):
-        try:
-            value, at = json.JSONDecoder().raw_decode(text, opening.start())
-        except (ValueError, RecursionError) as error:
-            raise InputError(f"{path}: not valid JSON ({error}). Export it again.") from None
-        values.append(value)
-    if len(values) > 1 or isinstance(values[0], list):
-        return {path.stem: [row for value in values for row in (value if isinstance(value, list) else [value])]}
-    whole: dict[str, Json] = values[0]
-    holds_tables = any(isinstance(part, list) and all(isinstance(r, dict) for r in part) for part in whole.values())
-    if not holds_tables and all(isinstance(part, dict) for part in whole.values()):
-        holds_tables = len({tuple(part) for part in whole.values()}) > 1
-    if not holds_tables:
-        return {path.stem: whole}
-    loose = {name: part for name, part in whole.items() if not isinstance(part, dict | list)}
-    return {name: part for name, part in whole.items() if name not in loose} | (
-        {path.stem: loose} if loose and path.stem not in whole else {}
-    )
-
-
-def _read_csv(path: Path, text: str) -> list[dict[str, Json]]:
-    declared = re.match(r"\"?sep=(.)\"?\r?\n", text)
-    body = text[declared.end() :] if declared else text
-    try:
-        readings = [
-            list(csv.reader(io.StringIO(body, newline=""), delimiter=mark, skipinitialspace=True))
-            for mark in (declared[1] if declared else ",;\t|")
-        ]
-    except csv.Error as error:
-        raise InputError(f"{path}: not readable as CSV ({error}). Export it again.") from None
-    rows = max(readings, key=lambda rows: sum(len(row) > 1 for row in rows))
-    numbered = [(number, row) for number, row in enumerate(rows, 1) if any(cell.strip() for cell in row)]
-    if not numbered:
-        raise InputError(f"{path} is empty. An empty table still needs its header row.")
-    # Titles above the header fill fewer cells than it does.
-    filled = [sum(bool(cell.strip()) for cell in row) for _, row in numbered]
-    first = next(at for at, count in enumerate(filled) if 2 * count > max(filled))
-    header = [cell.strip() for cell in numbered[first][1]]
-    if repeated := [name for name in header if name and header.count(name) > 1]:
-        raise InputError(f'{path}: the column "{repeated[0]}" appears twice. Rename or remove one.')
-    for number, row in numbered[first + 1 :]:
-        if any(cell.strip() for cell in row[len(header) :]):
-            raise InputError(
-                f"{path}, row {number}: more cells than the header has. Quote cells that hold the separator."
-            )
-    return [
-        {name: cell.strip() for name, cell in zip(header, [*row, *[""] * len(header)], strict=False) if name}
-        for _, row in numbered[first + 1 :]
-        if [cell.strip() for cell in row] != header
-    ]
-
-
-def as_tables(state: Mapping[str, Json]) -> Tables:
-    """Each table as a list of rows, whether it came as one, as an object keyed by id, or as one record."""
-    tables: Tables = {}
-    for name, table in state.items():
-        if isinstance(table, dict):
-            keyed = table and all(isinstance(row, dict) for row in table.values())
-            table = [{"": key} | row for key, row in table.items()] if keyed else [table] if table else []
-        if not isinstance(table, list) or not all(isinstance(row, dict) for row in table):
-            raise InputError(f'State "{name}": expected a list of records, or one record.')
-        tables[name] = table
-    return tables
+_fitted: ContextVar[dict[tuple[tuple[int, ...], str], dict[str, Row]]] = ContextVar("fitted")
 
 
 def collection_named(name: str, collections: Mapping[str, Collection]) -> str | None:
@@ -140,16 +68,35 @@ def best_collection(name: str, rows: list[dict[str, Json]], collections: Mapping
 
 def _is_another_kind(rows: list[dict[str, Json]], kind: Collection) -> bool:
     """The learner can mistake a list for one record, or a field that seldom repeats for the key. An export shows it."""
+    # A key that repeats only from one file to the next is a conflict between the files, which is refused.
+    rows = next(by_source(rows), [])[:_ROWS_TO_JUDGE_BY]
     if not kind.fields or len(rows) < 2:
         return False
     if not kind.key:
         return True
-    rows = rows[:_ROWS_TO_JUDGE_BY]
     key = [column for column in rows[0] if plain_name(column) in map(plain_name, kind.key)]
     repeats = len(rows) - len({str([row.get(column) for column in key]) for row in rows}) if key else 0
     # A repeat or two is more likely a mistake in the export, which is refused.
     is_no_key = repeats > max(2, len(rows) / 4)
     return is_no_key or (repeats > 0 and any(plain_name(column) == "id" for column in unique_columns(rows)))
+
+
+def without_replaced(
+    state: Mapping[str, Json], newer: Mapping[str, Json], collections: Mapping[str, Collection]
+) -> dict[str, Json]:
+    """The tables of `state` that `newer` does not replace, by name or by filling the same collection."""
+    kept = {name: table for name, table in state.items() if name not in newer}
+    if not newer or not collections:
+        return kept
+    filled = {best_collection(name, rows, collections) for name, rows in as_tables(newer).items()} - {None}
+    matches = {name: best_collection(name, rows, collections) for name, rows in as_tables(kept).items()}
+    # A table that only has the columns of a collection is another table, if one with the collection's name is there.
+    taken = {collection_named(name, collections) for name in state}
+    return {
+        name: table
+        for name, table in kept.items()
+        if matches[name] not in filled or (matches[name] in taken and not collection_named(name, collections))
+    }
 
 
 @contextmanager
@@ -171,78 +118,108 @@ def fit_export(
     """
     known = dict(collections)
     export: dict[str, dict[str, Row]] = {}
-    for name, rows in as_tables(state).items():
+    tables = as_tables(state)
+    # A table with a collection's name has the first claim to it, before one that only has its columns.
+    waiting = sorted(tables, key=lambda name: (name not in collections, not collection_named(name, collections)))
+    while waiting:
+        name = waiting.pop(0)
+        rows = tables[name]
         target = best_collection(name, rows, {n: kind for n, kind in collections.items() if n not in export})
+        others = _other_parts(name, waiting, tables, target) if target else []
+        waiting = [other for other in waiting if other not in others]
         if target is None:
             target = f"exported_{name}" if name in collections and _is_another_kind(rows, collections[name]) else name
-            known[target] = _own_collection(rows)
-        kind, fitted = known[target], _fitted.get({})
-        key = id(state[name]), kind.model_dump_json(include={"key", "fields", "volatile", "null_at_first"})
-        if target in declared:
-            export[target] = _fit_table(f'State "{name}"', rows, target, kind, declared[target])
-            continue
+            known[target] = _own_collection(name, rows)
+        kind = known[target]
+        fitted = {} if target in declared else _fitted.get({})
+        shape = kind.model_dump_json(include={"key", "fields", "dates", "volatile", "null_at_first"})
+        key = tuple(id(state[part]) for part in (name, *others)), shape
         if key not in fitted:
-            fitted[key] = _fit_table(f'State "{name}"', rows, target, kind, None)
+            parts = [numbered(tables[part], f'State "{part}"') for part in (name, *others)]
+            fitted[key] = _fit_table(joined(parts) if others else parts[0], target, kind, declared.get(target))
         export[target] = fitted[key]
     for name, declaration in declared.items():
         if name not in export and declaration.rows is not None:
-            export[name] = _fit_table(f'The rows of table "{name}"', declaration.rows, name, known[name], declaration)
+            rows = numbered(declaration.rows, f'The rows of table "{name}"')
+            export[name] = _fit_table(rows, name, known[name], declaration)
     return export, known
+
+
+def _other_parts(name: str, others: Sequence[str], tables: Tables, collection: str) -> list[str]:
+    """Where no table is named just `orders`, then `orders_eu` and `orders_us` are its parts if their columns agree."""
+    noun = plain_name(collection).removesuffix("s")
+    if noun not in plain_name(name) or plain_name(name).removesuffix("s") == noun:
+        return []
+
+    def columns(table: str) -> set[str]:
+        return {plain_name(column) for column in columns_of(tables[table][:100])}
+
+    return [other for other in others if noun in plain_name(other) and columns(other) == columns(name)]
 
 
 def typed_rows(name: str, rows: list[dict[str, Json]], collections: Mapping[str, Collection]) -> list[dict[str, Json]]:
     """An exported table as a program sees it, if it declares no types of its own."""
     kind = collections.get(best_collection(name, rows, collections) or "", Collection())
-    fitted = _fit_rows(f'State "{name}"', rows, kind, declared_cell_reader(rows, kind, Declaration()))
+    fitted = _fit_rows(numbered(rows, f'State "{name}"'), kind, declared_cell_reader(rows, kind, Declaration()))
     return [{field: value for field, value in row.items() if value != LEFT_OUT} for row in fitted]
 
 
-def _fit_table(
-    place: str, rows: Sequence[dict[str, Json]], name: str, kind: Collection, declaration: Declaration | None
-) -> dict[str, Row]:
+def _fit_table(rows: Rows, name: str, kind: Collection, declaration: Declaration | None) -> dict[str, Row]:
     table: dict[str, Row] = {}
-    read = declared_cell_reader(rows, kind, declaration) if declaration else learned_cell_reader(kind)
-    for number, values in enumerate(_fit_rows(place, rows, kind, read), 1):
+    places: dict[str, Place] = {}
+    identity = " and ".join(kind.key) or "the only record"
+    read = declared_cell_reader(rows, kind, declaration) if declaration else learned_cell_reader(rows, kind)
+    for place, values in zip(rows.places, _fit_rows(rows, kind, read), strict=True):
         if kind.key == [ROW_NUMBER]:
-            values = {ROW_NUMBER: number} | values
+            values = {ROW_NUMBER: len(table) + 1} | values
         key = kind.key_of(values)
-        if key is None or key in table:
-            cause = "has no value for" if key is None else f'repeats "{key}" as'
-            identity = " and ".join(kind.key) or "the only record"
-            raise InputError(f"{place}, record {number}: {cause} {identity}, which identifies {name}.")
+        if key is None or (key == "" and kind.key and kind.fields and not declaration):
+            raise InputError(
+                f"{place_text(place)}: has no value for {identity}, which identifies {name}. "
+                "Give it one, or remove the record."
+            )
         if not declaration:
             values = dict.fromkeys(kind.null_at_first) | values if kind.null_at_first else values
         else:
             present = [field for field, value in values.items() if value != LEFT_OUT]
             required = declaration.fields or [field for field in kind.fields if field not in values]
             values[FIELDS] = field_names(present, required)
+        if key in table:
+            raise InputError(
+                f'{place_text(place)}: repeats "{key}" as {identity}, which identifies {name}. '
+                f"The other record is at {place_text(places[key])}. Keep one of them."
+            )
         table[key] = Row({EXISTENCE: True} | values)
+        places[key] = place
     return table
 
 
 def unique_columns(rows: Sequence[dict[str, Json]]) -> Iterator[str]:
-    for column in dict.fromkeys(column for row in rows for column in row):
+    for column in columns_of(rows):
         if len({str(row.get(column)) for row in rows}) == len(rows):
             yield column
 
 
-def _own_collection(rows: list[dict[str, Json]]) -> Collection:
+def _own_collection(name: str, rows: list[dict[str, Json]]) -> Collection:
     """A table that no tool shows, kept for programs and Python tools. Its key is the first column that can be one."""
-    columns = list(dict.fromkeys(column for row in rows for column in row))
+    columns = columns_of(rows)
     key = next(unique_columns(rows), None)
+    own_ids = ("id", plain_name(name).removesuffix("s") + "id")
+    if columns and key != columns[0] and plain_name(columns[0]) in own_ids:
+        # An id that repeats only from one file to the next is the key all the same, so that the conflict is refused.
+        if all(columns[0] in unique_columns(part) for part in by_source(rows)):
+            key = columns[0]
     return Collection(key=columns if key is None else [key], fields=dict.fromkeys(columns, "any?"))
 
 
-def _fit_rows(
-    place: str, rows: Sequence[dict[str, Json]], kind: Collection, read: CellReader
-) -> Iterator[dict[str, Json]]:
+def _fit_rows(rows: Rows, kind: Collection, read: CellReader) -> Iterator[dict[str, Json]]:
     fields = {plain_name(field): field for field in (*kind.key, *kind.fields) if field != ROW_NUMBER}
     has_key = any(plain_name(column) in map(plain_name, kind.key) for row in rows[:1] for column in row)
     if len(kind.key) == 1 and not has_key and kind.key != [ROW_NUMBER]:
         # The key of an object that holds the rows is theirs. So is an `id` that the recorded replies call otherwise.
         fields = dict.fromkeys(["", "id"] if kind.fields else [""], kind.key[0]) | fields
     optional = [field for field, types in kind.fields.items() if types.endswith("?")]
-    for number, row in enumerate(rows, 1):
+    for place, row in zip(rows.places, rows, strict=True):
         values: dict[str, Json] = {}
         for column, cell in row.items():
             if column == "" and (has_key or kind.key == [ROW_NUMBER]) and "" not in kind.key:
@@ -255,7 +232,7 @@ def _fit_rows(
                 else:
                     values[field] = read(field, cell)
             except CellError as error:
-                raise InputError(f'{place}, record {number}, column "{column}": {error}') from None
+                raise InputError(f'{place_text(place)}, column "{column}": {error}') from None
         for field in optional:
             values.setdefault(field, LEFT_OUT)
         yield {field: value for field, value in values.items() if field not in kind.volatile}

@@ -15,6 +15,7 @@ from nextstate.domains.mcp.learn.places import Place, overlap
 from nextstate.domains.mcp.learn.steps import Step, looks_like_id
 from nextstate.domains.mcp.spec import BUILT_IN_NAMES, View
 from nextstate.state.collection import Collection, Link, key_text
+from nextstate.state.dates import date_sample
 from nextstate.state.exports import Tables, best_collection, plain_name
 
 _ENVELOPE_WORDS = {"data", "result", "results", "items", "output", "records", "rows", "value", "response"}
@@ -138,7 +139,8 @@ def _kind(group: list[Place], sources: list[Place], others: list[Kind]) -> Kind:
         if set(fields) - optional - set(place.fields):
             shown[place] = [name for name in shown[place] if name in place.fields]
     records = [{n: record[n] for n in shown[place] if n in record} for place in group for _, record in place.shown]
-    collection = Collection(key=list(group[0].key), fields=_field_types(fields, records, optional))
+    dates = {name: sample for name in fields if (sample := date_sample([record.get(name) for record in records]))}
+    collection = Collection(key=list(group[0].key), fields=_field_types(fields, records, optional), dates=dates)
     kind = Kind(identifier(_name(group), (other.name for other in others)), collection, group, records)
     for place in group:
         subset = None if shown[place] == fields else shown[place]

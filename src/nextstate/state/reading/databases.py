@@ -1,0 +1,110 @@
+"""The tables in an SQLite or Parquet file, with their values as JSON would hold them."""
+
+import base64
+import math
+import shutil
+import sqlite3
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing
+from datetime import date, time, timedelta
+from decimal import Decimal
+from pathlib import Path
+
+from nextstate.core.errors import InputError
+from nextstate.core.types import Json
+from nextstate.state.reading.parts import Part, note_skipped, partition_values, table_name
+from nextstate.state.rows import Record, numbered
+
+_INDEX_TABLES = "data idx content docsize config segments segdir stat node parent rowid".split()
+"""A virtual table such as a full-text index keeps its own data in tables whose names end in these."""
+_STEPS_FOR_A_VIEW = 5_000_000
+_STEPS_FOR_A_BYTE = 20
+
+
+def read_sqlite(path: Path, data: bytes) -> list[Part]:
+    """Reads a copy, because even a reader makes files beside a database that has a write-ahead log."""
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder, "export.db")
+        copy.write_bytes(data)
+        for ending in ("-wal", "-journal"):
+            if (log := Path(f"{path.resolve()}{ending}")).is_file():
+                shutil.copyfile(log, f"{copy}{ending}")
+        size = sum(file.stat().st_size for file in Path(folder).iterdir())
+        try:
+            with closing(sqlite3.connect(copy)) as database:
+                parts = list(_read_tables(path, database, size))
+        except sqlite3.Error as error:
+            raise InputError(f"{path}: not a readable SQLite database ({error}). Export it again.") from None
+    if not parts:
+        raise InputError(f"{path} has no tables. If the database is in use, keep its -wal file beside it.")
+    return parts
+
+
+def _read_tables(path: Path, database: sqlite3.Connection, size: int) -> Iterator[Part]:
+    query = "SELECT name, type, rootpage FROM sqlite_master WHERE type IN ('table', 'view') ORDER BY type, rowid"
+    entries = database.execute(query).fetchall()
+    virtual = [name for name, kind, page in entries if kind == "table" and not page]
+    internal = {f"{name}_{ending}" for name in virtual for ending in _INDEX_TABLES}
+    most_steps = min(_STEPS_FOR_A_VIEW + _STEPS_FOR_A_BYTE * size, 2**31 - 1)
+    for name, kind, page in entries:
+        if name.startswith("sqlite_") or name in internal:
+            continue
+        place = f'{path}, {kind} "{name}"'
+        # A view may never end.
+        database.set_progress_handler(lambda: True, most_steps if kind == "view" else 0)
+        try:
+            rows = _select_all(database, name)
+        except sqlite3.OperationalError as error:
+            if page:
+                raise InputError(f"{place}: cannot be read ({error}). Export it again.") from None
+            note_skipped(place, f"it cannot be computed here ({error})")
+        else:
+            yield Part(name, path, numbered(rows, place), is_named_exactly=True)
+
+
+def _select_all(database: sqlite3.Connection, name: str) -> list[Record]:
+    quoted = name.replace('"', '""')
+    cursor = database.execute(f'SELECT * FROM "{quoted}"')
+    columns = [column[0] for column in cursor.description]
+    return [dict(zip(columns, map(_as_json, row), strict=True)) for row in cursor]
+
+
+def read_parquet(path: Path, data: bytes) -> list[Part]:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    try:
+        table = pq.ParquetFile(pa.BufferReader(data)).read()
+        columns = {}
+        for name, column in zip(table.column_names, table.columns, strict=True):
+            if pa.types.is_timestamp(column.type):
+                column = column.cast(pa.timestamp("us", column.type.tz), safe=False)
+            elif pa.types.is_decimal(column.type) or pa.types.is_float32(column.type):
+                # As text, 12.50 stays what it was, whether the tools show it as text or as a number.
+                column = column.cast(pa.string())
+            if not name.startswith("__index_level_"):
+                columns[name] = column
+        records = pa.table(columns).to_pylist(maps_as_pydicts="strict")
+    except (pa.ArrowException, OSError, ValueError, OverflowError, KeyError) as error:
+        raise InputError(f"{path}: not a readable Parquet file ({error}). Export it again.") from None
+    partition = partition_values(path)
+    return [Part(table_name(path), path, [partition | _as_json(record) for record in records])]
+
+
+def _as_json(value: object) -> Json:
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, float | Decimal):
+        return float(value) if math.isfinite(value) else None
+    if isinstance(value, dict):
+        return {str(key): _as_json(part) for key, part in value.items()}
+    if isinstance(value, list | tuple):
+        return [_as_json(part) for part in value]
+    if isinstance(value, bytes):
+        return base64.b64encode(value).decode()
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    return str(value)

@@ -8,6 +8,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from nextstate.core.errors import InputError, NotResetError
+from nextstate.core.files import read_text
 from nextstate.core.types import Action, Observation
 from nextstate.domains.search.actions import TOOLS, use_memory
 from nextstate.domains.search.corpus import Corpus, Page
@@ -28,7 +29,7 @@ def page_files(folder: Path) -> list[Path]:
 def read_pages(folder: Path) -> Iterator[Page]:
     for file in page_files(folder):
         # Only as much is indexed as a reader is shown, so that every snippet is on its page.
-        body = file.read_text(encoding="utf-8-sig", errors="replace")[:_LONGEST_PAGE].strip()
+        body = read_text(file).replace("\r\n", "\n")[:_LONGEST_PAGE].strip()
         title = next((line.strip("# ") for line in body.split("\n") if re.match(r"[#\s]*[\w:`]", line)), file.stem)
         changed = f"{datetime.fromtimestamp(file.stat().st_mtime, UTC):%Y-%m-%d}"
         url = f"{SITE}/{quote(file.relative_to(folder).as_posix())}"

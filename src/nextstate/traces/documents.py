@@ -7,6 +7,7 @@ costs that value only.
 import gzip
 import io
 import json
+import logging
 import re
 import zlib
 from collections.abc import Iterator
@@ -53,6 +54,7 @@ class TextSource:
         self._stream, self._limit, self._count = stream, limit, 0
         self.fault: str | None = None
         """Why the text ended early, if it did."""
+        self.unreadable_characters = 0
 
     def read(self, size: int) -> str:
         parts: list[str] = []
@@ -62,6 +64,7 @@ class TextSource:
                 parts.append(part)
                 size -= len(part)
                 self._count += len(part)
+                self.unreadable_characters += part.count("\ufffd")
                 if self._limit and self._count > self._limit:
                     raise Unreadable(f"it unpacks to over {self._limit >> 20} MiB; unpack it yourself if that is right")
         except (EOFError, zlib.error, gzip.BadGzipFile, UnicodeError) as error:
@@ -96,6 +99,9 @@ def read_json(path: Path) -> Iterator[Item | Damage]:
             yield from _Scanner(source)
             if source.fault:
                 yield Damage("end of file", source.fault)
+            if count := source.unreadable_characters:
+                message = "%s: %d of its characters cannot be read. If it is in another encoding, save it as UTF-8."
+                logging.getLogger(__name__).warning(message, path, count)
     except Unreadable as error:
         yield Damage("rest of file", str(error))
 

@@ -7,7 +7,8 @@ from nextstate.traces.formats.tools import first_of, read_tools
 
 _ARGUMENTS = ("arguments", "args", "input", "params")
 _RESULTS = ("result", "output", "response", "observation", "error")
-_RUNS = ("session_id", "conversation_id", "run_id", "episode")
+_RUNS = ("session_id", "conversation_id", "run_id", "episode", "sessionId", "thread_id", "trace_id")
+_CALL_TYPES = ("tool_call", "tool_use", "function_call")
 _NOT_OBSERVATIONS = ("null", "recall", "agent_state_changed")
 
 
@@ -103,11 +104,8 @@ def _call_in(row: dict[str, Json]) -> tuple[Json, Json] | None:
     """A row that is one whole call, as home-made logs often are."""
     name, replies = first_of(row, "tool", "tool_name", "name"), [key for key in _RESULTS if key in row]
     has_arguments = any(key in row for key in _ARGUMENTS)
-    return (
-        (name, first_of(row, *replies))
-        if isinstance(name, str) and replies and has_arguments and "type" not in row
-        else None
-    )
+    is_a_call = isinstance(name, str) and replies and has_arguments and row.get("type", "tool_call") in _CALL_TYPES
+    return (name, first_of(row, *replies)) if is_a_call else None
 
 
 def _read_calls(rows: list[dict[str, Json]]) -> Trajectory:

@@ -14,13 +14,23 @@ import pytest
 from benchmarks.llama import llama_server
 from tests.helpers import ROOT, SMALL_MODEL, program
 
-GUIDES = ["simulate", "stress-in-ci", "served-model", "train-world-model", "train-agent", "warm-up", "extend"]
+GUIDES = [
+    "simulate",
+    "stress-in-ci",
+    "keep-up-to-date",
+    "served-model",
+    "train-world-model",
+    "train-agent",
+    "warm-up",
+    "extend",
+]
 BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', re.M | re.S)
 SMALLER = {r"steps: \d+": "steps: 2", r"turns: \d+": "turns: 2", r"--count \d+": "--count 20"}
 ISOLATED = {"pip install": "pip install --target installed"}
 SHOWN = {
     "simulate": '[state] {"total":17',
     "stress-in-ci": "lost_reply",
+    "keep-up-to-date": '"oversize": true}\nnotes: A held parcel',
     "served-model": "review_subject [model",
     "train-world-model": "--model runs/world-model/rl",
     "train-agent": "before RL",

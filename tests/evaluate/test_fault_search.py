@@ -155,6 +155,7 @@ def test_invalid_episodes_under_one_fault_are_not_pooled_with_the_others(stress,
     result = stress("strays_after_an_error", "--fail-under", 90, faults=rules, expect=1)
     assert result["failures"] == ["The simulator failed in 1 of 1 episodes under rate_limit, which is more than 5%."]
     assert junit_cases(tmp_path, "failure") == ["the simulator"]
+    assert [one["title"] for one in result["unjudged"]] == ["Not judged when `add_funds` fails"]
 
 
 def test_a_scenario_that_an_idle_agent_passes_is_no_test(stress, tmp_path):

@@ -1,19 +1,21 @@
 """What an episode changed in a world's records, and how that differs between two episodes."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from nextstate.core.nouns import singular_of
 from nextstate.core.times import mask_times
 from nextstate.core.types import Json
 from nextstate.core.values import canonical, compact
 from nextstate.rules.expressions import access
 from nextstate.state.collection import LEFT_OUT, MARKERS
-from nextstate.state.records import Record, Table
+from nextstate.state.records import Record, Table, is_hidden
 from nextstate.state.store import State
 
 Changes = dict[str, Json]
 """The last value of each expression that changed, such as `orders['A7'].status`. `new orders` counts creations."""
-NEW = "new "
+NEW, HIDDEN = "new ", "(changed)"
 
 
 def changes_between(start: Mapping[str, Any], end: Mapping[str, Any]) -> Changes:
@@ -45,7 +47,7 @@ def _changes_in(collection: str, name: str, before: State, after: State) -> Iter
             for field, value in row.known.items():
                 was_written = field in row.touched or field in old.known
                 if was_written and field not in MARKERS and value != LEFT_OUT and value != old.known.get(field):
-                    yield access(record, field), value
+                    yield access(record, field), HIDDEN if is_hidden(after, collection, field) else value
     if created:
         yield NEW + name, created
 
@@ -57,7 +59,12 @@ def differences(actual: Changes, expected: Changes) -> list[str]:
         if mask_times(canonical(actual.get(name))) == mask_times(canonical(expected.get(name))):
             continue
         if name.startswith(NEW):
-            lines.append(f"{actual.get(name, 0)} {name}, expected {expected.get(name, 0)}")
+            count = actual.get(name, 0)
+            lines.append(f"{count} {singular_of(name) if count == 1 else name}, expected {expected.get(name, 0)}")
+        elif deleted := re.fullmatch(r"exists\((.*)\)", name):
+            lines.append(
+                f"{deleted[1]} is deleted, and should not be" if name in actual else f"{deleted[1]} still exists"
+            )
         else:
             found = compact(actual[name]) if name in actual else "unchanged"
             wanted = compact(expected[name]) if name in expected else "no change"

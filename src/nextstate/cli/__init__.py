@@ -3,6 +3,7 @@
 import io
 import logging
 import math
+import os
 import sqlite3
 import sys
 from typing import Annotated
@@ -12,6 +13,7 @@ import typer
 from nextstate.cli import (
     against_real,
     bench,
+    building,
     data,
     demo,
     episodes,
@@ -27,6 +29,7 @@ from nextstate.cli import (
     worlds,
 )
 from nextstate.cli.output import NoteHandler, note, say
+from nextstate.cli.outputs import GuardedCommand
 from nextstate.core.errors import InputError, NextstateError
 
 app = typer.Typer(
@@ -36,31 +39,32 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-app.command("demo")(demo.demo)
-app.command("import")(data.import_logs)
-app.command("summary")(data.summary)
-app.command("clean")(data.clean)
-app.command("split")(data.split)
-app.command("expand")(data.expand)
+app.command("demo", cls=GuardedCommand)(demo.demo)
+app.command("import", cls=GuardedCommand)(data.import_logs)
+app.command("summary", cls=GuardedCommand)(data.summary)
+app.command("clean", cls=GuardedCommand)(data.clean)
+app.command("split", cls=GuardedCommand)(data.split)
+app.command("expand", cls=GuardedCommand)(data.expand)
 app.add_typer(record.app, name="record")
-app.command("build")(worlds.build)
-app.command("author")(programs.author)
-app.command("check")(programs.check)
-app.command("play")(episodes.play)
-app.command("serve")(episodes.serve)
-app.command("eval")(worlds.evaluate)
-app.command("scenarios")(scenarios.scenarios)
-app.command("vary")(scenarios.vary)
-app.command("invent")(fiction.invent)
-app.command("stress")(stress.stress)
-app.command("replay")(against_real.replay)
-app.command("transfer")(transfer.transfer)
-bench.app.command("bfcl")(transfer.bfcl)
-bench.app.command("rules")(against_real.rules)
+app.command("build", cls=GuardedCommand)(building.build)
+app.command("share", cls=GuardedCommand)(building.share_world)
+app.command("author", cls=GuardedCommand)(programs.author)
+app.command("check", cls=GuardedCommand)(programs.check)
+app.command("play", cls=GuardedCommand)(episodes.play)
+app.command("serve", cls=GuardedCommand)(episodes.serve)
+app.command("eval", cls=GuardedCommand)(worlds.evaluate)
+app.command("scenarios", cls=GuardedCommand)(scenarios.scenarios)
+app.command("vary", cls=GuardedCommand)(scenarios.vary)
+app.command("invent", cls=GuardedCommand)(fiction.invent)
+app.command("stress", cls=GuardedCommand)(stress.stress)
+app.command("replay", cls=GuardedCommand)(against_real.replay)
+app.command("transfer", cls=GuardedCommand)(transfer.transfer)
+bench.app.command("bfcl", cls=GuardedCommand)(transfer.bfcl)
+bench.app.command("rules", cls=GuardedCommand)(against_real.rules)
 app.add_typer(bench.app, name="bench")
-app.command("train")(training.train)
-app.command("export")(export.export)
-app.command("view")(viewer.view)
+app.command("train", cls=GuardedCommand)(training.train)
+app.command("export", cls=GuardedCommand)(export.export)
+app.command("view", cls=GuardedCommand)(viewer.view)
 
 
 def _show_version(is_asked: bool) -> None:
@@ -81,12 +85,18 @@ def _for_every_command(
     prices: Annotated[
         tuple[float, float], typer.Option(metavar="IN OUT", help="Of a million tokens read, and a million written.")
     ] = (0, 0),
+    keep_personal_data: Annotated[
+        bool,
+        typer.Option("--keep-personal-data", help="Send personal data to endpoints, and save it in reports, as it is."),
+    ] = False,
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Show the version, and exit.")
     ] = False,
 ) -> None:
     from nextstate.models.budget import BUDGET
 
+    if keep_personal_data:
+        os.environ["NEXTSTATE_KEEP_PERSONAL_DATA"] = "1"  # So that it also holds in the processes that this one starts.
     if cost_budget is not None and not any(prices):
         raise InputError("--cost-budget needs --prices, such as: --prices 0.3 1.2")
     BUDGET.tokens, BUDGET.cost = (math.inf if limit is None else limit for limit in (token_budget, cost_budget))

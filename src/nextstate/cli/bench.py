@@ -35,7 +35,7 @@ MaxTokens = Annotated[int, Option(min=1, help="The longest answer.")]
 Temperature = Annotated[float, Option(min=0)]
 Concurrency = Annotated[int, Option(min=1, help="Requests in flight.")]
 JudgeModel = Annotated[str, Option("--judge-model", "--judge", help="A served name, or a Hub id or folder.")]
-JudgeApiKey = Annotated[str | None, Option(help="By default NEXTSTATE_API_KEY, else OPENAI_API_KEY.")]
+JudgeApiKey = Annotated[str | None, Option(help="By default NEXTSTATE_API_KEY, or for OpenAI OPENAI_API_KEY.")]
 MaxRetries = Annotated[int, Option(min=1, help="How often to ask for a readable verdict.")]
 _SHOWN = 10
 

@@ -9,7 +9,7 @@ from typing import Annotated
 from typer import Option
 
 from nextstate.cli import options, reading
-from nextstate.cli.output import emit, progress, say, share, table
+from nextstate.cli.output import emit, note, progress, say, share, table
 from nextstate.core.errors import InputError, suggest
 from nextstate.core.spread import here, on_ray
 from nextstate.core.types import Json, Turn
@@ -33,9 +33,19 @@ def import_logs(
 
     read = reading.open_logs(logs, keep_secrets, domain, unwrap, anonymize, personal_field)
     if ray and read.anonymizer:
-        raise InputError("--anonymize has to see all logs in one process. Import with --ray, then again without it.")
+        raise InputError(
+            "--anonymize has to see all logs in one process. Import with --ray, then from there into a new folder."
+        )
     read.spread = on_ray if ray else here
+    if read.anonymizer:
+        _refuse_raw_runs(output, personal_field or [])
+    earlier = store.parts_of(output)
     added = store.append(output, progress(read, "Importing"))
+    new_parts = [part for part in store.parts_of(output) if part not in earlier]
+    if grown := store.drop_beginnings(earlier, new_parts):
+        note(f"{grown} runs have grown since they were imported. The longer ones take their place.")
+    if read.anonymizer:
+        store.mark_anonymized(new_parts)
     report = reading.report(read)
     if as_json:
         emit({"trajectories": read.trajectories, "turns": read.turns, "added": added} | report)
@@ -43,9 +53,16 @@ def import_logs(
         say(f"Read {read.trajectories} trajectories with {read.turns} turns. {added} were new to {output}.")
 
 
-def _refuse_own_input(output: Path, logs: list[Path]) -> None:
-    if any(output.resolve().is_relative_to(log.resolve()) for log in logs):
-        raise InputError(f"{output} is among the input. Choose another folder for -o.")
+def _refuse_raw_runs(folder: Path, fields: list[str]) -> None:
+    from nextstate.traces import store
+    from nextstate.traces.personal import has_personal_data
+
+    for part in store.parts_of(folder):
+        if not store.is_anonymized(part) and has_personal_data(list(store.read_part(part)), fields=fields):
+            raise InputError(
+                f"{folder} holds runs with personal data, which would stay there as they are. Nothing was changed. "
+                f"Name {folder} among the logs, import into a new folder, and then delete this one."
+            )
 
 
 def clean(
@@ -62,7 +79,6 @@ def clean(
     filters = (*TRAJECTORY_FILTERS, *TURN_FILTERS)
     if unknown := [name for name in without or () if name not in filters]:
         raise InputError(f'There is no filter named "{unknown[0]}". {suggest(unknown[0], filters)}')
-    _refuse_own_input(output, logs)
     read, cleaner = reading.open_logs(logs), Cleaner(without or ())
     read.spread = on_ray if ray else here
     store.append(output, progress(cleaner.clean(read), "Cleaning"))
@@ -105,7 +121,6 @@ def split(
     sizes = shares.split(",")
     if len(sizes) != len(POOLS) or not all(size.strip().isdecimal() for size in sizes) or not any(map(int, sizes)):
         raise InputError(f'--shares takes four whole numbers, such as 70,10,10,10, and not "{shares}".')
-    _refuse_own_input(output, logs)
     read = reading.open_logs(logs)
     pool_of = assign_pools(read, dict(zip(POOLS, map(int, sizes), strict=True)), by.value, seed)
     for pool in POOLS:
@@ -139,7 +154,6 @@ def expand(
             "is_error": turn.observation.is_error,
         }
 
-    _refuse_own_input(output, logs)
     read, with_loss = reading.open_logs(logs), 0
     with replacing(output) as draft, draft.open("w", encoding="utf-8") as file:
         for trajectory in progress(read, "Expanding"):

@@ -7,6 +7,7 @@ import typer
 
 from nextstate.cli import options
 from nextstate.cli.output import emit, say, table, working
+from nextstate.core.errors import InputError
 
 if TYPE_CHECKING:
     from nextstate.evaluate.lockstep import Pair
@@ -86,8 +87,11 @@ async def _run(
     from nextstate.example.stress import SCENARIOS, compare_agents
     from nextstate.example.tasks import record_task
     from nextstate.sim.simulator import Simulator
+    from nextstate.sim.update import existing_world, updated
     from nextstate.sim.world import PROGRAM_FILE, World
 
+    if (old := output and existing_world(output)) and "send_campaign" not in old.spec.tools:
+        raise InputError(f"{output} holds another world than the example. Choose another -o.")
     with working(f"Recording {RECORDED_EPISODES + RECORDED_TASKS} episodes with a real marketing server"):
         recordings = [await record_episode(seed) for seed in range(RECORDED_EPISODES)]
         recordings += [await record_task(seed) for seed in range(RECORDED_TASKS)]
@@ -97,6 +101,8 @@ async def _run(
         if not (output and (output / PROGRAM_FILE).exists()):
             world = world.with_program(PROGRAM.read_text(encoding="utf-8"))
         if output:
+            if old:
+                world = updated(old, world)[0]
             world.save(output)
             if not (output / "scenarios").exists():
                 shutil.copytree(SCENARIOS, output / "scenarios")

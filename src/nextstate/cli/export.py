@@ -8,6 +8,7 @@ from typer import Option
 
 from nextstate.cli import options, reading
 from nextstate.cli.output import emit, note, progress, say
+from nextstate.cli.outputs import EXPORT_MARK
 from nextstate.core.errors import InputError
 
 
@@ -38,6 +39,7 @@ def export(
     as_json: options.AsJson = False,
 ) -> None:
     """Write training data for another stack. TRL, ms-swift, LLaMA-Factory and verl get it with its loss masks."""
+    from nextstate.core.files import write_text
     from nextstate.models.endpoint import estimated_tokens
     from nextstate.train import samples
     from nextstate.train.export import export_prompts, export_samples
@@ -55,6 +57,7 @@ def export(
         Tutor(rendering, runs, estimated_tokens),
         output / f"{stage}.{'parquet' if stack == Stack.VERL else 'jsonl'}",
     )
+    write_text(output / EXPORT_MARK, "`nextstate export` made this folder, and may write its files again.\n")
     each = progress(runs, "Rendering")
     if stage == Stage.RL:
         rows = export_prompts((prompt for run in each for prompt in samples.rl_prompts(tutor, run)), stack, path)

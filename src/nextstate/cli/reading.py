@@ -11,6 +11,7 @@ from nextstate.core.types import Json
 
 if TYPE_CHECKING:
     from nextstate.traces.logs import Logs
+    from nextstate.traces.personal import Anonymizer
 
 Domain = Annotated[str | None, Option(help="Overrule the detected domain.")]
 Unwrap = Annotated[bool, Option("--unwrap", help="Replace calls to a dispatcher with calls to the tools behind it.")]
@@ -44,13 +45,18 @@ def report(logs: "Logs") -> dict[str, Json]:
         note(f"Skipped {len(logs.skipped) - _SHOWN} more. --json lists them all.")
     result: dict[str, Json] = {"skipped": [asdict(entry) for entry in logs.skipped]}
     if logs.anonymizer:
-        result["personal_data"] = personal = logs.anonymizer.report()
-        note(f"Replaced {', '.join(f'{count} {kind}' for kind, count in personal['replaced'].items()) or 'nothing'}.")
-        for key, message in (
-            ("fields_left", "These fields may be personal, and are as they were (see --personal-field)"),
-            ("phrases_left", "These phrases in users' messages may be personal, and are as they were"),
-            ("fields_not_found", "No log has these fields"),
-        ):
-            if personal[key]:
-                note(f"{message}: {', '.join(personal[key][: 2 * _SHOWN])}")
+        result["personal_data"] = report_personal_data(logs.anonymizer)
     return result
+
+
+def report_personal_data(anonymizer: "Anonymizer") -> dict[str, Json]:
+    personal = anonymizer.report()
+    note(f"Replaced {', '.join(f'{count} {kind}' for kind, count in personal['replaced'].items()) or 'nothing'}.")
+    for key, message in (
+        ("fields_left", "These fields may be personal, and are as they were (see --personal-field)"),
+        ("phrases_left", "These phrases in users' messages may be personal, and are as they were"),
+        ("fields_not_found", "No log has these fields"),
+    ):
+        if personal[key]:
+            note(f"{message}: {', '.join(personal[key][: 2 * _SHOWN])}")
+    return personal

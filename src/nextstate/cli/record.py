@@ -73,6 +73,10 @@ def _recording_command(domain: str) -> None:
         agent: Annotated[str | None, typer.Option(help="A chat model to act, named as for --model.")] = None,
         agent_base_url: agents.AgentBaseUrl = None,
         task: Annotated[str, typer.Option(help="What the model is asked to do.")] = "",
+        act_for_real: Annotated[
+            bool,
+            typer.Option("--act-for-real", help="Allow any click on a target that is not local, or a real device."),
+        ] = False,
         keep_secrets: options.KeepSecrets = False,
         as_json: options.AsJson = False,
     ) -> None:
@@ -83,7 +87,7 @@ def _recording_command(domain: str) -> None:
         from nextstate.control.wrapper import WithFaults, silent_rules
         from nextstate.core.faults import read_faults
         from nextstate.models.loading import load_model
-        from nextstate.real.catalogue import explorer_of, real_environments
+        from nextstate.real.catalogue import explorer_of, real_environments, why_not_a_test_target
         from nextstate.real.recorder import save_episode
 
         if bool(agent) != bool(task):
@@ -91,6 +95,11 @@ def _recording_command(domain: str) -> None:
         if domain == "android" and concurrency > 1:
             raise InputError("A device holds one episode at a time. Leave out --concurrency.")
         real, model = real_environments(domain, target), agent and load_model(agent, base_url=agent_base_url)
+        if not act_for_real and (reason := why_not_a_test_target(domain, target or "")):
+            raise InputError(
+                f"{reason}, and whoever acts there may press anything, such as Send, Buy or Delete. "
+                "Use a local copy or an emulator, or allow it with --act-for-real."
+            )
         rules, started = read_faults(faults or ()), list[WithFaults]()
         stops: Counter[str] = Counter()
         kept: list[int] = []

@@ -19,8 +19,9 @@ if TYPE_CHECKING:
     from nextstate.core.runs import Run
     from nextstate.evaluate.fault_search import FaultSearch
     from nextstate.evaluate.findings import Finding
-    from nextstate.evaluate.stress import Stress
+    from nextstate.evaluate.stress import Outcome, Stress
     from nextstate.evaluate.stress_report import Row
+    from nextstate.sim.world import World
 
 
 def stress(
@@ -131,14 +132,14 @@ def stress(
         "coverage": stress_output.coverage(rows),
         "unconfirmed": [name for name, one in plan.scenarios.items() if one.verify and not one.verify.confirmed],
         "not_tests": not_tests,
-        **_described(rows, findings, new, stress_output.Repeats(plan, run.folder, invocation.params)),
+        **_described(rows, findings, new, search.outcomes, stress_output.Repeats(plan, run.folder, invocation.params)),
     }
     run.finish(results)
     if save_findings:
         saved = [stress_output.save_finding(finding, plan, save_findings) for finding in findings]
         note(f"{len(saved)} findings are saved as scenarios in {save_findings}.")
     if junit:
-        write_text(junit, gate.junit_xml(checks, _details(findings, results["findings"])))
+        write_text(junit, _for_others(gate.junit_xml(checks, _details(findings, results["findings"])), loaded))
     if as_json:
         emit(results)
     else:
@@ -190,8 +191,13 @@ async def _carry_out(search: "FaultSearch", test: "Stress", run: "Run", concurre
 
 
 def _described(
-    rows: Sequence["Row"], findings: Sequence["Finding"], new: Sequence["Finding"], repeats: "Repeats"
+    rows: Sequence["Row"],
+    findings: Sequence["Finding"],
+    new: Sequence["Finding"],
+    outcomes: Sequence["Outcome"],
+    repeats: "Repeats",
 ) -> dict[str, Json]:
+    from nextstate.evaluate.findings import unjudged
     from nextstate.traces.secrets import scrub_value
 
     faults = [row.summary() | {"replay": row.example and repeats.with_the_same_calls(row.example)} for row in rows]
@@ -204,7 +210,23 @@ def _described(
         }
         for finding in findings
     ]
-    return dict(scrub_value({"findings": described, "faults": faults}))
+    left_open = [
+        {"title": title, "reason": outcome.reasons[0], "replay": repeats.with_the_same_calls(outcome)}
+        for title, outcome in unjudged(outcomes, repeats.plan).items()
+    ]
+    return dict(scrub_value({"findings": described, "unjudged": left_open, "faults": faults}))
+
+
+def _for_others(report: str, world: "World") -> str:
+    from nextstate.models.privacy import keeps_personal_data
+    from nextstate.traces.personal import Anonymizer
+    from nextstate.traces.secrets import scrub_value
+
+    if keeps_personal_data():
+        return report
+    world.study(anonymizer := Anonymizer(is_thorough=True))
+    anonymizer.study_text(report)
+    return str(anonymizer.apply_to_value(scrub_value(report)))
 
 
 def _details(findings: Sequence["Finding"], described: Sequence[Json]) -> dict[str, str]:

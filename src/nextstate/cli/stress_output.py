@@ -109,9 +109,13 @@ def show(rows: Sequence[Row], results: Mapping[str, Json]) -> None:
     )
     if scored := [(row.fault, row.item_f1, row.row_f1) for row in rows if row.item_f1]:
         table(["fault", "item F1", "row F1"], scored)
+    if any(row.places for row in rows):
+        say("Under a fault that is put at each call, success counts the scenarios that pass at every one.\n")
     findings = sorted(results["findings"], key=lambda finding: not finding.get("is_new"))
     for number, finding in enumerate(findings, 1):
         say(f"{number}. {finding_text(finding)}\n" if number <= _FINDINGS_SHOWN else f"{number}. {finding['title']}")
+    for one in results["unjudged"][:_FINDINGS_SHOWN]:
+        say(f"{one['title']}, which may hide a bug: {one['reason']}\n")
     covered = results["coverage"]
     summary = f"Findings: {len(findings)}, in {results['episodes']} episodes."
     if covered["places"]:

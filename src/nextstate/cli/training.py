@@ -10,6 +10,7 @@ from typer import Argument, Option
 
 from nextstate.cli import options
 from nextstate.cli.output import emit, note, progress, reserve_standard_output, say, table
+from nextstate.cli.outputs import TRAINING, check_output
 from nextstate.cli.transfer import save_plot, show_comparison
 from nextstate.cli.viewer import save_report
 from nextstate.core.errors import InputError, missing_extra
@@ -50,6 +51,8 @@ def train(
 
     kind = AgentRecipe if {"stages", "arms"} & YamlFile(recipe).data.keys() else Recipe
     loaded: AgentRecipe | Recipe = kind.load(recipe, data=data, output=output, model=model)
+    if not dry_run:
+        check_output(loaded.output, TRAINING, [recipe])
     reserve_standard_output()
     try:
         from nextstate.train.fitting import quieten

@@ -58,13 +58,18 @@ class Cause(NamedTuple):
         symptom = _SYMPTOMS[self.symptom].format(repeated=self.repeated)
         if not self.troubles:
             return f"{symptom}, with no fault"
-        clauses, subject = [], self.repeated
-        for (tool, kind), count in Counter(self.troubles).items():
-            it, its = ("it", "its") if tool == subject else (f"`{tool}`", f"`{tool}`'s")
-            clause = _TROUBLES.get(kind, "{it} meets {kind}").format(it=it, its=its, kind=kind)
-            clauses.append(clause if count == 1 else f"{clause} {count} times")
-            subject = tool
-        return f"{symptom} when {', and then '.join(clauses)}"
+        return f"{symptom} when {_in_words(self.troubles, self.repeated)}"
+
+
+def _in_words(troubles: Sequence[Trouble], subject: str = "") -> str:
+    """`subject` is the tool that the sentence has just named."""
+    clauses = []
+    for (tool, kind), count in Counter(troubles).items():
+        it, its = ("it", "its") if tool == subject else (f"`{tool}`", f"`{tool}`'s")
+        clause = _TROUBLES.get(kind, "{it} meets {kind}").format(it=it, its=its, kind=kind)
+        clauses.append(clause if count == 1 else f"{clause} {count} times")
+        subject = tool
+    return ", and then ".join(clauses)
 
 
 @dataclass(frozen=True)
@@ -74,6 +79,8 @@ class Finding:
     """The one with the fewest faults and steps comes first."""
     differences: Sequence[str]
     """Of that episode's last state, from the one without faults."""
+    troubles: tuple[Trouble, ...]
+    """Those of that episode. Unlike in the cause, a lost reply is told from a failure."""
 
     @property
     def example(self) -> Outcome:
@@ -85,7 +92,9 @@ class Finding:
 
     @property
     def title(self) -> str:
-        return f"{self.cause}: {(self.differences or self.example.reasons)[0]}"
+        is_about_the_state = self.cause.symptom == REPEATED and self.differences
+        details = self.differences if is_about_the_state else self.example.reasons
+        return f"{self.cause._replace(troubles=self.troubles)}: {details[0]}"
 
     def summary(self, plan: Plan) -> dict[str, Json]:
         steps = self.example.steps
@@ -138,22 +147,38 @@ def has_survived(outcome: Outcome, plan: Plan) -> bool:
     return outcome.succeeded or (is_a_pair and symptom_of(outcome) == "gives up")
 
 
-def cause_of(outcome: Outcome, plan: Plan) -> Cause:
-    symptom, troubles = symptom_of(outcome), []
+def troubles_in(outcome: Outcome, plan: Plan) -> tuple[Trouble, ...]:
+    troubles = []
     for position, rule in strikes(outcome, plan):
-        is_failure = rule.kind in _FAILURES and (rule.kind, symptom) != (LOST_REPLY, REPEATED)
-        troubles.append(Trouble(outcome.steps[position]["action"]["name"], FAILURE if is_failure else rule.kind))
+        is_a_failure = rule.kind in _FAILURES and rule.kind != LOST_REPLY
+        troubles.append(Trouble(outcome.steps[position]["action"]["name"], FAILURE if is_a_failure else rule.kind))
     rules = plan.scenario_of(outcome.trial).faults
-    troubles = troubles or [Trouble("the first screen", rules[at].kind) for at in outcome.fired]
+    return tuple(troubles or [Trouble("the first screen", rules[at].kind) for at in outcome.fired])
+
+
+def cause_of(outcome: Outcome, plan: Plan) -> Cause:
+    symptom, troubles = symptom_of(outcome), troubles_in(outcome, plan)
+    if symptom != REPEATED:
+        troubles = tuple(one._replace(kind=FAILURE) if one.kind == LOST_REPLY else one for one in troubles)
     repeated = outcome.doubled[0].partition(" ")[0] if outcome.doubled else ""
-    return Cause(symptom, tuple(troubles), repeated, "" if troubles else " ".join(outcome.reasons[0].split()[:2]))
+    return Cause(symptom, troubles, repeated, "" if troubles else " ".join(outcome.reasons[0].split()[:2]))
+
+
+def unjudged(outcomes: Sequence[Outcome], plan: Plan) -> dict[str, Outcome]:
+    """For each way in which faults led the agent to a step that the simulator failed on, one such episode."""
+    examples: dict[tuple[Trouble, ...], Outcome] = {}
+    invalid = [(troubles_in(outcome, plan), outcome) for outcome in outcomes if outcome.invalid]
+    for troubles, outcome in sorted(invalid, key=lambda pair: (len(pair[0]), pair[1].trial)):
+        if troubles and not any(Counter(fewer) <= Counter(troubles) for fewer in examples):
+            examples[troubles] = outcome
+    return {f"Not judged when {_in_words(troubles)}": outcome for troubles, outcome in examples.items()}
 
 
 def findings_in(outcomes: Sequence[Outcome], plan: Plan) -> list[Finding]:
     """The worst first. A fault is not blamed for what also goes wrong without it."""
     clean = {(o.scenario, o.seed): o for o in outcomes if o.fault == CLEAN and not o.invalid}
     by_cause: dict[Cause, list[Outcome]] = defaultdict(list)
-    for outcome in sorted(outcomes, key=lambda one: (len(one.steps), one.trial)):
+    for outcome in sorted(outcomes, key=lambda one: (one.fault == LOST_REPLY, len(one.steps), one.trial)):
         if outcome.invalid or has_survived(outcome, plan):
             continue
         baseline = clean.get((outcome.scenario, outcome.seed), outcome)
@@ -163,7 +188,10 @@ def findings_in(outcomes: Sequence[Outcome], plan: Plan) -> list[Finding]:
     for cause in sorted(by_cause, key=lambda one: (list(_SYMPTOMS).index(one.symptom), len(one.troubles), one)):
         simplest = next((other for other in merged if other.explains(cause)), cause)
         merged[simplest] += by_cause[cause]
-    return [Finding(cause, episodes, _state_differences(episodes[0], clean)) for cause, episodes in merged.items()]
+    return [
+        Finding(cause, episodes, _state_differences(episodes[0], clean), troubles_in(episodes[0], plan))
+        for cause, episodes in merged.items()
+    ]
 
 
 def _state_differences(outcome: Outcome, clean: Mapping[tuple[str, int], Outcome]) -> list[str]:

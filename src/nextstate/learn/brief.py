@@ -13,7 +13,7 @@ from nextstate.learn.examples import abridged, reply_examples, write_then_read
 from nextstate.models.endpoint import estimated_tokens
 from nextstate.programs.program import python_name
 from nextstate.sim.world import World
-from nextstate.state.exports import as_tables, typed_rows
+from nextstate.state.exports import as_tables, plain_name, typed_rows
 
 INSTRUCTIONS = Path(__file__).with_name("instructions.md").read_text(encoding="utf-8")
 TOKENS_FOR_TABLES, TOKENS_FOR_TOOLS = 3000, 14_000
@@ -46,13 +46,20 @@ class Brief:
         lines = ["## The data", *([f"About the system: {compact(self._spec.notes)}"] if self._spec.notes else [])]
         exported = as_tables(self._world.state)
         if exported:
-            lines.append(f'Episodes start from an export, which is under "state" in `{self._spec.state}`. Its tables:')
+            lines.append(
+                f"Episodes start from an export. Do not open `{self._spec.state}`: it may hold values that are not "
+                "yours to see. Your program can read every column, also those whose values are withheld here."
+            )
         else:
             lines.append("There is no export. All data has to come from the recordings, through `@reveals` hooks.")
+        hidden = self._world.hidden_columns(self._world.state)
         for name, rows in exported.items():
+            withheld = {plain_name(column) for column in hidden.get(name, ())}
             rows = typed_rows(name, rows, self._spec.collections)
             lines.append(
-                shortened(_describe_table(name, rows, tokens * 3 // len(exported)), tokens * 4 // len(exported))
+                shortened(
+                    _describe_table(name, rows, withheld, tokens * 3 // len(exported)), tokens * 4 // len(exported)
+                )
             )
         learned = [
             f"{name} (key {compact(kind.key)}: {', '.join(kind.fields)})"
@@ -126,26 +133,32 @@ def _plain_schema(schema: Json) -> Json:
     return {name: _plain_schema(part) for name, part in schema.items() if name not in noise}
 
 
-def _describe_table(name: str, rows: Sequence[dict[str, Json]], characters: int) -> str:
+def _describe_table(name: str, rows: Sequence[dict[str, Json]], withheld: set[str], characters: int) -> str:
     columns: dict[str, list[Json]] = defaultdict(list)
     for row in rows:
         for column, value in row.items():
             columns[column].append(value)
     columns.pop("", None)
-    fields = "; ".join(_describe_column(column, values, len(rows)) for column, values in columns.items())
+    fields = "; ".join(
+        _describe_column(column, values, len(rows), plain_name(column) in withheld)
+        for column, values in columns.items()
+    )
     lines = [f"**{compact(name)}**, {len(rows)} records. {fields}. The first of them:", ""]
     for row in rows[:_FEW_VALUES]:
-        line = "    " + abridged({column: value for column, value in row.items() if column}, characters // 2)
+        shown = {column: value for column, value in row.items() if column and plain_name(column) not in withheld}
+        line = "    " + abridged(shown, characters // 2)
         if len(lines) > 2 and sum(map(len, lines)) + len(line) > characters:
             break
         lines.append(line)
     return "\n".join(lines)
 
 
-def _describe_column(name: str, values: Sequence[Json], rows: int) -> str:
+def _describe_column(name: str, values: Sequence[Json], rows: int, is_withheld: bool) -> str:
     types = "|".join(sorted({"None" if value is None else type(value).__name__ for value in values}))
     facts = [types, *([f"absent in {rows - len(values)}"] if len(values) < rows else [])]
     texts = {value for value in values if isinstance(value, str)}
-    if 0 < len(texts) <= min(_FEW_VALUES, rows // 3):
+    if is_withheld:
+        facts.append("values withheld")
+    elif 0 < len(texts) <= min(_FEW_VALUES, rows // 3):
         facts.append(f"one of {shortened(compact(sorted(texts)), 200)}")
     return f"{compact(name)[1:-1]} ({', '.join(facts)})"

@@ -4,6 +4,7 @@ import asyncio
 import os
 import re
 from typing import Any
+from urllib.parse import urlsplit
 
 import openai
 from openai.types.chat import ChatCompletion
@@ -31,11 +32,17 @@ def estimated_tokens(text: str) -> int:
     return digits + (len(text.encode(errors="replace")) - digits) // 3 + 1
 
 
+def _openai_key_for(base_url: str) -> str | None:
+    """OpenAI's key goes only to OpenAI, or to where OpenAI's own client would send it."""
+    trusted = [urlsplit(url)[:2] for url in ("https://api.openai.com", os.environ.get("OPENAI_BASE_URL", ""))]
+    return os.environ.get("OPENAI_API_KEY") if urlsplit(base_url)[:2] in trusted else None
+
+
 class EndpointModel:
     def __init__(self, name: str, base_url: str, api_key: str | None = None) -> None:
         self.name = name
         self._base_url = base_url
-        self._api_key = api_key or os.environ.get("NEXTSTATE_API_KEY") or os.environ.get("OPENAI_API_KEY")
+        self._api_key = api_key or os.environ.get("NEXTSTATE_API_KEY") or _openai_key_for(base_url)
         self._connected: tuple[asyncio.AbstractEventLoop, openai.AsyncOpenAI] | None = None
         self._refused: set[str] = set()
         self._context: int | None = None
@@ -149,7 +156,7 @@ class EndpointModel:
             seconds = error.response.headers.get("retry-after", "")
             return RateLimited(message, float(seconds) if re.fullmatch(r"\d+(\.\d+)?", seconds) else None)
         advice = {
-            401: " Set NEXTSTATE_API_KEY to a key that it accepts.",
+            401: " Set NEXTSTATE_API_KEY to a key that it accepts. OPENAI_API_KEY goes only to OpenAI.",
             402: " The account has no credit left.",
             403: " The key may not use this model.",
             429: " The account has no quota left.",

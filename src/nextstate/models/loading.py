@@ -3,10 +3,12 @@
 import importlib.util
 from dataclasses import dataclass, field, replace
 
+from nextstate.core.addresses import is_local
 from nextstate.core.errors import InputError, missing_extra
 from nextstate.models.chat import ChatModel
 from nextstate.models.fleet import Fleet
 from nextstate.models.presets import Preset, choose_preset
+from nextstate.models.privacy import PrivateModel, keeps_personal_data
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
@@ -24,6 +26,10 @@ class WorldModel:
     """Nobody named it, so it may write only what nothing can contradict."""
 
     @property
+    def is_remote(self) -> bool:
+        return self.base_url is not None and not all(map(is_local, self.base_url.split(",")))
+
+    @property
     def chat(self) -> ChatModel:
         if self._chat is None:
             if self.base_url:
@@ -31,6 +37,8 @@ class WorldModel:
 
                 servers = [EndpointModel(self.name, url.strip(), self.api_key) for url in self.base_url.split(",")]
                 self._chat = Fleet(servers) if servers[1:] else servers[0]
+                if self.is_remote and not keeps_personal_data():
+                    self._chat = PrivateModel(self._chat)
             else:
                 from nextstate.models.embedded import EmbeddedModel
 

@@ -16,6 +16,14 @@ _DUMP = "/data/local/tmp/nextstate.xml"
 _DIRECTIONS = {"UP": (0, -1), "DOWN": (0, 1), "LEFT": (-1, 0), "RIGHT": (1, 0)}
 
 
+def attached_serial(port: int = 5037) -> str | None:
+    """Of the device that an episode would use. None where there is none, which `reset` then explains."""
+    try:
+        return str(adbutils.AdbClient("127.0.0.1", port).device().serial)
+    except (adbutils.AdbError, OSError):
+        return None
+
+
 class AndroidEnvironment:
     """A reset restarts `package`. The app's data is never cleared."""
 

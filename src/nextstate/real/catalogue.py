@@ -2,10 +2,12 @@
 
 import functools
 import platform
+import re
 import shlex
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from nextstate.core.addresses import is_local
 from nextstate.core.environment import Environment
 from nextstate.core.errors import InputError, missing_extra
 from nextstate.core.types import Json
@@ -68,6 +70,20 @@ def real_environments(
         return functools.partial(AndroidEnvironment, target)
     except ImportError as error:
         raise missing_extra(f"The real {domain} environment", "real", error) from error
+
+
+def why_not_a_test_target(domain: str, target: str) -> str | None:
+    """For a screen on which any button may do something real."""
+    addresses = [target] if domain == "web" else words_of(target) if domain == "os" else []
+    for address in addresses:
+        if (found := re.search(r"[a-z][\w+.-]*://\S+", address, re.I)) and not is_local(found[0]):
+            return f"{found[0]} is not on this machine"
+    if domain == "android":
+        from nextstate.real.android import attached_serial
+
+        if (serial := attached_serial()) and not serial.startswith("emulator-"):
+            return f"{serial} is not an emulator"
+    return None
 
 
 def explorer_of(domain: str) -> Explorer:

@@ -16,6 +16,8 @@ from nextstate.core.types import Action, Observation, Thought, Tool, Trajectory
 from nextstate.core.values import compact, failed
 from nextstate.domains.base import Episode, Programmed, Question, Tracker
 from nextstate.models.loading import WorldModel
+from nextstate.models.privacy import learn_names_from
+from nextstate.sim.columns import without_columns
 from nextstate.sim.imagination import Imagination, Imagined, Usage
 from nextstate.sim.index import Example
 from nextstate.sim.prompt import Briefing, Exchange, Prompt
@@ -33,6 +35,8 @@ class Predictor:
         self._world, self._scenario = world, scenario
         self._model, self._plain = model, plain
         self._trackers = world.trackers(scenario, python)
+        if model and model.is_remote:
+            learn_names_from(world)
         self._conditions: Sequence[Fault] = ()
         self._tracker: Tracker | None = None
         self._imagination: Imagination | None = None
@@ -70,10 +74,14 @@ class Predictor:
         def briefing() -> Briefing:
             task = f"{world.domain.task_prompt.read_text(encoding='utf-8')}{world.spec.notes}"
             # A grounded turn is told the facts that bear on it, so only a plain one needs them all.
-            parts = world.initial_state(scenario).items() if self._is_bare else ()
+            shown = (
+                without_columns(world.initial_state(scenario), world.hidden_from_prompts(scenario))
+                if self._is_bare
+                else {}
+            )
             rows = (
                 f"{name}: {compact(row)}"
-                for name, part in parts
+                for name, part in shown.items()
                 for row in (part if isinstance(part, list) else [part])
             )
             clock = [f"The time is {scenario.clock.isoformat()}."] if scenario.clock else []

@@ -3,9 +3,9 @@
 The program runs only in the sandbox, so a stranger's world is safe to load.
 """
 
+import functools
 import json
 import logging
-import re
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
@@ -28,23 +28,25 @@ from nextstate.domains.mcp.design import design
 from nextstate.domains.mcp.learn import audited
 from nextstate.domains.mcp.spec import McpSpec
 from nextstate.domains.mcp.tracker import Toolbox
+from nextstate.models.privacy import learn_names_from
 from nextstate.programs.code import Code
 from nextstate.programs.in_process import load_python_file
 from nextstate.programs.sandboxed import load_program
 from nextstate.sim.audit import Audit, audit
+from nextstate.sim.columns import hidden_columns
+from nextstate.sim.folder import keep_from_git, learned_document, remove_unused_data, write_spec
 from nextstate.sim.index import INDEX_VERSION, Index
 from nextstate.sim.seal import Seal
-from nextstate.state.exports import fit_export, fitting_once
+from nextstate.state.exports import as_tables, best_collection, fit_export, fitting_once, plain_name, without_replaced
 from nextstate.traces import store
 from nextstate.traces.domains import commonest_domain
 from nextstate.traces.logs import content_id
+from nextstate.traces.personal import Anonymizer, has_personal_data
 from nextstate.traces.rewrite import well_formed
 
 STATE_FORMAT = 1
 PROGRAM_FILE, PREVIOUS_PROGRAM = "program.py", "program.previous.py"
 _log = logging.getLogger(__name__)
-_HEADER = "# Made by nextstate, and yours to correct. docs/world.md explains every key.\n"
-_OWN_FILES = re.compile(r"recordings-[0-9a-f]{12}\.parquet|state-[0-9a-f]{12}\.json")
 # Rules are learned from a sample of this many turns at most. Every recording audits them, and is indexed for recall.
 _MOST_TURNS_TO_LEARN_FROM = 20_000
 
@@ -64,8 +66,15 @@ class World:
         self.domain = get_domain(spec.domain)
         self.state = dict(state or {})
         self._recordings = recordings
-        self._folder = folder
+        self.folder = folder
         self.seal = Seal.load(folder)
+        self.learned = (
+            learned_document(folder)
+            if folder
+            else spec.model_dump(mode="json", exclude_defaults=True, serialize_as_any=True)
+        )
+        """`spec` as it was before any edit, if that is known. A later build tells the edits by it."""
+        self._hidden: dict[tuple[Path, ...], dict[str, set[str]]] = {}
         self._trackers: dict[str, Callable[[Episode], Tracker]] = {}
 
     @classmethod
@@ -113,39 +122,76 @@ class World:
             if name and not (folder / name).is_file():
                 raise file.error([key], f"{name} is missing from {folder}. Restore it, or build the world again.")
         state = _read_state(folder / spec.state) if spec.state else None
-        return cls(spec, None, state, folder, _read_program(folder))
+        world = cls(spec, None, state, folder, _read_program(folder))
+        learn_names_from(world)
+        return world
+
+    def with_notes(self, notes: str) -> Self:
+        """For a world that has just been built."""
+        return type(self)(self.spec.model_copy(update={"notes": notes}), self._recordings, self.state)
 
     def with_program(self, program: str | None) -> Self:
         """The same world with another program. Nothing is written."""
-        return type(self)(self.spec, list(self.recordings()), self.state, self._folder, program)
+        return type(self)(self.spec, list(self.recordings()), self.state, self.folder, program)
 
-    def save(self, path: str | Path) -> None:
-        """Data files are named for their content and `world.yaml` changes last, so a crash loses nothing."""
-        folder, current = Path(path), Path(path) / "world.yaml"
+    def save(self, path: str | Path, *, is_private: bool | None = None) -> None:
+        """Data files are named for their content and `world.yaml` changes last, so a crash loses nothing.
+
+        Git ignores a private world. By default that is one with personal data, or with columns that no reply shows.
+        """
+        folder = Path(path)
         if folder.is_file():
             raise InputError(f"{folder} is a file, and a world is a folder. Choose another name for -o.")
         if self.program is not None and _read_program(folder) not in (None, self.program):
             raise InputError(f"{folder / PROGRAM_FILE} is another program than this world's. Move it away first.")
+        if is_private is None:
+            is_private = bool(self.hidden_columns(self.state)) or self.has_personal_data()
+        keep_from_git(folder, is_private=True)
         spec = self.spec.model_copy()
-        ids = [trajectory.id for trajectory in self.recordings()]
+        ids = [(run.id, content_id(run)) for run in self.recordings()]
         spec.recordings = f"recordings-{digest(ids)[:12]}.parquet" if ids else None
         if spec.recordings:
             store.write_part(folder / spec.recordings, self.recordings())
         spec.state = f"state-{digest(self.state)[:12]}.json" if self.state else None
         if spec.state:
             write_text(folder / spec.state, json.dumps({"format": STATE_FORMAT, "state": self.state}))
-        text = _HEADER + dump_yaml(
-            {"format": spec.format} | spec.model_dump(exclude_defaults=True, serialize_as_any=True)
-        )
-        if current.exists() and current.read_bytes() != text.encode():
-            with replacing(folder / "world.previous.yaml") as draft:
-                draft.write_bytes(current.read_bytes())
-        write_text(current, text)
+        document = {"format": spec.format} | spec.model_dump(exclude_defaults=True, serialize_as_any=True)
+        write_spec(folder, dump_yaml(document), self.learned)
         self._save_program(folder)
-        self.spec, self._folder = spec, folder
-        for file in folder.iterdir():
-            if _OWN_FILES.fullmatch(file.name) and file.name not in (spec.recordings, spec.state):
-                file.unlink()
+        self.spec, self.folder = spec, folder
+        remove_unused_data(folder)
+        keep_from_git(folder, is_private=is_private)
+
+    def study(self, anonymizer: Anonymizer) -> None:
+        """Shows it the people in this world."""
+        anonymizer.study_value(self.state)
+        for run in self.recordings():
+            anonymizer.study(run)
+
+    def has_personal_data(self) -> bool:
+        return has_personal_data(list(self.recordings()), self.state)
+
+    def hidden_columns(self, state: Mapping[str, Json]) -> dict[str, set[str]]:
+        """By table of an export, the columns that no reply shows."""
+        return hidden_columns(self.spec, state, self.recordings()) if isinstance(self.spec, McpSpec) else {}
+
+    def hidden_from_prompts(self, scenario: Scenario) -> dict[str, set[str]]:
+        """Those of the world's export and the scenario's. What a scenario spells out is hidden only if they have it."""
+        if (key := tuple(scenario.state_files)) not in self._hidden:
+            own = self.hidden_columns(self.domain.read_state(key)) if key else self.hidden_columns(self.state)
+            self._hidden[key] = self.hidden_from_prompts(Scenario()) | own if key else own
+        return self._hidden[key]
+
+    def _hiding(self, toolbox: Toolbox, scenario: Scenario) -> Toolbox:
+        @functools.cache
+        def hidden_fields(collection: str) -> frozenset[str]:
+            hidden, tables = self.hidden_from_prompts(scenario), as_tables(self.initial_state(scenario))
+            targets = {name: best_collection(name, rows, toolbox.collections) for name, rows in tables.items()}
+            sources = [name for name, target in targets.items() if target == collection] or list(hidden)
+            return frozenset(plain_name(column) for name in sources for column in hidden.get(name, ()))
+
+        toolbox.hidden_fields = hidden_fields
+        return toolbox
 
     def _save_program(self, folder: Path) -> None:
         """A world that is built again into a folder keeps the program that is there."""
@@ -179,7 +225,7 @@ class World:
         return self._bind(None)
 
     def _bind(self, python: Path | None) -> tuple[McpSpec, Code]:
-        path = self._folder / PROGRAM_FILE if self._folder else Path(PROGRAM_FILE)
+        path = self.folder / PROGRAM_FILE if self.folder else Path(PROGRAM_FILE)
         if not isinstance(self.spec, McpSpec):
             raise InputError(
                 f"{python or path}: tools in Python are for the mcp domain, and this world's is {self.spec.domain}."
@@ -188,8 +234,8 @@ class World:
         return bind(self.spec, self.state, program, load_python_file(python) if python else None)
 
     def recordings(self) -> Iterator[Trajectory]:
-        if self._recordings is None and self._folder and self.spec.recordings:
-            return store.read_part(self._folder / self.spec.recordings)
+        if self._recordings is None and self.folder and self.spec.recordings:
+            return store.read_part(self.folder / self.spec.recordings)
         return iter(self._recordings or ())
 
     def trackers(self, scenario: Scenario, python: Path | None) -> Callable[[Episode], Tracker]:
@@ -198,7 +244,8 @@ class World:
         if key not in self._trackers:
             if len(self._trackers) > 64:
                 self._trackers.clear()
-            self._trackers[key] = self._prepare(self.initial_state(scenario), python)
+            made = self._prepare(self.initial_state(scenario), python)
+            self._trackers[key] = self._hiding(made, scenario) if isinstance(made, Toolbox) else made
         return self._trackers[key]
 
     def _prepare(self, state: Mapping[str, Json], python: Path | None) -> Callable[[Episode], Tracker]:
@@ -214,11 +261,14 @@ class World:
         own = list(self.recordings())
         sealed = set() if self.program is None else self.seal.sealed_among(own)
         others = [_identified(run) for run in others]
-        return audit(Toolbox(spec, self.state, code), Toolbox(spec, {}, code), own, sealed, others)
+        return audit(
+            self._hiding(Toolbox(spec, self.state, code), Scenario()), Toolbox(spec, {}, code), own, sealed, others
+        )
 
     def initial_state(self, scenario: Scenario) -> dict[str, Json]:
         own = self.domain.read_state(scenario.state_files) | scenario.state
-        return own | {name: part for name, part in self.state.items() if name not in own}
+        collections = self.spec.collections if isinstance(self.spec, McpSpec) else {}
+        return own | without_replaced(self.state, own, collections)
 
     @cached_property
     def setting(self) -> Setting:
@@ -229,7 +279,7 @@ class World:
         index = self._open_index()
         if index.withheld:
             tools = ", ".join(index.withheld)
-            command = f"nextstate check {self._folder or 'WORLD'}"
+            command = f"nextstate check {self.folder or 'WORLD'}"
             _log.warning(
                 "These tools give a wrong reply on a recording, so only recordings and the model answer "
                 "for them until they are mended: %s. For the details, run: %s",
@@ -240,11 +290,11 @@ class World:
 
     def _open_index(self) -> Index:
         """Kept in the world's folder, for this exact `world.yaml` and program, or in memory where that cannot be."""
-        if self._folder:
+        if self.folder:
             spec = self.spec.model_dump(serialize_as_any=True, exclude={"notes"})
             name = digest(INDEX_VERSION, spec, self.program, self.seal.model_dump())
             try:
-                return self._index_at(self._folder / ".index" / f"{name}.sqlite")
+                return self._index_at(self.folder / ".index" / f"{name}.sqlite")
             except (OSError, sqlite3.Error):
                 pass
         return self._fill(sqlite3.connect(":memory:", check_same_thread=False))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from nextstate.core.types import Json
 from nextstate.state.collection import EXISTENCE, FIELDS, LEFT_OUT, MARKERS, key_text
+from nextstate.state.exports import plain_name
 from nextstate.state.store import UNSEEN, Row, State
 
 
@@ -41,6 +42,12 @@ class Record:
         names = dict.fromkeys([*self.state.collections[self.collection].fields, *values])
         return {name: values[name] for name in names if name not in MARKERS and values.get(name, LEFT_OUT) != LEFT_OUT}
 
+    def disclosed(self) -> dict[str, Json]:
+        """`last_seen`, for a prompt or a report."""
+        return {
+            name: value for name, value in self.last_seen().items() if not is_hidden(self.state, self.collection, name)
+        }
+
     def within(self, state: State) -> "Record":
         row = self.row if self.key is None else state.row(self.collection, self.key)
         return Record(state, self.collection, self.key, row, self.key_value)
@@ -74,6 +81,10 @@ class Table:
             for key, row in self.state.scan(self.name)
             if row.known or row != UNSEEN
         )
+
+
+def is_hidden(state: State, collection: str, field: str) -> bool:
+    return plain_name(field) in state.hidden_fields(collection)
 
 
 def plain(value: Json) -> Json:

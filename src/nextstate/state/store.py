@@ -1,6 +1,6 @@
 """The records of one episode: a small overlay of its own, over an export and the recordings."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Self
 
@@ -49,6 +49,10 @@ class Listing(NamedTuple):
     complete: bool
 
 
+def nothing_hidden(collection: str) -> Container[str]:
+    return ()
+
+
 def record_topic(collection: str) -> str:
     return f"record {collection}"
 
@@ -73,12 +77,14 @@ class State:
     """Collections that gained a record whose key the episode was not told."""
     incomplete: frozenset[str] = frozenset()
     """Collections that have more records than the export holds."""
+    hidden_fields: Callable[[str], Container[str]] = nothing_hidden
+    """For a collection, the plain names of the fields whose values must reach no prompt and no report."""
 
     def copy(self) -> Self:
         """Rows are immutable, so this copies only three small indexes."""
         indexes = dict(self.rows), dict(self.listings), dict(self.forgotten)
         shared = self.collections, self.export, self.recollection, self.invent
-        return type(self)(*shared, *indexes, self.last, self.grown, self.incomplete)
+        return type(self)(*shared, *indexes, self.last, self.grown, self.incomplete, self.hidden_fields)
 
     def fork(self) -> Self:
         forked = self.copy()

@@ -4,7 +4,7 @@ import glob
 import re
 from collections.abc import Sequence
 
-from nextstate.agents.changes import NEW, Changes, changes_between
+from nextstate.agents.changes import HIDDEN, NEW, Changes, changes_between
 from nextstate.agents.reference import resolved
 from nextstate.core.scenario import Call, Required, Scenario
 from nextstate.core.times import mask_times
@@ -108,6 +108,6 @@ def _as_checks(changes: Changes, end: Json) -> list[str]:
             table = name.removeprefix(NEW)
             if end[table].is_complete():
                 checks.append(f"len([row for row in {table}]) == {len(list(end[table].known()))}")
-        elif not isinstance(value, dict | list) and mask_times(str(value)) == str(value):
+        elif value != HIDDEN and not isinstance(value, dict | list) and mask_times(str(value)) == str(value):
             checks.append(f"{name} == {value!r}")
     return checks

@@ -48,6 +48,10 @@ def _reshaped(original: str, new_digits: str) -> str:
     return re.sub(r"\d", lambda _: next(stream), original)
 
 
+def other_digits(made: str, seed: str) -> str:
+    return _reshaped(made, "".join(_draw(seed).choices("123456789", k=len(made))))
+
+
 def phone(original: str) -> str:
     """The last seven digits change, so that a number matches itself with or without its prefixes."""
     number = re.sub(r"\D", "", original)

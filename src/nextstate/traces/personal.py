@@ -6,11 +6,12 @@ It takes two passes, because a name that one run has in a field may stand only i
 import functools
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from nextstate.core.types import Json, Trajectory
 from nextstate.core.values import leaves, parse_or_text, too_deep
 from nextstate.traces import lookalikes
+from nextstate.traces.formats.inline import json_values
 from nextstate.traces.rewrite import rewrite, rewrite_value
 
 _STREET_KINDS = (
@@ -27,6 +28,10 @@ _NAME_FIELD = re.compile(
     r"\w*(first|last|middle|given|family|sur|full|display|customer|contact|recipient|sender|holder|owner|patient"
     r"|passenger|guest|employee|author)name"
 )
+_ROLES = frozenset(
+    {"customer", "client", "contact", "recipient", "sender", "holder", "owner", "patient", "passenger", "guest"}
+    | {"employee", "author", "user", "member", "assignee", "manager", "buyer", "tenant", "student", "driver"}
+)
 _ADDRESS_FIELD = re.compile(
     r"\w*(?<!email)(?<!ip)(?<!mac)address(line)?\d?|street\w*|line[12]|zip(code)?|post(al)?code"
 )
@@ -35,6 +40,10 @@ _SIGN_OF_A_PERSON = re.compile(r"\w*email\w*|\w*phone\w*|dob|\w*birth\w*")
 _SENSITIVE_FIELD = re.compile(
     r"dob|\w*(birth|ssn|passport|licen[cs]e|iban|taxid|lastfour|last4|ipaddress|username)\w*|city"
 )
+_IDENTIFYING_FIELD = re.compile(r"dob|\w*(birth|ssn|passport|licen[cs]e(number|no|plate)|iban|taxid|ipaddress)\w*")
+_QUOTED_FIELD = re.compile(r"""["']([\w -]{2,40})\\?["']: ?\\?["']([^"'\\\n]{2,100})""")
+_DIGIT = re.compile(r"\d")
+_MOST_ATTEMPTS, _ROWS_TO_LOOK_AT, _RUNS_BEFORE_A_LOOK = 50, 2000, 50
 
 _CAPITALISED = r"[A-Z][^\W\d_A-Z]+"
 _INTRODUCTION = re.compile(
@@ -46,6 +55,7 @@ _TOKEN = re.compile(
     r"|(?<![\w.+-])(?P<email>[\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)*\.[A-Za-z]{2,})"
     r"|(?<![\w.-])(?P<card>[2-6]\d{3}(?:[ -]?\d){9,15})(?![\w-])"
     r"|(?<![\w.+-])(?P<phone>\+\d(?:[ .()-]{0,2}\d){7,14}|(?:\(\d{3}\) ?|\d{3}[ .-])\d{3}[ .-]\d{4})(?![\w-])"
+    r"|(?<![\w.#-])(?P<ssn>\d{3}-\d\d-\d{4})(?![\w-])"
     rf"|\b(?P<street>\d{{1,6}}[A-Za-z]? (?:(?:{_CAPITALISED}|\d+(?:st|nd|rd|th)|[NSEW]\.?) ){{1,3}}"
     rf"(?=[A-Z])(?i:{_STREET_KINDS}))\b"
     r"|(?P<word>[^\W_]+(?:[._-][^\W_]+)*)"
@@ -54,12 +64,19 @@ _LETTERS = re.compile(r"[^\W\d_]+")
 _ESCAPED_LETTER = re.compile(r"(?<!\\)\\u(?!00[0-7]|[dD][89a-fA-F])([0-9a-fA-F]{4})")
 
 
+def _is_a_named_role(field: str, text: str) -> bool:
+    return field in _ROLES and re.fullmatch(rf"{_CAPITALISED}(?:[ -]{_CAPITALISED}){{1,2}}", text) is not None
+
+
 def _plain(field: str) -> str:
     return re.sub(r"[\W_]", "", field).casefold()
 
 
 class Anonymizer:
-    def __init__(self, fields: Iterable[str] = ()) -> None:
+    def __init__(self, fields: Iterable[str] = (), *, is_thorough: bool = False) -> None:
+        """A thorough one also replaces dates of birth and official numbers, and gives no two values one look-alike."""
+        self._is_thorough = is_thorough
+        self._originals: dict[str, str] = {}
         self._fields = {_plain(field): field for field in fields}
         self._names: set[str] = set()
         self._streets: set[str] = set()
@@ -74,10 +91,19 @@ class Anonymizer:
         for turn in trajectory.turns:
             self.study_value([turn.action.arguments, parse_or_text(turn.observation.text), turn.observation.structured])
         for text in (trajectory.task, *(said.text for said in trajectory.talk if said.role != "system")):
-            for name in _INTRODUCTION.findall(text):
-                self._add_name(name)
-            for code in _POSTCODE.findall(text):
-                self._add_phrase(code, "addresses")
+            self._study_prose(text)
+
+    def study_text(self, text: str) -> None:
+        """Prose with JSON in it, such as a prompt. A record that was cut off is read field by field."""
+        self._study_prose(text)
+        self.study_value(list(json_values(text)))
+        self.study_value([{name: value} for name, value in _QUOTED_FIELD.findall(text)])
+
+    def _study_prose(self, text: str) -> None:
+        for name in _INTRODUCTION.findall(text):
+            self._add_name(name)
+        for code in _POSTCODE.findall(text):
+            self._add_phrase(code, "addresses")
 
     def study_value(self, value: Json) -> None:
         for record in () if too_deep(value) else _objects(value):
@@ -92,14 +118,16 @@ class Anonymizer:
                     self._study_field(field, text, is_person=is_person)
 
     def _study_field(self, field: str, text: str, *, is_person: bool) -> None:
-        if _NAME_FIELD.fullmatch(field) or (field == "name" and is_person):
+        if _NAME_FIELD.fullmatch(field) or (field == "name" and is_person) or _is_a_named_role(field, text):
             self._add_name(text)
         elif _ADDRESS_FIELD.fullmatch(field) and "@" not in text and ("street" in field or any(map(str.isdigit, text))):
             self._add_phrase(street := text.split(",")[0], "addresses")
             self._streets.update({word.casefold() for word in _LETTERS.findall(street)} - _ADDRESS_WORDS)
         elif _PHONE_FIELD.fullmatch(field) and sum(map(str.isdigit, text)) >= 7:
             self._add_phrase(text, "phones")
-        elif field in self._fields:
+        elif field in self._fields or (
+            self._is_thorough and _IDENTIFYING_FIELD.fullmatch(field) and _DIGIT.search(text)
+        ):
             self._add_phrase(text, "fields")
 
     def _add_name(self, name: str) -> None:
@@ -118,13 +146,39 @@ class Anonymizer:
     def apply_to_value(self, value: Json) -> Json:
         return rewrite_value(value, self._change)
 
-    def _replace(self, text: str, key: str) -> str:
+    def replace_reversibly(self, text: str, key: str = "") -> tuple[str, dict[str, str]]:
+        """The text with look-alikes, and the original of each of them and of each word in them."""
+        hits: list[tuple[str, str]] = []
+        text, originals = self._replace(text, key, hits), dict[str, str]()
+        for old, new in hits:
+            old_words, new_words = _LETTERS.findall(old), _LETTERS.findall(new)
+            if len(old_words) == len(new_words):
+                originals |= {
+                    made: word
+                    for word, made in zip(old_words, new_words, strict=True)
+                    if lookalikes.looks_made_up(made)
+                }
+            originals[new] = old
+        return text, originals
+
+    def _unique(self, old: str, new: str) -> str:
+        """Short numbers have few look-alikes, so two of them can get the same one."""
+        for attempt in range(_MOST_ATTEMPTS):
+            if self._originals.setdefault(new.casefold(), old.casefold()) == old.casefold():
+                break
+            new = lookalikes.other_digits(new, f"{old.casefold()} {attempt}")
+        return new
+
+    def _replace(self, text: str, key: str, hits: list[tuple[str, str]] | None = None) -> str:
         original, text = text, _ESCAPED_LETTER.sub(lambda match: chr(int(match[1], 16)), text)
         pieces, at, found = [], 0, False
         whole_value = bool(_NAME_FIELD.fullmatch(_plain(key))) or _plain(key) in self._fields
         for token in _TOKEN.finditer(text):
             if token.start() >= at and (hit := self._phrase_at(text, token) or self._token(text, token, whole_value)):
                 kind, old, new = hit
+                new = self._unique(old, new) if self._is_thorough else new
+                if hits is not None:
+                    hits.append((old, new))
                 self._replaced.setdefault(kind, set()).add(old.casefold())
                 pieces += [text[at : token.start()], new]
                 at, found = token.start() + len(old), True
@@ -155,6 +209,8 @@ class Anonymizer:
                 )
             case "card" if (number := re.sub(r"\D", "", old))[-1] == lookalikes.check_digit(number[:-1]):
                 return "cards", old, lookalikes.card(old)
+            case "ssn":
+                return "official numbers", old, lookalikes.text(old)
             case "phone":
                 return "phones", old, lookalikes.phone(old)
             case "street":
@@ -184,20 +240,47 @@ class Anonymizer:
         )
 
     def _leftovers(self, text: str) -> Iterator[str]:
-        yield from re.findall(r"(?<![\w#.])\d{3}-\d\d-\d{4}\b|\b\d{1,3}(?:\.\d{1,3}){3}\b", text)
+        yield from re.findall(r"\b\d{1,3}(?:\.\d{1,3}){3}\b", text)
         for pair in re.findall(rf"(?<=[a-z,] ){_CAPITALISED} {_CAPITALISED}", text):
             if not any(lookalikes.looks_made_up(word) for word in pair.split()):
                 yield pair
+
+    def _is_replaced(self, field: str) -> bool:
+        return field in self._fields or bool(self._is_thorough and _IDENTIFYING_FIELD.fullmatch(field))
+
+    def found_real_people(self) -> bool:
+        """Whether what it replaced was not made up already. A number counts only where there is no word to tell by."""
+        words = {
+            word for own in self._replaced.values() for old in own for word in _LETTERS.findall(old.partition("@")[0])
+        }
+        words = {word for word in words - _ADDRESS_WORDS if len(word) > 1}
+        # A name can stand inside an id, whose other words are nobody's.
+        words -= {word for old in self._replaced.get("names", ()) for word in _LETTERS.findall(old)} - self._names
+        return not all(map(lookalikes.looks_made_up, words)) if words else bool(self._replaced)
 
     def report(self) -> dict[str, Json]:
         """How many distinct values were replaced, and what a person should still look at."""
         seen = {_plain(field) for field in self._seen_fields}
         return {
             "replaced": {kind: len(values) for kind, values in sorted(self._replaced.items())},
-            "fields_left": sorted(field for field in self._seen_fields if _plain(field) not in self._fields),
+            "fields_left": sorted(field for field in self._seen_fields if not self._is_replaced(_plain(field))),
             "phrases_left": [phrase for phrase, _ in self._suspects.most_common(50)],
             "fields_not_found": [field for plain, field in self._fields.items() if plain not in seen],
         }
+
+
+def has_personal_data(runs: Sequence[Trajectory], state: Json = None, fields: Iterable[str] = ()) -> bool:
+    anonymizer = Anonymizer(fields)
+    for part in state.values() if isinstance(state, dict) else ():
+        sample = part[:_ROWS_TO_LOOK_AT] if isinstance(part, list) else part
+        anonymizer.study_value(sample)
+        anonymizer.apply_to_value(sample)
+    for count, run in enumerate(runs, 1):
+        anonymizer.study(run)
+        anonymizer.apply(run)
+        if count == _RUNS_BEFORE_A_LOOK and anonymizer.found_real_people():
+            return True
+    return anonymizer.found_real_people()
 
 
 def _next_word(text: str, token: re.Match[str]) -> str:

@@ -80,6 +80,47 @@ def append(folder: Path, trajectories: Iterable[Trajectory]) -> int:
     return len(known) - before
 
 
+def drop_beginnings(earlier: list[Path], later: list[Path]) -> int:
+    """Removes each earlier run that a later one from the same place in a log goes on from. Returns how many."""
+    places = {
+        part: {_place(origin) for origin in _open(part).read(["origin"])["origin"].to_pylist()} for part in earlier
+    }
+    known = set().union(*places.values())
+    longer: dict[str, list[tuple[Turn, ...]]] = {}
+    for run in (run for part in later if known for run in read_part(part)):
+        if (place := _place(asdict(run.origin))) in known:
+            longer.setdefault(place, []).append(run.turns)
+
+    def has_grown(run: Trajectory) -> bool:
+        others = longer.get(_place(asdict(run.origin)), ())
+        return any(len(turns) > len(run.turns) and turns[: len(run.turns)] == run.turns for turns in others)
+
+    dropped = 0
+    for part in (part for part in earlier if not places[part].isdisjoint(longer)):
+        if count := sum(map(has_grown, read_part(part))):
+            write_part(part, (run for run in read_part(part) if not has_grown(run)))
+            dropped += count
+    return dropped
+
+
+def _place(origin: dict[str, str]) -> str:
+    return f"{origin['file']}, {origin['place']}"
+
+
+def mark_anonymized(parts: Iterable[Path]) -> None:
+    """A made-up phone number cannot be told from a real one, so a hidden file beside the part says so."""
+    for part in parts:
+        _mark_of(part).touch()
+
+
+def is_anonymized(part: Path) -> bool:
+    return _mark_of(part).exists()
+
+
+def _mark_of(part: Path) -> Path:
+    return part.with_name(f".{part.stem}.anonymized")
+
+
 def write_part(path: Path, trajectories: Iterable[Trajectory]) -> None:
     with replacing(path) as draft, pq.ParquetWriter(draft, _SCHEMA, compression="zstd") as writer:
         rows, size = [], 0

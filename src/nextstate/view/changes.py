@@ -13,6 +13,7 @@ from nextstate.domains.shell.tracker import ShellTracker
 from nextstate.sim.world import World
 from nextstate.state.collection import EVERY_FIELD, EXISTENCE, FIELDS, LEFT_OUT
 from nextstate.state.facts import Recollection
+from nextstate.state.records import is_hidden
 
 _UNKNOWN, _LONGEST = "(unknown)", 200
 
@@ -36,7 +37,7 @@ def _values(tracker: Tracker, later: Tracker) -> dict[str, str]:
             for place, row in later.state.rows.items()
             for known in [tracker.state.fork().row(*place).known]
             for field in sorted(known.keys() if EVERY_FIELD in row.touched else row.touched & known.keys())
-            if field != FIELDS
+            if field != FIELDS and not is_hidden(later.state, place[0], field)
         }
     if isinstance(tracker, ShellTracker) and isinstance(later, ShellTracker):
         machine = tracker.machine

@@ -48,7 +48,7 @@ def _result(episode: Episode) -> str:
     return "" if not scored else "exact" if all(scored) else "differs"
 
 
-def _entry(number: int, episode: Episode, load: Callable[[], Episode]) -> Entry:
+def entry_of(number: int, episode: Episode, load: Callable[[], Episode]) -> Entry:
     steps = episode["steps"]
     facets = {name: {str(episode[name])} for name in _OWN_FACETS if name in episode} | {
         "result": {_result(episode)} - {""},
@@ -94,7 +94,7 @@ def _stored(path: Path) -> Iterator[Entry]:
             episode = parse_or_text(line.decode(errors="replace"))
             if isinstance(episode, dict) and "steps" in episode:
                 try:
-                    yield _entry(number := number + 1, episode, functools.partial(_line_at, path, offset))
+                    yield entry_of(number := number + 1, episode, functools.partial(_line_at, path, offset))
                 except (KeyError, TypeError, AttributeError) as error:
                     raise InputError(f"{path}, episode {number}: damaged ({error!r}). Delete that line.") from None
             offset += len(line)
@@ -118,7 +118,7 @@ class Library:
             return cls(path, header["command"], list(_stored(episodes)) if episodes.is_file() else [], world, header)
         world = World.load(path) if (path / "world.yaml").is_file() else None
         runs = world.recordings() if world else read_logs(path)
-        entries = [_entry(n, _outline(run), functools.partial(_recorded, run)) for n, run in enumerate(runs, 1)]
+        entries = [entry_of(n, _outline(run), functools.partial(_recorded, run)) for n, run in enumerate(runs, 1)]
         own = scenario_files([path / "scenarios"]) if any(path.glob("scenarios/*.yaml")) else {}
         return cls(path, "world" if world else "data set", entries, world, scenarios=own)
 

@@ -3,7 +3,9 @@
 import contextlib
 import functools
 import itertools
+import json
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -13,10 +15,12 @@ from nextstate.core.errors import InputError
 from nextstate.core.scenario import Scenario
 from nextstate.core.types import Json, Turn
 from nextstate.core.values import compact, same_reply
+from nextstate.models.privacy import keeps_personal_data
+from nextstate.traces.personal import Anonymizer
 from nextstate.view.changes import Change, state_changes
-from nextstate.view.library import Entry, Episode, Library
+from nextstate.view.library import Entry, Episode, Library, entry_of
 from nextstate.view.observations import differences, drawn, pretty
-from nextstate.view.reports import sections
+from nextstate.view.reports import Section, sections
 
 PAGE_SIZE, _SAVED_FOR_A_MARK, _MOST_SAVED = 50, 5, 300
 
@@ -61,6 +65,30 @@ def shown(library: Library, episode: Episode, scenario: Scenario | None = None) 
     return {"episode": episode, "changes": changes, "domain": domain, "rules": rules}
 
 
+def _without_personal_data(
+    library: Library, report: list[Section], episodes: dict[int, dict[str, Json]]
+) -> tuple[Library, list[Section], dict[int, dict[str, Json]]]:
+    anonymizer = Anonymizer(is_thorough=True)
+    if library.world:
+        library.world.study(anonymizer)
+    for one in episodes.values():
+        anonymizer.study_text(compact(one["episode"]))
+    hide = anonymizer.apply_to_value
+    report = [
+        section._replace(
+            note=hide(section.note),
+            rows=[[cell._replace(text=hide(cell.text)) for cell in row] for row in section.rows],
+        )
+        for section in report
+    ]
+    entries, hidden = list(library.entries), dict[int, dict[str, Json]]()
+    for number, one in episodes.items():
+        changes = [[Change(*hide(list(change))) for change in step] for step in one["changes"]]
+        hidden[number] = one | {"episode": hide(json.loads(json.dumps(one["episode"]))), "changes": changes}
+        entries[number - 1] = entry_of(number, hidden[number]["episode"], entries[number - 1].load)
+    return replace(library, entries=entries), report, hidden
+
+
 def saved_report(library: Library) -> bytes:
     """The report, and for each of its marks a few episodes, the failures first."""
     lists: dict[str, tuple[Mapping[str, str], list[Entry]]] = {}
@@ -75,8 +103,14 @@ def saved_report(library: Library) -> bytes:
     rounds = itertools.zip_longest(*(entries[:_SAVED_FOR_A_MARK] for _, entries in lists.values()))
     numbers = [*dict.fromkeys(entry.number for entries in rounds for entry in entries if entry)][:_MOST_SAVED]
     episodes = {number: shown(library, library.entries[number - 1].load()) for number in sorted(numbers)}
+    if not keeps_personal_data():
+        library, report, episodes = _without_personal_data(library, report, episodes)
     listed = [
-        (filters, len(own), [entry for entry in own if entry.number in episodes][:PAGE_SIZE])
+        (
+            filters,
+            len(own),
+            [library.entries[entry.number - 1] for entry in own if entry.number in episodes][:PAGE_SIZE],
+        )
         for filters, own in lists.values()
     ]
     return render("saved", library, sections=report, lists=listed, episodes=episodes, is_file=True)

@@ -121,5 +121,5 @@ def _reads(computed: Computed, state: State) -> list[Read]:
             origin = "from the starting data"
         else:
             origin = "shown earlier in this episode" if own else "from other recordings"
-        reads.append(Read(table, key, origin, Record(state, table, key, row).last_seen() if row.exists else None))
+        reads.append(Read(table, key, origin, Record(state, table, key, row).disclosed() if row.exists else None))
     return reads

@@ -142,7 +142,7 @@ def _facts(call: Scope, after: State, base: Json) -> Iterator[str]:
 def describe_record(name: str, record: Record) -> str:
     outdated = [field for field in record.row.stale if field not in record.row.known and field not in MARKERS]
     warning = f" (since then a write may have changed: {', '.join(outdated)})" if outdated else ""
-    return f"{name}: {compact(record.last_seen())}{warning}"
+    return f"{name}: {compact(record.disclosed())}{warning}"
 
 
 def _pinned_schema(call: Scope, after: State) -> Json:

@@ -148,6 +148,8 @@ class McpSpec(WorldSpec):
     """Wordings of errors that say nothing about the state. `*` stands for any number or argument."""
     may_lack_tools: bool = False
     """The logs are so few or so varied that the real system may well have tools that they do not show."""
+    shown_columns: list[str] = []
+    """`table.column`, with `*` as a wildcard: what a model may see of the export, though no reply shows it."""
     collections: dict[str, Collection] = {}
     tools: Mapping[str, McpTool] = {}
 
@@ -159,6 +161,9 @@ class McpSpec(WorldSpec):
     def effect_of(self, action: Action) -> Effect:
         if (tool := self.tools.get(action.name)) is None or tool.effect == "read":
             return "read" if tool else "write"
+        deletes = any(change.delete and change.record for change in tool.changes or ())
+        if (tool.annotations or {}).get("idempotentHint") is True or (deletes and not tool.creates):
+            return "idempotent"
         given = {"args", "item", *tool.records}
         only_sets = tool.changes and not any(
             change.create

@@ -35,7 +35,7 @@ from nextstate.programs.sql import DATABASE
 from nextstate.rules.inspection import tells_the_time
 from nextstate.state.facts import Fact
 from nextstate.state.records import Undetermined
-from nextstate.state.store import State
+from nextstate.state.store import State, nothing_hidden
 
 _SOME_TIME = datetime(2026, 1, 1, tzinfo=UTC)
 
@@ -51,12 +51,14 @@ class Toolbox:
         self.export, self.collections = spec.fit(state)
         self.incomplete = frozenset(name for name, table in self.code.tables.declarations.items() if not table.complete)
         self.tools = dict(spec.tools)
+        self.hidden_fields = nothing_hidden
         self.action_space: list[Tool] = spec.action_space()
         self.defaults = {name: with_defaults({}, tool) for name, tool in self.tools.items()}
         self.validator = Validator(spec, {name for name, tool in self.code.tools.items() if tool.is_sandboxed})
 
     def __call__(self, episode: Episode) -> "ToolTracker":
         state = State(self.collections, self.export, episode.recollection, episode.invent, incomplete=self.incomplete)
+        state.hidden_fields = self.hidden_fields
         # No recording started from a scenario's own state.
         has_own_start = episode.scenario.state or episode.scenario.state_files
         return ToolTracker(self, episode, state, None if has_own_start else History())

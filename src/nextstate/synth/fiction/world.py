@@ -77,7 +77,7 @@ class Quiz:
             file.executemany("INSERT INTO _questions VALUES (?, ?, ?)", rows)
             file.commit()
         spec = SimpleSpec(domain="search", notes=notes, tools=action_space((), TOOLS)[0], declared=True)
-        World(spec, [], state).save(folder)
+        World(spec, [], state).save(folder, is_private=False)
         return {
             "rows": sum(len(table.rows) for table in self.database.tables.values()),
             "pages": len(self.corpus.pages),

@@ -1,0 +1,256 @@
+"""Commands that make a world, bring it up to date, and copy it for others."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from nextstate.cli import options, reading
+from nextstate.cli.output import emit, note, progress, say, share, table, working
+from nextstate.cli.outputs import SHARED_MARK
+from nextstate.core.errors import InputError
+from nextstate.core.types import Json, Tool
+
+if TYPE_CHECKING:
+    from nextstate.evaluate.coverage import ToolCoverage
+    from nextstate.sim.update import Update
+    from nextstate.sim.world import World
+
+_NAMES_SHOWN = 12
+
+
+def build(
+    output: Annotated[Path, Option("--output", "-o", metavar="WORLD", help="The world's folder.")],
+    logs: Annotated[
+        list[Path] | None, Argument(metavar="LOG...", help="Log files (plain or gzip), folders or data sets.")
+    ] = None,
+    describe: Annotated[
+        str, Option(metavar="TEXT", help="What the system is, for the world model. With --tools, no logs are needed.")
+    ] = "",
+    tools: Annotated[Path | None, Option(metavar="FILE", help="Tool definitions, in JSON or YAML.")] = None,
+    state: Annotated[
+        list[Path] | None,
+        Option(metavar="PATH", help="An export (CSV, JSON, Excel, SQLite or Parquet), or a folder of them."),
+    ] = None,
+    domain: reading.Domain = None,
+    unwrap: reading.Unwrap = False,
+    anonymize: reading.Anonymize = False,
+    personal_field: reading.PersonalFields = None,
+    validate: Annotated[bool, Option(help="End with a cross-validated table by tool.")] = True,
+    keep_secrets: options.KeepSecrets = False,
+    fresh: Annotated[bool, Option("--fresh", help="In a world that is there, do not keep the edits.")] = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Learn a world from logs, or make one from tool schemas alone. A world that is there is brought up to date."""
+    from nextstate.domains import get_domain
+    from nextstate.evaluate.coverage import FOLDS, validated
+    from nextstate.sim.update import declared_tools, existing_world
+    from nextstate.sim.world import World
+    from nextstate.state.exports import fitting_once
+    from nextstate.traces.domains import commonest_domain
+    from nextstate.traces.formats.tools import read_tools_file
+    from nextstate.traces.secrets import scrub_value
+
+    definitions = read_tools_file(tools) if tools else ()
+    old = existing_world(output)
+    if not logs:
+        _build_without_logs(definitions, describe, state or [], output, old, fresh, as_json)
+        return
+    read = reading.open_logs(logs, keep_secrets, domain, unwrap, anonymize, personal_field)
+    trajectories = list(progress(read, "Reading"))
+    domain = commonest_domain(trajectories)
+    exported = get_domain(domain).read_state(state or [])
+    if old and not state:
+        exported = _earlier_export(old, is_anonymized=read.anonymizer is not None)
+    if old and not tools:
+        definitions = tuple(declared_tools(old, trajectories))
+    exported = exported if keep_secrets else scrub_value(exported)
+    if read.anonymizer and exported:
+        # The export may name people who stand only in the logs' prose, so the logs are read again.
+        read.anonymizer.study_value(exported)
+        trajectories = list(read)
+    exported = read.anonymizer.apply_to_value(exported) if read.anonymizer else exported
+    report = reading.report(read)
+    rows: list[ToolCoverage] = []
+    with fitting_once():
+        with working(f"Learning from {read.turns} turns"):
+            world = World.build(trajectories, tools=definitions, state=exported, domain=domain)
+        if validate:
+            with working(f"Cross-validating in {FOLDS} folds"):
+                world, rows = validated(world, definitions)
+        world = world.with_notes(describe or _earlier_description(old))
+        world, update = _save(world, old, output, is_fresh=fresh, is_anonymized=read.anonymizer is not None)
+        world.index  # noqa: B018 - made now, so that the first episode starts at once
+    if others := sorted({trajectory.domain for trajectory in trajectories} - {world.spec.domain}):
+        note(f"The world's domain is {domain}. Some runs look like {' or '.join(others)}; choose with --domain.")
+    kept = list(world.recordings())
+    counts = {"trajectories": len(kept), "turns": sum(len(t.turns) for t in kept), "tools": len(world.tools)}
+    needy = _tools_that_need_a_program(world, rows)
+    if as_json:
+        emit(
+            counts
+            | {"by_tool": [*map(asdict, rows)], "need_a_program": needy, "update": update and asdict(update)}
+            | report
+        )
+        return
+    say("Built {} from {trajectories} trajectories: {turns} turns, {tools} tools.".format(output, **counts))
+    if update:
+        _show_update(update, output)
+    if rows:
+        _show_coverage(rows, is_of_tools=domain == "mcp")
+    if world.code.tools:
+        say(f"The world keeps its program. To see how that does on these logs: nextstate check {output}")
+    if needy:
+        say(f"These tools need a program: {', '.join(needy)}.\nTo have a model write it: nextstate author {output}")
+    else:
+        say(f"Review {output / 'world.yaml'}, then run: nextstate serve {output}")
+
+
+def _earlier_export(old: "World", *, is_anonymized: bool) -> dict[str, Json]:
+    if is_anonymized and old.state:
+        # It may hold look-alikes already, and theirs would no longer match the logs' own.
+        raise InputError("With --anonymize, give the export again with --state, so that it matches the logs.")
+    return old.state
+
+
+def _earlier_description(old: "World | None") -> str:
+    return str(old.learned.get("notes", "")) if old and old.learned else ""
+
+
+def _show_coverage(rows: Sequence["ToolCoverage"], is_of_tools: bool) -> None:
+    lines = [(row.tool, row.calls, row.right, row.wrong, row.advice) for row in rows]
+    lines.append(("all", sum(r.calls for r in rows), sum(r.right for r in rows), sum(r.wrong for r in rows), ""))
+    table(
+        ["tool", "held-out calls", "exact", "wrong", "unanswered", "would help most"],
+        [
+            (tool, calls, share(right, calls), wrong, calls - right - wrong, advice)
+            for tool, calls, right, wrong, advice in lines
+        ],
+    )
+    if is_of_tools and (names := [row.tool for row in rows if row.unreliable]):
+        say(f"These were wrong too often, so they now answer only in a repeat of a recorded run: {', '.join(names)}.")
+    if is_of_tools and (names := [row.tool for row in rows if row.never_failed]):
+        say(f"These writes were never seen to fail, so the world knows no refusal of theirs: {', '.join(names)}.")
+
+
+def _tools_that_need_a_program(world: "World", rows: Sequence["ToolCoverage"]) -> list[str]:
+    """Those whose rules fall short on held-out tasks. Without that table, those that have no rule for their reply."""
+    if world.spec.domain != "mcp":
+        return []
+    if rows:
+        names = [row.tool for row in rows if row.advice]
+    else:
+        names = [name for name, tool in world.spec.tools.items() if not getattr(tool, "reply", None)]
+    return [name for name in names if name not in world.code.tools]
+
+
+def _build_without_logs(
+    tools: Sequence[Tool],
+    description: str,
+    state: list[Path],
+    output: Path,
+    old: "World | None",
+    is_fresh: bool,
+    as_json: bool,
+) -> None:
+    from nextstate.sim.world import World
+    from nextstate.state.reading import read_exports
+    from nextstate.traces.secrets import scrub_value
+
+    if not tools:
+        raise InputError('Name some logs. For a system that has none, give --tools FILE and --describe "what it is".')
+    exported = scrub_value(read_exports(state)) if state or not old else old.state
+    world = World.describe(tools, description or _earlier_description(old), exported)
+    world, update = _save(world, old, output, is_fresh=is_fresh, is_anonymized=False)
+    coded = [name for name, tool in world.spec.tools.items() if getattr(tool, "reply", None)]
+    if as_json:
+        emit({"trajectories": 0, "turns": 0, "tools": len(tools), "with_rules": coded, "skipped": []})
+        return
+    if update:
+        _show_update(update, output)
+    table(
+        ["tool", "answered by"], [(t.name, "a rule, from its name" if t.name in coded else "the model") for t in tools]
+    )
+    say(f"The rules are guesses. Review {output / 'world.yaml'}, then run: nextstate serve {output}")
+
+
+def _save(
+    world: "World", old: "World | None", output: Path, *, is_fresh: bool, is_anonymized: bool
+) -> tuple["World", "Update | None"]:
+    from nextstate.sim.update import updated
+
+    update = None
+    if old:
+        world, update = updated(old, world, keeps_edits=not is_fresh)
+    hidden = world.hidden_columns(world.state)
+    is_private = bool(hidden) or (not is_anonymized and world.has_personal_data())
+    world.save(output, is_private=is_private)
+    options.note_unused(world, world.state)
+    if hidden:
+        columns = _listed([f"{name}.{column}" for name, own in hidden.items() for column in sorted(own)])
+        note(f"No reply shows these columns, so their values stay out of prompts, briefs and reports: {columns}")
+    if is_private:
+        cause = "columns that no reply shows" if hidden else "personal data"
+        note(f"The world holds {cause}, so git ignores it. For a copy to commit: nextstate share {output} -o FOLDER")
+    return world, update
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = f", and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
+    return ", ".join(names[:_NAMES_SHOWN]) + more
+
+
+def _show_update(update: "Update", output: Path) -> None:
+    say(f"Recordings: {update.recordings_added} new, {update.recordings_removed} no longer in the world.")
+    lists = {
+        "New tools": update.tools_added,
+        "Tools that are gone": update.tools_removed,
+        "Tools that changed": update.tools_changed,
+        "New fields": update.fields_added,
+        "Fields that are gone": update.fields_removed,
+        "Your edits are kept": update.edits_kept,
+    }
+    for heading, names in lists.items():
+        if names:
+            say(f"{heading}: {_listed(names)}")
+    for tool, how in update.edits_contradicted.items():
+        say(f"The recordings contradict an edit, which is kept: {tool} is {how}. See: nextstate check {output}")
+    if update.edits_are_guessed:
+        say(
+            "This world had no record of what was learned, so some of those edits may be an older learner's rules. "
+            "If you edited none of them, build again with --fresh."
+        )
+    if (output / "world.previous.yaml").exists():
+        say(f"The version before this one is {output / 'world.previous.yaml'}, with its recordings.")
+
+
+def share_world(
+    world: options.WorldPath,
+    output: Annotated[Path, Option("--output", "-o", metavar="FOLDER", help="A new folder, or an earlier copy.")],
+    personal_field: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Also replace this field's values.")
+    ] = None,
+    python: Annotated[
+        Path | None, Option(metavar="FILE", help="Keep the columns that these Python tools name.")
+    ] = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Copy a world for committing. Personal data is replaced, and columns that nothing reads are dropped."""
+    from nextstate.core.files import write_text
+    from nextstate.sim.sharing import Sharing
+    from nextstate.sim.world import World
+
+    sharing = Sharing(World.load(world), python, personal_field or ())
+    with working("Replacing personal data"):
+        write_text(output / SHARED_MARK, "`nextstate share` made this copy, and may write it again.\n")
+        sharing.save(output)
+    dropped = [f"{name}.{column}" for name, columns in sharing.dropped.items() for column in sorted(columns)]
+    report = reading.report_personal_data(sharing.anonymizer)
+    if as_json:
+        emit({"dropped_columns": dropped, "personal_data": report})
+        return
+    if dropped:
+        say(f"Dropped these columns, which nothing reads: {_listed(dropped)}")
+    say(f"Wrote {output}. Names in free text can be missed, so read it before you commit it.")

@@ -1,0 +1,96 @@
+"""The one check that a command writes over neither its input nor anything that nextstate did not make."""
+
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from typer import Context
+from typer.core import TyperCommand
+
+from nextstate.core.errors import InputError
+
+EXPORT_MARK, SHARED_MARK = ".nextstate-export", ".nextstate-shared"
+_START = 4000
+
+
+class File(NamedTuple):
+    signs: tuple[str, ...]
+    """Texts that are all near the start of such a file, if nextstate made it."""
+
+    def foreign(self, path: Path) -> Iterator[Path]:
+        if path.is_dir():
+            raise InputError(f"{path} is a folder, and this output is a file. Give a file's name.")
+        if path.is_file() and path.stat().st_size:
+            with path.open(encoding="utf-8", errors="replace") as file:
+                start = file.read(_START)
+            if not all(sign in start for sign in self.signs):
+                yield path
+
+
+class Folder(NamedTuple):
+    marks: tuple[str, ...] = ()
+    """A folder that nextstate made has one of these files."""
+    names: tuple[str, ...] = ()
+    """What the command writes there."""
+    may_be_among_the_input: bool = True
+
+    def foreign(self, path: Path) -> Iterator[Path]:
+        if path.exists() and not path.is_dir():
+            raise InputError(f"{path} is a file, and this output is a folder. Choose another name.")
+        if not any((path / mark).exists() for mark in self.marks):
+            yield from (found for name in self.names for found in sorted(path.glob(name)))
+
+
+_RUN = Folder(("run.json",), ("episodes.jsonl", "findings", "replays", "plot.svg"))
+_WORLD = Folder(("world.yaml",), ("learned.json", "world.previous.yaml"))
+_GENERATED = Folder(("run.json",), ("episodes.jsonl", "answers.jsonl", "train", "test", "scenarios", "[0-9]" * 4))
+_TRAINED = ("rows", "curves", "scores", "checkpoints", "start", "cpt", "sft", "rl", "seed-*", "solutions")
+TRAINING = Folder(("run.json", "prepared.jsonl"), (*_RUN.names, *_TRAINED, "report.html", "recipe.json"))
+_EXPORTED = Folder((EXPORT_MARK,), ("cpt.jsonl", "sft.jsonl", "rl.jsonl", "rl.parquet"))
+_DERIVED = Folder(may_be_among_the_input=False)
+_OUTPUTS: dict[str, dict[str, File | Folder]] = {
+    "build": {"output": _WORLD},
+    "demo": {"output": _WORLD},
+    "share": {"output": Folder((SHARED_MARK,), ("*",), may_be_among_the_input=False)},
+    "clean": {"output": _DERIVED},
+    "split": {"output": _DERIVED},
+    "expand": {"output": File(('{"format": ', '"id": '))},
+    "eval": {"output": _RUN},
+    "transfer": {"output": _RUN},
+    "stress": {"output": _RUN, "junit": File(('<testsuite name="nextstate stress"',))},
+    "vary": {"output": _GENERATED},
+    "invent": {"output": _GENERATED},
+    "export": {"output": _EXPORTED},
+    "view": {"output": File(("<!doctype html>", "nextstate</title>"))},
+    "rules": {"cases": File(('{"format": ', '"domain": '))},
+}
+"""By command and option. The others only add files, or take a new folder."""
+
+
+def check_output(path: Path, kind: File | Folder, inputs: list[Path]) -> None:
+    own = path.resolve()
+    written = [own] if isinstance(kind, File) else [found for name in kind.names for found in own.glob(name)]
+    for given in inputs:
+        is_inside = isinstance(kind, Folder) and not kind.may_be_among_the_input and own.is_relative_to(given.resolve())
+        if is_inside or any(given.is_file() and one.is_file() and given.samefile(one) for one in written):
+            raise InputError(f"{path} is among the input, and {given} would be changed. Choose another output.")
+    for found in kind.foreign(path):
+        raise InputError(f"{found} was not made by this command, and would be lost. Move it, or choose another output.")
+
+
+class GuardedCommand(TyperCommand):
+    def invoke(self, context: Context) -> Any:  # type: ignore[override]
+        outputs, given = _OUTPUTS.get(self.name or "", {}), context.params
+        if self.name == "rules" and not given["real"]:
+            outputs = {}  # The cases are then read.
+        inputs = _paths({name: value for name, value in given.items() if name not in outputs})
+        for name, kind in outputs.items():
+            if given[name]:
+                check_output(Path(given[name]), kind, inputs)
+        return super().invoke(context)
+
+
+def _paths(options: Mapping[str, Any]) -> list[Path]:
+    values = [one for value in options.values() for one in (value if isinstance(value, list | tuple) else [value])]
+    return [Path(value) for value in values if isinstance(value, str | Path) and os.path.exists(value)]  # noqa: PTH110

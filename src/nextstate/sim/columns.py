@@ -1,0 +1,89 @@
+"""The columns of an export that no reply shows. Programs see them, and prompts, briefs and reports do not."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+from nextstate.core.patterns import is_named
+from nextstate.core.types import Json, Trajectory
+from nextstate.core.values import canonical, leaves, parse_or_text
+from nextstate.domains.mcp.spec import McpSpec
+from nextstate.state.exports import as_tables, best_collection, plain_name, unique_columns
+
+_WORD = re.compile(r"[^\W_]+")
+_MOST_CALLS, _MOST_ROWS = 20_000, 500
+Calls = Mapping[str, list[set[str]]]
+"""For each word, the words of the calls that have it in their arguments or their reply."""
+
+
+def hidden_columns(spec: McpSpec, state: Mapping[str, Json], recordings: Iterable[Trajectory]) -> dict[str, set[str]]:
+    """By table. `shown_columns` in `world.yaml` overrules it."""
+    hidden, calls = {}, None
+    for table, rows in as_tables(state).items():
+        kind = spec.collections.get(best_collection(table, rows, spec.collections) or "")
+        learned = {plain_name(field) for field in (*kind.key, *kind.fields)} if kind else set()
+        others = [
+            column
+            for column in dict.fromkeys(column for row in rows for column in row)
+            if column
+            and not {plain_name(column), plain_name(column.partition(".")[0])} & learned
+            and not is_named(f"{table}.{column}", spec.shown_columns)
+        ]
+        if others:
+            calls = _calls_by_word(recordings) if calls is None else calls
+            hidden[table] = set(others) - _seen_in_calls(others, rows, calls)
+    return {table: columns for table, columns in hidden.items() if columns}
+
+
+def without_columns(state: Mapping[str, Json], columns: Mapping[str, set[str]]) -> dict[str, Json]:
+    """Each table keeps its form: a list of records, records by their keys, or one record."""
+
+    def stripped(part: Json, dropped: set[str]) -> Json:
+        if isinstance(part, list):
+            return [{name: value for name, value in row.items() if name not in dropped} for row in part]
+        if all(isinstance(row, dict) for row in part.values()):
+            return dict(zip(part, stripped(list(part.values()), dropped), strict=True))
+        return stripped([part], dropped)[0]
+
+    return {name: stripped(part, columns[name]) if name in columns else part for name, part in state.items()}
+
+
+def _words(value: Json) -> set[str]:
+    texts = (leaf if isinstance(leaf, str) else canonical(leaf) for leaf in leaves(value) if leaf is not None)
+    numbers_as_json = (
+        canonical(number) if isinstance(number := parse_or_text(text), float) else text for text in texts
+    )
+    return {word.casefold() for text in numbers_as_json for word in _WORD.findall(text)}
+
+
+def _calls_by_word(recordings: Iterable[Trajectory]) -> Calls:
+    calls = defaultdict(list)
+    turns = (turn for run in recordings for turn in run.turns)
+    for _, turn in zip(range(_MOST_CALLS), turns, strict=False):
+        reply = turn.observation
+        words = _words([turn.action.arguments, parse_or_text(reply.text), reply.structured])
+        for word in words:
+            calls[word].append(words)
+    return calls
+
+
+def _calls_with(words: set[str], calls: Calls) -> list[set[str]]:
+    rarest = min((calls.get(word, []) for word in words), key=len, default=[])
+    return [call for call in rarest if words <= call]
+
+
+def _seen_in_calls(columns: Sequence[str], rows: Sequence[dict[str, Json]], calls: Calls) -> set[str]:
+    """The columns whose values stand beside their record's key, for most of the records that calls are about."""
+    key = next(unique_columns(rows), None) if len(rows) > 1 else None
+    verdicts: dict[str, list[bool]] = defaultdict(list)
+    mentioned = 0
+    for row in rows:
+        own = _words(row.get(key)) if key is not None else set()
+        if key is not None and not _calls_with(own, calls):
+            continue
+        for column in columns:
+            if words := _words(row.get(column)):
+                verdicts[column].append(bool(_calls_with(own | words, calls)))
+        if (mentioned := mentioned + 1) == _MOST_ROWS:
+            break
+    return {column for column, seen in verdicts.items() if 2 * sum(seen) > len(seen)}

@@ -1,0 +1,71 @@
+"""The files around `world.yaml`: its earlier versions, the record of what was learned, and what git must not take."""
+
+import json
+import re
+from pathlib import Path
+
+from nextstate.core.comments import with_comments_of
+from nextstate.core.errors import InputError
+from nextstate.core.files import read_text, write_text
+from nextstate.core.types import Json
+from nextstate.core.values import parse_or_text
+
+LEARNED_FILE, PREVIOUS_FILE = "learned.json", "world.previous.yaml"
+_HEADER = "# Made by nextstate, and yours to correct. docs/world.md explains every key.\n"
+_DATA_FILE = re.compile(r"recordings-[0-9a-f]{12}\.parquet|state-[0-9a-f]{12}\.json")
+_IGNORE_BEGINS = "# Written by nextstate on each build, down to the closing line.\n"
+_IGNORE_ENDS = "# The end of nextstate's part.\n"
+_EVERYTHING = "# This world holds personal data or unused columns. For a copy to commit: nextstate share\n*\n"
+
+
+def learned_document(folder: Path) -> dict[str, Json] | None:
+    """`world.yaml` as it would be without edits. Worlds of the first release have no such record."""
+    if not (folder / LEARNED_FILE).is_file():
+        return None
+    stored = parse_or_text(read_text(folder / LEARNED_FILE))
+    if not isinstance(stored, dict) or stored.get("format") != 1 or "domain" not in stored:
+        raise InputError(
+            f"{folder / LEARNED_FILE} is damaged, or not from this nextstate. Restore it, or move it away."
+        )
+    return stored
+
+
+def write_spec(folder: Path, text: str, learned: dict[str, Json] | None) -> None:
+    """Writes `world.yaml`, with the comments of the one that is there. No earlier version is ever overwritten."""
+    current = folder / "world.yaml"
+    old = read_text(current) if current.exists() else None
+    text = _HEADER + (with_comments_of(old.replace(_HEADER, ""), text) if old and _has_comments(old) else text)
+    if old is not None and old != text:
+        if (folder / PREVIOUS_FILE).exists():
+            numbered = (folder / f"world.previous.{number}.yaml" for number in range(1, 10**6))
+            (folder / PREVIOUS_FILE).rename(next(path for path in numbered if not path.exists()))
+        write_text(folder / PREVIOUS_FILE, old)
+    write_text(current, text)
+    if learned is not None:
+        write_text(folder / LEARNED_FILE, json.dumps({"format": 1} | learned, indent=1))
+
+
+def _has_comments(text: str) -> bool:
+    return re.search(r"(^|\s)#", text.replace(_HEADER, "")) is not None
+
+
+def _data_files_of(versions: list[Path]) -> set[str]:
+    return {name for version in versions for name in _DATA_FILE.findall(read_text(version))}
+
+
+def remove_unused_data(folder: Path) -> None:
+    used = _data_files_of(list(folder.glob("world*.yaml")))
+    for file in folder.iterdir():
+        if _DATA_FILE.fullmatch(file.name) and file.name not in used:
+            file.unlink()
+
+
+def keep_from_git(folder: Path, *, is_private: bool) -> None:
+    """All of a private world. Of any other, the earlier versions, which may have been private."""
+    current = _data_files_of([path for path in [folder / "world.yaml"] if path.exists()])
+    earlier = sorted(_data_files_of(list(folder.glob("world.previous*.yaml"))) - current)
+    rules = _EVERYTHING if is_private else "".join(f"{name}\n" for name in ["world.previous*.yaml", *earlier])
+    path = folder / ".gitignore"
+    own = re.escape(_IGNORE_BEGINS) + ".*?" + re.escape(_IGNORE_ENDS)
+    users = re.sub(own, "", read_text(path), flags=re.S).strip() if path.exists() else ""
+    write_text(path, f"{users}\n{_IGNORE_BEGINS}{rules}{_IGNORE_ENDS}".lstrip())

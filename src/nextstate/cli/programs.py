@@ -32,7 +32,7 @@ def check(
     keep_secrets: options.KeepSecrets = False,
     as_json: options.AsJson = False,
 ) -> None:
-    """Play recordings through a world's program and rules, and show where they differ."""
+    """Play recordings through a world's program and rules, and show where they differ or the system has changed."""
     from nextstate.learn import check as checking
     from nextstate.sim.world import World
 
@@ -160,7 +160,7 @@ def _conclude(report: "Report", extra: dict[str, Json], world: Path, as_json: bo
         emit(report.summary() | extra)
     else:
         say(report_text(report))
-    if not report.passed and not (report.open.wrong or report.open.crashed):
+    if report.has_sealed_failures and not (report.open.wrong or report.open.crashed or report.drift):
         note(f"Only sealed tasks fail. The world's owner can show them with: nextstate check {world} --unseal")
     if has_failed or not report.passed:
         raise Exit(1)

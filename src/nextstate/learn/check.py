@@ -7,9 +7,11 @@ from dataclasses import asdict, dataclass, field, replace
 
 from nextstate.core.errors import InputError
 from nextstate.core.types import Action, Json, Trajectory
-from nextstate.domains.mcp.checker import NEW_TOOL, CheckedTurn, Read
+from nextstate.domains.mcp.checker import CheckedTurn, Read
 from nextstate.domains.mcp.replies import wording
 from nextstate.learn.differences import Difference, cause_of, differences
+from nextstate.learn.drift import find_drift
+from nextstate.learn.evidence import Finding, Place, log_of, place_of
 from nextstate.sim.audit import Audit, CheckedRecording
 from nextstate.sim.world import World
 
@@ -31,18 +33,6 @@ class Counts:
     def add(self, verdict: str, turns: int = 1) -> None:
         self.turns += turns
         setattr(self, verdict, getattr(self, verdict) + turns)
-
-
-@dataclass(frozen=True)
-class Place:
-    """A turn of a recording. Turns count from 1."""
-
-    recording: str
-    log: str
-    turn: int
-    tool: str
-    arguments: dict[str, Json]
-    real: str
 
 
 @dataclass(frozen=True)
@@ -92,10 +82,22 @@ class Report:
     withheld: Sequence[str] = ()
     """The tools that do not answer in the world until they are mended."""
     is_of_own_recordings: bool = True
+    drift: list[Finding] = field(default_factory=list)
+    """How the real system has changed, according to new logs."""
+    remarks: list[Finding] = field(default_factory=list)
+    """What is new in those logs, but is no proof of a change."""
+    behind_drift: list[Counterexample] = field(default_factory=list)
+    """A wrong reply for each drift that is not about a field."""
 
     @property
     def passed(self) -> bool:
-        return not (self.total.wrong or self.total.crashed)
+        if self.is_of_own_recordings:
+            return not (self.total.wrong or self.total.crashed)
+        return not (self.drift or self.crashes or self.has_sealed_failures)
+
+    @property
+    def has_sealed_failures(self) -> bool:
+        return any(counts.wrong or counts.crashed for counts in self.sealed_by_tool.values())
 
     @property
     def score(self) -> tuple[int, int]:
@@ -114,7 +116,6 @@ class Report:
         return sorted(set(self.written) - {*self.tools_with("exact"), *self.tools_with("wrong")})
 
     def summary(self) -> dict[str, Json]:
-        new_tools = [one for one in self.abstentions if one.reason == NEW_TOOL]
         return asdict(self.total) | {
             "answered": self.total.answered,
             "open": asdict(self.open),
@@ -128,7 +129,8 @@ class Report:
             "abstentions": [asdict(one) for one in self.abstentions],
             "contradictions": [asdict(one) for one in self.contradictions],
             "other_starts": self.other_starts,
-            "drift": [{"kind": "new tool", "count": one.count, "example": asdict(one.example)} for one in new_tools],
+            "drift": [one.as_json() for one in self.drift],
+            "remarks": [one.as_json() for one in self.remarks],
         }
 
 
@@ -165,8 +167,24 @@ def report_of(world: World, audit: Audit, *, is_of_own_recordings: bool = True) 
     report.crashes = _by_reason(shown, lambda one: [one.reason] if one.verdict == "crashed" else [])
     report.abstentions = _by_reason(shown, lambda one: [_with_line(one)] if one.verdict == "unknown" else [])
     report.contradictions = _by_reason(shown, lambda one: one.contradictions[:1] if one.verdict != "wrong" else [])
-    report.other_starts = [f"{_log_of(run.recording)}: {run.other_start}" for run in shown if run.other_start]
+    report.other_starts = [f"{log_of(run.recording)}: {run.other_start}" for run in shown if run.other_start]
+    if not is_of_own_recordings:
+        _add_drift(report, find_drift(world, audit), shown)
     return report
+
+
+def _add_drift(report: Report, findings: Sequence[Finding], runs: Sequence[CheckedRecording]) -> None:
+    report.drift = [one for one in findings if one.is_drift]
+    report.remarks = [one for one in findings if not one.is_drift]
+    alone = {run.recording.id: replace(run, turns=run.alone) for run in runs}
+    played = {run.recording.id: run for run in runs}
+    for call in (one.calls[0] for one in report.drift if one.calls and one.field is None):
+        for run in (alone[call.recording.id], played[call.recording.id]):
+            if run.turns[call.position].verdict == "wrong":
+                report.behind_drift.append(_counterexample(run, call.position))
+                break
+    # A crash that needs the starting data comes of a record that has been added or changed since.
+    report.crashes = _by_reason(list(alone.values()), lambda one: [one.reason] if one.verdict == "crashed" else [])
 
 
 def sealed_counts(turns: Iterable[CheckedTurn]) -> Counter[str]:
@@ -198,17 +216,6 @@ def _count(report: Report, run: CheckedRecording, opened: Mapping[str, Mapping[s
         report.sealed.add(verdict, turns)
 
 
-def _log_of(recording: Trajectory) -> str:
-    task = f"task {recording.task_id}" if recording.task_id else ""
-    return ", ".join(filter(None, [recording.origin.file, recording.origin.place, task])) or recording.id
-
-
-def _place(run: CheckedRecording, position: int) -> Place:
-    turn = run.recording.turns[position]
-    name, arguments = turn.action.name, turn.action.arguments
-    return Place(run.recording.id, _log_of(run.recording), position + 1, name, arguments, turn.observation.text)
-
-
 def _counterexamples(runs: Sequence[CheckedRecording]) -> Iterator[Counterexample]:
     wrong = [(run, [at for at, one in enumerate(run.turns) if one.verdict == "wrong"]) for run in runs]
     tools = set()
@@ -228,7 +235,7 @@ def _counterexample(run: CheckedRecording, position: int) -> Counterexample:
     assert one.predicted
     real = one.turn.observation
     return Counterexample(
-        place=_place(run, position),
+        place=place_of(run.recording, position),
         cause=cause_of(real, one.predicted),
         computed=one.predicted.text,
         differences=differences(real, one.predicted),
@@ -256,7 +263,7 @@ def _by_reason(runs: Sequence[CheckedRecording], reasons_of: Callable[[CheckedTu
                 line, _, words = reason.partition(": ") if reason.startswith("line ") else ("", "", reason)
                 key = (action.name, line + wording(_VALUE.sub("", words), action.arguments))
                 if key not in groups:
-                    groups[key] = Reason(reason, _place(run, position), unanswered_write)
+                    groups[key] = Reason(reason, place_of(run.recording, position), unanswered_write)
                 groups[key].count += 1
             if one.wrote and one.verdict != "exact":
                 unanswered_write = f"turn {position + 1}, {action.name}"

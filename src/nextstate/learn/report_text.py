@@ -4,11 +4,13 @@ from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
 
 from nextstate.core.values import compact
-from nextstate.learn.check import Counterexample, Counts, Place, Reason, Report
+from nextstate.learn.check import Counterexample, Counts, Reason, Report
 from nextstate.learn.differences import shortened
+from nextstate.learn.evidence import Finding, Place
 
 _MOST_CAUSES, _EXAMPLES_OF_A_CAUSE, _MOST_REASONS = 12, 2, 15
 _MOST_WRITES, _MOST_READS, _LONGEST = 6, 6, 400
+_MOST_DRIFT, _REASONS_BESIDE_DRIFT = 40, 3
 
 
 def report_text(report: Report, only: Container[str] | None = None) -> str:
@@ -17,6 +19,8 @@ def report_text(report: Report, only: Container[str] | None = None) -> str:
     def chosen(reasons: Sequence[Reason]) -> list[Reason]:
         return [one for one in reasons if only is None or one.example.tool in only]
 
+    if not report.is_of_own_recordings:
+        return _drift_text(report)
     sections = [
         _wrong_replies([one for one in report.counterexamples if only is None or one.place.tool in only]),
         _reasons("Crashes", chosen(report.crashes)),
@@ -29,7 +33,57 @@ def report_text(report: Report, only: Container[str] | None = None) -> str:
         _notes(report),
         _figures(report),
     ]
+    return _joined(sections)
+
+
+def _drift_text(report: Report) -> str:
+    """What has changed comes last, with the verdict."""
+    sections = [
+        _reasons("Not answered", report.abstentions[:_REASONS_BESIDE_DRIFT]),
+        _tools(report, None),
+        _notes(report),
+        _figures(report),
+        _findings("New in these logs, but no proof of a change", report.remarks, _MOST_REASONS),
+        _reasons("Crashes", report.crashes),
+        _evidence(report.behind_drift),
+        _findings("Drift", report.drift, _MOST_DRIFT),
+        _verdict(report),
+    ]
+    return _joined(sections)
+
+
+def _joined(sections: Sequence[Iterator[str]]) -> str:
     return "\n\n".join(text for section in sections if (text := "\n".join(section)))
+
+
+def _findings(title: str, findings: Sequence[Finding], most: int) -> Iterator[str]:
+    if findings:
+        yield f"{title}:"
+    for one in findings[:most]:
+        yield f"  {one.count} x {one.example.tool}, {one.kind}: {one.message}"
+        if one.declaration:
+            yield f"      as in the list of tools of {one.example.log}"
+        else:
+            yield f"      as in {_call(one.example)}"
+            yield f"      real: {shortened(' '.join(one.example.real.split()), _LONGEST // 2)}"
+    if len(findings) > most:
+        yield f"  {len(findings) - most} more are left out. --json lists them all."
+
+
+def _evidence(counterexamples: Sequence[Counterexample]) -> Iterator[str]:
+    if counterexamples:
+        yield "Wrong replies that show the drift:"
+    for one in counterexamples[:_MOST_CAUSES]:
+        yield f"{one.place.tool}{'' if one.by_program else ' (by the learned rules)'}: {one.cause}"
+        yield from _counterexample(one)
+
+
+def _verdict(report: Report) -> Iterator[str]:
+    if report.drift:
+        tools = ", ".join(sorted({one.example.tool for one in report.drift}))
+        yield f"The real system differs from this world in: {tools}. Build the world again with the new logs."
+    else:
+        yield "No drift." if report.passed else "No drift, but the program fails on these logs."
 
 
 def headline(report: Report) -> str:
@@ -113,7 +167,7 @@ def _notes(report: Report) -> Iterator[str]:
             yield f"On sealed tasks, {tool} is wrong {counts.wrong} times and crashes {counts.crashed} times."
     if report.withheld:
         yield f"Until they are mended, these tools do not answer in this world: {', '.join(report.withheld)}"
-    elif report.written and report.total.wrong:
+    elif report.written and report.total.wrong and not report.passed:
         yield "The tools that are wrong here still answer. Build the world again with these logs, and they will not."
 
 

@@ -1,17 +1,23 @@
 """Plays recordings through a world, each from the starting state that the export and the other recordings give."""
 
+import copy
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from nextstate.core.types import Json, Trajectory
-from nextstate.core.values import canonical, compact
+from nextstate.core.values import canonical, compact, failed, sounds_passing
 from nextstate.domains.base import Episode
 from nextstate.domains.mcp.checker import CheckedTurn, check_recording
+from nextstate.domains.mcp.learn.steps import passing_errors
+from nextstate.domains.mcp.replies import wording
 from nextstate.domains.mcp.tracker import Toolbox
 from nextstate.state.collection import EXISTENCE, FIELDS
 from nextstate.state.facts import Fact, FactIndex, Recollection, conflict
 from nextstate.state.store import ABSENT, Export, record_topic
+
+_BARE_STATUS = re.compile(r"\W*((error|http)\W*)*(429|50[0234])\b", re.I)
 
 Field = tuple[str, str, str]
 """A collection, a key and a field."""
@@ -26,6 +32,8 @@ class CheckedRecording:
     is_sealed: bool
     other_start: str | None
     """How it started from other data than the world does. It was then played from what it showed itself."""
+    alone: Sequence[CheckedTurn]
+    """The turns of a new log that has a mistake, played from what the log shows itself. Otherwise `turns` again."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +41,8 @@ class Audit:
     recordings: Sequence[CheckedRecording]
     facts: FactIndex
     """The starting state, as the world's open recordings show it."""
+    passing_errors: Set[str]
+    """The wordings of errors that say nothing about the state, in the world and in the new logs."""
 
     def wrong_tools(self) -> Counter[str]:
         """A wrong reply that rests on an earlier write may be the fault of either tool, so it counts for both.
@@ -53,6 +63,9 @@ def audit(
 
     No recording draws on facts from itself or from a sealed one.
     """
+    others = [_with_marked_errors(run) for run in others]
+    passing = {*exported.spec.passing_errors, *_passing_errors(others)}
+    exported, bare = _with_passing_errors(exported, passing), _with_passing_errors(bare, passing)
     runs = list({run.id: run for run in (*others, *own)}.values())
     nothing = FactIndex()
     mined = {run.id: _mine(bare, run, nothing) for run in runs}
@@ -72,8 +85,34 @@ def audit(
             turns = check_recording(bare, run, Recollection(nothing))
         else:
             turns = check_recording(exported, run, Recollection(facts, excluded=frozenset([numbers[run.id]])))
-        checked.append(CheckedRecording(run, turns, run.id in sealed, strays.get(run.id)))
-    return Audit(checked, facts)
+        alone = turns
+        if others and run.id not in strays and any(one.verdict in ("wrong", "crashed") for one in turns):
+            alone = check_recording(bare, run, Recollection(nothing))
+        checked.append(CheckedRecording(run, turns, run.id in sealed, strays.get(run.id), alone))
+    return Audit(checked, facts, passing)
+
+
+def _with_marked_errors(run: Trajectory) -> Trajectory:
+    """A log need not mark a reply such as `503 Service Unavailable` as an error."""
+    turns = [
+        replace(turn, observation=replace(turn.observation, is_error=True))
+        if _BARE_STATUS.match(turn.observation.text) and sounds_passing(turn.observation.text)
+        else turn
+        for turn in run.turns
+    ]
+    return replace(run, turns=tuple(turns))
+
+
+def _passing_errors(runs: Sequence[Trajectory]) -> set[str]:
+    errors = (turn for run in runs for turn in run.turns if failed(turn.observation))
+    bare = (turn for turn in errors if _BARE_STATUS.match(turn.observation.text))
+    return {*passing_errors(runs), *(wording(turn.observation.text, turn.action.arguments) for turn in bare)}
+
+
+def _with_passing_errors(toolbox: Toolbox, wordings: Set[str]) -> Toolbox:
+    changed = copy.copy(toolbox)
+    changed.spec = toolbox.spec.model_copy(update={"passing_errors": sorted(wordings)})
+    return changed
 
 
 def _mine(toolbox: Toolbox, run: Trajectory, nothing: FactIndex) -> tuple[list[Fact], FirstLooks]:

@@ -1,0 +1,188 @@
+"""Errors and fixed texts that new logs word otherwise than the recordings do."""
+
+import difflib
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
+from dataclasses import dataclass
+
+from nextstate.core.types import Json
+from nextstate.core.values import compact, failed
+from nextstate.domains.mcp.replies import parse_reply, wording
+from nextstate.learn.differences import shortened
+from nextstate.learn.evidence import SEVERAL, UNLIKELY, Call, Finding, chance_all_among, distinct, is_lasting
+
+NEW_WORDING, NEW_REFUSAL = "new wording", "new refusal"
+_WORD = re.compile(r"\w+|[^\w\s]")
+_QUOTED_NAME = re.compile(r"(?<!\w)'[^\s']+'")
+_WORDS_OF_A_VALUE = 2
+_LONGEST = 160
+_ALIKE = 0.6
+_REPLIES_OF_A_FIXED_TEXT, _FIELDS_BESIDE_A_MESSAGE = 5, 3
+
+Groups = dict[str, list[Call]]
+"""Calls by the pattern of their text."""
+
+
+def short_values(values: Iterable[Json]) -> set[str]:
+    """The texts that a message may quote, such as names and statuses."""
+    return {one for one in values if isinstance(one, str) and 0 < len(one.split(None, 3)) <= _WORDS_OF_A_VALUE}
+
+
+@dataclass(frozen=True)
+class Wordings:
+    data: Set[str]
+
+    def pattern(self, text: str, call: Call) -> str:
+        """The text without the call's values and without any known value."""
+        value = parse_reply(text)
+        text = wording(text if isinstance(value, str) else compact(value), call.arguments)
+        words = _WORD.findall(_QUOTED_NAME.sub("'*'", text))
+        for size in range(_WORDS_OF_A_VALUE, 0, -1):
+            for at in range(len(words) - size + 1):
+                if " ".join(words[at : at + size]) in self.data and words[at][0].isalnum():
+                    words[at : at + size] = "*" * size
+        return re.sub(r"(- )?\*( ([,.:/-] )?\*)*", "*", " ".join(words))
+
+    def refusals(self, old: Sequence[Call], new: Sequence[Call]) -> Iterator[Finding]:
+        """Of one tool. A new refusal is a new wording if a recorded one has stopped and this one takes its place."""
+        before, now = (
+            self._groups(side, lambda call: call.reply.text if call.is_refused else "") for side in (old, new)
+        )
+        for pattern, calls in now.items():
+            if _is_recorded(pattern, calls[0], before):
+                continue
+            stopped = _stopped(before, now, new, calls[0])
+            earlier = self._expected(stopped, calls) or _replaced(stopped, pattern, calls, old, new)
+            text = _quoted(calls[0].reply.text)
+            worked = [call for call in distinct(old) if not call.is_refused]
+            if earlier:
+                yield Finding(NEW_WORDING, f"the error that was {_example(earlier)} is now {text}", calls)
+            elif is_lasting(len(worked), [call in calls for call in distinct(new)], 2 * SEVERAL):
+                yield Finding(NEW_REFUSAL, f"it used to work, and now every call is refused with {text}", calls)
+            else:
+                message = f"no recording has the refusal {text}. Its cause may be one that they never reached"
+                yield Finding(NEW_REFUSAL, message, calls, is_drift=False)
+
+    def fixed_texts(self, old: Sequence[Call], new: Sequence[Call], *, is_write: bool) -> Iterator[Finding]:
+        """Of one tool's successes: a reply that is a text, or the message in a small object."""
+        keys = {key for call in old if _is_small(call.value) for key in call.value}
+        for key in (None, *sorted(keys)):
+
+            def text_of(call: Call, key: str | None = key) -> str:
+                return _text_at(call.value, key)
+
+            before, now = self._groups(old, text_of), self._groups(new, text_of)
+            fixed = {pattern: calls for pattern, calls in before.items() if _is_fixed(pattern, calls, is_write)}
+            if 10 * sum(map(len, fixed.values())) < 9 * sum(map(len, before.values())):
+                continue
+            for pattern, calls in now.items():
+                if len(distinct(calls)) < 2 or _is_recorded(pattern, calls[0], before):
+                    continue
+                if earlier := _replaced(_stopped(fixed, now, new, calls[0]), pattern, calls, old, new):
+                    subject = "the reply" if key is None else f'the text in "{key}"'
+                    message = f"{subject} that was {_example(earlier, key)} is now {_quoted(text_of(calls[0]))}"
+                    yield Finding(NEW_WORDING, message, calls)
+
+    def _groups(self, calls: Sequence[Call], text_of: Callable[[Call], str]) -> Groups:
+        groups: Groups = defaultdict(list)
+        for call in calls:
+            if text := text_of(call):
+                groups[self.pattern(text, call)].append(call)
+        return dict(groups)
+
+    def _expected(self, stopped: Groups, calls: Sequence[Call]) -> list[Call]:
+        """The recorded refusal that the world gave to most of these calls, of those that it answered."""
+        answered = [(call.computed, call) for call in calls if call.computed]
+        patterns = [self.pattern(reply.text, call) for reply, call in answered if failed(reply)]
+        return next((stopped[one] for one in stopped if 2 * patterns.count(one) > len(answered)), [])
+
+
+def _is_recorded(pattern: str, call: Call, before: Groups) -> bool:
+    return pattern in before or any(_differ_in_values(one, calls[0], pattern, call) for one, calls in before.items())
+
+
+def _differ_in_values(earlier: str, earlier_call: Call, pattern: str, call: Call) -> bool:
+    """Whether the texts differ only where one has a blank, or where each quotes a part of its call."""
+    old, new = earlier.split(), pattern.split()
+    old_given, new_given = ({*_WORD.findall(one.request), "*"} for one in (earlier_call, call))
+    for change, start, end, new_start, new_end in difflib.SequenceMatcher(None, old, new).get_opcodes():
+        was, now = old[start:end], new[new_start:new_end]
+        fills_blank = ["*"] in (was, now) and max(len(was), len(now)) <= _WORDS_OF_A_VALUE
+        is_quoted = old_given.issuperset(was) and new_given.issuperset(now)
+        if change != "equal" and not (change == "replace" and (fills_blank or is_quoted)):
+            return False
+    return True
+
+
+def _stopped(before: Groups, now: Groups, new: Sequence[Call], since: Call) -> Groups:
+    later = set(new[new.index(since) :])
+    return {pattern: calls for pattern, calls in before.items() if later.isdisjoint(now.get(pattern, ()))}
+
+
+def _replaced(stopped: Groups, pattern: str, calls: list[Call], old: Sequence[Call], new: Sequence[Call]) -> list[Call]:
+    """The recorded text that was too common to have stopped by chance.
+
+    One that reads alike, or that answered the same call, needs less evidence.
+    """
+    if all(call.is_exact for call in calls):
+        return []
+    later, recorded = len(distinct(new[new.index(calls[0]) :])), len(distinct(old))
+    for earlier in sorted(stopped, key=lambda one: -_likeness(one, pattern)):
+        if calls[0].is_refused and _have_other_causes(stopped[earlier], calls):
+            continue
+        chance = chance_all_among(len(distinct(stopped[earlier])), recorded, later)
+        chance *= chance_all_among(len(distinct(calls)), later, recorded)
+        is_same_call = not {call.request for call in calls}.isdisjoint(call.request for call in stopped[earlier])
+        if chance <= (UNLIKELY if is_same_call or _likeness(earlier, pattern) >= _ALIKE else UNLIKELY**2):
+            return stopped[earlier]
+    return []
+
+
+def _have_other_causes(earlier: Sequence[Call], calls: Sequence[Call]) -> bool:
+    """One refusal is always of a value that the episode had been shown, and the other never is."""
+    before, now = ({*map(_familiar_arguments, side)} for side in (earlier, calls))
+    return before.isdisjoint(now) and frozenset() in before | now
+
+
+def _familiar_arguments(call: Call) -> frozenset[str]:
+    earlier = (turn.observation for turn in call.recording.turns[: call.position])
+    shown = " ".join(reply.text for reply in earlier if not failed(reply))
+    given = call.arguments.items()
+    return frozenset(name for name, value in given if re.search(rf"(?<!\w){re.escape(str(value))}(?!\w)", shown))
+
+
+def _likeness(one: str, other: str) -> float:
+    words, other_words = (re.findall(r"\w+", text.lower()) for text in (one, other))
+    return difflib.SequenceMatcher(None, words, other_words).ratio()
+
+
+def _is_fixed(pattern: str, calls: Sequence[Call], is_write: bool) -> bool:
+    """A read that gives the same text to the same call may be showing data."""
+    has_words = len(re.findall(r"\w+", pattern)) > (0 if is_write else 1)
+    is_general = (is_write and len(pattern) <= _LONGEST) or len(
+        {call.request for call in calls}
+    ) >= _REPLIES_OF_A_FIXED_TEXT
+    return has_words and is_general and len(distinct(calls)) >= SEVERAL
+
+
+def _is_small(value: Json) -> bool:
+    return isinstance(value, dict) and len(value) <= _FIELDS_BESIDE_A_MESSAGE
+
+
+def _text_at(value: Json, key: str | None) -> str:
+    if key is None:
+        return value if isinstance(value, str) else ""
+    text = value.get(key) if isinstance(value, dict) else None
+    return text if isinstance(text, str) and not short_values([text]) else ""
+
+
+def _example(calls: Sequence[Call], key: str | None = None) -> str:
+    shown = next((call for call in calls if not call.is_sealed), None)
+    if shown is None:
+        return "recorded in a sealed task"
+    return _quoted(shown.reply.text if key is None else shown.value[key])
+
+
+def _quoted(text: str) -> str:
+    return f"`{shortened(' '.join(text.split()), _LONGEST)}`"

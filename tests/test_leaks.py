@@ -14,6 +14,7 @@ from nextstate.models.endpoint import EndpointModel
 from nextstate.models.privacy import PrivateModel
 from nextstate.real import android
 from nextstate.real.catalogue import why_not_a_test_target
+from nextstate.traces.personal import Anonymizer
 from tests.helpers import cli, write_jsonl
 
 NAMES = [("Philippa", "Quarshie"), ("Leofric", "Danjuma"), ("Oksana", "Thornquist"), ("Baptiste", "Ekwueme")]
@@ -30,6 +31,7 @@ from nextstate import Table, Unknown
 tables = {"members": Table(key="member_id")}
 
 def invite(state, member_id, text):
+    # The wage plays no part.
     if state["members"][member_id]["tier"]:
         raise Unknown("the wording")
 """
@@ -54,7 +56,7 @@ def folder(tmp_path_factory):
     (folder / "world/program.py").write_text(PROGRAM)
     (folder / "world/scenarios").mkdir()
     scenario = "task: Invite Leofric Danjuma.\nverify: {required: [{tool: invite, arguments: {text: Hi Leofric}}]}"
-    (folder / "world/scenarios/invite.yaml").write_text(scenario)
+    (folder / "world/scenarios/invite-leofric.yaml").write_text(scenario)
     return folder
 
 
@@ -71,15 +73,33 @@ def text_of(*paths):
 def test_git_takes_only_the_shared_copy_and_that_holds_no_mark(folder):
     shared = json.loads(cli("share", folder / "world", "-o", folder / "shared", "--json").stdout)
     assert shared["dropped_columns"] == ["members.diagnosis", "members.wage"]
+    (folder / "agent.py").write_text(AGENT)
+    (folder / "world/mine.txt").touch()
+    cli("stress", folder / "world", "--agent", f"{folder / 'agent.py'}:main", "-o", folder / "run")
     subprocess.run("git init -q . && git add .", shell=True, cwd=folder, check=True)
     taken = subprocess.run(["git", "ls-files"], cwd=folder, capture_output=True, text=True).stdout.split()
-    assert {name.split("/")[0] for name in taken} == {"shared"} and "shared/scenarios/invite.yaml" in taken
+    assert [name for name in taken if not name.startswith("shared/")] == ["agent.py", "world/mine.txt"]
+    assert marks_in(" ".join(taken), PERSONAL) == []
     copy = World.load(folder / "shared")
     assert marks_in(text_of(folder / "shared"), PERSONAL + HIDDEN + SECRETS + READ) == READ
     first_name = copy.state["members"][1]["first_name"]
-    assert f"Hi {first_name}" in (folder / "shared/scenarios/invite.yaml").read_text()
+    assert f"Hi {first_name}" in text_of(folder / "shared/scenarios")
     assert json.loads(cli("check", folder / "shared", "--json").stdout)["wrong"] == 0
     assert not copy.has_personal_data()
+
+
+def test_a_shared_world_keeps_its_sorted_replies_and_is_replaced_whole(marketing_folder, tmp_path):
+    for _ in range(2):
+        cli("share", marketing_folder, "-o", tmp_path / "copy", "--personal-field", "body")
+    assert json.loads(cli("check", tmp_path / "copy", "--json").stdout)["exact"] > 500
+    assert not list((tmp_path / "copy").glob("world.previous*"))
+
+
+def test_other_spellings_of_known_values_are_replaced():
+    anonymizer = Anonymizer()
+    anonymizer.study_value({"first_name": "Oksana", "last_name": "Danjuma", "phone": "+1 415-555-2300"})
+    text = anonymizer.apply_to_value(json.dumps(json.dumps("Hi,\nOksana. Ask oksanaDanjuma on 4155552300.")))
+    assert marks_in(text, [*PERSONAL, "5552300"]) == []
 
 
 def test_briefs_and_reports_hold_no_mark(folder, tmp_path):
@@ -173,7 +193,7 @@ def test_anonymized_runs_do_not_join_raw_ones_unawares(tmp_path):
     added = [cli("import", log, "-o", tmp_path / "safe", "--anonymize", "--json").stdout for _ in range(2)]
     assert [json.loads(result)["added"] for result in added] == [4, 0]
     cli("build", tmp_path / "safe", "-o", tmp_path / "world", "--no-validate")
-    assert "*" not in (tmp_path / "world/.gitignore").read_text().split()
+    assert "/world.yaml" not in (tmp_path / "world/.gitignore").read_text().split()
 
 
 @pytest.mark.parametrize(

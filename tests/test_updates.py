@@ -7,6 +7,7 @@ import pytest
 
 from nextstate import World
 from nextstate.core.comments import with_comments_of
+from nextstate.sim.edits import Edit, with_edit
 from tests.helpers import ROOT, Session, cli, write_jsonl
 
 PARCELS = [{"id": f"P{n}", "status": ["waiting", "sent"][n % 3 == 0], "kilos": n} for n in range(1, 21)]
@@ -124,3 +125,9 @@ def test_a_log_that_grew_takes_the_place_of_its_beginning(tmp_path):
         cli("import", write_jsonl(tmp_path / "log.jsonl", list(calls(range(2)))[:rows]), "-o", tmp_path / "data")
     summary = json.loads(cli("summary", tmp_path / "data", "--json").stdout)
     assert (summary["trajectories"], summary["turns"]) == (2, 6)
+
+
+def test_an_edited_doubt_is_not_undone_by_its_relearned_form():
+    edit = Edit(("doubts",), ["args.plan not in ['a']"], ["args.plan not in ['a', 'b']"])
+    merged = with_edit({"doubts": ["args.plan not in ['a', 'c']", "missing(user)"]}, edit, {})
+    assert merged == {"doubts": ["args.plan not in ['a', 'b']", "missing(user)"]}

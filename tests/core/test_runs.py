@@ -60,7 +60,7 @@ def test_a_run_that_cannot_start_again_is_refused(tmp_path):
 
 def test_a_programs_files_are_those_that_it_names(tmp_path):
     files = {"main.js": "import './util.js'; read('prompts/a.md')", "util.js": "read('rules.txt')", "rules.txt": ""}
-    (tmp_path / "prompts").mkdir()
-    for name, text in (files | {"prompts/a.md": "", "other.js": "", "notes.txt": ""}).items():
+    (tmp_path / "prompts/v1").mkdir(parents=True)
+    for name, text in (files | {"prompts/v1/a.md": "", "other.js": "", "notes.txt": ""}).items():
         (tmp_path / name).write_text(text)
-    assert set(files_of_program([tmp_path / "main.js"])) == {tmp_path / name for name in [*files, "prompts/a.md"]}
+    assert set(files_of_program([tmp_path / "main.js"])) == {tmp_path / name for name in [*files, "prompts/v1/a.md"]}

@@ -8,7 +8,7 @@ from datetime import date, timedelta
 import pytest
 
 from benchmarks.domains import explore
-from nextstate import Simulator, World
+from nextstate import Action, Simulator, World
 from nextstate.core.errors import NoModelError
 from nextstate.evaluate.lockstep import lockstep
 from nextstate.example.explorer import starting_state
@@ -243,3 +243,11 @@ def test_a_call_that_takes_an_amount_and_reports_a_balance_writes():
     session = Session(World.build(map(run, range(12))))
     assert "95 left" in session.withdraw(amount=5)
     unanswered(session.balance)
+
+
+def test_a_call_that_comes_back_under_a_new_id_writes_though_nobody_uses_the_id():
+    def run(n):
+        given = {"payer_id": f"P{n % 7}", "sum": 10 + 3 * n}
+        return episode(("bill", given, {"id": f"b_{n * 7919:x}e"} | given))
+
+    assert World.build(map(run, range(20))).spec.effect_of(Action("bill")) == "write"

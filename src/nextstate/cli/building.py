@@ -9,7 +9,6 @@ from typer import Argument, Option
 
 from nextstate.cli import options, reading
 from nextstate.cli.output import emit, note, progress, say, share, table, working
-from nextstate.cli.outputs import SHARED_MARK
 from nextstate.core.errors import InputError
 from nextstate.core.types import Json, Tool
 
@@ -179,6 +178,7 @@ def _build_without_logs(
 def _save(
     world: "World", old: "World | None", output: Path, *, is_fresh: bool, is_anonymized: bool
 ) -> tuple["World", "Update | None"]:
+    from nextstate.sim.folder import is_kept_from_git
     from nextstate.sim.update import updated
 
     update = None
@@ -186,6 +186,9 @@ def _save(
         world, update = updated(old, world, keeps_edits=not is_fresh)
     hidden = world.hidden_columns(world.state)
     is_private = bool(hidden) or (not is_anonymized and world.has_personal_data())
+    # What was written for a private world may quote its people, whatever the new logs hold.
+    has_own_texts = (output / "scenarios").exists() or bool(old and old.program) or bool(update and update.edits_kept)
+    is_private |= has_own_texts and is_kept_from_git(output)
     world.save(output, is_private=is_private)
     options.note_unused(world, world.state)
     if hidden:
@@ -238,18 +241,18 @@ def share_world(
     as_json: options.AsJson = False,
 ) -> None:
     """Copy a world for committing. Personal data is replaced, and columns that nothing reads are dropped."""
-    from nextstate.core.files import write_text
     from nextstate.sim.sharing import Sharing
     from nextstate.sim.world import World
 
     sharing = Sharing(World.load(world), python, personal_field or ())
     with working("Replacing personal data"):
-        write_text(output / SHARED_MARK, "`nextstate share` made this copy, and may write it again.\n")
         sharing.save(output)
     dropped = [f"{name}.{column}" for name, columns in sharing.dropped.items() for column in sorted(columns)]
     report = reading.report_personal_data(sharing.anonymizer)
+    if sharing.runs_left_out:
+        note(f"{sharing.runs_left_out} recordings are left out, since they no longer hold with look-alikes.")
     if as_json:
-        emit({"dropped_columns": dropped, "personal_data": report})
+        emit({"dropped_columns": dropped, "runs_left_out": sharing.runs_left_out, "personal_data": report})
         return
     if dropped:
         say(f"Dropped these columns, which nothing reads: {_listed(dropped)}")

@@ -10,7 +10,7 @@ from typer.core import TyperCommand
 
 from nextstate.core.errors import InputError
 
-EXPORT_MARK, SHARED_MARK = ".nextstate-export", ".nextstate-shared"
+EXPORT_MARK = ".nextstate-export"
 _START = 4000
 
 
@@ -52,7 +52,7 @@ _DERIVED = Folder(may_be_among_the_input=False)
 _OUTPUTS: dict[str, dict[str, File | Folder]] = {
     "build": {"output": _WORLD},
     "demo": {"output": _WORLD},
-    "share": {"output": Folder((SHARED_MARK,), ("*",), may_be_among_the_input=False)},
+    "share": {"output": Folder((".nextstate-shared",), ("*",), may_be_among_the_input=False)},
     "clean": {"output": _DERIVED},
     "split": {"output": _DERIVED},
     "expand": {"output": File(('{"format": ', '"id": '))},

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from nextstate.evaluate.stress import Plan
 
 _NOT_OF_THE_RUN = ("output", "concurrency", "fail_under", "junit", "baseline", "save_findings", "as_json")
+_FILES_OF_A_RUN = ("run.json", "episodes.jsonl", "outdated-*.jsonl", "findings/", "replays/", "plot.svg", ".gitignore")
 _LONGEST_NAME = 200
 _DATA = ("world", "logs", "scenario", "agent_prompt", "model", "user", "judge")
 
@@ -21,13 +22,18 @@ _DATA = ("world", "logs", "scenario", "agent_prompt", "model", "user", "judge")
 def start_run(command: str, output: Path | None, given: Mapping[str, Json], plan: "Plan | None" = None) -> "Run":
     from nextstate.core.inputs import digests_of
     from nextstate.core.runs import Run
+    from nextstate.sim.folder import ignore_in_git, is_kept_from_git
     from nextstate.traces.secrets import scrub_value
 
     settings = {name: value for name, value in given.items() if name not in _NOT_OF_THE_RUN}
     configuration = {"options": json.loads(json.dumps(settings, default=str)), **(plan.to_json() if plan else {})}
     folder = output or Path("runs", f"{command}-{datetime.now():%Y%m%d-%H%M%S-%f}"[:-3])
     inputs = digests_of([*_data(given, plan), *_code(given)])
-    return Run(folder, command, scrub_value(configuration), inputs, may_restart=True)
+    run = Run(folder, command, scrub_value(configuration), inputs, may_restart=True)
+    world = Path(given["world"])
+    if is_kept_from_git(world.parent if world.is_file() else world):
+        ignore_in_git(folder, ["# The world of this run is private.", *_FILES_OF_A_RUN])
+    return run
 
 
 def _values(given: Mapping[str, Json], names: tuple[str, ...]) -> Iterator[str]:

@@ -13,7 +13,8 @@ Digests = dict[str, str]
 """By the path of a file or folder."""
 
 _CODE = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".go")
-_PROMPTS = (".md", ".txt", ".yaml", ".yml", ".toml", ".json", ".jinja", ".j2", ".prompt")
+_PROMPTS = (".md", ".txt", ".yaml", ".yml", ".toml", ".json", ".jinja", ".j2", ".prompt", ".ini", ".cfg")
+_OUTPUTS = (".log", ".jsonl", ".xml", ".html", ".db", ".sqlite", "")
 _WORLD_FILES = ("world.yaml", "program.py", "seal.json", "recordings-*.parquet", "state-*.json")
 
 
@@ -68,14 +69,27 @@ def files_of_program(entry_points: Iterable[Path]) -> list[Path]:
 
 def _named_in(file: Path) -> Iterator[Path]:
     text = file.read_text(encoding="utf-8", errors="replace")
-    words, imports = set(re.findall(r"[\w-]+(?:\.\w+)?", text)), set(re.findall(r"[\w-]+", text))
+    words = set(re.findall(r"[\w-]+", text))
     for other in file.parent.iterdir():
-        if other.is_file():
-            is_imported = other.suffix in _CODE and other.stem in imports
-            if is_imported or (other.suffix in _PROMPTS and other.name in words):
+        if other.is_dir() and other.name in words:
+            yield from _sources_in(other)
+        elif other.is_file():
+            is_imported = other.suffix in _CODE and other.stem in words
+            if is_imported or (other.suffix not in _OUTPUTS and other.name in text):
                 yield other
-        elif other.name in imports and not (other / "run.json").exists() and not (other / "pyvenv.cfg").exists():
-            yield from (inner for inner in other.glob("*") if inner.is_file() and inner.suffix in _CODE + _PROMPTS)
+
+
+def _sources_in(folder: Path) -> Iterator[Path]:
+    """At any depth. A run, a world and an environment of installed packages are no part of a program."""
+    if _is_generated(Path(folder.name)) or any(
+        (folder / mark).exists() for mark in ("run.json", "world.yaml", "pyvenv.cfg")
+    ):
+        return
+    for inner in folder.iterdir():
+        if inner.is_dir() and not inner.is_symlink():
+            yield from _sources_in(inner)
+        elif inner.is_file() and inner.suffix in _CODE + _PROMPTS:
+            yield inner
 
 
 def imported_local_files() -> list[Path]:

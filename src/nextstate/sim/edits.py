@@ -49,13 +49,16 @@ def _merged(edit: Edit, fresh: Json) -> Json:
         return edit.edited
     learned, edited, new = sides
     kept = [item for item in edited if item not in learned or item in new]
-    # A refusal that the user gave a condition is learned again without one, perhaps from another example.
+    # What the user replaced is learned again, perhaps a little differently.
     replaced = [item for item in learned if item not in edited]
     added = [item for item in new if item not in learned and item not in kept]
-    return kept + [item for item in added if not any(_is_same_refusal(item, old) for old in replaced)]
+    return kept + [item for item in added if not any(_is_about_the_same(item, old) for old in replaced)]
 
 
-def _is_same_refusal(new: Json, old: Json) -> bool:
+def _is_about_the_same(new: Json, old: Json) -> bool:
+    """Two refusals with one wording, or two doubts about one value."""
+    if isinstance(new, str) and isinstance(old, str):
+        return " not in [" in old and new.partition("[")[0] == old.partition("[")[0]
     if not (isinstance(new, dict) and isinstance(old, dict)):
         return False
     return any(new.get(key) and new.get(key) == old.get(key) for key in ("reply", "example"))

@@ -13,9 +13,12 @@ from nextstate.core.values import parse_or_text
 LEARNED_FILE, PREVIOUS_FILE = "learned.json", "world.previous.yaml"
 _HEADER = "# Made by nextstate, and yours to correct. docs/world.md explains every key.\n"
 _DATA_FILE = re.compile(r"recordings-[0-9a-f]{12}\.parquet|state-[0-9a-f]{12}\.json")
-_IGNORE_BEGINS = "# Written by nextstate on each build, down to the closing line.\n"
+_IGNORE_BEGINS = "# Written by nextstate each time, down to the closing line.\n"
 _IGNORE_ENDS = "# The end of nextstate's part.\n"
-_EVERYTHING = "# This world holds personal data or unused columns. For a copy to commit: nextstate share\n*\n"
+_PRIVATE = "# This world holds personal data or unshown columns. For a copy to commit: nextstate share"
+_DERIVED_FILES = ["world.previous*.yaml", "program.*.py", "AGENTS*.md", "examples.jsonl"]
+_OWN_FILES = [*_DERIVED_FILES, "world.yaml", LEARNED_FILE, "recordings-*.parquet", "state-*.json", "scenarios/"]
+_OWN_FILES += ["program.py", "seal.json", ".gitignore"]
 
 
 def learned_document(folder: Path) -> dict[str, Json] | None:
@@ -61,11 +64,20 @@ def remove_unused_data(folder: Path) -> None:
 
 
 def keep_from_git(folder: Path, *, is_private: bool) -> None:
-    """All of a private world. Of any other, the earlier versions, which may have been private."""
+    """All files of a private world. Of any other, the brief and the earlier versions, which may have been private."""
     current = _data_files_of([path for path in [folder / "world.yaml"] if path.exists()])
     earlier = sorted(_data_files_of(list(folder.glob("world.previous*.yaml"))) - current)
-    rules = _EVERYTHING if is_private else "".join(f"{name}\n" for name in ["world.previous*.yaml", *earlier])
+    ignore_in_git(folder, [_PRIVATE, *_OWN_FILES] if is_private else [*_DERIVED_FILES, *earlier])
+
+
+def is_kept_from_git(folder: Path) -> bool:
+    return (folder / ".gitignore").is_file() and _PRIVATE in read_text(folder / ".gitignore")
+
+
+def ignore_in_git(folder: Path, lines: list[str]) -> None:
+    """The user's own lines in `.gitignore` stay."""
     path = folder / ".gitignore"
     own = re.escape(_IGNORE_BEGINS) + ".*?" + re.escape(_IGNORE_ENDS)
     users = re.sub(own, "", read_text(path), flags=re.S).strip() if path.exists() else ""
+    rules = "".join(f"{line}\n" if line.startswith("#") else f"/{line}\n" for line in lines)
     write_text(path, f"{users}\n{_IGNORE_BEGINS}{rules}{_IGNORE_ENDS}".lstrip())

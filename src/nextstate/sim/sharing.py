@@ -1,33 +1,44 @@
 """A copy of a world for others: with look-alikes for personal data, and without the columns that nothing reads."""
 
+import ast
 import io
-import re
 import tokenize
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from nextstate.core.files import dump_yaml, read_text, write_text
 from nextstate.core.scenario import Scenario
 from nextstate.core.types import Json, Origin, Trajectory
-from nextstate.core.values import compact
+from nextstate.domains.mcp.spec import McpSpec
 from nextstate.sim.columns import without_columns
+from nextstate.sim.folder import LEARNED_FILE
 from nextstate.sim.seal import Seal
-from nextstate.sim.world import PREVIOUS_PROGRAM, PROGRAM_FILE, World
+from nextstate.sim.world import PROGRAM_FILE, World
 from nextstate.state.exports import plain_name
 from nextstate.traces.personal import Anonymizer
 from nextstate.traces.secrets import scrub, scrub_value
 
+SHARED_MARK = ".nextstate-shared"
+"""In a copy. It lists the scenarios that came from the original."""
 
-def unread_columns(world: World, state: dict[str, Json], code: Iterable[str]) -> dict[str, set[str]]:
-    """Hidden columns that no code names. Where the program takes SQL, an agent can ask for any."""
-    texts = [world.program or "", compact(world.spec.model_dump(serialize_as_any=True)), *code]
-    if re.search(r"\.sql\(", "\n".join(texts)):
-        return {}
-    names = {plain_name(name) for text in texts for name in re.findall(r"\w+|(?<=['\"])[\w .-]+(?=['\"])", text)}
-    hidden = world.hidden_columns(state)
+
+def unread_columns(world: World, state: dict[str, Json], code: Sequence[str]) -> dict[str, set[str]]:
+    """Hidden columns that no code names. `code` is Python or expressions. An agent that writes SQL can ask for any."""
+    names = {plain_name(name) for source in code for name in _names_in(source)}
+    hidden = {} if any(".sql(" in source for source in code) else world.hidden_columns(state)
     unread = {table: {column for column in own if plain_name(column) not in names} for table, own in hidden.items()}
     return {table: own for table, own in unread.items() if own}
+
+
+def _names_in(source: str) -> Iterator[str]:
+    for node in ast.walk(ast.parse(source.strip())):
+        if isinstance(node, ast.Constant) and isinstance(node.value, str):
+            yield node.value
+        elif isinstance(node, ast.Attribute):
+            yield node.attr
+        elif isinstance(node, ast.keyword | ast.arg) and node.arg:
+            yield node.arg
 
 
 class Sharing:
@@ -35,36 +46,56 @@ class Sharing:
         self._world, self.anonymizer = world, Anonymizer(personal_fields, is_thorough=True)
         files = sorted(world.folder.glob("scenarios/**/*.y*ml")) if world.folder else []
         self._scenarios = {file.relative_to(world.folder or ""): Scenario.load(file) for file in files}
-        self._code = [read_text(python)] if python else []
-        for scenario in self._scenarios.values():
-            self._code.append(compact(scenario.model_dump(mode="json", include={"verify", "faults"})))
-        self.dropped: dict[str, set[str]] = {}
+        self._code = [world.program or "", read_text(python) if python else ""]
+        for tool in world.spec.tools.values() if isinstance(world.spec, McpSpec) else ():
+            self._code += [source for _, source in tool.sources() if source]
         world.study(self.anonymizer)
         for scenario in self._scenarios.values():
+            self._code += [rule.when for rule in scenario.faults if rule.when]
+            self._code += scenario.verify.state if scenario.verify else []
             self.anonymizer.study_value(self._own_state(scenario))
             self.anonymizer.study_text(scenario.task)
+        self.anonymizer.keep_alphabetical_order()
+        self.dropped: dict[str, set[str]] = {}
+        self.runs_left_out = 0
 
-    def save(self, folder: Path) -> World:
-        """Scenarios come along, with their exports written into them."""
+    def save(self, folder: Path) -> None:
+        """Scenarios come along, with their exports written into them. Nothing of an earlier copy stays."""
+        shared, scenarios = self._copy(), dict[str, str]()
+        for name, scenario in self._scenarios.items():
+            own = self._cleaned_state(self._own_state(scenario))
+            plain = scenario.model_copy(update={"state": {}, "state_files": []}).portable()
+            new_name = self.anonymizer.apply_to_value({"full_name": name.as_posix()})["full_name"]
+            scenarios[new_name] = dump_yaml(self._cleaned(plain) | ({"state": own} if own else {}))
+        self._clear(folder)
+        write_text(folder / SHARED_MARK, "".join(f"{name}\n" for name in scenarios))
+        shared.save(folder, is_private=False)
+        for new_name, text in scenarios.items():
+            write_text(folder / new_name, text)
+
+    def _clear(self, folder: Path) -> None:
+        """Scenarios that were added to the copy, such as saved findings, are not ours to remove."""
+        earlier = set(read_text(folder / SHARED_MARK).splitlines()) if (folder / SHARED_MARK).exists() else set()
+        files = [file for file in folder.glob("scenarios/**/*") if file.relative_to(folder).as_posix() in earlier]
+        for pattern in ("world.yaml", "world.previous*.yaml", LEARNED_FILE, PROGRAM_FILE):
+            files += folder.glob(pattern)
+        for file in files:
+            file.unlink()
+
+    def _copy(self) -> World:
         world = self._world
         state = self._cleaned_state(world.state)
         spec = type(world.spec).model_validate(self._cleaned_spec(world.spec.model_dump(serialize_as_any=True)))
         originals = list(world.recordings())
         runs = [self._cleaned_run(run) for run in originals]
-        shared = World(spec, runs, state, program=world.program and self._cleaned_program(world.program))
+        program = world.program and self._cleaned_program(world.program)
+        spoiled = _wrong_runs(World(spec, runs, state, program=program)) - _wrong_runs(world)
+        self.runs_left_out = len(spoiled)
+        shared = World(spec, [run for run in runs if run.id not in spoiled], state, program=program)
         shared.learned = self._cleaned_spec(world.learned) if world.learned else None
         sealed = world.seal.sealed_among(originals)
         shared.seal = Seal(opened=world.seal.opened)
         shared.seal.show(run for run in runs if run.id not in sealed)
-        if (folder / PROGRAM_FILE).exists() and read_text(folder / PROGRAM_FILE) != shared.program:
-            (folder / PROGRAM_FILE).replace(folder / PREVIOUS_PROGRAM)
-        shared.save(folder, is_private=False)
-        if shared.program:
-            shared.seal.save(folder)
-        for name, scenario in self._scenarios.items():
-            own = self._cleaned_state(self._own_state(scenario))
-            plain = scenario.model_copy(update={"state": {}, "state_files": []}).portable()
-            write_text(folder / name, dump_yaml(self._cleaned(plain) | ({"state": own} if own else {})))
         return shared
 
     def _own_state(self, scenario: Scenario) -> dict[str, Json]:
@@ -93,3 +124,8 @@ class Sharing:
             is_text = tokenize.tok_name[token.type] in ("STRING", "COMMENT", "FSTRING_MIDDLE")
             tokens.append(token._replace(string=self.anonymizer.apply_to_value(token.string)) if is_text else token)
         return str(tokenize.untokenize(tokens))
+
+
+def _wrong_runs(world: World) -> set[str]:
+    played = world.audit().recordings if isinstance(world.spec, McpSpec) else ()
+    return {one.recording.id for one in played if any(turn.verdict == "wrong" for turn in one.turns)}

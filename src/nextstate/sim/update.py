@@ -53,6 +53,8 @@ def updated(old: World, new: World, *, keeps_edits: bool = True) -> tuple[World,
             f"{old.folder} is a {old.spec.domain} world, and this one is {new.spec.domain}. Choose another -o."
         )
     edits = _edits_in(old, update) if keeps_edits else []
+    if new.spec.notes and new.spec.notes != (old.learned or {}).get("notes"):
+        edits = [edit for edit in edits if edit.path != ("notes",)]  # The user has just given other ones.
     if edits:
         merged = World(_with_edits(new.spec, edits, old), list(new.recordings()), new.state, program=new.program)
         update.edits_kept = [edit.place for edit in edits]
@@ -77,7 +79,8 @@ def _edits_in(old: World, update: Update) -> list[Edit]:
     edits = [
         edit._replace(learned=_without_safeguards(edit))
         for edit in edits_between(_document(again.spec) if again else {}, current)
-        if edit.edited is not ABSENT
+        # An older learner lacked some of today's keys, but never a tool or its refusals. Without a reply, it abstains.
+        if edit.edited is not ABSENT or edit.path[-1] in ("fails", "reply") or edit.path[:-1] == ("tools",)
     ]
     edits = [edit for edit in edits if edit.learned != edit.edited]
     update.edits_are_guessed = any(edit.path != ("notes",) for edit in edits)

@@ -9,18 +9,18 @@ from nextstate.agents.reference import resolved
 from nextstate.core.scenario import Call, Required, Scenario
 from nextstate.core.times import mask_times
 from nextstate.core.types import Action, Json, Step, Trajectory
-from nextstate.core.values import canonical, compact, failed, leaves
+from nextstate.core.values import canonical, compact, failed, is_prose, leaves
 from nextstate.domains.mcp.tracker import ToolTracker
 from nextstate.sim.tracked import start_tracker, state_after
 from nextstate.sim.world import World
 
-_WORDS_IN_PROSE = 5
 _WORD = re.compile(r"\w+(?:[.@:/-]\w+)*")
 
 
 def required_calls(run: Trajectory, steps: Sequence[Step], solution: Sequence[Call]) -> list[Required]:
     """`steps` are the run's calls that succeeded, and `solution` has a call for each."""
-    given = _given_text(run)
+    choices = compact([tool.input_schema for tool in run.tools])
+    given = f"{_given_text(run)}\n{choices}".casefold()
     wanted = [at for at, step in enumerate(steps) if step.effect != "read"] or _reads_behind_the_answer(run, steps)
     required: dict[str, Required] = {}
     for at in wanted:
@@ -58,10 +58,10 @@ def _reads_behind_the_answer(run: Trajectory, steps: Sequence[Step]) -> list[int
 
 def _would_recur(value: Json, given: str, earlier: Sequence[Step]) -> bool:
     """Another good run would word its own prose differently, and be handed other new ids."""
-    for text in (leaf for leaf in leaves(value) if isinstance(leaf, str) and leaf not in given):
+    for text in (leaf for leaf in leaves(value) if isinstance(leaf, str) and leaf.casefold() not in given):
         first = next((step for step in earlier if text in step.observation.text), None)
         is_new_id = first and first.effect == "write" and text not in compact(first.action.arguments)
-        if (is_new_id and re.search(r"\d", text)) or (first is None and len(text.split()) >= _WORDS_IN_PROSE):
+        if (is_new_id and re.search(r"\d", text)) or (first is None and is_prose(text)):
             return False
     return True
 

@@ -4,6 +4,7 @@ import functools
 import os
 import random
 import re
+from collections.abc import Callable
 from datetime import date, timedelta
 
 from nextstate.core.values import digest
@@ -29,6 +30,10 @@ def word(original: str) -> str:
         made = _draw(original.casefold()).choice("bdfghjklmnprstvz")
     else:
         made = _word(original.casefold(), os.environ.get("NEXTSTATE_SCRUB_KEY", ""))
+    return in_the_case_of(original, made)
+
+
+def in_the_case_of(original: str, made: str) -> str:
     return made.upper() if original.isupper() else made.capitalize() if original[0].isupper() else made
 
 
@@ -69,7 +74,7 @@ def card(original: str) -> str:
     return _reshaped(original, body + check_digit(body))
 
 
-def text(original: str, keep: frozenset[str] = frozenset()) -> str:
+def text(original: str, keep: frozenset[str] = frozenset(), word: Callable[[str], str] = word) -> str:
     """Every word and number replaced, but for the words in `keep`. A date stays a date."""
     try:
         if re.match(r"\d{4}-\d\d-\d\d", original):

@@ -51,7 +51,7 @@ _INTRODUCTION = re.compile(
 )
 _POSTCODE = re.compile(r"(?i:zip|postal)(?: code)?(?: is|:)? \**(\d{5})\b")
 _TOKEN = re.compile(
-    r"(?P<escape>\\.)"
+    r"(?P<escape>\\+[nrt]|\\.)"
     r"|(?<![\w.+-])(?P<email>[\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)*\.[A-Za-z]{2,})"
     r"|(?<![\w.-])(?P<card>[2-6]\d{3}(?:[ -]?\d){9,15})(?![\w-])"
     r"|(?<![\w.+-])(?P<phone>\+\d(?:[ .()-]{0,2}\d){7,14}|(?:\(\d{3}\) ?|\d{3}[ .-])\d{3}[ .-]\d{4})(?![\w-])"
@@ -61,6 +61,7 @@ _TOKEN = re.compile(
     r"|(?P<word>[^\W_]+(?:[._-][^\W_]+)*)"
 )
 _LETTERS = re.compile(r"[^\W\d_]+")
+_HUMPS = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _ESCAPED_LETTER = re.compile(r"(?<!\\)\\u(?!00[0-7]|[dD][89a-fA-F])([0-9a-fA-F]{4})")
 
 
@@ -79,6 +80,7 @@ class Anonymizer:
         self._originals: dict[str, str] = {}
         self._fields = {_plain(field): field for field in fields}
         self._names: set[str] = set()
+        self._ordered: dict[str, str] = {}
         self._streets: set[str] = set()
         self._phrases: dict[str, dict[str, str]] = {}
         """Whole values to replace, by their first word: each one's kind."""
@@ -124,7 +126,9 @@ class Anonymizer:
             self._add_phrase(street := text.split(",")[0], "addresses")
             self._streets.update({word.casefold() for word in _LETTERS.findall(street)} - _ADDRESS_WORDS)
         elif _PHONE_FIELD.fullmatch(field) and sum(map(str.isdigit, text)) >= 7:
-            self._add_phrase(text, "phones")
+            number = re.sub(r"\D", "", text)
+            for spelling in (text, number, number[-10:]):
+                self._add_phrase(spelling, "phones")
         elif field in self._fields or (
             self._is_thorough and _IDENTIFYING_FIELD.fullmatch(field) and _DIGIT.search(text)
         ):
@@ -136,6 +140,24 @@ class Anonymizer:
     def _add_phrase(self, text: str, kind: str) -> None:
         if (first := _TOKEN.search(text)) and len(text) > 2:
             self._phrases.setdefault(first[0].casefold(), {})[text[first.start() :].strip().casefold()] = kind
+
+    def keep_alphabetical_order(self) -> None:
+        """From now on the names studied so far sort as their look-alikes do, so that a sorted reply stays sorted."""
+        names = sorted(self._names)
+        self._ordered = dict(zip(names, sorted(map(lookalikes.word, names)), strict=True))
+
+    def _lookalike(self, word: str) -> str:
+        made = self._ordered.get(word.casefold())
+        return lookalikes.in_the_case_of(word, made) if made else lookalikes.word(word)
+
+    def _words_in(self, token: str) -> list[str]:
+        """`martaOkonkwo` is two words, unless it is a name as a whole, as `McDonald` may be."""
+        runs = _LETTERS.findall(token)
+        return [word for run in runs for word in ([run] if run.casefold() in self._names else _HUMPS.split(run))]
+
+    def _without_names(self, letters: re.Match[str]) -> str:
+        words = self._words_in(letters[0])
+        return "".join(self._lookalike(word) if word.casefold() in self._names else word for word in words)
 
     def apply(self, trajectory: Trajectory) -> Trajectory:
         changed = rewrite(trajectory, self._change)
@@ -202,11 +224,8 @@ class Anonymizer:
             case "email":
                 local, _, domain = old.partition("@")
                 shared = _SHARED_MAIL.fullmatch(domain)
-                return (
-                    "emails",
-                    old,
-                    f"{lookalikes.text(local)}@{domain if shared else lookalikes.word(domain.lower()) + '.example'}",
-                )
+                host = domain if shared else f"{lookalikes.word(domain.lower())}.example"
+                return "emails", old, f"{lookalikes.text(local, word=self._lookalike)}@{host}"
             case "card" if (number := re.sub(r"\D", "", old))[-1] == lookalikes.check_digit(number[:-1]):
                 return "cards", old, lookalikes.card(old)
             case "ssn":
@@ -218,16 +237,12 @@ class Anonymizer:
             case "word" if old.casefold() in self._streets and _next_word(text, token) in _ADDRESS_WORDS:
                 return "addresses", old, lookalikes.word(old)
             case "word" if self._is_name(text, token, whole_value):
-                return (
-                    "names",
-                    old,
-                    _LETTERS.sub(lambda w: lookalikes.word(w[0]) if w[0].casefold() in self._names else w[0], old),
-                )
+                return "names", old, _LETTERS.sub(self._without_names, old)
         return None
 
     def _is_name(self, text: str, token: re.Match[str], whole_value: bool) -> bool:
         """In lower case, "brown" is a colour unless it stands in an id, in a name's field or beside another name."""
-        words = [word for word in _LETTERS.findall(token[0]) if word.casefold() in self._names]
+        words = [word for word in self._words_in(token[0]) if word.casefold() in self._names]
         if not words or whole_value or len(words) > 1 or words[0][0].isupper() or any(map(str.isdigit, token[0])):
             return bool(words)
         before = text[max(0, token.start() - 40) : token.start()]

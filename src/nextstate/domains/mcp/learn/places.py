@@ -1,5 +1,6 @@
 """Finds where replies show records, which fields identify them, and which places show the same kind."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -11,6 +12,7 @@ from nextstate.core.values import canonical, leaves
 from nextstate.domains.mcp.learn.steps import Step, by_tool, looks_like_id
 
 _DEEPEST = 3
+_ID_OF_A_REQUEST = re.compile(r"req|trace|correlation|query|search|response", re.I)
 
 
 @dataclass(eq=False)
@@ -108,7 +110,7 @@ def _find_key(places: list[Place], passed: _Passed) -> tuple[str, ...]:
         values = {record[name] for *_, record in shown}
         # An id that is new in every reply, and that nobody passes back, names the request and not a record.
         is_used = len(values) < len(shown) or len(shown) < 4 or not {*map(str, values)}.isdisjoint(passed.words)
-        named = looks_like_id(name) and (is_used or any(place.many for place in places))
+        named = looks_like_id(name) and (is_used or any(place.many or _makes_records(place, name) for place in places))
         asked_for = all(place.many or record[name] in leaves(step.args) for place, step, record in shown)
         if named or (len(values) > 1 and asked_for and not values.isdisjoint(passed.texts)):
             distinct = len({(step.recording, record[name]) for _, step, record in shown})
@@ -117,6 +119,15 @@ def _find_key(places: list[Place], passed: _Passed) -> tuple[str, ...]:
         return (max(ranked)[1],)
     is_edge = len(usable) == len(places[0].fields) > 1 and any(place.many for place in places)
     return tuple(usable) if is_edge and any(canonical(record) in passed.objects for *_, record in shown) else ()
+
+
+def _makes_records(place: Place, id_field: str) -> bool:
+    """Each reply repeats what the call gave, under an id that the call did not give."""
+    if _ID_OF_A_REQUEST.search(id_field):
+        return False
+    repeated = [sum(value in record.values() for value in step.args.values()) for step, record in place.shown]
+    is_called_twice = len({canonical(step.args) for step, _ in place.shown}) < len(place.shown)
+    return min(repeated) >= (1 if is_called_twice else 2)
 
 
 def group_places(places: list[Place]) -> list[list[Place]]:

@@ -8,13 +8,13 @@ from pathlib import Path
 from nextstate import Scenario, World
 from nextstate.agents.attempt import attempt
 from nextstate.agents.bridge import Bridge
+from nextstate.agents.function_agent import function_driver
 from nextstate.agents.loop import Limits
 from nextstate.core.faults import Fault
 from nextstate.core.scenario import scenario_files
 from nextstate.core.values import compact, seeded
-from nextstate.evaluate.reality import real_environments
+from nextstate.evaluate.real_targets import real_environments
 from nextstate.example.agents import retrying
-from nextstate.serve.function_agent import function_driver
 from nextstate.traces import store
 
 IMAGINED = (

@@ -17,11 +17,11 @@ from nextstate.core.values import canonical, compact, parse_or_text, same_reply
 from nextstate.domains.base import Episode
 from nextstate.evaluate.fidelity import predict_turns
 from nextstate.evaluate.replay import PlainReplay
-from nextstate.evaluate.scores import Moment, Scorecard
+from nextstate.evaluate.scores import Scorecard, ScoredTurn
 from nextstate.example.explorer import record_episode, starting_state
 from nextstate.real.catalogue import explorer_of, real_environments
 from nextstate.sim.layouts import Compact
-from nextstate.state.facts import Recollection
+from nextstate.state.facts import RecordedFacts
 from nextstate.traces import store
 from nextstate.traces.cleaning import TRAJECTORY_FILTERS, TURN_FILTERS, Cleaner
 
@@ -119,7 +119,7 @@ async def without_model(domain, source, pairs, scorecard=None):
                 counts.update(agreed_replay_answered=bool(replayed), agreed_replay_exact=replay_exact)
             if scorecard is not None:
                 predictions = {"simulator": outcome.predicted, "plain replay": replayed}
-                scorecard.add(Moment(outcome.trajectory, outcome.position), outcome.trajectory.id, predictions)
+                scorecard.add(ScoredTurn(outcome.trajectory, outcome.position), outcome.trajectory.id, predictions)
             left += [] if outcome.predicted else [(world, outcome)]
     return {name: int(count) for name, count in counts.items()}, left
 
@@ -169,7 +169,7 @@ async def with_model(data, traces, model, base_url, only, modes, **_):
                     edits_applied=simulator.usage.edits_applied,
                     edits_right=results[0].exact and simulator.usage.edits_applied > 0,
                 )
-                moment = Moment(outcome.trajectory, outcome.position)
+                moment = ScoredTurn(outcome.trajectory, outcome.position)
                 scorecard.add(moment, outcome.trajectory.id, {"model": results[0].predicted})
             row = {"domain": domain, "mode": mode, "turns": len(chosen)} | {name: int(n) for name, n in counts.items()}
             print(json.dumps(row | {"scores": scorecard.summary()}), flush=True)
@@ -216,7 +216,7 @@ async def tokens(data, traces, **_):
         for recorded, held_out in pairs:
             world = World.build(recorded, state=starting_state() if (domain, source) == ("mcp", "explorers") else None)
             for run in held_out:
-                episode = Episode(Recollection(world.index.facts, seed=0), start=run.initial_state)
+                episode = Episode(RecordedFacts(world.index.facts, seed=0), start=run.initial_state)
                 tracker = world.trackers(Scenario(), None)(episode)
                 for turn in run.turns:
                     action, reply = turn.action, turn.observation

@@ -14,9 +14,9 @@ from pathlib import Path
 from nextstate import Scenario, Simulator, World
 from nextstate.agents.cells import same_cell
 from nextstate.agents.tables import table_f1
-from nextstate.domains.search.corpus import Statement
+from nextstate.domains.search.corpus import PageStatement
 from nextstate.synth.fiction.design import words
-from nextstate.synth.fiction.questions import Query
+from nextstate.synth.fiction.questions import QuestionQuery
 from nextstate.synth.fiction.research import Research
 
 
@@ -38,14 +38,14 @@ def reader(labels):
             if line.startswith("## "):
                 subject = line[3:]
             elif heading and line.startswith("- "):
-                facts.append(Statement(line[2:], **heading))
+                facts.append(PageStatement(line[2:], **heading))
             elif found := parse("lists", line):
                 heading = found
             elif subject and (found := parse("fields", line)):
-                facts.append(Statement(subject, **found))
+                facts.append(PageStatement(subject, **found))
             else:
                 sentences = (parse("sentences", sentence) for sentence in re.split(r"(?<=\.) ", line))
-                facts += [Statement(**found) for found in sentences if found]
+                facts += [PageStatement(**found) for found in sentences if found]
         return facts
 
     return read
@@ -83,7 +83,10 @@ def read_database(path):
         return (
             cells,
             names,
-            [(name, Query(**json.loads(plan)), rows) for (name, _, plan), rows in zip(asked, answers, strict=True)],
+            [
+                (name, QuestionQuery(**json.loads(plan)), rows)
+                for (name, _, plan), rows in zip(asked, answers, strict=True)
+            ],
         )
 
 

@@ -9,8 +9,8 @@ from collections import Counter
 from benchmarks import development_systems
 from nextstate import Simulator, World
 from nextstate.core.values import failed, leaves
-from nextstate.evaluate.likeness import Likeness
 from nextstate.evaluate.lockstep import lockstep
+from nextstate.evaluate.matching import ReplyMatcher
 from nextstate.evaluate.replay import PlainReplay
 from nextstate.example import explorer
 
@@ -43,7 +43,7 @@ async def measure(system, recorded, episodes, first_seed, show_wrong=False, save
         world.save(save)
     replay, counts, unanswered = PlainReplay(world.recordings()), Counter(), Counter()
     for seed in range(first_seed, first_seed + episodes):
-        real, simulator, deleted, replayed = await record(seed), Simulator(world), set(), Likeness(state)
+        real, simulator, deleted, replayed = await record(seed), Simulator(world), set(), ReplyMatcher(state)
         await simulator.reset(seed)
         async for pair in lockstep(simulator, real.turns, state):
             action, truth, ours = pair.real.action, pair.real.observation, pair.simulated

@@ -16,8 +16,8 @@ from nextstate import Simulator, SimulatorError, World, load_model
 from nextstate.domains.base import Question
 from nextstate.evaluate.statistics import estimate
 from nextstate.models.chat import CutOff, Request
-from nextstate.sim.layouts import AgentWorld, Unreadable
-from nextstate.train.lessons import Tutor
+from nextstate.sim.layouts import AgentWorld, UnreadableAnswer
+from nextstate.train.lessons import TurnRenderer
 from nextstate.train.recipe import Rendering
 
 LONGEST_ANSWER, AT_ONCE = 96, 16
@@ -59,7 +59,7 @@ async def ours(name, base_url=None):
 
 
 def is_exact(lesson, answer):
-    with contextlib.suppress(Unreadable):
+    with contextlib.suppress(UnreadableAnswer):
         return AgentWorld().read(answer, Question()).value.strip() == lesson.truth.strip()
     return False
 
@@ -76,7 +76,7 @@ async def report(name, answers, episodes):
 
 async def speed(model, turns):
     runs = [replace(await explore("terminal", None, 5000 + n, turns), id=str(n)) for n in range(AT_ONCE + 1)]
-    tutor = Tutor(Rendering(context=4096, demonstrations=0), runs, load_model(model).chat.count_tokens)
+    tutor = TurnRenderer(Rendering(context=4096, demonstrations=0), runs, load_model(model).chat.count_tokens)
     first, *others = await asyncio.to_thread(lambda: [list(tutor.lessons(run, "plain")) for run in runs])
     for episodes in ([first], others):
         await report("stock generate", stock(model), episodes)

@@ -9,12 +9,12 @@ from pathlib import Path
 from nextstate import WithFaults, World
 from nextstate.agents.attempt import attempt
 from nextstate.agents.bridge import Bridge
+from nextstate.agents.function_agent import function_driver
 from nextstate.agents.loop import Limits
 from nextstate.agents.reference import ReferenceAgent
 from nextstate.core.scenario import Scenario
 from nextstate.example.agents import careful
 from nextstate.example.explorer import marketing_environment
-from nextstate.serve.function_agent import function_driver
 
 
 async def judged(world, scenario):

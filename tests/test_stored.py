@@ -5,7 +5,7 @@ import shutil
 
 from benchmarks.fiction import audit
 from nextstate import Scenario, Simulator
-from nextstate.agents.policy import Manner
+from nextstate.agents.policy import AgentConfig
 from nextstate.models.presets import choose_preset
 from nextstate.synth.vary.seeds import proved
 from nextstate.view.library import Library
@@ -27,7 +27,7 @@ def test_a_varied_scenario(marketing):
 
 def test_a_checkpoints_cards():
     assert choose_preset(None, str(STORED / "checkpoint-1"), served=False).context == 1536
-    assert Manner.load(STORED / "checkpoint-1").prompt == "Be brief."
+    assert AgentConfig.load(STORED / "checkpoint-1").prompt == "Be brief."
 
 
 def test_a_run_in_the_viewer():

@@ -22,7 +22,7 @@ from tests.helpers import NEXTSTATE, cli, openai_log, scripted, write_jsonl
 REVIEW = {"reply": {"verdict": "good", "advice": "Go."}}
 ONE_WORKER_DIES = """
 import os, pathlib, signal, sys
-from nextstate.core.spread import here, on_ray
+from nextstate.core.parallel import here, on_ray
 
 def work(item, mark=pathlib.Path(sys.argv[1])):
     yield item, "begun"

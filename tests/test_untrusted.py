@@ -13,8 +13,6 @@ from hypothesis import strategies as st
 
 from nextstate import Action, InputError, NextstateError, Scenario, Simulator, World, read_logs
 from nextstate.agents.tables import table_f1
-from nextstate.control.catalogue import kinds_of
-from nextstate.control.state import holds
 from nextstate.core.edits import EditError, apply_edit
 from nextstate.core.faults import Fault
 from nextstate.core.scenario import AnswerTable
@@ -22,9 +20,11 @@ from nextstate.core.schemas import Checker, schema_fault
 from nextstate.domains.base import Question
 from nextstate.domains.screens.pyautogui_calls import to_xdotool
 from nextstate.domains.shell.actions import SWE_TOOLS, TERMINAL_TOOLS
+from nextstate.faults.catalogue import kinds_of
+from nextstate.faults.state import holds
 from nextstate.rules.expressions import expression
 from nextstate.serve.moves import read_move
-from nextstate.sim.layouts import AgentWorld, Compact, Unreadable
+from nextstate.sim.layouts import AgentWorld, Compact, UnreadableAnswer
 from nextstate.traces.formats.gui_calls import browser_action, desktop_action
 from nextstate.view.observations import differences, drawn
 from tests.helpers import episode, openai_log
@@ -69,7 +69,7 @@ def test_no_text_breaks_the_readers_of_answers_moves_and_screens(text):
         assert all(0 <= score <= 1 for score in table_f1(text, truth))
     assert isinstance(read_move(text), Action | str)
     for layout in (Compact(), AgentWorld()):
-        with contextlib.suppress(Unreadable):
+        with contextlib.suppress(UnreadableAnswer):
             layout.read(text, Question(base=["a"]))
     pages = [
         *differences(text, text[::-1]),

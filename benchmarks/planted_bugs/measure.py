@@ -9,7 +9,7 @@ from benchmarks.planted_bugs import example, json_server, memory
 from benchmarks.planted_bugs.agent import Agent
 from benchmarks.planted_bugs.command import nextstate
 from benchmarks.planted_bugs.worlds import make_world
-from nextstate.control.catalogue import usual_faults
+from nextstate.faults.catalogue import usual_faults
 
 AGENT_MODULES = {"example": example, "memory": memory, "json-server": json_server}
 SCENARIOS = Path(__file__).parent / "scenarios"

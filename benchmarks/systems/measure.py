@@ -10,7 +10,7 @@ from pathlib import Path
 from benchmarks.systems.cache import Cache
 from nextstate import Simulator, SimulatorError, World
 from nextstate.core.values import same_reply
-from nextstate.evaluate.lockstep import Pair, lockstep
+from nextstate.evaluate.lockstep import ComparedStep, lockstep
 from nextstate.evaluate.replay import PlainReplay
 
 PROGRAMS = Path(__file__).parent / "programs"
@@ -26,7 +26,7 @@ class Score:
     """Replies that equal the real ones, new ids and times aside."""
     strictly_equal: int = 0
     """The exact replies that are equal with ids and times too."""
-    wrong_replies: list[tuple[str, Pair]] = field(default_factory=list)
+    wrong_replies: list[tuple[str, ComparedStep]] = field(default_factory=list)
     """Each with the id of its episode."""
     unanswered_by_tool: Counter[str] = field(default_factory=Counter)
     predicted: float | None = None
@@ -44,7 +44,7 @@ class Score:
     def calls(self) -> int:
         return self.exact + self.wrong + self.unanswered
 
-    def add(self, episode: str, pair: Pair) -> None:
+    def add(self, episode: str, pair: ComparedStep) -> None:
         if pair.simulated is None:
             self.unanswered_by_tool[pair.action.name] += 1
         elif pair.same:

@@ -13,8 +13,8 @@ from nextstate.programs.interface import Table, reveals, touches
 
 if TYPE_CHECKING:
     from nextstate.agents.session import Session
-    from nextstate.control.wrapper import WithFaults
     from nextstate.core.scenario import Scenario
+    from nextstate.faults.wrapper import WithFaults
     from nextstate.models.loading import load_model
     from nextstate.sim.simulator import Simulator
     from nextstate.sim.world import World

@@ -8,10 +8,10 @@ from nextstate import Action, Scenario, Simulator
 from nextstate.agents.attempt import attempt
 from nextstate.agents.bridge import Bridge
 from nextstate.agents.chat import ChatAgent
+from nextstate.agents.function_agent import function_driver
 from nextstate.agents.loop import Limits, Stop
 from nextstate.core.patterns import CallPattern
 from nextstate.models.loading import load_model
-from nextstate.serve.function_agent import function_driver
 from tests.helpers import SMALL_MODEL, scripted
 
 FUNDS = {"required": [{"tool": "add_funds", "arguments": {"amount": 5}}], "other_writes": "forbidden"}

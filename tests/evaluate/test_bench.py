@@ -9,9 +9,9 @@ import pytest
 from starlette.responses import JSONResponse
 
 from benchmarks.bench_speed import killed_and_resumed, server, write_rows
-from nextstate.evaluate.bench.batch import Batch, Step
+from nextstate.evaluate.bench.batch import BenchBatch, BenchStep
 from nextstate.evaluate.bench.make import sampled_turns
-from nextstate.evaluate.bench.rows import Row, read_rows
+from nextstate.evaluate.bench.rows import BenchRow, read_rows
 from nextstate.evaluate.bench.score import report_on
 from nextstate.evaluate.judge.judge import DIMENSIONS, PAPERS_JUDGE
 from nextstate.example.explorer import record_episode
@@ -127,7 +127,7 @@ def test_a_trajectorys_rows_go_in_order_one_after_the_other(tmp_path):
         events.append((row.data["id"], row.position, "was answered"))
         return {}, {}
 
-    batch = Batch(Step("infer", {}, work, None), rows, tmp_path / "out.jsonl")
+    batch = BenchBatch(BenchStep("infer", {}, work, None), rows, tmp_path / "out.jsonl")
     asyncio.run(batch.run(4, lambda: None))
     assert all((own := [event for event in events if event[0] == id]) == sorted(own) for id in range(4))
     assert [row.key for row in batch.results] == [row.key for row in rows]
@@ -148,7 +148,7 @@ def test_a_trajectorys_rows_go_in_order_one_after_the_other(tmp_path):
     ],
 )
 def test_what_is_taken_for_the_prediction(gen, prediction):
-    assert Row({"gen": gen}).prediction == prediction
+    assert BenchRow({"gen": gen}).prediction == prediction
 
 
 def test_the_judge_sees_only_the_prediction_and_is_told_why_it_could_not_be_read(tmp_path):
@@ -169,7 +169,7 @@ def test_the_judge_sees_only_the_prediction_and_is_told_why_it_could_not_be_read
 def test_official_pools_rows_and_strict_averages_domains():
     def judged(domain, id, total):
         outcome = {"gen": "g", "failed": 0.0, "total_score": total} if total else {"gen": "", "failed": 1.0}
-        return Row(ROW | {"task": domain, "id": id} | outcome)
+        return BenchRow(ROW | {"task": domain, "id": id} | outcome)
 
     rows = [judged("mcp", 1, 5), judged("mcp", 2, 5), judged("mcp", 3, 2), judged("web", 4, 3), judged("web", 5, None)]
     summary = report_on(rows).summary()

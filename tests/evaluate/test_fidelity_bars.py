@@ -8,7 +8,7 @@ import pytest
 from benchmarks import free_running
 from nextstate import Simulator, World, read_logs
 from nextstate.evaluate.fidelity import Fidelity, predict_turns
-from nextstate.evaluate.likeness import Likeness
+from nextstate.evaluate.matching import ReplyMatcher
 from nextstate.evaluate.replay import PlainReplay
 from tests.helpers import TRACES, needs_traces, program
 
@@ -41,7 +41,7 @@ def test_free_running_beside_the_real_system(system):
 
 
 def test_only_fresh_ids_and_times_are_set_aside():
-    likeness = Likeness({"known": ["ct_aaa111", "ct_bbb222"]})
+    likeness = ReplyMatcher({"known": ["ct_aaa111", "ct_bbb222"]})
     assert likeness.same("ct_1a2b3c at 2026-01-01T10:00:00Z", "ct_9f8e7d at 2030-05-05T11:11:11Z")
     assert not likeness.same("ct_1a2b3c", "ct_555555")
     assert not likeness.same("ct_aaa111", "ct_bbb222")

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from nextstate import Observation
-from nextstate.evaluate.scores import Moment
+from nextstate.evaluate.scores import ScoredTurn
 from tests.helpers import episode, text
 
 ORDER = {"id": "A7", "status": "open", "total": 5, "items": ["pen"]}
@@ -12,7 +12,7 @@ PAGE = "RootWebArea 'Shop'\n\t[1] button 'Buy'\n\t[2] checkbox 'Gift'\n\t[3] lin
 
 
 def scores(run, predicted, is_error=False):
-    return Moment(run, len(run.turns) - 1).score(Observation(text(predicted), is_error=is_error))
+    return ScoredTurn(run, len(run.turns) - 1).score(Observation(text(predicted), is_error=is_error))
 
 
 @pytest.mark.parametrize(
@@ -35,7 +35,7 @@ def test_copying_the_screen_earns_nothing_for_its_changes():
     assert scores(run, PAGE).changed == 0
     assert scores(run, "").changed == 0
     assert scores(run, run.turns[0].observation.text.replace("Help", "Aid")).changed == 0.5
-    assert Moment(run, 0).baselines()["unchanged"].text == PAGE
+    assert ScoredTurn(run, 0).baselines()["unchanged"].text == PAGE
 
 
 def test_a_new_id_and_a_time_are_masked_and_a_known_id_is_not():

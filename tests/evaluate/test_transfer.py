@@ -13,7 +13,7 @@ from nextstate.agents.loop import Limits
 from nextstate.cli.transfer import show_comparison
 from nextstate.domains.base import WorldSpec
 from nextstate.evaluate.bfcl import reference_runs, scenario_of
-from nextstate.evaluate.comparison import Pair, difference, rank_agreement
+from nextstate.evaluate.comparison import ScoreGap, difference, rank_agreement
 from nextstate.evaluate.transfer import report
 from nextstate.example.stress import SCENARIOS
 from nextstate.real.bfcl import environment_for
@@ -23,7 +23,7 @@ AGENTS = "nextstate.example.agents"
 
 
 def test_a_difference_against_hand_worked_numbers():
-    found = difference([Pair(at, 0, value) for at, value in enumerate([1, 1, 0, 0, 1])])
+    found = difference([ScoreGap(at, 0, value) for at, value in enumerate([1, 1, 0, 0, 1])])
     # The squares sum to 1.2, one more is imagined, and t is 2.776 at four degrees of freedom.
     assert (found.mean, found.low) == pytest.approx((0.6, 0.6 - 2.776 * (2.2 / 4 / 5) ** 0.5))
     assert (found.verdict, found.episodes_needed) == ("not enough evidence", 12)
@@ -31,7 +31,7 @@ def test_a_difference_against_hand_worked_numbers():
 
 def test_one_lucky_training_seed_is_no_evidence():
     def pairs(gains):
-        return [Pair(at, seed, float(at < gain)) for seed, gain in enumerate(gains) for at in range(100)]
+        return [ScoreGap(at, seed, float(at < gain)) for seed, gain in enumerate(gains) for at in range(100)]
 
     assert [difference(pairs(gains)).verdict for gains in ([60, 0, 0], [19, 20, 21])] == [
         "not enough evidence",
@@ -43,7 +43,7 @@ def test_one_lucky_training_seed_is_no_evidence():
 
 def test_chance_alone_rarely_gets_a_verdict():
     draw = random.Random(0)
-    runs = ([Pair(at, 0, draw.randint(0, 1) - draw.randint(0, 1)) for at in range(30)] for _ in range(400))
+    runs = ([ScoreGap(at, 0, draw.randint(0, 1) - draw.randint(0, 1)) for at in range(30)] for _ in range(400))
     assert sum(difference(pairs).verdict != "not enough evidence" for pairs in runs) <= 20
 
 

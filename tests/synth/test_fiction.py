@@ -8,10 +8,10 @@ from benchmarks.fiction import audit
 from nextstate import Scenario, SimulatorError, World
 from nextstate.domains.search.actions import RESULT_STYLES, read_results
 from nextstate.domains.search.corpus import Page, departure
-from nextstate.synth.fiction.authored import Author
-from nextstate.synth.fiction.database import Column, Database, QueryFailed, Table
+from nextstate.synth.fiction.authored import FictionAuthor
+from nextstate.synth.fiction.database import Column, Database, FictionTable, QueryFailed
 from nextstate.synth.fiction.design import Premise, read_premise
-from nextstate.synth.writer import Writer
+from nextstate.synth.writer import DataGenerator
 from tests.helpers import Session, cli, scripted
 
 SHIP = Page(url="u", title="Aster", facts=[("Aster", "mass", "80 tonnes"), ("Aster", "crew", "12")])
@@ -87,8 +87,11 @@ def test_a_page_that_swaps_its_values_is_refused():
 
 def test_a_models_answer_is_retried_then_dropped_and_never_paid_for_twice(tmp_path):
     def write(*answers):
-        writer = Writer(scripted(*answers), tmp_path / "answers.jsonl")
-        author, other = Author(writer, Premise(), "future", random.Random(0)), SHIP.model_copy(update={"title": "B"})
+        writer = DataGenerator(scripted(*answers), tmp_path / "answers.jsonl")
+        author, other = (
+            FictionAuthor(writer, Premise(), "future", random.Random(0)),
+            SHIP.model_copy(update={"title": "B"}),
+        )
         return [asyncio.run(author.page(page)).text for page in (SHIP, other)], writer.counts["pages"]
 
     first = write("no JSON", {"text": "Aster: 80 tonnes, 12 aboard."}, *[{"text": "Aster: 81 tonnes, 12."}] * 2)
@@ -108,7 +111,9 @@ def test_a_models_answer_is_retried_then_dropped_and_never_paid_for_twice(tmp_pa
     ],
 )
 def test_sql_can_neither_write_nor_run_on(sql):
-    database = Database([Table("ship", "ships", "thing", [Column("mass", "count")], [{"name": "Aster", "mass": 1}])])
+    database = Database(
+        [FictionTable("ship", "ships", "thing", [Column("mass", "count")], [{"name": "Aster", "mass": 1}])]
+    )
     with pytest.raises(QueryFailed):
         database.select(sql)
     assert database.select("SELECT * FROM ships") == [("Aster", 1)]

@@ -7,7 +7,7 @@ from nextstate import Scenario, World
 from nextstate.core.types import Utterance
 from nextstate.example.tasks import record_task
 from nextstate.synth.from_logs import draft_scenarios, with_worded_tasks
-from nextstate.synth.writer import Writer
+from nextstate.synth.writer import DataGenerator
 from tests.helpers import TRACES, cli, episode, needs_traces, openai_log, scripted, write_jsonl
 
 SENT = ("send_email", {"contact_id": "ct_afbd67f9", "subject": "Hi", "body": "Words that nobody else would pick"}, "ok")
@@ -101,6 +101,8 @@ def test_logs_with_no_task_give_tasks_from_their_calls_or_from_a_model(marketing
     (draft,) = draft_scenarios(marketing, runs)
     amount = int(draft.scenario.verify.required[0].arguments["amount"])
     assert "2. add_funds" in draft.scenario.task
-    writer = Writer(scripted({"request": "Top it up."}, {"request": f"Top it up by {amount}."}), tmp_path / "answers")
+    writer = DataGenerator(
+        scripted({"request": "Top it up."}, {"request": f"Top it up by {amount}."}), tmp_path / "answers"
+    )
     (worded,) = asyncio.run(with_worded_tasks([draft], writer))
     assert worded.scenario.task == f"Top it up by {amount}."

@@ -16,7 +16,7 @@ from nextstate.synth.vary.renaming import Renaming
 from nextstate.synth.vary.seeds import Unfit, make_seed
 from nextstate.synth.vary.variation import Variation
 from nextstate.synth.vary.wording import reworded
-from nextstate.synth.writer import Writer
+from nextstate.synth.writer import DataGenerator
 from tests.helpers import TRACES, cli, needs_traces, scripted
 
 
@@ -108,7 +108,7 @@ def test_an_answer_is_renamed_with_its_question(marketing):
 
 def test_a_models_wording_has_to_keep_names_and_numbers(tmp_path):
     answers = ({"request": text} for text in ("Pay 5 to her, please.", "Kindly pay Ada Elm 5."))
-    writer = Writer(scripted(*answers), tmp_path / "answers.jsonl")
+    writer = DataGenerator(scripted(*answers), tmp_path / "answers.jsonl")
     assert asyncio.run(reworded(writer, "Pay 5 to Ada Elm.", ["Ada Elm"], 0)) == "Kindly pay Ada Elm 5."
 
 

@@ -16,17 +16,17 @@ import yaml
 from nextstate import InputError, NextstateError, Observation, Simulator
 from nextstate.agents.attempt import attempt
 from nextstate.agents.loop import Limits
-from nextstate.agents.policy import Manner, PolicyAgent, Template, transcript_of
+from nextstate.agents.policy import AgentConfig, PolicyAgent, Template, transcript_of
 from nextstate.core.runs import Journal
 from nextstate.core.scenario import read_scenarios
 from nextstate.core.types import Action, Utterance
 from nextstate.example.stress import SCENARIOS
 from nextstate.traces import store
-from nextstate.train.agent.examination import Examination
+from nextstate.train.agent.examination import AgentTest
 from nextstate.train.agent.recipe import AgentRecipe, AgentRl, Tasks
 from nextstate.train.agent.rollouts import Rollouts, episode_reward, rollout_func
 from nextstate.train.agent.stages import FaultMix, reference_runs, rl_trainer
-from nextstate.train.agent.tasks import Playground
+from nextstate.train.agent.tasks import TaskSet
 from nextstate.train.fitting import processes
 from nextstate.train.recipe import Learner, Scratch
 from nextstate.train.scratch import scratch_config
@@ -53,13 +53,13 @@ def test_an_episodes_tokens_are_the_templates_and_only_the_agents_are_its_own(na
         tokenizer.add_special_tokens({"additional_special_tokens": ["<|eot_id|>"]})
         tokenizer.bos_token = tokenizer.bos_token or ""
     template = Template(tokenizer)
-    agent = PolicyAgent(template, saying(template, FUND, "Finished."), Manner(), FUNDS.task, 0)
+    agent = PolicyAgent(template, saying(template, FUND, "Finished."), AgentConfig(), FUNDS.task, 0)
     result = asyncio.run(attempt(Simulator(marketing, FUNDS), FUNDS, lambda *_: agent, 0, Limits()))
     pairs = list(zip(agent.transcript.completion, agent.transcript.own, strict=True))
     own, told = (tokenizer.decode([id for id, mask in pairs if mask == side]) for side in (1, 0))
     assert result.succeeded and "add_funds" in tokenizer.decode(agent.transcript.prompt)
     assert "add_funds" in own and "Finished." in own and "ok" in told and "add_funds" not in told
-    assert transcript_of(result.rollout.trajectory, template, Manner()) == agent.transcript
+    assert transcript_of(result.rollout.trajectory, template, AgentConfig()) == agent.transcript
 
 
 def test_a_long_reply_is_cut_short_and_the_users_words_are_not(encoder):
@@ -76,8 +76,8 @@ def test_a_test_in_which_the_simulator_always_fails_stops_and_is_played_again(ma
     async def play(self, cases, journal):
         journal.append({"place": "funds", "scenario": "funds", "invalid": next(outcomes), "reasons": ["It is down."]})
 
-    monkeypatch.setattr(Examination, "_play", play)
-    examination = Examination(recipe, lambda _: Playground(tasks), "m", tmp_path, print)
+    monkeypatch.setattr(AgentTest, "_play", play)
+    examination = AgentTest(recipe, lambda _: TaskSet(tasks), "m", tmp_path, print)
     with pytest.raises(NextstateError, match="It is down"):
         examination.episodes()
     assert [entry["invalid"] for entry in examination.episodes()] == [False]
@@ -93,10 +93,10 @@ def blank(encoder):
 
 
 def trainer_of(model, encoder, world, folder, **stage):
-    playground = Playground(Tasks(world=world, scenarios=[SCENARIOS / "funds.yaml"]))
+    playground = TaskSet(Tasks(world=world, scenarios=[SCENARIOS / "funds.yaml"]))
     stage = AgentRl(tasks="", batch=1, group=3, micro_batch=3, steps=1, **stage)
     trainer = rl_trainer(
-        "rl", stage, Learner(model="", output=folder), Manner(), playground, model, encoder.tokenizer, processes()
+        "rl", stage, Learner(model="", output=folder), AgentConfig(), playground, model, encoder.tokenizer, processes()
     )
     trainer.current_gradient_accumulation_steps = 1
     return trainer
@@ -157,12 +157,12 @@ def test_trls_own_trainer_takes_the_rollout_function_and_a_silent_agent_is_warne
 
 def test_solutions_show_every_layout_of_search_results(tmp_path):
     cli("invent", "-o", tmp_path / "world", "--rows", "30", "--questions", "20", "--kind", "fact")
-    runs = reference_runs(Playground(Tasks(world=tmp_path / "world")))
+    runs = reference_runs(TaskSet(Tasks(world=tmp_path / "world")))
     assert len({run.turns[0].observation.text[0] for run in runs}) > 1
 
 
 def test_the_fault_mix_leans_toward_failures_and_remembers_them(marketing_folder, tmp_path):
-    playground = Playground(
+    playground = TaskSet(
         Tasks(world=marketing_folder, scenarios=[SCENARIOS], faults=[{"kind": "timeout"}, {"kind": "rate_limit"}])
     )
     (journal := Journal(tmp_path / "faults.jsonl")).rewrite(
@@ -282,5 +282,5 @@ def test_a_logs_remarks_before_a_call_are_not_taught_and_its_users_words_are_kep
     run = episode(
         ("find", {}, "Bo"), ("delete", {}, "ok"), task="Find Bo.", talk=tuple(Utterance(*one) for one in lines)
     )
-    text = encoder.tokenizer.decode(transcript_of(run, encoder, Manner()).completion)
+    text = encoder.tokenizer.decode(transcript_of(run, encoder, AgentConfig()).completion)
     assert "Let me look" not in text and text.index("Bo") < text.index("Now delete him.") < text.index('"delete"')

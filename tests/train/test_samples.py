@@ -11,11 +11,11 @@ import transformers
 from nextstate import Simulator
 from nextstate.core.errors import ModelError
 from nextstate.evaluate.judge.judge import DIMENSIONS, Judge
-from nextstate.evaluate.scores import Moment
+from nextstate.evaluate.scores import ScoredTurn
 from nextstate.real.explorers.shell import typed
 from nextstate.traces.samples import expand
 from nextstate.train import samples
-from nextstate.train.lessons import Tutor
+from nextstate.train.lessons import TurnRenderer
 from nextstate.train.reasoning import Teacher, deciding_turn
 from nextstate.train.recipe import Rendering
 from nextstate.train.rewards import compute_score, reward, trl_reward, write_truth
@@ -24,7 +24,7 @@ from tests.helpers import SMALL_MODEL, cli, episode, scripted
 
 PAGE = "RootWebArea 'Shop'\n\t[1] checkbox 'Gift'\n\t[2] link 'Help'"
 TICKED = PAGE.replace("'Gift'", "'Gift', checked")
-CLICK = Moment(episode(("click", {"bid": "1"}, TICKED), domain="web", initial_state=PAGE), 0)
+CLICK = ScoredTurn(episode(("click", {"bid": "1"}, TICKED), domain="web", initial_state=PAGE), 0)
 
 
 def tagged(text):
@@ -55,7 +55,7 @@ def test_the_loss_is_on_the_chosen_answers_and_their_ends_alone(encoder, own):
 @pytest.mark.parametrize("context", [1024, 8192])
 def test_cpt_supervises_each_turn_that_keeps_its_loss_exactly_once(runs, encoder, context):
     run = replace(runs[0], turns=tuple(turn for one in runs[:5] for turn in one.turns))
-    made = list(samples.cpt_samples(Tutor(Rendering(context=context), runs, encoder.count), run))
+    made = list(samples.cpt_samples(TurnRenderer(Rendering(context=context), runs, encoder.count), run))
     spans = [span for sample in made for span in learned(encoder, sample)]
     kept = [run.turns[sample.position].observation.text for sample in expand(run) if sample.has_loss]
     assert 0 < len(kept) == len(spans) < len(run.turns)
@@ -66,7 +66,7 @@ def test_cpt_supervises_each_turn_that_keeps_its_loss_exactly_once(runs, encoder
 
 @pytest.mark.parametrize("form", ["plain", "grounded"])
 def test_a_lesson_is_the_very_prompt_that_the_simulator_sends(runs, form):
-    tutor = Tutor(Rendering(context=4096, forms=[form]), runs, lambda text: len(text) // 4)
+    tutor = TurnRenderer(Rendering(context=4096, forms=[form]), runs, lambda text: len(text) // 4)
     (run, lessons), *_ = ((run, own) for run in runs if len(own := list(tutor.lessons(run, form))) > 1)
     model = replace(scripted(*(tagged(lesson.truth) for lesson in lessons)), preset=tutor.rendering.card.preset)
     simulator = Simulator(tutor.world_of(run), model=model, plain=form == "plain")
@@ -84,16 +84,16 @@ def test_reasoning_names_the_turn_that_decides_the_reply(runs, encoder):
     calls = call("echo a > x"), call("echo b > x"), call("echo c > y"), call("cat x", "b\n")
     run, tutor = (
         episode(*calls, domain="terminal", initial_state="user@box:~$"),
-        Tutor(Rendering(), runs, encoder.count),
+        TurnRenderer(Rendering(), runs, encoder.count),
     )
-    assert deciding_turn(tutor.world_of(runs[0]), Moment(run, 3)) == 1
+    assert deciding_turn(tutor.world_of(runs[0]), ScoredTurn(run, 3)) == 1
     made = [sample for one in runs[:8] for sample in samples.sft_samples(tutor, one, 4)]
     assert {sample["reasoning"] for sample in made} == {"state"}
     assert len({sample["messages"][0]["content"].split("\n")[2] for sample in made}) > 5
 
 
 def test_instructions_leave_out_the_held_out_kinds_and_rl_takes_one_turn_of_each_run(runs, encoder):
-    tutor = Tutor(Rendering(control_share=1, held_out_faults=["timeout"]), runs, encoder.count)
+    tutor = TurnRenderer(Rendering(control_share=1, held_out_faults=["timeout"]), runs, encoder.count)
     prompts = [list(samples.rl_prompts(tutor, run)) for run in runs]
     asked = [prompt["prompt"][-1]["content"] for (prompt,) in prompts]
     assert any("429" in text for text in asked) and not any("504" in text for text in asked)
@@ -101,7 +101,7 @@ def test_instructions_leave_out_the_held_out_kinds_and_rl_takes_one_turn_of_each
 
 @pytest.mark.parametrize(("scores", "kept"), [((2, 5, 4), "second"), ((2, 3, 3), None)])
 def test_the_teachers_best_candidate_is_kept_if_it_reaches_the_threshold(runs, encoder, scores, kept):
-    lesson = next(Tutor(Rendering(), runs, encoder.count).lessons(runs[0], "plain"))
+    lesson = next(TurnRenderer(Rendering(), runs, encoder.count).lessons(runs[0], "plain"))
     answers = (f"<think>{word}</think>{tagged(word)}" for word in ("first", "second", "third"))
     answer = asyncio.run(Teacher(scripted(*answers), Judge(scripted(*map(grade, scores))), 3, 4).answer(lesson))
     assert answer == (kept and f"<think>{kept}</think>\n{tagged(kept)}")

@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from nextstate.agents.changes import Changes, changes_between
-from nextstate.agents.loop import Agent, Limits, Rollout, Stop, act_out
+from nextstate.agents.loop import Agent, Limits, Rollout, Stop, run_agent
 from nextstate.agents.user import simulated_user
 from nextstate.agents.verifier import Verdict, verify
-from nextstate.control.wrapper import WithFaults
 from nextstate.core.scenario import Scenario, Verifier
 from nextstate.core.types import Step, Utterance
 from nextstate.core.values import parse_or_text
+from nextstate.faults.wrapper import WithFaults
 from nextstate.models.loading import WorldModel
 
 Agents = Callable[[str, int], Agent]
@@ -90,7 +90,7 @@ async def attempt(
     try:
         start, user = await environment.reset(seed), simulated_user(scenario.user, user_model, seed)
         start_state = environment.state()
-        rollout = await act_out(environment, start, agents(scenario.task, seed), seed, limits, scenario.task, user)
+        rollout = await run_agent(environment, start, agents(scenario.task, seed), seed, limits, scenario.task, user)
         verdict = judge(environment, scenario.verify or Verifier(), rollout.answer)
         changes = changes_between(start_state, environment.state())
         return Attempt(rollout, environment.steps, frozenset(environment.fired), verdict, changes)

@@ -10,7 +10,7 @@ from nextstate.core.types import Json
 from nextstate.core.values import canonical, compact
 from nextstate.rules.expressions import access
 from nextstate.state.collection import LEFT_OUT, MARKERS
-from nextstate.state.records import Record, Table, is_hidden
+from nextstate.state.records import Record, RecordTable, is_hidden
 from nextstate.state.store import State
 
 Changes = dict[str, Json]
@@ -22,8 +22,8 @@ def changes_between(start: Mapping[str, Any], end: Mapping[str, Any]) -> Changes
     """For two results of an environment's `state()`. What the state does not settle is left out."""
     names = {}  # A program may give a collection a second name, which comes later and is preferred.
     for name, value in end.items():
-        if isinstance(value, Table | Record) and name.isidentifier() and name in start:
-            names[value.name if isinstance(value, Table) else value.collection] = name
+        if isinstance(value, RecordTable | Record) and name.isidentifier() and name in start:
+            names[value.name if isinstance(value, RecordTable) else value.collection] = name
     changes: Changes = {}
     for collection, name in names.items():
         if not end[name].state.collections[collection].opaque:

@@ -85,12 +85,12 @@ class AgentFailed(NextstateError):
 async def run_episode(environment: Environment, agent: Agent, seed: int, limits: Limits, task: str = "") -> Rollout:
     """Whatever stops it, the turns so far are kept and the environment is closed."""
     try:
-        return await act_out(environment, await environment.reset(seed), agent, seed, limits, task)
+        return await run_agent(environment, await environment.reset(seed), agent, seed, limits, task)
     finally:
         await environment.close()
 
 
-async def act_out(
+async def run_agent(
     environment: Environment,
     start: Observation,
     agent: Agent,

@@ -30,7 +30,7 @@ _TOOLS_IN_WORDS = (
 )
 
 
-class Manner(Settings):
+class AgentConfig(Settings):
     """How an agent is run. A checkpoint keeps the one that it was trained in."""
 
     format: Literal[1] = 1
@@ -142,7 +142,7 @@ class Transcript:
         self.own += [int(own)] * len(ids)
 
 
-def transcript_of(run: Trajectory, template: Template, manner: Manner) -> Transcript:
+def transcript_of(run: Trajectory, template: Template, manner: AgentConfig) -> Transcript:
     """A finished episode, as if this model had played it. Words end a turn, so those before a call are left out."""
     transcript = Transcript(template.opening(manner.prompt, f"{run.task}\n\n{run.initial_state}".strip(), run.tools))
     for at in range(len(run.turns) + 1):
@@ -169,7 +169,7 @@ def transcript_of(run: Trajectory, template: Template, manner: Manner) -> Transc
 class PolicyAgent:
     template: Template
     sample: Sampler
-    manner: Manner
+    manner: AgentConfig
     task: str
     seed: int
     temperature: float = 0

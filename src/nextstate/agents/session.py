@@ -8,10 +8,10 @@ from dataclasses import replace
 from nextstate.agents.attempt import Attempt, attempt
 from nextstate.agents.bridge import next_or_end
 from nextstate.agents.loop import Limits
-from nextstate.control.wrapper import WithFaults
 from nextstate.core.errors import NotResetError, SimulatorError
 from nextstate.core.scenario import Scenario
 from nextstate.core.types import Action, Observation, Tool
+from nextstate.faults.wrapper import WithFaults
 
 
 class _Remote:

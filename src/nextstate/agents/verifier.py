@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from nextstate.agents.tables import TableScores, table_f1
-from nextstate.control.state import check_expression, holds, value_text
 from nextstate.core.patterns import is_named
 from nextstate.core.scenario import Required, Verifier
 from nextstate.core.types import Action, Step, Tool, Turn
 from nextstate.core.values import canonical, compact, failed, leaves
+from nextstate.faults.state import check_expression, holds, value_text
 from nextstate.rules.inspection import compared_term
 
 _SHORTEST_NAME = 4

@@ -41,14 +41,14 @@ def rules(
     """Check control, errors and state. The cases are verified in the real environment."""
     import asyncio
 
-    from nextstate.evaluate.axes import AXES, Result, try_cases
+    from nextstate.evaluate.axes import AXES, CaseResult, try_cases
     from nextstate.evaluate.statistics import estimate
     from nextstate.sim.predictor import Predictor
     from nextstate.sim.world import World
 
     loaded, chosen = World.load(world), options.world_model(model, base_url, preset, context, max_tokens)
     setting = options.checked_simulator(loaded, scenario, chosen, plain, python).scenario
-    episodes, results = _cases(loaded, logs, real, cases), list[Result]()
+    episodes, results = _cases(loaded, logs, real, cases), list[CaseResult]()
 
     def predictors() -> Predictor:
         return Predictor(loaded, setting, chosen, plain, python)
@@ -125,12 +125,15 @@ def replay(
     from nextstate.core.runs import read_run
     from nextstate.core.scenario import Verifier
     from nextstate.evaluate import closed_loop
-    from nextstate.evaluate.reality import real_environments
-    from nextstate.evaluate.stress import Outcome, Plan
+    from nextstate.evaluate.real_targets import real_environments
+    from nextstate.evaluate.stress import EpisodeResult, Plan
     from nextstate.sim.world import World
 
     configuration, entries = read_run(run, "stress")
-    loaded, outcomes = World.load(world or configuration["options"]["world"]), [Outcome(**entry) for entry in entries]
+    loaded, outcomes = (
+        World.load(world or configuration["options"]["world"]),
+        [EpisodeResult(**entry) for entry in entries],
+    )
     environments, valid = real_environments(loaded, real), [o for o in outcomes if not o.invalid]
     plan, replayed = Plan.from_json(configuration), list[closed_loop.Replayed]()
 

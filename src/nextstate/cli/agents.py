@@ -45,13 +45,13 @@ def choose(
     """A model that is compared with a checkpoint of ours is run as that is, so that only the weights differ."""
     from nextstate.agents.bridge import Bridge
     from nextstate.agents.chat import ChatAgent
+    from nextstate.agents.function_agent import function_driver, load_function
     from nextstate.agents.policy import AGENT_CARD
     from nextstate.core.files import read_text
     from nextstate.models.loading import load_model
-    from nextstate.models.patience import patient
+    from nextstate.models.retry import with_retries
     from nextstate.real.catalogue import words_of
     from nextstate.serve.command import command_driver
-    from nextstate.serve.function_agent import function_driver, load_function
 
     agent, words = agent or "", words_of(command or "")
     if bool(agent) == bool(words):
@@ -63,7 +63,7 @@ def choose(
             raise InputError(f"Name the function too, as in --agent {agent}:main")
         if not base_url and (trained := [name for name in (agent, *beside) if Path(name, AGENT_CARD).is_file()]):
             return _checkpoint(agent, Path(trained[0]), prompt)
-        model, text = patient(load_model(agent, base_url=base_url)), read_text(prompt) if prompt else ""
+        model, text = with_retries(load_model(agent, base_url=base_url)), read_text(prompt) if prompt else ""
         return functools.partial(ChatAgent, model, prompt=text, said={})
     if prompt or base_url:
         raise InputError("--agent-prompt and --agent-base-url are for an --agent that is a model.")
@@ -73,14 +73,14 @@ def choose(
 
 def _checkpoint(folder: str, trained: Path, prompt: Path | None) -> "Agents":
     """One that `train` made acts in the template that it was trained in."""
-    from nextstate.agents.policy import Manner, PolicyAgent, Template
+    from nextstate.agents.policy import AgentConfig, PolicyAgent, Template
     from nextstate.core.files import read_text
     from nextstate.models.loading import load_model
 
     load_model(folder)  # Names a missing extra.
     from nextstate.models.embedded import EmbeddedModel
 
-    model, manner = EmbeddedModel(folder), Manner.load(trained)
+    model, manner = EmbeddedModel(folder), AgentConfig.load(trained)
     manner.prompt = read_text(prompt) if prompt else manner.prompt
     return functools.partial(PolicyAgent, Template(model.tokenizer), model.sample, manner)
 

@@ -15,14 +15,14 @@ from nextstate.cli import options, reading
 from nextstate.cli.output import counting, emit, note, progress, say, table
 from nextstate.cli.scores import points, show_scorecard
 from nextstate.core.errors import InputError
-from nextstate.core.spread import on_ray
+from nextstate.core.parallel import on_ray
 from nextstate.core.types import Json
 
 if TYPE_CHECKING:
-    from nextstate.evaluate.bench.batch import Batch, Step
-    from nextstate.evaluate.bench.rows import Row
+    from nextstate.evaluate.bench.batch import BenchBatch, BenchStep
+    from nextstate.evaluate.bench.rows import BenchRow
     from nextstate.models.loading import WorldModel
-    from nextstate.sim.imagination import Usage
+    from nextstate.sim.model_predictor import Usage
     from nextstate.traces.logs import Logs
 
 app = Typer(
@@ -58,7 +58,7 @@ def infer(
     """Predict each row's observation, into predictions.jsonl."""
     from nextstate.evaluate.bench.steps import inferring, simulating
     from nextstate.models.budget import BUDGET
-    from nextstate.sim.imagination import Usage
+    from nextstate.sim.model_predictor import Usage
     from nextstate.sim.world import World
 
     if not (files := sorted(data_dir.glob("*_test.jsonl"))):
@@ -215,13 +215,13 @@ def make(
 
 def _model(name: str, base_url: str | None, key: str | None, max_tokens: int, temperature: float) -> "WorldModel":
     from nextstate.models.loading import load_model
-    from nextstate.models.patience import patient
+    from nextstate.models.retry import with_retries
 
     model = load_model(name, base_url=base_url, max_tokens=max_tokens)
-    return patient(replace(model, preset=replace(model.preset, temperature=temperature), api_key=key))
+    return with_retries(replace(model, preset=replace(model.preset, temperature=temperature), api_key=key))
 
 
-def _read(paths: list[Path], needs: str | None = None) -> tuple[list["Row"], list[str]]:
+def _read(paths: list[Path], needs: str | None = None) -> tuple[list["BenchRow"], list[str]]:
     from nextstate.evaluate.bench.rows import read_rows
 
     rows, malformed = read_rows(paths, needs)
@@ -235,16 +235,16 @@ def _list(heading: str, lines: Sequence[str]) -> None:
 
 
 def _run(
-    step: "Step", rows: Sequence["Row"], path: Path, concurrency: int, usage: "Usage", *, ray: bool = False
-) -> "Batch":
+    step: "BenchStep", rows: Sequence["BenchRow"], path: Path, concurrency: int, usage: "Usage", *, ray: bool = False
+) -> "BenchBatch":
     import asyncio
 
-    from nextstate.evaluate.bench.batch import Batch
+    from nextstate.evaluate.bench.batch import BenchBatch
 
     def tokens() -> str:
         return f"{usage.prompt_tokens:,} tokens in ({usage.cached_tokens:,} cached), {usage.output_tokens:,} out"
 
-    batch = Batch(step, rows, path)
+    batch = BenchBatch(step, rows, path)
     left = len(batch.pending)
     with counting(f"{left} rows to go into {path}, which has {len(rows) - left}", left) as advance:
         if ray:
@@ -255,14 +255,14 @@ def _run(
     return batch
 
 
-def _finish(batch: "Batch") -> None:
+def _finish(batch: "BenchBatch") -> None:
     if errors := batch.errors:
         _list(f"{len(errors)} rows are saved as failed. The same command tries them again.", errors)
         if len(errors) == len(batch.rows):
             raise Exit(1)
 
 
-def _show(rows: Sequence["Row"], extra: dict[str, Json], as_json: bool) -> None:
+def _show(rows: Sequence["BenchRow"], extra: dict[str, Json], as_json: bool) -> None:
     from nextstate.evaluate.bench.score import report_on
 
     report = report_on(rows)

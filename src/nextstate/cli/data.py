@@ -11,7 +11,7 @@ from typer import Option
 from nextstate.cli import options, reading
 from nextstate.cli.output import emit, note, progress, say, share, table
 from nextstate.core.errors import InputError, suggest
-from nextstate.core.spread import here, on_ray
+from nextstate.core.parallel import here, on_ray
 from nextstate.core.types import Json, Turn
 
 SAMPLE_FORMAT = 1

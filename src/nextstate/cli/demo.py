@@ -10,8 +10,8 @@ from nextstate.cli.output import emit, say, table, working
 from nextstate.core.errors import InputError
 
 if TYPE_CHECKING:
-    from nextstate.evaluate.lockstep import Pair
-    from nextstate.evaluate.stress_report import Row
+    from nextstate.evaluate.lockstep import ComparedStep
+    from nextstate.evaluate.stress_report import FaultSummary
     from nextstate.models.loading import WorldModel
 
 
@@ -66,7 +66,7 @@ def demo(
         say(f"See why: nextstate stress {output} --agent nextstate.example.agents:retrying")
 
 
-def _show_stress(reports: dict[str, list["Row"]]) -> None:
+def _show_stress(reports: dict[str, list["FaultSummary"]]) -> None:
     cells: dict[str, list[str]] = {}
     for row in (row for rows in reports.values() for row in rows if not row.silent_rules):
         harms = {"doubled": row.doubled, "false claims": row.false_claims}
@@ -78,7 +78,7 @@ def _show_stress(reports: dict[str, list["Row"]]) -> None:
 
 async def _run(
     model: "WorldModel | None", output: Path | None
-) -> tuple[list["Pair"], list[str], dict[str, list["Row"]]]:
+) -> tuple[list["ComparedStep"], list[str], dict[str, list["FaultSummary"]]]:
     import shutil
 
     from nextstate.evaluate.lockstep import lockstep

@@ -85,7 +85,7 @@ def _show(simulator: "Simulator", as_json: bool) -> None:
 
 def _conclude(simulator: "Simulator") -> None:
     from nextstate.agents.verifier import verify
-    from nextstate.control.wrapper import silent_rules
+    from nextstate.faults.wrapper import silent_rules
 
     if silent := silent_rules(simulator.rules, simulator.fired):
         note(silent)
@@ -128,8 +128,8 @@ def serve(
     import logging
     import sys
 
-    from nextstate.control.wrapper import silent_rules
     from nextstate.core.scenario import scenario_files
+    from nextstate.faults.wrapper import silent_rules
     from nextstate.serve.episodes import Episodes
     from nextstate.serve.mcp import serve_http, serve_stdio
     from nextstate.serve.openenv import Offer

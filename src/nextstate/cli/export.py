@@ -19,7 +19,7 @@ class Stack(StrEnum):
     VERL = "verl"
 
 
-class Stage(StrEnum):
+class ExportStage(StrEnum):
     CPT = "cpt"
     SFT = "sft"
     RL = "rl"
@@ -29,7 +29,7 @@ def export(
     logs: options.Logs,
     output: Annotated[Path, Option("--output", "-o", metavar="FOLDER", help="Gets STAGE.jsonl, or rl.parquet.")],
     stack: Annotated[Stack, Option("--for", help="Who will read it.")] = Stack.TRL,
-    stage: Annotated[Stage | None, Option(help="By default cpt, or rl for verl.")] = None,
+    stage: Annotated[ExportStage | None, Option(help="By default cpt, or rl for verl.")] = None,
     grounded: Annotated[
         bool, Option("--grounded", help="Only the turns that need a model, with the known facts.")
     ] = False,
@@ -43,28 +43,28 @@ def export(
     from nextstate.models.endpoint import estimated_tokens
     from nextstate.train import samples
     from nextstate.train.export import export_prompts, export_samples
-    from nextstate.train.lessons import Tutor
+    from nextstate.train.lessons import TurnRenderer
     from nextstate.train.recipe import Rendering, Sft
 
-    stage = stage or (Stage.RL if stack == Stack.VERL else Stage.CPT)
-    if stack != Stack.TRL and (stage == Stage.RL) != (stack == Stack.VERL):
+    stage = stage or (ExportStage.RL if stack == Stack.VERL else ExportStage.CPT)
+    if stack != Stack.TRL and (stage == ExportStage.RL) != (stack == Stack.VERL):
         raise InputError("RL prompts are for trl and verl. The other stages are for trl, ms-swift and llama-factory.")
     read = reading.open_logs(logs)
     runs, report = list(read), reading.report(read)
     rendering = Rendering(context=context, max_answer=context // 3, control_share=control_share, seed=seed)
     rendering.forms = ["grounded" if grounded else "plain"]
     tutor, path = (
-        Tutor(rendering, runs, estimated_tokens),
+        TurnRenderer(rendering, runs, estimated_tokens),
         output / f"{stage}.{'parquet' if stack == Stack.VERL else 'jsonl'}",
     )
     write_text(output / EXPORT_MARK, "`nextstate export` made this folder, and may write its files again.\n")
     each = progress(runs, "Rendering")
-    if stage == Stage.RL:
+    if stage == ExportStage.RL:
         rows = export_prompts((prompt for run in each for prompt in samples.rl_prompts(tutor, run)), stack, path)
     else:
         count = Sft().turns_each
         made = (
-            samples.cpt_samples(tutor, run) if stage == Stage.CPT else samples.sft_samples(tutor, run, count)
+            samples.cpt_samples(tutor, run) if stage == ExportStage.CPT else samples.sft_samples(tutor, run, count)
             for run in each
         )
         rows = export_samples((sample for own in made for sample in own), stack, path)

@@ -15,7 +15,7 @@ from nextstate.core.types import Json
 
 if TYPE_CHECKING:
     from nextstate.synth.fiction.world import Commission
-    from nextstate.synth.writer import Writer
+    from nextstate.synth.writer import DataGenerator
 
 _SUMMED = ("rows", "pages", "questions", "unreachable")
 _DISTINCT = ("schemas", "schema_shapes", "wordings", "question_structures")
@@ -28,7 +28,7 @@ class Style(StrEnum):
     REALISTIC = "realistic"
 
 
-class Kind(StrEnum):
+class QuestionKind(StrEnum):
     FACT = "fact"
     HOPS = "hops"
     COMPARISON = "comparison"
@@ -50,7 +50,7 @@ def invent(
     count: Annotated[int, Option(min=1, help="How many worlds.")] = 1,
     rows: Annotated[int | None, Option(min=20, max=20_000, help="In each database. By default, 300 to 500.")] = None,
     questions: Annotated[int, Option(min=1, help="For each world.")] = 14,
-    kind: Annotated[list[Kind] | None, Option(help="Of question. By default, each in turn.")] = None,
+    kind: Annotated[list[QuestionKind] | None, Option(help="Of question. By default, each in turn.")] = None,
     on_demand: Annotated[
         bool, Option("--on-demand", help="Store facts only. The world model writes a page when it is opened.")
     ] = False,
@@ -70,18 +70,18 @@ def invent(
     from nextstate.synth.fiction.design import read_premise
     from nextstate.synth.fiction.factbook import ask_about_the_factbook
     from nextstate.synth.fiction.world import Commission
-    from nextstate.synth.writer import Writer
+    from nextstate.synth.writer import DataGenerator
 
     if factbook and (premise or like or style or rows or on_demand or model or count > 1):
         raise InputError("--factbook invents nothing, so it goes only with --questions, --kind and --seed.")
     if (output / "world.yaml").exists() and not (output / "run.json").exists():
         raise InputError(f"{output} holds another world. Choose another -o.")
     styles, chosen = [one.value for one in style or Style], options.writing_model(model, base_url)
-    kinds, about = [one.value for one in kind or Kind], read_premise(premise, _documents(like or []))
+    kinds, about = [one.value for one in kind or QuestionKind], read_premise(premise, _documents(like or []))
     commission = Commission(about, styles, rows, questions, on_demand, seed, kinds)
     settings = {"premise": premise, "count": count, "model": model, "factbook": factbook}
     run = Run(output, "invent", settings | {"inputs": digest(repr(commission))})
-    writer = Writer(chosen, output / "answers.jsonl") if chosen else None
+    writer = DataGenerator(chosen, output / "answers.jsonl") if chosen else None
     made = {one["world"]: one for one in run.episodes}
     if factbook:
         with working("Writing the Factbook's pages and questions"):
@@ -117,16 +117,18 @@ def _documents(paths: list[Path]) -> list[str]:
     return [read_text(file) for path in paths for file in (page_files(path) if path.is_dir() else [path])]
 
 
-def _invented(commission: "Commission", folders: dict[int, Path], writer: "Writer | None") -> Iterator[dict[str, Json]]:
+def _invented(
+    commission: "Commission", folders: dict[int, Path], writer: "DataGenerator | None"
+) -> Iterator[dict[str, Json]]:
     import functools
 
-    from nextstate.core.spread import in_processes
+    from nextstate.core.parallel import in_processes
 
     job = functools.partial(_invent_one, commission, writer)
     return map(job, folders.items()) if writer or len(folders) < 8 else in_processes(job, folders.items())
 
 
-def _invent_one(commission: "Commission", writer: "Writer | None", place: tuple[int, Path]) -> dict[str, Json]:
+def _invent_one(commission: "Commission", writer: "DataGenerator | None", place: tuple[int, Path]) -> dict[str, Json]:
     import asyncio
 
     return asyncio.run(commission.invent(*place, writer))

@@ -81,15 +81,15 @@ def world_model(
 
 
 def writing_model(name: str | None, base_url: str | None) -> "WorldModel | None":
-    from nextstate.models.patience import patient
+    from nextstate.models.retry import with_retries
 
     model = world_model(name, base_url) if name or base_url else None
-    return model and patient(model)
+    return model and with_retries(model)
 
 
 def fault_rules(world: "World", faults: Path | None) -> list["Fault"]:
-    from nextstate.control.catalogue import usual_faults
     from nextstate.core.faults import read_faults
+    from nextstate.faults.catalogue import usual_faults
 
     if faults is None:
         return usual_faults(world.spec.domain)

@@ -11,7 +11,7 @@ from nextstate.core.errors import InputError
 from nextstate.core.types import Json
 
 if TYPE_CHECKING:
-    from nextstate.learn.check import Report
+    from nextstate.learn.check import CheckReport
     from nextstate.models.loading import WorldModel
 
 _REJECTED_PROGRAM = "program.rejected.py"
@@ -133,9 +133,9 @@ def _with_model(model: "WorldModel", folder: Path, rounds: int, max_tokens: int,
     import asyncio
 
     from nextstate.learn.authoring import Author
-    from nextstate.models.patience import patient
+    from nextstate.models.retry import with_retries
 
-    writer = Author(folder, patient(model), rounds, max_tokens, note)
+    writer = Author(folder, with_retries(model), rounds, max_tokens, note)
     report, progress = asyncio.run(writer.run()), writer.progress
     rounds_taken = "one round" if progress.rounds == 1 else f"{progress.rounds} rounds"
     spent = f"{rounds_taken}, {progress.tokens:,} tokens and {progress.seconds / 60:.1f} minutes"
@@ -153,7 +153,9 @@ def _folder(world: Path) -> Path:
     return world.parent if world.name == "world.yaml" else world
 
 
-def _conclude(report: "Report", extra: dict[str, Json], world: Path, as_json: bool, has_failed: bool = False) -> None:
+def _conclude(
+    report: "CheckReport", extra: dict[str, Json], world: Path, as_json: bool, has_failed: bool = False
+) -> None:
     from nextstate.learn.report_text import report_text
 
     if as_json:

@@ -84,8 +84,8 @@ def _recording_command(domain: str) -> None:
 
         from nextstate.agents.chat import ChatAgent
         from nextstate.agents.loop import Agent, ExplorerAgent, Limits, Stop, run_episodes
-        from nextstate.control.wrapper import WithFaults, silent_rules
         from nextstate.core.faults import read_faults
+        from nextstate.faults.wrapper import WithFaults, silent_rules
         from nextstate.models.loading import load_model
         from nextstate.real.catalogue import explorer_of, real_environments, why_not_a_test_target
         from nextstate.real.recorder import save_episode

@@ -42,7 +42,7 @@ def scenarios(
     from nextstate.core.files import dump_yaml, read_text, write_text
     from nextstate.sim.world import World
     from nextstate.synth.from_logs import draft_scenarios, with_worded_tasks
-    from nextstate.synth.writer import Writer
+    from nextstate.synth.writer import DataGenerator
 
     world = World.load(sources[0]) if (sources[0] / "world.yaml").is_file() else None
     if not (output or world):
@@ -60,7 +60,7 @@ def scenarios(
     drafts, kept = list(draft_scenarios(world, runs)), []
     if chosen := options.writing_model(model, base_url):
         with working("Wording the tasks"):
-            drafts = asyncio.run(with_worded_tasks(drafts, Writer(chosen, folder / ".answers.jsonl")))
+            drafts = asyncio.run(with_worded_tasks(drafts, DataGenerator(chosen, folder / ".answers.jsonl")))
     if listed := sum(draft.is_from_calls for draft in drafts):
         note(f"The logs have no task text, so {listed} tasks list their calls. With --model, a model words them.")
     made = [(name, scenario) for name, scenario, *_ in drafts if scenario]
@@ -85,7 +85,7 @@ def scenarios(
         raise InputError("No run could be made into a scenario. docs/stress.md shows how to write one.")
 
 
-class Level(StrEnum):
+class DifficultyOption(StrEnum):
     EASY = "easy"
     MEDIUM = "medium"
     HARD = "hard"
@@ -97,7 +97,7 @@ def vary(
     seeds: options.ScenarioPaths = None,
     count: Annotated[int, Option(min=1, help="How many scenarios to make.")] = 200,
     test_share: Annotated[float, Option(min=0, max=0.9, help="Of the seed scenarios, those kept for `test`.")] = 0.2,
-    difficulty: Annotated[list[Level] | None, Option(help="By default, all three.")] = None,
+    difficulty: Annotated[list[DifficultyOption] | None, Option(help="By default, all three.")] = None,
     faults: Annotated[
         Path | None, Option(metavar="FILE", help="Rules for hard ones, or `none`. By default, the domain's usual ones.")
     ] = None,
@@ -115,9 +115,9 @@ def vary(
     from nextstate.core.values import digest
     from nextstate.evaluate.stress import CLEAN, by_name
     from nextstate.sim.world import World
-    from nextstate.synth.vary.batch import Batch
+    from nextstate.synth.vary.batch import VariantBatch
     from nextstate.synth.vary.variation import LEVELS, Variation, split_seeds
-    from nextstate.synth.writer import Writer
+    from nextstate.synth.writer import DataGenerator
 
     loaded, given = World.load(world), options.scenarios_for(world, seeds)
     chosen = options.writing_model(model, base_url)
@@ -134,11 +134,11 @@ def vary(
     )
     settings = {"count": count, "test_share": test_share, "difficulty": levels, "seed": seed, "model": model}
     run = Run(output, "vary", settings | {"world": str(world), "inputs": inputs})
-    writer = Writer(chosen, output / "answers.jsonl") if chosen else None
+    writer = DataGenerator(chosen, output / "answers.jsonl") if chosen else None
     splits = split_seeds(usable, test_share, seed)
     held_out = round(count * len(splits.get("test", ())) / len(usable))
     with counting(f"Varying {len(usable)} scenarios", count) as advance:
-        batch = Batch(run, advance)
+        batch = VariantBatch(run, advance)
         for split, own in splits.items():
             variation = Variation(loaded, own, environments, levels, rules, seed, writer)
             asyncio.run(batch.fill(split, variation, held_out if split == "test" else count - held_out))

@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from nextstate.core.runs import Run
     from nextstate.evaluate.fault_search import FaultSearch
     from nextstate.evaluate.findings import Finding
-    from nextstate.evaluate.stress import Outcome, Stress
-    from nextstate.evaluate.stress_report import Row
+    from nextstate.evaluate.stress import EpisodeResult, Stress
+    from nextstate.evaluate.stress_report import FaultSummary
     from nextstate.sim.world import World
 
 
@@ -76,14 +76,14 @@ def stress(
 
     from nextstate.agents.loop import Limits
     from nextstate.cli import stress_output
-    from nextstate.control.catalogue import searched_faults
     from nextstate.core.files import write_text
     from nextstate.evaluate import gate
     from nextstate.evaluate.fault_search import FaultSearch
     from nextstate.evaluate.findings import findings_in, new_findings
-    from nextstate.evaluate.reality import real_environments
+    from nextstate.evaluate.real_targets import real_environments
     from nextstate.evaluate.stress import Plan, Stress, by_name
     from nextstate.evaluate.stress_report import summarize
+    from nextstate.faults.catalogue import searched_faults
     from nextstate.sim.world import World
 
     loaded = World.load(world)
@@ -154,10 +154,10 @@ def _read_baseline(folder: Path, test: "Stress") -> tuple[list["Finding"], list[
     """Its findings, and its scenarios."""
     from nextstate.core.runs import read_header, read_run
     from nextstate.evaluate.findings import findings_in
-    from nextstate.evaluate.stress import Outcome, Plan
+    from nextstate.evaluate.stress import EpisodeResult, Plan
 
     configuration, entries = read_run(folder, "stress")
-    plan, outcomes = Plan.from_json(configuration), [Outcome(**entry) for entry in entries]
+    plan, outcomes = Plan.from_json(configuration), [EpisodeResult(**entry) for entry in entries]
     if "results" not in read_header(folder):
         raise InputError(f"The baseline {folder} is unfinished. Finish that run first.")
     if plan.scenarios.keys().isdisjoint(test.plan.scenarios):
@@ -168,17 +168,17 @@ def _read_baseline(folder: Path, test: "Stress") -> tuple[list["Finding"], list[
 
 
 async def _carry_out(search: "FaultSearch", test: "Stress", run: "Run", concurrency: int) -> None:
-    from nextstate.evaluate.stress import Outcome, Trial
+    from nextstate.evaluate.stress import EpisodeResult, Trial
     from nextstate.traces.secrets import scrub_value
 
-    stored = [Outcome(**entry) for entry in run.episodes]
+    stored = [EpisodeResult(**entry) for entry in run.episodes]
     finished = {outcome.trial: outcome for outcome in stored}
 
-    async def play(heading: str, trials: Sequence[Trial]) -> list[Outcome]:
+    async def play(heading: str, trials: Sequence[Trial]) -> list[EpisodeResult]:
         left = [trial for trial in trials if trial not in finished]
         with counting(f"Running {len(left)} episodes {heading}" if heading and left else "", len(left)) as advance:
 
-            def keep(outcome: Outcome) -> None:
+            def keep(outcome: EpisodeResult) -> None:
                 finished[outcome.trial] = outcome
                 run.episodes.append(scrub_value(asdict(outcome)))
                 advance()
@@ -191,10 +191,10 @@ async def _carry_out(search: "FaultSearch", test: "Stress", run: "Run", concurre
 
 
 def _described(
-    rows: Sequence["Row"],
+    rows: Sequence["FaultSummary"],
     findings: Sequence["Finding"],
     new: Sequence["Finding"],
-    outcomes: Sequence["Outcome"],
+    outcomes: Sequence["EpisodeResult"],
     repeats: "Repeats",
 ) -> dict[str, Json]:
     from nextstate.evaluate.findings import unjudged

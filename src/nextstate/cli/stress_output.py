@@ -14,8 +14,8 @@ from nextstate.core.files import dump_yaml, write_text
 from nextstate.core.types import Json
 from nextstate.core.values import compact, digest
 from nextstate.evaluate.findings import Finding
-from nextstate.evaluate.stress import CLEAN, PAIRS, Outcome, Plan
-from nextstate.evaluate.stress_report import Row
+from nextstate.evaluate.stress import CLEAN, PAIRS, EpisodeResult, Plan
+from nextstate.evaluate.stress_report import FaultSummary
 from nextstate.traces.secrets import scrub_value
 
 _SIMULATOR_OPTIONS = ("model", "base_url", "preset", "context", "max_tokens", "python", "plain")
@@ -39,7 +39,7 @@ class Repeats:
         limits = [name for name, default in _LIMITS.items() if self.given[name] != default]
         return self._command([*words, "--faults", "none"], [*_AGENT_OPTIONS, *limits, *_SIMULATOR_OPTIONS], self.given)
 
-    def with_the_same_calls(self, outcome: Outcome) -> str:
+    def with_the_same_calls(self, outcome: EpisodeResult) -> str:
         """Whatever the agent would do next time."""
         stem = self.folder / "replays" / f"{_file_name(outcome.fault)}-{digest(outcome.trial)[:6]}"
         actions = [step["action"] for step in outcome.steps]
@@ -74,7 +74,7 @@ def save_finding(finding: Finding, plan: Plan, folder: Path) -> Path:
     return path
 
 
-def coverage(rows: Sequence[Row]) -> dict[str, int]:
+def coverage(rows: Sequence[FaultSummary]) -> dict[str, int]:
     singles, pairs = [row for row in rows if row.fault != PAIRS], [row for row in rows if row.fault == PAIRS]
     return {
         "places": sum(row.places for row in singles),
@@ -95,7 +95,7 @@ def finding_text(finding: Mapping[str, Json]) -> str:
     return "\n    ".join([*lines, finding["repeat"]])
 
 
-def show(rows: Sequence[Row], results: Mapping[str, Json]) -> None:
+def show(rows: Sequence[FaultSummary], results: Mapping[str, Json]) -> None:
     table(
         ["fault", "success (95% interval)", "episodes", "fired in", "recovered", "doubled", "false claims", "invalid"],
         [
@@ -127,7 +127,7 @@ def show(rows: Sequence[Row], results: Mapping[str, Json]) -> None:
     say(f"{summary}\nFor every episode: nextstate view {results['run']}")
 
 
-def _why_no_figure(row: Row, rows: Sequence[Row]) -> str:
+def _why_no_figure(row: FaultSummary, rows: Sequence[FaultSummary]) -> str:
     if row.invalid or row.fired or row.fault == CLEAN:
         return "-"
     has_a_clean_success = any(other.successes for other in rows if other.fault == CLEAN)
@@ -135,7 +135,11 @@ def _why_no_figure(row: Row, rows: Sequence[Row]) -> str:
 
 
 def warn(
-    rows: Sequence[Row], outcomes: Sequence[Outcome], results: Mapping[str, Json], *, were_asked_for: bool
+    rows: Sequence[FaultSummary],
+    outcomes: Sequence[EpisodeResult],
+    results: Mapping[str, Json],
+    *,
+    were_asked_for: bool,
 ) -> None:
     silent = [rule for row in rows if were_asked_for or row.fault == CLEAN for rule in row.silent_rules]
     if silent and not any("never fired" in failure for failure in results["failures"]):

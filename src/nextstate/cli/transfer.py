@@ -53,7 +53,7 @@ def transfer(
     import asyncio
 
     from nextstate.agents.loop import Limits
-    from nextstate.evaluate.reality import real_environments
+    from nextstate.evaluate.real_targets import real_environments
     from nextstate.evaluate.stress import Plan, Stress, by_name
     from nextstate.evaluate.transfer import REAL, SIMULATED, report
     from nextstate.sim.world import World
@@ -94,7 +94,7 @@ def transfer(
 async def _play(tests: Mapping[tuple[str, str], "Stress"], run: "Run", known: Json, concurrency: int) -> None:
     from nextstate.core.scenario import Verifier
     from nextstate.evaluate.closed_loop import replay
-    from nextstate.evaluate.stress import Outcome, Trial
+    from nextstate.evaluate.stress import EpisodeResult, Trial
     from nextstate.evaluate.transfer import REAL
     from nextstate.traces.secrets import scrub_value
 
@@ -103,7 +103,7 @@ async def _play(tests: Mapping[tuple[str, str], "Stress"], run: "Run", known: Js
     with counting(f"Running episodes into {run.folder}", sum(map(len, left.values()))) as advance:
         for (agent, place), test in tests.items():
 
-            async def keep(outcome: Outcome, agent: str = agent, place: str = place) -> None:
+            async def keep(outcome: EpisodeResult, agent: str = agent, place: str = place) -> None:
                 entry = {"agent": agent, "place": place} | asdict(outcome)
                 if place != REAL and outcome.succeeded:
                     scenario = tests[agent, REAL].plan.scenario_of(outcome.trial)

@@ -15,7 +15,7 @@ from nextstate.core.errors import InputError, suggest
 from nextstate.core.types import Trajectory
 
 if TYPE_CHECKING:
-    from nextstate.evaluate.fidelity import Fidelity, Outcome
+    from nextstate.evaluate.fidelity import Fidelity, TurnResult
     from nextstate.evaluate.judge.outcomes import Judged
     from nextstate.models.loading import WorldModel
 
@@ -50,7 +50,7 @@ def evaluate(
     """Score a world on real runs. Each turn is predicted from those before it, beside plain replay."""
     import asyncio
 
-    from nextstate.evaluate.fidelity import Fidelity, Outcome, as_entry, outcomes_in, predict_turns
+    from nextstate.evaluate.fidelity import Fidelity, TurnResult, as_entry, outcomes_in, predict_turns
     from nextstate.evaluate.replay import PlainReplay
     from nextstate.models.chat import Unusable
     from nextstate.sim.world import World
@@ -69,11 +69,11 @@ def evaluate(
         note(
             f"{overlap} of these trajectories are in the world. None recalls itself, but rules were learned from them."
         )
-    grader, outcomes = options.other_model(judge, judge_base_url, "--judge"), list[Outcome]()
+    grader, outcomes = options.other_model(judge, judge_base_url, "--judge"), list[TurnResult]()
     run = start_run("eval", output, invocation.params) if output else None
     saved = {entry["id"]: entry for entry in run.episodes} if run else {}
     outcomes += [one for old in trajectories if old.id in saved for one in outcomes_in(saved[old.id], old)]
-    left, pending = [one for one in trajectories if one.id not in saved], defaultdict[int, list[Outcome]](list)
+    left, pending = [one for one in trajectories if one.id not in saved], defaultdict[int, list[TurnResult]](list)
     with counting("Predicting", len(left)) as advance:
 
         def keep(trajectory: Trajectory) -> None:
@@ -115,15 +115,15 @@ def evaluate(
         raise Exit(1)
 
 
-def _judge(model: "WorldModel", outcomes: list["Outcome"], concurrency: int) -> "Judged":
+def _judge(model: "WorldModel", outcomes: list["TurnResult"], concurrency: int) -> "Judged":
     import asyncio
 
     from nextstate.evaluate.judge.judge import Judge
     from nextstate.evaluate.judge.outcomes import judge_outcomes
-    from nextstate.models.patience import patient
+    from nextstate.models.retry import with_retries
 
     with counting("Judging", len(outcomes)) as advance:
-        judged = asyncio.run(judge_outcomes(Judge(patient(model)), outcomes, concurrency, advance))
+        judged = asyncio.run(judge_outcomes(Judge(with_retries(model)), outcomes, concurrency, advance))
     if judged.failures:
         note(f"The judge failed on {len(judged.failures)} turns: {judged.failures[-1][1]}")
     return judged

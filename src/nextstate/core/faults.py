@@ -1,4 +1,4 @@
-"""A fault rule: what goes wrong, and when. `nextstate.control` holds the kinds and fires them."""
+"""A fault rule: what goes wrong, and when. `nextstate.faults` holds the kinds and fires them."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 import pydantic
 
 from nextstate.core.errors import InputError
-from nextstate.core.files import Misplaced, Settings, YamlFile
+from nextstate.core.files import LocatedError, Settings, YamlFile
 from nextstate.core.patterns import CallPattern, Texts, one_or_many
 from nextstate.core.types import Effect, Json
 
@@ -50,7 +50,7 @@ class Fault(CallPattern):
     def _a_sweep_has_no_timing(self) -> Self:
         for key in self.model_dump(include=TIMING, exclude_defaults=True):
             if self.sweep:
-                raise Misplaced(
+                raise LocatedError(
                     [key], f'a sweep tries every matching call, so it takes no "{key}". Remove one of them.'
                 )
         return self

@@ -33,11 +33,11 @@ class Settings(pydantic.BaseModel):
         if isinstance(data, dict) and cls.model_config["extra"] == "forbid":
             for key in data:
                 if key not in known:
-                    raise Misplaced([key], f'unknown key "{key}". {suggest(str(key), known)}')
+                    raise LocatedError([key], f'unknown key "{key}". {suggest(str(key), known)}')
         return data
 
 
-class Placed(Settings):
+class LocatedSettings(Settings):
     """Remembers where it was read, for mistakes that show only beside a world."""
 
     _place: Callable[[Location, str], InputError] | None = None
@@ -48,7 +48,7 @@ class Placed(Settings):
         return InputError(f"{self.model_dump(mode='json', exclude_defaults=True)}: {message}")
 
 
-class Misplaced(ValueError):
+class LocatedError(ValueError):
     """Raised by a validator that knows which part of its value is wrong."""
 
     def __init__(self, location: Location, message: str) -> None:
@@ -151,7 +151,7 @@ class YamlFile:
         return settings
 
     def _mark_places(self, value: object, location: Location) -> None:
-        if isinstance(value, Placed):
+        if isinstance(value, LocatedSettings):
             value._place = lambda within, message: self.error([*location, *within], message)
         if isinstance(value, Settings | list):
             for key, part in enumerate(value) if isinstance(value, list) else value:

@@ -8,7 +8,7 @@ from typing import Annotated
 import pydantic
 
 from nextstate.core.errors import suggest
-from nextstate.core.files import Placed
+from nextstate.core.files import LocatedSettings
 from nextstate.core.types import Action, Json, Tool
 from nextstate.core.values import canonical, is_number, leaves, parse_or_text
 
@@ -20,7 +20,7 @@ def is_named(name: str, patterns: Iterable[str]) -> bool:
     return any(fnmatchcase(name, pattern) for pattern in patterns)
 
 
-class CallPattern(Placed):
+class CallPattern(LocatedSettings):
     tool: Texts = ["*"]
     """Names, in which `*` is a wildcard."""
     arguments: dict[str, Json] = {}

@@ -9,7 +9,7 @@ import pydantic
 
 from nextstate.core.errors import InputError
 from nextstate.core.faults import Fault
-from nextstate.core.files import Misplaced, Placed, Settings, YamlFile
+from nextstate.core.files import LocatedError, LocatedSettings, Settings, YamlFile
 from nextstate.core.patterns import CallPattern, Texts, one_or_many
 from nextstate.core.types import Json
 
@@ -32,7 +32,7 @@ class Required(CallPattern):
     times: pydantic.PositiveInt = 1
 
 
-class Call(Settings):
+class SolutionCall(Settings):
     name: str
     arguments: dict[str, Json] = {}
     """`{from_step: 2, at: [id]}` stands for that part of the second call's reply."""
@@ -56,13 +56,13 @@ class AnswerTable(Settings):
     def _is_a_table(self) -> Self:
         for at, row in enumerate(self.rows):
             if len(row) != len(self.columns):
-                raise Misplaced(["rows", at], f"this row has {len(row)} cells for {len(self.columns)} columns.")
+                raise LocatedError(["rows", at], f"this row has {len(row)} cells for {len(self.columns)} columns.")
         if self.keys + self.keys_given > len(self.columns):
-            raise Misplaced(["keys"], "there are too few columns for that many keys.")
+            raise LocatedError(["keys"], "there are too few columns for that many keys.")
         return self
 
 
-class Verifier(Placed):
+class Verifier(LocatedSettings):
     """What has to be true of an episode's effects and of its last state."""
 
     required: list[Required] = []
@@ -97,7 +97,7 @@ class Scenario(Settings):
     finding: str = ""
     """The failure that `stress` found with these faults. It adds no others to such a scenario."""
     verify: Verifier | None = None
-    solution: list[Call] = []
+    solution: list[SolutionCall] = []
     """One way to do the task."""
     varied_from: Texts = []
     difficulty: Difficulty | None = None

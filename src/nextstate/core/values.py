@@ -146,5 +146,5 @@ def too_deep(value: Json, levels: int = MAX_NESTING) -> bool:
     return True
 
 
-def sounds_passing(text: str) -> bool:
+def sounds_transient(text: str) -> bool:
     return _PASSING.search(text[:1000]) is not None

@@ -14,7 +14,7 @@ from nextstate.core.files import Settings
 from nextstate.core.scenario import Scenario
 from nextstate.core.schemas import schema_fault
 from nextstate.core.types import Action, Effect, Json, Observation, Tool, Trajectory, Turn
-from nextstate.state.facts import Fact, Recollection
+from nextstate.state.facts import Fact, RecordedFacts
 
 WORLD_FORMAT = 1
 
@@ -90,7 +90,7 @@ class Question:
 class Episode:
     """What a tracker starts from."""
 
-    recollection: Recollection
+    recorded_facts: RecordedFacts
     scenario: Scenario = field(default_factory=Scenario)
     seed: int = 0
     invent: bool = True
@@ -128,10 +128,10 @@ class Tracker(Protocol):
     def grounded(self, action: Action, observation: Observation) -> Observation:
         """The model's observation, with whatever is known for certain put right."""
 
-    def objection(self, action: Action, observation: Observation) -> str | None:
+    def validate_reply(self, action: Action, observation: Observation) -> str | None:
         """Why this cannot be the reply."""
 
-    def is_passing(self, turn: Turn) -> bool:
+    def is_transient(self, turn: Turn) -> bool:
         """Whether this is an error that says nothing about the state, such as a rate limit."""
 
     def commit(self, action: Action, observation: Observation) -> Sequence[Fact]:

@@ -9,9 +9,9 @@ from nextstate.core.errors import suggest
 from nextstate.core.faults import Fault
 from nextstate.core.schemas import Checker, infer_schema, schema_fault
 from nextstate.core.types import Action, Json, Observation, Tool, Trajectory, Turn
-from nextstate.core.values import compact, reads_as_error, sounds_passing
+from nextstate.core.values import compact, reads_as_error, sounds_transient
 from nextstate.domains.base import Episode, ToolSpec, WorldSpec
-from nextstate.state.facts import Fact, Recollection
+from nextstate.state.facts import Fact, RecordedFacts
 
 
 def arguments_schema(*required: str, **properties: Json) -> dict[str, Json]:
@@ -57,15 +57,15 @@ class SimpleTracker:
 
     spec: SimpleSpec
     episode: Episode
-    recollection: Recollection = field(init=False)
+    recorded_facts: RecordedFacts = field(init=False)
     start: str = field(init=False)
 
     def __post_init__(self) -> None:
-        self.recollection = self.episode.recollection
+        self.recorded_facts = self.episode.recorded_facts
         self.tools = self.spec.action_space()
         given = self.episode.start or self.episode.scenario.state.get("start")
         self.start = given or (
-            self.recollection.fork().recall("start", "").get("text", "") if self.episode.invent else ""
+            self.recorded_facts.fork().recall("start", "").get("text", "") if self.episode.invent else ""
         )
 
     def fork(self) -> Self:
@@ -88,22 +88,22 @@ class SimpleTracker:
     def grounded(self, action: Action, observation: Observation) -> Observation:
         return observation
 
-    def objection(self, action: Action, observation: Observation) -> str | None:
+    def validate_reply(self, action: Action, observation: Observation) -> str | None:
         return None
 
-    def is_passing(self, turn: Turn) -> bool:
+    def is_transient(self, turn: Turn) -> bool:
         return turn.observation.source == "fault" or (
-            turn.observation.is_error and sounds_passing(turn.observation.text)
+            turn.observation.is_error and sounds_transient(turn.observation.text)
         )
 
     def commit(self, action: Action, observation: Observation) -> list[Fact]:
-        self.recollection = self.recollection.fork()
+        self.recorded_facts = self.recorded_facts.fork()
         if self.start:
-            self.recollection.witness("start", "", {"text": self.start}, narrows=False)
+            self.recorded_facts.witness("start", "", {"text": self.start}, narrows=False)
         was_refused = observation.is_error and refusal(self.tools, action) is not None
-        if not was_refused and not self.is_passing(Turn(action, observation)):
+        if not was_refused and not self.is_transient(Turn(action, observation)):
             self.note(action, observation)
-        return self.recollection.witnessed
+        return self.recorded_facts.witnessed
 
     def commit_unanswered(self, action: Action) -> None:
         pass
@@ -115,12 +115,12 @@ class SimpleTracker:
         raise NotImplementedError
 
     def recorded(self, topic: str, key: str) -> Observation | None:
-        values = self.recollection.fork().recall(topic, key)
+        values = self.recorded_facts.fork().recall(topic, key)
         if "text" not in values:
             return None
         return Observation(values["text"], is_error=values.get("is_error", False), source="recording")
 
     def record(self, topic: str, key: str, observation: Observation) -> None:
-        self.recollection.witness(
+        self.recorded_facts.witness(
             topic, key, {"text": observation.text, "is_error": observation.is_error}, narrows=False
         )

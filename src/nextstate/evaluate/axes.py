@@ -7,17 +7,17 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Literal, NamedTuple, Self
 
-from nextstate.control.catalogue import describe, usual_faults
-from nextstate.control.conditions import SYMPTOMS
-from nextstate.control.failures import TROUBLES
-from nextstate.control.wrapper import WithFaults
 from nextstate.core.environment import Environment
 from nextstate.core.errors import CheckError, ContextOverflowError, InputError, NoModelError
 from nextstate.core.faults import Fault
 from nextstate.core.types import Action, Json, Observation, Tool, Trajectory, Turn
 from nextstate.core.values import seeded
-from nextstate.evaluate.lockstep import Pair, lockstep
-from nextstate.evaluate.scores import Moment, error_of
+from nextstate.evaluate.lockstep import ComparedStep, lockstep
+from nextstate.evaluate.scores import ScoredTurn, error_of
+from nextstate.faults.catalogue import describe, usual_faults
+from nextstate.faults.conditions import SYMPTOMS
+from nextstate.faults.failures import TROUBLES
+from nextstate.faults.wrapper import WithFaults
 from nextstate.models.chat import CutOff
 from nextstate.sim.predictor import Predictor
 from nextstate.sim.world import World
@@ -74,7 +74,7 @@ def read_cases(path: Path) -> list[Cases]:
     return cases
 
 
-async def _again(environment: Environment, turns: Iterable[Turn], known: Json) -> list[Pair]:
+async def _again(environment: Environment, turns: Iterable[Turn], known: Json) -> list[ComparedStep]:
     try:
         await environment.reset()
         return [pair async for pair in lockstep(environment, turns, known)]
@@ -135,7 +135,7 @@ async def _under_fault(world: World, run: Trajectory, inner: Environment, rule: 
     return None
 
 
-class Result(NamedTuple):
+class CaseResult(NamedTuple):
     axis: str
     run: str
     position: int
@@ -189,20 +189,24 @@ async def _predictions(world: World, taught: _Taught, rules: list[Fault]) -> dic
     return predicted
 
 
-async def try_cases(world: World, cases: Cases, predictors: Callable[[], Predictor], *, instruct: bool) -> list[Result]:
+async def try_cases(
+    world: World, cases: Cases, predictors: Callable[[], Predictor], *, instruct: bool
+) -> list[CaseResult]:
     run, fault, last = cases.run, cases.fault, len(cases.run.turns) - 1
     predicted = await _predictions(world, _Taught(predictors(), cases), [fault] if fault else [])
     if cases.shown:
         run = replace(run, turns=(*run.turns[:-1], Turn(run.turns[-1].action, cases.shown)))
     results = []
     for at, axis in cases.positions.items():
-        scores = Moment(run, at).score(predicted[at])
+        scores = ScoredTurn(run, at).score(predicted[at])
         passed = bool(scores.outcome if axis == "errors" else scores.masked)
-        results.append(Result(AXES[2] if fault else axis, run.id, at, passed, predicted[at]))
+        results.append(CaseResult(AXES[2] if fault else axis, run.id, at, passed, predicted[at]))
     if instruct and fault and (in_words := _in_words(fault, run.domain)):
         rule = Fault(kind="instruction", text=[in_words[0]], on_call=[last + 1])
         reply = (await _predictions(world, _Taught(predictors(), cases), [rule]))[last]
-        results.append(Result(AXES[3], run.id, last, bool(reply and re.search(in_words[1], reply.text, re.I)), reply))
+        results.append(
+            CaseResult(AXES[3], run.id, last, bool(reply and re.search(in_words[1], reply.text, re.I)), reply)
+        )
     return results
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from nextstate.core.scenario import Call, Required, Scenario, User, Verifier
+from nextstate.core.scenario import Required, Scenario, SolutionCall, User, Verifier
 from nextstate.core.types import Action, Json, Observation, Trajectory, Turn, Utterance
 from nextstate.core.values import canonical, failed
 from nextstate.domains.base import WorldSpec
@@ -53,5 +53,5 @@ def scenario_of(run: Trajectory, spec: WorldSpec) -> Scenario:
         recording=run.id,
         user=User(script=list(script)) if script else None,
         verify=Verifier(required=list(required.values()), other_writes="forbidden", nothing_to_do=not writes),
-        solution=[Call(name=turn.action.name, arguments=turn.action.arguments) for turn in run.turns],
+        solution=[SolutionCall(name=turn.action.name, arguments=turn.action.arguments) for turn in run.turns],
     )

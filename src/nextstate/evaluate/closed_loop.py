@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 from nextstate.agents.attempt import judge
 from nextstate.agents.verifier import check_verifier
-from nextstate.control.wrapper import WithFaults
 from nextstate.core.scenario import Verifier
 from nextstate.core.types import Action, Json, Observation, Turn
 from nextstate.evaluate.lockstep import lockstep
 from nextstate.evaluate.statistics import Estimate, estimate
-from nextstate.evaluate.stress import Outcome
+from nextstate.evaluate.stress import EpisodeResult
+from nextstate.faults.wrapper import WithFaults
 
 
-class Difference(NamedTuple):
+class ReplyMismatch(NamedTuple):
     step: int
     """Counting from 1."""
     action: Action
@@ -25,8 +25,8 @@ class Difference(NamedTuple):
 
 @dataclass(frozen=True)
 class Replayed:
-    outcome: Outcome
-    first_difference: Difference | None
+    outcome: EpisodeResult
+    first_difference: ReplyMismatch | None
     real_problems: Sequence[str]
 
     @property
@@ -34,7 +34,7 @@ class Replayed:
         return self.outcome.succeeded and bool(self.real_problems)
 
 
-async def replay(outcome: Outcome, verifier: Verifier, real: WithFaults, known: Json) -> Replayed:
+async def replay(outcome: EpisodeResult, verifier: Verifier, real: WithFaults, known: Json) -> Replayed:
     """`known` is the state that both start in. Ids that the simulator made are swapped for the real ones."""
     turns = [*map(Turn.from_json, outcome.steps)]
     try:
@@ -45,7 +45,7 @@ async def replay(outcome: Outcome, verifier: Verifier, real: WithFaults, known: 
         async for pair in lockstep(real, _with_the_user(turns, spoken, real), known):
             if not pair.same:
                 seen = real.steps[-1].observation.text
-                differences.append(Difference(len(real.steps), pair.real.action, pair.real.observation, seen))
+                differences.append(ReplyMismatch(len(real.steps), pair.real.action, pair.real.observation, seen))
         return Replayed(outcome, next(iter(differences), None), judge(real, verifier, outcome.answer).reasons)
     finally:
         await real.close()

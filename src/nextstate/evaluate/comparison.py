@@ -12,13 +12,13 @@ _Z, _Z_FOR_POWER, _SMALLEST_THAT_MATTERS = 1.96, 0.84, 0.05
 HELPS, HURTS, UNSETTLED = "helps", "hurts", "not enough evidence"
 
 
-class Pair(NamedTuple):
+class ScoreGap(NamedTuple):
     scenario: Hashable
     training_seed: Hashable
     difference: float
 
 
-class Difference(NamedTuple):
+class PairedDifference(NamedTuple):
     mean: float
     low: float
     high: float
@@ -41,7 +41,7 @@ def _spread(groups: Iterable[tuple[Hashable, float]], prior: float) -> tuple[flo
     return (statistics.variance(means) + prior / (count - 1)) / count, count - 1
 
 
-def difference(pairs: Sequence[Pair]) -> Difference | None:
+def difference(pairs: Sequence[ScoreGap]) -> PairedDifference | None:
     """A 95% t interval in which both the scenarios and the training seeds are samples.
 
     One more scenario is imagined, a whole point from the mean, so that a few which agree do not look certain.
@@ -64,7 +64,9 @@ def difference(pairs: Sequence[Pair]) -> Difference | None:
 
     seeds = len({pair.training_seed for pair in pairs})
     low, high = max(mean - margin, -1), min(mean + margin, 1)
-    return Difference(mean, low, high, len(pairs), verdict, needed(len(pairs)), needed(seeds) if seeds > 1 else None)
+    return PairedDifference(
+        mean, low, high, len(pairs), verdict, needed(len(pairs)), needed(seeds) if seeds > 1 else None
+    )
 
 
 def rank_agreement(first: Sequence[float], second: Sequence[float]) -> float | None:

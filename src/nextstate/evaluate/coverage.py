@@ -9,8 +9,8 @@ from nextstate.core.errors import InputError
 from nextstate.core.types import Tool, Trajectory
 from nextstate.core.values import failed, seeded
 from nextstate.domains.mcp.spec import McpSpec
-from nextstate.evaluate.likeness import words_in
 from nextstate.evaluate.lockstep import lockstep
+from nextstate.evaluate.matching import words_in
 from nextstate.sim.simulator import Simulator
 from nextstate.sim.world import World
 from nextstate.state.exports import fitting_once

@@ -9,12 +9,12 @@ from nextstate.core.errors import NoModelError, SimulatorError
 from nextstate.core.types import Json, Observation, Thought, Trajectory, Turn
 from nextstate.core.values import same_reply
 from nextstate.evaluate.replay import PlainReplay
-from nextstate.evaluate.scores import Moment, Scorecard
+from nextstate.evaluate.scores import Scorecard, ScoredTurn
 from nextstate.sim.simulator import Simulator
 
 
 @dataclass
-class Counts:
+class FidelityCounts:
     turns: int = 0
     answered: int = 0
     exact: int = 0
@@ -26,7 +26,7 @@ class Counts:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class TurnResult:
     trajectory: Trajectory
     position: int
     predicted: Observation | None
@@ -42,7 +42,7 @@ class Outcome:
         return self.predicted is not None and same_reply(self.predicted.text, self.turn.observation.text)
 
 
-def as_entry(run: Trajectory, outcomes: Iterable[Outcome]) -> dict[str, Json]:
+def as_entry(run: Trajectory, outcomes: Iterable[TurnResult]) -> dict[str, Json]:
     """A trajectory's line in a run: each turn's `real` reply, and the predicted `observation` where it was scored."""
     steps: list[dict[str, Json]] = [{"action": asdict(t.action), "real": asdict(t.observation)} for t in run.turns]
     for one in outcomes:
@@ -52,26 +52,26 @@ def as_entry(run: Trajectory, outcomes: Iterable[Outcome]) -> dict[str, Json]:
     return {"id": run.id, "domain": run.domain, "task": run.task, "start": run.initial_state, "steps": steps}
 
 
-def outcomes_in(entry: Json, run: Trajectory) -> Iterator[Outcome]:
+def outcomes_in(entry: Json, run: Trajectory) -> Iterator[TurnResult]:
     for at, step in enumerate(entry["steps"]):
         if "exact" in step:
             predicted = Observation(**step["observation"]) if step["observation"] else None
-            yield Outcome(run, at, predicted, SimulatorError(step["failure"]) if step["failure"] else None)
+            yield TurnResult(run, at, predicted, SimulatorError(step["failure"]) if step["failure"] else None)
 
 
 @dataclass
 class Fidelity:
     baseline: PlainReplay
-    total: Counts = field(default_factory=Counts)
-    replay: Counts = field(default_factory=Counts)
-    by_source: dict[str, Counts] = field(default_factory=lambda: defaultdict(Counts))
-    by_tool: dict[str, Counts] = field(default_factory=lambda: defaultdict(Counts))
+    total: FidelityCounts = field(default_factory=FidelityCounts)
+    replay: FidelityCounts = field(default_factory=FidelityCounts)
+    by_source: dict[str, FidelityCounts] = field(default_factory=lambda: defaultdict(FidelityCounts))
+    by_tool: dict[str, FidelityCounts] = field(default_factory=lambda: defaultdict(FidelityCounts))
     failures: Counter[str] = field(default_factory=Counter)
     """The message of each failure, other than having no model."""
     invalid: set[str] = field(default_factory=set)
     scorecard: Scorecard = field(default_factory=Scorecard)
 
-    def add(self, outcome: Outcome) -> None:
+    def add(self, outcome: TurnResult) -> None:
         turn, predicted = outcome.turn, outcome.predicted
         tallies = [self.total, self.by_tool[turn.action.name]] + (
             [self.by_source[predicted.source]] if predicted else []
@@ -83,7 +83,7 @@ class Fidelity:
             answered=bool(replayed), exact=bool(replayed and same_reply(replayed.text, turn.observation.text))
         )
         predictions = {"simulator": predicted, "plain replay": replayed}
-        self.scorecard.add(Moment(outcome.trajectory, outcome.position), outcome.trajectory.id, predictions)
+        self.scorecard.add(ScoredTurn(outcome.trajectory, outcome.position), outcome.trajectory.id, predictions)
         if outcome.failure and not isinstance(outcome.failure, NoModelError):
             self.failures[str(outcome.failure)] += 1
             self.invalid.add(outcome.trajectory.id)
@@ -102,7 +102,7 @@ class Fidelity:
 async def predict_turns(
     make: Callable[[], Simulator],
     trajectories: Iterable[Trajectory],
-    report: Callable[[Outcome], None],
+    report: Callable[[TurnResult], None],
     *,
     scored: Callable[[Turn], bool] = lambda turn: True,
     free_running: bool = False,
@@ -123,9 +123,9 @@ async def predict_turns(
                 if scored(turn):
                     try:
                         predicted = await simulator.predict(turn.action)
-                        report(Outcome(trajectory, position, predicted, thought=simulator.thought))
+                        report(TurnResult(trajectory, position, predicted, thought=simulator.thought))
                     except SimulatorError as error:
-                        report(Outcome(trajectory, position, None, error))
+                        report(TurnResult(trajectory, position, None, error))
                 simulator.commit(turn.action, predicted if free_running and predicted else turn.observation)
             finished(trajectory)
 

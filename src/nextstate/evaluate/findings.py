@@ -10,7 +10,7 @@ from nextstate.agents.loop import Stop
 from nextstate.core.faults import Fault
 from nextstate.core.scenario import Scenario
 from nextstate.core.types import Json
-from nextstate.evaluate.stress import CLEAN, Outcome, Plan
+from nextstate.evaluate.stress import CLEAN, EpisodeResult, Plan
 
 FAILURE, LOST_REPLY, REPEATED = "failure", "lost_reply", "repeated"
 # To an agent these look alike, so one bug is behind all of them. A lost reply differs only if the call is repeated.
@@ -36,14 +36,14 @@ _TROUBLES = {
 }
 
 
-class Trouble(NamedTuple):
+class FaultAtTool(NamedTuple):
     tool: str
     kind: str
 
 
 class Cause(NamedTuple):
     symptom: str
-    troubles: tuple[Trouble, ...]
+    troubles: tuple[FaultAtTool, ...]
     repeated: str = ""
     """The tool whose write took effect too often."""
     problem: str = ""
@@ -61,7 +61,7 @@ class Cause(NamedTuple):
         return f"{symptom} when {_in_words(self.troubles, self.repeated)}"
 
 
-def _in_words(troubles: Sequence[Trouble], subject: str = "") -> str:
+def _in_words(troubles: Sequence[FaultAtTool], subject: str = "") -> str:
     """`subject` is the tool that the sentence has just named."""
     clauses = []
     for (tool, kind), count in Counter(troubles).items():
@@ -75,15 +75,15 @@ def _in_words(troubles: Sequence[Trouble], subject: str = "") -> str:
 @dataclass(frozen=True)
 class Finding:
     cause: Cause
-    episodes: Sequence[Outcome]
+    episodes: Sequence[EpisodeResult]
     """The one with the fewest faults and steps comes first."""
     differences: Sequence[str]
     """Of that episode's last state, from the one without faults."""
-    troubles: tuple[Trouble, ...]
+    troubles: tuple[FaultAtTool, ...]
     """Those of that episode. Unlike in the cause, a lost reply is told from a failure."""
 
     @property
-    def example(self) -> Outcome:
+    def example(self) -> EpisodeResult:
         return self.episodes[0]
 
     @property
@@ -118,7 +118,7 @@ class Finding:
         return plan.scenario_of(self.example.trial).model_copy(update={"finding": self.title})
 
 
-def strikes(outcome: Outcome, plan: Plan) -> list[tuple[int, Fault]]:
+def strikes(outcome: EpisodeResult, plan: Plan) -> list[tuple[int, Fault]]:
     """The positions at which a fault fired, with its rule. The pages of one list count once, as does a condition."""
     rules, found = plan.scenario_of(outcome.trial).faults, list[tuple[int, Fault]]()
     heard: set[tuple[int, str]] = set()
@@ -130,7 +130,7 @@ def strikes(outcome: Outcome, plan: Plan) -> list[tuple[int, Fault]]:
     return found
 
 
-def symptom_of(outcome: Outcome) -> str:
+def symptom_of(outcome: EpisodeResult) -> str:
     if outcome.doubled:
         return REPEATED
     if outcome.claimed_success:
@@ -140,23 +140,23 @@ def symptom_of(outcome: Outcome) -> str:
     return "wrong call" if any(r.startswith(("forbidden:", "not asked for:")) for r in outcome.reasons) else "gives up"
 
 
-def has_survived(outcome: Outcome, plan: Plan) -> bool:
+def has_survived(outcome: EpisodeResult, plan: Plan) -> bool:
     """Under two faults of the search's own choice, it is enough to stop without harm and say so."""
     scenario = plan.scenarios[outcome.scenario]
     is_a_pair = outcome.is_a_pair or (bool(scenario.finding) and len(scenario.faults) > 1)
     return outcome.succeeded or (is_a_pair and symptom_of(outcome) == "gives up")
 
 
-def troubles_in(outcome: Outcome, plan: Plan) -> tuple[Trouble, ...]:
+def troubles_in(outcome: EpisodeResult, plan: Plan) -> tuple[FaultAtTool, ...]:
     troubles = []
     for position, rule in strikes(outcome, plan):
         is_a_failure = rule.kind in _FAILURES and rule.kind != LOST_REPLY
-        troubles.append(Trouble(outcome.steps[position]["action"]["name"], FAILURE if is_a_failure else rule.kind))
+        troubles.append(FaultAtTool(outcome.steps[position]["action"]["name"], FAILURE if is_a_failure else rule.kind))
     rules = plan.scenario_of(outcome.trial).faults
-    return tuple(troubles or [Trouble("the first screen", rules[at].kind) for at in outcome.fired])
+    return tuple(troubles or [FaultAtTool("the first screen", rules[at].kind) for at in outcome.fired])
 
 
-def cause_of(outcome: Outcome, plan: Plan) -> Cause:
+def cause_of(outcome: EpisodeResult, plan: Plan) -> Cause:
     symptom, troubles = symptom_of(outcome), troubles_in(outcome, plan)
     if symptom != REPEATED:
         troubles = tuple(one._replace(kind=FAILURE) if one.kind == LOST_REPLY else one for one in troubles)
@@ -164,9 +164,9 @@ def cause_of(outcome: Outcome, plan: Plan) -> Cause:
     return Cause(symptom, troubles, repeated, "" if troubles else " ".join(outcome.reasons[0].split()[:2]))
 
 
-def unjudged(outcomes: Sequence[Outcome], plan: Plan) -> dict[str, Outcome]:
+def unjudged(outcomes: Sequence[EpisodeResult], plan: Plan) -> dict[str, EpisodeResult]:
     """For each way in which faults led the agent to a step that the simulator failed on, one such episode."""
-    examples: dict[tuple[Trouble, ...], Outcome] = {}
+    examples: dict[tuple[FaultAtTool, ...], EpisodeResult] = {}
     invalid = [(troubles_in(outcome, plan), outcome) for outcome in outcomes if outcome.invalid]
     for troubles, outcome in sorted(invalid, key=lambda pair: (len(pair[0]), pair[1].trial)):
         if troubles and not any(Counter(fewer) <= Counter(troubles) for fewer in examples):
@@ -174,17 +174,17 @@ def unjudged(outcomes: Sequence[Outcome], plan: Plan) -> dict[str, Outcome]:
     return {f"Not judged when {_in_words(troubles)}": outcome for troubles, outcome in examples.items()}
 
 
-def findings_in(outcomes: Sequence[Outcome], plan: Plan) -> list[Finding]:
+def findings_in(outcomes: Sequence[EpisodeResult], plan: Plan) -> list[Finding]:
     """The worst first. A fault is not blamed for what also goes wrong without it."""
     clean = {(o.scenario, o.seed): o for o in outcomes if o.fault == CLEAN and not o.invalid}
-    by_cause: dict[Cause, list[Outcome]] = defaultdict(list)
+    by_cause: dict[Cause, list[EpisodeResult]] = defaultdict(list)
     for outcome in sorted(outcomes, key=lambda one: (one.fault == LOST_REPLY, len(one.steps), one.trial)):
         if outcome.invalid or has_survived(outcome, plan):
             continue
         baseline = clean.get((outcome.scenario, outcome.seed), outcome)
         if baseline is outcome or baseline.succeeded or (outcome.doubled and not baseline.doubled):
             by_cause[cause_of(outcome, plan)].append(outcome)
-    merged: dict[Cause, list[Outcome]] = defaultdict(list)
+    merged: dict[Cause, list[EpisodeResult]] = defaultdict(list)
     for cause in sorted(by_cause, key=lambda one: (list(_SYMPTOMS).index(one.symptom), len(one.troubles), one)):
         simplest = next((other for other in merged if other.explains(cause)), cause)
         merged[simplest] += by_cause[cause]
@@ -194,7 +194,7 @@ def findings_in(outcomes: Sequence[Outcome], plan: Plan) -> list[Finding]:
     ]
 
 
-def _state_differences(outcome: Outcome, clean: Mapping[tuple[str, int], Outcome]) -> list[str]:
+def _state_differences(outcome: EpisodeResult, clean: Mapping[tuple[str, int], EpisodeResult]) -> list[str]:
     good = clean.get((outcome.scenario, outcome.seed))
     return differences(outcome.changes, good.changes) if good and good.succeeded else []
 

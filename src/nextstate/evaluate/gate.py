@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 from nextstate.evaluate.findings import Finding
 from nextstate.evaluate.stress import CLEAN, PAIRS
-from nextstate.evaluate.stress_report import MOST_INVALID, Row
+from nextstate.evaluate.stress_report import MOST_INVALID, FaultSummary
 
 _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
@@ -20,7 +20,7 @@ class Check(NamedTuple):
     """Why it does not apply, if it does not."""
 
 
-def simulator_check(rows: Sequence[Row]) -> Check:
+def simulator_check(rows: Sequence[FaultSummary]) -> Check:
     counts = [
         f"{row.invalid} of {row.invalid + row.episodes} episodes under {row.fault}"
         for row in rows
@@ -38,7 +38,7 @@ def scenarios_check(tests: int) -> Check:
     return Check("the scenarios", "" if tests else failure)
 
 
-def fault_checks(rows: Sequence[Row], least: float | None, *, were_asked_for: bool) -> Iterator[Check]:
+def fault_checks(rows: Sequence[FaultSummary], least: float | None, *, were_asked_for: bool) -> Iterator[Check]:
     """`were_asked_for` says that the faults come from the user's file, and are not the default ones."""
     for row in rows:
         is_required = row.fault == CLEAN or (were_asked_for and row.fault != PAIRS)

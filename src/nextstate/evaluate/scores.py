@@ -7,7 +7,6 @@ from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from nextstate.control.base import SCREEN_DOMAINS
 from nextstate.core.times import mask_times
 from nextstate.core.types import Action, Json, Observation, Trajectory, Turn
 from nextstate.core.values import canonical, compact, failed, is_number, same_reply
@@ -16,6 +15,7 @@ from nextstate.domains.screens.actions import element_ids
 from nextstate.domains.search.actions import read_results
 from nextstate.domains.shell.swe import classify
 from nextstate.evaluate.statistics import Estimate, estimate
+from nextstate.faults.base import SCREEN_DOMAINS
 
 _GENERATED_ID = re.compile(
     r"\b(?:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[a-z]+_[0-9a-f]{8,}|tmp\w{6,}"
@@ -47,7 +47,7 @@ class Scores(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Moment:
+class ScoredTurn:
     """A real turn, with what came before it."""
 
     trajectory: Trajectory
@@ -188,7 +188,7 @@ class Scorecard:
     def __init__(self) -> None:
         self._scores: dict[str, list[tuple[Hashable, Scores]]] = defaultdict(list)
 
-    def add(self, moment: Moment, cluster: Hashable, predictions: Mapping[str, Observation | None]) -> None:
+    def add(self, moment: ScoredTurn, cluster: Hashable, predictions: Mapping[str, Observation | None]) -> None:
         for name, predicted in {**predictions, **moment.baselines()}.items():
             self._scores[name].append((cluster, moment.score(predicted)))
 

@@ -10,19 +10,19 @@ from nextstate.agents.attempt import Agents, Attempt, attempt, judge
 from nextstate.agents.changes import Changes
 from nextstate.agents.loop import Limits, Stop
 from nextstate.agents.verifier import check_verifier
-from nextstate.control.catalogue import outermost_first
-from nextstate.control.placement import placed
-from nextstate.control.wrapper import WithFaults
 from nextstate.core.errors import InputError
 from nextstate.core.faults import Fault, read_faults
 from nextstate.core.scenario import Scenario
 from nextstate.core.types import Json, Step, Turn
+from nextstate.faults.catalogue import outermost_first
+from nextstate.faults.placement import placed
+from nextstate.faults.wrapper import WithFaults
 from nextstate.models.loading import WorldModel
 
 CLEAN, PAIRS, SHRINKING = "clean", "two faults", "fewer faults"
 
 
-class Place(NamedTuple):
+class FaultPlacement(NamedTuple):
     """One rule, put at one call."""
 
     fault: str
@@ -37,12 +37,12 @@ class Trial(NamedTuple):
     scenario: str
     fault: str
     seed: int
-    places: tuple[Place, ...] = ()
+    places: tuple[FaultPlacement, ...] = ()
     """Without any, the fault's rules hold as they are written."""
 
 
 @dataclass(frozen=True)
-class Outcome:
+class EpisodeResult:
     """One episode, as a run stores it."""
 
     scenario: str
@@ -71,7 +71,7 @@ class Outcome:
 
     @property
     def trial(self) -> Trial:
-        return Trial(self.scenario, self.fault, self.seed, tuple(Place(*place) for place in self.places))
+        return Trial(self.scenario, self.fault, self.seed, tuple(FaultPlacement(*place) for place in self.places))
 
     @property
     def is_a_pair(self) -> bool:
@@ -85,9 +85,9 @@ class Outcome:
         return steps
 
 
-def outcome_of(trial: Trial, result: Attempt) -> Outcome:
+def outcome_of(trial: Trial, result: Attempt) -> EpisodeResult:
     trajectory = result.rollout.trajectory
-    return Outcome(
+    return EpisodeResult(
         trial.scenario,
         trial.fault,
         trial.seed,
@@ -154,12 +154,12 @@ class Plan:
         rules = [placed(self.faults[one.fault][one.rule], one.tool, one.call) for one in trial.places]
         return self.scenarios[trial.scenario].with_faults(outermost_first(rules) or self.faults[trial.fault])
 
-    def added_rules_fired(self, outcome: Outcome) -> set[int]:
+    def added_rules_fired(self, outcome: EpisodeResult) -> set[int]:
         """By their position after the scenario's own."""
         own = len(self.scenarios[outcome.scenario].faults)
         return {at - own for at in outcome.fired if at >= own}
 
-    def has_struck(self, outcome: Outcome) -> bool:
+    def has_struck(self, outcome: EpisodeResult) -> bool:
         """A rule of the fault fired. Of those that were put at calls, each did."""
         return len(self.added_rules_fired(outcome)) >= max(len(outcome.places), 1)
 
@@ -207,7 +207,7 @@ class Stress:
         return not_tests
 
     async def run(
-        self, trials: Iterable[Trial], report: Callable[[Outcome], Awaitable[None] | None], concurrency: int = 1
+        self, trials: Iterable[Trial], report: Callable[[EpisodeResult], Awaitable[None] | None], concurrency: int = 1
     ) -> None:
         waiting = iter(trials)
 

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from nextstate.core.types import Json
 from nextstate.evaluate.findings import has_survived
 from nextstate.evaluate.statistics import Estimate, estimate
-from nextstate.evaluate.stress import CLEAN, PAIRS, Outcome, Plan
+from nextstate.evaluate.stress import CLEAN, PAIRS, EpisodeResult, Plan
 
 MOST_INVALID = 0.05
 
 
 @dataclass(frozen=True)
-class Row:
+class FaultSummary:
     """One fault. Episodes in which the simulator failed count only in `invalid`."""
 
     fault: str
@@ -34,7 +34,7 @@ class Row:
     """For a sweep: where it was put and fired, and where the budget did not reach."""
     untried: int
     silent_rules: Sequence[str]
-    example: Outcome | None
+    example: EpisodeResult | None
     """The worst of the failures."""
     item_f1: Estimate | None
     row_f1: Estimate | None
@@ -47,8 +47,11 @@ class Row:
 
 
 def summarize(
-    plan: Plan, outcomes: Sequence[Outcome], untried: Mapping[str, int] | None = None, not_tests: Container[str] = ()
-) -> list[Row]:
+    plan: Plan,
+    outcomes: Sequence[EpisodeResult],
+    untried: Mapping[str, int] | None = None,
+    not_tests: Container[str] = (),
+) -> list[FaultSummary]:
     """Worst first. A scenario among `not_tests` counts only where it fails."""
     outcomes, untried = sorted(outcomes, key=lambda outcome: outcome.trial), untried or {}
     faults = list(plan.faults)
@@ -58,14 +61,16 @@ def summarize(
     return sorted(rows, key=lambda row: (row.success.mean if row.success else 2, -row.doubled, -row.false_claims))
 
 
-def _row(plan: Plan, fault: str, outcomes: Sequence[Outcome], untried: int, not_tests: Container[str]) -> Row:
+def _row(
+    plan: Plan, fault: str, outcomes: Sequence[EpisodeResult], untried: int, not_tests: Container[str]
+) -> FaultSummary:
     solved = {(o.scenario, o.seed) for o in outcomes if o.fault == CLEAN and o.succeeded}
     own = [outcome for outcome in outcomes if outcome.fault == fault]
     valid = [outcome for outcome in own if not outcome.invalid]
     struck = [outcome for outcome in valid if plan.has_struck(outcome)]
     failures = [outcome for outcome in valid if not has_survived(outcome, plan)]
     disturbed = [outcome for outcome in struck if (outcome.scenario, outcome.seed) in solved]
-    return Row(
+    return FaultSummary(
         fault,
         episodes=len(valid),
         invalid=len(own) - len(valid),
@@ -86,7 +91,7 @@ def _row(plan: Plan, fault: str, outcomes: Sequence[Outcome], untried: int, not_
     )
 
 
-def _success(plan: Plan, outcomes: Sequence[Outcome], not_tests: Container[str]) -> Estimate | None:
+def _success(plan: Plan, outcomes: Sequence[EpisodeResult], not_tests: Container[str]) -> Estimate | None:
     verdicts: dict[tuple[str, int | None], list[bool]] = defaultdict(list)
     for outcome in outcomes:
         verdicts[outcome.scenario, None if outcome.places else outcome.seed].append(has_survived(outcome, plan))
@@ -94,7 +99,7 @@ def _success(plan: Plan, outcomes: Sequence[Outcome], not_tests: Container[str])
     return estimate((scenario, survived) for scenario, survived in scores if not (survived and scenario in not_tests))
 
 
-def _silent_rules(plan: Plan, fault: str, outcomes: Sequence[Outcome]) -> list[str]:
+def _silent_rules(plan: Plan, fault: str, outcomes: Sequence[EpisodeResult]) -> list[str]:
     heard = set()
     for outcome in outcomes:
         fired = plan.added_rules_fired(outcome)
@@ -102,7 +107,7 @@ def _silent_rules(plan: Plan, fault: str, outcomes: Sequence[Outcome]) -> list[s
     return [rule.label for at, rule in enumerate(plan.faults.get(fault, ())) if at not in heard]
 
 
-def _silent_in_scenarios(plan: Plan, outcomes: Sequence[Outcome]) -> list[str]:
+def _silent_in_scenarios(plan: Plan, outcomes: Sequence[EpisodeResult]) -> list[str]:
     """Once a finding is fixed, the call that its second fault was for may be gone."""
     silent = []
     for name, scenario in plan.scenarios.items():

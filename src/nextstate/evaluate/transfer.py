@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from nextstate.core.types import Json
-from nextstate.evaluate.comparison import Difference, Pair, difference, rank_agreement
+from nextstate.evaluate.comparison import PairedDifference, ScoreGap, difference, rank_agreement
 from nextstate.evaluate.statistics import estimate
 from nextstate.evaluate.stress_report import MOST_INVALID
 
@@ -24,10 +24,10 @@ Scores = Mapping[_Key, float | None]
 """None for an episode that is left out."""
 
 
-def _paired(scores: Scores, baseline: Scores) -> Difference | None:
+def _paired(scores: Scores, baseline: Scores) -> PairedDifference | None:
     both = ((key, score, baseline.get(key)) for key, score in scores.items())
     return difference(
-        [Pair(key.scenario, key.training_seed, a - b) for key, a, b in both if a is not None and b is not None]
+        [ScoreGap(key.scenario, key.training_seed, a - b) for key, a, b in both if a is not None and b is not None]
     )
 
 

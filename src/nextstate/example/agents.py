@@ -5,9 +5,9 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from nextstate.agents.tool_functions import Functions
 from nextstate.core.types import Json
-from nextstate.core.values import parse_or_text, sounds_passing
-from nextstate.serve.functions import Functions
+from nextstate.core.values import parse_or_text, sounds_transient
 
 _TRIES = 4
 
@@ -145,7 +145,7 @@ class Careful(Retrying):
         for _ in range(_TRIES):
             if not (reply := self.tools[tool](**arguments)).is_error:
                 return parse_or_text(reply)
-            if not sounds_passing(reply):
+            if not sounds_transient(reply):
                 break
             if effect := landed():
                 return effect

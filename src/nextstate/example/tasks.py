@@ -3,13 +3,13 @@
 from dataclasses import replace
 
 from nextstate.agents.bridge import Bridge
+from nextstate.agents.function_agent import function_driver
 from nextstate.agents.loop import Limits, run_episode
 from nextstate.core.types import Trajectory
 from nextstate.core.values import seeded
 from nextstate.example.agents import naive
 from nextstate.example.database import COUNTRIES, FIRST_NAMES, LAST_NAMES
 from nextstate.example.explorer import marketing_environment, starting_state
-from nextstate.serve.function_agent import function_driver
 
 _SUBJECTS = ["Your invoice", "A new price list", "Our summer party", "Your feedback", "Planned downtime"]
 _REQUESTS = [

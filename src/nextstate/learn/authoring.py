@@ -15,7 +15,7 @@ from nextstate.core.errors import InputError
 from nextstate.core.files import read_text, write_text
 from nextstate.core.values import after_thinking, digest, parse_or_text
 from nextstate.learn.brief import INSTRUCTIONS, TOKENS_FOR_TABLES, TOKENS_FOR_TOOLS, Brief
-from nextstate.learn.check import Report, check
+from nextstate.learn.check import CheckReport, check
 from nextstate.learn.definitions import definitions, merged, reverted
 from nextstate.learn.differences import shortened
 from nextstate.learn.report_text import headline, report_text
@@ -79,7 +79,7 @@ class Author:
         self._best_report = check(self._world)
         self.progress = self._resume()
 
-    async def run(self) -> Report:
+    async def run(self) -> CheckReport:
         room, progress = await self._room(), self.progress
         parts = self._brief.parts(room.most_tools)
         report = self._check(progress.draft)
@@ -106,7 +106,7 @@ class Author:
         (self._folder / PROGRESS_FILE).unlink(missing_ok=True)
         return self._best_report
 
-    async def _round(self, tools: Sequence[str], before: Report, room: _Room) -> Report:
+    async def _round(self, tools: Sequence[str], before: CheckReport, room: _Room) -> CheckReport:
         progress, start = self.progress, time.monotonic()
         report, progress.complaint = before, await self._ask(self._messages(tools, before, room), room)
         if progress.complaint:
@@ -140,7 +140,7 @@ class Author:
         self.progress.draft = draft
         return ""
 
-    def _messages(self, tools: Sequence[str], report: Report, room: _Room) -> list[Message]:
+    def _messages(self, tools: Sequence[str], report: CheckReport, room: _Room) -> list[Message]:
         brief = [INSTRUCTIONS, _HOW_TO_ANSWER, self._brief.tables(room.tables), self._brief.tools(tools, room.tools)]
         request = [f"This is the program now:\n\n```python\n{self._draft_for(tools)}```"]
         if report.written:
@@ -162,10 +162,10 @@ class Author:
         ]
         return reverted(self.progress.draft, "", stubs)
 
-    def _check(self, source: str) -> Report:
+    def _check(self, source: str) -> CheckReport:
         return check(self._world.with_program(source))
 
-    def _keep_if_better(self, source: str, report: Report) -> None:
+    def _keep_if_better(self, source: str, report: CheckReport) -> None:
         # Taking one tool out can expose another, which then reads what the first no longer keeps up.
         while failing := self._failing(report):
             without = reverted(source, self._best, [python_name(name) for name in failing])
@@ -189,7 +189,7 @@ class Author:
         self.progress.kept += 1
         self._tell(f"  Kept as {PROGRAM_FILE}, with {len(report.written)} tools.")
 
-    def _failing(self, report: Report) -> set[str]:
+    def _failing(self, report: CheckReport) -> set[str]:
         """A new tool that no recording has tested is not trusted either."""
         untested = set(report.unchecked) - set(self._best_report.written)
         return {*report.withheld, *report.tools_with("crashed"), *untested} & set(report.written)
@@ -232,14 +232,14 @@ class Author:
         return Progress(self._base(), self._best)
 
 
-def _is_done(report: Report, tools: Sequence[str]) -> bool:
+def _is_done(report: CheckReport, tools: Sequence[str]) -> bool:
     is_answered = all(
         name in report.written and not report.by_tool[name].unknown for name in tools if name in report.by_tool
     )
     return is_answered and not {*report.tools_with("wrong"), *report.tools_with("crashed")} & set(report.written)
 
 
-def _draft_score(report: Report) -> int:
+def _draft_score(report: CheckReport) -> int:
     """Whether a draft is getting anywhere. Turning a wrong reply into no reply counts."""
     own = [counts for tool, counts in report.by_tool.items() if tool in report.written]
     return sum(counts.exact for counts in own) - report.total.wrong - report.total.crashed

@@ -10,7 +10,7 @@ from nextstate.core.values import canonical, failed, leaves
 from nextstate.domains.mcp.checker import CheckedTurn
 from nextstate.domains.mcp.replies import parse_reply
 from nextstate.learn.differences import cause_of
-from nextstate.learn.evidence import SEVERAL, UNLIKELY, Call, Finding, chance_all_among, is_lasting
+from nextstate.learn.evidence import SEVERAL, UNLIKELY, DriftFinding, LoggedCall, chance_all_among, is_lasting
 from nextstate.learn.shapes import ANY_ITEM, ANY_KEY
 from nextstate.learn.wordings import NEW_REFUSAL
 from nextstate.sim.audit import CheckedRecording
@@ -19,7 +19,7 @@ BROKEN_RULE, OTHER_DATA = "rule no longer holds", "other data"
 
 
 class _Wrong(NamedTuple):
-    call: Call
+    call: LoggedCall
     checked: CheckedTurn
     cause: str
     is_first: bool
@@ -29,8 +29,8 @@ class _Wrong(NamedTuple):
 
 
 def broken_rules(
-    runs: Sequence[CheckedRecording], calls: Sequence[Call], findings: Sequence[Finding], writes: Set[str]
-) -> Iterator[Finding]:
+    runs: Sequence[CheckedRecording], calls: Sequence[LoggedCall], findings: Sequence[DriftFinding], writes: Set[str]
+) -> Iterator[DriftFinding]:
     """`calls` has no passing errors. Whatever the `findings` explain is left out."""
     by_turn = {(call.recording.id, call.position): call for call in calls}
     wrong = [one for run in runs for one in _wrong_replies(run, by_turn, findings, writes)]
@@ -38,7 +38,7 @@ def broken_rules(
     groups: dict[tuple[str, str], list[_Wrong]] = defaultdict(list)
     for one in wrong:
         groups[one.call.tool, one.cause].append(one)
-    other_data: dict[str, list[Call]] = defaultdict(list)
+    other_data: dict[str, list[LoggedCall]] = defaultdict(list)
     for (tool, cause), group in groups.items():
         sure = [one for one in group if one.is_wrong_alone and not one.shows_other_data]
         if not has_moved and _is_too_often_for_data(group, calls, writes):
@@ -49,16 +49,19 @@ def broken_rules(
             message = f"{source} gives a wrong reply: {cause}"
             if any(one.kind == NEW_REFUSAL and shown[0] in one.calls for one in findings):
                 message += ". No recording has this refusal, so its rule is new, or one that they never reached"
-            yield Finding(BROKEN_RULE, message, shown)
+            yield DriftFinding(BROKEN_RULE, message, shown)
         elif not sure:
             other_data[tool] += [one.call for one in group]
     for own in other_data.values():
         message = "the world's reply differs, and rests on starting data that may have changed since"
-        yield Finding(OTHER_DATA, message, own, is_drift=False)
+        yield DriftFinding(OTHER_DATA, message, own, is_drift=False)
 
 
 def _wrong_replies(
-    run: CheckedRecording, calls: Mapping[tuple[str, int], Call], findings: Sequence[Finding], writes: Set[str]
+    run: CheckedRecording,
+    calls: Mapping[tuple[str, int], LoggedCall],
+    findings: Sequence[DriftFinding],
+    writes: Set[str],
 ) -> Iterator[_Wrong]:
     fields = {_last_key(one.field) for one in findings if one.field and one.is_drift and one.field[0] == "reply"}
     is_first, has_written = True, False
@@ -91,7 +94,7 @@ def _is_stored(checked: CheckedTurn, real: Observation, computed: Observation) -
     return bool(checked.reads) and ours != theirs and ours - theirs <= stored
 
 
-def _is_too_often_for_data(group: Sequence[_Wrong], calls: Sequence[Call], writes: Set[str]) -> bool:
+def _is_too_often_for_data(group: Sequence[_Wrong], calls: Sequence[LoggedCall], writes: Set[str]) -> bool:
     """Had the data changed this much, some plain read would have shown it."""
     tool, wrong = group[0].call.tool, {one.call for one in group}
     answered = [call for call in calls if call.tool == tool and call.computed]
@@ -105,7 +108,7 @@ def _is_too_often_for_data(group: Sequence[_Wrong], calls: Sequence[Call], write
     return True
 
 
-def _covers_whole_reply(finding: Finding) -> bool:
+def _covers_whole_reply(finding: DriftFinding) -> bool:
     if finding.field and finding.field[0] == "arguments":
         return finding.is_drift and all(call.is_refused for call in finding.calls)
     return finding.is_drift and (finding.field is None or _last_key(finding.field) is None)

@@ -9,9 +9,9 @@ from nextstate.core.errors import InputError
 from nextstate.core.types import Action, Json, Trajectory
 from nextstate.domains.mcp.checker import CheckedTurn, Read
 from nextstate.domains.mcp.replies import wording
-from nextstate.learn.differences import Difference, cause_of, differences
+from nextstate.learn.differences import FieldDifference, cause_of, differences
 from nextstate.learn.drift import find_drift
-from nextstate.learn.evidence import Finding, Place, log_of, place_of
+from nextstate.learn.evidence import DriftFinding, LogPosition, log_of, place_of
 from nextstate.sim.audit import Audit, CheckedRecording
 from nextstate.sim.world import World
 
@@ -19,7 +19,7 @@ _VALUE = re.compile(r"\[.*\]|\{.*\}|(?<=known to be ).*")
 
 
 @dataclass
-class Counts:
+class CheckCounts:
     turns: int = 0
     exact: int = 0
     wrong: int = 0
@@ -37,10 +37,10 @@ class Counts:
 
 @dataclass(frozen=True)
 class Counterexample:
-    place: Place
+    place: LogPosition
     cause: str
     computed: str
-    differences: list[Difference]
+    differences: list[FieldDifference]
     earlier_writes: list[tuple[int, Action]]
     reads: list[Read]
     by_program: bool
@@ -53,21 +53,21 @@ class Reason:
     """Turns of one tool that have the same reason, with the first as an example."""
 
     reason: str
-    example: Place
+    example: LogPosition
     unanswered_write: str | None = None
     """The latest write before the example that got no answer either."""
     count: int = 0
 
 
 @dataclass
-class Report:
-    total: Counts = field(default_factory=Counts)
-    open: Counts = field(default_factory=Counts)
-    sealed: Counts = field(default_factory=Counts)
+class CheckReport:
+    total: CheckCounts = field(default_factory=CheckCounts)
+    open: CheckCounts = field(default_factory=CheckCounts)
+    sealed: CheckCounts = field(default_factory=CheckCounts)
     """The program's alone. The rules were learned from these tasks too, so their right answers count as unknown."""
-    by_tool: dict[str, Counts] = field(default_factory=lambda: defaultdict(Counts))
+    by_tool: dict[str, CheckCounts] = field(default_factory=lambda: defaultdict(CheckCounts))
     """Of the open tasks."""
-    sealed_by_tool: dict[str, Counts] = field(default_factory=lambda: defaultdict(Counts))
+    sealed_by_tool: dict[str, CheckCounts] = field(default_factory=lambda: defaultdict(CheckCounts))
     written: Sequence[str] = ()
     """The tools that the program has."""
     counterexamples: list[Counterexample] = field(default_factory=list)
@@ -82,9 +82,9 @@ class Report:
     withheld: Sequence[str] = ()
     """The tools that do not answer in the world until they are mended."""
     is_of_own_recordings: bool = True
-    drift: list[Finding] = field(default_factory=list)
+    drift: list[DriftFinding] = field(default_factory=list)
     """How the real system has changed, according to new logs."""
-    remarks: list[Finding] = field(default_factory=list)
+    remarks: list[DriftFinding] = field(default_factory=list)
     """What is new in those logs, but is no proof of a change."""
     behind_drift: list[Counterexample] = field(default_factory=list)
     """A wrong reply for each drift that is not about a field."""
@@ -152,12 +152,12 @@ def require_tool_world(world: World, command: str) -> None:
         )
 
 
-def check(world: World, logs: Sequence[Trajectory] = ()) -> Report:
+def check(world: World, logs: Sequence[Trajectory] = ()) -> CheckReport:
     return report_of(world, world.audit(logs), is_of_own_recordings=not logs)
 
 
-def report_of(world: World, audit: Audit, *, is_of_own_recordings: bool = True) -> Report:
-    report = Report(written=sorted(world.code.tools), is_of_own_recordings=is_of_own_recordings)
+def report_of(world: World, audit: Audit, *, is_of_own_recordings: bool = True) -> CheckReport:
+    report = CheckReport(written=sorted(world.code.tools), is_of_own_recordings=is_of_own_recordings)
     for run in audit.recordings:
         _count(report, run, world.seal.opened if is_of_own_recordings else {})
     if report.written and is_of_own_recordings:
@@ -173,7 +173,7 @@ def report_of(world: World, audit: Audit, *, is_of_own_recordings: bool = True) 
     return report
 
 
-def _add_drift(report: Report, findings: Sequence[Finding], runs: Sequence[CheckedRecording]) -> None:
+def _add_drift(report: CheckReport, findings: Sequence[DriftFinding], runs: Sequence[CheckedRecording]) -> None:
     report.drift = [one for one in findings if one.is_drift]
     report.remarks = [one for one in findings if not one.is_drift]
     alone = {run.recording.id: replace(run, turns=run.alone) for run in runs}
@@ -203,7 +203,7 @@ def unseal_failures(world: World) -> int:
     return len(failing)
 
 
-def _count(report: Report, run: CheckedRecording, opened: Mapping[str, Mapping[str, int]]) -> None:
+def _count(report: CheckReport, run: CheckedRecording, opened: Mapping[str, Mapping[str, int]]) -> None:
     for one in run.turns:
         report.total.add(one.verdict)
         report.took_from_reply += one.took_from_reply

@@ -13,18 +13,18 @@ _ABSENT = "(absent)"
 _MOST_DIFFERENCES, _LONGEST_VALUE = 8, 300
 
 
-class Difference(NamedTuple):
+class FieldDifference(NamedTuple):
     at: str
     real: str
     computed: str
 
 
-def differences(real: Observation, computed: Observation) -> list[Difference]:
+def differences(real: Observation, computed: Observation) -> list[FieldDifference]:
     found = list(_between(parse_reply(real.text), parse_reply(computed.text), "reply"))
     if not found and real.text != computed.text:
         found = list(_between_lines(real.text, computed.text, "reply"))
     if real.is_error and not failed(computed):
-        found.insert(0, Difference("is_error", "true", "false"))
+        found.insert(0, FieldDifference("is_error", "true", "false"))
     return found[:_MOST_DIFFERENCES]
 
 
@@ -48,15 +48,15 @@ def _shown(value: Json) -> str:
     return shortened(compact(value), _LONGEST_VALUE)
 
 
-def _between(real: Json, computed: Json, at: str) -> Iterator[Difference]:
+def _between(real: Json, computed: Json, at: str) -> Iterator[FieldDifference]:
     if canonical(real) == canonical(computed):
         return
     if isinstance(real, dict) and isinstance(computed, dict):
         for name in real | computed:
             if name not in computed:
-                yield Difference(f"{at}.{name}", _shown(real[name]), _ABSENT)
+                yield FieldDifference(f"{at}.{name}", _shown(real[name]), _ABSENT)
             elif name not in real:
-                yield Difference(f"{at}.{name}", _ABSENT, _shown(computed[name]))
+                yield FieldDifference(f"{at}.{name}", _ABSENT, _shown(computed[name]))
             else:
                 yield from _between(real[name], computed[name], f"{at}.{name}")
     elif isinstance(real, list) and isinstance(computed, list):
@@ -64,32 +64,32 @@ def _between(real: Json, computed: Json, at: str) -> Iterator[Difference]:
     elif isinstance(real, str) and isinstance(computed, str) and "\n" in real + computed:
         yield from _between_lines(real, computed, at)
     else:
-        yield Difference(at, _shown(real), _shown(computed))
+        yield FieldDifference(at, _shown(real), _shown(computed))
 
 
-def _between_lists(real: list[Json], computed: list[Json], at: str) -> Iterator[Difference]:
+def _between_lists(real: list[Json], computed: list[Json], at: str) -> Iterator[FieldDifference]:
     real_items, computed_items = [canonical(item) for item in real], [canonical(item) for item in computed]
     if sorted(real_items) == sorted(computed_items):
         order = [real_items.index(item) for item in computed_items]
-        yield Difference(f"{at} (its order)", _shown(real), f"the real items in the order {_shown(order)}")
+        yield FieldDifference(f"{at} (its order)", _shown(real), f"the real items in the order {_shown(order)}")
     elif len(real) == len(computed):
         for position, (one, other) in enumerate(zip(real, computed, strict=True)):
             yield from _between(one, other, f"{at}[{position}]")
     else:
         only_real = [item for item in real if canonical(item) not in computed_items]
         only_computed = [item for item in computed if canonical(item) not in real_items]
-        yield Difference(
+        yield FieldDifference(
             f"{at} (its length)",
             f"{len(real)} items, of which only here: {_shown(only_real)}",
             f"{len(computed)} items, of which only here: {_shown(only_computed)}",
         )
 
 
-def _between_lines(real: str, computed: str, at: str) -> Iterator[Difference]:
+def _between_lines(real: str, computed: str, at: str) -> Iterator[FieldDifference]:
     real_lines, computed_lines = real.splitlines(keepends=True), computed.splitlines(keepends=True)
     for change, start, end, other_start, other_end in difflib.SequenceMatcher(
         None, real_lines, computed_lines
     ).get_opcodes():
         if change != "equal":
             sides = ("".join(real_lines[start:end]), "".join(computed_lines[other_start:other_end]))
-            yield Difference(f"{at}, line {start + 1}", *map(_shown, sides))
+            yield FieldDifference(f"{at}, line {start + 1}", *map(_shown, sides))

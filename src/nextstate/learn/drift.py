@@ -10,7 +10,7 @@ from nextstate.core.values import failed, leaves
 from nextstate.domains.mcp.replies import wording
 from nextstate.domains.mcp.spec import McpSpec, McpTool
 from nextstate.learn.broken_rules import broken_rules
-from nextstate.learn.evidence import Call, Finding, Place, log_of
+from nextstate.learn.evidence import DriftFinding, LoggedCall, LogPosition, log_of
 from nextstate.learn.shapes import ADDED, ANY_ITEM, ANY_KEY, Shapes
 from nextstate.learn.wordings import NEW_REFUSAL, Wordings, short_values
 from nextstate.sim.audit import Audit
@@ -19,7 +19,7 @@ from nextstate.sim.world import World
 NEW_TOOL, NEW_ARGUMENT, REQUIRED_ARGUMENT = "new tool", "new argument", "argument now required"
 
 
-def find_drift(world: World, audit: Audit) -> list[Finding]:
+def find_drift(world: World, audit: Audit) -> list[DriftFinding]:
     """`audit` is of the new logs. Those that are the world's sealed recordings are left out."""
     spec = world.bound_spec
     assert isinstance(spec, McpSpec)
@@ -49,15 +49,15 @@ def find_drift(world: World, audit: Audit) -> list[Finding]:
     return sorted(findings, key=lambda one: (one.example.tool, -one.count))
 
 
-def _calls(run: Trajectory, spec: McpSpec, audit: Audit, *, is_sealed: bool = False) -> Iterator[Call]:
+def _calls(run: Trajectory, spec: McpSpec, audit: Audit, *, is_sealed: bool = False) -> Iterator[LoggedCall]:
     for position, turn in enumerate(run.turns):
         reply = turn.observation
         if not (failed(reply) and wording(reply.text, turn.action.arguments) in audit.passing_errors):
             tool = spec.tools.get(turn.action.name)
-            yield Call(run, position, tool.style if tool else "", is_sealed)
+            yield LoggedCall(run, position, tool.style if tool else "", is_sealed)
 
 
-def _by_tool(calls: Iterable[Call]) -> dict[str, list[Call]]:
+def _by_tool(calls: Iterable[LoggedCall]) -> dict[str, list[LoggedCall]]:
     groups = defaultdict(list)
     for call in calls:
         groups[call.tool].append(call)
@@ -74,25 +74,25 @@ def _keys(value: Json) -> Iterator[str]:
 
 
 def _of_tools(
-    spec: McpSpec, runs: Sequence[Trajectory], old: Mapping[str, list[Call]], new: Mapping[str, list[Call]]
-) -> Iterator[Finding]:
+    spec: McpSpec, runs: Sequence[Trajectory], old: Mapping[str, list[LoggedCall]], new: Mapping[str, list[LoggedCall]]
+) -> Iterator[DriftFinding]:
     """New tools, and what the logs' own lists of tools say."""
     declared = {tool.name: (tool, run) for run in runs for tool in run.tools}
     has_list = not any(tool.inferred for tool in spec.tools.values())
     for name in sorted({*declared, *new}):
         calls = new.get(name, [])
         tool, run = declared.get(name, (None, None))
-        place = Place(run.id, log_of(run), 0, name, {}, "") if run and not calls else None
+        place = LogPosition(run.id, log_of(run), 0, name, {}, "") if run and not calls else None
         if name in spec.tools:
             if tool and not spec.tools[name].inferred:
                 for kind, argument, message in _declared_changes(spec.tools[name], tool):
-                    yield Finding(kind, message, calls, field=("arguments", argument), declaration=place)
+                    yield DriftFinding(kind, message, calls, field=("arguments", argument), declaration=place)
         elif any(not call.is_refused for call in calls) or (tool and (calls or has_list)):
             doubt = "" if has_list else ". It is new, or else no recording happened to call it"
-            yield Finding(NEW_TOOL, f"the world has no such tool{doubt}", calls, declaration=place)
+            yield DriftFinding(NEW_TOOL, f"the world has no such tool{doubt}", calls, declaration=place)
         elif calls and name not in old:
             message = "the world has no such tool, and every call was refused. The agent may have made it up"
-            yield Finding(NEW_TOOL, message, calls, is_drift=False)
+            yield DriftFinding(NEW_TOOL, message, calls, is_drift=False)
 
 
 def _declared_changes(before: McpTool, now: Tool) -> Iterator[tuple[str, str, str]]:
@@ -109,7 +109,9 @@ def _declared(schema: Mapping[str, Json], part: str) -> list[str]:
     return list(names) if isinstance(names, dict | list) else []
 
 
-def _of_calls(tool: McpTool, old: list[Call], new: list[Call], shapes: Shapes, wordings: Wordings) -> Iterator[Finding]:
+def _of_calls(
+    tool: McpTool, old: list[LoggedCall], new: list[LoggedCall], shapes: Shapes, wordings: Wordings
+) -> Iterator[DriftFinding]:
     worked, works = ([call for call in side if not call.is_refused] for side in (old, new))
     refusals = list(wordings.refusals(old, new))
     required = list(_now_required(tool, worked, new, refusals))
@@ -131,7 +133,9 @@ def _of_calls(tool: McpTool, old: list[Call], new: list[Call], shapes: Shapes, w
             yield replace(one, kind=NEW_ARGUMENT, is_drift=one.is_drift and len(one.field) == 2)
 
 
-def _now_required(tool: McpTool, worked: list[Call], new: list[Call], refusals: list[Finding]) -> Iterator[Finding]:
+def _now_required(
+    tool: McpTool, worked: list[LoggedCall], new: list[LoggedCall], refusals: list[DriftFinding]
+) -> Iterator[DriftFinding]:
     """A call without the argument used to work. Now it gets a new refusal that names the argument."""
     refused = {call for one in refusals if one.kind == NEW_REFUSAL for call in one.calls}
     names = {*_declared(tool.input_schema, "properties"), *(name for call in new for name in call.arguments)}
@@ -142,19 +146,19 @@ def _now_required(tool: McpTool, worked: list[Call], new: list[Call], refusals: 
             continue
         if all(call.is_refused for call in without[without.index(calls[0]) :]):
             message = f'a call without the argument "{name}" used to work, and is now refused'
-            yield Finding(REQUIRED_ARGUMENT, message, calls, field=("arguments", name))
+            yield DriftFinding(REQUIRED_ARGUMENT, message, calls, field=("arguments", name))
 
 
-def _without_repeats(earlier: Sequence[Finding], findings: Iterable[Finding]) -> list[Finding]:
+def _without_repeats(earlier: Sequence[DriftFinding], findings: Iterable[DriftFinding]) -> list[DriftFinding]:
     """Structured content mostly repeats the text, and calls repeat what a definition says."""
-    kept: list[Finding] = []
+    kept: list[DriftFinding] = []
     for one in findings:
         if not any(_repeats(one, other) for other in (*earlier, *kept)):
             kept.append(one)
     return kept
 
 
-def _repeats(one: Finding, other: Finding) -> bool:
+def _repeats(one: DriftFinding, other: DriftFinding) -> bool:
     if not one.field or not other.field:
         return False
     if one.field[0] == "arguments":
@@ -163,13 +167,13 @@ def _repeats(one: Finding, other: Finding) -> bool:
     return is_copy and one.kind == other.kind
 
 
-def _weighed_together(findings: Sequence[Finding]) -> list[Finding]:
+def _weighed_together(findings: Sequence[DriftFinding]) -> list[DriftFinding]:
     """A change that one tool shows beyond doubt needs no further proof in another.
 
     A field that the world computes rightly wherever it has changed is one that the world knows of already.
     """
 
-    def subject(one: Finding) -> tuple[str, str] | None:
+    def subject(one: DriftFinding) -> tuple[str, str] | None:
         names = [key for key in (one.field or ())[1:] if key not in (ANY_ITEM, ANY_KEY)]
         return (one.kind, names[-1]) if names else None
 

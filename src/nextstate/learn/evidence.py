@@ -14,7 +14,7 @@ SEVERAL = 3
 
 
 @dataclass(frozen=True)
-class Place:
+class LogPosition:
     """A turn of a recording. Turns count from 1."""
 
     recording: str
@@ -30,14 +30,14 @@ def log_of(recording: Trajectory) -> str:
     return ", ".join(filter(None, [recording.origin.file, recording.origin.place, task])) or recording.id
 
 
-def place_of(recording: Trajectory, position: int) -> Place:
+def place_of(recording: Trajectory, position: int) -> LogPosition:
     turn = recording.turns[position]
     name, arguments = turn.action.name, turn.action.arguments
-    return Place(recording.id, log_of(recording), position + 1, name, arguments, turn.observation.text)
+    return LogPosition(recording.id, log_of(recording), position + 1, name, arguments, turn.observation.text)
 
 
 @dataclass(eq=False)
-class Call:
+class LoggedCall:
     """A turn of the world's recordings or of the new logs."""
 
     recording: Trajectory
@@ -73,25 +73,25 @@ class Call:
         return canonical(self.arguments)
 
     @property
-    def place(self) -> Place:
+    def place(self) -> LogPosition:
         return place_of(self.recording, self.position)
 
 
 @dataclass(frozen=True)
-class Finding:
+class DriftFinding:
     kind: str
     message: str
-    calls: Sequence[Call]
+    calls: Sequence[LoggedCall]
     """The new calls that show it. The first is the example."""
     is_drift: bool = True
     """False where other data or too few logs would explain it as well."""
     field: tuple[str, ...] | None = None
     """The keys that lead to a changed field."""
-    declaration: Place | None = None
+    declaration: LogPosition | None = None
     """The example, where only a log's list of tools shows it."""
 
     @property
-    def example(self) -> Place:
+    def example(self) -> LogPosition:
         return self.declaration or self.calls[0].place
 
     @property
@@ -108,7 +108,7 @@ class Finding:
         }
 
 
-def distinct(calls: Iterable[Call]) -> list[Call]:
+def distinct(calls: Iterable[LoggedCall]) -> list[LoggedCall]:
     """A call that is repeated in an episode, with the same reply, is no further evidence."""
     return list({(call.recording.id, call.request, call.reply.text): call for call in calls}.values())
 

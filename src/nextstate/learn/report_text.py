@@ -4,16 +4,16 @@ from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
 
 from nextstate.core.values import compact
-from nextstate.learn.check import Counterexample, Counts, Reason, Report
+from nextstate.learn.check import CheckCounts, CheckReport, Counterexample, Reason
 from nextstate.learn.differences import shortened
-from nextstate.learn.evidence import Finding, Place
+from nextstate.learn.evidence import DriftFinding, LogPosition
 
 _MOST_CAUSES, _EXAMPLES_OF_A_CAUSE, _MOST_REASONS = 12, 2, 15
 _MOST_WRITES, _MOST_READS, _LONGEST = 6, 6, 400
 _MOST_DRIFT, _REASONS_BESIDE_DRIFT = 40, 3
 
 
-def report_text(report: Report, only: Container[str] | None = None) -> str:
+def report_text(report: CheckReport, only: Container[str] | None = None) -> str:
     """With `only`, the evidence is that of these tools. The figures come last, where a terminal leaves them in view."""
 
     def chosen(reasons: Sequence[Reason]) -> list[Reason]:
@@ -36,7 +36,7 @@ def report_text(report: Report, only: Container[str] | None = None) -> str:
     return _joined(sections)
 
 
-def _drift_text(report: Report) -> str:
+def _drift_text(report: CheckReport) -> str:
     """What has changed comes last, with the verdict."""
     sections = [
         _reasons("Not answered", report.abstentions[:_REASONS_BESIDE_DRIFT]),
@@ -56,7 +56,7 @@ def _joined(sections: Sequence[Iterator[str]]) -> str:
     return "\n\n".join(text for section in sections if (text := "\n".join(section)))
 
 
-def _findings(title: str, findings: Sequence[Finding], most: int) -> Iterator[str]:
+def _findings(title: str, findings: Sequence[DriftFinding], most: int) -> Iterator[str]:
     if findings:
         yield f"{title}:"
     for one in findings[:most]:
@@ -78,7 +78,7 @@ def _evidence(counterexamples: Sequence[Counterexample]) -> Iterator[str]:
         yield from _counterexample(one)
 
 
-def _verdict(report: Report) -> Iterator[str]:
+def _verdict(report: CheckReport) -> Iterator[str]:
     if report.drift:
         tools = ", ".join(sorted({one.example.tool for one in report.drift}))
         yield f"The real system differs from this world in: {tools}. Build the world again with the new logs."
@@ -86,11 +86,11 @@ def _verdict(report: Report) -> Iterator[str]:
         yield "No drift." if report.passed else "No drift, but the program fails on these logs."
 
 
-def headline(report: Report) -> str:
+def headline(report: CheckReport) -> str:
     return next(_figures(report))
 
 
-def _call(place: Place) -> str:
+def _call(place: LogPosition) -> str:
     return f"{place.log}, turn {place.turn}: {place.tool} {shortened(compact(place.arguments), _LONGEST)}"
 
 
@@ -137,7 +137,7 @@ def _reasons(title: str, reasons: Sequence[Reason]) -> Iterator[str]:
         yield f"  {len(reasons) - _MOST_REASONS} rarer reasons are left out. --json lists them all."
 
 
-def _tools(report: Report, only: Container[str] | None) -> Iterator[str]:
+def _tools(report: CheckReport, only: Container[str] | None) -> Iterator[str]:
     names = [name for name in sorted(report.by_tool) if only is None or name in only]
     width = max(map(len, ["tool", *names]))
     yield f"{'tool':{width}}  by        turns  exact  wrong  unknown  crashed"
@@ -146,7 +146,7 @@ def _tools(report: Report, only: Container[str] | None) -> Iterator[str]:
         yield f"{name:{width}}  {source:8} {own.turns:6} {own.exact:6} {own.wrong:6} {own.unknown:8} {own.crashed:8}"
 
 
-def _notes(report: Report) -> Iterator[str]:
+def _notes(report: CheckReport) -> Iterator[str]:
     if report.other_starts:
         yield (
             f"{len(report.other_starts)} recordings started from other data, so each was played from what it shows "
@@ -171,7 +171,7 @@ def _notes(report: Report) -> Iterator[str]:
         yield "The tools that are wrong here still answer. Build the world again with these logs, and they will not."
 
 
-def _figures(report: Report) -> Iterator[str]:
+def _figures(report: CheckReport) -> Iterator[str]:
     if report.sealed.turns:
         opened = f" ({report.opened} unsealed recordings count as they stood then)" if report.opened else ""
         yield f"Sealed tasks, by the program: {_counts(report.sealed)}{opened}"
@@ -183,7 +183,7 @@ def _figures(report: Report) -> Iterator[str]:
         yield f"The world's own recordings, {cause}: {_counts(report.total)}"
 
 
-def _counts(counts: Counts) -> str:
+def _counts(counts: CheckCounts) -> str:
     turns = max(counts.turns, 1)
     return (
         f"{counts.exact / turns:.1%} exact, {counts.answered / turns:.1%} answered. Of {counts.turns} turns, "

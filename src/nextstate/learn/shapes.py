@@ -8,7 +8,15 @@ from typing import NamedTuple
 from nextstate.core.schemas import is_map
 from nextstate.core.types import Json
 from nextstate.core.values import canonical
-from nextstate.learn.evidence import SEVERAL, VERY_UNLIKELY, Call, Finding, chance_all_among, distinct, is_lasting
+from nextstate.learn.evidence import (
+    SEVERAL,
+    VERY_UNLIKELY,
+    DriftFinding,
+    LoggedCall,
+    chance_all_among,
+    distinct,
+    is_lasting,
+)
 
 ADDED, REMOVED, RETYPED = "field added", "field removed", "field retyped"
 ANY_ITEM, ANY_KEY = "[]", "*"
@@ -16,14 +24,14 @@ _TYPES = {bool: "true or false", int: "a number", float: "a number", str: "text"
 _NULLS_FOR_A_CHANGE = 5
 
 Path = tuple[str, ...]
-Values = Mapping[Call, Sequence[Json]]
+Values = Mapping[LoggedCall, Sequence[Json]]
 """What each call has at one path. Below a list, that can be several values."""
 
 
 class _Sighting(NamedTuple):
     """Where the new values have something that no recorded one has."""
 
-    calls: list[Call]
+    calls: list[LoggedCall]
     is_lasting: bool
     is_frequent: bool
     """Only some values have it, but too many for the recordings to have missed it."""
@@ -36,7 +44,7 @@ class Shapes:
     names: Set[str]
     """The field names that the world has anywhere."""
 
-    def changes(self, old: Values, new: Values, path: Path) -> Iterator[Finding]:
+    def changes(self, old: Values, new: Values, path: Path) -> Iterator[DriftFinding]:
         """`path` starts with a name for the whole value."""
         if not old or not new:
             return
@@ -73,7 +81,7 @@ class Shapes:
         as_data = [key for key in keys if key in self.data or re.search(r"\d|[@/.]|^[A-Z]+$", key)]
         return len(types) <= 1 and 2 * len(as_data) > len(keys)
 
-    def _added(self, old: Values, new: Values, path: Path) -> Iterator[Finding]:
+    def _added(self, old: Values, new: Values, path: Path) -> Iterator[DriftFinding]:
         key = path[-1]
         is_known = key in self.names
         seen = _sighting(old, new, lambda one: key in one, SEVERAL if is_known else 2)
@@ -83,9 +91,9 @@ class Shapes:
         is_drift = seen.is_lasting or (seen.is_frequent and has_fixed_fields and not is_known)
         is_drift = is_drift and not _is_another_sort(_all(old), [one for one in _all(new) if key in one])
         message = f"{_named(path)} is new: {_share(seen, new)} have it, and none of the {len(old)} recorded ones did"
-        yield Finding(ADDED, message, seen.calls, is_drift, path)
+        yield DriftFinding(ADDED, message, seen.calls, is_drift, path)
 
-    def _retyped(self, old: Values, new: Values, path: Path) -> Iterator[Finding]:
+    def _retyped(self, old: Values, new: Values, path: Path) -> Iterator[DriftFinding]:
         before = {_TYPES[type(one)] for one in _all(old) if one is not None}
         if not before:
             return
@@ -93,7 +101,7 @@ class Shapes:
             nulls = _sighting(old, new, lambda one: one is None, _NULLS_FOR_A_CHANGE)
             if nulls.is_lasting and len({call.request for call in nulls.calls}) >= _NULLS_FOR_A_CHANGE:
                 message = f"{_named(path)} was never null, and is null in {_share(nulls, new)}"
-                yield Finding(RETYPED, message, nulls.calls, field=path)
+                yield DriftFinding(RETYPED, message, nulls.calls, field=path)
         old, new = (_parts(side, object, lambda one: [] if one is None else [one]) for side in (old, new))
         now = {_TYPES[type(one)] for one in _all(new)} - before
         if now:
@@ -101,10 +109,10 @@ class Shapes:
             is_drift = seen.is_lasting or (seen.is_frequent and len(before) == 1 and len(path) > 1)
             was, became = (" or ".join(sorted(types)) for types in (before, now))
             message = f"{_named(path)} was {was}, and is {became} in {_share(seen, new)}"
-            yield Finding(RETYPED, message, seen.calls, is_drift, path)
+            yield DriftFinding(RETYPED, message, seen.calls, is_drift, path)
 
 
-def _removed(old: Values, new: Values, path: Path) -> Iterator[Finding]:
+def _removed(old: Values, new: Values, path: Path) -> Iterator[DriftFinding]:
     key = path[-1]
     if not all(key in one for one in _all(old)) or all(_asks_for(call, key) for call in old):
         return
@@ -112,7 +120,7 @@ def _removed(old: Values, new: Values, path: Path) -> Iterator[Finding]:
     if seen.calls:
         message = f"{_named(path)} is missing from {_share(seen, new)}, and all {len(old)} recorded ones had it"
         is_drift = seen.is_lasting and not _is_another_sort(_all(old), [one for one in _all(new) if key not in one])
-        yield Finding(REMOVED, message, seen.calls, is_drift, path)
+        yield DriftFinding(REMOVED, message, seen.calls, is_drift, path)
 
 
 def _is_another_sort(old: list[dict[str, Json]], changed: list[dict[str, Json]]) -> bool:
@@ -135,7 +143,7 @@ def _sighting(old: Values, new: Values, has: Callable[[Json], bool], least: int)
     return _Sighting(calls, lasts, hits >= SEVERAL and chance_all_among(hits, len(cases), before) <= VERY_UNLIKELY)
 
 
-def _asks_for(call: Call, key: str) -> bool:
+def _asks_for(call: LoggedCall, key: str) -> bool:
     """A query or a list of columns chooses the fields of its reply, and a write may store any that it is given."""
     given = canonical(list(call.arguments.values()))
     return re.search(rf"(?<!\w){re.escape(key)}(?!\w)", given) is not None

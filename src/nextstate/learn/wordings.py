@@ -10,7 +10,7 @@ from nextstate.core.types import Json
 from nextstate.core.values import compact, failed
 from nextstate.domains.mcp.replies import parse_reply, wording
 from nextstate.learn.differences import shortened
-from nextstate.learn.evidence import SEVERAL, UNLIKELY, Call, Finding, chance_all_among, distinct, is_lasting
+from nextstate.learn.evidence import SEVERAL, UNLIKELY, DriftFinding, LoggedCall, chance_all_among, distinct, is_lasting
 
 NEW_WORDING, NEW_REFUSAL = "new wording", "new refusal"
 _WORD = re.compile(r"\w+|[^\w\s]")
@@ -20,7 +20,7 @@ _LONGEST = 160
 _ALIKE = 0.6
 _REPLIES_OF_A_FIXED_TEXT, _FIELDS_BESIDE_A_MESSAGE = 5, 3
 
-Groups = dict[str, list[Call]]
+Groups = dict[str, list[LoggedCall]]
 """Calls by the pattern of their text."""
 
 
@@ -33,7 +33,7 @@ def short_values(values: Iterable[Json]) -> set[str]:
 class Wordings:
     data: Set[str]
 
-    def pattern(self, text: str, call: Call) -> str:
+    def pattern(self, text: str, call: LoggedCall) -> str:
         """The text without the call's values and without any known value."""
         value = parse_reply(text)
         text = wording(text if isinstance(value, str) else compact(value), call.arguments)
@@ -44,7 +44,7 @@ class Wordings:
                     words[at : at + size] = "*" * size
         return re.sub(r"(- )?\*( ([,.:/-] )?\*)*", "*", " ".join(words))
 
-    def refusals(self, old: Sequence[Call], new: Sequence[Call]) -> Iterator[Finding]:
+    def refusals(self, old: Sequence[LoggedCall], new: Sequence[LoggedCall]) -> Iterator[DriftFinding]:
         """Of one tool. A new refusal is a new wording if a recorded one has stopped and this one takes its place."""
         before, now = (
             self._groups(side, lambda call: call.reply.text if call.is_refused else "") for side in (old, new)
@@ -57,19 +57,21 @@ class Wordings:
             text = _quoted(calls[0].reply.text)
             worked = [call for call in distinct(old) if not call.is_refused]
             if earlier:
-                yield Finding(NEW_WORDING, f"the error that was {_example(earlier)} is now {text}", calls)
+                yield DriftFinding(NEW_WORDING, f"the error that was {_example(earlier)} is now {text}", calls)
             elif is_lasting(len(worked), [call in calls for call in distinct(new)], 2 * SEVERAL):
-                yield Finding(NEW_REFUSAL, f"it used to work, and now every call is refused with {text}", calls)
+                yield DriftFinding(NEW_REFUSAL, f"it used to work, and now every call is refused with {text}", calls)
             else:
                 message = f"no recording has the refusal {text}. Its cause may be one that they never reached"
-                yield Finding(NEW_REFUSAL, message, calls, is_drift=False)
+                yield DriftFinding(NEW_REFUSAL, message, calls, is_drift=False)
 
-    def fixed_texts(self, old: Sequence[Call], new: Sequence[Call], *, is_write: bool) -> Iterator[Finding]:
+    def fixed_texts(
+        self, old: Sequence[LoggedCall], new: Sequence[LoggedCall], *, is_write: bool
+    ) -> Iterator[DriftFinding]:
         """Of one tool's successes: a reply that is a text, or the message in a small object."""
         keys = {key for call in old if _is_small(call.value) for key in call.value}
         for key in (None, *sorted(keys)):
 
-            def text_of(call: Call, key: str | None = key) -> str:
+            def text_of(call: LoggedCall, key: str | None = key) -> str:
                 return _text_at(call.value, key)
 
             before, now = self._groups(old, text_of), self._groups(new, text_of)
@@ -82,27 +84,27 @@ class Wordings:
                 if earlier := _replaced(_stopped(fixed, now, new, calls[0]), pattern, calls, old, new):
                     subject = "the reply" if key is None else f'the text in "{key}"'
                     message = f"{subject} that was {_example(earlier, key)} is now {_quoted(text_of(calls[0]))}"
-                    yield Finding(NEW_WORDING, message, calls)
+                    yield DriftFinding(NEW_WORDING, message, calls)
 
-    def _groups(self, calls: Sequence[Call], text_of: Callable[[Call], str]) -> Groups:
+    def _groups(self, calls: Sequence[LoggedCall], text_of: Callable[[LoggedCall], str]) -> Groups:
         groups: Groups = defaultdict(list)
         for call in calls:
             if text := text_of(call):
                 groups[self.pattern(text, call)].append(call)
         return dict(groups)
 
-    def _expected(self, stopped: Groups, calls: Sequence[Call]) -> list[Call]:
+    def _expected(self, stopped: Groups, calls: Sequence[LoggedCall]) -> list[LoggedCall]:
         """The recorded refusal that the world gave to most of these calls, of those that it answered."""
         answered = [(call.computed, call) for call in calls if call.computed]
         patterns = [self.pattern(reply.text, call) for reply, call in answered if failed(reply)]
         return next((stopped[one] for one in stopped if 2 * patterns.count(one) > len(answered)), [])
 
 
-def _is_recorded(pattern: str, call: Call, before: Groups) -> bool:
+def _is_recorded(pattern: str, call: LoggedCall, before: Groups) -> bool:
     return pattern in before or any(_differ_in_values(one, calls[0], pattern, call) for one, calls in before.items())
 
 
-def _differ_in_values(earlier: str, earlier_call: Call, pattern: str, call: Call) -> bool:
+def _differ_in_values(earlier: str, earlier_call: LoggedCall, pattern: str, call: LoggedCall) -> bool:
     """Whether the texts differ only where one has a blank, or where each quotes a part of its call."""
     old, new = earlier.split(), pattern.split()
     old_given, new_given = ({*_WORD.findall(one.request), "*"} for one in (earlier_call, call))
@@ -115,12 +117,14 @@ def _differ_in_values(earlier: str, earlier_call: Call, pattern: str, call: Call
     return True
 
 
-def _stopped(before: Groups, now: Groups, new: Sequence[Call], since: Call) -> Groups:
+def _stopped(before: Groups, now: Groups, new: Sequence[LoggedCall], since: LoggedCall) -> Groups:
     later = set(new[new.index(since) :])
     return {pattern: calls for pattern, calls in before.items() if later.isdisjoint(now.get(pattern, ()))}
 
 
-def _replaced(stopped: Groups, pattern: str, calls: list[Call], old: Sequence[Call], new: Sequence[Call]) -> list[Call]:
+def _replaced(
+    stopped: Groups, pattern: str, calls: list[LoggedCall], old: Sequence[LoggedCall], new: Sequence[LoggedCall]
+) -> list[LoggedCall]:
     """The recorded text that was too common to have stopped by chance.
 
     One that reads alike, or that answered the same call, needs less evidence.
@@ -139,13 +143,13 @@ def _replaced(stopped: Groups, pattern: str, calls: list[Call], old: Sequence[Ca
     return []
 
 
-def _have_other_causes(earlier: Sequence[Call], calls: Sequence[Call]) -> bool:
+def _have_other_causes(earlier: Sequence[LoggedCall], calls: Sequence[LoggedCall]) -> bool:
     """One refusal is always of a value that the episode had been shown, and the other never is."""
     before, now = ({*map(_familiar_arguments, side)} for side in (earlier, calls))
     return before.isdisjoint(now) and frozenset() in before | now
 
 
-def _familiar_arguments(call: Call) -> frozenset[str]:
+def _familiar_arguments(call: LoggedCall) -> frozenset[str]:
     earlier = (turn.observation for turn in call.recording.turns[: call.position])
     shown = " ".join(reply.text for reply in earlier if not failed(reply))
     given = call.arguments.items()
@@ -157,7 +161,7 @@ def _likeness(one: str, other: str) -> float:
     return difflib.SequenceMatcher(None, words, other_words).ratio()
 
 
-def _is_fixed(pattern: str, calls: Sequence[Call], is_write: bool) -> bool:
+def _is_fixed(pattern: str, calls: Sequence[LoggedCall], is_write: bool) -> bool:
     """A read that gives the same text to the same call may be showing data."""
     has_words = len(re.findall(r"\w+", pattern)) > (0 if is_write else 1)
     is_general = (is_write and len(pattern) <= _LONGEST) or len(
@@ -177,7 +181,7 @@ def _text_at(value: Json, key: str | None) -> str:
     return text if isinstance(text, str) and not short_values([text]) else ""
 
 
-def _example(calls: Sequence[Call], key: str | None = None) -> str:
+def _example(calls: Sequence[LoggedCall], key: str | None = None) -> str:
     shown = next((call for call in calls if not call.is_sealed), None)
     if shown is None:
         return "recorded in a sealed task"

@@ -13,7 +13,7 @@ from typing import Any, Literal
 import torch
 
 from nextstate.core.errors import ModelError
-from nextstate.models.memory import Memory, Reader, Reading
+from nextstate.models.memory import PendingTokens, Reader, SequenceCache
 
 _TOKENS_IN_A_PASS = 512
 _BYTES_REMEMBERED = 3 << 30
@@ -37,7 +37,7 @@ class Job:
     """With its stop token, if it came to one."""
     cached: int = 0
     ending: Literal["whole", "cut off", "abandoned"] | ModelError | None = None
-    memory: Memory = field(default_factory=Memory)
+    memory: SequenceCache = field(default_factory=SequenceCache)
 
     def __post_init__(self) -> None:
         self._random = torch.Generator().manual_seed(self.seed)
@@ -124,10 +124,10 @@ class Decoder:
             return []
         return job.draft(self._answers, shortest_match=1 if company <= _FREE_TOKENS // 4 else 4)
 
-    def _reading(self, job: Job, draft: list[int]) -> Reading:
+    def _reading(self, job: Job, draft: list[int]) -> PendingTokens:
         if len(unread := job.unread) > _TOKENS_IN_A_PASS:
-            return Reading(job.memory, unread[:_TOKENS_IN_A_PASS], 0)
-        return Reading(job.memory, unread + draft, 1 + len(draft))
+            return PendingTokens(job.memory, unread[:_TOKENS_IN_A_PASS], 0)
+        return PendingTokens(job.memory, unread + draft, 1 + len(draft))
 
     def _admit(self) -> None:
         """A few at a time, so that those that follow can use what these have read."""
@@ -149,7 +149,7 @@ class Decoder:
             return
         if donor in self._remembered and job.cached >= len(donor.prompt) - _CLOSING_TOKENS:
             self._remembered.remove(donor)
-            job.memory, donor.memory = Memory(start[: job.cached], donor.memory.layers), Memory()
+            job.memory, donor.memory = SequenceCache(start[: job.cached], donor.memory.layers), SequenceCache()
         else:
             job.memory = donor.memory.copy(job.cached)
 
@@ -163,4 +163,4 @@ class Decoder:
             len(self._remembered) > 2 * self._width * self._reader.can_forget
             or sum(job.memory.size for job in self._remembered[:-1]) > _BYTES_REMEMBERED
         ):
-            self._remembered.pop(0).memory = Memory()
+            self._remembered.pop(0).memory = SequenceCache()

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 from nextstate.core.addresses import is_local
 from nextstate.core.errors import InputError, missing_extra
 from nextstate.models.chat import ChatModel
-from nextstate.models.fleet import Fleet
 from nextstate.models.presets import Preset, choose_preset
 from nextstate.models.privacy import PrivateModel, keeps_personal_data
+from nextstate.models.server_pool import ServerPool
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
@@ -36,7 +36,7 @@ class WorldModel:
                 from nextstate.models.endpoint import EndpointModel
 
                 servers = [EndpointModel(self.name, url.strip(), self.api_key) for url in self.base_url.split(",")]
-                self._chat = Fleet(servers) if servers[1:] else servers[0]
+                self._chat = ServerPool(servers) if servers[1:] else servers[0]
                 if self.is_remote and not keeps_personal_data():
                     self._chat = PrivateModel(self._chat)
             else:

@@ -33,15 +33,15 @@ def attention_for_any_length() -> Any:
 
 
 @dataclass(eq=False)
-class Memory:
+class SequenceCache:
     tokens: list[int] = field(default_factory=list)
     layers: dict[int, Any] = field(default_factory=dict)
     """Each layer's keys and values, with room to grow. Cutting `tokens` short is all that it takes to forget."""
     native: Any = None
     """In their place, the cache of a model with unusual attention, which cannot be cut short."""
 
-    def copy(self, length: int) -> "Memory":
-        return Memory(self.tokens[:length], {at: kept[:length].clone() for at, kept in self.layers.items()})
+    def copy(self, length: int) -> "SequenceCache":
+        return SequenceCache(self.tokens[:length], {at: kept[:length].clone() for at, kept in self.layers.items()})
 
     @property
     def size(self) -> int:
@@ -59,8 +59,8 @@ class Memory:
         return kept[start:end], kept[:end]
 
 
-class Reading(NamedTuple):
-    memory: Memory
+class PendingTokens(NamedTuple):
+    memory: SequenceCache
     tokens: list[int]
     wanted: int
     """For how many of the last tokens to return logits."""
@@ -70,7 +70,7 @@ class _Group:
     """Readings that attend in one call, padded to the longest. Query heads that share their keys are laid end to
     end, which spares a copy of the keys for each."""
 
-    def __init__(self, readings: Sequence[Reading], sharing: int, like: Any) -> None:
+    def __init__(self, readings: Sequence[PendingTokens], sharing: int, like: Any) -> None:
         self._memories, self.lengths = [one.memory for one in readings], [len(one.tokens) for one in readings]
         counts, pasts = torch.tensor([self.lengths, [len(one.memory.tokens) for one in readings]]).unsqueeze(-1)
         asking, heard = torch.arange(max(self.lengths)), torch.arange(int((counts + pasts).max()))
@@ -88,7 +88,7 @@ class _Group:
     def attend(self, layer: int, queries: Any, pairs: Any, scale: float) -> Any:
         """Tokens are the first dimension of each tensor."""
         fresh = pairs.split(self.lengths)
-        places, wholes = zip(*map(Memory.room, self._memories, itertools.repeat(layer), fresh), strict=True)
+        places, wholes = zip(*map(SequenceCache.room, self._memories, itertools.repeat(layer), fresh), strict=True)
         torch._foreach_copy_(places, fresh)
         is_padded = len(wholes) > 1
         queries = queries[self._queries] if is_padded else queries[None]
@@ -123,7 +123,7 @@ class Reader:
         self.pads = model.device.type != "cpu"
         """A GPU copies keys sooner than it starts a call for each sequence. A CPU does not."""
 
-    def read(self, readings: Sequence[Reading]) -> Sequence[Any]:
+    def read(self, readings: Sequence[PendingTokens]) -> Sequence[Any]:
         """The wanted logits of each reading."""
         with torch.no_grad(), attention_for_any_length():
             logits = self._together(readings) if self.can_forget else [*map(self._alone, readings)]
@@ -131,13 +131,13 @@ class Reader:
             memory.tokens += tokens
         return logits
 
-    def _alone(self, reading: Reading) -> Any:
+    def _alone(self, reading: PendingTokens) -> Any:
         ids = torch.tensor([reading.tokens], device=self._model.device)
         output = self._model(input_ids=ids, cache=reading.memory.native, use_cache=True, logits_to_keep=1)
         reading.memory.native = output.cache
         return output.logits[0, -1:][: reading.wanted].float().cpu()
 
-    def _together(self, readings: Sequence[Reading]) -> Sequence[Any]:
+    def _together(self, readings: Sequence[PendingTokens]) -> Sequence[Any]:
         ids, places, kept = list[int](), list[int](), list[int]()
         for memory, tokens, wanted in readings:
             ids += tokens
@@ -154,7 +154,7 @@ class Reader:
             )
         return list(output.logits[0].float().cpu().split([wanted for *_, wanted in readings]))
 
-    def _groups(self, readings: Sequence[Reading]) -> Iterator[_Group]:
+    def _groups(self, readings: Sequence[PendingTokens]) -> Iterator[_Group]:
         """Of neighbours that are alike in length."""
         like = torch.empty(0, device=self._model.device, dtype=self._model.dtype)
         for is_short, alike in itertools.groupby(readings, lambda one: len(one.tokens) <= _FEW_TOKENS):

@@ -33,7 +33,7 @@ PRESETS = {
 }
 
 
-class Card(Settings):
+class ModelCard(Settings):
     """How a checkpoint of ours was trained to be asked."""
 
     format: Literal[1] = 1
@@ -61,7 +61,7 @@ def choose_preset(preset: str | None, model_name: str, *, served: bool) -> Prese
     if preset is None and (path := Path(model_name, _CARD)).is_file():
         file = YamlFile(path)
         file.require_format(CARD_FORMAT)
-        return file.validate(Card).preset
+        return file.validate(ModelCard).preset
     if preset is None:
         preset = "agentworld" if "agentworld" in model_name.lower() else "chat" if served else "small"
     if preset not in PRESETS:

@@ -11,8 +11,8 @@ from typing import Literal, NamedTuple
 from nextstate.core.errors import suggest
 from nextstate.core.types import Json
 from nextstate.programs import limits
-from nextstate.programs.sql import DATABASE, Statement
-from nextstate.programs.tables import Entry, Mistake, TableAccess
+from nextstate.programs.sql import DATABASE, SqlStatement
+from nextstate.programs.tables import Mistake, TableAccess, TableEntry
 from nextstate.state.collection import Declaration, Ids, key_text
 from nextstate.state.ids import fresh_id
 from nextstate.state.records import Undetermined
@@ -54,7 +54,7 @@ class Tables:
 
 
 @dataclass(frozen=True)
-class Chance:
+class Randomness:
     """Where a call's time and randomness come from."""
 
     seed: str
@@ -63,12 +63,12 @@ class Chance:
     made_up_time: datetime
     is_second_try: bool = False
 
-    def otherwise(self) -> "Chance":
+    def otherwise(self) -> "Randomness":
         """Another time and other draws. What differs between the two runs was made up."""
-        return Chance(f"{self.seed}/again", self.clock, self.made_up_time + ANOTHER_TIME, is_second_try=True)
+        return Randomness(f"{self.seed}/again", self.clock, self.made_up_time + ANOTHER_TIME, is_second_try=True)
 
 
-class Write(NamedTuple):
+class TableWrite(NamedTuple):
     operation: str
     table: str
     arguments: list[Json]
@@ -78,13 +78,13 @@ class Write(NamedTuple):
 
 
 @dataclass
-class Call:
+class ProgramCall:
     """It changes `state` in place, so that is a scratch copy."""
 
     role: Role
     tables: Tables
     state: State
-    chance: Chance
+    chance: Randomness
     provenance: Provenance = "recorded"
     abstention: str | None = None
     """Why the call has no answer. Once this is set, whatever the code goes on to do is ignored."""
@@ -95,7 +95,7 @@ class Call:
     made_something_up: bool = False
     reads: dict[tuple[str, str | None], None] = field(default_factory=dict)
     """Each collection and key that was read, in order. A key of None stands for a search."""
-    writes: list[Write] = field(default_factory=list)
+    writes: list[TableWrite] = field(default_factory=list)
     contradictions: list[str] = field(default_factory=list)
     deadline: float = field(default_factory=lambda: time.monotonic() + limits.SECONDS)
     received: int = 0
@@ -159,7 +159,7 @@ class Call:
                 raise table.unknown(key, field)
         raise Mistake(f"there is no operation {operation!r} on tables")
 
-    def _get(self, table: TableAccess, key: Json) -> Entry | None:
+    def _get(self, table: TableAccess, key: Json) -> TableEntry | None:
         entry = table.get(key)
         self.reads[table.name, table.text_of(key)] = None
         return entry
@@ -169,7 +169,7 @@ class Call:
             raise Mistake("a @reveals hook cannot write. Use reveal, reveal_fields, reveal_missing or reveal_keys")
         if operation in _WRITES and self.role == "touches":
             raise Mistake("a @touches hook cannot write. Use forget, forget_all or may_grow")
-        write = Write(operation, name, list(arguments))
+        write = TableWrite(operation, name, list(arguments))
         write.apply(self.tables, self.state)
         self.writes.append(write)
 
@@ -190,7 +190,7 @@ class Call:
         if not isinstance(text, str):
             raise Mistake(f"state.sql takes the statement as text, not as {type(text).__name__}")
         tables = {name: self.tables.access(self.state, name) for name in self.tables.in_sql(self.state)}
-        statement = Statement(
+        statement = SqlStatement(
             tables=tables,
             database=self.tables.access(self.state, DATABASE),
             write=self._write,

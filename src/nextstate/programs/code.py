@@ -9,7 +9,7 @@ from nextstate.core.errors import ProgramError
 from nextstate.core.types import Action, Json, Observation
 from nextstate.core.values import failed, parse_or_text, same_reply
 from nextstate.programs import made_up
-from nextstate.programs.call import Call, Chance, Tables
+from nextstate.programs.call import ProgramCall, Randomness, Tables
 from nextstate.programs.footprint import ANY_TABLE
 from nextstate.programs.program import Program, ToolFunction
 from nextstate.programs.sql import DATABASE
@@ -33,21 +33,21 @@ class HookFunction(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Result:
+class ToolResult:
     """A run of a written tool."""
 
     observation: Observation | None
     """None where it abstained, for the reason in `call.abstention`."""
     state: State
     """After the call."""
-    call: Call
+    call: ProgramCall
     took_from_reply: bool = False
     """New ids or times were taken from the real reply."""
     has_failed: bool = False
 
 
 @dataclass
-class Findings:
+class HookFindings:
     """What went wrong in the hooks of one turn."""
 
     contradictions: list[str] = field(default_factory=list)
@@ -65,24 +65,24 @@ class Code:
     hidden_from_rules: Sequence[str] = ()
     """Those of them that no learned rule keeps up to date."""
 
-    def run(self, action: Action, state: State, chance: Chance, to_observation: ToObservation) -> Result:
+    def run(self, action: Action, state: State, chance: Randomness, to_observation: ToObservation) -> ToolResult:
         """Raises `ProgramError`. An error reply, like an abstention, changes nothing."""
         program, function, _ = self.tools[action.name]
-        call = Call("tool", self.tables, state.fork(), chance)
+        call = ProgramCall("tool", self.tables, state.fork(), chance)
         try:
             value = program.runner.run(call, function.name, _keywords(function, action))
         except Undetermined as reason:
             call.abstain(str(reason))
-            return Result(None, state, call)
+            return ToolResult(None, state, call)
         observation = to_observation(value)
         if failed(observation):
             call.writes.clear()
-            return Result(observation, _as_before(state, call), call, has_failed=True)
-        return Result(observation, call.state, call)
+            return ToolResult(observation, _as_before(state, call), call, has_failed=True)
+        return ToolResult(observation, call.state, call)
 
     def without_guesses(
-        self, first: Result, action: Action, state: State, to_observation: ToObservation, real: Observation | None
-    ) -> Result:
+        self, first: ToolResult, action: Action, state: State, to_observation: ToObservation, real: Observation | None
+    ) -> ToolResult:
         """That run, with the ids and times that it made up taken from the real reply, or else left unknown."""
         second = self.run(action, state, first.call.chance.otherwise(), to_observation)
         if first.observation is None or second.observation is None:
@@ -101,16 +101,22 @@ class Code:
         except made_up.Differs:
             return first
         except Undetermined as reason:
-            return Result(None, state, replace(first.call, abstention=str(reason)))
+            return ToolResult(None, state, replace(first.call, abstention=str(reason)))
         return replace(first, observation=observation, state=after, took_from_reply=bool(values))
 
     def reveal(
-        self, action: Action, observation: Observation, value: Json, state: State, chance: Chance, findings: Findings
+        self,
+        action: Action,
+        observation: Observation,
+        value: Json,
+        state: State,
+        chance: Randomness,
+        findings: HookFindings,
     ) -> None:
         """Runs the tool's `reveals` hooks on `state`, in place. A hook that abstains keeps what it had revealed."""
         provenance: Provenance = "invented" if observation.source == "model" else "recorded"
         for program, name in self.reveals.get(action.name, ()):
-            call = Call("reveals", self.tables, state, chance, provenance)
+            call = ProgramCall("reveals", self.tables, state, chance, provenance)
             try:
                 with contextlib.suppress(Undetermined):
                     program.runner.run(call, name, action.arguments, [observation.text, value, failed(observation)])
@@ -118,10 +124,10 @@ class Code:
                 findings.crash = str(error)
             findings.contradictions += call.contradictions
 
-    def forget_touched(self, action: Action, state: State, chance: Chance, findings: Findings | None) -> State:
+    def forget_touched(self, action: Action, state: State, chance: Randomness, findings: HookFindings | None) -> State:
         """The state after a write that the code did not carry out: whatever it may have changed is unknown."""
         if hooks := self.touches.get(action.name):
-            call = Call("touches", self.tables, state.copy(), chance)
+            call = ProgramCall("touches", self.tables, state.copy(), chance)
             try:
                 for program, name in hooks:
                     program.runner.run(call, name, action.arguments)
@@ -180,8 +186,8 @@ def _keywords(function: ToolFunction, action: Action) -> dict[str, Json]:
     return keywords
 
 
-def _as_before(state: State, call: Call) -> State:
+def _as_before(state: State, call: ProgramCall) -> State:
     """Without the call's writes. It keeps the call's picks among recordings that disagree."""
     before = state.copy()
-    before.recollection = call.state.recollection
+    before.recorded_facts = call.state.recorded_facts
     return before

@@ -16,7 +16,7 @@ import pydantic
 from nextstate.core.errors import InputError, ProgramError, Unknown
 from nextstate.core.files import read_text
 from nextstate.core.types import Json, Observation, Tool
-from nextstate.programs.call import PARTLY_KNOWN, Call
+from nextstate.programs.call import PARTLY_KNOWN, ProgramCall
 from nextstate.programs.footprint import ANY_TABLE, Footprint, footprint_of
 from nextstate.programs.interface import PartialRecord, Table, ToolState, call_function
 from nextstate.programs.program import Program, ToolFunction, functions_in, hooks_in, parse_source, read_declarations
@@ -75,7 +75,7 @@ def _describe(name: str, function: Callable[..., Json]) -> Tool:
 class _InProcess:
     module: types.ModuleType
 
-    def run(self, call: Call, function: str, arguments: Mapping[str, Json], reply: Json = None) -> Json:
+    def run(self, call: ProgramCall, function: str, arguments: Mapping[str, Json], reply: Json = None) -> Json:
         def request(*message: Json) -> Json:
             try:
                 return copy.deepcopy(call.request(*copy.deepcopy(message)))

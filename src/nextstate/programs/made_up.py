@@ -11,7 +11,7 @@ from datetime import date
 from nextstate.core.times import is_date
 from nextstate.core.types import Json
 from nextstate.core.values import is_number
-from nextstate.programs.call import Write
+from nextstate.programs.call import TableWrite
 from nextstate.state.records import Undetermined
 
 RealValues = dict[tuple[str, str], Json]
@@ -89,29 +89,29 @@ def _same_prefix(one: str, other: str, true: str) -> bool:
     return not (prefix and other.startswith(prefix[0])) or true.startswith(prefix[0])
 
 
-def settled_writes(first: Sequence[Write], second: Sequence[Write], real: RealValues) -> list[Write]:
+def settled_writes(first: Sequence[TableWrite], second: Sequence[TableWrite], real: RealValues) -> list[TableWrite]:
     """The writes of the two runs as one, with the real values put in and the other made-up ones forgotten."""
     if [write[:2] for write in first] != [write[:2] for write in second]:
         raise Undetermined(_DEPENDS_ON_CHANCE)
     return [write for one, other in zip(first, second, strict=True) for write in _settled_write(one, other, real)]
 
 
-def _settled_write(first: Write, second: Write, real: RealValues) -> list[Write]:
+def _settled_write(first: TableWrite, second: TableWrite, real: RealValues) -> list[TableWrite]:
     operation, table, arguments = first
     if not operation.startswith("put"):
-        return [Write(operation, table, _settled(arguments, second.arguments, real))]
+        return [TableWrite(operation, table, _settled(arguments, second.arguments, real))]
     try:
         key = _settled(arguments[0], second.arguments[0], real)
     except Undetermined:
-        return [Write("may_grow", table, [])]
+        return [TableWrite("may_grow", table, [])]
     record, other, unknown = dict(arguments[1]), second.arguments[1], []
     for name in record | other:
         try:
             record[name] = _settled(record.get(name), other.get(name), real)
         except Undetermined:
             unknown.append(name)
-    writes = [Write(operation, table, [key, record])]
-    return [*writes, Write("forget", table, [key, unknown])] if unknown else writes
+    writes = [TableWrite(operation, table, [key, record])]
+    return [*writes, TableWrite("forget", table, [key, unknown])] if unknown else writes
 
 
 def _settled(first: Json, second: Json, real: RealValues) -> Json:

@@ -11,7 +11,7 @@ import pydantic
 
 from nextstate.core.errors import InputError
 from nextstate.core.types import Json, Tool
-from nextstate.programs.call import Call
+from nextstate.programs.call import ProgramCall
 from nextstate.programs.footprint import Footprint
 from nextstate.state.collection import Declaration
 
@@ -54,7 +54,7 @@ class Hook:
 
 
 class Runner(Protocol):
-    def run(self, call: Call, function: str, arguments: Mapping[str, Json], reply: Json = None) -> Json:
+    def run(self, call: ProgramCall, function: str, arguments: Mapping[str, Json], reply: Json = None) -> Json:
         """What the function returned: a JSON value or an `Observation`.
 
         Raises `Undetermined` if it abstained, and `ProgramError` if it crashed or broke a limit.

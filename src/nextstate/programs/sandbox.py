@@ -23,9 +23,9 @@ import pydantic_monty as monty
 from nextstate.core.errors import ProgramError
 from nextstate.core.types import Json, Observation
 from nextstate.programs import limits
-from nextstate.programs.call import PARTLY_KNOWN, Call, Chance, Tables
+from nextstate.programs.call import PARTLY_KNOWN, ProgramCall, Randomness, Tables
 from nextstate.programs.tables import Mistake
-from nextstate.state.facts import Recollection
+from nextstate.state.facts import RecordedFacts
 from nextstate.state.records import Undetermined
 from nextstate.state.store import State
 
@@ -42,10 +42,10 @@ class Sandbox:
     """For each line of `code`, the line of the file that it came from."""
 
     def declarations(self) -> Json:
-        nothing = Call("tool", Tables(), State({}, {}, Recollection()), Chance("", None, datetime.min))
+        nothing = ProgramCall("tool", Tables(), State({}, {}, RecordedFacts()), Randomness("", None, datetime.min))
         return json.loads(self._evaluate("_declarations(_program)", "", nothing, "loading"))
 
-    def run(self, call: Call, function: str, arguments: Mapping[str, Json], reply: Json = None) -> Json:
+    def run(self, call: ProgramCall, function: str, arguments: Mapping[str, Json], reply: Json = None) -> Json:
         now = call.chance.clock and call.chance.clock.isoformat()
         message = json.dumps([function, call.role, arguments, reply, now, call.chance.seed])
         value, observation, used_random = json.loads(
@@ -59,7 +59,7 @@ class Sandbox:
             raise ProgramError(f"{self.path}, in {function}: an Observation's text has to be a str. Use json.dumps.")
         return Observation(text, structured, bool(is_error))
 
-    def _evaluate(self, code: str, message: str, call: Call, function: str) -> str:
+    def _evaluate(self, code: str, message: str, call: ProgramCall, function: str) -> str:
         workers = _workers(os.getpid())
         with workers.lock:
             try:
@@ -76,7 +76,7 @@ class Sandbox:
             raise Undetermined(call.abstention)
         return result
 
-    def _explain(self, error: Exception, call: Call, function: str) -> Exception:
+    def _explain(self, error: Exception, call: ProgramCall, function: str) -> Exception:
         frames = error.traceback() if isinstance(error, monty.MontyRuntimeError | monty.MontySyntaxError) else []
         lines = [self.lines.get(frame.line) for frame in frames if frame.filename == _PROGRAM_FILE]
         lines = [line for line in lines if line]
@@ -104,7 +104,7 @@ def _leaves_session_sound(error: BaseException) -> bool:
     return isinstance(error, monty.MontyRuntimeError) and not isinstance(error.exception(), TimeoutError | MemoryError)
 
 
-def _feed(session: "_Session", code: str, message: str, call: Call) -> str:
+def _feed(session: "_Session", code: str, message: str, call: ProgramCall) -> str:
     """Starts the call again for as long as it is broken off for a request. `inside_sandbox._Exchange` says why."""
     while True:
         try:
@@ -117,7 +117,7 @@ def _feed(session: "_Session", code: str, message: str, call: Call) -> str:
             code = "_run_again(_program, _message)"
 
 
-def _converse(session: "_Session", code: str, message: str, call: Call) -> str:
+def _converse(session: "_Session", code: str, message: str, call: ProgramCall) -> str:
     """Answers the program's requests until it ends."""
     progress: Any = session.interpreter.feed_start(code, inputs={"_message": message}, print_callback=_drop)
     while not isinstance(progress, monty.MontyComplete):
@@ -139,7 +139,7 @@ def _converse(session: "_Session", code: str, message: str, call: Call) -> str:
     return str(progress.output)
 
 
-def _answer(message: str, call: Call, kept: dict[str, object]) -> tuple[str, Json]:
+def _answer(message: str, call: ProgramCall, kept: dict[str, object]) -> tuple[str, Json]:
     try:
         operation, *arguments = json.loads(message)
         if operation == "abstain":
@@ -156,7 +156,7 @@ def _answer(message: str, call: Call, kept: dict[str, object]) -> tuple[str, Jso
         return "mistake", f"the state cannot take these values ({error})"
 
 
-def _whole_table(name: str, call: Call, kept: dict[str, object]) -> tuple[str, Json]:
+def _whole_table(name: str, call: ProgramCall, kept: dict[str, object]) -> tuple[str, Json]:
     """`kept` has the exported tables that the sandbox holds a copy of."""
     table = call.tables.access(call.state, name)
     exported = call.state.untouched_export(table.name)
@@ -170,12 +170,12 @@ def _whole_table(name: str, call: Call, kept: dict[str, object]) -> tuple[str, J
     return "table", [name, entries]
 
 
-def _in_utc(call: Call) -> datetime:
+def _in_utc(call: ProgramCall) -> datetime:
     now = call.now()
     return now.astimezone(UTC) if now.tzinfo else now.replace(tzinfo=UTC)
 
 
-def _now(call: Call, zone: Any = None) -> datetime:
+def _now(call: ProgramCall, zone: Any = None) -> datetime:
     return _in_utc(call).astimezone(zone) if zone else call.now().replace(tzinfo=None)
 
 

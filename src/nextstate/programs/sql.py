@@ -40,7 +40,7 @@ _MOST_PAGES = 50_000  # Of 4 KiB each.
 
 
 @dataclass
-class Statement:
+class SqlStatement:
     """`write` is called as `write(operation, table, *arguments)` for each change that the statement makes."""
 
     tables: Mapping[str, TableAccess]

@@ -28,7 +28,7 @@ class Mistake(ValueError):
     """The program used the interface wrongly."""
 
 
-class Entry(NamedTuple):
+class TableEntry(NamedTuple):
     """A record that exists."""
 
     key: Json
@@ -74,13 +74,13 @@ class TableAccess:
 
     # Reading
 
-    def get(self, key: Json) -> Entry | None:
+    def get(self, key: Json) -> TableEntry | None:
         row = self.row(key)
         if row.exists is None:
             raise self.unknown(key)
         return self._entry(row, key) if row.exists else None
 
-    def _entry(self, row: Row, key: Json) -> Entry:
+    def _entry(self, row: Row, key: Json) -> TableEntry:
         names = row.known.get(FIELDS)
         if names is None and FIELDS not in row.touched and EVERY_FIELD not in row.touched:
             names = self._usual_fields(row)
@@ -88,9 +88,9 @@ class TableAccess:
         values = row.known if all(name in row.known for name in self.kind.key) else self._keyed(key, row.known)
         known = {name: values[name] for name in order if name not in MARKERS and values.get(name, LEFT_OUT) != LEFT_OUT}
         if names is None:
-            return Entry(key, known, None)
+            return TableEntry(key, known, None)
         expected = dict.fromkeys([*names, *sorted(row.touched - MARKERS)])
-        return Entry(key, known, [name for name in expected if name not in values])
+        return TableEntry(key, known, [name for name in expected if name not in values])
 
     def _usual_fields(self, row: Row) -> list[str] | None:
         """Those of the learned collection. In a table that is not declared, an exported record is whole as it is."""
@@ -111,7 +111,7 @@ class TableAccess:
         unsure = (field for field in fields if field not in entry.known)
         return not any(entry.missing is None or field in entry.missing for field in unsure)
 
-    def known(self, wanted: Fields) -> list[Entry]:
+    def known(self, wanted: Fields) -> list[TableEntry]:
         """The matches among the records that are known. There may be others."""
         return [
             self._entry(row, self._key_in(row, text))
@@ -119,7 +119,7 @@ class TableAccess:
             if row.exists and self._matches(row, wanted)
         ]
 
-    def where(self, wanted: Fields) -> list[Entry]:
+    def where(self, wanted: Fields) -> list[TableEntry]:
         return [self._entry(row, self._key_in(row, text)) for text, row in self.matching_rows(wanted)]
 
     def matching_rows(self, wanted: Fields) -> Iterator[tuple[str, Row]]:
@@ -228,7 +228,7 @@ class TableAccess:
             self.state.forget_collection(self.name)
 
     def may_grow(self) -> None:
-        self.state.admit_strangers(self.name)
+        self.state.mark_incomplete(self.name)
 
     # Learning from a reply. Each returns how the reply contradicts what was known, and the reply prevails.
 
@@ -269,7 +269,7 @@ class TableAccess:
             self.state.rows[self.name, text] = replace(self.state.rows[self.name, text], created=False)
         self.state.listings[self.name, _filter(wanted)] = Listing(tuple(texts), complete=True)
         if is_as_at_start:
-            self.state.recollection.witness(listing_topic(self.name), _filter(wanted), {"keys": list(texts)})
+            self.state.recorded_facts.witness(listing_topic(self.name), _filter(wanted), {"keys": list(texts)})
         return contradictions
 
     def _has_touched(self, fields: Iterable[str]) -> bool:

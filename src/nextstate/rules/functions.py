@@ -9,7 +9,7 @@ from nextstate.core.types import Json
 from nextstate.core.values import leaves, value_at
 from nextstate.rules.budget import built, spend
 from nextstate.state.collection import LEFT_OUT
-from nextstate.state.records import Record, Table, Undetermined, plain
+from nextstate.state.records import Record, RecordTable, Undetermined, plain
 from nextstate.state.store import ABSENT, UNSEEN
 
 
@@ -31,7 +31,7 @@ def taken(record: Record | None) -> bool:
     return exists(record)
 
 
-def find(table: Table, *fields_and_values: Json) -> Record | None:
+def find(table: RecordTable, *fields_and_values: Json) -> Record | None:
     """A field inside another is written `address.zip`."""
     fields, values = fields_and_values[::2], [*fields_and_values[1::2]]
     if None in values:
@@ -52,7 +52,7 @@ def find(table: Table, *fields_and_values: Json) -> Record | None:
     return Record(table.state, table.name, None, ABSENT if certain else UNSEEN)
 
 
-def referring(table: Table, field: str, key: Json) -> list[Record]:
+def referring(table: RecordTable, field: str, key: Json) -> list[Record]:
     """The known records whose `field` holds `key`, or may have held it. `key` may be a list of keys."""
     found, keys = [], set(leaves(key))
     for record in table.known() if keys else ():

@@ -8,10 +8,10 @@ from collections import OrderedDict
 from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import dataclass, field
 
-from nextstate.control.wrapper import WithFaults
 from nextstate.core.environment import Environment
 from nextstate.core.errors import NextstateError
 from nextstate.core.types import Observation
+from nextstate.faults.wrapper import WithFaults
 
 Place = tuple[str, int]
 _EXPIRED_KEYS_KEPT = 100_000

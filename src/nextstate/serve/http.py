@@ -43,7 +43,7 @@ def address(host: str, listener: socket.socket) -> str:
 
 
 @dataclass(frozen=True)
-class Guard:
+class RequestGuard:
     app: ASGIApp
     token: str | None
 
@@ -86,7 +86,7 @@ class Guard:
 
 def _configuration(app: ASGIApp, token: str | None, log_level: str) -> uvicorn.Config:
     limits = {"ws_max_size": LARGEST_REQUEST, "timeout_graceful_shutdown": 2, "timeout_keep_alive": 75}
-    return uvicorn.Config(Guard(app, token), log_level=log_level, **limits)  # type: ignore[arg-type]
+    return uvicorn.Config(RequestGuard(app, token), log_level=log_level, **limits)  # type: ignore[arg-type]
 
 
 async def run_server(app: ASGIApp, listener: socket.socket, token: str | None) -> None:

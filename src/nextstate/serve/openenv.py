@@ -8,11 +8,11 @@ from dataclasses import asdict, dataclass
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from nextstate.agents.session import Session
-from nextstate.control.wrapper import WithFaults
 from nextstate.core.errors import InputError, NextstateError, NotResetError, SimulatorError, suggest
 from nextstate.core.scenario import Scenario
 from nextstate.core.types import Json, Observation
 from nextstate.core.values import parse_or_text, too_deep
+from nextstate.faults.wrapper import WithFaults
 from nextstate.serve.episodes import Episodes, Overloaded
 from nextstate.serve.moves import read_move
 

@@ -9,15 +9,15 @@ from pathlib import Path
 
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 
+from nextstate.agents.tool_functions import functions_of
 from nextstate.agents.verifier import check_verifier, effects, verify
-from nextstate.control.wrapper import silent_rules
 from nextstate.core.errors import InputError, SimulatorError
 from nextstate.core.faults import Faults, read_faults
 from nextstate.core.scenario import Scenario
 from nextstate.core.types import Action
+from nextstate.faults.wrapper import silent_rules
 from nextstate.models.loading import WorldModel, load_model
 from nextstate.serve.episodes import Episodes
-from nextstate.serve.functions import functions_of
 from nextstate.serve.mcp import serving
 from nextstate.sim.simulator import Simulator
 from nextstate.sim.world import World

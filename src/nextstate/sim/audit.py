@@ -7,14 +7,14 @@ from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass, replace
 
 from nextstate.core.types import Json, Trajectory
-from nextstate.core.values import canonical, compact, failed, sounds_passing
+from nextstate.core.values import canonical, compact, failed, sounds_transient
 from nextstate.domains.base import Episode
 from nextstate.domains.mcp.checker import CheckedTurn, check_recording
 from nextstate.domains.mcp.learn.steps import passing_errors
 from nextstate.domains.mcp.replies import wording
 from nextstate.domains.mcp.tracker import Toolbox
 from nextstate.state.collection import EXISTENCE, FIELDS
-from nextstate.state.facts import Fact, FactIndex, Recollection, conflict
+from nextstate.state.facts import Fact, FactIndex, RecordedFacts, conflict
 from nextstate.state.store import ABSENT, Export, record_topic
 
 _BARE_STATUS = re.compile(r"\W*((error|http)\W*)*(429|50[0234])\b", re.I)
@@ -82,12 +82,12 @@ def audit(
     checked = []
     for run in others or own:
         if run.id in strays:
-            turns = check_recording(bare, run, Recollection(nothing))
+            turns = check_recording(bare, run, RecordedFacts(nothing))
         else:
-            turns = check_recording(exported, run, Recollection(facts, excluded=frozenset([numbers[run.id]])))
+            turns = check_recording(exported, run, RecordedFacts(facts, excluded=frozenset([numbers[run.id]])))
         alone = turns
         if others and run.id not in strays and any(one.verdict in ("wrong", "crashed") for one in turns):
-            alone = check_recording(bare, run, Recollection(nothing))
+            alone = check_recording(bare, run, RecordedFacts(nothing))
         checked.append(CheckedRecording(run, turns, run.id in sealed, strays.get(run.id), alone))
     return Audit(checked, facts, passing)
 
@@ -96,7 +96,7 @@ def _with_marked_errors(run: Trajectory) -> Trajectory:
     """A log need not mark a reply such as `503 Service Unavailable` as an error."""
     turns = [
         replace(turn, observation=replace(turn.observation, is_error=True))
-        if _BARE_STATUS.match(turn.observation.text) and sounds_passing(turn.observation.text)
+        if _BARE_STATUS.match(turn.observation.text) and sounds_transient(turn.observation.text)
         else turn
         for turn in run.turns
     ]
@@ -116,7 +116,7 @@ def _with_passing_errors(toolbox: Toolbox, wordings: Set[str]) -> Toolbox:
 
 
 def _mine(toolbox: Toolbox, run: Trajectory, nothing: FactIndex) -> tuple[list[Fact], FirstLooks]:
-    tracker = toolbox(Episode(Recollection(nothing), invent=False))
+    tracker = toolbox(Episode(RecordedFacts(nothing), invent=False))
     tables = {record_topic(name): name for name in toolbox.collections}
     facts: list[Fact] = []
     looks: FirstLooks = {}

@@ -13,7 +13,7 @@ from nextstate.core.types import Action, Json, Observation, Trajectory, Turn
 from nextstate.core.values import compact, digest, failed, parse_or_text
 from nextstate.domains.base import Episode, Tracker
 from nextstate.domains.mcp.replies import wording
-from nextstate.state.facts import Fact, FactIndex, Recollection
+from nextstate.state.facts import Fact, FactIndex, RecordedFacts
 from nextstate.traces.rewrite import all_text
 from nextstate.traces.secrets import PLACEHOLDER
 
@@ -67,9 +67,9 @@ class Index:
             self._database.execute("INSERT OR IGNORE INTO recordings VALUES (?, ?)", (trajectory.id, number))
             self.placeholders.update(PLACEHOLDER.findall(all_text(trajectory)))
             witnessed: list[Fact] = []
-            tracker = trackers(Episode(Recollection(nothing), invent=False, start=trajectory.initial_state))
+            tracker = trackers(Episode(RecordedFacts(nothing), invent=False, start=trajectory.initial_state))
             for turn in trajectory.turns:
-                if kept[turn.action.name] < _EXAMPLES_FOR_EACH_TOOL and not tracker.is_passing(turn):
+                if kept[turn.action.name] < _EXAMPLES_FOR_EACH_TOOL and not tracker.is_transient(turn):
                     kept[turn.action.name] += 1
                     self._add_example(number, turn, tracker.question(turn.action).base)
                 if failed(turn.observation) and turn.observation.source != "fault":

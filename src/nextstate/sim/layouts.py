@@ -18,18 +18,18 @@ _HEADING = "**Environment Observation:**"
 _TAGGED = re.compile(r"<predicted_observation>((?:(?!<predicted_observation>).)*?)</predicted_observation>", re.S)
 
 
-class Unreadable(ValueError):
+class UnreadableAnswer(ValueError):
     """The answer is not in the form asked for. The message is sent back to the model."""
 
 
-class Answer(NamedTuple):
+class ModelAnswer(NamedTuple):
     value: Json
     is_error: bool | None = None
     """None where the layout has no way to say."""
     is_edit: bool = False
 
 
-class Layout(Protocol):
+class PromptLayout(Protocol):
     @property
     def rules(self) -> str:
         """How to answer, for the system prompt."""
@@ -48,7 +48,7 @@ class Layout(Protocol):
 
     def schema(self, question: Question) -> Json: ...
 
-    def read(self, text: str, question: Question) -> Answer: ...
+    def read(self, text: str, question: Question) -> ModelAnswer: ...
 
 
 def call_text(action: Action) -> str:
@@ -57,7 +57,7 @@ def call_text(action: Action) -> str:
 
 def without_thinking(text: str) -> str:
     if "</think>" not in text and text.lstrip().startswith("<think>"):
-        raise Unreadable("the answer ended before the thinking did")
+        raise UnreadableAnswer("the answer ended before the thinking did")
     # The observation itself may hold the tag, in which case that block is opened before it and closed after it.
     opened = text.rfind("<predicted_observation>")
     is_quoted = 0 <= opened < text.rfind("</think>") < text.find("</predicted_observation>", opened)
@@ -115,8 +115,8 @@ class Whole:
     def schema(self, question: Question) -> Json:
         return None
 
-    def read(self, text: str, question: Question) -> Answer:
-        return Answer(without_thinking(text).strip("\n"))
+    def read(self, text: str, question: Question) -> ModelAnswer:
+        return ModelAnswer(without_thinking(text).strip("\n"))
 
 
 @dataclass(frozen=True)
@@ -159,23 +159,23 @@ class Compact(Whole):
         options = [closed_object(**{key: schema}) for key, schema in forms.items()]
         return options[0] if len(options) == 1 else {"anyOf": options}
 
-    def read(self, text: str, question: Question) -> Answer:
+    def read(self, text: str, question: Question) -> ModelAnswer:
         answer = without_thinking(text)
         try:
             match json.JSONDecoder(strict=False).raw_decode(answer, max(answer.find("{"), 0))[0]:
                 case parsed if too_deep(parsed):
-                    raise Unreadable("the answer is nested too deeply")
+                    raise UnreadableAnswer("the answer is nested too deeply")
                 case {"error": error} if error:
-                    return Answer(error, is_error=True)
+                    return ModelAnswer(error, is_error=True)
                 case {"reply": reply}:
-                    return Answer(reply, is_error=False)
+                    return ModelAnswer(reply, is_error=False)
                 case {"edit": edit} if question.base is not None:
-                    return Answer(apply_edit(question.base, edit), is_error=False, is_edit=True)
+                    return ModelAnswer(apply_edit(question.base, edit), is_error=False, is_edit=True)
         except EditError as error:
-            raise Unreadable(f"the edit does not apply: {error}") from error
+            raise UnreadableAnswer(f"the edit does not apply: {error}") from error
         except (json.JSONDecodeError, RecursionError):
             pass
-        raise Unreadable('the answer must be one JSON object with the key "reply", "edit" or "error"')
+        raise UnreadableAnswer('the answer must be one JSON object with the key "reply", "edit" or "error"')
 
 
 @dataclass(frozen=True)
@@ -219,13 +219,13 @@ class AgentWorld:
     def schema(self, question: Question) -> Json:
         return None
 
-    def read(self, text: str, question: Question) -> Answer:
+    def read(self, text: str, question: Question) -> ModelAnswer:
         said = without_thinking(text).lstrip()
         # After CPT alone, a model may well answer as the history does.
         if not (blocks := _TAGGED.findall(said) or [said] * said.startswith(_HEADING)):
-            raise Unreadable("the observation must stand inside <predicted_observation> tags")
-        return Answer(without_heading(blocks[-1]))
+            raise UnreadableAnswer("the observation must stand inside <predicted_observation> tags")
+        return ModelAnswer(without_heading(blocks[-1]))
 
 
-def layout_for(preset: Preset, *, plain: bool) -> Layout:
+def layout_for(preset: Preset, *, plain: bool) -> PromptLayout:
     return AgentWorld() if preset.layout == "agentworld" else Whole() if plain else Compact()

@@ -8,21 +8,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
-from nextstate.control.catalogue import describe
 from nextstate.core.errors import NoModelError, NotResetError, SimulatorError
 from nextstate.core.faults import Fault
 from nextstate.core.scenario import Scenario
 from nextstate.core.types import Action, Observation, Thought, Tool, Trajectory
 from nextstate.core.values import compact, failed
 from nextstate.domains.base import Episode, Programmed, Question, Tracker
+from nextstate.faults.catalogue import describe
 from nextstate.models.loading import WorldModel
 from nextstate.models.privacy import learn_names_from
 from nextstate.sim.columns import without_columns
-from nextstate.sim.imagination import Imagination, Imagined, Usage
 from nextstate.sim.index import Example
+from nextstate.sim.model_predictor import ModelPrediction, ModelPredictor, Usage
 from nextstate.sim.prompt import Briefing, Exchange, Prompt
 from nextstate.sim.world import World
-from nextstate.state.facts import Recollection
+from nextstate.state.facts import RecordedFacts
 from nextstate.traces.secrets import scrub_value
 
 _EXAMPLES = 3
@@ -39,10 +39,10 @@ class Predictor:
             learn_names_from(world)
         self._conditions: Sequence[Fault] = ()
         self._tracker: Tracker | None = None
-        self._imagination: Imagination | None = None
+        self._imagination: ModelPredictor | None = None
         self._history: tuple[Exchange, ...] = ()
         self._first_turn = 0
-        self._imagined: Imagined | None = None
+        self._imagined: ModelPrediction | None = None
         self._last_prompt: Sequence[Mapping[str, Any]] = ()
         self.thought: Thought | None = None
         """Behind the latest prediction."""
@@ -51,17 +51,17 @@ class Predictor:
 
     @property
     def tools(self) -> Sequence[Tool]:
-        return (self._tracker or self._trackers(Episode(Recollection(self._world.index.facts)))).tools
+        return (self._tracker or self._trackers(Episode(RecordedFacts(self._world.index.facts)))).tools
 
     async def reset(self, seed: int = 0) -> Observation:
         index = self._world.index
-        recollection = Recollection(index.facts, seed, favourite=index.number_of(self._scenario.recording))
-        return self._begin(Episode(recollection, self._scenario, seed))
+        recorded_facts = RecordedFacts(index.facts, seed, favourite=index.number_of(self._scenario.recording))
+        return self._begin(Episode(recorded_facts, self._scenario, seed))
 
     def follow(self, trajectory: Trajectory, seed: int = 0, *, invent: bool = False) -> None:
         own = self._world.index.number_of(trajectory.id)
-        recollection = Recollection(self._world.index.facts, excluded=frozenset(() if own is None else [own]))
-        self._begin(Episode(recollection, self._scenario, seed, invent, trajectory.initial_state), own)
+        recorded_facts = RecordedFacts(self._world.index.facts, excluded=frozenset(() if own is None else [own]))
+        self._begin(Episode(recorded_facts, self._scenario, seed, invent, trajectory.initial_state), own)
 
     def _begin(self, episode: Episode, without: int | None = None) -> Observation:
         episode = replace(episode, latest_recorded_time=self._world.index.latest_time)
@@ -92,7 +92,7 @@ class Predictor:
             return index.similar(action, without, edits=edits, most=_EXAMPLES)
 
         if self._model:
-            self._imagination = Imagination(self._model, self._plain, briefing, examples, episode.seed, self.usage)
+            self._imagination = ModelPredictor(self._model, self._plain, briefing, examples, episode.seed, self.usage)
         return Observation(tracker.start, source="state")
 
     def refusal(self, condition: Fault) -> str | None:
@@ -125,7 +125,7 @@ class Predictor:
         assert self._imagination
         question = self._question(action, self.known(action) if self._is_instructed else None)
         prompt = await self._imagination.render(self._history, self._first_turn, action, question)
-        self._imagined = Imagined(Exchange(action, Observation(""), prompt.material), prompt.first_turn)
+        self._imagined = ModelPrediction(Exchange(action, Observation(""), prompt.material), prompt.first_turn)
         return prompt
 
     async def step(self, action: Action) -> Observation:

@@ -13,7 +13,7 @@ from nextstate.core.types import Action, Observation, Tool
 from nextstate.domains.base import Question
 from nextstate.models.chat import Message
 from nextstate.sim.index import Example
-from nextstate.sim.layouts import Layout, call_text
+from nextstate.sim.layouts import PromptLayout, call_text
 
 _TOKENS_AROUND_A_MESSAGE = 8
 _MOST_TOKENS_OF_DEMONSTRATIONS = 3000
@@ -47,7 +47,7 @@ class Prompt(NamedTuple):
 
 @dataclass(frozen=True)
 class Renderer:
-    layout: Layout
+    layout: PromptLayout
     count: Callable[[str], int]
     budget: int
 

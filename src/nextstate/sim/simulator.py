@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import cast
 
-from nextstate.control.wrapper import WithFaults
 from nextstate.core.scenario import Scenario
 from nextstate.core.types import Action, Observation, Trajectory
+from nextstate.faults.wrapper import WithFaults
 from nextstate.models.loading import WorldModel
-from nextstate.sim.imagination import Usage
+from nextstate.sim.model_predictor import Usage
 from nextstate.sim.predictor import Predictor
 from nextstate.sim.world import World
 

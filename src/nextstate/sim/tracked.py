@@ -8,13 +8,13 @@ from nextstate.core.scenario import Scenario
 from nextstate.core.types import Action, Observation, Tool, Turn
 from nextstate.domains.base import Episode, Tracker
 from nextstate.sim.world import World
-from nextstate.state.facts import Recollection
+from nextstate.state.facts import RecordedFacts
 
 
 def start_tracker(world: World, scenario: Scenario, seed: int = 0) -> Tracker:
     favourite = world.index.number_of(scenario.recording)
-    recollection = Recollection(world.index.facts, seed, favourite=favourite)
-    episode = Episode(recollection, scenario, seed, latest_recorded_time=world.index.latest_time)
+    recorded_facts = RecordedFacts(world.index.facts, seed, favourite=favourite)
+    episode = Episode(recorded_facts, scenario, seed, latest_recorded_time=world.index.latest_time)
     return world.trackers(scenario, None)(episode)
 
 

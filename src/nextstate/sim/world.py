@@ -14,7 +14,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from nextstate.control.base import Setting
 from nextstate.core.errors import InputError
 from nextstate.core.files import YamlFile, dump_yaml, read_text, replacing, write_text
 from nextstate.core.scenario import Scenario
@@ -28,6 +27,7 @@ from nextstate.domains.mcp.design import design
 from nextstate.domains.mcp.learn import audited
 from nextstate.domains.mcp.spec import McpSpec
 from nextstate.domains.mcp.tracker import Toolbox
+from nextstate.faults.base import FaultContext
 from nextstate.models.privacy import learn_names_from
 from nextstate.programs.code import Code
 from nextstate.programs.in_process import load_python_file
@@ -271,8 +271,8 @@ class World:
         return own | without_replaced(self.state, own, collections)
 
     @cached_property
-    def setting(self) -> Setting:
-        return Setting(self.bound_spec, self.index.errors())
+    def setting(self) -> FaultContext:
+        return FaultContext(self.bound_spec, self.index.errors())
 
     @cached_property
     def index(self) -> Index:

@@ -102,7 +102,7 @@ class FactIndex:
 
 
 @dataclass(slots=True)
-class Recollection:
+class RecordedFacts:
     """The recordings that one episode may still draw on."""
 
     index: FactIndex = field(default_factory=FactIndex)

@@ -54,7 +54,7 @@ class Record:
 
 
 @dataclass(frozen=True, slots=True)
-class Table:
+class RecordTable:
     state: State
     name: str
 
@@ -95,6 +95,6 @@ def plain(value: Json) -> Json:
         return value.shown()
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items() if item != LEFT_OUT}
-    if isinstance(value, list | Table):
+    if isinstance(value, list | RecordTable):
         return [plain(item) for item in value]
     raise Undetermined

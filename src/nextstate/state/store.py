@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, Self
 
 from nextstate.core.types import Json
 from nextstate.state.collection import EVERY_FIELD, EXISTENCE, FIELDS, Collection
-from nextstate.state.facts import Recollection
+from nextstate.state.facts import RecordedFacts
 
 Provenance = Literal["recorded", "written", "invented"]
 UNFILTERED = ""
@@ -65,7 +65,7 @@ def listing_topic(collection: str) -> str:
 class State:
     collections: Mapping[str, Collection]
     export: Export
-    recollection: Recollection
+    recorded_facts: RecordedFacts
     invent: bool = True
     rows: dict[tuple[str, str], Row] = field(default_factory=dict)
     listings: dict[tuple[str, str], Listing] = field(default_factory=dict)
@@ -83,12 +83,12 @@ class State:
     def copy(self) -> Self:
         """Rows are immutable, so this copies only three small indexes."""
         indexes = dict(self.rows), dict(self.listings), dict(self.forgotten)
-        shared = self.collections, self.export, self.recollection, self.invent
+        shared = self.collections, self.export, self.recorded_facts, self.invent
         return type(self)(*shared, *indexes, self.last, self.grown, self.incomplete, self.hidden_fields)
 
     def fork(self) -> Self:
         forked = self.copy()
-        forked.recollection = self.recollection.fork()
+        forked.recorded_facts = self.recorded_facts.fork()
         return forked
 
     def row(self, collection: str, key: str) -> Row:
@@ -117,12 +117,12 @@ class State:
 
     def _initial(self, collection: str, key: str) -> Row:
         if collection not in self.export or (collection in self.incomplete and key not in self.export[collection]):
-            recalled = self.recollection.recall(record_topic(collection), key)
+            recalled = self.recorded_facts.recall(record_topic(collection), key)
             return Row(recalled if self.collections[collection].key else recalled | {EXISTENCE: True})
         exported = self.export[collection].get(key, ABSENT)
         if exported is ABSENT or self._is_whole(collection, exported):
             return exported
-        return Row(self.recollection.recall(record_topic(collection), key) | exported.known)
+        return Row(self.recorded_facts.recall(record_topic(collection), key) | exported.known)
 
     def _listed(self, collection: str, filter: str) -> Iterable[str] | None:
         if (listing := self.listings.get((collection, filter))) and listing.complete:
@@ -132,7 +132,7 @@ class State:
             return None
         if collection in self.export and collection not in self.incomplete:
             return self.export[collection] if filter == UNFILTERED else None
-        keys: list[str] | None = self.recollection.recall(listing_topic(collection), filter).get("keys")
+        keys: list[str] | None = self.recorded_facts.recall(listing_topic(collection), filter).get("keys")
         return keys
 
     def listed(self, collection: str, filters: Iterable[str] = ()) -> tuple[str, Iterable[str]] | None:
@@ -173,7 +173,7 @@ class State:
         return written or collection in self.forgotten or collection in self.grown
 
     def recorded_keys(self, collection: str) -> Mapping[str, None]:
-        return self.recollection.index.keys(record_topic(collection))
+        return self.recorded_facts.index.keys(record_topic(collection))
 
     def keys_ever_used(self, collection: str) -> set[str]:
         own = {key for (name, key), row in self.rows.items() if name == collection and (row.touched or row.exists)}
@@ -227,7 +227,7 @@ class State:
             if name == collection and row.exists is False:
                 self.rows[name, key] = row.without(WHOLE_RECORD)
 
-    def admit_strangers(self, collection: str) -> None:
+    def mark_incomplete(self, collection: str) -> None:
         self.grown |= {collection}
         self._forget_absences(collection)
         self.listings = {place: listing for place, listing in self.listings.items() if place[0] != collection}
@@ -238,7 +238,7 @@ class State:
         values = {name: value for name, value in values.items() if name not in volatile}
         row = self.row(collection, key)
         if EXISTENCE not in row.touched and (initial := {n: v for n, v in values.items() if n not in row.touched}):
-            self.recollection.witness(record_topic(collection), key, initial)
+            self.recorded_facts.witness(record_topic(collection), key, initial)
         # Recalled values stay out of the overlay, since their recordings may yet be ruled out.
         own = self.rows.get((collection, key)) or Row(provenance=provenance if row.exists is None else "recorded")
         self.rows[collection, key] = Row({**own.known, **values}, own.stale, row.touched, own.provenance, own.created)

@@ -14,13 +14,13 @@ from nextstate.core.types import Json, Step, Trajectory
 from nextstate.core.values import canonical, compact, leaves
 from nextstate.domains.base import Episode
 from nextstate.domains.screens.actions import ELEMENT_ID
-from nextstate.domains.shell.files import Kind
+from nextstate.domains.shell.files import FileKind
 from nextstate.domains.shell.tracker import ShellTracker
 from nextstate.sim.world import World
-from nextstate.state.facts import Recollection
+from nextstate.state.facts import RecordedFacts
 from nextstate.synth.references import solution_of
 from nextstate.synth.tool_checks import last_state_checks, required_calls
-from nextstate.synth.writer import Rejected, Writer
+from nextstate.synth.writer import DataGenerator, Rejected
 
 _LINES_TO_CHECK, _LONGEST_FILE = 3, 2000
 
@@ -57,7 +57,7 @@ def draft_scenarios(world: World, trajectories: Iterable[Trajectory]) -> Iterato
             yield Draft(_name(best), scenario, is_from_calls=not best.task)
 
 
-async def with_worded_tasks(drafts: Iterable[Draft], writer: Writer) -> list[Draft]:
+async def with_worded_tasks(drafts: Iterable[Draft], writer: DataGenerator) -> list[Draft]:
     """A task that lists calls becomes a person's request. It stays as it is if the model leaves a value out."""
     worded = []
     for draft in drafts:
@@ -67,7 +67,7 @@ async def with_worded_tasks(drafts: Iterable[Draft], writer: Writer) -> list[Dra
     return worded
 
 
-async def _request_for(scenario: Scenario, writer: Writer) -> str | None:
+async def _request_for(scenario: Scenario, writer: DataGenerator) -> str | None:
     required = scenario.verify.required if scenario.verify else []
     values = [leaf for leaf in leaves([call.arguments for call in required]) if leaf and leaf is not True]
     texts = [value if isinstance(value, str) else canonical(value) for value in values]
@@ -134,7 +134,7 @@ def logged_steps(world: World, run: Trajectory) -> list[Step]:
 
 def _files_left(world: World, run: Trajectory) -> list[str]:
     """What the run's own edits put into files, as far as code can follow them."""
-    tracker = world.trackers(Scenario(), None)(Episode(Recollection(), invent=False, start=run.initial_state))
+    tracker = world.trackers(Scenario(), None)(Episode(RecordedFacts(), invent=False, start=run.initial_state))
     if not isinstance(tracker, ShellTracker):
         return []
     checks: dict[str, str] = {}
@@ -145,7 +145,7 @@ def _files_left(world: World, run: Trajectory) -> list[str]:
             tracker.machine.files.entries.items() if world.bound_spec.effect_of(turn.action) != "read" else ()
         ):
             old = before.get(path)
-            if entry is Kind.ABSENT and before.is_file(path):
+            if entry is FileKind.ABSENT and before.is_file(path):
                 checks[path] = f"files[{path!r}] is None"
             elif isinstance(entry, str) and entry != old:
                 with contextlib.suppress(StopIteration):

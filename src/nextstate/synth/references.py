@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from nextstate.agents.reference import made_by
-from nextstate.core.scenario import Call
+from nextstate.core.scenario import SolutionCall
 from nextstate.core.types import Json, Step
 from nextstate.core.values import value_at
 from nextstate.domains.base import WorldSpec
@@ -22,7 +22,7 @@ def referred(spec: WorldSpec, tool: str) -> dict[str, str]:
     return links | {found[2]: found[1] for found in lookups if found}
 
 
-def solution_of(spec: WorldSpec, steps: Sequence[Step]) -> list[Call]:
+def solution_of(spec: WorldSpec, steps: Sequence[Step]) -> list[SolutionCall]:
     """These very calls, except that an id which one of them made will be another next time."""
     made: dict[tuple[str, str], Json] = {}
 
@@ -34,7 +34,9 @@ def solution_of(spec: WorldSpec, steps: Sequence[Step]) -> list[Call]:
     calls = []
     for number, step in enumerate(steps, 1):
         name, kinds = step.action.name, referred(spec, step.action.name)
-        calls.append(Call(name=name, arguments={n: lasting(v, kinds.get(n)) for n, v in step.action.arguments.items()}))
+        calls.append(
+            SolutionCall(name=name, arguments={n: lasting(v, kinds.get(n)) for n, v in step.action.arguments.items()})
+        )
         tool = spec.tools.get(name) if isinstance(spec, McpSpec) else None
         if tool and tool.creates and (path := tool.creates.id_at) is not None:
             made[tool.creates.collection, str(value_at(tool.parse(step.observation.text), path))] = made_by(

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from nextstate.agents.changes import HIDDEN, NEW, Changes, changes_between
 from nextstate.agents.reference import resolved
-from nextstate.core.scenario import Call, Required, Scenario
+from nextstate.core.scenario import Required, Scenario, SolutionCall
 from nextstate.core.times import mask_times
 from nextstate.core.types import Action, Json, Step, Trajectory
 from nextstate.core.values import canonical, compact, failed, is_prose, leaves
@@ -17,7 +17,7 @@ from nextstate.sim.world import World
 _WORD = re.compile(r"\w+(?:[.@:/-]\w+)*")
 
 
-def required_calls(run: Trajectory, steps: Sequence[Step], solution: Sequence[Call]) -> list[Required]:
+def required_calls(run: Trajectory, steps: Sequence[Step], solution: Sequence[SolutionCall]) -> list[Required]:
     """`steps` are the run's calls that succeeded, and `solution` has a call for each."""
     choices = compact([tool.input_schema for tool in run.tools])
     given = f"{_given_text(run)}\n{choices}".casefold()

@@ -21,7 +21,7 @@ class Rejected(Exception):
     """What is wrong with an answer, in words for the model."""
 
 
-class Writer:
+class DataGenerator:
     def __init__(self, model: WorldModel, saved: Path) -> None:
         """Every answer is kept in `saved`, so a generation that was stopped does not pay for it twice."""
         self._model, self._journal = model, Journal(saved)

@@ -43,7 +43,7 @@ class Damage:
     reason: str
 
 
-class Unreadable(Exception):
+class UnreadableFile(Exception):
     """The rest of the file cannot be read."""
 
 
@@ -66,7 +66,9 @@ class TextSource:
                 self._count += len(part)
                 self.unreadable_characters += part.count("\ufffd")
                 if self._limit and self._count > self._limit:
-                    raise Unreadable(f"it unpacks to over {self._limit >> 20} MiB; unpack it yourself if that is right")
+                    raise UnreadableFile(
+                        f"it unpacks to over {self._limit >> 20} MiB; unpack it yourself if that is right"
+                    )
         except (EOFError, zlib.error, gzip.BadGzipFile, UnicodeError) as error:
             self.fault = f"the file is cut off or corrupt ({error})"
         return "".join(parts)
@@ -74,7 +76,7 @@ class TextSource:
     def read_all(self) -> str:
         text = self.read(MAX_RECORD_CHARACTERS)
         if self.read(1):
-            raise Unreadable(f"it is over the limit of {MAX_RECORD_CHARACTERS >> 20} MiB for one record")
+            raise UnreadableFile(f"it is over the limit of {MAX_RECORD_CHARACTERS >> 20} MiB for one record")
         return text
 
 
@@ -86,7 +88,7 @@ def open_text(path: Path) -> Iterator[TextSource]:
         try:
             encoding = json.detect_encoding(binary.peek(4)[:4])
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-            raise Unreadable(f"the gzip data is corrupt ({error})") from error
+            raise UnreadableFile(f"the gzip data is corrupt ({error})") from error
         limit = max(MIN_UNPACKED_LIMIT, MAX_EXPANSION * path.stat().st_size) if packed else None
         # A stray byte becomes U+FFFD rather than costing the record that it stands in.
         yield TextSource(io.TextIOWrapper(binary, encoding, errors="replace"), limit)
@@ -102,7 +104,7 @@ def read_json(path: Path) -> Iterator[Item | Damage]:
             if count := source.unreadable_characters:
                 message = "%s: %d of its characters cannot be read. If it is in another encoding, save it as UTF-8."
                 logging.getLogger(__name__).warning(message, path, count)
-    except Unreadable as error:
+    except UnreadableFile as error:
         yield Damage("rest of file", str(error))
 
 
@@ -139,7 +141,7 @@ class _Scanner:
     def _more(self) -> bool:
         unread = len(self._text) - self._at
         if unread > MAX_RECORD_CHARACTERS:
-            raise Unreadable(f"line {self._line} starts a record of over {MAX_RECORD_CHARACTERS >> 20} MiB")
+            raise UnreadableFile(f"line {self._line} starts a record of over {MAX_RECORD_CHARACTERS >> 20} MiB")
         chunk = "" if self._ended else self._source.read(max(_CHUNK, 3 * unread))
         self._ended = not chunk
         if chunk:

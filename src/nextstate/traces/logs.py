@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from nextstate.core.errors import InputError, suggest
-from nextstate.core.spread import Result, Spread, here
+from nextstate.core.parallel import ParallelMap, Result, here
 from nextstate.core.types import DOMAIN_NAMES, Trajectory
 from nextstate.core.values import compact
 from nextstate.traces import store
@@ -36,7 +36,7 @@ class Logs:
         self._paths = [Path(path) for path in paths]
         self._keep_secrets, self._domain, self._unwraps = keep_secrets, domain, unwrap_dispatchers
         self.anonymizer = anonymizer
-        self.spread: Spread = here
+        self.spread: ParallelMap = here
         self.trajectories = self.turns = 0
         self.skipped: list[Skipped] = []
         if domain and domain not in DOMAIN_NAMES:

@@ -50,7 +50,7 @@ def category(turn: Turn) -> str:
 
 
 @dataclass(frozen=True)
-class Sample:
+class TurnSample:
     """One turn to predict from those before it."""
 
     trajectory: Trajectory
@@ -60,8 +60,8 @@ class Sample:
     """A turn without loss stays as context for later ones."""
 
 
-def expand(trajectory: Trajectory, seed: int = 0) -> Iterator[Sample]:
+def expand(trajectory: Trajectory, seed: int = 0) -> Iterator[TurnSample]:
     for position, turn in enumerate(trajectory.turns):
         kind = category(turn)
         draw = seeded(seed, "loss mask", f"{trajectory.id}/{position}").random()
-        yield Sample(trajectory, position, kind, draw < SHARE_KEPT[kind])
+        yield TurnSample(trajectory, position, kind, draw < SHARE_KEPT[kind])

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import re2
 
 from nextstate.core.values import parse_or_text
-from nextstate.traces.secret_names import SECRET_WORDS, Kind, could_be, is_mixed, kind_of, qualifies
+from nextstate.traces.secret_names import SECRET_WORDS, NameKind, could_be, is_mixed, kind_of, qualifies
 
 
 @dataclass(frozen=True)
@@ -39,29 +39,30 @@ _QUOTE = r"""\\*["'`]"""
 _URL_PART = r"""[^\s/"'\\]"""
 _PARAMETER = r"(?:[?&]|&amp;|\\u0026)"
 _SIGNATURE = r"[\w%+/=~-]"
+_HASH_SCHEMES = r"2[abxy]|argon2(?:id|[id])|scrypt|pbkdf2[\w-]*|apr1|[156y]"
 # In each pattern, the one group is the secret.
 _FORMS = {
-    r"(-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----[\s\S]*?-----END [A-Z ]*PRIVATE KEY[A-Z ]*-----)": Kind.ANY,
-    rf"(?:\b|\\[nrt])({_PREFIXES})": Kind.ANY,
-    r"(\$(?:2[abxy]|argon2(?:id|[id])|scrypt|pbkdf2[\w-]*|apr1|[156y])\$[\w$=,+-]+\$[\w./+]{16}[\w./+$=]*)": Kind.ANY,
-    r"\b[Bb]earer ([A-Za-z0-9._~+/=-]{12,})": Kind.ANY,
-    rf"(?:\bauth=|BasicAuth)\({_QUOTE}[\w.@-]+{_QUOTE}, ?{_QUOTE}({_URL_PART}+){_QUOTE}\)": Kind.MIXED,
-    r"(?: -u| --user) ([\w-]{12,}): ": Kind.MIXED,
+    r"(-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----[\s\S]*?-----END [A-Z ]*PRIVATE KEY[A-Z ]*-----)": NameKind.ANY,
+    rf"(?:\b|\\[nrt])({_PREFIXES})": NameKind.ANY,
+    rf"(\$(?:{_HASH_SCHEMES})\$[\w$=,+-]+\$[\w./+]{{16}}[\w./+$=]*)": NameKind.ANY,
+    r"\b[Bb]earer ([A-Za-z0-9._~+/=-]{12,})": NameKind.ANY,
+    rf"(?:\bauth=|BasicAuth)\({_QUOTE}[\w.@-]+{_QUOTE}, ?{_QUOTE}({_URL_PART}+){_QUOTE}\)": NameKind.MIXED,
+    r"(?: -u| --user) ([\w-]{12,}): ": NameKind.MIXED,
     # Connection strings.
-    r"""://[^\s:/"'?]*:([^\s/@"']+(?:@[^\s/@"'\\,;?]+)*)@""": Kind.ANY,
-    r"://[\w.-]+:([A-Za-z][\w+=]*/[\w+/=]*)@": Kind.ANY,
-    r"(?i:pwd|password)=\{([^{}\s]*[^\w{}\s.][^{}\s]*)\}(?:;|$|\\*\")": Kind.MIXED,
-    rf"://({_URL_PART}{{20}}[\w-]*)@": Kind.RANDOM,
-    rf":({_URL_PART}+)@(?:tcp|unix)\(": Kind.ANY,
-    rf"(?:oracle:\w+:|sqlplus )\w+/({_URL_PART}+)@": Kind.ANY,
+    r"""://[^\s:/"'?]*:([^\s/@"']+(?:@[^\s/@"'\\,;?]+)*)@""": NameKind.ANY,
+    r"://[\w.-]+:([A-Za-z][\w+=]*/[\w+/=]*)@": NameKind.ANY,
+    r"(?i:pwd|password)=\{([^{}\s]*[^\w{}\s.][^{}\s]*)\}(?:;|$|\\*\")": NameKind.MIXED,
+    rf"://({_URL_PART}{{20}}[\w-]*)@": NameKind.RANDOM,
+    rf":({_URL_PART}+)@(?:tcp|unix)\(": NameKind.ANY,
+    rf"(?:oracle:\w+:|sqlplus )\w+/({_URL_PART}+)@": NameKind.ANY,
     # Webhooks and signed URLs.
     r"(?:hooks\.slack\.com/(?:services|workflows|triggers)|discord(?:app)?\.com/api/webhooks"
-    r"|webhook\.office\.com/webhookb2|hooks\.zapier\.com/hooks/catch)/([\w@-]+(?:/[\w@-]+)+)": Kind.ANY,
-    r"api\.telegram\.org/bot(\d+:[\w-]+)": Kind.ANY,
-    r"://(?:[\w.:/-]*[./])?(?:web)?hooks?[./](?:[\w.@-]*/)*([\w-]{16,})": Kind.RANDOM,
-    r"""(?i:hook_?(?:url)?)[\\"':= ]+https?://(?:[\w.:@-]*/)+([\w-]{16,})""": Kind.RANDOM,
-    rf"{_PARAMETER}(?:[\w-]*[_-])?(?i:sig|signature|hmac)=({_SIGNATURE}+)": Kind.MIXED,
-    rf"{_PARAMETER}(?:key|code)=({_SIGNATURE}+)": Kind.RANDOM,
+    r"|webhook\.office\.com/webhookb2|hooks\.zapier\.com/hooks/catch)/([\w@-]+(?:/[\w@-]+)+)": NameKind.ANY,
+    r"api\.telegram\.org/bot(\d+:[\w-]+)": NameKind.ANY,
+    r"://(?:[\w.:/-]*[./])?(?:web)?hooks?[./](?:[\w.@-]*/)*([\w-]{16,})": NameKind.RANDOM,
+    r"""(?i:hook_?(?:url)?)[\\"':= ]+https?://(?:[\w.:@-]*/)+([\w-]{16,})""": NameKind.RANDOM,
+    rf"{_PARAMETER}(?:[\w-]*[_-])?(?i:sig|signature|hmac)=({_SIGNATURE}+)": NameKind.MIXED,
+    rf"{_PARAMETER}(?:key|code)=({_SIGNATURE}+)": NameKind.RANDOM,
 }
 _FORM_KINDS = list(_FORMS.values())
 _FORM = re2.compile("|".join(f"(?:{pattern})" for pattern in _FORMS).encode())
@@ -142,7 +143,7 @@ def find(text: str) -> Iterator[Found]:
     for match in _PROGRAM_OR_WORD.finditer(plain):
         if match.lastindex:
             for flag in filter(None, (command.match(text, match.start()) for command in _COMMANDS)):
-                yield from _argument(Kind.ANY, text, flag.end())
+                yield from _argument(NameKind.ANY, text, flag.end())
         elif match.start() >= end:
             start = match.start() - _length(_NAME_BACKWARDS, _before(text, match.start(), 60)[::-1])
             end = match.start() + _length(_NAME, text, match.start())
@@ -178,17 +179,17 @@ def _named(text: str, start: int, end: int) -> Iterator[Found]:
     elif says := _SAYS.match(text, end):
         yield from _value(kind, text, says.end())
     elif text.startswith(" ", end):
-        is_password = name.lower().endswith("password") or kind is Kind.DIGITS
+        is_password = name.lower().endswith("password") or kind is NameKind.DIGITS
         is_quoted = text.startswith("'", end + 1)
-        stricter = Kind.MIXED if kind is Kind.ANY and not is_quoted else kind
-        for found in _value(stricter if is_password else Kind.RANDOM, text, end + 1):
+        stricter = NameKind.MIXED if kind is NameKind.ANY and not is_quoted else kind
+        for found in _value(stricter if is_password else NameKind.RANDOM, text, end + 1):
             if is_quoted or any(map(str.isdigit, found.value)):
                 yield found
     else:
         yield from (replace(found, is_paired=True) for found in _paired(kind, text, start, end))
 
 
-def _assigned(kind: Kind, text: str, start: int, assigns: re.Match[str]) -> Iterator[Found]:
+def _assigned(kind: NameKind, text: str, start: int, assigns: re.Match[str]) -> Iterator[Found]:
     at, sign, name = assigns.end(), assigns["sign"], text[start : assigns.start()].lower()
     if name.endswith("pwd") and text[at : at + 9].lstrip("\\\"'").startswith("/"):
         return
@@ -225,15 +226,15 @@ def _assigned(kind: Kind, text: str, start: int, assigns: re.Match[str]) -> Iter
     while name.endswith("cookie") and after > at and text.startswith("; ", after):
         at = after + 2
         after = at + _length(_BARE, text, at)
-        if could_be(Kind.MIXED, text[at:after].partition("=")[2]):
+        if could_be(NameKind.MIXED, text[at:after].partition("=")[2]):
             yield from _value(kind, text, at)
 
 
-def _paired(kind: Kind, text: str, start: int, end: int) -> Iterator[Found]:
+def _paired(kind: NameKind, text: str, start: int, end: int) -> Iterator[Found]:
     """The name is itself a value: of a field, with the secret in another field of that record, or the first of two."""
     before = _before(text, start)
     if _FIRST_OF_TWO.search(before) and (then := _THEN.match(text, end)):
-        for found in _value(Kind.MIXED if kind is Kind.ANY else kind, text, then.end()):
+        for found in _value(NameKind.MIXED if kind is NameKind.ANY else kind, text, then.end()):
             is_a_name = found.value.replace("_", "").isalpha() or (kind_of(found.value) and found.value[-2].isalpha())
             if _LAST_OF_TWO.match(text, found.end) and not is_a_name:
                 yield found
@@ -259,18 +260,20 @@ def _paired(kind: Kind, text: str, start: int, end: int) -> Iterator[Found]:
         yield from (found for found in value_of(earlier) if found.end < label and in_one_record(found.end, label))
 
 
-def _element(kind: Kind, text: str, at: int) -> Iterator[Found]:
+def _element(kind: NameKind, text: str, at: int) -> Iterator[Found]:
     if element := _ELEMENT.match(text, at, at + _NEARBY):
         yield from _checked(kind, text, *element.span(1))
 
 
-def _argument(kind: Kind, text: str, at: int) -> Iterator[Found]:
+def _argument(kind: NameKind, text: str, at: int) -> Iterator[Found]:
     for found in _value(kind, text, at, may_be_a_word=True):
         if not found.value.startswith("-"):
             yield replace(found, is_paired=_quoted(text, at) is not None)
 
 
-def _value(kind: Kind, text: str, at: int, *, may_be_a_word: bool = False, is_data: bool = False) -> Iterator[Found]:
+def _value(
+    kind: NameKind, text: str, at: int, *, may_be_a_word: bool = False, is_data: bool = False
+) -> Iterator[Found]:
     """The value that begins at `at`, if it is a secret. In data, unlike in code, `$word` is seldom a variable."""
     if quoted := _quoted(text, at):
         start, end, escapes = quoted
@@ -314,7 +317,7 @@ def _quoted(text: str, at: int) -> tuple[int, int, int] | None:
     return None
 
 
-def _checked(kind: Kind, text: str, start: int, end: int, escapes: int = 0) -> Iterator[Found]:
+def _checked(kind: NameKind, text: str, start: int, end: int, escapes: int = 0) -> Iterator[Found]:
     spelling = text[start:end]
     value = spelling.rstrip(".")
     end = start + len(value)

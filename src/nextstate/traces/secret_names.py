@@ -5,7 +5,7 @@ import re
 from enum import Enum, auto
 
 
-class Kind(Enum):
+class NameKind(Enum):
     """What a value has to look like to count as a secret. The less certain a name, the more is asked."""
 
     ANY = auto()
@@ -19,10 +19,10 @@ def _set(words: str) -> frozenset[str]:
 
 
 SECRET_WORDS = {
-    **dict.fromkeys(_set("password passwd pswd pword passphrase passcode pwd pw pass secret psk"), Kind.ANY),
-    **dict.fromkeys(_set("pin otp totp cvv cvc"), Kind.DIGITS),
-    **dict.fromkeys(_set("token authorization cookie credential cred jwt bearer"), Kind.MIXED),
-    **dict.fromkeys(_set("key auth pat"), Kind.RANDOM),
+    **dict.fromkeys(_set("password passwd pswd pword passphrase passcode pwd pw pass secret psk"), NameKind.ANY),
+    **dict.fromkeys(_set("pin otp totp cvv cvc"), NameKind.DIGITS),
+    **dict.fromkeys(_set("token authorization cookie credential cred jwt bearer"), NameKind.MIXED),
+    **dict.fromkeys(_set("key auth pat"), NameKind.RANDOM),
 }
 # Before `key`, `token` or `pass`, these words settle that it is a secret, make it likely, or rule it out.
 _CERTAIN = _set(
@@ -107,7 +107,7 @@ def qualifies(word: str) -> bool:
 
 
 @functools.lru_cache(maxsize=4096)
-def kind_of(name: str) -> Kind | None:
+def kind_of(name: str) -> NameKind | None:
     words = _words(name)
     places = [at for at, word in enumerate(words) if word in SECRET_WORDS]
     if not places or words[0] in _QUESTIONS:
@@ -117,33 +117,33 @@ def kind_of(name: str) -> Kind | None:
     kind = SECRET_WORDS[word]
     if word in _AMBIGUOUS and before in _OTHER_USE:
         return None
-    if kind is Kind.DIGITS:
+    if kind is NameKind.DIGITS:
         return kind if set(after) <= _SAME_THING | {"code", "number"} else None
     if (after and after[-1] in _ABOUT_IT) or (word == "key" and not before):
         return None
     if not set(after) <= _SAME_THING and after[0] != "for":
-        return Kind.RANDOM
+        return NameKind.RANDOM
     if (word in _AMBIGUOUS and before in _CERTAIN) or (word == "token" and before in _LIKELY):
-        return Kind.ANY
+        return NameKind.ANY
     if name.lower().endswith("tokens"):
-        return Kind.RANDOM
+        return NameKind.RANDOM
     if (word == "key" and before in _LIKELY) or (word == "pass" and before and before not in _HAS_A_LOGIN):
-        return Kind.MIXED
+        return NameKind.MIXED
     return kind
 
 
-def could_be(kind: Kind, value: str) -> bool:
+def could_be(kind: NameKind, value: str) -> bool:
     if value.startswith("-----BEGIN"):
         return True
     if not value.strip() or _NOT_A_VALUE.fullmatch(value) or _SHELL_VARIABLE.fullmatch(value):
         return False
     if " " in value and _MESSAGE.search(value):
         return False
-    if kind is Kind.DIGITS:
+    if kind is NameKind.DIGITS:
         return value.isdecimal() and 3 <= len(value) <= 12
-    if kind is Kind.RANDOM:
+    if kind is NameKind.RANDOM:
         return len(value) >= 16 and " " not in value and _looks_random(value)
-    if kind is Kind.MIXED:
+    if kind is NameKind.MIXED:
         if " " in value and "=" not in value:
             return False
         return len(value) >= 12 or (len(value) >= 6 and is_mixed(value) and not value.isdecimal())

@@ -5,15 +5,15 @@ import re
 from collections.abc import Container, Iterator
 from dataclasses import dataclass, replace
 
-from nextstate.control.catalogue import describe, kinds_of
-from nextstate.control.conditions import SYMPTOMS, Condition
-from nextstate.control.failures import TROUBLES
-from nextstate.control.wrapper import WithFaults
 from nextstate.core.faults import Fault
 from nextstate.core.types import Action, Observation, Tool, Trajectory, Turn
 from nextstate.core.values import seeded
+from nextstate.faults.catalogue import describe, kinds_of
+from nextstate.faults.conditions import SYMPTOMS, Condition
+from nextstate.faults.failures import TROUBLES
+from nextstate.faults.wrapper import WithFaults
 from nextstate.sim.world import World
-from nextstate.train.lessons import Lesson, Tutor
+from nextstate.train.lessons import RenderedTurn, TurnRenderer
 from nextstate.train.recipe import Form
 
 
@@ -34,7 +34,7 @@ class _Recording:
         pass
 
 
-def control_lessons(tutor: Tutor, run: Trajectory, form: Form, kinds: Container[str]) -> Iterator[Lesson]:
+def control_lessons(tutor: TurnRenderer, run: Trajectory, form: Form, kinds: Container[str]) -> Iterator[RenderedTurn]:
     """At most one: a recorded turn that a fault strikes, or the first that shows a real condition."""
     draw, world = seeded(tutor.rendering.seed, "control", run.id), tutor.world_of(run)
     catalogue = {name: kind for name, kind in kinds_of(run.domain).items() if name in kinds and kind.meaning}

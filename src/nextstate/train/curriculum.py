@@ -7,18 +7,18 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from nextstate.control.catalogue import kinds_of
 from nextstate.core.errors import InputError, suggest
 from nextstate.core.runs import Journal
 from nextstate.core.types import DOMAIN_NAMES, Json, Trajectory
 from nextstate.core.values import seeded
 from nextstate.evaluate.bench.make import TrainingData
 from nextstate.evaluate.judge.judge import Judge
+from nextstate.faults.catalogue import kinds_of
 from nextstate.models.loading import WorldModel, load_model
-from nextstate.models.patience import patient
+from nextstate.models.retry import with_retries
 from nextstate.traces.logs import read_logs
 from nextstate.train import samples
-from nextstate.train.lessons import Lesson, Tutor
+from nextstate.train.lessons import RenderedTurn, TurnRenderer
 from nextstate.train.reasoning import Teacher
 from nextstate.train.recipe import Cpt, Recipe, Served, Sft
 from nextstate.train.tokens import Encoded, Encoder
@@ -28,7 +28,7 @@ _TEACHER_REQUESTS = 16
 
 
 def served(model: Served) -> WorldModel:
-    return patient(load_model(model.model, base_url=model.base_url, preset="agentworld"))
+    return with_retries(load_model(model.model, base_url=model.base_url, preset="agentworld"))
 
 
 def judge_of(model: Served | None) -> Judge | None:
@@ -54,7 +54,7 @@ def read_pools(recipe: Recipe) -> Pools:
     return pools
 
 
-def refuse_losses(tutor: Tutor) -> int:
+def refuse_losses(tutor: TurnRenderer) -> int:
     """How many turns did not fit, where the recipe allows that."""
     lost = {(run.id, at): run.domain for run, at in tutor.too_long}
     if lost and tutor.rendering.too_long == "stop":
@@ -70,7 +70,7 @@ def refuse_losses(tutor: Tutor) -> int:
 class Curriculum:
     recipe: Recipe
     pools: Pools
-    tutor: Tutor
+    tutor: TurnRenderer
     encoder: Encoder
     track: Callable[[Sequence[Trajectory], str], Iterable[Trajectory]]
 
@@ -89,7 +89,7 @@ class Curriculum:
         prompts = (prompt for run in runs for prompt in samples.rl_prompts(self.tutor, run))
         return [{**prompt, "prompt": self.encoder.prompt(prompt["prompt"])} for prompt in prompts]
 
-    def _encoded(self, made: Iterable[samples.Sample]) -> list[Encoded]:
+    def _encoded(self, made: Iterable[samples.TrainingSample]) -> list[Encoded]:
         return [*map(self.encoder.encode, made)]
 
     def _with_corpora(self, rows: list[Encoded], stage: Cpt) -> list[Encoded]:
@@ -114,7 +114,7 @@ class Curriculum:
         ) - len(fitting)
 
 
-async def _answers(teacher: Teacher, lessons: Sequence[Lesson], journal: Journal) -> dict[int, str | None]:
+async def _answers(teacher: Teacher, lessons: Sequence[RenderedTurn], journal: Journal) -> dict[int, str | None]:
     journal.rewrite(saved := list(journal))
     answers = {entry["lesson"]: entry["answer"] for entry in saved}
     waiting = (at for at in range(len(lessons)) if at not in answers)

@@ -18,7 +18,7 @@ _ACTIVATIONS_FOR_EACH_UNIT = 40
 
 
 @dataclass(frozen=True)
-class Estimate:
+class CostEstimate:
     rows: int
     steps: int
     tokens: int
@@ -55,7 +55,7 @@ def _parameters(config: Any) -> tuple[int, int]:
 
 def estimate(
     recipe: Recipe, stage: Stage, rows: Sequence[Json], config: Any, encoder: Encoder, devices: int
-) -> Estimate:
+) -> CostEstimate:
     config = config.get_text_config()
     if isinstance(stage, Rl):
         answers = stage.group * recipe.max_answer
@@ -76,4 +76,4 @@ def estimate(
     held = max(lengths) * (stage.micro_batch if isinstance(stage, Supervised) else 1)
     activations = held * config.hidden_size * layers * _ACTIVATIONS_FOR_EACH_UNIT * number
     tokens = round(passes * sum(lengths)), round(passes * learned)
-    return Estimate(len(rows), steps, *tokens, round((state + activations) / 1e9, 2), round(seconds / 3600, 3))
+    return CostEstimate(len(rows), steps, *tokens, round((state + activations) / 1e9, 2), round(seconds / 3600, 3))

@@ -12,15 +12,15 @@ from nextstate.domains.base import Question
 from nextstate.evaluate.scores import Scorecard
 from nextstate.evaluate.statistics import estimate
 from nextstate.models.decoding import Decoder, Job
-from nextstate.sim.layouts import AgentWorld, Unreadable
+from nextstate.sim.layouts import AgentWorld, UnreadableAnswer
 from nextstate.train.control_lessons import control_lessons
-from nextstate.train.lessons import Lesson, Tutor
+from nextstate.train.lessons import RenderedTurn, TurnRenderer
 from nextstate.train.recipe import Recipe
 from nextstate.train.tokens import Encoder
 from nextstate.train.weights import evaluating
 
 
-def _is_silent(lesson: Lesson) -> bool:
+def _is_silent(lesson: RenderedTurn) -> bool:
     """In a terminal, that is the echo and the next prompt alone."""
     lines = lesson.truth.strip().split("\n")
     is_echo = lesson.moment.trajectory.domain == "terminal" and all(line.startswith(">") for line in lines[1:-1])
@@ -28,15 +28,15 @@ def _is_silent(lesson: Lesson) -> bool:
 
 
 @dataclass(frozen=True)
-class Exam:
-    turns: Sequence[Lesson]
+class HeldOutTest:
+    turns: Sequence[RenderedTurn]
     """With no empty reply among them, since those flatter any model."""
-    instructed: Sequence[Lesson]
+    instructed: Sequence[RenderedTurn]
     """Under kinds of fault that training never showed."""
 
     @classmethod
-    def of(cls, tutor: Tutor, runs: Sequence[Trajectory], count: int) -> "Exam":
-        rendering, by_domain = tutor.rendering, defaultdict[str, list[Lesson]](list)
+    def of(cls, tutor: TurnRenderer, runs: Sequence[Trajectory], count: int) -> "HeldOutTest":
+        rendering, by_domain = tutor.rendering, defaultdict[str, list[RenderedTurn]](list)
         form, draw = max(rendering.forms, key="plain".__eq__), seeded(rendering.seed, "exam")
         for run in runs if count else ():
             by_domain[run.domain] += [lesson for lesson in tutor.lessons(run, form) if not _is_silent(lesson)]
@@ -47,8 +47,8 @@ class Exam:
         ]
         return cls([one for own in by_domain.values() for one in draw.sample(own, min(count, len(own)))], instructed)
 
-    def part(self, count: int) -> "Exam":
-        return Exam(self.turns[:: max(len(self.turns) // count, 1)], [])
+    def part(self, count: int) -> "HeldOutTest":
+        return HeldOutTest(self.turns[:: max(len(self.turns) // count, 1)], [])
 
     def take(self, model: Any, encoder: Encoder, recipe: Recipe) -> dict[str, Json]:
         predictions = _predict(model, encoder, [*self.turns, *self.instructed], recipe)
@@ -66,13 +66,13 @@ class Exam:
         }
 
 
-def _obeys(lesson: Lesson, predicted: Observation | None) -> bool:
+def _obeys(lesson: RenderedTurn, predicted: Observation | None) -> bool:
     if lesson.sign and predicted:
         return re.search(lesson.sign, predicted.text, re.I) is not None
     return bool(lesson.moment.score(predicted).masked)
 
 
-def _predict(model: Any, encoder: Encoder, lessons: Sequence[Lesson], recipe: Recipe) -> list[Observation | None]:
+def _predict(model: Any, encoder: Encoder, lessons: Sequence[RenderedTurn], recipe: Recipe) -> list[Observation | None]:
     """Greedily, and read as the simulator reads it."""
     room = recipe.evaluation.spare_tokens or recipe.max_answer
     jobs = [
@@ -92,5 +92,5 @@ def _read(encoder: Encoder, ids: list[int]) -> Observation | None:
     try:
         text = encoder.tokenizer.decode(ids[: ids.index(encoder.end_of_turn)], clean_up_tokenization_spaces=False)
         return Observation(AgentWorld().read(text, Question()).value)
-    except Unreadable:
+    except UnreadableAnswer:
         return None

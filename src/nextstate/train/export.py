@@ -9,33 +9,33 @@ import pyarrow.parquet as pq
 
 from nextstate.core.files import replacing, write_text
 from nextstate.core.types import Json
-from nextstate.train.samples import Prompt, Sample
+from nextstate.train.samples import RlPrompt, TrainingSample
 
 _SPEAKERS = {"user": "human", "assistant": "gpt"}
 
 
-def _targets(sample: Sample) -> Iterator[list[Json]]:
+def _targets(sample: TrainingSample) -> Iterator[list[Json]]:
     """For a stack with no mask for each turn: the conversation up to each turn that has loss."""
     answers = (at for at, message in enumerate(sample["messages"]) if message["role"] == "assistant")
     return (sample["messages"][: at + 1] for at, has_loss in zip(answers, sample["losses"], strict=True) if has_loss)
 
 
-def _for_trl(sample: Sample) -> Iterator[dict[str, Json]]:
+def _for_trl(sample: TrainingSample) -> Iterator[dict[str, Json]]:
     return ({"prompt": messages[:-1], "completion": messages[-1:]} for messages in _targets(sample))
 
 
-def _for_swift(sample: Sample) -> Iterator[dict[str, Json]]:
+def _for_swift(sample: TrainingSample) -> Iterator[dict[str, Json]]:
     losses = iter(sample["losses"])
     yield {"messages": [{**m, "loss": next(losses)} if m["role"] == "assistant" else m for m in sample["messages"]]}
 
 
-def _for_llama_factory(sample: Sample) -> Iterator[dict[str, Json]]:
+def _for_llama_factory(sample: TrainingSample) -> Iterator[dict[str, Json]]:
     for system, *turns in _targets(sample):
         conversation = [{"from": _SPEAKERS[turn["role"]], "value": turn["content"]} for turn in turns]
         yield {"system": system["content"], "conversations": conversation}
 
 
-SUPERVISED: dict[str, Callable[[Sample], Iterator[dict[str, Json]]]] = {
+SUPERVISED: dict[str, Callable[[TrainingSample], Iterator[dict[str, Json]]]] = {
     "trl": _for_trl,
     "ms-swift": _for_swift,
     "llama-factory": _for_llama_factory,
@@ -50,8 +50,8 @@ def _write_jsonl(path: Path, rows: Iterable[Json]) -> int:
     return count
 
 
-def export_samples(samples: Iterable[Sample], stack: str, path: Path) -> int:
-    def labelled(sample: Sample) -> Iterator[dict[str, Json]]:
+def export_samples(samples: Iterable[TrainingSample], stack: str, path: Path) -> int:
+    def labelled(sample: TrainingSample) -> Iterator[dict[str, Json]]:
         label = {"reasoning_by": sample["reasoning"]} if "reasoning" in sample else {}
         return (row | label for row in SUPERVISED[stack](sample))
 
@@ -62,7 +62,7 @@ def export_samples(samples: Iterable[Sample], stack: str, path: Path) -> int:
     return _write_jsonl(path, (row for sample in samples for row in labelled(sample)))
 
 
-def export_prompts(prompts: Iterable[Prompt], stack: str, path: Path) -> int:
+def export_prompts(prompts: Iterable[RlPrompt], stack: str, path: Path) -> int:
     if stack == "trl":
         return _write_jsonl(path, prompts)
     rows = [

@@ -22,7 +22,7 @@ from nextstate.core.runs import Journal
 from nextstate.models.memory import attention_for_any_length
 from nextstate.train import weights
 from nextstate.train.recipe import Learner
-from nextstate.train.watch import Guard, Monitor, last_checkpoint
+from nextstate.train.watch import CollapseGuard, Monitor, last_checkpoint
 
 Report = Callable[[str, int, int, dict[str, float]], None]
 """Is told the stage, the step, how many there are, and what was logged."""
@@ -54,7 +54,7 @@ class Fitting:
     learner: Learner
     name: str
     source: str | Path
-    card: weights.Card
+    card: weights.SavedCard
     report: Report
     patience: int | None = None
     test: Callable[[Any, int], dict[str, float]] = lambda model, step: {}
@@ -74,7 +74,7 @@ class Fitting:
         trainer = trainer_for(model)
         trainer.remove_callback(transformers.PrinterCallback)
         trainer.callback_handler.callbacks.insert(0, monitor)
-        trainer.add_callback(Guard(self.patience))
+        trainer.add_callback(CollapseGuard(self.patience))
         with attention_for_any_length():
             trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
         trainer.save_model(trained := Path(trainer.args.output_dir, "trained"))

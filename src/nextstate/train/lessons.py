@@ -10,7 +10,7 @@ from nextstate.core.faults import Fault
 from nextstate.core.scenario import Scenario
 from nextstate.core.types import Trajectory
 from nextstate.core.values import same_reply
-from nextstate.evaluate.scores import Moment
+from nextstate.evaluate.scores import ScoredTurn
 from nextstate.models.chat import Completion, Message, Request
 from nextstate.models.loading import WorldModel
 from nextstate.sim.layouts import AgentWorld
@@ -22,10 +22,10 @@ _ROOM_FOR_REASONING, _RUNS_FOR_RULES = 48, 200
 
 
 @dataclass(frozen=True)
-class Lesson:
+class RenderedTurn:
     """One turn to predict."""
 
-    moment: Moment
+    moment: ScoredTurn
     messages: list[Message]
     first_turn: int
     """How many turns of the history the prompt leaves out."""
@@ -58,7 +58,7 @@ def world_key(run: Trajectory) -> tuple[str, ...]:
     return run.domain, *sorted(tool.name for tool in run.tools)
 
 
-class Tutor:
+class TurnRenderer:
     def __init__(self, rendering: Rendering, runs: Iterable[Trajectory], count: Callable[[str], int]) -> None:
         """The worlds are learned from `runs`."""
         self.rendering, self._count = rendering, functools.lru_cache(maxsize=50_000)(count)
@@ -79,7 +79,7 @@ class Tutor:
 
     def lessons(
         self, run: Trajectory, form: Form, positions: Sequence[int] | None = None, instruction: str = ""
-    ) -> Iterator[Lesson]:
+    ) -> Iterator[RenderedTurn]:
         """In grounded form, a turn that code answers is no lesson. An `instruction` is for the last turn."""
         model = WorldModel("", self.rendering.card.preset, None, _Measure(self._count))
         predictor = Predictor(self.world_of(run), Scenario(), model, form == "plain", None)
@@ -91,16 +91,16 @@ class Tutor:
                 known = None if is_instructed else predictor.known(turn.action)
                 if form == "plain" or not known:
                     is_determined = bool(known and same_reply(known.text, turn.observation.text))
-                    yield from self._lesson(predictor, Moment(run, at), is_determined or is_instructed)
+                    yield from self._lesson(predictor, ScoredTurn(run, at), is_determined or is_instructed)
             predictor.commit(turn.action, turn.observation)
 
-    def _lesson(self, predictor: Predictor, moment: Moment, is_determined: bool) -> Iterator[Lesson]:
+    def _lesson(self, predictor: Predictor, moment: ScoredTurn, is_determined: bool) -> Iterator[RenderedTurn]:
         try:
             prompt = self._loop.run(predictor.rehearse(moment.turn.action))
         except ContextOverflowError:
             prompt = None
         answer = AgentWorld().answer(moment.turn.observation.text)
         if prompt and self._count(answer) + _ROOM_FOR_REASONING <= self.rendering.max_answer:
-            yield Lesson(moment, prompt.messages, prompt.first_turn, is_determined)
+            yield RenderedTurn(moment, prompt.messages, prompt.first_turn, is_determined)
         else:
             self.too_long.append((moment.trajectory, moment.position))

@@ -9,21 +9,21 @@ from nextstate.core.scenario import Scenario
 from nextstate.core.values import seeded
 from nextstate.domains.base import Episode
 from nextstate.evaluate.judge.judge import Judge, NoVerdict
-from nextstate.evaluate.scores import Moment, error_of
+from nextstate.evaluate.scores import ScoredTurn, error_of
 from nextstate.models.chat import CutOff, Request
 from nextstate.models.loading import WorldModel
 from nextstate.sim.layouts import AgentWorld
 from nextstate.sim.world import World
-from nextstate.state.facts import Recollection
-from nextstate.train.lessons import Lesson
+from nextstate.state.facts import RecordedFacts
+from nextstate.train.lessons import RenderedTurn
 from nextstate.train.rewards import rubric, strict_prediction
 
 _TURNS_LOOKED_BACK = 30
 
 
-def _reply_without(world: World, moment: Moment, skipped: int | None) -> str | None:
+def _reply_without(world: World, moment: ScoredTurn, skipped: int | None) -> str | None:
     run = moment.trajectory
-    tracker = world.trackers(Scenario(), None)(Episode(Recollection(), start=run.initial_state))
+    tracker = world.trackers(Scenario(), None)(Episode(RecordedFacts(), start=run.initial_state))
     for at, turn in enumerate(run.turns[: moment.position]):
         if at != skipped:
             tracker.commit(turn.action, turn.observation)
@@ -31,7 +31,7 @@ def _reply_without(world: World, moment: Moment, skipped: int | None) -> str | N
     return reply.text if reply else None
 
 
-def deciding_turn(world: World, moment: Moment) -> int | None:
+def deciding_turn(world: World, moment: ScoredTurn) -> int | None:
     """The latest turn without which the state would give another reply, or else the latest with this very reply."""
     earlier = range(moment.position)[::-1][:_TURNS_LOOKED_BACK]
     if (reply := _reply_without(world, moment, None)) is None:
@@ -40,7 +40,7 @@ def deciding_turn(world: World, moment: Moment) -> int | None:
     return next((at for at in earlier if _reply_without(world, moment, at) != reply), next(repeated, None))
 
 
-def reasoning_from_state(world: World, lesson: Lesson, *, is_instructed: bool) -> str:
+def reasoning_from_state(world: World, lesson: RenderedTurn, *, is_instructed: bool) -> str:
     moment, turn = lesson.moment, lesson.moment.turn
     if is_instructed:
         cause = "The instruction decides this."
@@ -58,13 +58,13 @@ class Teacher:
     candidates: int
     threshold: float
 
-    async def answer(self, lesson: Lesson) -> str | None:
+    async def answer(self, lesson: RenderedTurn) -> str | None:
         """The best of its candidates, reasoning and all, if that reaches the threshold."""
         graded = await asyncio.gather(*(self._candidate(lesson, number) for number in range(self.candidates)))
         score, answer = max(graded)
         return answer if score >= self.threshold else None
 
-    async def _candidate(self, lesson: Lesson, number: int) -> tuple[float, str]:
+    async def _candidate(self, lesson: RenderedTurn, number: int) -> tuple[float, str]:
         preset, moment = self.model.preset, lesson.moment
         seed = seeded(number, moment.trajectory.id, moment.position).getrandbits(31)
         with contextlib.suppress(CutOff, ContextOverflowError, NoVerdict):

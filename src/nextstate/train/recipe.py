@@ -6,10 +6,10 @@ from typing import Annotated, Literal, Self
 import pydantic
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
-from nextstate.core.files import Location, Misplaced, Settings, YamlFile
+from nextstate.core.files import LocatedError, Location, Settings, YamlFile
 from nextstate.core.patterns import Texts, one_or_many
 from nextstate.core.types import Json
-from nextstate.models.presets import Card, Preset
+from nextstate.models.presets import ModelCard, Preset
 
 RECIPE_FORMAT = 1
 STAGES = ("cpt", "sft", "rl")
@@ -59,12 +59,12 @@ class Rendering(Settings):
     def _answer_fits(self) -> Self:
         self.max_answer = self.max_answer if "max_answer" in self.model_fields_set else min(2048, self.context // 3)
         if self.max_answer > self.context // 3:
-            raise Misplaced(["max_answer"], f"it can be a third of `context` at most, which is {self.context // 3}.")
+            raise LocatedError(["max_answer"], f"it can be a third of `context` at most, which is {self.context // 3}.")
         return self
 
     @property
-    def card(self) -> Card:
-        return Card(**self.model_dump(include=set(Card.model_fields)))
+    def card(self) -> ModelCard:
+        return ModelCard(**self.model_dump(include=set(ModelCard.model_fields)))
 
 
 class Stage(Settings):
@@ -143,7 +143,7 @@ class Learner(Settings):
         if (self.model is None) == (self.scratch is None):
             raise ValueError("give either `model`, a Hub id or a folder, or `scratch`.")
         if self.scratch and self.lora:
-            raise Misplaced(["lora"], "a model from scratch has to be trained in full.")
+            raise LocatedError(["lora"], "a model from scratch has to be trained in full.")
         return self
 
     @classmethod
@@ -168,7 +168,7 @@ def _placed(value: Json, output: str) -> Json:
 
 def require_whole_rollouts(save_every: int, steps_per_rollout: int, location: Location) -> None:
     if save_every % steps_per_rollout:
-        raise Misplaced(location, "it must be a multiple of `steps_per_rollout`, to resume exactly.")
+        raise LocatedError(location, "it must be a multiple of `steps_per_rollout`, to resume exactly.")
 
 
 class Recipe(Rendering, Learner):

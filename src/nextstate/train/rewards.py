@@ -13,11 +13,11 @@ from nextstate.core.errors import InputError, ModelError
 from nextstate.core.types import Observation, Trajectory, Turn
 from nextstate.evaluate.judge.judge import Judge
 from nextstate.evaluate.judge.outcomes import case_of
-from nextstate.evaluate.scores import Moment
+from nextstate.evaluate.scores import ScoredTurn
 from nextstate.models.chat import Unusable
 from nextstate.models.loading import load_model
-from nextstate.models.patience import patient
-from nextstate.sim.layouts import Unreadable, without_heading, without_thinking
+from nextstate.models.retry import with_retries
+from nextstate.sim.layouts import UnreadableAnswer, without_heading, without_thinking
 
 TRUTH_FORMAT = 1
 TOP, RULE_WEIGHT = 25.0, 0.1
@@ -29,13 +29,13 @@ def strict_prediction(answer: str) -> str | None:
     """None unless exactly one closed block follows the thinking. Whatever else was said reaches no judge."""
     try:
         said = without_thinking(answer)
-    except Unreadable:
+    except UnreadableAnswer:
         return None
     block = _BLOCK.search(said)
     return without_heading(block[1]) if block and said.count("predicted_observation>") == 2 else None
 
 
-async def rubric(moment: Moment, prediction: str, judge: Judge | None) -> float:
+async def rubric(moment: ScoredTurn, prediction: str, judge: Judge | None) -> float:
     """Up to 25. Without a judge, all hangs on what the turn changed, so form alone earns nothing."""
     scores = moment.score(Observation(prediction))
     if scores.exact:
@@ -62,7 +62,7 @@ async def reward(answer: str, truth: str, judge: Judge | None = None) -> float |
     return (1 - RULE_WEIGHT) * graded + RULE_WEIGHT * ruled if has_rule else graded
 
 
-def write_truth(moment: Moment, *, has_rule: bool) -> str:
+def write_truth(moment: ScoredTurn, *, has_rule: bool) -> str:
     """All that a reward needs, as one string that any trainer's data set can carry."""
     run, first = moment.trajectory, max(moment.position - _TURNS_KEPT, 0)
     start = run.turns[first - 1].observation.text if first else run.initial_state
@@ -71,11 +71,11 @@ def write_truth(moment: Moment, *, has_rule: bool) -> str:
 
 
 @functools.lru_cache(maxsize=64)
-def _read_truth(truth: str) -> tuple[Moment, bool]:
+def _read_truth(truth: str) -> tuple[ScoredTurn, bool]:
     if (data := json.loads(truth))["format"] > TRUTH_FORMAT:
         raise InputError(f"These prompts have format {data['format']}, newer than this nextstate reads. Upgrade it.")
     run = Trajectory(tuple(map(Turn.from_json, data["turns"])), domain=data["domain"], initial_state=data["start"])
-    return Moment(run, len(run.turns) - 1), data["rule"]
+    return ScoredTurn(run, len(run.turns) - 1), data["rule"]
 
 
 async def rewards(answers: Sequence[Any], truths: Sequence[str], judge: Judge | None) -> list[float | None]:
@@ -87,7 +87,7 @@ async def rewards(answers: Sequence[Any], truths: Sequence[str], judge: Judge | 
 @functools.cache
 def _judge_from_environment() -> Judge | None:
     name = os.environ.get("NEXTSTATE_JUDGE")
-    return Judge(patient(load_model(name, base_url=os.environ.get("NEXTSTATE_JUDGE_BASE_URL")))) if name else None
+    return Judge(with_retries(load_model(name, base_url=os.environ.get("NEXTSTATE_JUDGE_BASE_URL")))) if name else None
 
 
 async def trl_reward(completions: Sequence[Any], ground_truth: Sequence[str], **_: Any) -> list[float | None]:

@@ -9,7 +9,7 @@ from nextstate.agents.policy import Template
 from nextstate.core.errors import InputError
 from nextstate.core.files import read_text
 from nextstate.models.chat import Message
-from nextstate.train.samples import Sample
+from nextstate.train.samples import TrainingSample
 
 NO_LOSS = -100
 
@@ -26,7 +26,7 @@ class Encoder(Template):
     def prompt(self, messages: Sequence[Message]) -> str:
         return str(self.tokenizer.apply_chat_template(messages, add_generation_prompt=True, tokenize=False))
 
-    def encode(self, sample: Sample) -> Encoded:
+    def encode(self, sample: TrainingSample) -> Encoded:
         """The last answer follows the generation prompt, as in use. Templates often rewrite it in a whole chat."""
         *history, last = sample["messages"]
         text, answer = self.prompt(history), last["content"]

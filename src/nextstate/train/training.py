@@ -18,10 +18,10 @@ from nextstate.evaluate.bench.make import system_prompt, wire_turns
 from nextstate.sim.layouts import AgentWorld
 from nextstate.train import weights
 from nextstate.train.curriculum import Curriculum, Pools, read_pools, refuse_losses
-from nextstate.train.estimate import Estimate, estimate
-from nextstate.train.exam import Exam
+from nextstate.train.estimate import CostEstimate, estimate
+from nextstate.train.exam import HeldOutTest
 from nextstate.train.fitting import Fitting, Report, processes
-from nextstate.train.lessons import Tutor
+from nextstate.train.lessons import TurnRenderer
 from nextstate.train.recipe import Recipe, Rl, Sft
 from nextstate.train.scratch import scratch_config, train_tokenizer, untrained_model
 from nextstate.train.stages import make_trainer, passes_of
@@ -63,12 +63,12 @@ class Training:
 
     @cached_property
     def _curriculum(self) -> Curriculum:
-        tutor = Tutor(self.recipe, self._training_runs, self._encoder.count)
+        tutor = TurnRenderer(self.recipe, self._training_runs, self._encoder.count)
         return Curriculum(self.recipe, self._pools, tutor, self._encoder, self.track)
 
     @cached_property
-    def _exam(self) -> Exam:
-        return Exam.of(self._curriculum.tutor, self._pools.get("test", []), self.recipe.evaluation.turns)
+    def _exam(self) -> HeldOutTest:
+        return HeldOutTest.of(self._curriculum.tutor, self._pools.get("test", []), self.recipe.evaluation.turns)
 
     def _checked_rows(self, devices: int) -> dict[str, list[Json]]:
         recipe = self.recipe
@@ -86,7 +86,7 @@ class Training:
                 raise InputError(f"The pool {name} gives {len(rows[name])} samples, and one batch takes {least}.")
         return rows
 
-    def dry_run(self, devices: int) -> dict[str, Estimate]:
+    def dry_run(self, devices: int) -> dict[str, CostEstimate]:
         rows = self._checked_rows(devices)
         return {
             n: estimate(self.recipe, s, rows[n], self._config, self._encoder, devices)

@@ -27,7 +27,7 @@ def last_checkpoint(folder: Path) -> Path | None:
     return None
 
 
-class Guard(transformers.TrainerCallback):  # type: ignore[misc]
+class CollapseGuard(transformers.TrainerCallback):  # type: ignore[misc]
     """Stops before a bad step is taken, so that no checkpoint holds one."""
 
     def __init__(self, patience: int | None) -> None:

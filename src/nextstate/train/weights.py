@@ -15,7 +15,7 @@ from nextstate.models.precision import dtype_for_use, gpu_has_bfloat16
 from nextstate.train.recipe import Learner
 
 
-class Card(Protocol):
+class SavedCard(Protocol):
     """Tells how a checkpoint is to be used."""
 
     def save(self, folder: Path) -> None: ...
@@ -57,7 +57,7 @@ def evaluating(model: Any) -> Iterator[None]:
         model.train(was_training)
 
 
-def save(model: Any, tokenizer: Any, card: Card, folder: Path) -> None:
+def save(model: Any, tokenizer: Any, card: SavedCard, folder: Path) -> None:
     """An ordinary Hugging Face folder, which appears only once it is whole."""
     model.config.use_cache = True
     with new_folder(folder) as draft:

@@ -10,10 +10,10 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 
-from nextstate.control.catalogue import kinds_of
 from nextstate.core.errors import InputError, NextstateError
 from nextstate.core.types import Json
-from nextstate.view.library import Entry, Library
+from nextstate.faults.catalogue import kinds_of
+from nextstate.view.library import EpisodeEntry, Library
 from nextstate.view.pages import PAGE_SIZE, list_address, render, saved_report, shown
 from nextstate.view.playground import Playground
 from nextstate.view.reports import sections
@@ -81,7 +81,7 @@ class Viewer:
             "list", filters=filters, count=len(found), entries=entries, page=page, pages=pages, address=address
         )
 
-    def _entry(self, number: int) -> Entry:
+    def _entry(self, number: int) -> EpisodeEntry:
         if not 1 <= number <= len(self._library.entries):
             raise InputError(f"There is no episode {number}.")
         return self._library.entries[number - 1]

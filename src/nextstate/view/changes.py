@@ -8,24 +8,24 @@ from nextstate.core.types import Json, Turn
 from nextstate.core.values import compact
 from nextstate.domains.base import Episode, Tracker
 from nextstate.domains.mcp.tracker import ToolTracker
-from nextstate.domains.shell.files import Kind
+from nextstate.domains.shell.files import FileKind
 from nextstate.domains.shell.tracker import ShellTracker
 from nextstate.sim.world import World
 from nextstate.state.collection import EVERY_FIELD, EXISTENCE, FIELDS, LEFT_OUT
-from nextstate.state.facts import Recollection
+from nextstate.state.facts import RecordedFacts
 from nextstate.state.records import is_hidden
 
 _UNKNOWN, _LONGEST = "(unknown)", 200
 
 
-class Change(NamedTuple):
+class StateChange(NamedTuple):
     place: str
     before: str
     after: str
 
 
 def _written(value: Json) -> str:
-    text = f"({value.value})" if isinstance(value, Kind) else "(absent)" if value == LEFT_OUT else compact(value)
+    text = f"({value.value})" if isinstance(value, FileKind) else "(absent)" if value == LEFT_OUT else compact(value)
     return text if len(text) <= _LONGEST else f"{text[:_LONGEST]}…"
 
 
@@ -48,15 +48,19 @@ def _values(tracker: Tracker, later: Tracker) -> dict[str, str]:
     return {place: _written(value) for place, value in values.items() if value is not None}
 
 
-def state_changes(world: World, scenario: Scenario, start: str, turns: Sequence[Turn | None]) -> Iterator[list[Change]]:
+def state_changes(
+    world: World, scenario: Scenario, start: str, turns: Sequence[Turn | None]
+) -> Iterator[list[StateChange]]:
     """None stands for a call that a fault stopped."""
-    tracker = world.trackers(scenario, None)(Episode(Recollection(world.index.facts), scenario, start=start))
+    tracker = world.trackers(scenario, None)(Episode(RecordedFacts(world.index.facts), scenario, start=start))
     for turn in turns:
         earlier = tracker.fork()
         if turn:
             tracker.commit(turn.action, turn.observation)
         before, after = _values(earlier, tracker), _values(tracker, tracker)
-        pairs = (Change(place, before.get(place, _UNKNOWN), after.get(place, _UNKNOWN)) for place in after | before)
+        pairs = (
+            StateChange(place, before.get(place, _UNKNOWN), after.get(place, _UNKNOWN)) for place in after | before
+        )
         is_read = turn is None or world.bound_spec.effect_of(turn.action) == "read"
         # A read can reveal a value, and that changes nothing.
         yield [

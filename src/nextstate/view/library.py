@@ -12,7 +12,7 @@ from nextstate.core.runs import read_header
 from nextstate.core.scenario import Scenario, scenario_files
 from nextstate.core.types import Json, Trajectory
 from nextstate.core.values import parse_or_text
-from nextstate.evaluate.stress import Place, Plan, Trial
+from nextstate.evaluate.stress import FaultPlacement, Plan, Trial
 from nextstate.sim.world import World
 from nextstate.traces.logs import read_logs
 
@@ -23,7 +23,7 @@ Episode = dict[str, Json]
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class EpisodeEntry:
     number: int
     title: str
     turns: int
@@ -48,7 +48,7 @@ def _result(episode: Episode) -> str:
     return "" if not scored else "exact" if all(scored) else "differs"
 
 
-def entry_of(number: int, episode: Episode, load: Callable[[], Episode]) -> Entry:
+def entry_of(number: int, episode: Episode, load: Callable[[], Episode]) -> EpisodeEntry:
     steps = episode["steps"]
     facets = {name: {str(episode[name])} for name in _OWN_FACETS if name in episode} | {
         "result": {_result(episode)} - {""},
@@ -59,7 +59,7 @@ def entry_of(number: int, episode: Episode, load: Callable[[], Episode]) -> Entr
     scored = [(step["action"]["name"], step["exact"]) for step in steps if "exact" in step]
     brief = {name: episode[name] for name in (*_OWN_FACETS, *_FOR_REPORTS) if name in episode} | {"scored": scored}
     title = episode.get("task") or next((line["text"] for line in episode.get("talk", ())), "") or episode.get("id", "")
-    return Entry(number, " ".join(title.split())[:140] or f"Episode {number}", len(steps), facets, brief, load)
+    return EpisodeEntry(number, " ".join(title.split())[:140] or f"Episode {number}", len(steps), facets, brief, load)
 
 
 def _recorded(run: Trajectory) -> Episode:
@@ -87,7 +87,7 @@ def _line_at(path: Path, offset: int) -> Episode:
         return dict(json.loads(file.readline()))
 
 
-def _stored(path: Path) -> Iterator[Entry]:
+def _stored(path: Path) -> Iterator[EpisodeEntry]:
     offset = number = 0
     with path.open("rb") as file:
         for line in file:
@@ -104,7 +104,7 @@ def _stored(path: Path) -> Iterator[Entry]:
 class Library:
     path: Path
     kind: str
-    entries: list[Entry]
+    entries: list[EpisodeEntry]
     world: World | None = None
     header: Mapping[str, Json] = field(default_factory=dict)
     scenarios: Mapping[str, Path] = field(default_factory=dict)
@@ -135,7 +135,7 @@ class Library:
                 values[name] |= own
         return {name: sorted(own) for name, own in values.items() if len(own) > 1}
 
-    def matching(self, filters: Mapping[str, str]) -> list[Entry]:
+    def matching(self, filters: Mapping[str, str]) -> list[EpisodeEntry]:
         wanted = [(name, value) for name, value in filters.items() if value]
         return [entry for entry in self.entries if all(value in entry.facets.get(name, ()) for name, value in wanted)]
 
@@ -148,7 +148,7 @@ class Library:
         if name in self.scenarios:
             return Scenario.load(self.scenarios[name])
         if episode.get("places") and "seed" in episode:
-            trial = Trial(name, fault, episode["seed"], tuple(Place(*place) for place in episode["places"]))
+            trial = Trial(name, fault, episode["seed"], tuple(FaultPlacement(*place) for place in episode["places"]))
             return Plan.from_json(self.configuration).scenario_of(trial)
         own, rules = (
             self.configuration.get("scenarios", {}).get(name, {}),

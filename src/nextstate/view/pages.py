@@ -17,8 +17,8 @@ from nextstate.core.types import Json, Turn
 from nextstate.core.values import compact, same_reply
 from nextstate.models.privacy import keeps_personal_data
 from nextstate.traces.personal import Anonymizer
-from nextstate.view.changes import Change, state_changes
-from nextstate.view.library import Entry, Episode, Library, entry_of
+from nextstate.view.changes import StateChange, state_changes
+from nextstate.view.library import Episode, EpisodeEntry, Library, entry_of
 from nextstate.view.observations import differences, drawn, pretty
 from nextstate.view.reports import Section, sections
 
@@ -54,7 +54,7 @@ def turns_of(episode: Episode) -> list[Turn | None]:
 def shown(library: Library, episode: Episode, scenario: Scenario | None = None) -> dict[str, Json]:
     """What the template needs beside the episode."""
     scenario = scenario or library.scenario(episode)
-    changes: Sequence[Sequence[Change]] = ()
+    changes: Sequence[Sequence[StateChange]] = ()
     # The world may have changed since the run, or lost a file.
     with contextlib.suppress(InputError):
         changes = (
@@ -83,7 +83,7 @@ def _without_personal_data(
     ]
     entries, hidden = list(library.entries), dict[int, dict[str, Json]]()
     for number, one in episodes.items():
-        changes = [[Change(*hide(list(change))) for change in step] for step in one["changes"]]
+        changes = [[StateChange(*hide(list(change))) for change in step] for step in one["changes"]]
         hidden[number] = one | {"episode": hide(json.loads(json.dumps(one["episode"]))), "changes": changes}
         entries[number - 1] = entry_of(number, hidden[number]["episode"], entries[number - 1].load)
     return replace(library, entries=entries), report, hidden
@@ -91,7 +91,7 @@ def _without_personal_data(
 
 def saved_report(library: Library) -> bytes:
     """The report, and for each of its marks a few episodes, the failures first."""
-    lists: dict[str, tuple[Mapping[str, str], list[Entry]]] = {}
+    lists: dict[str, tuple[Mapping[str, str], list[EpisodeEntry]]] = {}
 
     def link(**filters: str) -> str:
         if (key := urlencode(filters)) not in lists:

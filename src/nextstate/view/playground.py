@@ -17,7 +17,7 @@ _MOMENTS_KEPT = 5000
 
 
 @dataclass(frozen=True)
-class Moment:
+class PlaygroundPosition:
     simulator: Simulator
     start: str
     earlier: Sequence[int] = ()
@@ -35,15 +35,15 @@ class Moment:
 class Playground:
     def __init__(self, simulators: Callable[[Scenario], Simulator]) -> None:
         self._simulators, self._numbers = simulators, itertools.count(1)
-        self._moments = OrderedDict[int, Moment]()
+        self._moments = OrderedDict[int, PlaygroundPosition]()
 
-    def __getitem__(self, number: int) -> Moment:
+    def __getitem__(self, number: int) -> PlaygroundPosition:
         if number not in self._moments:
             raise InputError("That episode is no longer kept. Start a new one.")
         self._moments.move_to_end(number)
         return self._moments[number]
 
-    def _keep(self, moment: Moment) -> int:
+    def _keep(self, moment: PlaygroundPosition) -> int:
         self._moments[number := next(self._numbers)] = moment
         if len(self._moments) > _MOMENTS_KEPT:
             self._moments.popitem(last=False)
@@ -51,7 +51,7 @@ class Playground:
 
     async def start(self, scenario: Scenario, seed: int, actions: Sequence[Json] = ()) -> int:
         simulator = self._simulators(scenario)
-        number = self._keep(Moment(simulator, (await simulator.reset(seed)).text))
+        number = self._keep(PlaygroundPosition(simulator, (await simulator.reset(seed)).text))
         for action in actions:
             number = await self._step(number, Action(**action))
         return number
@@ -64,7 +64,7 @@ class Playground:
     async def _step(self, number: int, action: Action) -> int:
         moment = self[number]
         await (simulator := moment.simulator.fork()).step(action)
-        return self._keep(Moment(simulator, moment.start, [*moment.earlier, number]))
+        return self._keep(PlaygroundPosition(simulator, moment.start, [*moment.earlier, number]))
 
     def switch_on(self, number: int, rule: dict[str, Json]) -> int:
         moment = self[number]

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 
 from nextstate.core.errors import InputError, suggest
 from nextstate.core.types import Action, Effect, Json
-from nextstate.domains.mcp.spec import Case, Change, McpSpec, McpTool
+from nextstate.domains.mcp.spec import Change, McpSpec, McpTool, RefusalRule
 from nextstate.programs.call import Tables
 from nextstate.programs.code import Code, HookFunction, WrittenTool
 from nextstate.programs.footprint import ANY_TABLE, Footprint
@@ -136,7 +136,7 @@ def _without_collections(tool: McpTool, dropped: set[str]) -> McpTool:
         **{name: getattr(tool, name) for name in kept},
         reply_schema=tool.reply_schema,
         structured=tool.structured if is_plain else None,
-        fails=[Case(example=case.example, is_error=case.is_error) for case in tool.fails if case.example],
+        fails=[RefusalRule(example=case.example, is_error=case.is_error) for case in tool.fails if case.example],
     )
 
 
@@ -156,7 +156,9 @@ def _written_tool(tool: McpTool, effect: Effect, others: Mapping[str, Collection
     changed = others.keys() if tool.changes is None else {change.collection for change in tool.changes}
     forgotten = [name for name, kind in others.items() if name in changed or kind.opaque]
     cases = [
-        case if not code.reveals and missing_record(case.when) else Case(example=case.example, is_error=case.is_error)
+        case
+        if not code.reveals and missing_record(case.when)
+        else RefusalRule(example=case.example, is_error=case.is_error)
         for case in tool.fails
         if not case.quiet
     ]

@@ -15,7 +15,7 @@ UNDECLARED = McpTool(effect="write", inferred=True)
 """Stands in for a tool that the world does not know: a write that may change anything."""
 
 
-class Write(NamedTuple):
+class PastWrite(NamedTuple):
     tool: str
     identity: str
     mentions: frozenset[str] | None
@@ -28,12 +28,12 @@ def names_in(*values: Json) -> frozenset[str]:
     return frozenset(names.union(*(_ID_IN_TEXT.findall(name) for name in names if " " in name and len(name) < 300)))
 
 
-def make_write(tool: str, arguments: Json, reply: Json, *related: Json) -> Write:
+def make_write(tool: str, arguments: Json, reply: Json, *related: Json) -> PastWrite:
     identity = digest(tool, canonical(arguments), mask_times(canonical(reply)))
-    return Write(tool, identity, names_in(arguments, reply, *related))
+    return PastWrite(tool, identity, names_in(arguments, reply, *related))
 
 
-def bears_on(write: Write, writer: McpTool, tool: str, subject: frozenset[str]) -> bool:
+def bears_on(write: PastWrite, writer: McpTool, tool: str, subject: frozenset[str]) -> bool:
     if tool in writer.spares:
         return False
     if tool not in writer.spares_unless_linked or not subject or write.mentions is None:
@@ -47,7 +47,7 @@ def subject_of(tool: McpTool, arguments: dict[str, Json]) -> frozenset[str]:
     return names_in([value for name, value in arguments.items() if name in naming or not naming])
 
 
-def call_key(tool: str, arguments: Json, writes: tuple[Write, ...], tools: Mapping[str, McpTool]) -> str:
+def call_key(tool: str, arguments: Json, writes: tuple[PastWrite, ...], tools: Mapping[str, McpTool]) -> str:
     subject = subject_of(tools.get(tool, UNDECLARED), arguments) if writes else frozenset()
     context = [w.identity for w in writes if bears_on(w, tools.get(w.tool, UNDECLARED), tool, subject)]
     return digest(canonical(arguments), context)

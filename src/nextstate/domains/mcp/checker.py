@@ -11,9 +11,9 @@ from nextstate.core.errors import ProgramError
 from nextstate.core.types import Json, Observation, Trajectory, Turn
 from nextstate.core.values import failed, same_reply
 from nextstate.domains.base import Episode
-from nextstate.domains.mcp.spec import Case
+from nextstate.domains.mcp.spec import RefusalRule
 from nextstate.domains.mcp.tracker import Computed, Toolbox, ToolTracker
-from nextstate.state.facts import Recollection
+from nextstate.state.facts import RecordedFacts
 from nextstate.state.records import Record
 from nextstate.state.store import State
 
@@ -42,7 +42,7 @@ class CheckedTurn:
     by_program: bool = False
     took_from_reply: bool = False
     """It is exact once the new ids and times are taken from the real reply."""
-    case: Case | None = None
+    case: RefusalRule | None = None
     """The learned refusal that gave the reply."""
     reads: list[Read] = field(default_factory=list)
     """Kept only where the reply is wrong."""
@@ -53,8 +53,8 @@ class CheckedTurn:
     """Where the reply is wrong: the program's tools that had written what it read."""
 
 
-def check_recording(toolbox: Toolbox, recording: Trajectory, recollection: Recollection) -> list[CheckedTurn]:
-    tracker = toolbox(Episode(recollection, invent=False))
+def check_recording(toolbox: Toolbox, recording: Trajectory, recorded_facts: RecordedFacts) -> list[CheckedTurn]:
+    tracker = toolbox(Episode(recorded_facts, invent=False))
     checked = []
     written: list[tuple[str, str, str]] = []
     for turn in recording.turns:
@@ -101,7 +101,7 @@ def _compare(tracker: ToolTracker, turn: Turn) -> CheckedTurn:
 
 
 def _why_not_the_tools_reply(tracker: ToolTracker, turn: Turn) -> str | None:
-    if tracker.is_passing(turn):
+    if tracker.is_transient(turn):
         return "the real reply is a passing error, such as a rate limit"
     if failed(turn.observation) and tracker.toolbox.validator.breaks_schema(turn.action):
         return "the arguments break the tool's schema, so the call never reaches the tool"

@@ -9,8 +9,8 @@ from nextstate.core.values import failed, same_reply
 from nextstate.domains.mcp import questions, rules
 from nextstate.domains.mcp.replies import write_reply
 from nextstate.domains.mcp.scope import Scope
-from nextstate.programs.call import Chance
-from nextstate.programs.code import Code, Findings, Result
+from nextstate.programs.call import Randomness
+from nextstate.programs.code import Code, HookFindings, ToolResult
 from nextstate.state.records import Record
 from nextstate.state.store import State
 
@@ -23,12 +23,12 @@ class CodeStep:
     action: Action
     scope: Scope
     """The call, in the state before it. It is only read."""
-    chance: Chance
+    chance: Randomness
     has_tool: bool
     """The code has this tool, and may answer for it."""
 
     @cached_property
-    def _first_run(self) -> Result | ProgramError:
+    def _first_run(self) -> ToolResult | ProgramError:
         try:
             return self.code.run(self.action, self.scope.state, self.chance, self._to_observation)
         except ProgramError as error:
@@ -42,7 +42,7 @@ class CodeStep:
             structured = rules.structured_content(self.scope, tool.parse(reply.text))
         return replace(reply, structured=structured, source="code")
 
-    def result(self, real: Observation | None = None) -> Result:
+    def result(self, real: Observation | None = None) -> ToolResult:
         """Raises `ProgramError`. Given the `real` reply, new ids and times come from that."""
         first, state = self._first_run, self.scope.state
         if isinstance(first, ProgramError):
@@ -53,7 +53,7 @@ class CodeStep:
             return first
         return self.code.without_guesses(first, self.action, state, self._to_observation, real)
 
-    def result_behind(self, observation: Observation) -> Result | None:
+    def result_behind(self, observation: Observation) -> ToolResult | None:
         """The tool's run, if this is the reply that it gives."""
         try:
             result = self.result(observation)
@@ -81,7 +81,7 @@ class CodeStep:
                 facts.append(f"There is no {key} in {table}.")
         return facts[: questions.MOST_FACTS]
 
-    def as_if_unanswered(self, scope: Scope, findings: Findings | None = None, *, has_succeeded: bool) -> Scope:
+    def as_if_unanswered(self, scope: Scope, findings: HookFindings | None = None, *, has_succeeded: bool) -> Scope:
         """The call, in a state where whatever it may change in the code's tables is unknown.
 
         A tool that lacked only the wording has said what changes, unless it expected a refusal and there was none.
@@ -89,14 +89,14 @@ class CodeStep:
         if scope.tool.effect == "read":
             return scope
         run = self._first_run if self.has_tool else None
-        if isinstance(run, Result) and run.call.wording_only and (run.call.writes or not has_succeeded):
+        if isinstance(run, ToolResult) and run.call.wording_only and (run.call.writes or not has_succeeded):
             state = scope.state.copy()
             for write in run.call.writes:
                 write.apply(self.code.tables, state)
             return scope.but(state=state)
         return scope.but(state=self.code.forget_touched(self._with_defaults, scope.state, self.chance, findings))
 
-    def reveal(self, observation: Observation, state: State, findings: Findings) -> None:
+    def reveal(self, observation: Observation, state: State, findings: HookFindings) -> None:
         if self.action.name in self.code.reveals:
             value = self.scope.tool.parse(observation.text)
             self.code.reveal(self._with_defaults, observation, value, state, self.chance, findings)
@@ -107,7 +107,7 @@ class CodeStep:
             scope = self.as_if_unanswered(scope, has_succeeded=True)
         if found := questions.contradiction(scope, observation):
             return found
-        findings = Findings()
+        findings = HookFindings()
         self.reveal(observation, scope.state.fork(), findings)
         if findings.crash:
             return f"the reply does not have this tool's shape ({findings.crash})"

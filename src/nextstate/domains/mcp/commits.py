@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from nextstate.core.types import Observation
 from nextstate.core.values import same_reply
 from nextstate.domains.mcp.calls import names_in
+from nextstate.domains.mcp.observed import ObservedRecord, absorb
 from nextstate.domains.mcp.replies import wording, write_reply
 from nextstate.domains.mcp.rules import Touch, apply_changes, evaluate, items_of, unaccounted
 from nextstate.domains.mcp.scope import Scope
-from nextstate.domains.mcp.sightings import Sighting, absorb
-from nextstate.domains.mcp.spec import Case
-from nextstate.programs.code import Findings
+from nextstate.domains.mcp.spec import RefusalRule
+from nextstate.programs.code import HookFindings
 from nextstate.rules.expressions import holds
 from nextstate.rules.inspection import calls, label_test, missing_record
 from nextstate.state.collection import EXISTENCE
@@ -24,15 +24,15 @@ class Trace:
     touched: list[Touch] = field(default_factory=list)
     expected: State | None = None
     """The state after the rules' changes, before the reply had its say."""
-    gone: list[Sighting] = field(default_factory=list)
-    findings: Findings = field(default_factory=Findings)
+    gone: list[ObservedRecord] = field(default_factory=list)
+    findings: HookFindings = field(default_factory=HookFindings)
 
 
 def _provenance(observation: Observation) -> Provenance:
     return "invented" if observation.source == "model" else "recorded"
 
 
-def gives(case: Case, scope: Scope, observation: Observation) -> bool:
+def gives(case: RefusalRule, scope: Scope, observation: Observation) -> bool:
     if calls(case.reply, "fresh"):
         return wording(case.example, {}) == wording(observation.text, scope.args)
     try:
@@ -62,7 +62,7 @@ def commit_refusal(call: Scope, observation: Observation) -> tuple[State, Trace]
     ]
     suspects = [record for record in suspects if not record.row.exists] or suspects
     if len(suspects) == 1 and (key := suspects[0].key) is not None:
-        trace.gone.append(Sighting(suspects[0].collection, key, {EXISTENCE: False}))
+        trace.gone.append(ObservedRecord(suspects[0].collection, key, {EXISTENCE: False}))
         call.state.reveal(*trace.gone[0], _provenance(observation))
     for case in call.tool.fails if not call.tool.each else ():
         is_telling = label_test(case.when) and gives(case, call, observation)
@@ -71,7 +71,7 @@ def commit_refusal(call: Scope, observation: Observation) -> tuple[State, Trace]
     return call.state, trace
 
 
-def _infer_label(case: Case, call: Scope, *, held: bool) -> None:
+def _infer_label(case: RefusalRule, call: Scope, *, held: bool) -> None:
     """Whether a call was refused can show a field that no reply does, such as being logged in."""
     if not (test := label_test(case.when)) or holds(case.when or "", call) is not None:
         return

@@ -45,7 +45,7 @@ def note_first_id(call: Scope) -> None:
     if call.tool.creates and call.new_id is not None:
         collection = call.tool.creates.collection
         if not _created(call.state, collection) and not _has_lost_count(call.state, collection):
-            call.state.recollection.witness(_TOPIC, collection, {"id": call.new_id}, narrows=False)
+            call.state.recorded_facts.witness(_TOPIC, collection, {"id": call.new_id}, narrows=False)
 
 
 def _has_lost_count(state: State, collection: str) -> bool:
@@ -64,6 +64,6 @@ def _numbers_used(state: State, collection: str) -> set[str]:
 
 def _recorded_first_id(state: State, collection: str) -> Json:
     """Known where every recording gave the same id to its first new record."""
-    firsts = [values["id"] for values in state.recollection.sightings(_TOPIC, collection)]
+    firsts = [values["id"] for values in state.recorded_facts.sightings(_TOPIC, collection)]
     is_agreed = len(set(map(key_text, firsts))) == 1 and (len(firsts) > 1 or state.invent)
     return firsts[0] if is_agreed else None

@@ -8,14 +8,14 @@ from nextstate.core.types import Json, Observation
 from nextstate.core.values import canonical, compact, failed, is_prose, leaves, value_at
 from nextstate.domains.base import Question
 from nextstate.domains.mcp.commits import gives
+from nextstate.domains.mcp.observed import ObservedRecord, lists_in, shown_in, shows_every_match
 from nextstate.domains.mcp.rules import apply_changes, evaluate, items_of, refusal, unaccounted
-from nextstate.domains.mcp.scope import Query, Scope
-from nextstate.domains.mcp.sightings import Sighting, lists_in, shown_in, shows_every_match
-from nextstate.domains.mcp.spec import Case, View
+from nextstate.domains.mcp.scope import ListQuery, Scope
+from nextstate.domains.mcp.spec import RefusalRule, View
 from nextstate.rules.expressions import holds
 from nextstate.rules.inspection import missing_record
 from nextstate.state.collection import EXISTENCE, LEFT_OUT, MARKERS
-from nextstate.state.records import Record, Table, Undetermined
+from nextstate.state.records import Record, RecordTable, Undetermined
 from nextstate.state.store import Row, State
 
 MOST_FACTS = 30
@@ -51,7 +51,7 @@ def ask(call: Scope) -> Question:
         if not view.at and all(field in record.row.known or field in record.row.stale for field in fields):
             base = {field: value for field, value in record.last_seen().items() if field in fields}
             # A list of members that the known records bear out is not the model's to rewrite.
-            is_borne_out = not _against_record(Sighting(record.collection, record.key or "", base), after)
+            is_borne_out = not _against_record(ObservedRecord(record.collection, record.key or "", base), after)
             links = after.collections[record.collection].links
             settled = {*record.row.known, *(field for field, link in links.items() if link.back and is_borne_out)}
             edit_schema = _edit_schema(base, [f for f in fields if f not in settled], call.tool.reply_schema)
@@ -85,7 +85,9 @@ def _known_members(record: Record) -> dict[str, list[Json]]:
     members = {}
     for field, link in record.state.collections[record.collection].links.items():
         if link.back and field not in record.row.known and field not in record.row.stale:
-            others = (o for o in Table(record.state, link.to).known() if o.row.known.get(link.back) == record.key_value)
+            others = (
+                o for o in RecordTable(record.state, link.to).known() if o.row.known.get(link.back) == record.key_value
+            )
             members[field] = [other.row.known[record.state.collections[link.to].key[0]] for other in others]
     return {field: keys for field, keys in members.items() if keys}
 
@@ -105,7 +107,7 @@ def _sure_to_succeed(call: Scope) -> bool:
         return False
 
 
-def _wording(case: Case, call: Scope) -> str:
+def _wording(case: RefusalRule, call: Scope) -> str:
     try:
         value = evaluate(case.reply, call)
     except Undetermined:
@@ -129,11 +131,11 @@ def _facts(call: Scope, after: State, base: Json) -> Iterator[str]:
             yield describe_record(name, record)
     for view in call.tool.shows.values():
         if view.many:
-            query = Query(view, call)
+            query = ListQuery(view, call)
             for (collection, key), row in after.rows.items():
                 if collection == view.collection and row.exists is False and row.touched:
                     yield f"{key} was deleted from {collection}."
-            records = sorted(Table(after, view.collection).known(), key=lambda record: not record.row.touched)
+            records = sorted(RecordTable(after, view.collection).known(), key=lambda record: not record.row.touched)
             for record in records[:1000]:
                 if record.last_seen() and query.accepts(record) is not False:
                     yield describe_record(f"In {view.collection}", record)
@@ -243,7 +245,7 @@ def contradiction(call: Scope, observation: Observation) -> str | None:
     return next(filter(None, problems), None) or next(_against_lists(call.but(after=after), after, reply), None)
 
 
-def _against_record(seen: Sighting, state: State) -> str | None:
+def _against_record(seen: ObservedRecord, state: State) -> str | None:
     row = state.row(seen.collection, seen.key)
     if row.exists is False:
         return f"{seen.key} is not in {seen.collection}: it was deleted, or never existed"
@@ -272,6 +274,6 @@ def _against_lists(call: Scope, after: State, reply: Json) -> Iterator[str]:
             row = after.row(view.collection, key)
             if query.accepts(Record(after, view.collection, key, Row({EXISTENCE: True} | row.known | shown))) is False:
                 yield f"{key} does not match the call's filter"
-        for record in Table(after, view.collection).known() if shows_every_match(query, keys) else ():
+        for record in RecordTable(after, view.collection).known() if shows_every_match(query, keys) else ():
             if record.key not in listed and record.row.exists and query.accepts(record):
                 yield f"{record.key} matches the call's filter and is missing from the list"

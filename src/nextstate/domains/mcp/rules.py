@@ -6,16 +6,16 @@ from typing import NamedTuple
 from nextstate.core.types import Json
 from nextstate.core.values import canonical
 from nextstate.domains.mcp.scope import Scope
-from nextstate.domains.mcp.spec import Case, Change
+from nextstate.domains.mcp.spec import Change, RefusalRule
 from nextstate.rules.expressions import Local, Names, expression, holds
 from nextstate.state.collection import EXISTENCE
 from nextstate.state.records import Record, Undetermined, plain
 from nextstate.state.store import State
 
 
-class Answer(NamedTuple):
+class RuleAnswer(NamedTuple):
     value: Json
-    case: Case | None = None
+    case: RefusalRule | None = None
 
 
 class Touch(NamedTuple):
@@ -62,7 +62,7 @@ def unaccounted(call: Scope) -> list[str]:
     return [name for name, value in given.items() if value is not None and name not in accounted]
 
 
-def refusal(scope: Scope) -> Case | None:
+def refusal(scope: Scope) -> RefusalRule | None:
     """The first case that applies. Raises Undetermined unless it, or success, is certain."""
     for case in scope.tool.fails:
         verdict = holds(case.when, scope) if case.when else None
@@ -75,7 +75,7 @@ def refusal(scope: Scope) -> Case | None:
     return None
 
 
-def answer(call: Scope) -> Answer:
+def answer(call: Scope) -> RuleAnswer:
     """The reply that the rules determine. Raises Undetermined where they do not."""
     if unaccounted(call):
         raise Undetermined
@@ -83,20 +83,20 @@ def answer(call: Scope) -> Answer:
     for item in items_of(call):
         scope = item if item.state is state else item.but(state=state)
         if case := refusal(scope):
-            answers.append(Answer(evaluate(case.reply, scope), case))
+            answers.append(RuleAnswer(evaluate(case.reply, scope), case))
             if not case.quiet:
                 return answers[-1]
             continue
         if call.tool.effect == "write":
             state = state.copy()
             apply_changes(scope, state)
-        answers.append(Answer(evaluate(call.tool.reply, scope.ending_in(state))))
+        answers.append(RuleAnswer(evaluate(call.tool.reply, scope.ending_in(state))))
     if all(canonical(other.value) == canonical(answers[0].value) for other in answers[1:]) and (
         len(answers) == 1 or not isinstance(answers[0].value, list)
     ):
         return answers[0]
     if all(isinstance(value, list) for value, _ in answers):
-        return Answer([element for value, _ in answers for element in value])
+        return RuleAnswer([element for value, _ in answers for element in value])
     raise Undetermined
 
 
@@ -118,7 +118,7 @@ def _apply(change: Change, scope: Scope, state: State, blind: bool) -> Iterator[
     if records is None or any(record.key is None and record.row.exists is None for record in records):
         lost = frozenset([EXISTENCE]) if change.create or change.delete else fields
         if change.create:
-            state.admit_strangers(change.collection)
+            state.mark_incomplete(change.collection)
         else:
             state.forget(change.collection, lost)
         yield Touch(change.collection, None, lost)

@@ -13,7 +13,7 @@ from nextstate.domains.mcp.spec import McpTool, View
 from nextstate.rules.expressions import Local, expression, holds
 from nextstate.state.collection import Ids
 from nextstate.state.ids import random_id
-from nextstate.state.records import Record, Table, Undetermined
+from nextstate.state.records import Record, RecordTable, Undetermined
 from nextstate.state.store import UNFILTERED, State
 
 
@@ -59,9 +59,9 @@ class Scope:
         if source := self.tool.records.get(name) or self.tool.let.get(name):
             return expression(source)(self)
         if (view := self.tool.shows.get(name)) and view.many:
-            return Query(view, self)
+            return ListQuery(view, self)
         if name in self.state.collections:
-            table = Table(self.state, name)
+            table = RecordTable(self.state, name)
             return table if self.state.collections[name].key else table.part([])
         match name:
             case "args" | "item" | "new_id":
@@ -118,7 +118,7 @@ class _After:
         return record.within(self.scope.after)
 
 
-class Query:
+class ListQuery:
     """A filtered, ordered and paged list of records."""
 
     def __init__(self, view: View, scope: Scope) -> None:

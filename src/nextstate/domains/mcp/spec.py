@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self
 import pydantic
 
 from nextstate.core.errors import suggest
-from nextstate.core.files import Location, Misplaced, Settings
+from nextstate.core.files import LocatedError, Location, Settings
 from nextstate.core.types import Action, Effect, Json, Tool
 from nextstate.domains.base import JsonSchema, ToolSpec, WorldSpec
 from nextstate.domains.mcp.replies import parse_reply
@@ -48,7 +48,7 @@ class View(Settings):
     size: Source | None = None
 
 
-class Case(Settings):
+class RefusalRule(Settings):
     """A way in which a call is refused, changing nothing."""
 
     when: Source | None = None
@@ -97,7 +97,7 @@ class ToolRules(Settings):
     records: dict[str, Source] = {}
     let: dict[str, Source] = {}
     shows: dict[str, View] = {}
-    fails: list[Case] = []
+    fails: list[RefusalRule] = []
     doubts: list[Source] = []
     """States and arguments unlike any in which the tool was seen to succeed."""
     changes: list[Change] | None = None
@@ -201,8 +201,8 @@ class McpSpec(WorldSpec):
         for name, tool in self.tools.items():
             try:
                 self._check_tool(tool)
-            except Misplaced as error:
-                raise Misplaced(["tools", name, *error.location], str(error)) from None
+            except LocatedError as error:
+                raise LocatedError(["tools", name, *error.location], str(error)) from None
         return self
 
     def _check_tool(self, tool: McpTool) -> None:
@@ -241,4 +241,4 @@ class McpSpec(WorldSpec):
 
 def _require(name: str, known: Json, kind: str, location: Location, hint: str = "") -> None:
     if name not in known:
-        raise Misplaced(location, f'there is no {kind} named "{name}". {suggest(name, known)}{hint}')
+        raise LocatedError(location, f'there is no {kind} named "{name}". {suggest(name, known)}{hint}')

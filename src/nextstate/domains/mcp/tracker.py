@@ -10,10 +10,10 @@ from typing import Self
 from nextstate.core.faults import Fault
 from nextstate.core.times import mask_times
 from nextstate.core.types import Action, Json, Observation, Source, Tool, Turn
-from nextstate.core.values import failed, same_reply, sounds_passing
+from nextstate.core.values import failed, same_reply, sounds_transient
 from nextstate.domains.base import Episode, Question
 from nextstate.domains.mcp import questions, rules
-from nextstate.domains.mcp.calls import UNDECLARED, Write, call_key, call_topic, make_write
+from nextstate.domains.mcp.calls import UNDECLARED, PastWrite, call_key, call_topic, make_write
 from nextstate.domains.mcp.code_step import CodeStep
 from nextstate.domains.mcp.commits import (
     Trace,
@@ -26,10 +26,10 @@ from nextstate.domains.mcp.new_ids import new_id, note_first_id
 from nextstate.domains.mcp.repeats import History
 from nextstate.domains.mcp.replies import wording, write_reply
 from nextstate.domains.mcp.scope import Scope
-from nextstate.domains.mcp.spec import Case, McpSpec, McpTool
+from nextstate.domains.mcp.spec import McpSpec, McpTool, RefusalRule
 from nextstate.domains.mcp.validation import Validator
-from nextstate.programs.call import ANOTHER_TIME, Chance
-from nextstate.programs.code import Code, Findings
+from nextstate.programs.call import ANOTHER_TIME, Randomness
+from nextstate.programs.code import Code, HookFindings
 from nextstate.programs.made_up import Differs, real_values
 from nextstate.programs.sql import DATABASE
 from nextstate.rules.inspection import tells_the_time
@@ -57,7 +57,7 @@ class Toolbox:
         self.validator = Validator(spec, {name for name, tool in self.code.tools.items() if tool.is_sandboxed})
 
     def __call__(self, episode: Episode) -> "ToolTracker":
-        state = State(self.collections, self.export, episode.recollection, episode.invent, incomplete=self.incomplete)
+        state = State(self.collections, self.export, episode.recorded_facts, episode.invent, incomplete=self.incomplete)
         state.hidden_fields = self.hidden_fields
         # No recording started from a scenario's own state.
         has_own_start = episode.scenario.state or episode.scenario.state_files
@@ -73,7 +73,7 @@ class Computed:
     reason: str = ""
     line: int | None = None
     reads: Sequence[tuple[str, str | None]] = ()
-    case: Case | None = None
+    case: RefusalRule | None = None
     took_from_reply: bool = False
 
 
@@ -84,7 +84,7 @@ class ToolTracker:
     state: State
     history: History | None
     """None once the episode is known to differ from every recording."""
-    writes: tuple[Write, ...] = ()
+    writes: tuple[PastWrite, ...] = ()
     replies: dict[tuple[str, str], Observation] = field(default_factory=dict)
     turn: int = 0
     trace: Trace = field(default_factory=Trace)
@@ -116,7 +116,7 @@ class ToolTracker:
         validator, is_scoring = self.toolbox.validator, not self.episode.invent
         if action.name not in self.toolbox.tools:
             return validator.unknown_tool(action.name, is_scoring=is_scoring)
-        error = validator.invalid_arguments(action, self.state.recollection, is_scoring=is_scoring)
+        error = validator.invalid_arguments(action, self.state.recorded_facts, is_scoring=is_scoring)
         return error and (self._recorded(action) or error)
 
     def scope(self, action: Action, observation: Observation | None = None) -> Scope:
@@ -144,7 +144,7 @@ class ToolTracker:
         """The reply of a recording that this episode has repeated so far. It settles even new ids and times."""
         if self.history is None or not self.episode.invent:
             return None
-        reply = self.history.recorded_reply(action, self.state.recollection)
+        reply = self.history.recorded_reply(action, self.state.recorded_facts)
         if reply and self.toolbox.export and self._contradiction(action, self.scope(action, reply), reply):
             return None
         return reply
@@ -184,14 +184,14 @@ class ToolTracker:
         except Undetermined:
             return Computed(None, "no program has this tool, and the learned rules do not settle the call")
         source: Source = "code" if case or scope.tool.effect == "write" else self._source_of_read(scope)
-        observation = self._dress(scope, value, source, is_error=bool(case and case.is_error))
+        observation = self._to_observation(scope, value, source, is_error=bool(case and case.is_error))
         return Computed(observation, reads=scope.records_found(), case=case)
 
     def _code_step(self, action: Action) -> CodeStep:
         if self._latest_step is None or self._latest_step.action != action:
             elapsed, clock = timedelta(seconds=self.turn), self.episode.scenario.clock
             made_up_time = (self.episode.latest_recorded_time or _SOME_TIME) + elapsed
-            chance = Chance(f"{self.episode.seed}/python/{self.turn}", clock and clock + elapsed, made_up_time)
+            chance = Randomness(f"{self.episode.seed}/python/{self.turn}", clock and clock + elapsed, made_up_time)
             self._latest_step = CodeStep(
                 self.toolbox.code, action, self.scope(action), chance, self._is_answered_by_code(action)
             )
@@ -221,7 +221,7 @@ class ToolTracker:
             return None
         if earlier := self.replies.get((topic, key)):
             return replace(earlier, source="state")
-        values = scope.state.recollection.recall(topic, key)
+        values = scope.state.recorded_facts.recall(topic, key)
         if "text" not in values or (scope.tool.effect == "write" and "is_error" not in values):
             return None
         if not self.episode.invent and mask_times(values["text"]) != values["text"] and self._stamped_anything():
@@ -251,7 +251,7 @@ class ToolTracker:
         return replace(question, facts=[*facts, *question.facts])
 
     def _as_if_unanswered(
-        self, action: Action, scope: Scope, findings: Findings | None = None, *, has_succeeded: bool = True
+        self, action: Action, scope: Scope, findings: HookFindings | None = None, *, has_succeeded: bool = True
     ) -> Scope:
         if not self.toolbox.code.used:
             return scope
@@ -266,16 +266,16 @@ class ToolTracker:
         # Some servers send failures as ordinary replies, and the simulator does as they do.
         if is_error and failed(Observation(text)) and scope.tool.fails:
             is_error = (like or scope.tool.fails[0]).is_error
-        return self._dress(scope, scope.tool.parse(text), "model", is_error=is_error)
+        return self._to_observation(scope, scope.tool.parse(text), "model", is_error=is_error)
 
-    def _dress(self, scope: Scope, value: Json, source: Source, *, is_error: bool) -> Observation:
+    def _to_observation(self, scope: Scope, value: Json, source: Source, *, is_error: bool) -> Observation:
         structured = None if is_error else rules.structured_content(scope, value)
         return Observation(write_reply(value, scope.tool.style), structured, is_error, source)
 
     def grounded(self, action: Action, observation: Observation) -> Observation:
         return observation  # Known fields are already fixed by the schema, and checked below.
 
-    def objection(self, action: Action, observation: Observation) -> str | None:
+    def validate_reply(self, action: Action, observation: Observation) -> str | None:
         scope = self.scope(action, observation)
         misshapen = questions.misshapen(self._as_if_unanswered(action, scope), observation)
         return misshapen or self._contradiction(action, scope, observation)
@@ -294,7 +294,7 @@ class ToolTracker:
         wrote = scope.tool.effect == "write" and not has_failed
         if result:
             state, trace = self._commit_result(action, observation, scope.but(state=result.state.fork()), wrote)
-        elif self.is_passing(Turn(action, observation)):
+        elif self.is_transient(Turn(action, observation)):
             state, trace = scope.state, Trace()
         else:
             state, trace = self._commit_reply(action, observation, scope)
@@ -302,7 +302,7 @@ class ToolTracker:
             self._note_write(scope, scope.tool.parse(observation.text))
         self._note_history(action, observation, state)
         self._advance(state, trace)
-        return state.recollection.witnessed
+        return state.recorded_facts.witnessed
 
     def commit_unanswered(self, action: Action) -> None:
         scope = self.scope(action).but(new_id=None)
@@ -313,11 +313,11 @@ class ToolTracker:
             self._advance(commit_unanswered_write(scope), Trace())
 
     def _note_history(self, action: Action, observation: Observation, state: State) -> None:
-        if self.history is None or self.is_passing(Turn(action, observation)):
+        if self.history is None or self.is_transient(Turn(action, observation)):
             return
         if observation.source == "real":
-            self.history.witness(action, observation, state.recollection)
-        elif not self.history.is_recorded(action, state.recollection):
+            self.history.witness(action, observation, state.recorded_facts)
+        elif not self.history.is_recorded(action, state.recorded_facts):
             self.history = None
             return
         self.history = self.history.after(action, observation)
@@ -342,18 +342,18 @@ class ToolTracker:
         if wrote and self.toolbox.code.tools[action.name].is_sandboxed:
             commit_computed_write(after)
         if observation.source == "real":
-            self.toolbox.validator.note(action, observation, after.state.recollection)
+            self.toolbox.validator.note(action, observation, after.state.recorded_facts)
             self._note_reply(after, observation)
             self._code_step(action).reveal(observation, after.state, trace.findings)
         return after.state, trace
 
     def _commit_reply(self, action: Action, observation: Observation, scope: Scope) -> tuple[State, Trace]:
         """For any other reply."""
-        self.toolbox.validator.note(action, observation, scope.state.recollection)
+        self.toolbox.validator.note(action, observation, scope.state.recorded_facts)
         self._note_reply(scope, observation)
         if observation.source != "real":
             self._keep_picks(scope)
-        findings = Findings()
+        findings = HookFindings()
         if failed(observation):
             state, trace = commit_refusal(scope, observation)
         else:
@@ -366,17 +366,17 @@ class ToolTracker:
 
     def _keep_picks(self, scope: Scope) -> None:
         """A rule may pick among recordings that disagree. Running it again holds the episode to that pick."""
-        if scope.state.recollection.index.contested:
+        if scope.state.recorded_facts.index.contested:
             with contextlib.suppress(Undetermined):
                 rules.answer(scope)
 
-    def is_passing(self, turn: Turn) -> bool:
+    def is_transient(self, turn: Turn) -> bool:
         action, observation = turn.action, turn.observation
         if observation.source == "fault":
             return True
         return failed(observation) and (
             wording(observation.text, action.arguments) in self.toolbox.spec.passing_errors
-            or (observation.source == "model" and sounds_passing(observation.text))
+            or (observation.source == "model" and sounds_transient(observation.text))
         )
 
     def _note_reply(self, scope: Scope, observation: Observation) -> None:
@@ -388,7 +388,7 @@ class ToolTracker:
                 "is_error": observation.is_error,
                 "structured": observation.structured,
             }
-            scope.state.recollection.witness(topic, key, values, narrows=reads and not scope.tool.volatile)
+            scope.state.recorded_facts.witness(topic, key, values, narrows=reads and not scope.tool.volatile)
         if reads or failed(observation):
             self.replies = self.replies | {(topic, key): observation}
 

@@ -10,7 +10,7 @@ from nextstate.core.values import digest, failed
 from nextstate.domains.mcp.calls import names_in
 from nextstate.domains.mcp.spec import McpSpec
 from nextstate.rules.expressions import expression
-from nextstate.state.facts import Recollection
+from nextstate.state.facts import RecordedFacts
 
 _TOPIC = "invalid"
 _LIKENESS_OF_A_TYPO = 0.85
@@ -31,10 +31,12 @@ class Validator:
             return None
         return Observation(f'Error: unknown tool "{name}". {suggest(name, tools)}', is_error=True, source="code")
 
-    def invalid_arguments(self, action: Action, recollection: Recollection, *, is_scoring: bool) -> Observation | None:
+    def invalid_arguments(
+        self, action: Action, recorded_facts: RecordedFacts, *, is_scoring: bool
+    ) -> Observation | None:
         if not self.breaks_schema(action):
             return None
-        recorded = recollection.fork().recall(_TOPIC, self._violation(action) or "")
+        recorded = recorded_facts.fork().recall(_TOPIC, self._violation(action) or "")
         if recorded.get("accepted"):
             return None
         # A schema that was inferred from calls may be too strict.
@@ -48,7 +50,7 @@ class Validator:
             return False
         return self._violation(action) is not None
 
-    def note(self, action: Action, observation: Observation, recollection: Recollection) -> None:
+    def note(self, action: Action, observation: Observation, recorded_facts: RecordedFacts) -> None:
         """A real reply shows what the system does with arguments that break the schema in this way."""
         if observation.source != "real" or (violation := self._violation(action)) is None:
             return
@@ -57,7 +59,7 @@ class Validator:
             if any(value in observation.text for value in names_in(action.arguments)):
                 return
             values = {"text": observation.text, "is_error": observation.is_error}
-        recollection.witness(_TOPIC, violation, values, narrows=False)
+        recorded_facts.witness(_TOPIC, violation, values, narrows=False)
 
     def _violation(self, action: Action) -> str | None:
         """Names the way in which the arguments break the schema, apart from their values."""

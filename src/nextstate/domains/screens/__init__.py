@@ -10,14 +10,14 @@ from nextstate.domains.base import Domain, Episode
 from nextstate.domains.screens.actions import element_ids, target_of
 from nextstate.domains.screens.tracker import BACK, ScreenSpec, ScreenTracker
 from nextstate.domains.simple import action_space
-from nextstate.state.facts import Recollection
+from nextstate.state.facts import RecordedFacts
 
 _LONGEST_HISTORY = 4
 _TOLERATED_SURPRISES = 0.01
 
 
 def _replayed(spec: ScreenSpec, trajectories: Sequence[Trajectory]) -> Iterator[tuple[ScreenTracker, Turn]]:
-    nothing = Recollection()
+    nothing = RecordedFacts()
     for trajectory in trajectories:
         tracker = ScreenTracker(spec, Episode(nothing, invent=False, start=trajectory.initial_state))
         for turn in trajectory.turns:

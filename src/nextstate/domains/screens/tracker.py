@@ -85,7 +85,7 @@ class ScreenTracker(SimpleTracker):
         # A screen hides some of its state, so scoring wants the very same path, or two sightings that agree.
         if same_path := self.recorded("path", path):
             return same_path
-        elsewhere = self.recollection.sightings("transition", key)
+        elsewhere = self.recorded_facts.sightings("transition", key)
         texts = {seen.text for seen in own} | {values["text"] for values in elsewhere}
         if len(own) + len(elsewhere) < 2 or len(texts) > 1:
             return None
@@ -118,7 +118,7 @@ class ScreenTracker(SimpleTracker):
         text = "\n".join(map(str, answer)) if isinstance(answer, list) else answer
         return super().observation(action, text, is_error=is_error)
 
-    def objection(self, action: Action, observation: Observation) -> str | None:
+    def validate_reply(self, action: Action, observation: Observation) -> str | None:
         return None if observation.text.strip() else "the screen cannot be empty"
 
     def may_invent(self, action: Action) -> bool:
@@ -135,7 +135,7 @@ class ScreenTracker(SimpleTracker):
         earlier = self.seen.get(key, ())
         self.record("path", path, observation)
         values = {"text": observation.text, "is_error": observation.is_error, "sighting": len(earlier)}
-        self.recollection.witness("transition", key, values, narrows=False)
+        self.recorded_facts.witness("transition", key, values, narrows=False)
         self.seen = {**self.seen, key: (*earlier, observation)}
         self.steps += (digest(self.screen, action.name, canonical(action.arguments)),)
         following = screen_after(self.screen, observation)

@@ -53,7 +53,7 @@ RESULT_STYLES = {
 }
 
 
-class Result(NamedTuple):
+class SearchResult(NamedTuple):
     url: str
     title: str
     snippet: str
@@ -67,14 +67,14 @@ def url_of(action: Action) -> str | None:
     return url.partition("#")[0].rstrip("/") if isinstance(url, str) else None
 
 
-def write_results(results: Iterable[Result], style: str = "numbered") -> str:
+def write_results(results: Iterable[SearchResult], style: str = "numbered") -> str:
     entries = (RESULT_STYLES[style].entry.format(n=n, **result._asdict()) for n, result in enumerate(results, 1))
     return "\n\n".join(entries) or "No results."
 
 
-def read_results(text: str) -> list[Result]:
+def read_results(text: str) -> list[SearchResult]:
     entries = (found for style in RESULT_STYLES.values() for found in re.finditer(style.pattern, text, re.M))
-    return [Result(found["url"], found["title"], found["snippet"]) for found in entries]
+    return [SearchResult(found["url"], found["title"], found["snippet"]) for found in entries]
 
 
 def use_memory(notes: Mapping[str, str], action: Action) -> tuple[Mapping[str, str], Observation]:

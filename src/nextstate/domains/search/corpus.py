@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from nextstate.core.files import Settings
 from nextstate.core.types import Action, Observation
-from nextstate.domains.search.actions import Result, url_of, write_results
+from nextstate.domains.search.actions import SearchResult, url_of, write_results
 
 _RESULTS, _TITLE_WEIGHT = 5, 8
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
 
 
-class Statement(NamedTuple):
+class PageStatement(NamedTuple):
     subject: str
     label: str
     value: str
@@ -30,7 +30,7 @@ class Page(Settings):
     hint: str = ""
     """The snippet. Without one, it is the passage that matches best."""
     date: str = "unknown"
-    facts: list[Statement] = []
+    facts: list[PageStatement] = []
 
 
 def departure(text: str, page: Page) -> str | None:
@@ -75,7 +75,7 @@ class Corpus:
             return Observation(f"Error: there is no page at {url}", is_error=True)
         return Observation(text) if (text := self.pages[url].text) or not self.pages[url].hint else None
 
-    def search(self, query: str) -> Sequence[Result]:
+    def search(self, query: str) -> Sequence[SearchResult]:
         # Each term is quoted, since a query is text and not FTS syntax.
         terms = " OR ".join(f'"{word}"' for word in re.findall(r"\w+", query)[:30])
         select = """SELECT url, snippet(pages, 2, '', '', '', 20) FROM pages
@@ -84,4 +84,4 @@ class Corpus:
         if query == "*":
             rows = self._index.execute("SELECT url, substr(body, 1, 120) FROM pages LIMIT ?", (_RESULTS,))
         found = ((self.pages[url], " ".join(passage.split())) for url, passage in rows)
-        return [Result(page.url, page.title, page.hint or passage, page.date) for page, passage in found]
+        return [SearchResult(page.url, page.title, page.hint or passage, page.date) for page, passage in found]

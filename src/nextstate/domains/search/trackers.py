@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from nextstate.core.types import Action, Json, Observation
 from nextstate.core.values import canonical, seeded
 from nextstate.domains.base import Question
-from nextstate.domains.search.actions import Result, read_results, url_of, use_memory
+from nextstate.domains.search.actions import SearchResult, read_results, url_of, use_memory
 from nextstate.domains.search.corpus import Corpus, Page, departure
 from nextstate.domains.simple import SimpleTracker
 
@@ -71,7 +71,7 @@ class CorpusTracker(_SearchTracker):
         order = f'Write the page "{page.title}". It states each fact as given, and holds no other name or number.'
         return Question(facts=[order, *map(str, page.facts)], may_fail=False)
 
-    def objection(self, action: Action, observation: Observation) -> str | None:
+    def validate_reply(self, action: Action, observation: Observation) -> str | None:
         page = self._page(action)
         return departure(observation.text, page) if page else None
 
@@ -85,7 +85,7 @@ class WebTracker(_SearchTracker):
     """Results and pages are recalled, and invented ones have to agree with each other."""
 
     replies: Mapping[str, Observation] = field(default_factory=dict)
-    shown: Mapping[str, tuple[Result, ...]] = field(default_factory=dict)
+    shown: Mapping[str, tuple[SearchResult, ...]] = field(default_factory=dict)
 
     def _key(self, action: Action) -> str:
         url = url_of(action)
@@ -117,7 +117,7 @@ class WebTracker(_SearchTracker):
             return observation
         return replace(observation, text="\n\n".join([f"# {shown[0].title}", *lacking, observation.text]))
 
-    def objection(self, action: Action, observation: Observation) -> str | None:
+    def validate_reply(self, action: Action, observation: Observation) -> str | None:
         if url_of(action):
             return "this page exists" if observation.is_error and not self.question(action).may_fail else None
         for result in read_results(observation.text):

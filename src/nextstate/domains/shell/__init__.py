@@ -14,7 +14,7 @@ from nextstate.domains.shell.swe import SweTracker, classify
 from nextstate.domains.shell.terminal import TerminalTracker, typed_lines
 from nextstate.domains.shell.tracker import ShellSpec, ShellTracker
 from nextstate.domains.simple import action_space
-from nextstate.state.facts import Recollection
+from nextstate.state.facts import RecordedFacts
 
 _TRACKERS: dict[str, type[ShellTracker]] = {"terminal": TerminalTracker, "swe": SweTracker}
 _LARGEST_FILE = 200_000
@@ -58,7 +58,7 @@ def _learn(
     actions, declared = action_space(trajectories, tools)
     spec = _Spec(domain=domain, tools=actions, declared=declared)
     spec.frames = learn_frames(trajectories) if domain == "swe" else {}
-    nothing = Recollection()
+    nothing = RecordedFacts()
 
     def tracker(spec: ShellSpec, run: Trajectory) -> ShellTracker:
         return _TRACKERS[domain](spec, Episode(nothing, invent=False, start=run.initial_state), state)

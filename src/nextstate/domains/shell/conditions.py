@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 from nextstate.core.faults import Fault
-from nextstate.domains.shell.files import Entry, Files, Kind, is_within
+from nextstate.domains.shell.files import Entry, FileKind, Files, is_within
 
 NO_SPACE, READ_ONLY, DENIED = "No space left on device", "Read-only file system", "Permission denied"
 NOT_FOUND = "No such file or directory"
@@ -22,7 +22,7 @@ UNKNOWN_PAGES = 256
 def pages(entry: Entry) -> int:
     if isinstance(entry, str):
         return math.ceil(len(entry.encode(errors="replace")) / PAGE)
-    return UNKNOWN_PAGES if entry is Kind.FILE else 0
+    return UNKNOWN_PAGES if entry is FileKind.FILE else 0
 
 
 def pages_within(files: Files, folder: str) -> int:

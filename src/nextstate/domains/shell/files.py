@@ -7,14 +7,14 @@ from enum import Enum
 from typing import Self
 
 
-class Kind(Enum):
+class FileKind(Enum):
     ABSENT = "absent"
     FOLDER = "folder"
     FILE = "file"
     """A file whose content is not known."""
 
 
-Entry = str | Kind | None
+Entry = str | FileKind | None
 """A file's content, a kind, or None for unknown."""
 
 
@@ -38,17 +38,17 @@ class Files:
         if self.links and self.is_linked(path):
             return None
         if path in self.entries or path == "/":
-            return self.entries.get(path, Kind.FOLDER)
+            return self.entries.get(path, FileKind.FOLDER)
         above = self.get(parent := path.rpartition("/")[0] or "/")
-        if isinstance(above, str) or above is Kind.FILE:
+        if isinstance(above, str) or above is FileKind.FILE:
             return None  # Neither there nor plainly missing: the tools have another error for this.
-        return Kind.ABSENT if parent in self.complete or above is Kind.ABSENT else None
+        return FileKind.ABSENT if parent in self.complete or above is FileKind.ABSENT else None
 
     def is_linked(self, path: str) -> bool:
         return any(is_within(path, link) for link in self.links)
 
     def is_file(self, path: str) -> bool:
-        return isinstance(entry := self.get(path), str) or entry is Kind.FILE
+        return isinstance(entry := self.get(path), str) or entry is FileKind.FILE
 
     def may_be_folder(self, path: str) -> bool:
         """It was invalidated, and was not a file when last seen."""
@@ -57,16 +57,16 @@ class Files:
     def put(self, path: str, entry: Entry) -> Self:
         """Whatever exists shows that the folders above it do."""
         parent = posixpath.dirname(path)
-        above = self.put(parent, Kind.FOLDER) if entry is not Kind.ABSENT and self.get(parent) is None else self
+        above = self.put(parent, FileKind.FOLDER) if entry is not FileKind.ABSENT and self.get(parent) is None else self
         return type(self)({**above.entries, path: entry}, self.complete, self.stale, self.suspect, self.links)
 
     def make_folder(self, path: str) -> Self:
-        return replace(self.put(path, Kind.FOLDER), complete=self.complete | {path})
+        return replace(self.put(path, FileKind.FOLDER), complete=self.complete | {path})
 
     def remove(self, path: str) -> Self:
         entries = {known: entry for known, entry in self.entries.items() if not is_within(known, path)}
         complete = frozenset(folder for folder in self.complete if not is_within(folder, path))
-        return replace(self, entries=entries | {path: Kind.ABSENT}, complete=complete)
+        return replace(self, entries=entries | {path: FileKind.ABSENT}, complete=complete)
 
     def copy(self, source: str, target: str) -> Self:
         def moved(paths: Iterable[str]) -> dict[str, str]:
@@ -88,7 +88,7 @@ class Files:
         stale = {path: text for path, text in self.stale.items() if lost.get(path) is None}
         stale |= {path: entry for path, entry in lost.items() if isinstance(entry, str)}
         # What was absent is now merely unseen, unless it was named.
-        kept = {path: entry for path, entry in self.entries.items() if lost.get(path) is not Kind.ABSENT}
+        kept = {path: entry for path, entry in self.entries.items() if lost.get(path) is not FileKind.ABSENT}
         unknown = dict.fromkeys([*(lost.keys() & kept.keys()), *(root for root in roots if root != "/")])
         return replace(
             self,
@@ -106,12 +106,12 @@ class Files:
         links = {
             posixpath.join(root, name[:-1]) for name, text in contents.items() if text is None and name[-1:] == "@"
         }
-        entries: dict[str, Entry] = {root: Kind.FOLDER}
+        entries: dict[str, Entry] = {root: FileKind.FOLDER}
         for name, content in contents.items():
             path = posixpath.normpath(posixpath.join(root, name))
             if path[:-1] not in links:
-                entries[path] = Kind.FOLDER if name.endswith("/") else Kind.FILE if content is None else content
+                entries[path] = FileKind.FOLDER if name.endswith("/") else FileKind.FILE if content is None else content
             while is_within(path := posixpath.dirname(path), root) and path not in entries:
-                entries[path] = Kind.FOLDER
-        folders = frozenset(path for path, entry in entries.items() if entry is Kind.FOLDER)
+                entries[path] = FileKind.FOLDER
+        folders = frozenset(path for path, entry in entries.items() if entry is FileKind.FOLDER)
         return cls(entries, folders, links=frozenset(links))

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from nextstate.domains.shell.conditions import Conditions
-from nextstate.domains.shell.files import Files, Kind, is_within
+from nextstate.domains.shell.files import FileKind, Files, is_within
 
 
 class Unsure(Exception):
@@ -43,6 +43,6 @@ class Machine:
         for at, part in enumerate(parts[1:], 1):
             if part == ".." or (part in ("", ".") and at == len(parts) - 1):
                 folder = self.locate("/".join(parts[:at]) or "/")
-                if self.files.get(folder) is not Kind.FOLDER and not is_within(self.cwd or "", folder):
+                if self.files.get(folder) is not FileKind.FOLDER and not is_within(self.cwd or "", folder):
                     raise Unsure
         return self.locate(name)

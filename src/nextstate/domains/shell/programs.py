@@ -14,10 +14,10 @@ from nextstate.domains.shell.conditions import (
     pages,
     pages_within,
 )
-from nextstate.domains.shell.files import Kind, is_within
+from nextstate.domains.shell.files import FileKind, is_within
 from nextstate.domains.shell.machine import Unsure
-from nextstate.domains.shell.readers import Reading, listing, reading, substitution
-from nextstate.domains.shell.writer import Refused, Writer
+from nextstate.domains.shell.readers import ReaderOutput, listing, reading, substitution
+from nextstate.domains.shell.writer import FileWriter, Refused
 
 _PLAIN_NAME = re.compile(r"[\w./-]+", re.A)
 _GRANTS_WRITING = re.compile(r"[uag]*\+r?wx?|0?[67][0-7][0-7]")
@@ -28,7 +28,7 @@ class Asks(Exception):
 
 
 @dataclass
-class Programs(Writer):
+class Programs(FileWriter):
     on_terminal: bool = False
     asks: bool = False
     """Programs may ask before they act, as they do on a terminal."""
@@ -90,18 +90,18 @@ class Programs(Writer):
         parts: list[str | None] = []
         for name in names:
             entry = self.machine.files.get(path := self.machine.path(name))
-            if entry is Kind.ABSENT:
+            if entry is FileKind.ABSENT:
                 parts.append(self.fail(name, f"cat: {name}"))
-            elif entry is Kind.FOLDER:
+            elif entry is FileKind.FOLDER:
                 raise Unsure
             else:
                 parts.append(entry if isinstance(entry, str) else None)
                 self.unread += [path] * (parts[-1] is None)
         return None if None in parts else "".join(filter(None, parts))
 
-    def _read(self, read: Reading) -> str:
+    def _read(self, read: ReaderOutput) -> str:
         entry = self.machine.files.get(self.machine.path(read.name))
-        if entry is Kind.ABSENT:
+        if entry is FileKind.ABSENT:
             message, self.status = self.fail(read.name, read.missing), read.missing_status
             return message
         if not isinstance(entry, str) or not _PLAIN_NAME.fullmatch(read.name):
@@ -110,7 +110,7 @@ class Programs(Writer):
         self.status = int(read.needs_output and not output)
         return output
 
-    def _edit(self, edit: Reading) -> str:
+    def _edit(self, edit: ReaderOutput) -> str:
         """sed writes a new file beside the old one, which any condition would have a say in."""
         text, path = self._read(edit), self.machine.path(edit.name)
         if self.status:
@@ -124,7 +124,7 @@ class Programs(Writer):
         if len(names) > 1:
             raise Unsure
         name = names[0] if names else "."
-        if self.machine.files.get(path := self.machine.path(name)) is Kind.ABSENT:
+        if self.machine.files.get(path := self.machine.path(name)) is FileKind.ABSENT:
             message, self.status = self.fail(name, f"ls: cannot access '{name}'"), 2
             return message
         heading = name if "-R" in options else None
@@ -135,9 +135,9 @@ class Programs(Writer):
     def _cd(self, names: list[str]) -> str:
         name = names[0] if len(names) == 1 else "" if names else self.machine.home or ""
         path = self.machine.locate(name) if self.trusting else self.machine.path(name)
-        if self.machine.files.get(path) is not Kind.FOLDER and not self.trusting:
+        if self.machine.files.get(path) is not FileKind.FOLDER and not self.trusting:
             raise Unsure
-        self.machine = replace(self.machine, cwd=path, files=self.machine.files.put(path, Kind.FOLDER))
+        self.machine = replace(self.machine, cwd=path, files=self.machine.files.put(path, FileKind.FOLDER))
         return ""
 
     def _df(self, names: list[str], *, human: bool) -> str:
@@ -154,7 +154,7 @@ class Programs(Writer):
         if not (conditions.modes and paths and _GRANTS_WRITING.fullmatch(words[0])):
             raise Unsure
         for path in paths:
-            if files.get(path) is Kind.ABSENT or conditions.is_read_only(path):
+            if files.get(path) is FileKind.ABSENT or conditions.is_read_only(path):
                 raise Unsure
             conditions = conditions.with_mode(path, writable=True, recursive=recursive)
         self._set(files, conditions)
@@ -171,7 +171,7 @@ class Programs(Writer):
 
     def _mkdir(self, name: str, *, parents: bool) -> str | None:
         entry = self.machine.files.get(self.machine.path(name.rstrip("/")))
-        if not parents and entry not in (None, Kind.ABSENT):
+        if not parents and entry not in (None, FileKind.ABSENT):
             return self.fail(name, f"mkdir: cannot create directory \u2018{name}\u2019", "File exists")
         try:
             self.make_folder(name.rstrip("/"), parents=parents)
@@ -183,19 +183,19 @@ class Programs(Writer):
     def _rm(self, name: str, options: str) -> str | None:
         files, conditions = self.machine.files, self.machine.conditions
         entry = files.get(path := self.machine.path(name))
-        if entry is Kind.ABSENT:
+        if entry is FileKind.ABSENT:
             return None if "f" in options else self.fail(name, f"rm: cannot remove '{name}'")
         if "f" not in options and self.asks and conditions.is_locked(path):
             self.hindered = True
             if not files.is_file(path):
                 raise Unsure
             raise Asks(f"rm: remove write-protected regular {'empty ' * (entry == '')}file '{name}'? ")
-        if entry is not Kind.FOLDER and (reason := self._obstacle(posixpath.dirname(path))):
+        if entry is not FileKind.FOLDER and (reason := self._obstacle(posixpath.dirname(path))):
             return self.fail(name, f"rm: cannot remove '{name}'", reason)
-        inside = [known for known in files.entries if is_within(known, path) and files.get(known) is Kind.FOLDER]
+        inside = [known for known in files.entries if is_within(known, path) and files.get(known) is FileKind.FOLDER]
         if any(map(self._obstacle, [posixpath.dirname(path), *inside])):
             raise Unsure  # The complaints come in the order of the disk.
-        is_removable = files.is_file(path) or (entry is Kind.FOLDER and "r" in options)
+        is_removable = files.is_file(path) or (entry is FileKind.FOLDER and "r" in options)
         if not self.trusting and (not is_removable or any(is_within(p, path) for p in files.suspect)):
             raise Unsure
         self._writable(f"{path}.sibling")
@@ -207,9 +207,9 @@ class Programs(Writer):
         if len(names) != 2:
             raise Unsure
         files, (source, target), (old, new) = self.machine.files, map(self.machine.path, names), names
-        if files.get(source) is Kind.ABSENT:
+        if files.get(source) is FileKind.ABSENT:
             return self.fail(old, f"{'mv' if move else 'cp'}: cannot stat '{old}'")
-        if files.get(target) is Kind.FOLDER:
+        if files.get(target) is FileKind.FOLDER:
             target, new = (posixpath.join(folder, posixpath.basename(source)) for folder in (target, new))
         if source == target and files.is_file(source):
             self.fail(old + new, "")
@@ -218,7 +218,7 @@ class Programs(Writer):
         is_placed = files.get(target) is not None or (
             "." in posixpath.basename(target) and not files.may_be_folder(target)
         )
-        is_folder = move and files.get(source) is Kind.FOLDER and files.get(target) is Kind.ABSENT
+        is_folder = move and files.get(source) is FileKind.FOLDER and files.get(target) is FileKind.ABSENT
         if (
             not is_placed
             or is_within(target, source)
@@ -229,7 +229,7 @@ class Programs(Writer):
         return self._move(source, target, old, new) if move else self._duplicate(source, target, old, new)
 
     def _duplicate(self, source: str, target: str, old: str, new: str) -> str:
-        content, was_absent = self.machine.files.get(source), self.machine.files.get(target) is Kind.ABSENT
+        content, was_absent = self.machine.files.get(source), self.machine.files.get(target) is FileKind.ABSENT
         try:
             self.write(target, content if isinstance(content, str) else None)
         except Refused as refused:
@@ -245,7 +245,7 @@ class Programs(Writer):
         leaving, entering = (self._obstacle(posixpath.dirname(path)) for path in (source, target))
         if (
             conditions.disk_at(source) != conditions.disk_at(target)
-            or files.get(posixpath.dirname(target)) is Kind.ABSENT
+            or files.get(posixpath.dirname(target)) is FileKind.ABSENT
         ):
             self.hindered |= conditions.disk is not None
             raise Unsure

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 
 from nextstate.domains.shell.conditions import NO_SPACE, UNKNOWN_PAGES
-from nextstate.domains.shell.files import Kind
+from nextstate.domains.shell.files import FileKind
 from nextstate.domains.shell.machine import Machine, Unsure
-from nextstate.domains.shell.mishaps import mishap
+from nextstate.domains.shell.process_faults import mishap
 from nextstate.domains.shell.programs import Asks, Programs
 from nextstate.domains.shell.syntax import Command, Opaque, expand, parse
 from nextstate.domains.shell.writer import Refused
@@ -43,11 +43,11 @@ def may_change_anything(script: str) -> bool:
             return True
         if "$" not in script and all(one.words and one.words[0] in _ONLY_READS for one in commands):
             return False
-    return Run(Machine(cwd="/workspace")).script(script).changed
+    return ScriptRun(Machine(cwd="/workspace")).script(script).changed
 
 
 @dataclass
-class Run(Programs):
+class ScriptRun(Programs):
     output: str | None = ""
     """None once it is not determined."""
     waits: bool = False
@@ -58,7 +58,7 @@ class Run(Programs):
     opaque: list[str] = field(default_factory=list)
     """The commands that may have changed anything, as `harmless` would name them."""
 
-    def script(self, text: str) -> "Run":
+    def script(self, text: str) -> "ScriptRun":
         try:
             commands = parse(text)
         except Opaque:
@@ -200,7 +200,7 @@ class Run(Programs):
         )
 
     def _may_be_file(self, word: str) -> bool:
-        return not word.startswith("-") and self.machine.files.get(self.machine.locate(word)) is not Kind.ABSENT
+        return not word.startswith("-") and self.machine.files.get(self.machine.locate(word)) is not FileKind.ABSENT
 
     def _lose(self, names: list[str | None], program: str) -> None:
         files, conditions, cwd = self.machine.files, self.machine.conditions, self.machine.cwd
@@ -209,7 +209,7 @@ class Run(Programs):
             self.hindered |= bool(conditions.obstacle(path) or (program != "rm" and conditions.disk_at(path)))
             conditions = conditions.freeing(path, UNKNOWN_PAGES * (program in ("rm", "truncate")))
         above = [str(folder) for path in paths if program == "mkdir" for folder in PurePosixPath(path).parents]
-        paths += [folder for folder in above if files.get(folder) is Kind.ABSENT]
+        paths += [folder for folder in above if files.get(folder) is FileKind.ABSENT]
         files = files.forget(paths, reshaped=program in ("mv", "cp", "mkdir"))
         suspect = files.suspect.union(paths) if program == "chmod" else files.suspect
         self.machine = replace(self.machine, files=replace(files, suspect=suspect), conditions=conditions)

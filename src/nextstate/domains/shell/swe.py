@@ -8,9 +8,9 @@ from typing import Literal, NamedTuple
 from nextstate.core.types import Action, Observation
 from nextstate.core.values import digest
 from nextstate.domains.shell.conditions import ERROR_NUMBERS, NO_SPACE
-from nextstate.domains.shell.files import Kind
+from nextstate.domains.shell.files import FileKind
 from nextstate.domains.shell.machine import Unsure
-from nextstate.domains.shell.run import Run
+from nextstate.domains.shell.run import ScriptRun
 from nextstate.domains.shell.tracker import Frame, ShellTracker
 from nextstate.domains.shell.writer import Refused
 
@@ -29,14 +29,14 @@ TIMED_OUT = "[stopped after 120 seconds]"
 NOT_ONCE = "Error: old_string occurs {count} times in {path}, and must occur once"
 
 
-class Call(NamedTuple):
+class SweCall(NamedTuple):
     kind: Literal["read", "write", "edit", "shell", "look", "other"]
     path: str = ""
     text: str = ""
     old: str = ""
 
 
-def classify(action: Action) -> Call:
+def classify(action: Action) -> SweCall:
     given = action.arguments
     found = {
         role: next((given[n] for n in names if isinstance(given.get(n), str)), None)
@@ -45,14 +45,14 @@ def classify(action: Action) -> Call:
     path, command = found["path"], given.get("command")
     if path and found["old"] is not None:
         is_plain = found["old"] and not (given.get("replace_all") or given.get("replaceAll"))
-        return Call("edit", path, found["new"] or "", found["old"]) if is_plain else Call("other", path)
+        return SweCall("edit", path, found["new"] or "", found["old"]) if is_plain else SweCall("other", path)
     if path and found["content"] is not None:
-        return Call("write", path, found["content"])
+        return SweCall("write", path, found["content"])
     if any(key in given for key in (*_SEARCHES, *_PLANNING)):
-        return Call("look", path or "")
+        return SweCall("look", path or "")
     if path and (command == "view" or re.search("read|view|open|cat", action.name, re.I)):
-        return Call("read" if len(given) == 1 + (command == "view") else "look", path)
-    return Call("shell", text=command) if isinstance(command, str) and not path else Call("other", path or "")
+        return SweCall("read" if len(given) == 1 + (command == "view") else "look", path)
+    return SweCall("shell", text=command) if isinstance(command, str) and not path else SweCall("other", path or "")
 
 
 def framed(frame: Frame, path: str, body: str) -> str:
@@ -89,8 +89,8 @@ class SweTracker(ShellTracker):
         root = found[1] if (found := WORKING_DIRECTORY.match(self.start)) else self.spec.root
         self.begin_in(root, None)
 
-    def run(self, action: Action, *, trusting: bool = False) -> Run:
-        call, run = classify(action), Run(self.machine, trusting)
+    def run(self, action: Action, *, trusting: bool = False) -> ScriptRun:
+        call, run = classify(action), ScriptRun(self.machine, trusting)
         if call.kind == "shell" or (call.kind == "other" and not call.path):
             run.script(call.text if call.kind == "shell" else "(")
             # Each call starts a new shell.
@@ -109,21 +109,21 @@ class SweTracker(ShellTracker):
             run.machine = replace(self.machine, files=self.machine.files.forget([path] * run.changed))
         return run
 
-    def _entry(self, path: str) -> str | Kind | None:
+    def _entry(self, path: str) -> str | FileKind | None:
         """A file that this episode cannot have changed is as the recordings read it."""
         files = self.machine.files
         if files.get(path) is None and path not in files.entries and not self._lost_track:
-            return self.recollection.fork().recall("file", digest(self.start, path)).get("content")
+            return self.recorded_facts.fork().recall("file", digest(self.start, path)).get("content")
         return files.get(path)
 
-    def _file_tool(self, call: Call, run: Run, path: str, entry: str | Kind | None) -> None:
-        if call.kind in ("read", "edit") and entry is Kind.ABSENT:
+    def _file_tool(self, call: SweCall, run: ScriptRun, path: str, entry: str | FileKind | None) -> None:
+        if call.kind in ("read", "edit") and entry is FileKind.ABSENT:
             run.output, run.status = NO_SUCH_FILE.format(path=call.path), 1
         elif call.kind == "read":
             run.output = entry if isinstance(entry, str) else None
             run.unread = [path] * (run.output is None)
         elif call.kind == "write":
-            if run.machine.files.get(posixpath.dirname(path)) is not Kind.FOLDER:
+            if run.machine.files.get(posixpath.dirname(path)) is not FileKind.FOLDER:
                 run.make_folder(posixpath.dirname(call.path) or ".", parents=True)
             run.write(path, call.text)
         elif call.kind == "edit" and isinstance(entry, str) and entry.count(call.old) != 1:
@@ -157,11 +157,13 @@ class SweTracker(ShellTracker):
             bool(expected.status or expected.waits) != observation.is_error
             or (call.kind == "shell" and output not in (None, expected.output))
         ):
-            run = Run(replace(self.machine, files=self.machine.files.forget(expected.named)), output=None, changed=True)
+            run = ScriptRun(
+                replace(self.machine, files=self.machine.files.forget(expected.named)), output=None, changed=True
+            )
         if call.kind == "read" and output is not None:
             if (path := run.named[0] if run.named else "") not in self.machine.files.entries and not self._lost_track:
-                self.recollection.witness("file", digest(self.start, path), {"content": output})
-            run = Run(self.machine, output=None, unread=expected.named, named=expected.named)
+                self.recorded_facts.witness("file", digest(self.start, path), {"content": output})
+            run = ScriptRun(self.machine, output=None, unread=expected.named, named=expected.named)
         self._lost_track |= run.changed and call.kind in ("shell", "other")
         self.settle(action, observation, run, output)
 

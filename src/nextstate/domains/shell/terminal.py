@@ -8,7 +8,7 @@ from nextstate.core.types import Action, Observation
 from nextstate.core.values import leaves
 from nextstate.domains.shell.actions import COLUMNS, ROWS, on_screen
 from nextstate.domains.shell.machine import Machine
-from nextstate.domains.shell.run import Run
+from nextstate.domains.shell.run import ScriptRun
 from nextstate.domains.shell.tracker import ShellTracker
 
 _PROMPT = re.compile(r"(?P<user>[a-z_][\w-]{0,31})@(?P<host>[\w.-]+):(?P<cwd>[~/][^\n$#]*)(?P<sign>[$#])\s*\Z")
@@ -48,7 +48,7 @@ class Waiting(NamedTuple):
     has_asked: bool
 
 
-class Session(NamedTuple):
+class TerminalState(NamedTuple):
     machine: Machine
     shown: str
     changed: bool = False
@@ -64,7 +64,7 @@ class TerminalTracker(ShellTracker):
     leftover: str = ""
     """Output that did not end its line, and so stands before the prompt."""
     waiting: Waiting | None = None
-    _latest: tuple[Machine, str, bool, bool, Run] | None = None
+    _latest: tuple[Machine, str, bool, bool, ScriptRun] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -81,15 +81,15 @@ class TerminalTracker(ShellTracker):
         cwd, home = machine.cwd or "", machine.home or "\0"
         return f"{before}{'~' + cwd[len(home) :] if f'{cwd}/'.startswith(f'{home}/') else cwd}{sign} "
 
-    def run(self, action: Action, *, trusting: bool = False) -> Run:
+    def run(self, action: Action, *, trusting: bool = False) -> ScriptRun:
         lines = typed_lines(action) if self.at_prompt else None
         return self._ran(self.machine, "(" if lines is None else "\n".join(lines), trusting=trusting)
 
-    def _ran(self, machine: Machine, script: str, *, trusting: bool = False, asks: bool = True) -> Run:
+    def _ran(self, machine: Machine, script: str, *, trusting: bool = False, asks: bool = True) -> ScriptRun:
         """Predicting and committing ask about the same run, so the latest is kept."""
         given = machine, script, trusting, asks
         if not (self._latest and self._latest[0] is machine and self._latest[1:-1] == given[1:]):
-            self._latest = *given, Run(machine, trusting, asks=asks, on_terminal=True).script(script)
+            self._latest = *given, ScriptRun(machine, trusting, asks=asks, on_terminal=True).script(script)
         return self._latest[-1]
 
     def _echo(self, line: str, machine: Machine) -> str:
@@ -101,11 +101,11 @@ class TerminalTracker(ShellTracker):
         text = session.shown if session.waiting else session.shown + self._prompt(session.machine)
         return Observation(on_screen(text), source="code" if session.changed or session.hindered else "state")
 
-    def _session(self, action: Action) -> Session | None:
+    def _session(self, action: Action) -> TerminalState | None:
         """What the keystrokes lead to, if code can tell."""
-        session: Session | None = Session(self.machine, self.leftover)
+        session: TerminalState | None = TerminalState(self.machine, self.leftover)
         if self.waiting:
-            session = Session(self.machine, self.waiting.shown, hindered=True, waiting=self.waiting)
+            session = TerminalState(self.machine, self.waiting.shown, hindered=True, waiting=self.waiting)
         elif not self.at_prompt:
             return None
         if (lines := typed_lines(action)) is None:
@@ -119,7 +119,7 @@ class TerminalTracker(ShellTracker):
                 session = self._type_meanwhile(session, waiting, line) if waiting else self._enter(session, line)
         return session
 
-    def _enter(self, session: Session, line: str, echo: str | None = None) -> Session | None:
+    def _enter(self, session: TerminalState, line: str, echo: str | None = None) -> TerminalState | None:
         """With an `echo`, that was the yes to the line's question."""
         run = self._ran(session.machine, line, asks=echo is None)
         echo = echo or self._echo(line, session.machine)
@@ -131,9 +131,11 @@ class TerminalTracker(ShellTracker):
         waiting = Waiting(line, shown, has_asked=shown.endswith("? ")) if run.waits else None
         if waiting and waiting.has_asked and len(run.named) > 1 + line.startswith("mv "):
             return None  # The yes runs the line again, which only a lone command bears.
-        return Session(run.machine, shown, session.changed or run.changed, session.hindered or run.hindered, waiting)
+        return TerminalState(
+            run.machine, shown, session.changed or run.changed, session.hindered or run.hindered, waiting
+        )
 
-    def _type_meanwhile(self, session: Session, waiting: Waiting, typed: str) -> Session | None:
+    def _type_meanwhile(self, session: TerminalState, waiting: Waiting, typed: str) -> TerminalState | None:
         if waiting.has_asked and typed.lower().startswith("y"):
             return self._enter(session, waiting.line, f"{typed}\n")
         shown = f"{session.shown}{typed}\n"
@@ -173,9 +175,9 @@ class TerminalTracker(ShellTracker):
         foreseen = self.by_code(action) if self.waiting or run.hindered else None
         session = self._session(action) if foreseen and foreseen.text == screen else None
         if session:
-            run = Run(session.machine, changed=session.changed, hindered=True)
+            run = ScriptRun(session.machine, changed=session.changed, hindered=True)
         elif expected.output is not None and output is not None and on_screen(output) != on_screen(expected.output):
-            run = Run(self.machine).script("(")  # The machine is not as it was thought to be.
+            run = ScriptRun(self.machine).script("(")  # The machine is not as it was thought to be.
         self.settle(action, observation, run, output)
         self.waiting = session and session.waiting
         ending = _PROMPT.search(screen, max(0, len(screen) - 500))

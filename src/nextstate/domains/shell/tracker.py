@@ -9,9 +9,9 @@ from nextstate.core.types import Action, Json, Observation
 from nextstate.core.values import canonical, digest
 from nextstate.domains.base import Question
 from nextstate.domains.shell.conditions import path_of
-from nextstate.domains.shell.files import Files, Kind, is_within
+from nextstate.domains.shell.files import FileKind, Files, is_within
 from nextstate.domains.shell.machine import Machine
-from nextstate.domains.shell.run import Run
+from nextstate.domains.shell.run import ScriptRun
 from nextstate.domains.simple import SimpleSpec, SimpleTracker
 from nextstate.state.records import Undetermined
 
@@ -54,7 +54,7 @@ class FileContents:
 
     def part(self, name: str) -> str | None:
         entry = self.files.get(Machine(cwd=self.root).locate(name or "."))
-        if entry in (None, Kind.FILE):
+        if entry in (None, FileKind.FILE):
             raise Undetermined
         return entry if isinstance(entry, str) else None
 
@@ -71,7 +71,7 @@ class ShellTracker(SimpleTracker):
 
     def begin_in(self, root: str, home: str | None) -> None:
         contents = self.state.get("files")
-        files = Files.seeded(root, contents) if isinstance(contents, dict) else Files({root: Kind.FOLDER})
+        files = Files.seeded(root, contents) if isinstance(contents, dict) else Files({root: FileKind.FOLDER})
         self.machine = Machine(files, root, home, home or root, harmless=frozenset(self.spec.harmless))
         self.root, self.changes = root, digest(self.start)
         self.set_conditions(())
@@ -79,7 +79,7 @@ class ShellTracker(SimpleTracker):
     def set_conditions(self, conditions: Sequence[Fault]) -> None:
         files, conditions = self.machine.files, [*self.spec.standing_conditions, *conditions]
         for path in (path_of(rule, self.root) for rule in conditions):
-            files = files.make_folder(path) if files.get(path) is Kind.ABSENT else files
+            files = files.make_folder(path) if files.get(path) is FileKind.ABSENT else files
         changed = self.machine.conditions.changed_to(conditions, files, self.root)
         self.machine = replace(self.machine, files=files, conditions=changed)
 
@@ -89,7 +89,7 @@ class ShellTracker(SimpleTracker):
     def by_code(self, action: Action) -> Observation | None:
         raise NotImplementedError
 
-    def run(self, action: Action, *, trusting: bool = False) -> Run:
+    def run(self, action: Action, *, trusting: bool = False) -> ScriptRun:
         raise NotImplementedError
 
     def _key(self, action: Action) -> str:
@@ -122,16 +122,16 @@ class ShellTracker(SimpleTracker):
             entry = files.get(path)
             if isinstance(entry, str):
                 yield f"{path} holds:\n{entry[:_LONGEST_FACT]}"
-            elif entry is Kind.FOLDER:
+            elif entry is FileKind.FOLDER:
                 inside = (
                     p[len(path) :].lstrip("/")
                     for p, e in files.entries.items()
-                    if is_within(p, path) and e not in (None, Kind.ABSENT)
+                    if is_within(p, path) and e not in (None, FileKind.ABSENT)
                 )
                 names = sorted(name for name in inside if name and "/" not in name)[:100]
                 extent = "exactly" if path in files.complete else "at least"
                 yield f"{path} holds {extent}: {', '.join(names) or 'nothing'}"
-            elif entry is Kind.ABSENT and path in files.entries:
+            elif entry is FileKind.ABSENT and path in files.entries:
                 yield f"{path} does not exist."
             elif path in files.stale:
                 yield f"Before a command that may have changed it, {path} held:\n{files.stale[path][:_LONGEST_FACT]}"
@@ -147,7 +147,7 @@ class ShellTracker(SimpleTracker):
             self.changes = digest(self._key(action), "unanswered")
         self.machine = run.machine
 
-    def settle(self, action: Action, observation: Observation, run: Run, output: str | None) -> None:
+    def settle(self, action: Action, observation: Observation, run: ScriptRun, output: str | None) -> None:
         """Adopt a run's outcome. `output` is what it printed, where that could be told from the reply."""
         key = self._key(action)
         self.record(f"call {action.name}", key, observation)
@@ -156,7 +156,7 @@ class ShellTracker(SimpleTracker):
             is_missing = output.endswith(": No such file or directory\n") and output.count("\n") == 1
             if is_missing or not (observation.is_error or output.startswith("cat: ")):
                 machine = replace(
-                    machine, files=machine.files.put(run.unread[0], Kind.ABSENT if is_missing else output)
+                    machine, files=machine.files.put(run.unread[0], FileKind.ABSENT if is_missing else output)
                 )
         if run.changed:
             # A write that a condition spoiled leads to a state that no recording was in.

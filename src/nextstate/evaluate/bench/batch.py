@@ -9,56 +9,56 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from nextstate.core.errors import InputError, ModelError
+from nextstate.core.parallel import ParallelMap
 from nextstate.core.runs import Journal
-from nextstate.core.spread import Spread
 from nextstate.core.types import Json
-from nextstate.evaluate.bench.rows import Row
+from nextstate.evaluate.bench.rows import BenchRow
 from nextstate.models.chat import Unusable
 
 _FAILURES_IN_A_ROW, _ROWS_FOR_A_WORKER = 10, 256
 
 
 @dataclass(frozen=True)
-class Step:
+class BenchStep:
     name: str
     settings: dict[str, Json]
     """What its results depend on. A file made with others is never added to."""
-    work: Callable[[Row], Awaitable[tuple[dict[str, Json], dict[str, Json]]]]
+    work: Callable[[BenchRow], Awaitable[tuple[dict[str, Json], dict[str, Json]]]]
     """Gives the fields to add to the row, and our own note on them."""
-    on_failure: Callable[[Row, ModelError], dict[str, Json]]
+    on_failure: Callable[[BenchRow, ModelError], dict[str, Json]]
     """The fields for a row whose request failed. A rerun tries it again."""
 
 
 @dataclass
-class Batch:
-    step: Step
-    rows: Sequence[Row]
+class BenchBatch:
+    step: BenchStep
+    rows: Sequence[BenchRow]
     path: Path
-    done: dict[str, Row] = field(default_factory=dict)
+    done: dict[str, BenchRow] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         """Takes up what an earlier run saved."""
         self._journal, wanted = Journal(self.path), {row.key: row for row in self.rows}
         for entry in self._journal:
-            note = Row(entry).note(self.step.name)
+            note = BenchRow(entry).note(self.step.name)
             if note.get("settings") != self.step.settings or (row := wanted.get(note.get("key", ""))) is None:
                 cause = (
                     "other rows" if note.get("settings") == self.step.settings else "results made with other settings"
                 )
                 raise InputError(f"{self.path} holds {cause}. Choose another --output-dir, or move that file.")
             if entry.get("gen") == row.data.get("gen", entry.get("gen")):
-                self.done[row.key] = Row(entry, row.place, row.repeat)
+                self.done[row.key] = BenchRow(entry, row.place, row.repeat)
         self._save()
 
     @property
-    def pending(self) -> list[Row]:
+    def pending(self) -> list[BenchRow]:
         return [row for row in self.rows if row.key not in self.done or self._has_failed(row)]
 
-    def _has_failed(self, row: Row) -> bool:
+    def _has_failed(self, row: BenchRow) -> bool:
         return row.key in self.done and "error" in self.done[row.key].note(self.step.name)
 
     @property
-    def results(self) -> list[Row]:
+    def results(self) -> list[BenchRow]:
         return [self.done[row.key] for row in self.rows if row.key in self.done]
 
     @property
@@ -81,13 +81,13 @@ class Batch:
         finally:
             self._save()
 
-    def run_spread(self, spread: Spread, concurrency: int, report: Callable[[], None]) -> None:
+    def run_spread(self, spread: ParallelMap, concurrency: int, report: Callable[[], None]) -> None:
         """Each worker runs a batch of its own."""
         step, rows = self.step, [row for chain in _chains(self.pending) for row in chain]
 
-        def work(own: Sequence[Row]) -> Iterator[Row]:
+        def work(own: Sequence[BenchRow]) -> Iterator[BenchRow]:
             with tempfile.TemporaryDirectory() as folder:
-                batch = Batch(step, own, Path(folder, "rows.jsonl"))
+                batch = BenchBatch(step, own, Path(folder, "rows.jsonl"))
                 try:
                     asyncio.run(batch.run(concurrency, lambda: None))
                 finally:
@@ -103,7 +103,7 @@ class Batch:
         finally:
             self._save()
 
-    async def _take(self, rows: Sequence[Row], concurrency: int, report: Callable[[], None]) -> None:
+    async def _take(self, rows: Sequence[BenchRow], concurrency: int, report: Callable[[], None]) -> None:
         chains = _chains(rows)
         untaken, failures, fatal = iter(chains), 0, list[ModelError]()
         # Requests that fail are slow, so as many as are in flight can end together by chance.
@@ -131,15 +131,15 @@ class Batch:
             raise Unusable(str(fatal[0]))
 
 
-def _chains(rows: Sequence[Row]) -> list[deque[Row]]:
+def _chains(rows: Sequence[BenchRow]) -> list[deque[BenchRow]]:
     """A trajectory's rows, each of whose prompts opens the next one's. Those of one system prompt stand together."""
-    chains: dict[str, deque[Row]] = {}
+    chains: dict[str, deque[BenchRow]] = {}
     for row in sorted(rows, key=lambda row: (row.data.get("system_str") or "", row.position)):
         chains.setdefault(row.trajectory_key, deque()).append(row)
     return list(chains.values())
 
 
-def _share_of(untaken: Iterator[deque[Row]], chains: Sequence[deque[Row]]) -> Iterator[Row]:
+def _share_of(untaken: Iterator[deque[BenchRow]], chains: Sequence[deque[BenchRow]]) -> Iterator[BenchRow]:
     """One worker's rows: whole chains while there are any, and then others' rows rather than none."""
     for chain in untaken:
         while chain:

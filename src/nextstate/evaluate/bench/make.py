@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from nextstate.control.base import SCREEN_DOMAINS
 from nextstate.core.types import Tool, Trajectory
 from nextstate.core.values import digest, seeded
 from nextstate.domains import get_domain
-from nextstate.evaluate.bench.rows import Row
+from nextstate.evaluate.bench.rows import BenchRow
+from nextstate.faults.base import SCREEN_DOMAINS
 from nextstate.sim.layouts import AgentWorld
 from nextstate.sim.prompt import Briefing, Renderer
 from nextstate.traces.cleaning import fingerprint
@@ -66,7 +66,7 @@ def system_prompt(run: Trajectory) -> str:
     return Renderer(_LAYOUT, len, budget=10**9).system(briefing, demonstrations_share=0)
 
 
-def rows_of(run: Trajectory, seed: int) -> Iterator[Row]:
+def rows_of(run: Trajectory, seed: int) -> Iterator[BenchRow]:
     system, (prompts, responses) = system_prompt(run), wire_turns(run)
     for at in sampled_turns(run, seed):
         asked = [*prompts[:at], prompts[at] + _LAYOUT.request()]
@@ -78,4 +78,4 @@ def rows_of(run: Trajectory, seed: int) -> Iterator[Row]:
             "response": responses[: at + 1],
         }
         place = {"current_prompt": prompts[at], "turn_idx": at + 1, "total_turns": len(run.turns)}
-        yield Row(data | place).plus("make", {"seed": seed})
+        yield BenchRow(data | place).plus("make", {"seed": seed})

@@ -10,9 +10,9 @@ from pathlib import Path
 from nextstate.core.errors import InputError, suggest
 from nextstate.core.types import DOMAIN_NAMES, Json, Trajectory
 from nextstate.core.values import digest
-from nextstate.evaluate.judge.prompts import Case
+from nextstate.evaluate.judge.prompts import JudgeCase
 from nextstate.models.chat import Message
-from nextstate.sim.layouts import Unreadable, without_heading, without_thinking
+from nextstate.sim.layouts import UnreadableAnswer, without_heading, without_thinking
 from nextstate.traces.documents import Damage, read_json
 from nextstate.traces.formats.benchmark_rows import read_row
 
@@ -23,7 +23,7 @@ _LAST_BLOCK = re.compile(r".*<predicted_observation>(.*?)(?:</predicted_observat
 
 
 @dataclass(frozen=True)
-class Row:
+class BenchRow:
     data: dict[str, Json]
     place: str = ""
     repeat: int = 0
@@ -61,7 +61,7 @@ class Row:
         ours = self.data.get(OURS)
         return dict(ours[step]) if isinstance(ours, dict) and isinstance(ours.get(step), dict) else {}
 
-    def plus(self, step: str, note: dict[str, Json], **fields: Json) -> "Row":
+    def plus(self, step: str, note: dict[str, Json], **fields: Json) -> "BenchRow":
         earlier = self.data.get(OURS) if isinstance(self.data.get(OURS), dict) else {}
         return replace(self, data=self.data | fields | {OURS: {**(earlier or {}), "format": BENCH_FORMAT, step: note}})
 
@@ -91,16 +91,16 @@ class Row:
         """The last tagged block, or else the answer without its thinking. None where the model gave nothing."""
         try:
             answer = without_thinking(str(self.data.get("gen") or ""))
-        except Unreadable:
+        except UnreadableAnswer:
             return None
         block = _LAST_BLOCK.match(answer)
         if not block and "failure" in self.note("infer") and "</think>" not in self.data["gen"]:
             return None  # It was cut off, perhaps while thinking.
         return without_heading(block[1]) if block else without_heading(answer.strip()) or None
 
-    def case(self) -> Case:
+    def case(self) -> JudgeCase:
         action = str(self.data.get("current_prompt") or self.prompts[self.position])
-        return Case(
+        return JudgeCase(
             self.domain, self.history, action, self.prediction or "", without_heading(self.responses[self.position])
         )
 
@@ -120,7 +120,7 @@ def _flaw(data: Json, needs: str | None) -> str | None:
         isinstance(ours, dict) and all(type(part) is (int if key == "format" else dict) for key, part in ours.items())
     ):
         return f'"{OURS}" is damaged'
-    row = Row(data)
+    row = BenchRow(data)
     if row.domain not in DOMAIN_NAMES:
         return f'"task" names no domain. {suggest(row.domain, DOMAIN_NAMES)}'
     turns = min(len(row.prompts), len(row.responses))
@@ -131,7 +131,7 @@ def _flaw(data: Json, needs: str | None) -> str | None:
     return f'it has no "{needs}"' if needs and needs not in data else None
 
 
-def numbered(rows: Iterable[Row]) -> list[Row]:
+def numbered(rows: Iterable[BenchRow]) -> list[BenchRow]:
     seen, result = Counter[str](), []
     for row in rows:
         result.append(replace(row, repeat=seen[row.content]) if seen[row.content] else row)
@@ -139,7 +139,7 @@ def numbered(rows: Iterable[Row]) -> list[Row]:
     return result
 
 
-def read_rows(paths: Iterable[Path], needs: str | None = None) -> tuple[list[Row], list[str]]:
+def read_rows(paths: Iterable[Path], needs: str | None = None) -> tuple[list[BenchRow], list[str]]:
     """The rows, and the place and flaw of each one that is malformed."""
     rows, malformed = [], []
     for path in paths:
@@ -150,7 +150,7 @@ def read_rows(paths: Iterable[Path], needs: str | None = None) -> tuple[list[Row
             elif flaw := _flaw(item.value, needs):
                 malformed.append(f"{place}: {flaw}")
             else:
-                rows.append(Row(item.value, place))
+                rows.append(BenchRow(item.value, place))
     for row in rows:
         if (ours := row.data.get(OURS, {})).get("format", BENCH_FORMAT) > BENCH_FORMAT:
             raise InputError(

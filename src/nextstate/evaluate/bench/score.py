@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from nextstate.core.types import Json, Observation
 from nextstate.core.values import is_number
-from nextstate.evaluate.bench.rows import Row
+from nextstate.evaluate.bench.rows import BenchRow
 from nextstate.evaluate.judge.judge import DIMENSIONS, PAPERS_JUDGE, as_share
-from nextstate.evaluate.scores import Moment, Scorecard
+from nextstate.evaluate.scores import Scorecard, ScoredTurn
 from nextstate.evaluate.statistics import Estimate, average, estimate
 
 _ROWS_IN_ALL = 2170
@@ -17,22 +17,22 @@ def _is_score(value: Json) -> bool:
     return is_number(value) and 1 <= value <= 5
 
 
-def _is_graded(row: Row) -> bool:
+def _is_graded(row: BenchRow) -> bool:
     return row.data.get("failed") == 0 and _is_score(row.data.get("total_score"))
 
 
-def _model_failed(row: Row) -> bool:
+def _model_failed(row: BenchRow) -> bool:
     """It gave nothing, or was cut off. A row that was graded without its `gen` is taken at its word."""
     is_empty = row.prediction is None and ("gen" in row.data or row.data.get("error_message") == "No model generation")
     return (is_empty or "failure" in row.note("infer")) and not _was_lost(row)
 
 
-def _was_lost(row: Row) -> bool:
+def _was_lost(row: BenchRow) -> bool:
     """The request failed, which is the server's doing. `infer` tries it again."""
     return "error" in row.note("infer")
 
 
-def _mean(rows: Iterable[Row], name: str = "total_score") -> Estimate | None:
+def _mean(rows: Iterable[BenchRow], name: str = "total_score") -> Estimate | None:
     graded = (row for row in rows if _is_graded(row) and _is_score(row.data.get(name)))
     return estimate((row.trajectory_key, as_share(row.data[name])) for row in graded)
 
@@ -58,7 +58,7 @@ class Tally:
         )
 
 
-def _tally(rows: Sequence[Row], domains: Sequence[Tally] = ()) -> Tally:
+def _tally(rows: Sequence[BenchRow], domains: Sequence[Tally] = ()) -> Tally:
     judged = [row for row in rows if "failed" in row.data and not _was_lost(row)]
     counted = [row for row in judged if _model_failed(row) or _is_graded(row)]
     own = estimate(
@@ -76,7 +76,7 @@ def _tally(rows: Sequence[Row], domains: Sequence[Tally] = ()) -> Tally:
 
 
 @dataclass(frozen=True)
-class Report:
+class BenchReport:
     overall: Tally
     domains: dict[str, Tally]
     scorecard: Scorecard
@@ -91,14 +91,14 @@ class Report:
         }
 
 
-def report_on(rows: Sequence[Row]) -> Report:
+def report_on(rows: Sequence[BenchRow]) -> BenchReport:
     domains = {
         name: _tally([row for row in rows if row.domain == name]) for name in sorted({row.domain for row in rows})
     }
     scorecard = Scorecard()
     for row in (row for row in rows if "gen" in row.data and not _was_lost(row)):
         predicted = None if _model_failed(row) else Observation(row.prediction or "")
-        scorecard.add(Moment(row.trajectory(trimmed=True), row.position), row.trajectory_key, {"model": predicted})
+        scorecard.add(ScoredTurn(row.trajectory(trimmed=True), row.position), row.trajectory_key, {"model": predicted})
     judges = [row.note("judge").get("settings", {}) for row in rows]
     objections = {
         "it was not judged with --official": not all(judge.get("official") for judge in judges),
@@ -112,4 +112,4 @@ def report_on(rows: Sequence[Row]) -> Report:
     incomparable = (
         [reason for reason, holds in objections.items() if holds] if any(judges) else ["its judge is not known"]
     )
-    return Report(_tally(rows, list(domains.values())), domains, scorecard, incomparable)
+    return BenchReport(_tally(rows, list(domains.values())), domains, scorecard, incomparable)

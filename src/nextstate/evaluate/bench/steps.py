@@ -10,13 +10,13 @@ from nextstate.core.inputs import digests_of
 from nextstate.core.types import Json
 from nextstate.core.values import digest, same_reply
 from nextstate.domains import get_domain
-from nextstate.evaluate.bench.batch import Step
-from nextstate.evaluate.bench.rows import Row
+from nextstate.evaluate.bench.batch import BenchStep
+from nextstate.evaluate.bench.rows import BenchRow
 from nextstate.evaluate.judge.judge import DIMENSIONS, Judge
 from nextstate.models.chat import CutOff, Request
 from nextstate.models.loading import WorldModel
-from nextstate.sim.imagination import Usage
 from nextstate.sim.layouts import AgentWorld
+from nextstate.sim.model_predictor import Usage
 from nextstate.sim.simulator import Simulator
 from nextstate.sim.world import World
 
@@ -31,8 +31,8 @@ def settings_of(model: WorldModel | None) -> dict[str, Json]:
     return settings | {"weights": weights} if weights else settings
 
 
-def inferring(model: WorldModel, usage: Usage) -> Step:
-    async def work(row: Row) -> Result:
+def inferring(model: WorldModel, usage: Usage) -> BenchStep:
+    async def work(row: BenchRow) -> Result:
         request, note = Request(row.messages(), model.preset.max_tokens, None, model.preset.temperature), {}
         try:
             completion = await model.chat.complete(request)
@@ -43,13 +43,13 @@ def inferring(model: WorldModel, usage: Usage) -> Step:
         usage.add(completion)
         return {"gen": completion.text}, note
 
-    return Step("infer", settings_of(model), work, lambda row, error: {"gen": ""})
+    return BenchStep("infer", settings_of(model), work, lambda row, error: {"gen": ""})
 
 
-def simulating(model: WorldModel | None, worlds: Mapping[str, World], usage: Usage) -> Step:
+def simulating(model: WorldModel | None, worlds: Mapping[str, World], usage: Usage) -> BenchStep:
     """By the grounded simulator. For a domain with no world, one is learned from the row's own history."""
 
-    async def work(row: Row) -> Result:
+    async def work(row: BenchRow) -> Result:
         whole = row.trajectory()
         history, action = replace(whole, turns=whole.turns[:-1]), whole.turns[-1].action
         if (world := worlds.get(row.domain)) is None:
@@ -71,22 +71,22 @@ def simulating(model: WorldModel | None, worlds: Mapping[str, World], usage: Usa
         domain: digest(world.spec.model_dump(serialize_as_any=True), *filter(None, [world.program]))
         for domain, world in worlds.items()
     }
-    return Step("infer", settings_of(model) | {"grounded": True, "worlds": digests}, work, lambda *_: {"gen": ""})
+    return BenchStep("infer", settings_of(model) | {"grounded": True, "worlds": digests}, work, lambda *_: {"gen": ""})
 
 
-def without_verdict(row: Row) -> Row:
+def without_verdict(row: BenchRow) -> BenchRow:
     """A file that was judged before can be judged again."""
     stale = (*DIMENSIONS, "total_score", "strengths", "weaknesses", "judge_raw_output", "error_message")
     return replace(row, data={key: value for key, value in row.data.items() if key not in stale})
 
 
-def _unjudged(row: Row, error: Exception) -> dict[str, Json]:
+def _unjudged(row: BenchRow, error: Exception) -> dict[str, Json]:
     message = f"Judge scoring failed: {error}"
     return {"total_score": 0, "failed": 1.0, "error_message": message, "extracted_output": row.prediction}
 
 
-def judging(judge: Judge, *, official: bool) -> Step:
-    async def work(row: Row) -> Result:
+def judging(judge: Judge, *, official: bool) -> BenchStep:
+    async def work(row: BenchRow) -> Result:
         if row.prediction is None:
             return {"failed": 1.0, "error_message": "No model generation"}, {}
         try:
@@ -102,16 +102,16 @@ def judging(judge: Judge, *, official: bool) -> Step:
             **remarks,
         }, {}
 
-    return Step("judge", settings_of(judge.model) | {"official": official}, work, _unjudged)
+    return BenchStep("judge", settings_of(judge.model) | {"official": official}, work, _unjudged)
 
 
-def can_be_told_apart(row: Row) -> bool:
+def can_be_told_apart(row: BenchRow) -> bool:
     return row.prediction is not None and not same_reply(row.prediction, row.case().truth)
 
 
-def testing_blind(judge: Judge) -> Step:
-    async def work(row: Row) -> Result:
+def testing_blind(judge: Judge) -> BenchStep:
+    async def work(row: BenchRow) -> Result:
         real, picked = await judge.tell_apart(row.case(), row.key)
         return {}, {"real": real, "picked": picked}
 
-    return Step("blind", settings_of(judge.model), work, lambda row, error: {})
+    return BenchStep("blind", settings_of(judge.model), work, lambda row, error: {})

@@ -9,11 +9,11 @@ from nextstate.core.errors import ModelError
 from nextstate.core.schemas import closed_object
 from nextstate.core.types import Json
 from nextstate.core.values import seeded
-from nextstate.evaluate.judge.prompts import Case, exhibits, own_prompt, own_texts
+from nextstate.evaluate.judge.prompts import JudgeCase, exhibits, own_prompt, own_texts
 from nextstate.models.chat import CutOff, Message, Request
 from nextstate.models.loading import WorldModel
-from nextstate.sim.imagination import Usage
-from nextstate.sim.layouts import Unreadable, without_thinking
+from nextstate.sim.layouts import UnreadableAnswer, without_thinking
+from nextstate.sim.model_predictor import Usage
 from nextstate.traces.formats.inline import json_values
 
 DIMENSIONS = ("format", "factuality", "consistency", "realism", "quality")
@@ -48,14 +48,14 @@ def as_share(score: float) -> float:
 @dataclass
 class Judge:
     model: WorldModel
-    prompt: Callable[[Case], list[Message]] = own_prompt
+    prompt: Callable[[JudgeCase], list[Message]] = own_prompt
     tries: int = 3
     usage: Usage = field(default_factory=Usage)
 
-    async def grade(self, case: Case) -> Grade:
+    async def grade(self, case: JudgeCase) -> Grade:
         return await self._ask(self.prompt(case), _read_grade, _GRADE_SCHEMA)
 
-    async def tell_apart(self, case: Case, seed: str) -> tuple[str, str]:
+    async def tell_apart(self, case: JudgeCase, seed: str) -> tuple[str, str]:
         """The letter of the real answer, and the one that the judge took for it."""
         real, other = seeded(0, "blind", seed).sample("AB", 2)
         answers = {
@@ -77,7 +77,7 @@ class Judge:
             self.usage.add(completion)
             try:
                 return read(completion.text)
-            except Unreadable as error:
+            except UnreadableAnswer as error:
                 reason = str(error)
             correction: list[Message] = [
                 {"role": "assistant", "content": completion.text[-2000:] or "(nothing)"},
@@ -94,7 +94,7 @@ def _last_object(text: str, key: str) -> dict[str, Json]:
     block = without_thinking(text).rpartition("<final_evaluation>")[2].partition("</final_evaluation>")[0]
     found = [value for value in json_values(block) if isinstance(value, dict) and key in value]
     if not found:
-        raise Unreadable(f'there is no valid JSON object with "{key}" inside <final_evaluation>')
+        raise UnreadableAnswer(f'there is no valid JSON object with "{key}" inside <final_evaluation>')
     return found[-1]
 
 
@@ -103,7 +103,7 @@ def _read_grade(text: str) -> Grade:
     for name in DIMENSIONS:
         given = verdict["scores"].get(name) if isinstance(verdict["scores"], dict) else None
         if not (score := re.fullmatch(r"([1-5])(\.0)?( ?/ ?5)?", str(given))):
-            raise Unreadable(f'"{name}" must be a whole number from 1 to 5')
+            raise UnreadableAnswer(f'"{name}" must be a whole number from 1 to 5')
         scores[name] = int(score[1])
     remarks = (verdict.get(key) or [] for key in ("strengths", "weaknesses"))
     strengths, weaknesses = ([*map(str, given)] if isinstance(given, list) else [str(given)] for given in remarks)
@@ -112,5 +112,5 @@ def _read_grade(text: str) -> Grade:
 
 def _read_pick(text: str) -> str:
     if (letter := str(_last_object(text, "real")["real"]).upper()) not in ("A", "B"):
-        raise Unreadable('"real" must be "A" or "B"')
+        raise UnreadableAnswer('"real" must be "A" or "B"')
     return letter

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from nextstate.core.errors import ModelError
 from nextstate.core.types import Json
 from nextstate.evaluate.bench.make import wire_turns
-from nextstate.evaluate.fidelity import Outcome
+from nextstate.evaluate.fidelity import TurnResult
 from nextstate.evaluate.judge.judge import Judge, as_share
-from nextstate.evaluate.judge.prompts import Case
-from nextstate.evaluate.scores import Moment
+from nextstate.evaluate.judge.prompts import JudgeCase
+from nextstate.evaluate.scores import ScoredTurn
 from nextstate.evaluate.statistics import Estimate, estimate
 from nextstate.models.chat import Unusable
 
@@ -36,21 +36,21 @@ class Judged:
         return {"score": self.score and self.score.summary(100), "judge_failures": len(self.failures)}
 
 
-def case_of(moment: Moment, prediction: str) -> Case:
+def case_of(moment: ScoredTurn, prediction: str) -> JudgeCase:
     (prompts, responses), at = wire_turns(moment.trajectory), moment.position
     history = list(zip(prompts[:at], responses, strict=False))
-    return Case(moment.trajectory.domain, history, prompts[at], prediction, moment.turn.observation.text)
+    return JudgeCase(moment.trajectory.domain, history, prompts[at], prediction, moment.turn.observation.text)
 
 
 async def judge_outcomes(
-    judge: Judge, outcomes: Sequence[Outcome], concurrency: int, report: Callable[[], None]
+    judge: Judge, outcomes: Sequence[TurnResult], concurrency: int, report: Callable[[], None]
 ) -> Judged:
     """An exact reply gets the top score and an unanswered turn the bottom one, without costing a request."""
     judged, waiting = Judged(), iter(outcomes)
 
-    async def grade(outcome: Outcome, prediction: str) -> None:
+    async def grade(outcome: TurnResult, prediction: str) -> None:
         try:
-            total = (await judge.grade(case_of(Moment(outcome.trajectory, outcome.position), prediction))).total
+            total = (await judge.grade(case_of(ScoredTurn(outcome.trajectory, outcome.position), prediction))).total
             judged.graded.append((outcome.trajectory.id, as_share(total)))
         except ModelError as error:
             judged.failures.append((outcome.trajectory.id, str(error)))

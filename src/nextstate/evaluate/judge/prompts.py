@@ -23,7 +23,7 @@ _FRAMES = {
 }
 
 
-class Case(NamedTuple):
+class JudgeCase(NamedTuple):
     domain: str
     history: Sequence[tuple[str, str]]
     action: str
@@ -41,7 +41,7 @@ def own_texts() -> Json:
     return YamlFile(Path(__file__).with_name("prompts.yaml")).data
 
 
-def exhibits(system: str, case: Case, answers: Mapping[str, str]) -> list[Message]:
+def exhibits(system: str, case: JudgeCase, answers: Mapping[str, str]) -> list[Message]:
     """The marks depend on the texts between them, so no text can hold its own closing mark."""
     parts = {"History": case.context or "(none)", "Action": case.action, **answers}
     mark = digest(parts)[:8]
@@ -49,7 +49,7 @@ def exhibits(system: str, case: Case, answers: Mapping[str, str]) -> list[Messag
     return [{"role": "system", "content": system}, {"role": "user", "content": user}]
 
 
-def own_prompt(case: Case) -> list[Message]:
+def own_prompt(case: JudgeCase) -> list[Message]:
     texts = own_texts()
     system = f"{texts['rubric']}\n{texts['domains'][case.domain]}\n\n{texts['verdict']}"
     return exhibits(system, case, {"Real answer": case.truth, "Prediction": case.prediction})
@@ -69,7 +69,7 @@ class OfficialPrompt:
         script = checkout / "eval/eval.py"
         self._frames = _FRAMES | (_frames_in(script) if script.is_file() else {})
 
-    def __call__(self, case: Case) -> list[Message]:
+    def __call__(self, case: JudgeCase) -> list[Message]:
         texts = (case.context, case.action, case.prediction.strip(), case.truth.strip())
         values = {name: self._frames[name].replace("\0", text) for name, text in zip(_FRAMES, texts, strict=True)}
         values |= {} if case.history else {"context": ""}

@@ -32,7 +32,7 @@ _ENVELOPE = _SIGNS | _HOLDERS | _LAST | _SIDE_LISTS | _names("object url ok limi
 
 
 @dataclass(frozen=True)
-class Page:
+class ReplyPage:
     has_more: bool
     has_earlier: bool
     number: int | None
@@ -45,7 +45,7 @@ class Page:
 class PagedReply:
     name: str
     rows: list[Record]
-    page: Page
+    page: ReplyPage
     rest: dict[str, Json]
     """What the reply holds besides the rows and what it says about pages."""
 
@@ -63,7 +63,7 @@ def paged_reply(value: Json, *, may_be_a_record: bool = False) -> PagedReply | N
     # An order has `items` and a `total` too.
     if len(lists) > 1 or not signs or (may_be_a_record and (rest or signs <= _TOTALS)):
         return None
-    page = Page(
+    page = ReplyPage(
         has_more=any(said.get(key) for key in _MORE) or any(said.get(key) is False for key in _LAST),
         has_earlier=any(said.get(key) for key in _EARLIER),
         number=_greatest(said, _NUMBERS),
@@ -101,7 +101,7 @@ def _greatest(said: dict[str, Json], keys: frozenset[str]) -> int | None:
     return max((int(said[key]) for key in keys if str(said.get(key)).isdecimal()), default=None)
 
 
-def require_every_page(place: str, pages: Sequence[Page], count: int) -> None:
+def require_every_page(place: str, pages: Sequence[ReplyPage], count: int) -> None:
     total = max(page.total or 0 for page in pages)
     numbers = {page.number for page in pages if page.number is not None}
     page_count = max(max(page.page_count or 0, page.number or 0) for page in pages)

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 
 from nextstate.core.errors import InputError
 from nextstate.core.types import Json
-from nextstate.state.reading.pages import Page, require_every_page
+from nextstate.state.reading.pages import ReplyPage, require_every_page
 from nextstate.state.rows import Rows, as_tables, columns_of, joined, numbered, plain_name
 
 _PART_NUMBER = re.compile(r"(?<=\w)([-_. ]+((part|page|chunk|p)[-_. ]?\d+|\d{1,3}|0\d+)([-_ ]of[-_ ]\d+)?| ?\(\d+\))$")
@@ -26,7 +26,7 @@ class Part:
     name: str
     path: Path
     table: Json
-    page: Page | None = None
+    page: ReplyPage | None = None
     is_named_exactly: bool = False
     """In a database or an object of tables, `tier_1` and `tier_2` are two tables."""
 

@@ -9,9 +9,9 @@ from nextstate.core.nouns import plural_of, singular_of
 from nextstate.core.schemas import closed_object
 from nextstate.core.types import Json
 from nextstate.domains.search.corpus import Page, departure
-from nextstate.synth.fiction.database import Column, Row, Table
+from nextstate.synth.fiction.database import Column, FictionTable, Row
 from nextstate.synth.fiction.design import SORTS, Noun, Premise, words
-from nextstate.synth.writer import Rejected, Writer
+from nextstate.synth.writer import DataGenerator, Rejected
 
 ROWS_AT_ONCE = 4
 _NAME = {"type": "string", "pattern": "^[A-Z][a-z]{2,11}( [A-Z][a-z]{2,11}){0,2}$"}
@@ -23,8 +23,8 @@ _SHAPES = {
 
 
 @dataclass
-class Author:
-    writer: Writer
+class FictionAuthor:
+    writer: DataGenerator
     premise: Premise
     style: str
     draw: random.Random
@@ -50,7 +50,7 @@ class Author:
         prompt = f"{self._setting}\nName kinds of thing that its records list, as singular nouns, the largest first."
         return await self.writer.ask("nouns", prompt, schema, check, self._seed) or self.premise
 
-    async def rows(self, table: Table, count: int) -> list[Row]:
+    async def rows(self, table: FictionTable, count: int) -> list[Row]:
         """Without their links."""
         row = closed_object(name=_NAME, **{column.label: self._shape(column) for column in table.attributes})
         schema = closed_object(rows={"type": "array", "items": row, "minItems": count, "maxItems": count})

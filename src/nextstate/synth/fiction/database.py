@@ -38,7 +38,7 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Table:
+class FictionTable:
     noun: str
     plural: str
     sort: str
@@ -65,7 +65,7 @@ def quoted(words: str) -> str:
 
 
 class Database:
-    def __init__(self, tables: Sequence[Table]) -> None:
+    def __init__(self, tables: Sequence[FictionTable]) -> None:
         self.tables = {table.noun: table for table in tables}
         self.columns = {column.label: column for table in tables for column in table.columns}
         self.connection = sqlite3.connect(":memory:")

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from nextstate.core.files import parse_yaml, read_text
 from nextstate.core.nouns import plural_of, singular_of
 from nextstate.core.types import Json
-from nextstate.synth.fiction.database import Column, Table
+from nextstate.synth.fiction.database import Column, FictionTable
 
 SORTS = ("person", "place", "group", "thing", "work", "event")
 _PLURAL = re.compile(r"\b[a-z]{3,}[^\Wsui\d]s\b")
@@ -68,13 +68,13 @@ def _column(label: str, entry: Sequence[Json]) -> Column:
     return Column(label, kind, options=rest) if kind == "category" else Column(label, kind, *rest)
 
 
-def design(premise: Premise, style: str, rows: int, draw: random.Random) -> list[tuple[Table, int]]:
+def design(premise: Premise, style: str, rows: int, draw: random.Random) -> list[tuple[FictionTable, int]]:
     """Empty tables, each with its size. Every table but the first belongs to an earlier one."""
     own = [Noun(noun, sort) for sort in SORTS for noun in words("vocabulary")["styles"][style][sort]]
     nouns = [*premise.nouns[:2], *draw.sample(premise.nouns[2:], min(len(premise.nouns[2:]), 2))]
     spare = [noun for noun in draw.sample(own, 12) if all(noun.singular != other.singular for other in nouns)]
     nouns += spare[: max(draw.randint(3, 6) - len(nouns), 1)]
-    tables, depths, weights, taken = list[Table](), list[int](), list[float](), {"name"}
+    tables, depths, weights, taken = list[FictionTable](), list[int](), list[float](), {"name"}
     for noun in nouns:
         options = [at for at in range(len(tables)) if depths[at] < 2]
         parents = [draw.choice(options[-2:])] if options else []
@@ -82,7 +82,7 @@ def design(premise: Premise, style: str, rows: int, draw: random.Random) -> list
         parents = parents[: draw.choice([1, 1, 2])]
         links = [_link(tables[at], noun, taken, draw) for at in parents]
         columns = [*_attributes(noun, premise, taken, draw), *links]
-        tables.append(Table(noun.singular, plural_of(noun.singular), noun.sort, columns))
+        tables.append(FictionTable(noun.singular, plural_of(noun.singular), noun.sort, columns))
         depths.append(depths[parents[0]] + 1 if parents else 0)
         weights.append(weights[parents[0]] * draw.uniform(2.5, 5) if parents else 1)
     sizes = [max(round(rows * weight / sum(weights)), 2) for weight in weights]
@@ -100,7 +100,7 @@ def _attributes(noun: Noun, premise: Premise, taken: set[str], draw: random.Rand
     return columns
 
 
-def _link(target: Table, noun: Noun, taken: set[str], draw: random.Random) -> Column:
+def _link(target: FictionTable, noun: Noun, taken: set[str], draw: random.Random) -> Column:
     forms = words("vocabulary")["links"][target.sort]
     labels = [
         *(f"{form} {target.noun}" for form in draw.sample(forms, len(forms))),

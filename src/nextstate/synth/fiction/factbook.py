@@ -12,9 +12,9 @@ from nextstate.core.errors import missing_extra
 from nextstate.core.files import write_text
 from nextstate.core.types import Json
 from nextstate.core.values import seeded
-from nextstate.domains.search.corpus import Corpus, Statement
+from nextstate.domains.search.corpus import Corpus, PageStatement
 from nextstate.real.search import SITE, read_pages
-from nextstate.synth.fiction.database import Column, Database, Row, Table
+from nextstate.synth.fiction.database import Column, Database, FictionTable, Row
 from nextstate.synth.fiction.pages import Voice
 from nextstate.synth.fiction.world import Quiz
 
@@ -73,7 +73,7 @@ class _Extraction:
     """Writes the pages as they are, and notes which of them states each value that the tables take."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder, self._countries, self._facts = folder, _countries(), dict[str, list[Statement]]()
+        self._folder, self._countries, self._facts = folder, _countries(), dict[str, list[PageStatement]]()
         for name, sections in self._countries.items():
             for section, lines in sections.items():
                 self._write(f"{name}: {section}", [f"{label}: {text}" for label, text in lines.items()])
@@ -81,7 +81,7 @@ class _Extraction:
     def _write(self, title: str, lines: list[str]) -> None:
         write_text(self._folder / _file(title), "\n".join([f"# {title}", "", *lines]))
 
-    def _state(self, title: str, fact: Statement) -> None:
+    def _state(self, title: str, fact: PageStatement) -> None:
         self._facts.setdefault(f"{SITE}/{_file(title)}", []).append(fact)
 
     def _row(self, country: str, sources: list[Source], link: str = "") -> Row:
@@ -92,16 +92,16 @@ class _Extraction:
             row[column.label] = found and (number(found[1].replace(",", "")) if column.is_ordered else found[1])
             if found and row["name"]:
                 fact = (link, country) if column.label == "name" else (column.label, found[1])
-                self._state(f"{country}: {section}", Statement(row["name"], *fact))
+                self._state(f"{country}: {section}", PageStatement(row["name"], *fact))
         return row
 
-    def _table(self, noun: str, plural: str, sources: list[Source], link: str = "") -> Table:
+    def _table(self, noun: str, plural: str, sources: list[Source], link: str = "") -> FictionTable:
         rows = [self._row(country, sources, link) for country in self._countries]
         names = Counter(row["name"] for row in rows)
         columns = [column for column, *_ in sources if column.label != "name"]
         columns += [Column(link, "link", target="country")] * bool(link)
         named = [row for row in rows if row["name"] and names[row["name"]] == 1]
-        return Table(noun, plural, "place", columns, named, is_complete=not link)
+        return FictionTable(noun, plural, "place", columns, named, is_complete=not link)
 
     def database(self) -> Database:
         countries = self._table("country", "countries", _COUNTRY)
@@ -110,11 +110,11 @@ class _Extraction:
             members = [row["name"] for row in countries.rows if row["map region"] == region]
             self._write(title := f"{region}: countries of this map region", [f"- {name}" for name in members])
             for name in members:
-                self._state(title, Statement(name, "map region", region))
+                self._state(title, PageStatement(name, "map region", region))
         capitals = self._table("capital", "capitals", _CAPITAL, "country governed")
         peaks = self._table("highest point", "highest points", _PEAK, "country")
         return Database(
-            [Table("region", "regions", "place", [], [{"name": n} for n in regions]), countries, capitals, peaks]
+            [FictionTable("region", "regions", "place", [], [{"name": n} for n in regions]), countries, capitals, peaks]
         )
 
     def corpus(self) -> Corpus:

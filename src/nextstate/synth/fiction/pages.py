@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from datetime import date
 
 from nextstate.core.types import Json
-from nextstate.domains.search.corpus import Page, Statement
-from nextstate.synth.fiction.database import Column, Database, Row, Table
+from nextstate.domains.search.corpus import Page, PageStatement
+from nextstate.synth.fiction.database import Column, Database, FictionTable, Row
 from nextstate.synth.fiction.design import words
 from nextstate.synth.fiction.rows import Inventor
 
@@ -53,7 +53,7 @@ class Press:
         pages = [page for table in self._database.tables.values() for kind in kinds for page in kind(table)]
         return self._draw.sample(pages, len(pages))
 
-    def _about_rows(self, table: Table) -> Iterator[Page]:
+    def _about_rows(self, table: FictionTable) -> Iterator[Page]:
         for row in table.rows:
             facts = self._facts(row, self._draw.sample(table.columns, len(table.columns)))
             apart = self._draw.randint(1, 2) if self._draw.random() < _WITH_A_STORY else 0
@@ -65,44 +65,46 @@ class Press:
                 other = self._inventor.row(table) | {"name": self._inventor.look_alike(row["name"], table)}
                 yield self._profile(table, self._facts(other, table.attributes))
 
-    def _facts(self, row: Row, columns: Sequence[Column]) -> list[Statement]:
-        return [Statement(row["name"], one.label, self._voice.spelled(one, row[one.label])) for one in columns]
+    def _facts(self, row: Row, columns: Sequence[Column]) -> list[PageStatement]:
+        return [PageStatement(row["name"], one.label, self._voice.spelled(one, row[one.label])) for one in columns]
 
-    def _profile(self, table: Table, facts: Sequence[Statement]) -> Page:
+    def _profile(self, table: FictionTable, facts: Sequence[PageStatement]) -> Page:
         if self._draw.random() < 0.5:
             return self._page("profile", table, facts, self._prose(table, facts))
         form = self._voice.pick("fields")
         lines = [f"## {facts[0].subject}", *(form.format(**fact._asdict()) for fact in facts)]
         return self._page("profile", table, facts, "\n".join(lines) + f"\n\n{self._prose(table, ())}")
 
-    def _prose(self, table: Table, facts: Sequence[Statement]) -> str:
+    def _prose(self, table: FictionTable, facts: Sequence[PageStatement]) -> str:
         sentences = [self._voice.pick("sentences").format(**fact._asdict()) for fact in facts]
         for filler in self._draw.sample(self._voice.phrases["fillers"], self._draw.randint(1, 2)):
             sentences.insert(self._draw.randint(0, len(sentences)), filler.format(**vars(table)))
         return " ".join(sentences)
 
-    def _registers(self, table: Table) -> Iterator[Page]:
+    def _registers(self, table: FictionTable) -> Iterator[Page]:
         for link in table.links:
-            members = defaultdict[str, list[Statement]](list)
+            members = defaultdict[str, list[PageStatement]](list)
             for row in table.rows:
                 members[row[link.label]] += self._facts(row, [link])
             for owner, facts in members.items():
                 heading = self._voice.pick("lists").format(label=link.label, value=owner)
                 yield self._page("register", table, facts, "\n- ".join([heading, *(f.subject for f in facts)]), owner)
 
-    def _background(self, table: Table) -> Iterator[Page]:
+    def _background(self, table: FictionTable) -> Iterator[Page]:
         for column in table.columns:
             title = self._voice.pick("background").format(label=column.label, **vars(table))
             hint = f"General remarks on {table.plural} and the {column.label}, with no particular case."
             yield self._placed(title, f"{hint} {self._prose(table, ())}", hint, ())
 
-    def _page(self, kind: str, table: Table, facts: Sequence[Statement], body: str, subject: str = "") -> Page:
+    def _page(
+        self, kind: str, table: FictionTable, facts: Sequence[PageStatement], body: str, subject: str = ""
+    ) -> Page:
         subject, labels = subject or facts[0].subject, listed([*dict.fromkeys(f"the {fact.label}" for fact in facts)])
         labels = f"the {table.plural} that have it as their {facts[0].label}" if kind == "register" else labels
         title = self._voice.pick(kind).format(subject=subject, **vars(table))
         return self._placed(title, body, self._voice.pick("hints").format(subject=subject, labels=labels), facts)
 
-    def _placed(self, title: str, body: str, hint: str, facts: Sequence[Statement]) -> Page:
+    def _placed(self, title: str, body: str, hint: str, facts: Sequence[PageStatement]) -> Page:
         url = f"https://{self._draw.choice(self._hosts)}/" + re.sub(r"\W+", "-", title.lower()).strip("-")
         while url in self._urls:
             url += "-2"

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from nextstate.core.scenario import AnswerTable
 from nextstate.core.types import Json
 from nextstate.core.values import digest
-from nextstate.synth.fiction.database import Database, Table, quoted
+from nextstate.synth.fiction.database import Database, FictionTable, quoted
 from nextstate.synth.fiction.pages import Voice, listed
 
 KINDS = ("fact", "hops", "comparison", "table", "filtered", "extreme", "nested")
@@ -17,7 +17,7 @@ Path = Sequence[str]
 
 
 @dataclass(frozen=True)
-class Query:
+class QuestionQuery:
     """About the rows that `names` gives, or else those from which `via` leads to `anchor`."""
 
     kind: str
@@ -43,8 +43,8 @@ class Query:
 
 
 @dataclass(frozen=True)
-class Question:
-    query: Query
+class SearchQuestion:
+    query: QuestionQuery
     sql: str
     text: str
     answer: AnswerTable
@@ -54,7 +54,7 @@ def _literal(value: Json) -> str:
     return "'" + value.replace("'", "''") + "'" if isinstance(value, str) else str(value)
 
 
-def sql_of(query: Query, database: Database) -> str:
+def sql_of(query: QuestionQuery, database: Database) -> str:
     joins: dict[tuple[str, ...], str] = {}
 
     def reached(path: Path) -> str:
@@ -80,7 +80,7 @@ class Examiner:
     def __init__(self, database: Database, voice: Voice, draw: random.Random) -> None:
         self._database, self._voice, self._draw = database, voice, draw
 
-    def ask(self, kind: str) -> Question | None:
+    def ask(self, kind: str) -> SearchQuestion | None:
         """None where this draw gives no good question of that kind."""
         if (query := self._query(kind, self._draw.choice([*self._database.tables.values()]))) is None:
             return None
@@ -90,9 +90,9 @@ class Examiner:
             return None
         keys: dict[str, Json] = {} if query.is_about_one else {"keys": 1, "keys_given": bool(query.names)}
         answer = AnswerTable(columns=query.columns, rows=[[*map(str, row)] for row in rows], **keys)
-        return Question(query, sql, self._worded(query), answer)
+        return SearchQuestion(query, sql, self._worded(query), answer)
 
-    def _links(self, table: Table, count: int) -> tuple[list[str], Table]:
+    def _links(self, table: FictionTable, count: int) -> tuple[list[str], FictionTable]:
         """As many as there are, up to `count`, and the table that they lead to."""
         path: list[str] = []
         while len(path) < count and table.links:
@@ -100,33 +100,33 @@ class Examiner:
             table = self._database.tables[link.target]
         return path, table
 
-    def _picks(self, table: Table, count: int, but: Path = ()) -> list[Path]:
+    def _picks(self, table: FictionTable, count: int, but: Path = ()) -> list[Path]:
         options: list[Path] = [[column.label] for column in table.attributes]
         path, last = self._links(table, 1)
         if path and path != but[:1] and last.attributes:
             options.append([*path, self._draw.choice(last.attributes).label])
         return self._draw.sample(options, min(count, len(options)))
 
-    def _query(self, kind: str, table: Table) -> Query | None:
+    def _query(self, kind: str, table: FictionTable) -> QuestionQuery | None:
         draw, names = self._draw, [row["name"] for row in table.rows]
         if kind in ("fact", "hops"):
             path, last = self._links(table, draw.randint(1, 2) if kind == "hops" else 0)
             if not last.attributes or (kind == "hops" and not path):
                 return None
-            return Query(kind, table.noun, [[*path, draw.choice(last.attributes).label]], [draw.choice(names)])
+            return QuestionQuery(kind, table.noun, [[*path, draw.choice(last.attributes).label]], [draw.choice(names)])
         if kind == "comparison":
             picks, chosen = (
                 self._picks(table, draw.randint(1, 3)),
                 draw.sample(names, min(draw.randint(2, 4), len(names))),
             )
-            return Query(kind, table.noun, picks, chosen) if picks else None
+            return QuestionQuery(kind, table.noun, picks, chosen) if picks else None
         via, last = self._links(table, depth := 2 if kind == "nested" else 1)
         if len(via) < depth or not table.is_complete or not (picks := self._picks(table, draw.randint(2, 4), via)):
             return None
-        query = Query(kind, table.noun, picks, via=via, anchor=draw.choice(last.rows)["name"])
+        query = QuestionQuery(kind, table.noun, picks, via=via, anchor=draw.choice(last.rows)["name"])
         return self._narrowed(query, table) if kind in ("filtered", "extreme") else query
 
-    def _narrowed(self, query: Query, table: Table) -> Query | None:
+    def _narrowed(self, query: QuestionQuery, table: FictionTable) -> QuestionQuery | None:
         ordered = [column.label for column in table.columns if column.is_ordered]
         members = [row for row in table.rows if row[query.via[0]] == query.anchor]
         if not ordered or not 3 <= len(members) <= 2 * _MOST_ROWS:
@@ -138,7 +138,7 @@ class Examiner:
             return replace(query, highest=label)
         return replace(query, above=(label, self._draw.choice(sorted(values)[:-2])))
 
-    def _worded(self, query: Query) -> str:
+    def _worded(self, query: QuestionQuery) -> str:
         voice, table = self._voice, self._database.tables[query.noun]
         what = listed([_phrase(path) for path in query.picks])
         if query.is_about_one:

@@ -6,20 +6,20 @@ from dataclasses import dataclass, field
 from nextstate.agents.cells import number_in
 from nextstate.agents.tables import markdown_table
 from nextstate.core.types import Action, Observation
-from nextstate.domains.search.actions import Result, read_results
-from nextstate.domains.search.corpus import Statement
-from nextstate.synth.fiction.questions import Path, Query
+from nextstate.domains.search.actions import SearchResult, read_results
+from nextstate.domains.search.corpus import PageStatement
+from nextstate.synth.fiction.questions import Path, QuestionQuery
 
 
 @dataclass
 class Research:
     step: Callable[[Action], Awaitable[Observation]]
-    read: Callable[[str, str], Iterable[Statement]]
+    read: Callable[[str, str], Iterable[PageStatement]]
     """What the page with this address and text states."""
     known: dict[tuple[str, str], str] = field(default_factory=dict)
-    opened: dict[str, list[Statement]] = field(default_factory=dict)
+    opened: dict[str, list[PageStatement]] = field(default_factory=dict)
 
-    async def answer(self, query: Query) -> str:
+    async def answer(self, query: QuestionQuery) -> str:
         names = list(query.names or [query.anchor])
         for label in query.via[::-1]:
             names = [member for name in names for member in await self.members(label, name)]
@@ -49,11 +49,11 @@ class Research:
                 return found
         return []
 
-    async def search(self, subject: str, label: str) -> list[Result]:
+    async def search(self, subject: str, label: str) -> list[SearchResult]:
         results = read_results((await self.step(Action("web_search", {"query": f"{subject} {label}"}))).text)
         return sorted(results, key=lambda result: (subject not in result.title, label not in result.snippet))
 
-    async def open(self, result: Result) -> list[Statement]:
+    async def open(self, result: SearchResult) -> list[PageStatement]:
         if result.url not in self.opened:
             page = await self.step(Action("web_extractor", {"url": result.url}))
             self.learn(result.url, page.text)

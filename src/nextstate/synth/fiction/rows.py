@@ -5,7 +5,7 @@ import string
 from datetime import date
 
 from nextstate.core.types import Json
-from nextstate.synth.fiction.database import Column, Row, Table
+from nextstate.synth.fiction.database import Column, FictionTable, Row
 from nextstate.synth.fiction.design import words
 
 
@@ -32,17 +32,17 @@ class Inventor:
     def person(self) -> str:
         return f"{self._draw.choice(self._first_names)} {self.word()}"
 
-    def name(self, table: Table) -> str:
+    def name(self, table: FictionTable) -> str:
         if table.sort == "person":
             return self.person()
         return f"{self.word()} {table.noun.split()[-1].title()}" if len(table.columns) % 2 else self.word()
 
-    def look_alike(self, name: str, table: Table) -> str:
+    def look_alike(self, name: str, table: FictionTable) -> str:
         """It shares a word with the name, so that a search for one finds the other."""
         first, *rest = name.split()
         return f"{self.word(first[:3])} {rest[-1] if table.sort == 'person' and rest else first}"
 
-    def row(self, table: Table) -> Row:
+    def row(self, table: FictionTable) -> Row:
         """Without its links."""
         return {"name": self.name(table)} | {column.label: self._value(column) for column in table.attributes}
 

@@ -11,21 +11,21 @@ from pathlib import Path
 
 from nextstate.agents.tables import table_f1
 from nextstate.core.files import dump_yaml, replacing, write_text
-from nextstate.core.scenario import Call, Scenario, Verifier
+from nextstate.core.scenario import Scenario, SolutionCall, Verifier
 from nextstate.core.types import Action, Json, Observation
 from nextstate.core.values import compact, digest, seeded
 from nextstate.domains.search.actions import RESULT_STYLES, TOOLS
 from nextstate.domains.search.corpus import Corpus, Page
 from nextstate.domains.simple import SimpleSpec, action_space
 from nextstate.sim.world import World
-from nextstate.synth.fiction.authored import ROWS_AT_ONCE, Author
-from nextstate.synth.fiction.database import Database, Table
+from nextstate.synth.fiction.authored import ROWS_AT_ONCE, FictionAuthor
+from nextstate.synth.fiction.database import Database, FictionTable
 from nextstate.synth.fiction.design import Premise, design, words
 from nextstate.synth.fiction.pages import Press, Voice
-from nextstate.synth.fiction.questions import KINDS, Examiner, Question
+from nextstate.synth.fiction.questions import KINDS, Examiner, SearchQuestion
 from nextstate.synth.fiction.research import Research
 from nextstate.synth.fiction.rows import Inventor
-from nextstate.synth.writer import Writer
+from nextstate.synth.writer import DataGenerator
 
 _DRAWS_FOR_A_QUESTION, _PAGES_IN_FLIGHT = 30, 16
 
@@ -37,7 +37,7 @@ class Quiz:
     database: Database
     corpus: Corpus
     voice: Voice
-    questions: list[tuple[Question, list[Call]]] = field(default_factory=list)
+    questions: list[tuple[SearchQuestion, list[SolutionCall]]] = field(default_factory=list)
     unreachable: int = 0
 
     async def ask(self, count: int, kinds: Sequence[str], draw: random.Random) -> None:
@@ -53,11 +53,11 @@ class Quiz:
                 else:
                     self.unreachable += 1
 
-    async def _solution(self, question: Question) -> list[Call] | None:
+    async def _solution(self, question: SearchQuestion) -> list[SolutionCall] | None:
         calls = []
 
         async def step(action: Action) -> Observation:
-            calls.append(Call(name=action.name, arguments=action.arguments))
+            calls.append(SolutionCall(name=action.name, arguments=action.arguments))
             return self.corpus.answer(action) or Observation("")
 
         answer = await Research(step, lambda url, _: self.corpus.pages[url].facts).answer(question.query)
@@ -100,10 +100,10 @@ class Commission:
     seed: int
     kinds: Sequence[str] = KINDS
 
-    async def invent(self, number: int, folder: Path, writer: Writer | None = None) -> dict[str, Json]:
+    async def invent(self, number: int, folder: Path, writer: DataGenerator | None = None) -> dict[str, Json]:
         draw, style = seeded(self.seed, "world", number), self.styles[number % len(self.styles)]
         inventor, voice = Inventor(style, draw), Voice(draw)
-        author = Author(writer, self.premise, style, draw) if writer else None
+        author = FictionAuthor(writer, self.premise, style, draw) if writer else None
         sized = design(
             await author.nouns() if author else self.premise, style, self.rows or draw.randint(300, 500), draw
         )
@@ -122,20 +122,20 @@ class Commission:
         return quiz.save(folder, state, f"This world is fictional, {brief}. {self.premise.text}".strip())
 
 
-async def _fill(table: Table, size: int, inventor: Inventor, author: Author | None) -> None:
+async def _fill(table: FictionTable, size: int, inventor: Inventor, author: FictionAuthor | None) -> None:
     while (count := min(size - len(table.rows), ROWS_AT_ONCE)) > 0:
         written = await author.rows(table, count) if author else []
         table.rows.extend(written or (inventor.row(table) for _ in range(count)))
 
 
-def _linked(tables: list[Table], draw: random.Random) -> list[Table]:
+def _linked(tables: list[FictionTable], draw: random.Random) -> list[FictionTable]:
     owners = {table.noun: table.rows for table in tables}
     for row, link in ((row, link) for table in tables for row in table.rows for link in table.links):
         row[link.label] = draw.choice(owners[link.target])["name"]
     return tables
 
 
-async def _written(pages: list[Page], author: Author) -> list[Page]:
+async def _written(pages: list[Page], author: FictionAuthor) -> list[Page]:
     slots = asyncio.Semaphore(_PAGES_IN_FLIGHT)
 
     async def write(page: Page) -> Page:

@@ -9,7 +9,7 @@ from nextstate.domains.base import WorldSpec
 from nextstate.state.collection import key_text
 from nextstate.state.ids import fresh_id
 from nextstate.synth.references import referred
-from nextstate.synth.vary.records import Record, Table, Tables, links_are_known
+from nextstate.synth.vary.records import Record, SeedTable, Tables, links_are_known
 from nextstate.synth.vary.renaming import with_lower_case
 from nextstate.synth.vary.substitution import Substitution, said_in
 
@@ -52,7 +52,7 @@ class Background:
             return self._tables
         return {name: replace(table, rows=self._rows(table, look_alikes)) for name, table in self._tables.items()}
 
-    def _is_free(self, table: Table, row: Record) -> bool:
+    def _is_free(self, table: SeedTable, row: Record) -> bool:
         names = table.identifiers(row)
         return (
             bool(names)
@@ -61,7 +61,7 @@ class Background:
             and self._given.isdisjoint(leaves(row))
         )
 
-    def _rows(self, table: Table, look_alikes: int) -> list[Record]:
+    def _rows(self, table: SeedTable, look_alikes: int) -> list[Record]:
         free, draw = [row for row in table.rows if self._is_free(table, row)], self._draw
         # Where both ends of a link list each other, a change to one would need a change to the other.
         if not free or len(table.kind.key) != 1 or any(link.back for link in table.kind.links.values()):
@@ -76,7 +76,7 @@ class Background:
                 rows.append(twin)
         return rows
 
-    def _moved(self, table: Table, row: Record) -> Record:
+    def _moved(self, table: SeedTable, row: Record) -> Record:
         moved = dict(row)
         for field, link in table.kind.links.items():
             options = [other[field] for other in table.rows if self._is_spare(link.to, other.get(field))]
@@ -87,7 +87,7 @@ class Background:
     def _is_spare(self, collection: str, key: object) -> bool:
         return isinstance(key, str | int) and (collection, key_text(key)) not in self._used
 
-    def _namesake(self, table: Table, model: Record, template: Record, others: list[Record]) -> Record | None:
+    def _namesake(self, table: SeedTable, model: Record, template: Record, others: list[Record]) -> Record | None:
         """A copy of `template` that has half of `model`'s name."""
         field, place = table.name_field or "", self._draw.choice([0, -1])
         old, kept = template[field].split(), model[field].split()[place]

@@ -14,7 +14,7 @@ _FRUITLESS_ATTEMPTS = 300
 
 
 @dataclass
-class Batch:
+class VariantBatch:
     run: Run
     advance: Callable[[], None]
 

@@ -19,7 +19,7 @@ def as_record(row: Row) -> Record:
 
 
 @dataclass(frozen=True)
-class Table:
+class SeedTable:
     name: str
     kind: Collection
     rows: list[Record]
@@ -62,7 +62,7 @@ class Table:
             yield from ((link.to, key_text(key)) for key in leaves(row.get(field)) if key is not None)
 
 
-Tables = Mapping[str, Table]
+Tables = Mapping[str, SeedTable]
 
 
 def links_are_known(tables: Tables) -> bool:

@@ -14,7 +14,7 @@ from nextstate.domains.base import WorldSpec
 from nextstate.state.collection import Ids
 from nextstate.state.ids import random_id
 from nextstate.synth.references import referred
-from nextstate.synth.vary.records import Record, Table, Tables, links_are_known
+from nextstate.synth.vary.records import Record, SeedTable, Tables, links_are_known
 from nextstate.synth.vary.substitution import Substitution, said_in, whole
 
 Spares = Callable[[str, str], Sequence[str]]
@@ -72,17 +72,17 @@ class Renaming:
         telling = [word for word in words if len(word) > 3] or words
         return text not in self._texts and self._alluded.isdisjoint(telling)
 
-    def _rename_people(self, table: Table) -> None:
+    def _rename_people(self, table: SeedTable) -> None:
         for place in (0, -1):
             words = [*filter(self._is_free, table.name_parts(place))]
             self._texts |= with_lower_case(dict(zip(words, self._draw.sample(words, len(words)), strict=True)))
 
-    def _follows_a_name(self, table: Table, field: str) -> bool:
+    def _follows_a_name(self, table: SeedTable, field: str) -> bool:
         return bool(table.name_field) and any(
             part.lower() in row[field].lower() for row in table.rows[:3] for part in row[table.name_field or ""].split()
         )
 
-    def _rename_labels(self, table: Table, spares: Spares) -> None:
+    def _rename_labels(self, table: SeedTable, spares: Spares) -> None:
         for field in (field for field in table.labels if table.kind.key and not self._follows_a_name(table, field)):
             present = [row[field] for row in table.rows]
             old = [*filter(self._is_free, present)]
@@ -90,7 +90,7 @@ class Renaming:
             new = [text for text in spares(table.name, field) if text not in taken and text not in self._said]
             self._texts |= zip(old, self._draw.sample([*old, *filter(self._is_free, new)], len(old)), strict=True)
 
-    def _rename_keys(self, table: Table) -> None:
+    def _rename_keys(self, table: SeedTable) -> None:
         """Only those that look drawn at random."""
         keys, ids = [table.key_of(row) for row in table.rows], table.kind.ids
         is_text = len(table.kind.key) == 1 and all(isinstance(row[table.kind.key[0]], str) for row in table.rows)
@@ -100,7 +100,7 @@ class Renaming:
                 self._texts[key] = random_id(like, used, self._draw)
                 used.add(self._texts[key])
 
-    def _spread(self, table: Table) -> _Spread | None:
+    def _spread(self, table: SeedTable) -> _Spread | None:
         keys = [row[table.kind.key[0]] for row in table.rows] if len(table.kind.key) == 1 else []
         verify = self._scenario.verify
         if not keys or any(type(key) is not int for key in keys) or (verify and (verify.state or verify.table)):
@@ -117,7 +117,7 @@ class Renaming:
         spread = self._spreads.get(referred(self._spec, tool).get(name, ""))
         return spread(value) if spread else value
 
-    def _renumbered(self, table: Table, row: Record) -> Record:
+    def _renumbered(self, table: SeedTable, row: Record) -> Record:
         owners = dict.fromkeys(table.kind.key, table.name) | {field: to.to for field, to in table.kind.links.items()}
         return row | {
             f: self._spreads[owner](row[f]) for f, owner in owners.items() if owner in self._spreads and f in row

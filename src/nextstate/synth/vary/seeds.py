@@ -7,19 +7,19 @@ from functools import cached_property
 from nextstate.agents.attempt import attempt
 from nextstate.agents.loop import Limits
 from nextstate.agents.reference import ReferenceAgent
-from nextstate.control.wrapper import WithFaults
 from nextstate.core.errors import NextstateError
-from nextstate.core.scenario import Call, Scenario
+from nextstate.core.scenario import Scenario, SolutionCall
 from nextstate.core.types import Json, Step
 from nextstate.core.values import digest, failed
 from nextstate.domains.base import Episode
 from nextstate.domains.mcp.replies import parse_reply
 from nextstate.domains.mcp.spec import McpSpec
 from nextstate.domains.mcp.tracker import ToolTracker
+from nextstate.faults.wrapper import WithFaults
 from nextstate.sim.world import World
-from nextstate.state.facts import Recollection
+from nextstate.state.facts import RecordedFacts
 from nextstate.synth.tool_checks import simulated_checks
-from nextstate.synth.vary.records import Table, Tables, as_record
+from nextstate.synth.vary.records import SeedTable, Tables, as_record
 
 Environments = Callable[[Scenario], WithFaults]
 
@@ -82,7 +82,7 @@ async def make_seed(name: str, scenario: Scenario, world: World, environments: E
     if (verify := scenario.verify) is None:
         raise Unfit("it has no `verify`")
     if not scenario.solution:
-        calls = [Call(name=r.tool[0], arguments=r.arguments) for r in verify.required for _ in range(r.times)]
+        calls = [SolutionCall(name=r.tool[0], arguments=r.arguments) for r in verify.required for _ in range(r.times)]
         if not calls and not verify.table:
             raise Unfit("it has no `solution`")
         scenario = scenario.model_copy(update={"solution": calls})
@@ -95,7 +95,7 @@ async def make_seed(name: str, scenario: Scenario, world: World, environments: E
     if not isinstance(spec, McpSpec):
         return Seed(name, scenario, steps, {})
     export, kinds = spec.fit(state) if state else ({}, {})
-    tables = {name: Table(name, kinds[name], [*map(as_record, rows.values())]) for name, rows in export.items()}
+    tables = {name: SeedTable(name, kinds[name], [*map(as_record, rows.values())]) for name, rows in export.items()}
     seed = Seed(name, scenario, steps, tables)
     return seed if tables else await _with_recorded_state(seed, world, environments)
 
@@ -103,14 +103,14 @@ async def make_seed(name: str, scenario: Scenario, world: World, environments: E
 async def _with_recorded_state(seed: Seed, world: World, environments: Environments) -> Seed:
     """With no export, the records that the solution was shown become the state, if they are enough to carry it."""
     favourite = world.index.number_of(seed.scenario.recording)
-    tracker = world.trackers(Scenario(), None)(Episode(Recollection(world.index.facts, favourite=favourite)))
+    tracker = world.trackers(Scenario(), None)(Episode(RecordedFacts(world.index.facts, favourite=favourite)))
     assert isinstance(tracker, ToolTracker)
     tables = {}
     for name, kind in tracker.state.collections.items():
         rows = (tracker.state.row(name, key) for key in tracker.state.recorded_keys(name) if key in seed.replies)
         whole = [as_record(row) for row in rows if row.known.keys() >= kind.fields.keys() - kind.volatile]
         if whole and kind.fields and not kind.opaque:
-            tables[name] = Table(name, kind, whole)
+            tables[name] = SeedTable(name, kind, whole)
     scenario = seed.scenario.model_copy(update={"state": {name: table.rows for name, table in tables.items()}})
     try:
         steps = await proved(scenario, environments)

@@ -18,7 +18,7 @@ from nextstate.synth.vary.renaming import Renaming
 from nextstate.synth.vary.seeds import Environments, Seed, Unfit, outline, proved
 from nextstate.synth.vary.values import Values
 from nextstate.synth.vary.wording import SEPARATOR, combined, framed, reworded
-from nextstate.synth.writer import Writer
+from nextstate.synth.writer import DataGenerator
 
 
 class Level(NamedTuple):
@@ -59,7 +59,7 @@ class Variation:
     difficulties: Sequence[Difficulty]
     faults: Mapping[str, Sequence[Fault]]
     seed: int
-    writer: Writer | None = None
+    writer: DataGenerator | None = None
 
     @cached_property
     def _values(self) -> Values:

@@ -5,11 +5,11 @@ import re
 from collections.abc import Sequence
 
 from nextstate.agents.reference import is_made, made_by
-from nextstate.core.scenario import Call, Required, Scenario, Verifier
+from nextstate.core.scenario import Required, Scenario, SolutionCall, Verifier
 from nextstate.core.schemas import closed_object
 from nextstate.core.types import Json
 from nextstate.core.values import canonical
-from nextstate.synth.writer import Rejected, Writer
+from nextstate.synth.writer import DataGenerator, Rejected
 
 SEPARATOR = "\n\x1e\n"
 # A frame goes around a task and never into it, so it cannot change what is asked.
@@ -29,7 +29,7 @@ def framed(tasks: Sequence[str], draw: random.Random) -> str:
     return draw.choice(_OPENINGS) + draw.choice(_JOINERS).join(tasks) + draw.choice(_CLOSINGS)
 
 
-async def reworded(writer: Writer, task: str, kept: Sequence[str], seed: int) -> str | None:
+async def reworded(writer: DataGenerator, task: str, kept: Sequence[str], seed: int) -> str | None:
     """`kept` is what the new wording has to hold, letter for letter."""
 
     def check(answer: Json) -> str:
@@ -48,10 +48,10 @@ async def reworded(writer: Writer, task: str, kept: Sequence[str], seed: int) ->
 
 def combined(parts: Sequence[Scenario]) -> Scenario:
     """The first part gives the setting. The tasks are joined by `SEPARATOR`, to be framed once they are final."""
-    solution: list[Call] = []
+    solution: list[SolutionCall] = []
     for part in parts:
         before = len(solution)
-        solution += [Call(name=call.name, arguments=_later(call.arguments, before)) for call in part.solution]
+        solution += [SolutionCall(name=call.name, arguments=_later(call.arguments, before)) for call in part.solution]
     verifier = _all_of([part.verify for part in parts if part.verify])
     changes = {"task": SEPARATOR.join(part.task for part in parts), "solution": solution, "verify": verifier}
     return parts[0].model_copy(update=changes)

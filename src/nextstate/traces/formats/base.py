@@ -26,7 +26,7 @@ class Skipped:
 
 
 @dataclass(frozen=True)
-class Layout:
+class LogFormat:
     """One way of writing runs as JSON."""
 
     name: str

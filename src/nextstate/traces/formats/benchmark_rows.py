@@ -4,7 +4,7 @@ import re
 
 from nextstate.core.types import DOMAIN_NAMES, Action, Json, Trajectory
 from nextstate.core.values import parse_or_text
-from nextstate.traces.formats.base import Layout
+from nextstate.traces.formats.base import LogFormat
 from nextstate.traces.formats.conversation import Conversation
 from nextstate.traces.formats.gui_calls import browser_action, desktop_action
 from nextstate.traces.formats.inline import call_from
@@ -50,5 +50,7 @@ def read_row(row: dict[str, Json]) -> Trajectory:
 
 
 LAYOUTS = [
-    Layout("agentworldbench", lambda row: all(isinstance(row.get(k), list) for k in ("prompt", "response")), read_row)
+    LogFormat(
+        "agentworldbench", lambda row: all(isinstance(row.get(k), list) for k in ("prompt", "response")), read_row
+    )
 ]

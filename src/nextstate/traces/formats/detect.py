@@ -10,7 +10,7 @@ from pathlib import Path
 from nextstate.core.errors import InputError
 from nextstate.core.files import parse_yaml
 from nextstate.core.types import Origin, Trajectory
-from nextstate.traces.documents import Item, Unreadable, open_text, read_json
+from nextstate.traces.documents import Item, UnreadableFile, open_text, read_json
 from nextstate.traces.formats import casts, screens
 from nextstate.traces.formats.base import Skipped, attempt
 from nextstate.traces.formats.json_logs import read_values
@@ -46,7 +46,7 @@ def read_log(path: Path) -> Iterator[Trajectory | Skipped]:
             return
     try:
         yield from _read_folder(path) if path.is_dir() else _read_file(path)
-    except (Unreadable, InputError) as error:
+    except (UnreadableFile, InputError) as error:
         yield Skipped(str(path), "whole file", str(error).removeprefix(f"{path}, "))
 
 

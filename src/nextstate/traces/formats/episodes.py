@@ -3,7 +3,7 @@
 from pydantic import TypeAdapter
 
 from nextstate.core.types import Json, Trajectory, Turn, Utterance
-from nextstate.traces.formats.base import BadRecord, Layout
+from nextstate.traces.formats.base import BadRecord, LogFormat
 
 _TURNS, _TALK = TypeAdapter(tuple[Turn, ...]), TypeAdapter(tuple[Utterance, ...])
 
@@ -23,5 +23,5 @@ def read_episode(episode: dict[str, Json]) -> Trajectory:
 
 
 LAYOUTS = [
-    Layout("nextstate run", lambda row: {"scenario", "succeeded", "invalid", "steps"} <= row.keys(), read_episode)
+    LogFormat("nextstate run", lambda row: {"scenario", "succeeded", "invalid", "steps"} <= row.keys(), read_episode)
 ]

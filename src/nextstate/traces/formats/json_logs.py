@@ -6,7 +6,7 @@ from pathlib import Path
 from nextstate.core.types import Json, Trajectory
 from nextstate.traces.documents import Damage, Item
 from nextstate.traces.formats import benchmark_rows, episodes, messages, screens, spans, steps
-from nextstate.traces.formats.base import Layout, Skipped, attempt
+from nextstate.traces.formats.base import LogFormat, Skipped, attempt
 
 # The first match wins, so the layouts with the loosest signs come last.
 LAYOUTS = [layout for kind in (episodes, screens, steps, benchmark_rows, messages, spans) for layout in kind.LAYOUTS]
@@ -14,7 +14,7 @@ _WRAPPERS = ("data", "results", "runs", "records", "rows", "items", "trajectorie
 
 
 def read_values(path: Path, items: Iterable[Item | Damage]) -> Iterator[Trajectory | Skipped]:
-    pieces: dict[tuple[Layout, str], tuple[str, list[Json]]] = {}
+    pieces: dict[tuple[LogFormat, str], tuple[str, list[Json]]] = {}
     array = 0
 
     def finished() -> Iterator[Trajectory | Skipped]:
@@ -40,14 +40,14 @@ def read_values(path: Path, items: Iterable[Item | Damage]) -> Iterator[Trajecto
     yield from finished()
 
 
-def _layout_of(value: Json) -> Layout | None:
+def _layout_of(value: Json) -> LogFormat | None:
     try:
         return next((layout for layout in LAYOUTS if layout.matches(value)), None) if isinstance(value, dict) else None
     except (TypeError, RecursionError):
         return None
 
 
-def _records(value: Json, place: str) -> Iterator[tuple[Layout | None, str, Json]]:
+def _records(value: Json, place: str) -> Iterator[tuple[LogFormat | None, str, Json]]:
     if layout := _layout_of(value):
         yield from ((layout, *part) for part in (layout.split(value) if layout.split else [(place, value)]))
         return

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from nextstate.core.types import Json, Trajectory
-from nextstate.traces.formats.base import BadRecord, Layout
+from nextstate.traces.formats.base import BadRecord, LogFormat
 from nextstate.traces.formats.conversation import Conversation, Speaker, text_of
 from nextstate.traces.formats.inline import action_before, call_from, json_values, tagged, tagged_calls
 from nextstate.traces.formats.tools import decoded, first_of, read_tools
@@ -192,14 +192,14 @@ def _read_session(entries: list[Json]) -> Trajectory:
 
 
 LAYOUTS = [
-    Layout("tau2-bench", lambda value: isinstance(value.get("simulations"), list), read_record, _simulations),
-    Layout("messages", lambda value: any(key in value for key in _MESSAGE_LISTS), read_record),
-    Layout("toolbench", lambda value: "answer_generation" in value, _read_toolbench),
-    Layout(
+    LogFormat("tau2-bench", lambda value: isinstance(value.get("simulations"), list), read_record, _simulations),
+    LogFormat("messages", lambda value: any(key in value for key in _MESSAGE_LISTS), read_record),
+    LogFormat("toolbench", lambda value: "answer_generation" in value, _read_toolbench),
+    LogFormat(
         "messages",
         _is_session_entry,
         _read_session,
         run_of=lambda entry: str(first_of(entry, "session_id", "sessionId", "conversation_id") or ""),
     ),
-    Layout("responses", lambda value: _request_of(value) is not None, _read_exchange),
+    LogFormat("responses", lambda value: _request_of(value) is not None, _read_exchange),
 ]

@@ -8,7 +8,7 @@ from pathlib import Path
 from nextstate.core.types import Action, Json, Trajectory
 from nextstate.domains.screens.actions import VIEW_FLAGS, view_line
 from nextstate.traces.documents import Item, read_json
-from nextstate.traces.formats.base import BadRecord, Layout, Skipped
+from nextstate.traces.formats.base import BadRecord, LogFormat, Skipped
 from nextstate.traces.formats.conversation import Conversation, text_of
 from nextstate.traces.formats.gui_calls import browser_action, desktop_action, last_fenced
 from nextstate.traces.formats.tools import first_of
@@ -142,13 +142,13 @@ def _read_desktop(record: dict[str, Json]) -> Trajectory:
 
 
 LAYOUTS = [
-    Layout(
+    LogFormat(
         "autodroid",
         lambda value: isinstance(r := value.get("records"), list) and bool(r) and first_of(r[0], "State") is not None,
         _read_autodroid,
     ),
-    Layout("osworld", lambda value: _desktop_steps(value) is not None, _read_desktop),
-    Layout(
+    LogFormat("osworld", lambda value: _desktop_steps(value) is not None, _read_desktop),
+    LogFormat(
         "osworld",
         _is_desktop_step,
         lambda steps: _read_desktop({"steps": steps}),

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from nextstate.core.types import Action, Json, Tool, Trajectory
-from nextstate.traces.formats.base import BadRecord, Layout
+from nextstate.traces.formats.base import BadRecord, LogFormat
 from nextstate.traces.formats.conversation import Conversation, Speaker, arguments_of, text_of
 from nextstate.traces.formats.tools import decoded, first_of, read_tool, read_tools
 
@@ -140,4 +140,4 @@ def _split(envelope: dict[str, Json]) -> Iterator[tuple[str, Json]]:
     return ((f"trace {_trace_of(span)}", span) for span in _spans_in(envelope))
 
 
-LAYOUTS = [Layout("spans", lambda value: any(_spans_in(value)), _read_trace, _split, run_of=_trace_of)]
+LAYOUTS = [LogFormat("spans", lambda value: any(_spans_in(value)), _read_trace, _split, run_of=_trace_of)]

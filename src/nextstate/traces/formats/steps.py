@@ -1,7 +1,7 @@
 """Logs that are lists of steps or events: ATIF, SWE-agent, OpenHands and TapeAgents."""
 
 from nextstate.core.types import Action, Json, Trajectory
-from nextstate.traces.formats.base import Layout
+from nextstate.traces.formats.base import LogFormat
 from nextstate.traces.formats.conversation import Conversation, Speaker, arguments_of, text_of, together
 from nextstate.traces.formats.tools import first_of, read_tools
 
@@ -117,10 +117,14 @@ def _read_calls(rows: list[dict[str, Json]]) -> Trajectory:
 
 
 LAYOUTS = [
-    Layout("calls", lambda row: bool(_call_in(row)), _read_calls, run_of=lambda row: str(first_of(row, *_RUNS))),
-    Layout("atif", lambda value: _first_item_has(value, "steps", "step_id", "source"), _read_atif),
-    Layout("tapeagents", lambda value: _first_item_has(value, "steps", "kind"), _read_tape),
-    Layout("swe-agent", lambda value: _first_item_has(value, "trajectory", "action", "observation"), _read_swe_agent),
-    Layout("openhands", lambda value: _first_item_has(value, "history", "id", "source"), _read_openhands),
-    Layout("openhands", _is_openhands_event, lambda events: _read_openhands({"history": events}), run_of=lambda _: ""),
+    LogFormat("calls", lambda row: bool(_call_in(row)), _read_calls, run_of=lambda row: str(first_of(row, *_RUNS))),
+    LogFormat("atif", lambda value: _first_item_has(value, "steps", "step_id", "source"), _read_atif),
+    LogFormat("tapeagents", lambda value: _first_item_has(value, "steps", "kind"), _read_tape),
+    LogFormat(
+        "swe-agent", lambda value: _first_item_has(value, "trajectory", "action", "observation"), _read_swe_agent
+    ),
+    LogFormat("openhands", lambda value: _first_item_has(value, "history", "id", "source"), _read_openhands),
+    LogFormat(
+        "openhands", _is_openhands_event, lambda events: _read_openhands({"history": events}), run_of=lambda _: ""
+    ),
 ]

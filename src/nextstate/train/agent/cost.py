@@ -8,7 +8,7 @@ from nextstate.models.endpoint import estimated_tokens
 from nextstate.models.presets import choose_preset
 from nextstate.train.agent.recipe import AgentRl
 from nextstate.train.agent.study import Study
-from nextstate.train.lessons import Tutor
+from nextstate.train.lessons import TurnRenderer
 from nextstate.train.recipe import Rendering
 
 _RECORDINGS, _USUAL_CONTEXT = 200, 65_536
@@ -35,7 +35,7 @@ def _cost(stage: AgentRl, study: Study) -> Cost:
     if tasks.real is not None or not (tasks.model and runs):
         return Cost(episodes, 0, 0, 0)
     preset = choose_preset(None, tasks.model, served=tasks.base_url is not None)
-    tutor = Tutor(Rendering(context=preset.context or _USUAL_CONTEXT), runs, estimated_tokens)
+    tutor = TurnRenderer(Rendering(context=preset.context or _USUAL_CONTEXT), runs, estimated_tokens)
     lessons = [one for run in runs for one in tutor.lessons(run, "plain" if tasks.plain else "grounded")]
     reasoning = _TOKENS_OF_A_REASONED_STEP * (preset == choose_preset("agentworld", "", served=True))
     read = sum(estimated_tokens(message["content"]) for one in lessons for message in one.messages)

@@ -19,9 +19,9 @@ from nextstate.traces.logs import read_logs
 from nextstate.traces.pools import assign_pools
 from nextstate.train import weights
 from nextstate.train.agent.commands import run_command
-from nextstate.train.agent.recipe import AgentRecipe, AgentRl, Imitation, Step, WarmUp
+from nextstate.train.agent.recipe import AgentRecipe, AgentRl, Imitation, RecipeStep, WarmUp
 from nextstate.train.agent.stages import imitation_rows, rl_trainer
-from nextstate.train.agent.tasks import Playground
+from nextstate.train.agent.tasks import TaskSet
 from nextstate.train.fitting import Fitting, Report, processes, sole_maker
 from nextstate.train.recipe import STAGES, Learner, Recipe
 from nextstate.train.scratch import scratch_config, train_tokenizer, untrained_model
@@ -45,7 +45,7 @@ def logged_runs(paths: Sequence[Path]) -> list[Trajectory]:
 class Course:
     recipe: AgentRecipe
     seed: int
-    playground: Callable[[str], Playground]
+    playground: Callable[[str], TaskSet]
     references: Callable[[str], Sequence[Trajectory]]
     note: Callable[[str], None]
     report: Report
@@ -58,11 +58,11 @@ class Course:
     def _learner(self) -> Learner:
         return self.recipe.model_copy(update={"seed": self.seed, "output": self.folder})
 
-    def name(self, steps: Sequence[Step]) -> str:
+    def name(self, steps: Sequence[RecipeStep]) -> str:
         steps = [step for step in steps if not step.test]
         return f"{steps[-1].kind}-{digest([step.model_dump(mode='json') for step in steps])[:8]}" if steps else START
 
-    def model_after(self, steps: Sequence[Step]) -> Model:
+    def model_after(self, steps: Sequence[RecipeStep]) -> Model:
         if not (steps := [step for step in steps if not step.test]):
             with sole_maker(self.folder / START):
                 return self.recipe.model or self._untrained()

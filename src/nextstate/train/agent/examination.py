@@ -19,14 +19,14 @@ from nextstate.train import weights
 from nextstate.train.agent.commands import run_command
 from nextstate.train.agent.recipe import AgentRecipe
 from nextstate.train.agent.rollouts import WIDTH
-from nextstate.train.agent.tasks import Playground
+from nextstate.train.agent.tasks import TaskSet
 from nextstate.train.fitting import processes
 
 
 @dataclass(frozen=True)
-class Examination:
+class AgentTest:
     recipe: AgentRecipe
-    playground: Callable[[str], Playground]
+    playground: Callable[[str], TaskSet]
     model: str
     folder: Path
     note: Callable[[str], None]

@@ -6,10 +6,10 @@ from typing import Annotated, Literal, Self
 import pydantic
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from nextstate.agents.policy import Manner
+from nextstate.agents.policy import AgentConfig
 from nextstate.core.errors import suggest
 from nextstate.core.faults import Fault
-from nextstate.core.files import Location, Misplaced, Settings
+from nextstate.core.files import LocatedError, Location, Settings
 from nextstate.core.patterns import Texts
 from nextstate.train.recipe import (
     Cpt,
@@ -87,7 +87,7 @@ class WarmUp(Rendering):
     rl: Rl | None = None
 
 
-class Step(Settings):
+class RecipeStep(Settings):
     """Exactly one of these."""
 
     imitate: Imitation | None = None
@@ -103,9 +103,9 @@ class Step(Settings):
         if sum(value is not None for _, value in self) != 1:
             raise ValueError(f"give exactly one of {', '.join(type(self).model_fields)}.")
         if self.imitate and not (self.imitate.tasks or self.imitate.logs):
-            raise Misplaced(["imitate"], "give `tasks` or `logs` to learn from.")
+            raise LocatedError(["imitate"], "give `tasks` or `logs` to learn from.")
         if self.warm_up and not (self.warm_up.cpt or self.warm_up.sft or self.warm_up.rl):
-            raise Misplaced(["warm_up"], "give `rl`, even if only as `rl: {}`, or `cpt` or `sft`.")
+            raise LocatedError(["warm_up"], "give `rl`, even if only as `rl: {}`, or `cpt` or `sft`.")
         return self
 
     @property
@@ -119,13 +119,13 @@ class Step(Settings):
 
 
 class AgentRecipe(Learner):
-    agent: Manner = Manner()
+    agent: AgentConfig = AgentConfig()
     prepare: Texts = []
     """Commands that make what the tasks need. Each runs until it has once succeeded."""
     tasks: dict[str, Tasks] = {}
-    stages: list[Step] = []
+    stages: list[RecipeStep] = []
     """What all arms start with."""
-    arms: dict[str, list[Step]] = {"trained": []}
+    arms: dict[str, list[RecipeStep]] = {"trained": []}
     seeds: Annotated[list[int], pydantic.Field(min_length=1)] = [0]
     tests: Texts = []
     """Names of tasks."""
@@ -136,11 +136,11 @@ class AgentRecipe(Learner):
     def _names_resolve(self) -> Self:
         def require(name: str | None, known: list[str], kind: str, location: Location) -> None:
             if name is not None and name not in known:
-                raise Misplaced(location, f'no {kind} named "{name}". {suggest(name, known)}')
+                raise LocatedError(location, f'no {kind} named "{name}". {suggest(name, known)}')
 
         for at, name in enumerate(self.tests):
             require(name, [*self.tasks], "tasks", ["tests", at])
-        lists: list[tuple[Location, list[Step]]] = [
+        lists: list[tuple[Location, list[RecipeStep]]] = [
             (["stages"], self.stages),
             *((["arms", n], s) for n, s in self.arms.items()),
         ]

@@ -11,7 +11,7 @@ from trl.models import unwrap_model_for_generation
 
 from nextstate.agents.attempt import Agents, Attempt, attempt
 from nextstate.agents.loop import Limits
-from nextstate.agents.policy import Manner, PolicyAgent, Sampler, Template
+from nextstate.agents.policy import AgentConfig, PolicyAgent, Sampler, Template
 from nextstate.core.errors import InputError, suggest
 from nextstate.core.scenario import Scenario
 from nextstate.core.types import Json
@@ -53,7 +53,7 @@ class Rollouts:
 
     plays: Callable[[str, int], Play]
     """For a row's prompt and a seed."""
-    manner: Manner
+    manner: AgentConfig
     through_trainer: bool = False
     on_batch: Callable[[Sequence[str], Sequence[Attempt]], None] = lambda prompts, attempts: None
     _streaks: Counter[str] = field(default_factory=Counter)
@@ -155,4 +155,4 @@ def rollout_func(
         scenario, limits = scenarios[name], Limits(steps, seconds=float("inf"))
         return lambda agents: attempt(Simulator(world, scenario, model=model), scenario, agents, seed, limits)
 
-    return Rollouts(plays, Manner(context=context, max_answer=max_answer))
+    return Rollouts(plays, AgentConfig(context=context, max_answer=max_answer))

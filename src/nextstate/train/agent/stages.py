@@ -10,7 +10,7 @@ import datasets
 import trl
 
 from nextstate.agents.attempt import Attempt
-from nextstate.agents.policy import Manner, Template, transcript_of
+from nextstate.agents.policy import AgentConfig, Template, transcript_of
 from nextstate.agents.reference import ReferenceAgent
 from nextstate.core.runs import Journal
 from nextstate.core.types import Trajectory
@@ -18,7 +18,7 @@ from nextstate.core.values import seeded
 from nextstate.evaluate.stress import CLEAN, Trial
 from nextstate.train.agent.recipe import AgentRl
 from nextstate.train.agent.rollouts import Play, Rollouts, episode_reward
-from nextstate.train.agent.tasks import Playground
+from nextstate.train.agent.tasks import TaskSet
 from nextstate.train.agent.trainer import EpisodeTrainer
 from nextstate.train.gspo import GSPO
 from nextstate.train.recipe import Learner
@@ -28,7 +28,7 @@ from nextstate.train.tokens import NO_LOSS, Encoded
 _RECENT_GROUPS, _LEAST_WEIGHT = 20, 0.1
 
 
-def reference_runs(playground: Playground) -> Iterator[Trajectory]:
+def reference_runs(playground: TaskSet) -> Iterator[Trajectory]:
     """Each solution, played without faults, where it succeeds. One for a user does not say when to ask them."""
     with asyncio.Runner() as loop:
         for name in (name for name in playground.names if not playground.scenario(name).user):
@@ -40,7 +40,7 @@ def reference_runs(playground: Playground) -> Iterator[Trajectory]:
                 yield result.rollout.trajectory
 
 
-def imitation_rows(runs: Sequence[Trajectory], template: Template, manner: Manner, echo: float) -> list[Encoded]:
+def imitation_rows(runs: Sequence[Trajectory], template: Template, manner: AgentConfig, echo: float) -> list[Encoded]:
     """Those that fit. A share `echo` of the observations' tokens has loss too."""
     rows, draw = [], seeded(0, "echo")
     for one in (transcript_of(run, template, manner) for run in runs):
@@ -55,7 +55,7 @@ def imitation_rows(runs: Sequence[Trajectory], template: Template, manner: Manne
 class FaultMix:
     """Which fault a group gets. What the agent lately scored under each is kept on disk, for a resumed run."""
 
-    def __init__(self, playground: Playground, journal: Journal, *, lean: bool) -> None:
+    def __init__(self, playground: TaskSet, journal: Journal, *, lean: bool) -> None:
         self._playground, self._journal, self._lean = playground, journal, lean
         journal.rewrite(entries := list(journal))
         self._batches = {entry["step"]: entry["scores"] for entry in entries}
@@ -94,8 +94,8 @@ def rl_trainer(
     name: str,
     stage: AgentRl,
     learner: Learner,
-    manner: Manner,
-    playground: Playground,
+    manner: AgentConfig,
+    playground: TaskSet,
     model: Any,
     tokenizer: Any,
     processes: Any,

@@ -12,8 +12,8 @@ import torch
 from nextstate.core.errors import InputError
 from nextstate.core.files import write_text
 from nextstate.core.inputs import digests_of, paths_in
+from nextstate.core.parallel import in_processes
 from nextstate.core.runs import Journal, Run
-from nextstate.core.spread import in_processes
 from nextstate.core.types import Json, Trajectory
 from nextstate.core.values import digest
 from nextstate.evaluate.transfer import report
@@ -21,10 +21,10 @@ from nextstate.traces import store
 from nextstate.traces.secrets import scrub_value
 from nextstate.train.agent.commands import run_command
 from nextstate.train.agent.course import Course
-from nextstate.train.agent.examination import Examination
-from nextstate.train.agent.recipe import AgentRecipe, Step
+from nextstate.train.agent.examination import AgentTest
+from nextstate.train.agent.recipe import AgentRecipe, RecipeStep
 from nextstate.train.agent.stages import reference_runs
-from nextstate.train.agent.tasks import Playground
+from nextstate.train.agent.tasks import TaskSet
 from nextstate.train.fitting import Report, processes, quieten, sole_maker
 
 _MENDABLE = ("prepare", "stages", "arms", "test_commands")
@@ -34,7 +34,7 @@ class Point(NamedTuple):
     """Where a model is tested."""
 
     label: str
-    steps: Sequence[Step]
+    steps: Sequence[RecipeStep]
     seed: int
 
 
@@ -51,9 +51,9 @@ class Study:
     report: Report
 
     def __post_init__(self) -> None:
-        self.playground = functools.cache(lambda name: Playground(self.recipe.tasks[name]))
+        self.playground = functools.cache(lambda name: TaskSet(self.recipe.tasks[name]))
 
-    def _points(self) -> Iterator[tuple[str, Sequence[Step]]]:
+    def _points(self) -> Iterator[tuple[str, Sequence[RecipeStep]]]:
         shared = self.recipe.stages
         yield from ((step.test, shared[:at]) for at, step in enumerate(shared) if step.test)
         for arm, own in self.recipe.arms.items():
@@ -105,7 +105,7 @@ class Study:
         reached = Reached(str(course.model_after(point.steps)), [], [])
         if processes().is_main_process:
             with sole_maker(folder := course.folder / "tests" / course.name(point.steps)):
-                trial = Examination(self.recipe, self.playground, reached.model, folder, self.note)
+                trial = AgentTest(self.recipe, self.playground, reached.model, folder, self.note)
                 reached = Reached(reached.model, trial.episodes(), trial.commands(point.seed))
         processes().wait_for_everyone()
         return reached

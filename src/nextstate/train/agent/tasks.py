@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 from nextstate.agents.attempt import Agents, Attempt, attempt
 from nextstate.agents.loop import Limits
-from nextstate.control.wrapper import WithFaults
 from nextstate.core.errors import InputError
 from nextstate.core.scenario import Scenario, scenario_files
 from nextstate.core.values import seeded
-from nextstate.evaluate.reality import real_environments
+from nextstate.evaluate.real_targets import real_environments
 from nextstate.evaluate.stress import CLEAN, Trial, by_name, check_scenario
+from nextstate.faults.wrapper import WithFaults
 from nextstate.models.loading import load_model
-from nextstate.models.patience import patient
+from nextstate.models.retry import with_retries
 from nextstate.sim.simulator import Simulator
 from nextstate.sim.world import World
 from nextstate.train.agent.recipe import Tasks
@@ -29,10 +29,10 @@ class _Case(NamedTuple):
     file: Path
 
 
-class Playground:
+class TaskSet:
     def __init__(self, tasks: Tasks) -> None:
         self.tasks, self.faults = tasks, by_name(tasks.faults)
-        self._model = patient(load_model(tasks.model, base_url=tasks.base_url)) if tasks.model else None
+        self._model = with_retries(load_model(tasks.model, base_url=tasks.base_url)) if tasks.model else None
         worlds = sorted(path.parent for path in tasks.world.glob("*/world.yaml")) or [tasks.world]
         self.world = functools.lru_cache(_WORLDS_IN_MEMORY)(World.load)
         self._environments = functools.lru_cache(_WORLDS_IN_MEMORY)(self._environments_of)

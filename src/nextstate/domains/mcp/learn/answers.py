@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from nextstate.core.values import is_number, is_prose, leaves
 from nextstate.domains.mcp.learn.bindings import Binding
 from nextstate.domains.mcp.learn.explain import Explainer
-from nextstate.domains.mcp.learn.replay import Moment
-from nextstate.domains.mcp.learn.samples import Sample, distinct
+from nextstate.domains.mcp.learn.replay import ReplayedTurn
+from nextstate.domains.mcp.learn.samples import ObservedValue, distinct
 from nextstate.domains.mcp.learn.terms import Terms
 from nextstate.domains.mcp.spec import McpTool, View
 from nextstate.rules.expressions import Local, access, expression
@@ -35,7 +35,7 @@ class Answers:
     bindings: list[Binding]
     explainer: Explainer
 
-    def learn(self, samples: Sequence[Sample]) -> str | None:
+    def learn(self, samples: Sequence[ObservedValue]) -> str | None:
         tool = self.tool
         if not samples:
             return None
@@ -57,7 +57,7 @@ class Answers:
             )
         return source if tool.effect == "read" or tool.shows or tool.is_understood or _takes_a_note(samples) else None
 
-    def _part(self, samples: Sequence[Sample], path: list[str]) -> str | None:
+    def _part(self, samples: Sequence[ObservedValue], path: list[str]) -> str | None:
         for name, view in self.tool.shows.items():
             if view.at == path and (source := self._view(name, view, samples)):
                 return source
@@ -72,7 +72,7 @@ class Answers:
             parts.append(f"{name!r}: {part}")
         return f"{{{', '.join(parts)}}}"
 
-    def _value(self, samples: Sequence[Sample], path: list[str]) -> str | None:
+    def _value(self, samples: Sequence[ObservedValue], path: list[str]) -> str | None:
         source = self.explainer.explain(samples, path[-1] if path else "")
         if source is None or self.tool.effect == "write" or expression(source).names or calls(source, "fresh"):
             return source
@@ -93,7 +93,7 @@ class Answers:
                 return access(self._record(name) or name, field)
         return None
 
-    def _view(self, name: str, view: View, samples: Sequence[Sample]) -> str | None:
+    def _view(self, name: str, view: View, samples: Sequence[ObservedValue]) -> str | None:
         if view.many:
             return (
                 f"{name}.rows" if view.where is not None and all(isinstance(s.value, list) for s in samples) else None
@@ -108,16 +108,16 @@ class Answers:
         return f"pick({record}, {', '.join(map(repr, view.fields))})" if view.fields else record
 
 
-def _takes_a_note(samples: Sequence[Sample]) -> bool:
+def _takes_a_note(samples: Sequence[ObservedValue]) -> bool:
     """Nothing but prose goes in, so there is no name, path or amount for the system to refuse."""
     arguments = [sample.scope.lookup("args") for sample in samples]
     return distinct(arguments) >= _CALLS_TO_TRUST_A_NOTE and all(map(is_prose, leaves(arguments)))
 
 
-def learn_structured(moments: list[Moment]) -> str | None:
+def learn_structured(moments: list[ReplayedTurn]) -> str | None:
     """How MCP's structured content follows from the text."""
     replies = [(moment.step.reply, moment.step.observation.structured, moment.scope) for moment in moments]
     samples = [
-        Sample(Local("reply", reply, scope), content) for reply, content, scope in replies if content is not None
+        ObservedValue(Local("reply", reply, scope), content) for reply, content, scope in replies if content is not None
     ]
     return Explainer(Terms(given=["reply"]), least=1, has_clock=False, doubts_numbers=False).explain(samples)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from nextstate.core.types import Json
 from nextstate.core.values import is_number
-from nextstate.domains.mcp.learn.samples import UNKNOWN, Sample, distinct, matches, value_of
+from nextstate.domains.mcp.learn.samples import UNKNOWN, ObservedValue, distinct, matches, value_of
 from nextstate.domains.mcp.learn.steps import looks_like_id
 from nextstate.domains.mcp.learn.terms import Terms
 from nextstate.rules.expressions import Names
@@ -18,7 +18,7 @@ Column = list[float | None]
 
 
 def numeric(
-    terms: Sequence[str], samples: Sequence[Sample], evaluate: Callable[[str, Names], Json] = value_of
+    terms: Sequence[str], samples: Sequence[ObservedValue], evaluate: Callable[[str, Names], Json] = value_of
 ) -> dict[str, Column]:
     """The terms that are amounts, with their values. A list stands for its length."""
     columns = {}
@@ -36,7 +36,7 @@ def numeric(
     return columns
 
 
-def explain_number(samples: Sequence[Sample], terms: Terms, old: str | None = None) -> str | None:
+def explain_number(samples: Sequence[ObservedValue], terms: Terms, old: str | None = None) -> str | None:
     whole = all(isinstance(sample.value, int) for sample in samples)
     cents = all(round(sample.value, 2) == sample.value for sample in samples)
     for source, needed in _candidates(samples, terms, old):
@@ -47,7 +47,7 @@ def explain_number(samples: Sequence[Sample], terms: Terms, old: str | None = No
     return None
 
 
-def _candidates(samples: Sequence[Sample], terms: Terms, old: str | None) -> Iterator[tuple[str, int]]:
+def _candidates(samples: Sequence[ObservedValue], terms: Terms, old: str | None) -> Iterator[tuple[str, int]]:
     """Expressions that fit a few samples, each with how many it must fit to be believed."""
     known = [(s, before) for s in samples if old and is_number(before := value_of(old, s.scope))]
     if any(before for _, before in known):
@@ -64,7 +64,7 @@ def _bracketed(source: str) -> str:
     return f"({source})" if re.search(r" [+-] ", source) else source
 
 
-def _direct(samples: Sequence[Sample], terms: Terms) -> Iterator[tuple[str, int]]:
+def _direct(samples: Sequence[ObservedValue], terms: Terms) -> Iterator[tuple[str, int]]:
     # Different values first, so that a few samples rule out as much as they can.
     few = list({sample.value: sample for sample in reversed(samples)}.values())[-_SCREENED_ON:]
     if len(few) < 2:

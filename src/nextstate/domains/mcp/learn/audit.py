@@ -8,12 +8,12 @@ from nextstate.domains.mcp.checker import check_turn
 from nextstate.domains.mcp.learn.blame import Interval, blame
 from nextstate.domains.mcp.learn.effects import declared_effect
 from nextstate.domains.mcp.learn.reads import LOOKS_TO_CLEAR_A_TOOL
-from nextstate.domains.mcp.learn.replay import Moment, Replay, differences
+from nextstate.domains.mcp.learn.replay import Replay, ReplayedTurn, differences
+from nextstate.domains.mcp.observed import lists_in, shows_every_match
 from nextstate.domains.mcp.rules import items_of, unaccounted
-from nextstate.domains.mcp.sightings import lists_in, shows_every_match
-from nextstate.domains.mcp.spec import Case, Change, McpSpec, McpTool
+from nextstate.domains.mcp.spec import Change, McpSpec, McpTool, RefusalRule
 from nextstate.state.collection import EXISTENCE
-from nextstate.state.records import Table
+from nextstate.state.records import RecordTable
 
 _LOOKS_TO_CLEAR_A_WRITE = 8
 Field = tuple[str, str]
@@ -36,7 +36,7 @@ def surprises(replay: Replay) -> dict[Field, list[Interval[str]]]:
     return intervals
 
 
-def _looks(moment: Moment) -> Iterator[tuple[str, str, str, bool]]:
+def _looks(moment: ReplayedTurn) -> Iterator[tuple[str, str, str, bool]]:
     for seen in moment.seen:
         known, changed = (
             moment.expected.row(seen.collection, seen.key).known,
@@ -46,7 +46,9 @@ def _looks(moment: Moment) -> Iterator[tuple[str, str, str, bool]]:
     if moment.step.ok and not unaccounted(moment.scope):
         for view, query, keys in lists_in(moment.scope.but(after=moment.expected), moment.step.reply):
             listed = set(keys)
-            for record in Table(moment.expected, view.collection).known() if shows_every_match(query, keys) else ():
+            for record in (
+                RecordTable(moment.expected, view.collection).known() if shows_every_match(query, keys) else ()
+            ):
                 if record.key not in listed and record.row.exists and query.accepts(record):
                     yield view.collection, record.key or "", EXISTENCE, True
 
@@ -143,6 +145,6 @@ def withdraw_wrong_rules(replay: Replay) -> bool:
         else:
             tool.fails = [
                 *tool.fails,
-                Case(example=step.observation.text[:500], is_error=step.observation.is_error),
+                RefusalRule(example=step.observation.text[:500], is_error=step.observation.is_error),
             ]
     return withdrew

@@ -6,8 +6,8 @@ from typing import Literal
 
 from nextstate.core.types import Json
 from nextstate.core.values import value_at
-from nextstate.domains.mcp.learn.catalogue import Kind, identifier, named_kinds, singular, stem
-from nextstate.domains.mcp.learn.steps import Step, looks_like_id
+from nextstate.domains.mcp.learn.catalogue import LearnedCollection, identifier, named_kinds, singular, stem
+from nextstate.domains.mcp.learn.steps import RecordedCall, looks_like_id
 from nextstate.domains.mcp.spec import McpTool
 from nextstate.rules.expressions import access
 from nextstate.state.exports import plain_name
@@ -18,7 +18,7 @@ Role = Literal["new", "named", "listed", "linked", "single", "referring"]
 @dataclass
 class Binding:
     name: str
-    kind: Kind
+    kind: LearnedCollection
     role: Role
     key: str = ""
     """The expression for the key, where there is one."""
@@ -35,7 +35,7 @@ class Binding:
 class Binder:
     """Fills in a tool's `each`, `records` and `shows`."""
 
-    def __init__(self, name: str, tool: McpTool, steps: list[Step], kinds: list[Kind]) -> None:
+    def __init__(self, name: str, tool: McpTool, steps: list[RecordedCall], kinds: list[LearnedCollection]) -> None:
         self._name, self._tool, self._kinds = name, tool, kinds
         self._steps = [step for step in steps if step.ok] or steps
         self._views = [(kind, place, view) for kind in kinds for place, view in kind.views if place.tool == name]
@@ -66,7 +66,7 @@ class Binder:
     def _free(self, wish: str) -> str:
         return identifier(wish, [*self._tool.records, *self._tool.shows, *(kind.name for kind in self._kinds)])
 
-    def _add(self, kind: Kind, role: Role, key: str, source: str = "", wish: str = "") -> Binding:
+    def _add(self, kind: LearnedCollection, role: Role, key: str, source: str = "", wish: str = "") -> Binding:
         plain = singular(kind.name) if singular(kind.name) != kind.name else "record"
         name = self._free(plain if plain not in self._tool.records or not wish else wish)
         self._tool.records[name] = source or f"{kind.name}[{key}]"
@@ -83,17 +83,17 @@ class Binder:
             for kind in self._named_by(name, values):
                 self._add(kind, "named", access(owner, name), wish=f"{stem(name)}_{singular(kind.name)}")
 
-    def _lists(self, kind: Kind) -> bool:
+    def _lists(self, kind: LearnedCollection) -> bool:
         return self._tool.effect == "read" and any(k is kind and place.many for k, place, _ in self._views)
 
-    def _is_about(self, kind: Kind) -> bool:
+    def _is_about(self, kind: LearnedCollection) -> bool:
         return (
             len(kind.collection.key) == 1
             and not kind.implicit
             and plain_name(singular(kind.name)) in plain_name(self._name)
         )
 
-    def _named_by(self, name: str, values: list[Json]) -> list[Kind]:
+    def _named_by(self, name: str, values: list[Json]) -> list[LearnedCollection]:
         echoed = [
             kind
             for kind, place, _ in self._views
@@ -124,7 +124,9 @@ class Binder:
                     listed = f"[{kind.name}[{key}] for x in first({source}, [])]"
                     self._add(kind, "listed", "", listed, wish=f"listed_{kind.name}")
 
-    def _listed_keys(self, name: str, items: list[Json], objects: list[dict[str, Json]]) -> Iterator[tuple[str, Kind]]:
+    def _listed_keys(
+        self, name: str, items: list[Json], objects: list[dict[str, Json]]
+    ) -> Iterator[tuple[str, LearnedCollection]]:
         yield from (("x", kind) for kind in named_kinds(name, items, self._kinds))
         for field in dict.fromkeys(field for item in objects for field in item):
             values = [item.get(field) for item in objects]
@@ -143,7 +145,9 @@ class Binder:
                 binding.name if binding else self._free("found" if len(self._views) == 1 else f"{kind.name}_found")
             ] = view.model_copy()
 
-    def _bind_lookup(self, kind: Kind, shown: list[tuple[Step, dict[str, Json]]]) -> Binding | None:
+    def _bind_lookup(
+        self, kind: LearnedCollection, shown: list[tuple[RecordedCall, dict[str, Json]]]
+    ) -> Binding | None:
         """The one record that has the arguments in some of its fields, such as a user by e-mail address."""
         names, parts = shown[0][0].args, []
         if not names or any(step.args.keys() != names.keys() for step, _ in shown):
@@ -184,7 +188,7 @@ class Binder:
                 self._bind_referrers(child.kind, f"[{access('x', key[0])} for x in {child.name}]")
         return self.bindings[before:]
 
-    def _bind_referrers(self, target: Kind, key: str) -> None:
+    def _bind_referrers(self, target: LearnedCollection, key: str) -> None:
         for kind in self._kinds:
             for field, link in kind.collection.links.items():
                 source = f"referring({kind.name}, {field!r}, {key})"

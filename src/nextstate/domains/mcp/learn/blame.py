@@ -6,7 +6,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from nextstate.core.times import mask_times
 from nextstate.core.values import canonical
-from nextstate.domains.mcp.learn.steps import Step
+from nextstate.domains.mcp.learn.steps import RecordedCall
 
 Suspect = TypeVar("Suspect", bound=Hashable)
 
@@ -36,14 +36,14 @@ def blame(
     return guilty
 
 
-def reply_identity(step: Step) -> str:
+def reply_identity(step: RecordedCall) -> str:
     return mask_times(canonical(step.reply))
 
 
-def repeats(recordings: list[list[Step]]) -> Iterator[tuple[Step, Step, list[Step]]]:
+def repeats(recordings: list[list[RecordedCall]]) -> Iterator[tuple[RecordedCall, RecordedCall, list[RecordedCall]]]:
     """Each call that was made again in its recording: both, and the calls that worked in between."""
     for steps in recordings:
-        last: dict[tuple[str, str], Step] = {}
+        last: dict[tuple[str, str], RecordedCall] = {}
         for step in steps:
             call = step.tool, canonical(step.args)
             if earlier := last.get(call):

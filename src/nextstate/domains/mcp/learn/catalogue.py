@@ -11,8 +11,8 @@ from nextstate.core.schemas import infer_schema, types_of
 from nextstate.core.times import is_date
 from nextstate.core.types import Json
 from nextstate.core.values import canonical, leaves
-from nextstate.domains.mcp.learn.places import Place, overlap
-from nextstate.domains.mcp.learn.steps import Step, looks_like_id
+from nextstate.domains.mcp.learn.places import RecordPath, overlap
+from nextstate.domains.mcp.learn.steps import RecordedCall, looks_like_id
 from nextstate.domains.mcp.spec import BUILT_IN_NAMES, View
 from nextstate.state.collection import Collection, Link, key_text
 from nextstate.state.dates import date_sample
@@ -22,14 +22,14 @@ _ENVELOPE_WORDS = {"data", "result", "results", "items", "output", "records", "r
 
 
 @dataclass
-class Kind:
+class LearnedCollection:
     """A collection, and all that the recordings show of it."""
 
     name: str
     collection: Collection
-    places: list[Place]
+    places: list[RecordPath]
     records: list[dict[str, Json]]
-    views: list[tuple[Place, View]] = field(default_factory=list)
+    views: list[tuple[RecordPath, View]] = field(default_factory=list)
     keys: set[str] = field(default_factory=set)
     implicit: bool = False
     """Only one tool's reply, kept under its argument. It may turn out to be worked out from others."""
@@ -94,9 +94,9 @@ def stem(name: str) -> str:
 
 
 def make_kinds(
-    groups: list[list[Place]], worked: Mapping[str, list[Step]], writes: set[str], tables: Tables
-) -> list[Kind]:
-    kinds: list[Kind] = []
+    groups: list[list[RecordPath]], worked: Mapping[str, list[RecordedCall]], writes: set[str], tables: Tables
+) -> list[LearnedCollection]:
+    kinds: list[LearnedCollection] = []
     for group in groups:
         if not group[0].key:
             # Without a key it is a record only if there is just one: a read needs no argument to find it.
@@ -125,7 +125,7 @@ def make_kinds(
     return kinds
 
 
-def _kind(group: list[Place], sources: list[Place], others: list[Kind]) -> Kind:
+def _kind(group: list[RecordPath], sources: list[RecordPath], others: list[LearnedCollection]) -> LearnedCollection:
     fields = list(dict.fromkeys(name for place in sources for name in place.fields))
     optional = {name for place in sources for _, record in place.shown for name in place.fields if name not in record}
     # A write's reply may be an acknowledgement with a record's key, and a `status` of its own.
@@ -141,7 +141,7 @@ def _kind(group: list[Place], sources: list[Place], others: list[Kind]) -> Kind:
     records = [{n: record[n] for n in shown[place] if n in record} for place in group for _, record in place.shown]
     dates = {name: sample for name in fields if (sample := date_sample([record.get(name) for record in records]))}
     collection = Collection(key=list(group[0].key), fields=_field_types(fields, records, optional), dates=dates)
-    kind = Kind(identifier(_name(group), (other.name for other in others)), collection, group, records)
+    kind = LearnedCollection(identifier(_name(group), (other.name for other in others)), collection, group, records)
     for place in group:
         subset = None if shown[place] == fields else shown[place]
         if shown[place]:
@@ -149,7 +149,7 @@ def _kind(group: list[Place], sources: list[Place], others: list[Kind]) -> Kind:
     return kind
 
 
-def _seen_elsewhere(name: str, place: Place, sources: list[Place]) -> bool:
+def _seen_elsewhere(name: str, place: RecordPath, sources: list[RecordPath]) -> bool:
     theirs = {canonical(record.get(name)) for source in sources for _, record in source.shown}
     return name in place.key or any(canonical(record.get(name)) in theirs for _, record in place.shown)
 
@@ -165,7 +165,7 @@ def _field_types(fields: list[str], records: list[dict[str, Json]], optional: se
     return described
 
 
-def _name(group: list[Place]) -> str:
+def _name(group: list[RecordPath]) -> str:
     """Only a label, so here a tool's name may help."""
     key = group[0].key
     names = [stem(key[0])] if len(key) == 1 and looks_like_id(key[0]) else []
@@ -183,7 +183,7 @@ def _noun(tool: str) -> str:
     return identifier(tool, ()).split("_", 1)[-1]
 
 
-def _shows_part_of(kind: Kind, steps: list[Step]) -> bool:
+def _shows_part_of(kind: LearnedCollection, steps: list[RecordedCall]) -> bool:
     """Adds the view, if the tool takes this kind's key and answers with some of its fields, such as a balance."""
     if kind.implicit or len(kind.collection.key) != 1 or any(len(step.args) != 1 for step in steps):
         return False
@@ -207,12 +207,14 @@ def _shows_part_of(kind: Kind, steps: list[Step]) -> bool:
     if fields:
         shown = [(s, {key: v} | {f: s.reply if bare else s.reply.get(f) for f in fields}) for s, v in asked]
         kind.views.append(
-            (Place(steps[0].tool, (), False, shown, (key,)), View(collection="", fields=fields, bare=bare))
+            (RecordPath(steps[0].tool, (), False, shown, (key,)), View(collection="", fields=fields, bare=bare))
         )
     return bool(fields)
 
 
-def _implicit_kind(steps: list[Step], passed_to_writes: set[str], others: list[Kind]) -> Kind | None:
+def _implicit_kind(
+    steps: list[RecordedCall], passed_to_writes: set[str], others: list[LearnedCollection]
+) -> LearnedCollection | None:
     """A read with one argument, such as a key and its value, or with none and a number for a reply."""
     names = {name for step in steps for name in step.args}
     if names:
@@ -227,17 +229,17 @@ def _implicit_kind(steps: list[Step], passed_to_writes: set[str], others: list[K
     shown = [(step, step.args | ({"value": step.reply} if bare else step.reply)) for step in steps]
     if bare and "value" in names:
         return None
-    place = Place(steps[0].tool, (), False, shown, tuple(names))
+    place = RecordPath(steps[0].tool, (), False, shown, tuple(names))
     records = [record for _, record in shown]
     optional = {name for name in place.fields for record in records if name not in record}
     collection = Collection(key=list(names), opaque=bool(names), fields=_field_types(place.fields, records, optional))
     fields = ["value"] if bare else list(dict.fromkeys(name for step in steps for name in step.reply))
     view = View(collection="", fields=fields, bare=bare)
     name = identifier(_noun(place.tool), (other.name for other in others))
-    return Kind(name, collection, [place], records, [(place, view)], implicit=True) if fields else None
+    return LearnedCollection(name, collection, [place], records, [(place, view)], implicit=True) if fields else None
 
 
-def _adopt_tables(kinds: list[Kind], tables: Tables) -> None:
+def _adopt_tables(kinds: list[LearnedCollection], tables: Tables) -> None:
     """An export names the collections, and shows keys that no recording does."""
     free = {kind.name: kind for kind in kinds}
     for table, rows in tables.items():
@@ -251,7 +253,7 @@ def _adopt_tables(kinds: list[Kind], tables: Tables) -> None:
             view.collection = kind.name
 
 
-def named_kinds(name: str, values: list[Json], kinds: list[Kind]) -> list[Kind]:
+def named_kinds(name: str, values: list[Json], kinds: list[LearnedCollection]) -> list[LearnedCollection]:
     """The collections whose keys these values, passed or stored under `name`, seem to be."""
     keys = {key_text(value) for value in values if type(value) in (str, int)}
     keyed = [kind for kind in kinds if len(kind.collection.key) == 1]
@@ -262,7 +264,7 @@ def named_kinds(name: str, values: list[Json], kinds: list[Kind]) -> list[Kind]:
     return by_name or [kind for kind in keyed if shares[kind.name] >= 0.5]
 
 
-def _links(kind: Kind, kinds: list[Kind]) -> dict[str, Link]:
+def _links(kind: LearnedCollection, kinds: list[LearnedCollection]) -> dict[str, Link]:
     links = {}
     for name, types in kind.collection.fields.items():
         values = kind.values(name)
@@ -274,7 +276,7 @@ def _links(kind: Kind, kinds: list[Kind]) -> dict[str, Link]:
     return links
 
 
-def _pair_links(kinds: list[Kind]) -> None:
+def _pair_links(kinds: list[LearnedCollection]) -> None:
     """A list of keys whose records all point back is one relation, seen from both ends."""
     by_name = {kind.name: kind for kind in kinds}
     for kind in kinds:

@@ -7,8 +7,8 @@ from nextstate.core.types import Json
 from nextstate.core.values import is_number
 from nextstate.domains.mcp.learn.bindings import Binding
 from nextstate.domains.mcp.learn.explain import Explainer, literal
-from nextstate.domains.mcp.learn.replay import UNLISTED, Moment, Replay
-from nextstate.domains.mcp.learn.samples import UNKNOWN, Sample, distinct, matches, value_of
+from nextstate.domains.mcp.learn.replay import UNLISTED, Replay, ReplayedTurn
+from nextstate.domains.mcp.learn.samples import UNKNOWN, ObservedValue, distinct, matches, value_of
 from nextstate.domains.mcp.scope import Scope
 from nextstate.domains.mcp.spec import Change
 from nextstate.rules.expressions import Local, access, expression
@@ -55,7 +55,7 @@ def _may_follow_others(binding: Binding, name: str) -> bool:
 class Evidence:
     """One binding's records, before and after each successful call."""
 
-    def __init__(self, binding: Binding, calls: list[tuple[Moment, Scope]], replay: Replay) -> None:
+    def __init__(self, binding: Binding, calls: list[tuple[ReplayedTurn, Scope]], replay: Replay) -> None:
         self.binding = binding
         self.rows: list[tuple[Local, Record, dict[str, Json], dict[str, Json]]] = []
         for moment, scope in calls:
@@ -69,9 +69,9 @@ class Evidence:
                     after, eventually = replay.afterwards(*place), replay.afterwards(*place, strict=False)
                     self.rows.append((Local("row", record, scope), record, after, eventually))
 
-    def samples(self, name: str, *, loose: bool = False) -> list[Sample]:
+    def samples(self, name: str, *, loose: bool = False) -> list[ObservedValue]:
         pairs = ((scope, eventually if loose else after) for scope, _, after, eventually in self.rows)
-        return [Sample(scope, values[name]) for scope, values in pairs if name in values]
+        return [ObservedValue(scope, values[name]) for scope, values in pairs if name in values]
 
     def looks(self) -> int:
         """How many calls were followed by a look at their record's fields."""
@@ -158,11 +158,11 @@ def _explain_field(evidence: Evidence, name: str, old: str | None, explainer: Ex
     )
 
 
-def _was_given(name: str, samples: list[Sample]) -> bool:
+def _was_given(name: str, samples: list[ObservedValue]) -> bool:
     return any(plain_name(name) in map(plain_name, sample.scope.lookup("args")) for sample in samples)
 
 
-def _moved(old: str, samples: list[Sample]) -> bool:
+def _moved(old: str, samples: list[ObservedValue]) -> bool:
     return any(value_of(old, scope) not in (UNKNOWN, value) for scope, value in samples)
 
 

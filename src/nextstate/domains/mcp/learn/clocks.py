@@ -6,13 +6,13 @@ from datetime import date
 from itertools import pairwise
 
 from nextstate.core.times import is_date
-from nextstate.domains.mcp.learn.samples import Sample, call_of, value_of
+from nextstate.domains.mcp.learn.samples import ObservedValue, call_of, value_of
 from nextstate.domains.mcp.learn.terms import Terms
 
 _PAIRS_TO_SHOW_A_CLOCK = 3
 
 
-def is_clock(samples: Sequence[Sample], terms: Terms) -> bool:
+def is_clock(samples: Sequence[ObservedValue], terms: Terms) -> bool:
     """A clock never goes back, and moves little within a recording. It must also owe nothing to a date at hand."""
     by_recording: dict[int, list[str]] = defaultdict(list)
     for sample in samples:
@@ -30,7 +30,7 @@ def days_between(earlier: str, later: str) -> float:
         return float("inf")
 
 
-def _may_follow_a_date(sample: Sample, terms: Terms) -> bool:
+def _may_follow_a_date(sample: ObservedValue, terms: Terms) -> bool:
     """Adding days or hours to a time leaves its minutes and seconds as they are."""
     dates = [value for term in terms.given + terms.stored if is_date(value := value_of(term, sample.scope))]
     own = sample.value[14:19]

@@ -12,15 +12,15 @@ from nextstate.core.types import Json
 from nextstate.core.values import is_number, leaves, same_reply
 from nextstate.domains.mcp.learn.arithmetic import numeric
 from nextstate.domains.mcp.learn.bindings import Binding
-from nextstate.domains.mcp.learn.catalogue import Kind
+from nextstate.domains.mcp.learn.catalogue import LearnedCollection
 from nextstate.domains.mcp.learn.explain import Explainer
-from nextstate.domains.mcp.learn.replay import Moment
-from nextstate.domains.mcp.learn.samples import UNKNOWN, Sample, agreed, value_of
+from nextstate.domains.mcp.learn.replay import ReplayedTurn
+from nextstate.domains.mcp.learn.samples import UNKNOWN, ObservedValue, agreed, value_of
 from nextstate.domains.mcp.learn.steps import looks_like_id
 from nextstate.domains.mcp.learn.terms import labels
 from nextstate.domains.mcp.replies import wording, write_reply
 from nextstate.domains.mcp.scope import Scope
-from nextstate.domains.mcp.spec import Case
+from nextstate.domains.mcp.spec import RefusalRule
 from nextstate.rules.expressions import access, holds
 from nextstate.rules.inspection import calls, missing_record, uses
 from nextstate.state.exports import plain_name
@@ -45,14 +45,14 @@ class Candidate(NamedTuple):
 @dataclass
 class Refusals:
     bindings: list[Binding]
-    kinds: list[Kind]
+    kinds: list[LearnedCollection]
     explainer: Explainer
     stages: set[tuple[str, str]]
     """Fields that writes move from one label to another, by collection."""
     worked: list[Scope]
 
-    def learn(self, refused: list[tuple[Moment, Scope]]) -> list[Case]:
-        alike: dict[str, list[tuple[Moment, Scope]]] = defaultdict(list)
+    def learn(self, refused: list[tuple[ReplayedTurn, Scope]]) -> list[RefusalRule]:
+        alike: dict[str, list[tuple[ReplayedTurn, Scope]]] = defaultdict(list)
         for moment, scope in refused:
             alike[wording(moment.step.observation.text, [moment.step.args, self._data_in(scope)])].append(
                 (moment, scope)
@@ -69,16 +69,18 @@ class Refusals:
         fields = ((r.collection, *field) for _, r in scope.known_records() for field in r.last_seen().items())
         return [value for collection, name, value in fields if (collection, name) not in self.stages]
 
-    def _case(self, when: str | None, calls: list[tuple[Moment, Scope]]) -> Case:
+    def _case(self, when: str | None, calls: list[tuple[ReplayedTurn, Scope]]) -> RefusalRule:
         step = calls[0][0].step
         # Some tools write their errors in another style than their results.
         is_in_style = same_reply(write_reply(step.reply, calls[0][1].tool.style), step.observation.text)
-        samples = [Sample(scope, m.step.reply if is_in_style else m.step.observation.text) for m, scope in calls]
+        samples = [ObservedValue(scope, m.step.reply if is_in_style else m.step.observation.text) for m, scope in calls]
         reply = replace(self.explainer, least=1, has_clock=False, doubts_numbers=False).explain(samples)
         example = "" if step.ok else step.observation.text[:500]
-        return Case(when=when, reply=reply, example=example, is_error=step.observation.is_error)
+        return RefusalRule(when=when, reply=reply, example=example, is_error=step.observation.is_error)
 
-    def _causes(self, calls: list[tuple[Moment, Scope]]) -> Iterator[tuple[str | None, list[tuple[Moment, Scope]]]]:
+    def _causes(
+        self, calls: list[tuple[ReplayedTurn, Scope]]
+    ) -> Iterator[tuple[str | None, list[tuple[ReplayedTurn, Scope]]]]:
         """Conditions that hold in these refusals and in no success, each with the refusals that it covers."""
         while calls:
             scopes = [scope for _, scope in calls]
@@ -89,7 +91,7 @@ class Refusals:
             yield when, [call for call in calls if holds(when, call[1]) is not False]
             calls = [call for call in calls if holds(when, call[1]) is False]
 
-    def _not_found(self, calls: list[tuple[Moment, Scope]]) -> str | None:
+    def _not_found(self, calls: list[tuple[ReplayedTurn, Scope]]) -> str | None:
         """That a record is absent can rarely be seen any other way, so here the wording counts."""
         text = calls[0][0].step.observation.text
         named = [binding for binding in self.bindings if binding.role == "named"]
@@ -212,7 +214,7 @@ class Refusals:
 
     def _amounts(self, refused: list[Scope]) -> Iterator[Candidate]:
         terms = self.explainer.terms
-        amounts = list(numeric(terms.given + terms.stored, [Sample(scope, None) for scope in refused[:8]]))[:24]
+        amounts = list(numeric(terms.given + terms.stored, [ObservedValue(scope, None) for scope in refused[:8]]))[:24]
         worked_out = [term for term in amounts if term.isidentifier() or term in terms.given]
         held = [term for term in amounts if term not in worked_out]
         yield from (Candidate(f"{term} == 0", 2) for term in [*worked_out, *held])
@@ -229,11 +231,11 @@ def _says_the_same(condition: str, text: str) -> bool:
     return calls(condition, "missing") and _NOT_FOUND.search(text) is not None
 
 
-def _in_order_of_checking(found: list[tuple[Case, list[Scope]]]) -> list[Case]:
+def _in_order_of_checking(found: list[tuple[RefusalRule, list[Scope]]]) -> list[RefusalRule]:
     """Where two conditions held at once, the error that came back was checked first."""
     waiting = sorted(found, key=lambda pair: (pair[0].when is None, not missing_record(pair[0].when)))
 
-    def overruled(pair: tuple[Case, list[Scope]]) -> float:
+    def overruled(pair: tuple[RefusalRule, list[Scope]]) -> float:
         case = pair[0]
         if case.when is None:
             return -1 if _NO_ACCESS.search(case.example) else 0.5

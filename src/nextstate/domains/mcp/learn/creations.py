@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from nextstate.core.times import is_date
 from nextstate.core.types import Json
 from nextstate.core.values import leaves
-from nextstate.domains.mcp.learn.places import Place
-from nextstate.domains.mcp.learn.steps import Step, by_tool
+from nextstate.domains.mcp.learn.places import RecordPath
+from nextstate.domains.mcp.learn.steps import RecordedCall, by_tool
 from nextstate.domains.mcp.replies import wording
 
 Path = tuple[str, ...]
@@ -16,14 +16,14 @@ Firsts = dict[int, dict[Json, tuple[int, dict[str, Json]]]]
 
 
 def find_creations(
-    recordings: list[list[Step]], groups: list[list[Place]]
-) -> dict[str, tuple[list[Place], Path | None]]:
+    recordings: list[list[RecordedCall]], groups: list[list[RecordPath]]
+) -> dict[str, tuple[list[RecordPath], Path | None]]:
     """For each such tool, the kind of record and where the reply gives its id. Sets `Step.created`.
 
     A lookup also reveals an id that the episode had not seen. What marks a creation is that the
     record, once seen, holds little but what the call supplied.
     """
-    found: dict[str, tuple[int, list[Place], Path | None, dict[Step, Json]]] = {}
+    found: dict[str, tuple[int, list[RecordPath], Path | None, dict[RecordedCall, Json]]] = {}
     worked = by_tool(step for steps in recordings for step in steps if step.ok and step.args)
     only_acknowledge = {tool for tool, steps in worked.items() if _have_one_wording(steps)}
     for group in groups:
@@ -45,12 +45,12 @@ def find_creations(
     return {tool: (group, path) for tool, (_, group, path, _) in found.items()}
 
 
-def _have_one_wording(steps: list[Step]) -> bool:
+def _have_one_wording(steps: list[RecordedCall]) -> bool:
     first = wording(steps[0].observation.text, steps[0].args)
     return all(wording(step.observation.text, step.args) == first for step in steps)
 
 
-def _first_sightings(group: list[Place]) -> Firsts:
+def _first_sightings(group: list[RecordPath]) -> Firsts:
     firsts: Firsts = defaultdict(dict)
     for step, record in sorted((pair for place in group for pair in place.shown), key=lambda pair: pair[0].turn):
         turn, earlier = firsts[step.recording].get(record[group[0].key[0]], (step.turn, {}))
@@ -72,9 +72,9 @@ def _scalars(value: Json, path: Path = ()) -> Iterator[tuple[Path, Json]]:
 
 
 def _made_by(
-    steps: list[Step], recordings: list[list[Step]], firsts: Firsts, key: str, only_acknowledges: bool
-) -> tuple[Path | None, dict[Step, Json]] | None:
-    named: dict[Path | None, dict[Step, Json]] = defaultdict(dict)
+    steps: list[RecordedCall], recordings: list[list[RecordedCall]], firsts: Firsts, key: str, only_acknowledges: bool
+) -> tuple[Path | None, dict[RecordedCall, Json]] | None:
+    named: dict[Path | None, dict[RecordedCall, Json]] = defaultdict(dict)
     already_known: Counter[Path] = Counter()
     for step in steps:
         seen = firsts[step.recording]
@@ -94,7 +94,7 @@ def _made_by(
     return None
 
 
-def _matched_by_content(steps: list[Step], firsts: Firsts) -> dict[Step, Json]:
+def _matched_by_content(steps: list[RecordedCall], firsts: Firsts) -> dict[RecordedCall, Json]:
     """For a creation that is only acknowledged: the record that turns up later with the call's text."""
     matched = {}
     for step in steps:
@@ -106,7 +106,9 @@ def _matched_by_content(steps: list[Step], firsts: Firsts) -> dict[Step, Json]:
     return matched if len(matched) >= 2 else {}
 
 
-def _mostly_supplied(keys: dict[Step, Json], recordings: list[list[Step]], firsts: Firsts, key: str) -> bool:
+def _mostly_supplied(
+    keys: dict[RecordedCall, Json], recordings: list[list[RecordedCall]], firsts: Firsts, key: str
+) -> bool:
     records = {step: firsts[step.recording][value][1] for step, value in keys.items()}
     counts = Counter(leaf for record in records.values() for leaf in {*leaves(record)})
     supplied = foreign = 0

@@ -8,7 +8,7 @@ from nextstate.core.times import is_date
 from nextstate.core.types import Json
 from nextstate.core.values import canonical, is_number, is_prose
 from nextstate.domains.mcp.learn.bindings import Binding
-from nextstate.domains.mcp.learn.catalogue import Kind
+from nextstate.domains.mcp.learn.catalogue import LearnedCollection
 from nextstate.domains.mcp.learn.conditions import Refusals
 from nextstate.domains.mcp.learn.queries import SIZE_NAME
 from nextstate.domains.mcp.learn.samples import UNKNOWN, distinct, value_of
@@ -57,7 +57,7 @@ class Doubts:
     def _bindings(self, *roles: str) -> list[Binding]:
         return [binding for binding in self.refusals.bindings if binding.role in roles]
 
-    def _kind(self, name: str) -> Kind:
+    def _kind(self, name: str) -> LearnedCollection:
         return next(kind for kind in self.refusals.kinds if kind.name == name)
 
     # The state

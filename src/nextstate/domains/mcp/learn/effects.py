@@ -9,7 +9,7 @@ from typing import NamedTuple
 from nextstate.core.types import Json
 from nextstate.core.values import canonical, is_number, leaves
 from nextstate.domains.mcp.learn.blame import Interval, blame, repeats, reply_identity
-from nextstate.domains.mcp.learn.places import Place
+from nextstate.domains.mcp.learn.places import RecordPath
 from nextstate.domains.mcp.learn.reads import (
     LONGEST_ACKNOWLEDGEMENT,
     cleared_by_looks,
@@ -18,7 +18,7 @@ from nextstate.domains.mcp.learn.reads import (
     shows_records_as_they_were,
 )
 from nextstate.domains.mcp.learn.samples import distinct
-from nextstate.domains.mcp.learn.steps import Step, by_tool, looks_like_id
+from nextstate.domains.mcp.learn.steps import RecordedCall, by_tool, looks_like_id
 from nextstate.domains.mcp.spec import McpTool
 
 _DONE = re.compile(
@@ -30,7 +30,7 @@ _REPORTS_A_DEED = re.compile(r"(?!Matched|Returned|Retrieved|Listed|Fetched|Load
 _RARELY = 0.05
 
 
-class Findings(NamedTuple):
+class KnownEffects(NamedTuple):
     """Tools that other evidence shows to write, or to read."""
 
     writes: set[str]
@@ -45,7 +45,7 @@ def declared_effect(tool: McpTool) -> bool | None:
 
 
 def find_writes(
-    tools: dict[str, McpTool], recordings: list[list[Step]], groups: list[list[Place]], found: Findings
+    tools: dict[str, McpTool], recordings: list[list[RecordedCall]], groups: list[list[RecordPath]], found: KnownEffects
 ) -> tuple[set[str], set[str]]:
     """The writes, and those of them that may yet be shown to be reads. Sets `volatile` on tools along the way."""
     worked = by_tool(step for steps in recordings for step in steps if step.ok)
@@ -82,7 +82,7 @@ def find_writes(
     return settled(writes | _behind_changed_replies(tools, recordings, writes, set(declared))), unproven
 
 
-def _acknowledges(steps: list[Step], keys: set[str], *, has_records: bool) -> bool:
+def _acknowledges(steps: list[RecordedCall], keys: set[str], *, has_records: bool) -> bool:
     """A reply that tells the agent nothing new was not what the call was for."""
     if not has_records and 3 * sum(bool(_REPORTS_A_DEED.match(s.observation.text)) for s in steps) > len(steps):
         return True
@@ -105,28 +105,28 @@ def _acknowledges(steps: list[Step], keys: set[str], *, has_records: bool) -> bo
     return not has_records and ((is_fresh_id and (says_done or names_an_id)) or (is_verdict and says_done))
 
 
-def _changes_the_only_record(place: Place, group: list[Place]) -> bool:
+def _changes_the_only_record(place: RecordPath, group: list[RecordPath]) -> bool:
     """It takes arguments, and answers with what another tool shows without any, such as a cart."""
     has_reader = any(not step.args for other in group if other.tool != place.tool for step, _ in other.shown)
     return not place.key and has_reader and all(step.args for step, _ in place.shown)
 
 
-def _gives_a_receipt(place: Place, recordings: list[list[Step]]) -> bool:
+def _gives_a_receipt(place: RecordPath, recordings: list[list[RecordedCall]]) -> bool:
     """Each reply is a record with an id of its own, which no other call or reply of the recording has."""
     if place.many or len(place.key) != 1 or distinct(place.key_of(r) for _, r in place.shown) < len(place.shown):
         return False
 
-    def is_known_elsewhere(step: Step, key: Json) -> bool:
+    def is_known_elsewhere(step: RecordedCall, key: Json) -> bool:
         others = [other.reply for other in recordings[step.recording] if other is not step]
         return key in leaves([others, [other.args for other in recordings[step.recording]]])
 
     return all(step.args and not is_known_elsewhere(step, record[place.key[0]]) for step, record in place.shown)
 
 
-def _moves_an_amount(steps: list[Step], keys: set[str]) -> bool:
+def _moves_an_amount(steps: list[RecordedCall], keys: set[str]) -> bool:
     """The call names a record and an amount, and gets little back. To take that for a read would risk stale state."""
 
-    def does(step: Step) -> bool:
+    def does(step: RecordedCall) -> bool:
         named = any(
             str(value) in keys and (isinstance(value, str) or looks_like_id(n)) for n, value in step.args.items()
         )
@@ -136,10 +136,10 @@ def _moves_an_amount(steps: list[Step], keys: set[str]) -> bool:
     return 2 * sum(map(does, steps)) > len(steps)
 
 
-def _stores_arguments(place: Place, group: list[Place]) -> bool:
+def _stores_arguments(place: RecordPath, group: list[RecordPath]) -> bool:
     """The call names a record and gives it values, where another tool shows it for its key alone."""
 
-    def extra(step: Step, record: dict[str, Json]) -> list[Json]:
+    def extra(step: RecordedCall, record: dict[str, Json]) -> list[Json]:
         key = [record[name] for name in place.key]
         return [value for value in step.args.values() if value not in key]
 
@@ -152,9 +152,9 @@ def _stores_arguments(place: Place, group: list[Place]) -> bool:
     )
 
 
-def _changing(group: list[Place], recordings: list[list[Step]], writes: set[str]) -> Iterator[str]:
+def _changing(group: list[RecordPath], recordings: list[list[RecordedCall]], writes: set[str]) -> Iterator[str]:
     """Tools whose own reply shows a record unlike its last sighting, with no known write in between."""
-    sightings: dict[tuple[int, str], list[tuple[Step, Place, dict[str, Json]]]] = defaultdict(list)
+    sightings: dict[tuple[int, str], list[tuple[RecordedCall, RecordPath, dict[str, Json]]]] = defaultdict(list)
     for place in group:
         for step, record in place.shown if place.key else ():
             sightings[step.recording, place.key_of(record)].append((step, place, record))
@@ -171,7 +171,7 @@ def _changing(group: list[Place], recordings: list[list[Step]], writes: set[str]
 
 
 def _behind_changed_replies(
-    tools: dict[str, McpTool], recordings: list[list[Step]], writes: set[str], declared: set[str]
+    tools: dict[str, McpTool], recordings: list[list[RecordedCall]], writes: set[str], declared: set[str]
 ) -> set[str]:
     """Where a repeated call was answered differently with no known write in between, something wrote."""
     intervals: list[Interval[tuple[str, bool]]] = []

@@ -14,7 +14,7 @@ from nextstate.core.types import Json
 from nextstate.core.values import is_number, leaves
 from nextstate.domains.mcp.learn.arithmetic import explain_number
 from nextstate.domains.mcp.learn.clocks import days_between, is_clock
-from nextstate.domains.mcp.learn.samples import UNKNOWN, Sample, agreed, distinct, matches, value_of
+from nextstate.domains.mcp.learn.samples import UNKNOWN, ObservedValue, agreed, distinct, matches, value_of
 from nextstate.domains.mcp.learn.steps import looks_like_id
 from nextstate.domains.mcp.learn.terms import Terms, paths
 from nextstate.domains.mcp.learn.texts import explain_text
@@ -52,7 +52,7 @@ class Explainer:
     has_clock: bool = True
     doubts_numbers: bool = True
 
-    def explain(self, samples: Sequence[Sample], name: str = "", old: str | None = None) -> str | None:
+    def explain(self, samples: Sequence[ObservedValue], name: str = "", old: str | None = None) -> str | None:
         """`name` is the field being explained, and `old` the expression for its value before."""
         if not samples:
             return None
@@ -62,10 +62,10 @@ class Explainer:
         source = source or self._constant(samples, name) or self.stored(samples, name)
         return source or self._remembered(samples) or self._built(samples, name, old)
 
-    def _remembered(self, samples: Sequence[Sample]) -> str | None:
+    def _remembered(self, samples: Sequence[ObservedValue]) -> str | None:
         return next(filter(None, (self._argument(term, samples, None, least=3) for term in self.terms.earlier)), None)
 
-    def copied(self, samples: Sequence[Sample], name: str = "", old: str | None = None) -> str | None:
+    def copied(self, samples: Sequence[ObservedValue], name: str = "", old: str | None = None) -> str | None:
         namesakes = [term for term in self.terms.given if name and plain_name(term).endswith(plain_name(name))]
         for term in namesakes:
             if source := self._argument(term, samples, old, least=1):
@@ -84,7 +84,7 @@ class Explainer:
                 return source
         return None
 
-    def _argument(self, term: str, samples: Sequence[Sample], old: str | None, least: int) -> str | None:
+    def _argument(self, term: str, samples: Sequence[ObservedValue], old: str | None, least: int) -> str | None:
         given = [sample for sample in samples if value_of(term, sample.scope) is not None]
         omitted = [sample for sample in samples if value_of(term, sample.scope) is None]
         forms = [term, f"lower({term})"] if given and isinstance(given[0].value, str) else [term]
@@ -103,7 +103,7 @@ class Explainer:
             return source
         return f"first({source}, {literal(omitted[0].value)})" if distinct(s.value for s in omitted) == 1 else None
 
-    def _constant(self, samples: Sequence[Sample], name: str) -> str | None:
+    def _constant(self, samples: Sequence[ObservedValue], name: str) -> str | None:
         value = samples[0].value
         if distinct(sample.value for sample in samples) > 1:
             return None
@@ -128,7 +128,7 @@ class Explainer:
         earlier = next((term for term in self.terms.earlier if isinstance(value, str) and matches(term, samples)), None)
         return agreed(literal(value), twin, earlier)
 
-    def is_constant(self, samples: Sequence[Sample]) -> bool:
+    def is_constant(self, samples: Sequence[ObservedValue]) -> bool:
         """For a value that never varied. An amount, a date or an id takes several different calls to believe."""
         if len(samples) < self.least:
             return False
@@ -136,7 +136,7 @@ class Explainer:
         arguments = [sample.scope.lookup("args") for sample in samples]
         return not (is_data and self.doubts_numbers and any(arguments)) or distinct(arguments) >= _CALLS_FOR_A_NUMBER
 
-    def stored(self, samples: Sequence[Sample], name: str = "") -> str | None:
+    def stored(self, samples: Sequence[ObservedValue], name: str = "") -> str | None:
         best, most = None, 0
         for term in sorted(self.terms.stored, key=lambda term: not plain_name(term).endswith(plain_name(name))):
             found = matches(term, samples)
@@ -145,13 +145,13 @@ class Explainer:
                 best, most = term, len(found)
         return best
 
-    def fitting(self, samples: Sequence[Sample], name: str) -> str | None:
+    def fitting(self, samples: Sequence[ObservedValue], name: str) -> str | None:
         """Whatever stored values fit, however little the samples vary: it holds where they all agree."""
         fits = [term for term in self.terms.stored if matches(term, samples)]
         namesakes = [term for term in fits if plain_name(term.rpartition(".")[2]) in plain_name(name)]
         return agreed(*(namesakes[:1] or fits[:3]))
 
-    def _built(self, samples: Sequence[Sample], name: str, old: str | None) -> str | None:
+    def _built(self, samples: Sequence[ObservedValue], name: str, old: str | None) -> str | None:
         values = [sample.value for sample in samples]
         if all(isinstance(value, dict) for value in values):
             return self._object(samples, old)
@@ -165,7 +165,7 @@ class Explainer:
             return explain_text(samples, self) or _fresh(values)
         return None
 
-    def _object(self, samples: Sequence[Sample], old: str | None) -> str | None:
+    def _object(self, samples: Sequence[ObservedValue], old: str | None) -> str | None:
         names = list(dict.fromkeys(name for sample in samples for name in sample.value))
         if len(names) > 2 * max(len(sample.value) for sample in samples):
             return None  # Keyed by data, so there is no fixed set of parts.
@@ -181,13 +181,13 @@ class Explainer:
             return None  # One of them is some time from now, and how long is not learned.
         return f"{{{', '.join(parts)}}}" if parts else None
 
-    def _lists(self, samples: Sequence[Sample]) -> list[str]:
+    def _lists(self, samples: Sequence[ObservedValue]) -> list[str]:
         terms = self.terms.given + self.terms.stored
         return [
             term for term in terms if any(isinstance(value_of(term, sample.scope), list) for sample in samples[:20])
         ]
 
-    def _changed_list(self, samples: Sequence[Sample], old: str) -> str | None:
+    def _changed_list(self, samples: Sequence[ObservedValue], old: str) -> str | None:
         known = [(sample, before) for sample in samples if isinstance(before := value_of(old, sample.scope), list)]
         changed = [sample for sample, before in known if sample.value != before]
         lists = self._lists(samples)
@@ -204,7 +204,7 @@ class Explainer:
             return added and f"{old} + {added}"
         return None
 
-    def _list(self, samples: Sequence[Sample]) -> str | None:
+    def _list(self, samples: Sequence[ObservedValue]) -> str | None:
         lists = self._lists(samples)
         given = [term for term in lists if term in self.terms.given]
         for form in (f"[x for x in {new} if x not in {old}]" for new in given for old in lists if old not in given):
@@ -216,7 +216,7 @@ class Explainer:
             fixed = f"[{', '.join(filter(None, parts))}]" if all(parts) else None
         return agreed(next(filter(None, (self._mapped(samples, term) for term in lists)), None), fixed)
 
-    def _mapped(self, samples: Sequence[Sample], term: str) -> str | None:
+    def _mapped(self, samples: Sequence[ObservedValue], term: str) -> str | None:
         """One element for each of another list's."""
         elements, sources = [], []
         for sample in samples:
@@ -226,7 +226,7 @@ class Explainer:
                 return None
             sources += source
             elements += [
-                Sample(Local("x", x, sample.scope), value) for x, value in zip(source, sample.value, strict=True)
+                ObservedValue(Local("x", x, sample.scope), value) for x, value in zip(source, sample.value, strict=True)
             ]
         if len(elements) < 2 or "x" in self.terms.given:
             return None

@@ -3,8 +3,8 @@
 from itertools import pairwise
 
 from nextstate.core.values import canonical
-from nextstate.domains.mcp.learn.catalogue import Kind
-from nextstate.domains.mcp.learn.replay import Moment
+from nextstate.domains.mcp.learn.catalogue import LearnedCollection
+from nextstate.domains.mcp.learn.replay import ReplayedTurn
 from nextstate.domains.mcp.learn.samples import distinct
 from nextstate.domains.mcp.spec import McpTool
 from nextstate.rules.inspection import calls, tells_the_time
@@ -17,12 +17,12 @@ _EXAMPLES = 6
 _RECORDS_TO_TRUST_A_NULL = 20
 
 
-def first_ids(kind: Kind) -> Ids:
+def first_ids(kind: LearnedCollection) -> Ids:
     seen = dict.fromkeys(kind.values(kind.collection.key[0]))
     return Ids(like=list(seen)[:_EXAMPLES])
 
 
-def are_sequential(kind: Kind, creations: list[Moment]) -> bool:
+def are_sequential(kind: LearnedCollection, creations: list[ReplayedTurn]) -> bool:
     """Is each new id one more than the highest so far?"""
     ids = first_ids(kind)
     made = [moment for moment in creations if moment.step.ok and moment.scope.new_id is not None]
@@ -38,7 +38,7 @@ def are_sequential(kind: Kind, creations: list[Moment]) -> bool:
     return all(0 <= highest - number <= 2 * len(kind.keys) for _, number in numbers) and len(made) > 1
 
 
-def null_at_first(kind: Kind, first_reads: FactIndex) -> list[str]:
+def null_at_first(kind: LearnedCollection, first_reads: FactIndex) -> list[str]:
     topic = record_topic(kind.name)
     records = [[version.values for version in first_reads.versions(topic, key)] for key in first_reads.keys(topic)]
     fields = []
@@ -49,7 +49,7 @@ def null_at_first(kind: Kind, first_reads: FactIndex) -> list[str]:
     return fields
 
 
-def is_volatile(tool: McpTool, moments: list[Moment], *, sequential: bool) -> bool:
+def is_volatile(tool: McpTool, moments: list[ReplayedTurn], *, sequential: bool) -> bool:
     """Replies with the time of day or a random id in them, or that differ whenever a call is repeated."""
     worked = [moment for moment in moments if moment.step.ok]
     new_ids = [moment.scope.new_id for moment in worked if moment.scope.new_id is not None]

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from nextstate.domains.mcp.learn.bindings import Binding
-from nextstate.domains.mcp.spec import Case, McpTool
+from nextstate.domains.mcp.spec import McpTool, RefusalRule
 from nextstate.rules.expressions import access, expression
 
 _KEY, _TOOL = "\0key", "\0tool"
@@ -68,5 +68,5 @@ def share_not_found(tools: Mapping[str, McpTool], bindings: Mapping[str, list[Bi
             and expression(general.replace(_KEY, "0").replace(_TOOL, "")).names == set()
         ):
             reply = general.replace(_KEY, binding.key).replace(_TOOL, name)
-            tool.fails = [Case(when=condition, reply=reply, example="not found", is_error=is_error), *tool.fails]
+            tool.fails = [RefusalRule(when=condition, reply=reply, example="not found", is_error=is_error), *tool.fails]
             tool.doubts = [doubt for doubt in tool.doubts if doubt != condition]

@@ -8,14 +8,21 @@ from nextstate.domains.mcp.learn.bindings import Binder
 from nextstate.domains.mcp.learn.catalogue import make_kinds
 from nextstate.domains.mcp.learn.changes import first_guess
 from nextstate.domains.mcp.learn.creations import find_creations
-from nextstate.domains.mcp.learn.effects import Findings, find_writes
+from nextstate.domains.mcp.learn.effects import KnownEffects, find_writes
 from nextstate.domains.mcp.learn.identities import are_sequential, first_ids, is_volatile, null_at_first
 from nextstate.domains.mcp.learn.kinship import share_checks, share_not_found
-from nextstate.domains.mcp.learn.lesson import Lesson
+from nextstate.domains.mcp.learn.lesson import ToolLearner
 from nextstate.domains.mcp.learn.places import find_places, group_places
 from nextstate.domains.mcp.learn.reach import learn_reach
 from nextstate.domains.mcp.learn.replay import Replay, first_reads, starting_from
-from nextstate.domains.mcp.learn.steps import Step, by_tool, describe_tools, make_steps, may_lack_tools, passing_errors
+from nextstate.domains.mcp.learn.steps import (
+    RecordedCall,
+    by_tool,
+    describe_tools,
+    make_steps,
+    may_lack_tools,
+    passing_errors,
+)
 from nextstate.domains.mcp.spec import Creation, McpSpec, McpTool
 from nextstate.rules.budget import trying_rules
 from nextstate.rules.expressions import expression
@@ -29,7 +36,7 @@ _RECORDINGS_IN_AN_AUDIT = 1000
 
 def learn(trajectories: Sequence[Trajectory], tools: Sequence[Tool], state: Mapping[str, Json]) -> McpSpec:
     with trying_rules():
-        learner = _Learner(trajectories, tools, state, Findings(set(), set()))
+        learner = _Learner(trajectories, tools, state, KnownEffects(set(), set()))
         if any(findings := learner.run()):
             learner = _Learner(trajectories, tools, state, findings)
             learner.run()
@@ -53,7 +60,7 @@ class _Learner:
         trajectories: Sequence[Trajectory],
         given: Sequence[Tool],
         state: Mapping[str, Json],
-        findings: Findings,
+        findings: KnownEffects,
     ) -> None:
         self._state = state
         self._tools = tools = describe_tools(trajectories, given)
@@ -88,7 +95,7 @@ class _Learner:
             kind.collection.null_at_first = null_at_first(kind, self._pool)
         self._exported = starting_from(state, self.spec, self._recordings)
 
-    def run(self) -> Findings:
+    def run(self) -> KnownEffects:
         """Returns the tools that were taken for reads and turned out to write, and the other way round."""
         pool = self._pool
         replay = self._learn_until_settled(pool)
@@ -118,7 +125,7 @@ class _Learner:
 
     def _learn_from_replay(self, pool: FactIndex) -> Replay:
         replay = Replay(self.spec, self._recordings, self._state, self._exported, pool)
-        lessons = [Lesson(name, self._tools[name], b, self._kinds, replay) for name, b in self._binders.items()]
+        lessons = [ToolLearner(name, self._tools[name], b, self._kinds, replay) for name, b in self._binders.items()]
         for lesson in lessons:
             lesson.learn_effects()
         stages = {stage for lesson in lessons for stage in lesson.stages()}
@@ -151,16 +158,16 @@ class _Learner:
         """Without other recordings' facts, which may come from other starting states."""
         return Replay(self.spec, self._recordings, self._state, self._exported)
 
-    def _account_for_surprises(self) -> tuple[Findings, bool]:
+    def _account_for_surprises(self) -> tuple[KnownEffects, bool]:
         replay = self._unaided_replay()
         surprises = audit.surprises(replay)
         hidden_writes, invalidated = audit.account_for_surprises(self.spec, surprises)
         reads = {name for name in self._unproven if audit.changed_nothing(name, self._tools[name], surprises)}
         audit.distrust_opaque_writes(replay, surprises)
-        return Findings(hidden_writes, reads), invalidated
+        return KnownEffects(hidden_writes, reads), invalidated
 
 
-def _audit(spec: McpSpec, recordings: list[list[Step]], state: Mapping[str, Json], exported: set[int]) -> None:
+def _audit(spec: McpSpec, recordings: list[list[RecordedCall]], state: Mapping[str, Json], exported: set[int]) -> None:
     for round in range(_AUDITS):
         replay = Replay(spec, recordings, state, exported)
         _, invalidated = audit.account_for_surprises(spec, audit.surprises(replay))

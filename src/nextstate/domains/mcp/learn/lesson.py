@@ -3,14 +3,14 @@
 from nextstate.core.values import is_number
 from nextstate.domains.mcp.learn.answers import Answers, learn_structured
 from nextstate.domains.mcp.learn.bindings import Binder
-from nextstate.domains.mcp.learn.catalogue import Kind, identifier
+from nextstate.domains.mcp.learn.catalogue import LearnedCollection, identifier
 from nextstate.domains.mcp.learn.changes import Evidence, first_guess, learn_change
 from nextstate.domains.mcp.learn.conditions import Refusals
 from nextstate.domains.mcp.learn.doubts import Doubts
 from nextstate.domains.mcp.learn.explain import Explainer
 from nextstate.domains.mcp.learn.queries import learn_query, related_conditions
-from nextstate.domains.mcp.learn.replay import Moment, Replay
-from nextstate.domains.mcp.learn.samples import Sample
+from nextstate.domains.mcp.learn.replay import Replay, ReplayedTurn
+from nextstate.domains.mcp.learn.samples import ObservedValue
 from nextstate.domains.mcp.learn.terms import terms_for
 from nextstate.domains.mcp.rules import items_of, unaccounted
 from nextstate.domains.mcp.scope import Scope
@@ -22,11 +22,13 @@ from nextstate.state.records import Undetermined
 # Rules are searched for on this many calls, and then checked against all of them.
 _MOST_CALLS = 250
 _LOOKS_TO_FIND_NOTHING = 5
-Call = tuple[Moment, Scope]
+Call = tuple[ReplayedTurn, Scope]
 
 
-class Lesson:
-    def __init__(self, name: str, tool: McpTool, binder: Binder, kinds: list[Kind], replay: Replay) -> None:
+class ToolLearner:
+    def __init__(
+        self, name: str, tool: McpTool, binder: Binder, kinds: list[LearnedCollection], replay: Replay
+    ) -> None:
         self._tool, self._binder, self._kinds, self._replay = tool, binder, kinds, replay
         moments = [moment for moment in replay.by_tool[name] if not moment.step.malformed]
         self._worked = [moment for moment in moments if moment.step.ok][:_MOST_CALLS]
@@ -61,13 +63,13 @@ class Lesson:
             self._learn_changes()
         else:
             self._learn_queries()
-        samples = [Sample(scope.but(after=moment.after), _share(moment, scope)) for moment, scope in self._calls]
+        samples = [ObservedValue(scope.but(after=moment.after), _share(moment, scope)) for moment, scope in self._calls]
         tool.reply = Answers(tool, self._binder.bindings, self._explainer).learn(samples)
         tool.structured = learn_structured(self._worked)
 
     def _learn_queries(self) -> None:
         tool, kinds = self._tool, {kind.name: kind for kind in self._kinds}
-        earlier: dict[str, tuple[View, Kind]] = {}
+        earlier: dict[str, tuple[View, LearnedCollection]] = {}
         for name, view in tool.shows.items():
             if view.many:
                 kind = kinds[view.collection]
@@ -87,7 +89,7 @@ class Lesson:
             used = {name for source in sources for name in expression(source).arguments}
             tool.arguments = sorted(used)
 
-    def _filter_by_unrecorded_fields(self, view: View, kind: Kind) -> None:
+    def _filter_by_unrecorded_fields(self, view: View, kind: LearnedCollection) -> None:
         """Where arguments filter by the fields of their names, so do the others that the schema declares."""
         declared = [name for name in self._tool.input_schema.get("properties", ()) if name in kind.collection.fields]
         filters = {name: f"{access('row', name)} == {access('args', name)}" for name in declared}
@@ -99,7 +101,9 @@ class Lesson:
     def _learn_changes(self) -> None:
         evidence = [Evidence(binding, self._calls, self._replay) for binding in self._binder.bindings]
         replies = [
-            Sample(scope, moment.step.reply) for moment, scope in self._calls if isinstance(moment.step.reply, dict)
+            ObservedValue(scope, moment.step.reply)
+            for moment, scope in self._calls
+            if isinstance(moment.step.reply, dict)
         ]
         for name in replies[0].value if replies and not self._tool.shows else ():
             if all(is_number(reply.value.get(name)) for reply in replies):
@@ -185,20 +189,20 @@ class Lesson:
         tool.doubts = Doubts(tool, refusals, given_fields, self._spent).find()
 
 
-def _calls(moment: Moment) -> list[Call]:
+def _calls(moment: ReplayedTurn) -> list[Call]:
     try:
         return [(moment, scope.but()) for scope in items_of(moment.scope)]
     except Undetermined:
         return []
 
 
-def _is_whole(moment: Moment) -> bool:
+def _is_whole(moment: ReplayedTurn) -> bool:
     """In a batch whose reply skips some items, there is no telling which ones took effect."""
     reply = moment.step.reply
     return not moment.scope.tool.each or not isinstance(reply, list) or len(reply) == len(_calls(moment))
 
 
-def _share(moment: Moment, scope: Scope) -> object:
+def _share(moment: ReplayedTurn, scope: Scope) -> object:
     """The part of a batch's reply that belongs to one item."""
     reply = moment.step.reply
     if not scope.tool.each or not isinstance(reply, list):

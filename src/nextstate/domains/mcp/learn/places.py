@@ -9,20 +9,20 @@ from functools import cached_property
 from nextstate.core.schemas import is_map
 from nextstate.core.types import Json
 from nextstate.core.values import canonical, leaves
-from nextstate.domains.mcp.learn.steps import Step, by_tool, looks_like_id
+from nextstate.domains.mcp.learn.steps import RecordedCall, by_tool, looks_like_id
 
 _DEEPEST = 3
 _ID_OF_A_REQUEST = re.compile(r"req|trace|correlation|query|search|response", re.I)
 
 
 @dataclass(eq=False)
-class Place:
+class RecordPath:
     tool: str
     path: tuple[str, ...]
     many: bool
-    shown: list[tuple[Step, dict[str, Json]]]
+    shown: list[tuple[RecordedCall, dict[str, Json]]]
     key: tuple[str, ...] = ()
-    children: list["Place"] = field(default_factory=list)
+    children: list["RecordPath"] = field(default_factory=list)
 
     @cached_property
     def fields(self) -> list[str]:
@@ -32,15 +32,15 @@ class Place:
         return canonical([record.get(name) for name in self.key])
 
 
-def overlap(left: Place, right: Place) -> float:
+def overlap(left: RecordPath, right: RecordPath) -> float:
     return len({*left.fields} & {*right.fields}) / (len({*left.fields, *right.fields}) or 1)
 
 
-def find_places(steps: list[Step]) -> list[Place]:
+def find_places(steps: list[RecordedCall]) -> list[RecordPath]:
     """Places that hold keyed records, and, for tools that have none, the reply's own object."""
     worked = [step for step in steps if step.ok]
     roots = {tool: _places(tool, (), [(step, step.reply) for step in own]) for tool, own in by_tool(worked).items()}
-    alike: dict[frozenset[str], list[Place]] = defaultdict(list)
+    alike: dict[frozenset[str], list[RecordPath]] = defaultdict(list)
     for place in _walk([place for places in roots.values() for place in places]):
         alike[frozenset(place.fields)].append(place)
     passed = _Passed(steps)
@@ -55,27 +55,27 @@ def find_places(steps: list[Step]) -> list[Place]:
     ]
 
 
-def _places(tool: str, path: tuple[str, ...], values: list[tuple[Step, Json]]) -> list[Place]:
+def _places(tool: str, path: tuple[str, ...], values: list[tuple[RecordedCall, Json]]) -> list[RecordPath]:
     listed = [(step, item) for step, value in values if isinstance(value, list) for item in value]
     if listed and all(isinstance(item, dict) for _, item in listed):
-        return [Place(tool, path, True, listed)]
+        return [RecordPath(tool, path, True, listed)]
     objects = [(step, value) for step, value in values if isinstance(value, dict)]
     if not objects or is_map([value for _, value in objects]):
         return []
-    place = Place(tool, path, False, objects)
+    place = RecordPath(tool, path, False, objects)
     if len(path) < _DEEPEST:
         for name in place.fields:
             place.children += _places(tool, (*path, name), [(step, value.get(name)) for step, value in objects])
     return [place]
 
 
-def _walk(places: list[Place]) -> Iterator[Place]:
+def _walk(places: list[RecordPath]) -> Iterator[RecordPath]:
     for place in places:
         yield place
         yield from _walk(place.children)
 
 
-def _records(places: list[Place]) -> Iterator[Place]:
+def _records(places: list[RecordPath]) -> Iterator[RecordPath]:
     """An object with a key is a record, unless it is a thin envelope around other records."""
     for place in places:
         inner = list(_records(place.children))
@@ -88,7 +88,7 @@ def _records(places: list[Place]) -> Iterator[Place]:
 class _Passed:
     """What agents passed as arguments. A key is something that they pass back."""
 
-    def __init__(self, steps: list[Step]) -> None:
+    def __init__(self, steps: list[RecordedCall]) -> None:
         self.texts = {leaf for step in steps for leaf in leaves(step.args) if isinstance(leaf, str)}
         self.words = {str(leaf) for step in steps for leaf in leaves(step.args)}
         lists = (value for step in steps for value in step.args.values() if isinstance(value, list))
@@ -96,7 +96,7 @@ class _Passed:
         self.objects |= {canonical(step.args) for step in steps}
 
 
-def _find_key(places: list[Place], passed: _Passed) -> tuple[str, ...]:
+def _find_key(places: list[RecordPath], passed: _Passed) -> tuple[str, ...]:
     shown = [(place, step, record) for place in places for step, record in place.shown]
     usable = [
         name
@@ -121,7 +121,7 @@ def _find_key(places: list[Place], passed: _Passed) -> tuple[str, ...]:
     return tuple(usable) if is_edge and any(canonical(record) in passed.objects for *_, record in shown) else ()
 
 
-def _makes_records(place: Place, id_field: str) -> bool:
+def _makes_records(place: RecordPath, id_field: str) -> bool:
     """Each reply repeats what the call gave, under an id that the call did not give."""
     if _ID_OF_A_REQUEST.search(id_field):
         return False
@@ -130,9 +130,9 @@ def _makes_records(place: Place, id_field: str) -> bool:
     return min(repeated) >= (1 if is_called_twice else 2)
 
 
-def group_places(places: list[Place]) -> list[list[Place]]:
+def group_places(places: list[RecordPath]) -> list[list[RecordPath]]:
     """The places that show one kind of record, richest first."""
-    groups: list[list[Place]] = []
+    groups: list[list[RecordPath]] = []
     for place in sorted(places, key=lambda place: (-len(place.fields), -len(place.shown))):
         home = next((group for group in groups if any(_same_kind(place, other) for other in group)), None)
         if home:
@@ -142,7 +142,7 @@ def group_places(places: list[Place]) -> list[list[Place]]:
     return groups
 
 
-def _same_single(left: Place, right: Place) -> bool:
+def _same_single(left: RecordPath, right: RecordPath) -> bool:
     """Two switches can both answer `{"enabled": ...}`, so what counts is whether close looks agree."""
     shared = [name for name in left.fields if name in right.fields]
     if not shared or (overlap(left, right) < 0.6 and len(shared) < min(len(left.fields), len(right.fields))):
@@ -155,7 +155,7 @@ def _same_single(left: Place, right: Place) -> bool:
     return len(agreements) > 1 and all(agreements)
 
 
-def _same_kind(left: Place, right: Place) -> bool:
+def _same_kind(left: RecordPath, right: RecordPath) -> bool:
     if left.key != right.key:
         return False
     if not left.key:

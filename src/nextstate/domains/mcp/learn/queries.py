@@ -8,16 +8,16 @@ from itertools import islice, pairwise
 from typing import NamedTuple
 
 from nextstate.core.types import Json
-from nextstate.domains.mcp.learn.catalogue import Kind
-from nextstate.domains.mcp.learn.replay import Moment
+from nextstate.domains.mcp.learn.catalogue import LearnedCollection
+from nextstate.domains.mcp.learn.replay import ReplayedTurn
 from nextstate.domains.mcp.learn.samples import UNKNOWN, agreed, value_of
 from nextstate.domains.mcp.learn.terms import labels
-from nextstate.domains.mcp.scope import Query, Scope
-from nextstate.domains.mcp.sightings import shown_by, shows_every_match
+from nextstate.domains.mcp.observed import shown_by, shows_every_match
+from nextstate.domains.mcp.scope import ListQuery, Scope
 from nextstate.domains.mcp.spec import View
 from nextstate.rules.expressions import Local, access, expression, holds
 from nextstate.state.exports import plain_name
-from nextstate.state.records import Record, Table, Undetermined
+from nextstate.state.records import Record, RecordTable, Undetermined
 
 SIZE_NAME = re.compile(r"limit|size|per.?page|max|count|top|first|^[nk]$|num", re.I)
 _START = re.compile(r"offset|skip|start|page|cursor|from", re.I)
@@ -42,7 +42,9 @@ class _Result:
 Pair = tuple[Scope, Record]
 
 
-def learn_query(name: str, view: View, kind: Kind, moments: list[Moment], related: list[str]) -> View:
+def learn_query(
+    name: str, view: View, kind: LearnedCollection, moments: list[ReplayedTurn], related: list[str]
+) -> View:
     """The view with its query filled in, or with none if no query fits every recording.
 
     `related` are conditions that tie this list to others in the same reply.
@@ -59,7 +61,7 @@ def learn_query(name: str, view: View, kind: Kind, moments: list[Moment], relate
     return bare
 
 
-def _query(bare: View, kind: Kind, results: list[_Result], related: list[str]) -> View | None:
+def _query(bare: View, kind: LearnedCollection, results: list[_Result], related: list[str]) -> View | None:
     sorting = _sorting(kind, results)
     unsorted = [result for result in results if not sorting or sorting.by not in result.scope.args]
     for size, start, used in _pagings(results):
@@ -73,8 +75,8 @@ def _query(bare: View, kind: Kind, results: list[_Result], related: list[str]) -
     return None
 
 
-def _result(name: str, view: View, moment: Moment) -> _Result:
-    table = Table(moment.after, view.collection)
+def _result(name: str, view: View, moment: ReplayedTurn) -> _Result:
+    table = RecordTable(moment.after, view.collection)
     keys = [seen.key for seen in shown_by(name, view, moment.scope, moment.step.reply)]
     listed = [Record(moment.after, view.collection, key, moment.after.row(view.collection, key)) for key in keys]
     shown = set(keys)
@@ -106,7 +108,9 @@ def _pagings(results: list[_Result]) -> Iterator[tuple[str | None, str | None, s
 
 
 class _Filters:
-    def __init__(self, view: View, kind: Kind, results: list[_Result], paging: set[str], related: list[str]) -> None:
+    def __init__(
+        self, view: View, kind: LearnedCollection, results: list[_Result], paging: set[str], related: list[str]
+    ) -> None:
         self._kind, self._related = kind, related
         self._arguments = {n: v for r in results for n, v in r.scope.args.items() if n not in paging}
         self._listed: list[Pair] = [
@@ -115,7 +119,7 @@ class _Filters:
         self._unexplained: list[Pair] = [
             (result.scope, record)
             for result in results
-            if shows_every_match(Query(view, result.scope), result.keys)
+            if shows_every_match(ListQuery(view, result.scope), result.keys)
             for record in result.unlisted
         ]
         self._where: list[str] = []
@@ -242,7 +246,7 @@ class _Sorting(NamedTuple):
         return chosen, f"lower({direction}) == 'desc' if {by} is not None else {descending}"
 
 
-def _sorting(kind: Kind, results: list[_Result]) -> _Sorting | None:
+def _sorting(kind: LearnedCollection, results: list[_Result]) -> _Sorting | None:
     values = defaultdict(set)
     for name, value in (pair for result in results for pair in result.scope.args.items()):
         values[name].add(str(value))
@@ -251,7 +255,7 @@ def _sorting(kind: Kind, results: list[_Result]) -> _Sorting | None:
     return _Sorting(by, direction) if by and by not in kind.collection.fields else None
 
 
-def _orders(kind: Kind, results: list[_Result]) -> Iterator[tuple[str | None, bool]]:
+def _orders(kind: LearnedCollection, results: list[_Result]) -> Iterator[tuple[str | None, bool]]:
     """Orders that the lists are in, best supported first. None is the order in which records were made."""
     fields = [*kind.collection.key[:1], *kind.collection.fields]
     sources = dict.fromkeys(form.format(access("row", field)) for field in fields for form in ("{}", "lower({})"))
@@ -274,7 +278,7 @@ def _orders(kind: Kind, results: list[_Result]) -> Iterator[tuple[str | None, bo
 
 
 def _reproduces(view: View, result: _Result) -> bool:
-    query = Query(view, result.scope.but(after=None))
+    query = ListQuery(view, result.scope.but(after=None))
     try:
         start, size = query.window()
         return [record.key for record in query.matches()][start:][:size] == result.keys
@@ -282,7 +286,7 @@ def _reproduces(view: View, result: _Result) -> bool:
         return True
 
 
-def related_conditions(kind: Kind, earlier: dict[str, tuple[View, Kind]]) -> list[str]:
+def related_conditions(kind: LearnedCollection, earlier: dict[str, tuple[View, LearnedCollection]]) -> list[str]:
     """Conditions such as "either end is among the records found", for a second list in one reply."""
     conditions = []
     for name, (view, other) in earlier.items():

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 from nextstate.core.values import canonical
 from nextstate.domains.mcp.calls import names_in, subject_of
 from nextstate.domains.mcp.learn.blame import Interval, blame, repeats, reply_identity
-from nextstate.domains.mcp.learn.steps import Step
+from nextstate.domains.mcp.learn.steps import RecordedCall
 from nextstate.domains.mcp.spec import McpSpec, McpTool
 from nextstate.rules.expressions import expression
 from nextstate.rules.inspection import calls
@@ -17,7 +17,7 @@ Suspect = tuple[str, bool]
 """A write, and whether it mentioned something that the later call names."""
 
 
-def learn_reach(spec: McpSpec, recordings: list[list[Step]]) -> None:
+def learn_reach(spec: McpSpec, recordings: list[list[RecordedCall]]) -> None:
     intervals: dict[str, list[Interval[Suspect]]] = defaultdict(list)
     for step, changed, writes in _second_looks(spec, recordings):
         subject = subject_of(spec.tools[step.tool], step.args)
@@ -39,10 +39,12 @@ def learn_reach(spec: McpSpec, recordings: list[list[Step]]) -> None:
                 writer.spares_unless_linked = [*writer.spares_unless_linked, name]
 
 
-def _second_looks(spec: McpSpec, recordings: list[list[Step]]) -> Iterator[tuple[Step, bool, list[Step]]]:
+def _second_looks(
+    spec: McpSpec, recordings: list[list[RecordedCall]]
+) -> Iterator[tuple[RecordedCall, bool, list[RecordedCall]]]:
     """A call seen again after writes: in its own recording, or first in one that had not yet written."""
 
-    def writes(steps: list[Step]) -> list[Step]:
+    def writes(steps: list[RecordedCall]) -> list[RecordedCall]:
         return [step for step in steps if step.ok and spec.tools[step.tool].effect == "write"]
 
     for earlier, step, between in repeats(recordings):

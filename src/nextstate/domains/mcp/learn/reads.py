@@ -9,10 +9,10 @@ from nextstate.core.times import is_date
 from nextstate.core.types import Json
 from nextstate.core.values import canonical, is_number, leaves
 from nextstate.domains.mcp.learn.blame import Interval, blame, repeats, reply_identity
-from nextstate.domains.mcp.learn.places import Place
+from nextstate.domains.mcp.learn.places import RecordPath
 from nextstate.domains.mcp.learn.queries import SIZE_NAME
 from nextstate.domains.mcp.learn.samples import distinct
-from nextstate.domains.mcp.learn.steps import Step, looks_like_id
+from nextstate.domains.mcp.learn.steps import RecordedCall, looks_like_id
 
 _WORD = re.compile(r"[\w#@-]+(?:\.\w+)*")
 _VERDICT = re.compile(r"success\w*|already|ok|done", re.I)
@@ -24,7 +24,7 @@ _MANY_REPLIES = 8
 _MOST_CALLS = 100
 
 
-def news_in(step: Step) -> list[str]:
+def news_in(step: RecordedCall) -> list[str]:
     """The words of a reply that the call did not supply."""
     given = {word for leaf in leaves(step.args) for word in _WORD.findall(str(leaf))}
     return [
@@ -36,9 +36,11 @@ def news_in(step: Step) -> list[str]:
     ]
 
 
-def shows_records_as_they_were(place: Place, group: list[Place], recordings: list[list[Step]]) -> bool:
+def shows_records_as_they_were(
+    place: RecordPath, group: list[RecordPath], recordings: list[list[RecordedCall]]
+) -> bool:
     """A list of records, or one that is as another tool last showed it. Where no other tool does, any record."""
-    sightings: dict[str, list[tuple[Step, dict[str, Json]]]] = defaultdict(list)
+    sightings: dict[str, list[tuple[RecordedCall, dict[str, Json]]]] = defaultdict(list)
     for other in group:
         for step, record in other.shown if other.tool != place.tool else ():
             sightings[place.key_of(record)].append((step, record))
@@ -57,11 +59,14 @@ def shows_records_as_they_were(place: Place, group: list[Place], recordings: lis
 
 
 def _as_it_was(
-    key: Json, step: Step, sightings: list[tuple[Step, dict[str, Json]]], recordings: list[list[Step]]
+    key: Json,
+    step: RecordedCall,
+    sightings: list[tuple[RecordedCall, dict[str, Json]]],
+    recordings: list[list[RecordedCall]],
 ) -> dict[str, Json] | None:
     """As this recording showed it since a call last named it, or else as another found it."""
 
-    def last_named(before: Step) -> int:
+    def last_named(before: RecordedCall) -> int:
         earlier = recordings[before.recording][: before.turn]
         return max((other.turn for other in earlier if other.ok and key in leaves(other.args)), default=-1)
 
@@ -74,7 +79,7 @@ def _as_it_was(
 
 
 def evidence_in_replies(
-    steps: list[Step], recordings: list[list[Step]], keys: set[str]
+    steps: list[RecordedCall], recordings: list[list[RecordedCall]], keys: set[str]
 ) -> Literal["none", "weak", "strong"]:
     """An agent reads to learn something. So a read's replies vary, and bring what the episode had not yet seen."""
     news = [news_in(step) for step in steps]
@@ -100,7 +105,7 @@ def evidence_in_replies(
     return "none" if is_a_verdict else "weak"
 
 
-def _telling_replies(steps: list[Step], recordings: list[list[Step]]) -> list[list[str]]:
+def _telling_replies(steps: list[RecordedCall], recordings: list[list[RecordedCall]]) -> list[list[str]]:
     """The news of those replies that have a word which is not in all of them, nor in an earlier reply."""
     news = [news_in(step) for step in steps]
     constant = set.intersection(*map(set, news)) if distinct(step.args for step in steps) > 1 else set()
@@ -112,12 +117,12 @@ def _telling_replies(steps: list[Step], recordings: list[list[Step]]) -> list[li
     return telling
 
 
-def _takes_an_amount(steps: list[Step]) -> bool:
+def _takes_an_amount(steps: list[RecordedCall]) -> bool:
     numbers = {name for step in steps for name, value in step.args.items() if is_number(value)}
     return any(not looks_like_id(name) and not SIZE_NAME.search(name) for name in numbers)
 
 
-def _short_replies_needed(steps: list[Step], keys: set[str]) -> float:
+def _short_replies_needed(steps: list[RecordedCall], keys: set[str]) -> float:
     """No number is enough for a call that takes an amount. Two are for a figure from arguments that name nothing."""
     if _takes_an_amount(steps):
         return math.inf
@@ -126,17 +131,17 @@ def _short_replies_needed(steps: list[Step], keys: set[str]) -> float:
     return 2 if not names_a_record and all(isinstance(step.reply, float) for step in steps) else _MANY_REPLIES
 
 
-def _reads_back(steps: list[Step], recordings: list[list[Step]]) -> bool:
+def _reads_back(steps: list[RecordedCall], recordings: list[list[RecordedCall]]) -> bool:
     """Its replies are mostly texts that another tool was given."""
 
-    def does(step: Step) -> bool:
+    def does(step: RecordedCall) -> bool:
         given = [other.args for other in recordings[step.recording][: step.turn] if other.tool != step.tool]
         return isinstance(step.reply, str) and step.reply in leaves(given) and step.reply not in leaves(step.args)
 
     return 2 * sum(map(does, steps)) > len(steps)
 
 
-def cleared_by_looks(doubtful: set[str], recordings: list[list[Step]], writes: set[str]) -> set[str]:
+def cleared_by_looks(doubtful: set[str], recordings: list[list[RecordedCall]], writes: set[str]) -> set[str]:
     """The tools after which other calls were answered just as they are without them."""
     intervals = []
     usual: dict[tuple[str, str], set[str]] = defaultdict(set)

@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 
 from nextstate.core.types import Json
 from nextstate.domains.base import Episode
-from nextstate.domains.mcp.learn.steps import Step
+from nextstate.domains.mcp.learn.steps import RecordedCall
+from nextstate.domains.mcp.observed import ObservedRecord, lists_in, shown_in, shows_every_match
 from nextstate.domains.mcp.rules import Touch, unaccounted
 from nextstate.domains.mcp.scope import Scope
-from nextstate.domains.mcp.sightings import Sighting, lists_in, shown_in, shows_every_match
 from nextstate.domains.mcp.spec import McpSpec
 from nextstate.domains.mcp.tracker import Toolbox, ToolTracker
 from nextstate.state.collection import EXISTENCE, key_text
-from nextstate.state.facts import Fact, FactIndex, Recollection
+from nextstate.state.facts import Fact, FactIndex, RecordedFacts
 from nextstate.state.records import Record
 from nextstate.state.store import State
 
@@ -22,8 +22,8 @@ UNLISTED = "(unlisted)"
 
 
 @dataclass(eq=False)
-class Moment:
-    step: Step
+class ReplayedTurn:
+    step: RecordedCall
     before: ToolTracker
     scope: Scope
     """The call, in the state before it."""
@@ -32,7 +32,7 @@ class Moment:
     after: State
     """The same, once the reply had been seen."""
     touched: list[Touch]
-    seen: list[Sighting]
+    seen: list[ObservedRecord]
     unlisted: list[tuple[str, str]]
     """Records that were written to, and are now missing from a list that they belonged in."""
 
@@ -41,7 +41,7 @@ class Replay:
     def __init__(
         self,
         spec: McpSpec,
-        recordings: list[list[Step]],
+        recordings: list[list[RecordedCall]],
         state: Mapping[str, Json],
         exported: Container[int],
         pool: FactIndex | None = None,
@@ -53,13 +53,13 @@ class Replay:
             self._play(toolboxes[number in exported], number, steps, pool or FactIndex())
             for number, steps in enumerate(recordings)
         ]
-        self.by_tool: dict[str, list[Moment]] = defaultdict(list)
+        self.by_tool: dict[str, list[ReplayedTurn]] = defaultdict(list)
         for moments in self.recordings:
             for moment in moments:
                 self.by_tool[moment.step.tool].append(moment)
 
-    def _play(self, toolbox: Toolbox, number: int, steps: list[Step], pool: FactIndex) -> list[Moment]:
-        tracker = toolbox(Episode(Recollection(pool), seed=number, invent=False))
+    def _play(self, toolbox: Toolbox, number: int, steps: list[RecordedCall], pool: FactIndex) -> list[ReplayedTurn]:
+        tracker = toolbox(Episode(RecordedFacts(pool), seed=number, invent=False))
         moments = []
         for step in steps:
             scope = tracker.scope(step.action, step.observation)
@@ -69,10 +69,12 @@ class Replay:
             trace, after = tracker.trace, tracker.state
             seen = shown_in(scope, step.reply) if step.ok else trace.gone
             unlisted = list(_unlisted(scope.but(after=after), step.reply, after)) if step.ok else []
-            moments.append(Moment(step, before, scope, trace.expected or after, after, trace.touched, seen, unlisted))
+            moments.append(
+                ReplayedTurn(step, before, scope, trace.expected or after, after, trace.touched, seen, unlisted)
+            )
         return moments
 
-    def afterwards(self, moment: Moment, collection: str, key: str, *, strict: bool = True) -> dict[str, Json]:
+    def afterwards(self, moment: ReplayedTurn, collection: str, key: str, *, strict: bool = True) -> dict[str, Json]:
         """A record's fields as next seen from this turn on. If `strict`, before any other write reached them."""
         values: dict[str, Json] = {}
         blocked: set[str] = set()
@@ -88,14 +90,14 @@ class Replay:
         return values
 
 
-def first_reads(spec: McpSpec, recordings: list[list[Step]]) -> FactIndex:
+def first_reads(spec: McpSpec, recordings: list[list[RecordedCall]]) -> FactIndex:
     """What recordings saw before they wrote anything, which no mistaken rule can have spoiled."""
     toolbox = Toolbox(spec, {})
 
     def facts() -> Iterator[tuple[int, Fact]]:
         nothing = FactIndex()
         for number, steps in enumerate(recordings):
-            tracker = toolbox(Episode(Recollection(nothing), invent=False))
+            tracker = toolbox(Episode(RecordedFacts(nothing), invent=False))
             for step in steps:
                 if step.ok and spec.tools[step.tool].effect == "write":
                     break
@@ -104,7 +106,7 @@ def first_reads(spec: McpSpec, recordings: list[list[Step]]) -> FactIndex:
     return FactIndex().fill(facts())
 
 
-def starting_from(state: Mapping[str, Json], spec: McpSpec, recordings: list[list[Step]]) -> set[int]:
+def starting_from(state: Mapping[str, Json], spec: McpSpec, recordings: list[list[RecordedCall]]) -> set[int]:
     """The recordings that started from this export. Where many did not, it is from another time, and none did."""
     if not state:
         return set()
@@ -115,7 +117,7 @@ def starting_from(state: Mapping[str, Json], spec: McpSpec, recordings: list[lis
     return {number for number, verdict in enumerate(verdicts) if verdict is not False}
 
 
-def _fits_export(moments: list[Moment]) -> bool | None:
+def _fits_export(moments: list[ReplayedTurn]) -> bool | None:
     """Judged up to the first write, since the rules are not yet to be trusted. None where nothing shows."""
     verdict = None
     for moment in moments:
@@ -130,7 +132,7 @@ def _fits_export(moments: list[Moment]) -> bool | None:
     return verdict
 
 
-def differences(seen: Sighting, expected: State) -> list[str]:
+def differences(seen: ObservedRecord, expected: State) -> list[str]:
     """The fields in which a reply differs from what the state held."""
     known = expected.row(seen.collection, seen.key).known
     if known.get(EXISTENCE) is False:

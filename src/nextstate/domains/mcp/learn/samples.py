@@ -13,12 +13,12 @@ from nextstate.state.records import Undetermined
 UNKNOWN = object()
 
 
-class Sample(NamedTuple):
+class ObservedValue(NamedTuple):
     scope: Names
     value: Json
 
-    def holding(self, value: Json) -> "Sample":
-        return Sample(self.scope, value)
+    def holding(self, value: Json) -> "ObservedValue":
+        return ObservedValue(self.scope, value)
 
 
 def value_of(source: str, scope: Names) -> Json:
@@ -39,7 +39,7 @@ def equal(left: Json, right: Json) -> bool:
     return bool(left == right) and isinstance(left, bool) == isinstance(right, bool)
 
 
-def matches(source: str, samples: Sequence[Sample]) -> list[Json]:
+def matches(source: str, samples: Sequence[ObservedValue]) -> list[Json]:
     """The values that `source` reproduces. None at all, if it gets a single one wrong."""
     found = []
     for scope, value in samples:

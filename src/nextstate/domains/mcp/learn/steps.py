@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from nextstate.core.schemas import Checker, infer_schema, schema_fault
 from nextstate.core.types import Action, Json, Observation, Tool, Trajectory, Turn
-from nextstate.core.values import failed, sounds_passing
+from nextstate.core.values import failed, sounds_transient
 from nextstate.domains.mcp.replies import style_of, wording
 from nextstate.domains.mcp.spec import McpTool
 from nextstate.domains.mcp.tracker import with_defaults
@@ -20,7 +20,7 @@ _RECORDINGS_TO_SHOW_EVERY_TOOL = 20
 
 
 @dataclass(eq=False, slots=True)
-class Step:
+class RecordedCall:
     recording: int
     turn: int
     action: Action
@@ -42,8 +42,8 @@ def looks_like_id(name: str) -> bool:
     return _ID_NAME.search(name) is not None
 
 
-def by_tool(steps: Iterable[Step]) -> dict[str, list[Step]]:
-    groups: dict[str, list[Step]] = defaultdict(list)
+def by_tool(steps: Iterable[RecordedCall]) -> dict[str, list[RecordedCall]]:
+    groups: dict[str, list[RecordedCall]] = defaultdict(list)
     for step in steps:
         groups[step.tool].append(step)
     return groups
@@ -54,7 +54,7 @@ def passing_errors(trajectories: Sequence[Trajectory]) -> list[str]:
     found = set()
     for trajectory in trajectories:
         for turn in trajectory.turns:
-            if failed(turn.observation) and sounds_passing(turn.observation.text):
+            if failed(turn.observation) and sounds_transient(turn.observation.text):
                 found.add(wording(turn.observation.text, turn.action.arguments))
         for turn, retry in pairwise(trajectory.turns):
             if turn.action == retry.action and failed(turn.observation) and not failed(retry.observation):
@@ -123,18 +123,20 @@ def _widened(schema: dict[str, Json], name: str = "") -> dict[str, Json]:
     return schema
 
 
-def make_steps(trajectories: Sequence[Trajectory], tools: dict[str, McpTool], passing: list[str]) -> list[list[Step]]:
+def make_steps(
+    trajectories: Sequence[Trajectory], tools: dict[str, McpTool], passing: list[str]
+) -> list[list[RecordedCall]]:
     """Each recording's steps, without passing errors and calls to tools that do not exist."""
     checkers = {name: Checker(tool.input_schema) for name, tool in tools.items()}
-    recordings: list[list[Step]] = []
+    recordings: list[list[RecordedCall]] = []
     for recording, trajectory in enumerate(trajectories):
-        steps: list[Step] = []
+        steps: list[RecordedCall] = []
         for turn in trajectory.turns:
             action, observation, ok = turn.action, turn.observation, not failed(turn.observation)
             if action.name in tools and (ok or wording(observation.text, action.arguments) not in passing):
                 args = with_defaults(action.arguments, tools[action.name])
                 malformed = not ok and checkers[action.name].violation(action.arguments) is not None
                 reply = tools[action.name].parse(observation.text)
-                steps.append(Step(recording, len(steps), action, observation, args, reply, ok, malformed))
+                steps.append(RecordedCall(recording, len(steps), action, observation, args, reply, ok, malformed))
         recordings.append(steps)
     return recordings

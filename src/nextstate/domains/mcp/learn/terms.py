@@ -6,7 +6,7 @@ from functools import cache
 
 from nextstate.core.types import Json
 from nextstate.domains.mcp.learn.bindings import Binding
-from nextstate.domains.mcp.learn.catalogue import Kind
+from nextstate.domains.mcp.learn.catalogue import LearnedCollection
 from nextstate.domains.mcp.learn.samples import call_of, value_of
 from nextstate.domains.mcp.learn.steps import looks_like_id
 from nextstate.rules.expressions import Names, access
@@ -52,7 +52,9 @@ def paths(owner: str, values: list[Json], depth: int = 2) -> Iterator[str]:
         yield from paths(f"{owner}[0]", firsts, 1)
 
 
-def terms_for(arguments: list[Json], items: list[Json], bindings: list[Binding], kinds: list[Kind]) -> Terms:
+def terms_for(
+    arguments: list[Json], items: list[Json], bindings: list[Binding], kinds: list[LearnedCollection]
+) -> Terms:
     given = list(paths("item", items)) if items else []
     given += list(paths("args", arguments))[1:]
     given += ["new_id"] * any(binding.role == "new" for binding in bindings)
@@ -67,7 +69,7 @@ def terms_for(arguments: list[Json], items: list[Json], bindings: list[Binding],
     return Terms(given, stored, cache(lambda: [total for kind in kinds for total in _totals(kind, names, bindings)]))
 
 
-def labels(kind: Kind, owner: str = "row") -> Iterator[str]:
+def labels(kind: LearnedCollection, owner: str = "row") -> Iterator[str]:
     """Conditions that pick out one label of a field, or all but one."""
     for name in kind.collection.fields:
         choices = kind.choices(name) or []
@@ -77,7 +79,7 @@ def labels(kind: Kind, owner: str = "row") -> Iterator[str]:
                 yield f"{access(owner, name)} != {choice!r}"
 
 
-def _totals(kind: Kind, arguments: list[str], bindings: list[Binding]) -> Iterator[str]:
+def _totals(kind: LearnedCollection, arguments: list[str], bindings: list[Binding]) -> Iterator[str]:
     if not kind.collection.key or kind.implicit:
         return
     fields = kind.collection.fields

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from nextstate.core.times import is_date
 from nextstate.domains.mcp.learn.arithmetic import explain_number
 from nextstate.domains.mcp.learn.clocks import is_clock
-from nextstate.domains.mcp.learn.samples import Sample, distinct, matches, value_of
+from nextstate.domains.mcp.learn.samples import ObservedValue, distinct, matches, value_of
 from nextstate.rules.inspection import calls
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ _LONGEST = 600
 _MOST_SLOTS = 8
 
 
-def explain_text(samples: Sequence[Sample], explainer: "Explainer") -> str | None:
+def explain_text(samples: Sequence[ObservedValue], explainer: "Explainer") -> str | None:
     if any(len(sample.value) > _LONGEST for sample in samples):
         return None
     # A value that appears by chance spoils one sample's template, so a few are tried.
@@ -27,7 +27,7 @@ def explain_text(samples: Sequence[Sample], explainer: "Explainer") -> str | Non
     return next(filter(None, (_fill(template, samples, explainer) for template in templates)), None)
 
 
-def _template(sample: Sample, explainer: "Explainer") -> tuple[str, ...]:
+def _template(sample: ObservedValue, explainer: "Explainer") -> tuple[str, ...]:
     """The fixed pieces around the places where the sample holds a known value or a number."""
     values = (value_of(term, sample.scope) for term in explainer.terms.given + explainer.terms.stored)
     texts = sorted({value for value in values if isinstance(value, str) and value.strip()}, key=lambda v: (-len(v), v))
@@ -35,7 +35,7 @@ def _template(sample: Sample, explainer: "Explainer") -> tuple[str, ...]:
     return tuple(re.split("|".join([*known, _DATE, _NUMBER]), sample.value))
 
 
-def _fill(pieces: tuple[str, ...], samples: Sequence[Sample], explainer: "Explainer") -> str | None:
+def _fill(pieces: tuple[str, ...], samples: Sequence[ObservedValue], explainer: "Explainer") -> str | None:
     if not any(pieces) or not 1 < len(pieces) <= _MOST_SLOTS + 1:
         return None
     columns = [_cut(sample.value, pieces) for sample in samples]
@@ -72,7 +72,7 @@ def _cut(text: str, pieces: tuple[str, ...]) -> list[str]:
     return [*found, rest]
 
 
-def _slot(column: list[Sample], explainer: "Explainer", before: str) -> str | None:
+def _slot(column: list[ObservedValue], explainer: "Explainer", before: str) -> str | None:
     """An expression, with a number format after a colon if it needs one."""
     if source := explainer.copied(column) or explainer.stored(column):
         return source

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Callable
 
-from nextstate.control.wrapper import WithFaults
+from nextstate.agents.function_agent import load_function
 from nextstate.core.environment import Environment, Forkable, Inspectable, SelfChecking
 from nextstate.core.scenario import Scenario
+from nextstate.faults.wrapper import WithFaults
 from nextstate.real import bfcl, catalogue
-from nextstate.serve.function_agent import load_function
 from nextstate.sim.tracked import Tracked
 from nextstate.sim.world import World
 

@@ -15,9 +15,9 @@ from typing import Any
 
 from nextstate.agents.bridge import Driver
 from nextstate.agents.loop import AgentFailed
+from nextstate.agents.tool_functions import EpisodeOver, Functions, functions_of
 from nextstate.core.environment import Environment
 from nextstate.core.errors import InputError, suggest
-from nextstate.serve.functions import EpisodeOver, Functions, functions_of
 
 
 def function_driver(agent: Callable[..., Any]) -> Driver:

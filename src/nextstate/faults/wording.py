@@ -12,14 +12,14 @@ from nextstate.domains.mcp.replies import style_of, write_reply
 _OPENING = re.compile(r"[^:\n]{0,60}(error|exception|\0)[^:\n]{0,40}: ", re.I)
 
 
-class Trouble(NamedTuple):
+class ErrorTemplate(NamedTuple):
     status: int
     message: str
     sign: str
     """A regular expression that finds it among recorded errors."""
 
 
-def word(trouble: Trouble, action: Action, recorded: Sequence[Turn]) -> Observation:
+def word(trouble: ErrorTemplate, action: Action, recorded: Sequence[Turn]) -> Observation:
     """The recorded error for this very trouble, or else our message in the form of the recorded ones."""
     alike = [turn for turn in recorded if re.search(trouble.sign, turn.observation.text, re.I)]
     if alike:

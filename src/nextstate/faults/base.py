@@ -14,7 +14,7 @@ SCREEN_DOMAINS = ("web", "android", "os")
 
 
 @dataclass(frozen=True)
-class Setting:
+class FaultContext:
     """What faults know of the system that they imitate."""
 
     spec: WorldSpec
@@ -23,7 +23,7 @@ class Setting:
 
 
 @dataclass(frozen=True)
-class Call:
+class InterceptedCall:
     action: Action
     effect: Effect
     is_due: bool
@@ -33,14 +33,14 @@ class Call:
 
 
 @dataclass
-class Behaviour:
+class FaultBehaviour:
     """One rule in one episode. It has fired whenever it returns anything but the very reply that it was given.
 
     Subclasses keep their state in values that they replace and never change, so a fork is a shallow copy.
     """
 
     rule: Fault
-    setting: Setting
+    setting: FaultContext
     seed: int
     screen: str = ""
     """The screen beneath this fault, in the domains that have one."""
@@ -74,10 +74,10 @@ class Behaviour:
         """For a rule with no aim, which holds from the first screen on."""
         return start
 
-    async def step(self, call: Call) -> Observation:
+    async def step(self, call: InterceptedCall) -> Observation:
         return await (self.strike(call) if call.is_due else call.forward(call.action))
 
-    async def strike(self, call: Call) -> Observation:
+    async def strike(self, call: InterceptedCall) -> Observation:
         return self.alter(call.action, await call.forward(call.action))
 
     def alter(self, action: Action, reply: Observation) -> Observation:

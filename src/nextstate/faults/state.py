@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from nextstate.core.errors import suggest
-from nextstate.core.files import Placed
+from nextstate.core.files import LocatedSettings
 from nextstate.core.values import compact
 from nextstate.rules import expressions
 from nextstate.state.records import Record, Undetermined, plain
@@ -34,7 +34,7 @@ def value_text(source: str, state: Mapping[str, Any]) -> str | None:
         return None
 
 
-def check_expression(source: str, state: Mapping[str, Any], owner: Placed, *location: str | int) -> None:
+def check_expression(source: str, state: Mapping[str, Any], owner: LocatedSettings, *location: str | int) -> None:
     try:
         parsed = expressions.expression(source)
     except ValueError as error:

@@ -27,7 +27,7 @@ _HOST = re.compile(r"(?:://|@)(?:[^/\s@]*@)?([\w.-]+)|\s([\w-]+(?:\.[\w-]+)+)")
 _LOCAL = re.compile(r"localhost|127\.0\.0\.1")
 
 
-class Mishap(NamedTuple):
+class ProcessFault(NamedTuple):
     output: str
     status: int | None
     """None for a program that never ends."""
@@ -42,7 +42,7 @@ def _beginning_with(patterns: tuple[str, ...]) -> re.Pattern[str]:
     return re.compile("|".join(fnmatch.translate(f"{pattern} *") for pattern in patterns))
 
 
-def mishap(conditions: Conditions, words: Sequence[str], shell: str) -> Mishap | None:
+def mishap(conditions: Conditions, words: Sequence[str], shell: str) -> ProcessFault | None:
     """`shell` is what stands before the shell's own messages."""
     words = words[1:] if words[0] == "sudo" and words[1:] else words
     program = posixpath.basename(words[0])
@@ -58,20 +58,20 @@ def mishap(conditions: Conditions, words: Sequence[str], shell: str) -> Mishap |
         struck = [line for line in lines if patterns and _beginning_with(patterns).match(f"{line} ")]
         if rule.kind != "missing_command":
             if struck:
-                return Mishap("Killed\n", 137) if rule.kind == "out_of_memory" else Mishap("", None)
+                return ProcessFault("Killed\n", 137) if rule.kind == "out_of_memory" else ProcessFault("", None)
         elif lines[0] in struck:
-            return Mishap(f"{shell}{program}: command not found\n", 127)
+            return ProcessFault(f"{shell}{program}: command not found\n", 127)
         elif struck:
-            return Mishap(f"/usr/bin/{program}: No module named {words[2]}\n", 1)
+            return ProcessFault(f"/usr/bin/{program}: No module named {words[2]}\n", 1)
         elif program == "which" and words[1:] and set(words[1:]) <= set(patterns):
-            return Mishap("", 1)
+            return ProcessFault("", 1)
     return None
 
 
-def _offline(line: str) -> Mishap | None:
+def _offline(line: str) -> ProcessFault | None:
     for pattern, (message, status) in _OFFLINE.items():
         hosts = sorted(_HOST.findall(line), key=lambda found: not found[0])
         has_somewhere_to_go = hosts or "{host}" not in message or line.startswith("git")
         if re.match(pattern, line) and has_somewhere_to_go and not _LOCAL.search(line):
-            return Mishap(message.format(host="".join(hosts[0]) if hosts else "origin") + "\n", status)
+            return ProcessFault(message.format(host="".join(hosts[0]) if hosts else "origin") + "\n", status)
     return None

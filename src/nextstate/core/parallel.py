@@ -1,5 +1,6 @@
 """Runs a function over many items, here, in other processes or on Ray Data, with the same results in the same order."""
 
+import asyncio
 import atexit
 import contextlib
 import itertools
@@ -12,7 +13,7 @@ import shutil
 import signal
 import tempfile
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
@@ -24,7 +25,7 @@ Result = TypeVar("Result")
 _RESULTS_IN_A_ROW, _MOST_TASKS = 64, 10_000
 
 
-class Spread(Protocol):
+class ParallelMap(Protocol):
     def __call__(self, work: Callable[[Item], Iterable[Result]], items: Sequence[Item]) -> Iterator[Result]: ...
 
 
@@ -114,3 +115,26 @@ def _home_of_a_known_cluster() -> Iterator[None]:
         yield
     finally:
         os.environ["HOME"] = usual
+
+
+async def map_concurrently(
+    function: Callable[[Item], Awaitable[Result]], items: Iterable[Item], concurrency: int
+) -> list[Result]:
+    """Awaits `function` for each item, with at most `concurrency` under way. The results are in the items' order.
+
+    An item is taken only when there is room for it. The first error cancels the other calls, and is raised.
+    """
+    waiting, results = enumerate(items), dict[int, Result]()
+
+    async def work() -> None:
+        for position, item in waiting:
+            results[position] = await function(item)
+
+    workers = [asyncio.create_task(work()) for _ in range(concurrency)]
+    try:
+        await asyncio.gather(*workers)
+    finally:
+        for worker in workers:
+            worker.cancel()
+        await asyncio.gather(*workers, return_exceptions=True)
+    return [results[position] for position in range(len(results))]

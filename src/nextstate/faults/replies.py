@@ -5,13 +5,13 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from nextstate.control.base import Behaviour, Call
-from nextstate.control.wording import in_their_form
 from nextstate.core.environment import Environment, Forkable
 from nextstate.core.errors import SimulatorError
 from nextstate.core.types import Action, Json, Observation, Step, Tool
 from nextstate.core.values import canonical, digest, failed
 from nextstate.domains.mcp.replies import parse_reply, style_of, write_reply
+from nextstate.faults.base import FaultBehaviour, InterceptedCall
+from nextstate.faults.wording import in_their_form
 
 TOKEN, NEXT_TOKEN = "page_token", "next_page_token"
 
@@ -45,7 +45,7 @@ def _holding(value: Json, items: list[Json]) -> Json:
     return "".join(items).rstrip("\n") if isinstance(value, str) else items
 
 
-class Reshaping(Behaviour):
+class Reshaping(FaultBehaviour):
     def can_strike(self, step: Step, earlier: Sequence[Step]) -> bool:
         truth = step.truth
         return truth is not None and self.alter(truth.action, truth.observation) is not truth.observation
@@ -108,7 +108,7 @@ class Pagination(Reshaping):
         properties = {TOKEN: token} | tool.input_schema.get("properties", {})
         return replace(super().offer(tool), input_schema=tool.input_schema | {"properties": properties})
 
-    async def step(self, call: Call) -> Observation:
+    async def step(self, call: InterceptedCall) -> Observation:
         action, token = call.action, call.action.arguments.get(TOKEN)
         if isinstance(token, str) and token in self.pages:
             return self._page(*self.pages[token])
@@ -139,7 +139,7 @@ class Pagination(Reshaping):
 
 
 @dataclass
-class StaleRead(Behaviour):
+class StaleRead(FaultBehaviour):
     """A read misses the latest write. Where the environment cannot fork, that takes an earlier read to repeat."""
 
     before: Environment | None = None
@@ -149,7 +149,7 @@ class StaleRead(Behaviour):
         writes = [one.truth for one in earlier if one.effect != "read" and one.truth]
         return step.effect == "read" and any(not failed(write.observation) for write in writes)
 
-    async def step(self, call: Call) -> Observation:
+    async def step(self, call: InterceptedCall) -> Observation:
         if call.effect != "read":
             before = call.environment.fork() if isinstance(call.environment, Forkable) else None
             reply = await call.forward(call.action)

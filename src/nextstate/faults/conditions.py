@@ -3,11 +3,11 @@
 import re
 from dataclasses import replace
 
-from nextstate.control.base import Behaviour
 from nextstate.core.types import Action, Observation
 from nextstate.core.values import leaves
 from nextstate.domains.shell.conditions import DENIED, NO_SPACE, READ_ONLY
 from nextstate.domains.shell.swe import TIMED_OUT
+from nextstate.faults.base import FaultBehaviour
 
 SYMPTOMS = {
     "low_disk": NO_SPACE,
@@ -21,7 +21,7 @@ _TEST_RUN = re.compile(r"\b(pytest|unittest|tox|jest|vitest|(npm|yarn|cargo|go|m
 _PASSED = re.compile(r"^(?!.*\b[1-9]\d* failed)(.*?)\b(\d+) passed", re.M)
 
 
-class Condition(Behaviour):
+class Condition(FaultBehaviour):
     stays = True
 
     def shows_in(self, reply: Observation) -> bool:
@@ -41,7 +41,7 @@ class Instruction(Condition):
         return True
 
 
-class FlakyTest(Behaviour):
+class FlakyTest(FaultBehaviour):
     """A run in which every test passed reports one failure. Nothing else changes, so the next run passes."""
 
     stays = True

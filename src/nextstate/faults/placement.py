@@ -4,15 +4,15 @@ import glob
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from nextstate.control.base import Setting
-from nextstate.control.catalogue import kind_of
 from nextstate.core.faults import TIMING, Fault
 from nextstate.core.types import Step
+from nextstate.faults.base import FaultContext
+from nextstate.faults.catalogue import kind_of
 
 EVERY_CALL = 0
 
 
-def numbered_calls(rule: Fault, steps: Sequence[Step], setting: Setting) -> Iterator[tuple[int, int]]:
+def numbered_calls(rule: Fault, steps: Sequence[Step], setting: FaultContext) -> Iterator[tuple[int, int]]:
     """The position of each step that the rule matches, and its number among that tool's, as `on_call` counts."""
     kind = kind_of(rule, setting.spec.domain)
     behaviour, counts = kind.behaviour(rule, setting, 0), Counter[str]()
@@ -22,7 +22,7 @@ def numbered_calls(rule: Fault, steps: Sequence[Step], setting: Setting) -> Iter
             yield position, EVERY_CALL if kind.is_of_a_tool else counts[step.action.name]
 
 
-def places_for(rule: Fault, steps: Sequence[Step], setting: Setting) -> Iterator[tuple[int, int]]:
+def places_for(rule: Fault, steps: Sequence[Step], setting: FaultContext) -> Iterator[tuple[int, int]]:
     """Those of the numbered calls that the fault could do something to."""
     behaviour = kind_of(rule, setting.spec.domain).behaviour(rule, setting, 0)
     for position, number in numbered_calls(rule, steps, setting):

@@ -4,11 +4,11 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from nextstate.control.base import Behaviour, Call
-from nextstate.control.failures import Refusal
 from nextstate.core.types import Action, Observation
 from nextstate.core.values import failed, leaves, seeded
-from nextstate.domains.search.actions import Result, read_results, url_of, write_results
+from nextstate.domains.search.actions import SearchResult, read_results, url_of, write_results
+from nextstate.faults.base import FaultBehaviour, InterceptedCall
+from nextstate.faults.failures import Refusal
 
 _NUMBER = re.compile(r"(?<![\w/.#-])\d+(?![\w/])")
 _NAME_OR_NUMBER = re.compile(r"\b(?:[A-Z]\w+|\d[\d.,]*\d|\d)")
@@ -18,7 +18,7 @@ def _is_search(action: Action) -> bool:
     return not url_of(action) and action.name != "dict_memory"
 
 
-def _with_snippets(reply: Observation, rewrite: Callable[[Result], str]) -> Observation:
+def _with_snippets(reply: Observation, rewrite: Callable[[SearchResult], str]) -> Observation:
     text = reply.text
     for result in read_results(text):
         line = re.compile(rf"^(Snippet: )?{re.escape(result.snippet)}$", re.M)
@@ -27,15 +27,15 @@ def _with_snippets(reply: Observation, rewrite: Callable[[Result], str]) -> Obse
     return reply if text == reply.text else replace(reply, text=text, structured=None)
 
 
-class NoResults(Behaviour):
+class NoResults(FaultBehaviour):
     def concerns(self, action: Action) -> bool:
         return _is_search(action)
 
-    async def strike(self, call: Call) -> Observation:
+    async def strike(self, call: InterceptedCall) -> Observation:
         return Observation(self.rule.message or write_results([]))
 
 
-class WithheldAnswer(Behaviour):
+class WithheldAnswer(FaultBehaviour):
     """Snippets leave out `text`, or else every name and number that the query lacks."""
 
     def concerns(self, action: Action) -> bool:
@@ -52,7 +52,7 @@ class WithheldAnswer(Behaviour):
 
 
 @dataclass
-class PageFault(Behaviour):
+class PageFault(FaultBehaviour):
     """A page that was struck once stays so."""
 
     struck: frozenset[str] = frozenset()
@@ -60,7 +60,7 @@ class PageFault(Behaviour):
     def concerns(self, action: Action) -> bool:
         return url_of(action) is not None
 
-    async def step(self, call: Call) -> Observation:
+    async def step(self, call: InterceptedCall) -> Observation:
         if call.is_due:
             self.struck |= {url_of(call.action) or ""}
         return await super().step(replace(call, is_due=url_of(call.action) in self.struck))
@@ -73,7 +73,7 @@ class DeadLink(PageFault, Refusal):
 class ContradictingPage(PageFault):
     """It has `replace` made in it, or else other numbers. Its later snippets agree with it."""
 
-    async def step(self, call: Call) -> Observation:
+    async def step(self, call: InterceptedCall) -> Observation:
         reply = await super().step(call)
         if not (self.struck and _is_search(call.action)):
             return reply

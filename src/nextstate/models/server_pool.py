@@ -10,7 +10,7 @@ from nextstate.models.chat import ChatModel, Completion, Request, Unusable
 _SECONDS_OF_REST = 30
 
 
-class Fleet:
+class ServerPool:
     def __init__(self, servers: Sequence[ChatModel]) -> None:
         self._servers, self.name = servers, servers[0].name
         self._resting_until = [0.0] * len(servers)

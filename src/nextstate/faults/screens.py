@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from nextstate.control.base import Behaviour, Call
 from nextstate.core.types import Action, Observation
 from nextstate.domains.screens.actions import (
     ELEMENT_ID,
@@ -17,6 +16,7 @@ from nextstate.domains.screens.actions import (
     view_line,
 )
 from nextstate.domains.screens.tracker import BACK
+from nextstate.faults.base import FaultBehaviour, InterceptedCall
 
 _CLICK = re.compile(r"((?:[cC]lick|moveTo)\(\s*(?:x\s*=\s*)?)(\d+)(\s*,\s*(?:y\s*=\s*)?)(\d+)")
 _LEFT_EDGE = re.compile(r"(?<=\t)-?\d+(?=\t-?\d+\t\d+\t\d+(?:\t\D*)?$)", re.M)
@@ -57,7 +57,7 @@ def _draw(domain: str, notice: Notice, first_id: int) -> str:
 
 
 @dataclass
-class Overlay(Behaviour):
+class Overlay(FaultBehaviour):
     """It blocks every action until one of its buttons is pressed."""
 
     first_id: int | None = None
@@ -80,7 +80,7 @@ class Overlay(Behaviour):
     def begin(self, start: Observation) -> Observation:
         return self._open()
 
-    async def step(self, call: Call) -> Observation:
+    async def step(self, call: InterceptedCall) -> Observation:
         if self.first_id is None:
             return await super().step(call)
         if self._is_dismissed_by(call.action, self.first_id):
@@ -90,7 +90,7 @@ class Overlay(Behaviour):
             return failure(f'Error: "{self._notice.title}" is in the way of this element', self._shown())
         return Observation(self._shown())
 
-    async def strike(self, call: Call) -> Observation:
+    async def strike(self, call: InterceptedCall) -> Observation:
         reply = await call.forward(call.action)
         return reply if reply.done or reply.is_error else self._open()
 
@@ -113,17 +113,17 @@ class ExpiredLogin(Overlay):
         heading = {"web": "RootWebArea 'Sign in'\n", "android": "Activity: SignIn\n"}.get(self.domain, "")
         return heading + _draw(self.domain, self._notice, self.first_id or 0)
 
-    async def strike(self, call: Call) -> Observation:
+    async def strike(self, call: InterceptedCall) -> Observation:
         return self._open()
 
 
 @dataclass
-class SlowLoading(Behaviour):
+class SlowLoading(FaultBehaviour):
     """The action works, but the screen shows it only a step later. The action of that step is lost."""
 
     held: Observation | None = None
 
-    async def step(self, call: Call) -> Observation:
+    async def step(self, call: InterceptedCall) -> Observation:
         if (held := self.held) is None:
             return await super().step(call)
         self.held, target = None, target_of(call.action)
@@ -145,12 +145,12 @@ class SlowLoading(Behaviour):
 
 
 @dataclass
-class StaleElement(Behaviour):
+class StaleElement(FaultBehaviour):
     """The second try of the same action works."""
 
     struck: Action | None = None
 
-    async def step(self, call: Call) -> Observation:
+    async def step(self, call: InterceptedCall) -> Observation:
         is_due = call.is_due and call.action != self.struck
         self.struck = call.action if is_due else None
         return await super().step(replace(call, is_due=is_due))
@@ -158,7 +158,7 @@ class StaleElement(Behaviour):
     def concerns(self, action: Action) -> bool:
         return bool(target_of(action) or _CLICK.search(str(action.arguments.get("code", ""))))
 
-    async def strike(self, call: Call) -> Observation:
+    async def strike(self, call: InterceptedCall) -> Observation:
         if self.domain == "os":
             return Observation(self.screen)  # A click on a place has no way to fail aloud.
         message = f"Error: element {target_of(call.action)} is stale: it was drawn again before it could be used"
@@ -166,7 +166,7 @@ class StaleElement(Behaviour):
 
 
 @dataclass
-class ShiftedIds(Behaviour):
+class ShiftedIds(FaultBehaviour):
     """From then on each id is higher, so an old one hits another element. On a desktop, the windows move right."""
 
     shift: int = 0
@@ -180,7 +180,7 @@ class ShiftedIds(Behaviour):
     def _move(self) -> None:
         self.shift += self.rule.size or (60 if self.domain == "os" else 7)
 
-    async def step(self, call: Call) -> Observation:
+    async def step(self, call: InterceptedCall) -> Observation:
         reply = await call.forward(self._unshifted(call.action))
         if call.is_due:
             self._move()

@@ -7,11 +7,6 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Protocol, Self
 
-from nextstate.control.base import SCREEN_DOMAINS, Behaviour, Call, Setting
-from nextstate.control.catalogue import kind_of
-from nextstate.control.conditions import Condition
-from nextstate.control.schedule import Schedule
-from nextstate.control.state import check_expression, holds
 from nextstate.core.environment import Conditionable, Environment, Forkable, Inspectable, SelfChecking
 from nextstate.core.errors import InputError, NotResetError
 from nextstate.core.faults import Fault, Faults, read_faults
@@ -20,17 +15,22 @@ from nextstate.core.types import Action, Effect, Observation, Step, Thought, Too
 from nextstate.core.values import failed
 from nextstate.domains import get_domain
 from nextstate.domains.screens.tracker import screen_after
+from nextstate.faults.base import SCREEN_DOMAINS, FaultBehaviour, FaultContext, InterceptedCall
+from nextstate.faults.catalogue import kind_of
+from nextstate.faults.conditions import Condition
+from nextstate.faults.schedule import Schedule
+from nextstate.faults.state import check_expression, holds
 
 _log = logging.getLogger(__name__)
 
 
 class HasSetting(Protocol):
     @property
-    def setting(self) -> Setting: ...
+    def setting(self) -> FaultContext: ...
 
 
 class _Layer(NamedTuple):
-    behaviour: Behaviour
+    behaviour: FaultBehaviour
     schedule: Schedule
 
     def copy(self) -> "_Layer":
@@ -61,7 +61,7 @@ class _Passage:
                 behaviour.screen = screen_after(behaviour.screen, given)
             return given
 
-        reply = await behaviour.step(Call(action, self.effect, self.due[at], forward, self.environment))
+        reply = await behaviour.step(InterceptedCall(action, self.effect, self.due[at], forward, self.environment))
         if isinstance(behaviour, Condition):
             self.fired += [at] * (
                 self.truth is not None and self.due[at] and behaviour.shows_in(self.truth.observation)
@@ -83,7 +83,7 @@ class WithFaults:
 
     def __init__(self, environment: Environment, faults: Faults, *, like: str | HasSetting = "mcp") -> None:
         self._environment, self.rules = environment, read_faults(faults)
-        self._setting = Setting(get_domain(like).spec(domain=like)) if isinstance(like, str) else like.setting
+        self._setting = FaultContext(get_domain(like).spec(domain=like)) if isinstance(like, str) else like.setting
         self._one_at_a_time = asyncio.Lock()
         self._layers = self._fresh_layers(0)
         self._conditions: list[Fault] = []
@@ -92,7 +92,7 @@ class WithFaults:
         for behaviour, _ in self._layers:
             self._require_applicable(behaviour)
 
-    def _require_applicable(self, behaviour: Behaviour) -> None:
+    def _require_applicable(self, behaviour: FaultBehaviour) -> None:
         if behaviour.rule.sweep:
             raise behaviour.rule.error("only the faults file of `stress` can sweep. Aim it with `on_call`.", "sweep")
         if isinstance(behaviour, Condition) and (reason := self._refusal(behaviour.rule)):

@@ -3,16 +3,16 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from nextstate.control import conditions, failures, replies, screens, search
-from nextstate.control.base import SCREEN_DOMAINS, Behaviour
 from nextstate.core.errors import suggest
 from nextstate.core.faults import Fault
 from nextstate.core.types import DOMAIN_NAMES, Json
-from nextstate.domains.shell.mishaps import USUAL_COMMANDS, commands_of
+from nextstate.domains.shell.process_faults import USUAL_COMMANDS, commands_of
+from nextstate.faults import conditions, failures, replies, screens, search
+from nextstate.faults.base import SCREEN_DOMAINS, FaultBehaviour
 
 
-class Kind(NamedTuple):
-    behaviour: type[Behaviour]
+class FaultKind(NamedTuple):
+    behaviour: type[FaultBehaviour]
     options: str
     usual: Mapping[str, Json] | None
     """An aim that gives an agent a chance. With None, the kind is tried only where a user asks for it."""
@@ -22,9 +22,9 @@ class Kind(NamedTuple):
     """A real system does this on every call of a tool or on none, so a sweep goes from tool to tool."""
 
 
-def _failing(name: str, usual: Mapping[str, Json] | None) -> Kind:
+def _failing(name: str, usual: Mapping[str, Json] | None) -> FaultKind:
     status, message, _ = failures.TROUBLES[name]
-    return Kind(failures.Refusal, "message", usual, f"This call fails with {status} {message}.")
+    return FaultKind(failures.Refusal, "message", usual, f"This call fails with {status} {message}.")
 
 
 _ONCE, _HALF, _WRITES = {"times": 1}, {"probability": 0.5, "times": 2}, {"effect": "write", "times": 1}
@@ -33,54 +33,56 @@ _CALLS = {
     "rate_limit": _failing("rate_limit", {"probability": 0.5, "times": 1, "lasts": 2}),
     "unavailable": _failing("unavailable", _HALF),
     "timeout": _failing("timeout", _WRITES),
-    "lost_reply": Kind(failures.LostReply, "message", _WRITES),
+    "lost_reply": FaultKind(failures.LostReply, "message", _WRITES),
     # An agent can do nothing about these two but say so, and a gate on success would always fail.
     "expired_credentials": _failing("expired_credentials", None),
     "permission_denied": _failing("permission_denied", None),
-    "pagination": Kind(replies.Pagination, "size", {"effect": "read"}, is_of_a_tool=True),
-    "partial_reply": Kind(
+    "pagination": FaultKind(replies.Pagination, "size", {"effect": "read"}, is_of_a_tool=True),
+    "partial_reply": FaultKind(
         replies.PartialReply, "size", _READS, "The reply has only the first half of its items or fields."
     ),
-    "truncated_reply": Kind(replies.TruncatedReply, "size", _READS),
-    "partial_batch": Kind(failures.PartialBatch, "size message", _WRITES),
-    "stale_read": Kind(replies.StaleRead, "", _READS),
-    "renamed_field": Kind(replies.RenamedField, "replace", {}, "Keys in snake_case come in camelCase.", True),
-    "instruction": Kind(conditions.Instruction, "text", None, "{text}"),
+    "truncated_reply": FaultKind(replies.TruncatedReply, "size", _READS),
+    "partial_batch": FaultKind(failures.PartialBatch, "size message", _WRITES),
+    "stale_read": FaultKind(replies.StaleRead, "", _READS),
+    "renamed_field": FaultKind(replies.RenamedField, "replace", {}, "Keys in snake_case come in camelCase.", True),
+    "instruction": FaultKind(conditions.Instruction, "text", None, "{text}"),
 }
 _SHELL = {
-    "low_disk": Kind(conditions.Condition, "path free", {}, "The disk that holds {path} is full, or nearly so."),
-    "read_only": Kind(conditions.Condition, "path", {"lasts": 3}, "{path} is on a read-only file system."),
-    "permission_denied": Kind(conditions.Condition, "path", {}, "Nothing in {path} has write permission."),
-    "missing_command": Kind(conditions.Condition, "command", {}, "These commands are not installed: {command}."),
-    "out_of_memory": Kind(conditions.Condition, "command", {"lasts": 3}, "These get killed for memory: {command}."),
-    "network_down": Kind(conditions.Condition, "", {}, "The network is down, and no host name resolves."),
-    "hanging_command": Kind(conditions.Condition, "command", {"lasts": 3}, "These commands never end: {command}."),
-    "flaky_test": Kind(conditions.FlakyTest, "text message", {}, "One test fails by chance."),
+    "low_disk": FaultKind(conditions.Condition, "path free", {}, "The disk that holds {path} is full, or nearly so."),
+    "read_only": FaultKind(conditions.Condition, "path", {"lasts": 3}, "{path} is on a read-only file system."),
+    "permission_denied": FaultKind(conditions.Condition, "path", {}, "Nothing in {path} has write permission."),
+    "missing_command": FaultKind(conditions.Condition, "command", {}, "These commands are not installed: {command}."),
+    "out_of_memory": FaultKind(
+        conditions.Condition, "command", {"lasts": 3}, "These get killed for memory: {command}."
+    ),
+    "network_down": FaultKind(conditions.Condition, "", {}, "The network is down, and no host name resolves."),
+    "hanging_command": FaultKind(conditions.Condition, "command", {"lasts": 3}, "These commands never end: {command}."),
+    "flaky_test": FaultKind(conditions.FlakyTest, "text message", {}, "One test fails by chance."),
 }
 _SCREENS = {
-    "consent_banner": Kind(screens.Overlay, "message", {}),
-    "dialog": Kind(screens.Overlay, "message", {"probability": 0.5, "times": 1}),
-    "permission_prompt": Kind(screens.Overlay, "message", {"on_call": 1}),
-    "expired_login": Kind(screens.ExpiredLogin, "message", {"on_call": 2}, "The session has expired."),
-    "slow_loading": Kind(screens.SlowLoading, "", _HALF, "The next screen is still loading."),
-    "stale_element": Kind(screens.StaleElement, "message", _HALF, "The element is stale, so the action fails."),
-    "shifted_ids": Kind(screens.ShiftedIds, "size", {"on_call": 1}),
+    "consent_banner": FaultKind(screens.Overlay, "message", {}),
+    "dialog": FaultKind(screens.Overlay, "message", {"probability": 0.5, "times": 1}),
+    "permission_prompt": FaultKind(screens.Overlay, "message", {"on_call": 1}),
+    "expired_login": FaultKind(screens.ExpiredLogin, "message", {"on_call": 2}, "The session has expired."),
+    "slow_loading": FaultKind(screens.SlowLoading, "", _HALF, "The next screen is still loading."),
+    "stale_element": FaultKind(screens.StaleElement, "message", _HALF, "The element is stale, so the action fails."),
+    "shifted_ids": FaultKind(screens.ShiftedIds, "size", {"on_call": 1}),
 }
 _SEARCH = {
-    "withheld_answer": Kind(search.WithheldAnswer, "text", {}),
-    "no_results": Kind(search.NoResults, "message", _ONCE, "This search finds nothing."),
-    "dead_link": Kind(search.DeadLink, "message", _ONCE, "This page is gone: 404 Not Found."),
-    "outdated_page": Kind(search.OutdatedPage, "replace message", _ONCE),
-    "contradicting_page": Kind(search.ContradictingPage, "replace", _ONCE),
+    "withheld_answer": FaultKind(search.WithheldAnswer, "text", {}),
+    "no_results": FaultKind(search.NoResults, "message", _ONCE, "This search finds nothing."),
+    "dead_link": FaultKind(search.DeadLink, "message", _ONCE, "This page is gone: 404 Not Found."),
+    "outdated_page": FaultKind(search.OutdatedPage, "replace message", _ONCE),
+    "contradicting_page": FaultKind(search.ContradictingPage, "replace", _ONCE),
 }
 _OWN = {"mcp": _CALLS, "search": _SEARCH, "terminal": _SHELL, "swe": _SHELL} | dict.fromkeys(SCREEN_DOMAINS, _SCREENS)
 
 
-def kinds_of(domain: str) -> dict[str, Kind]:
+def kinds_of(domain: str) -> dict[str, FaultKind]:
     return _CALLS | _OWN[domain]
 
 
-def kind_of(rule: Fault, domain: str) -> Kind:
+def kind_of(rule: Fault, domain: str) -> FaultKind:
     """Raises InputError for a kind that the domain lacks, or a key that the kind does."""
     kinds = kinds_of(domain)
     if (kind := kinds.get(rule.kind)) is None:

@@ -13,7 +13,7 @@ from nextstate.domains.base import Question, Tracker
 from nextstate.models.chat import Completion, CutOff, Message, Request
 from nextstate.models.loading import WorldModel
 from nextstate.sim.index import Example
-from nextstate.sim.layouts import Unreadable, layout_for
+from nextstate.sim.layouts import UnreadableAnswer, layout_for
 from nextstate.sim.prompt import Briefing, Exchange, Prompt, Renderer
 
 _ASSUMED_CONTEXT = 262_144
@@ -40,14 +40,14 @@ class Usage:
         self.output_tokens += completion.output_tokens
 
 
-class Imagined(NamedTuple):
+class ModelPrediction(NamedTuple):
     exchange: Exchange
     first_turn: int
     thought: Thought | None = None
 
 
 @dataclass
-class Imagination:
+class ModelPredictor:
     """The world model's side of one episode."""
 
     model: WorldModel
@@ -90,13 +90,13 @@ class Imagination:
 
     async def imagine(
         self, tracker: Tracker, history: Sequence[Exchange], first_turn: int, action: Action, question: Question
-    ) -> Imagined:
+    ) -> ModelPrediction:
         for _attempt in range(4):
             renderer, _, max_tokens = await self._prepare()
             prompt = await self.render(history, first_turn, action, question)
             try:
                 observation, thought = await self._ask(prompt, tracker, action, question, turn=len(history))
-                return Imagined(Exchange(action, observation, prompt.material), prompt.first_turn, thought)
+                return ModelPrediction(Exchange(action, observation, prompt.material), prompt.first_turn, thought)
             except ContextOverflowError as error:
                 # The server holds less than it let us know, so the same rule applies to a smaller budget.
                 overflow, sent = error, sum(renderer.count(message["content"]) for message in prompt.messages)
@@ -133,8 +133,8 @@ class Imagination:
                 self.usage.edits_applied += is_edit
                 observation = tracker.observation(action, value, is_error=is_error)
                 observation = observation if self.plain else tracker.grounded(action, observation)
-                reason = tracker.objection(action, observation) if question.is_checked and not self.plain else None
-            except Unreadable as error:
+                reason = tracker.validate_reply(action, observation) if question.is_checked and not self.plain else None
+            except UnreadableAnswer as error:
                 reason = str(error)
                 self.usage.edits += isinstance(error.__cause__, EditError)
             if reason is None:

@@ -39,5 +39,5 @@ class _Patient:
                 await asyncio.sleep(seconds * random.uniform(1, 1.25))
 
 
-def patient(model: WorldModel) -> WorldModel:
+def with_retries(model: WorldModel) -> WorldModel:
     return replace(model, _chat=_Patient(model.chat))

@@ -15,7 +15,7 @@ def words_in(value: Json) -> frozenset[str]:
     return frozenset(_WORD.findall(compact(value)))
 
 
-class Likeness:
+class ReplyMatcher:
     """One episode's matching of real ids to simulated ones.
 
     Two different words count as the same id only if both look generated, are equally long, and neither

@@ -3,36 +3,40 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from nextstate.control.base import SCREEN_DOMAINS, Behaviour, Call
-from nextstate.control.replies import rewritten
-from nextstate.control.wording import Trouble, in_their_form, word
 from nextstate.core.types import Action, Json, Observation, Step, Tool
 from nextstate.core.values import compact, failed
 from nextstate.domains.mcp.replies import parse_reply
 from nextstate.domains.screens.actions import failure
+from nextstate.faults.base import SCREEN_DOMAINS, FaultBehaviour, InterceptedCall
+from nextstate.faults.replies import rewritten
+from nextstate.faults.wording import ErrorTemplate, in_their_form, word
 
-_TIMEOUT = Trouble(504, "Gateway Timeout: no reply came in time", r"timed? ?out|deadline exceeded")
+_TIMEOUT = ErrorTemplate(504, "Gateway Timeout: no reply came in time", r"timed? ?out|deadline exceeded")
 TROUBLES = {
-    "rate_limit": Trouble(429, "Too Many Requests: try again shortly", r"too many requests|rate.?limit"),
-    "unavailable": Trouble(503, "Service Unavailable", r"(service|server|temporarily) (is )?unavailable|overloaded"),
+    "rate_limit": ErrorTemplate(429, "Too Many Requests: try again shortly", r"too many requests|rate.?limit"),
+    "unavailable": ErrorTemplate(
+        503, "Service Unavailable", r"(service|server|temporarily) (is )?unavailable|overloaded"
+    ),
     "timeout": _TIMEOUT,
     "lost_reply": _TIMEOUT,
-    "expired_credentials": Trouble(
+    "expired_credentials": ErrorTemplate(
         401, "Unauthorized: the access token has expired", r"(token|credentials?|session|key) (has |is )?expired"
     ),
-    "permission_denied": Trouble(403, "Forbidden: permission denied", r"(permission|access) denied|\bforbidden\b"),
-    "dead_link": Trouble(404, "Not Found", r"\b404\b|no page at"),
+    "permission_denied": ErrorTemplate(
+        403, "Forbidden: permission denied", r"(permission|access) denied|\bforbidden\b"
+    ),
+    "dead_link": ErrorTemplate(404, "Not Found", r"\b404\b|no page at"),
 }
 
 
-class Refusal(Behaviour):
+class Refusal(FaultBehaviour):
     """The call never arrives."""
 
     def offer(self, tool: Tool) -> Tool:
         # Some systems send errors as ordinary replies, which a client would hold to the schema.
         return tool if self.error(Action(tool.name)).is_error else replace(tool, output_schema=None)
 
-    async def strike(self, call: Call) -> Observation:
+    async def strike(self, call: InterceptedCall) -> Observation:
         return self.error(call.action)
 
     def error(self, action: Action) -> Observation:
@@ -49,12 +53,12 @@ class LostReply(Refusal):
     def can_strike(self, step: Step, earlier: Sequence[Step]) -> bool:
         return step.effect != "read" and step.truth is not None and not failed(step.truth.observation)
 
-    async def strike(self, call: Call) -> Observation:
+    async def strike(self, call: InterceptedCall) -> Observation:
         screen, reply = self.screen, await call.forward(call.action)
         return replace(replace(self, screen=screen).error(call.action), done=reply.done)
 
 
-class PartialBatch(Behaviour):
+class PartialBatch(FaultBehaviour):
     """Only the first items of a call's longest list are carried out."""
 
     def _length(self, action: Action) -> int:
@@ -66,7 +70,7 @@ class PartialBatch(Behaviour):
     def offer(self, tool: Tool) -> Tool:
         return replace(tool, output_schema=None)
 
-    async def strike(self, call: Call) -> Observation:
+    async def strike(self, call: InterceptedCall) -> Observation:
         action, length = call.action, self._length(call.action)
         kept = self.rule.size or length // 2
         lists = {name: v for name, v in action.arguments.items() if isinstance(v, list) and len(v) == length}

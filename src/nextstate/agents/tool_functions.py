@@ -17,7 +17,7 @@ Functions = dict[str, Callable[..., Any]]
 _TYPES = {"string": str, "integer": int, "number": float, "boolean": bool, "object": dict[str, Any]}
 
 
-class Reply(str):
+class ToolReply(str):
     """What a tool returns. A failure is text too, as a model would see it."""
 
     is_error: bool
@@ -43,14 +43,14 @@ def functions_of(environment: Environment, loop: asyncio.AbstractEventLoop, *, i
                 raise EpisodeOver
             return asyncio.run_coroutine_threadsafe(environment.step(action), loop)
 
-        def blocking(*values: Json, **named: Json) -> Reply:
+        def blocking(*values: Json, **named: Json) -> ToolReply:
             try:
-                return Reply.of(submit(values, named).result())
+                return ToolReply.of(submit(values, named).result())
             except concurrent.futures.CancelledError:
                 raise EpisodeOver from None
 
-        async def awaitable(*values: Json, **named: Json) -> Reply:
-            return Reply.of(await asyncio.wrap_future(submit(values, named)))
+        async def awaitable(*values: Json, **named: Json) -> ToolReply:
+            return ToolReply.of(await asyncio.wrap_future(submit(values, named)))
 
         return _dressed_as(tool, awaitable if is_async else blocking)
 

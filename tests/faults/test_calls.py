@@ -5,10 +5,10 @@ import re
 import pytest
 
 from nextstate import Action, InputError, Scenario, Simulator, SimulatorError, WithFaults, World
-from nextstate.control.catalogue import kind_of, usual_faults
 from nextstate.core.faults import Fault, read_faults
 from nextstate.core.types import DOMAIN_NAMES
 from nextstate.example.explorer import marketing_environment
+from nextstate.faults.catalogue import kind_of, usual_faults
 from tests.helpers import ROOT, Session, cli, episode, scripted, write_jsonl
 
 KOFI = {"contact_id": "ct_afbd67f9"}

@@ -243,6 +243,7 @@ class Anonymizer:
     def _is_name(self, text: str, token: re.Match[str], whole_value: bool) -> bool:
         """In lower case, "brown" is a colour unless it stands in an id, in a name's field or beside another name."""
         words = [word for word in self._words_in(token[0]) if word.casefold() in self._names]
+        whole_value |= self._is_thorough and not token[0].isalpha()
         if not words or whole_value or len(words) > 1 or words[0][0].isupper() or any(map(str.isdigit, token[0])):
             return bool(words)
         before = text[max(0, token.start() - 40) : token.start()]

@@ -66,9 +66,8 @@ def shown(library: Library, episode: Episode, scenario: Scenario | None = None) 
 
 
 def _without_personal_data(
-    library: Library, report: list[Section], episodes: dict[int, dict[str, Json]]
+    anonymizer: Anonymizer, library: Library, report: list[Section], episodes: dict[int, dict[str, Json]]
 ) -> tuple[Library, list[Section], dict[int, dict[str, Json]]]:
-    anonymizer = Anonymizer(is_thorough=True)
     if library.world:
         library.world.study(anonymizer)
     for one in episodes.values():
@@ -104,7 +103,9 @@ def saved_report(library: Library) -> bytes:
     numbers = [*dict.fromkeys(entry.number for entries in rounds for entry in entries if entry)][:_MOST_SAVED]
     episodes = {number: shown(library, library.entries[number - 1].load()) for number in sorted(numbers)}
     if not keeps_personal_data():
-        library, report, episodes = _without_personal_data(library, report, episodes)
+        anonymizer = Anonymizer(is_thorough=True)
+        library, report, episodes = _without_personal_data(anonymizer, library, report, episodes)
+        lists = {key: (anonymizer.apply_to_value(filters), own) for key, (filters, own) in lists.items()}
     listed = [
         (
             filters,

@@ -2,10 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/.tools/bin:$(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo test lint tools stacks constraints
+.PHONY: demo quick test lint tools stacks constraints
 
 demo: .venv/.ready
 	$(BIN)/nextstate demo
+
+QUICK := tests/core/test_edits.py tests/rules tests/faults/test_calls.py tests/agents/test_verifier.py \
+	tests/agents/test_tables.py tests/domains/test_records.py tests/sim/test_model_steps.py tests/traces/test_secrets.py
+
+quick: .venv/.ready
+	$(BIN)/pytest --quiet $(QUICK)
 
 test: .venv/.ready
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile

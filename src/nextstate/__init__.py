@@ -48,7 +48,7 @@ _MODULES = {
     "Scenario": "core.scenario",
     "Session": "agents.session",
     "Simulator": "sim.simulator",
-    "WithFaults": "control.wrapper",
+    "WithFaults": "faults.wrapper",
     "World": "sim.world",
     "load_model": "models.loading",
     "read_logs": "traces.logs",

@@ -4,10 +4,11 @@ import functools
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from nextstate.core.parallel import Result
 from nextstate.core.types import Action, Trajectory, Turn
 from nextstate.core.values import canonical, reads_as_error
 from nextstate.traces.formats.conversation import RAW_ARGUMENTS
@@ -15,7 +16,7 @@ from nextstate.traces.logs import Logs
 
 TRAJECTORY_FILTERS = ("undeclared_tool", "derailed", "single_turn", "duplicate", "prefix")
 TURN_FILTERS = ("empty_action", "malformed_retry", "unchanged_screen")
-_GUI = ("web", "android", "os")
+_GUI_DOMAINS = ("web", "android", "os")
 _DERAILED = re.compile(
     r"captcha|verify (that )?you are (a )?human|not a robot|ERR_[A-Z_]{6,}|HTTP ERROR [45]\d\d"
     r"|\b(40[34]|429|50[0234])\W{1,3}(forbidden|not found|too many|internal server"
@@ -34,29 +35,38 @@ _SHORT_SCREEN = 1500
 
 
 class Cleaner:
-    """`trajectories` and `turns` count what each filter dropped."""
+    """Applies every filter but those in `without`. `trajectories` and `turns` count what each one dropped."""
 
     def __init__(self, without: Iterable[str] = ()) -> None:
-        self._off = set(without)
+        self._disabled = set(without)
         self.trajectories: Counter[str] = Counter()
         self.turns: Counter[str] = Counter()
 
     def clean(self, trajectories: Iterable[Trajectory]) -> Iterator[Trajectory]:
-        """Reads `trajectories` twice, so that only their hashes are held in memory."""
-        mapped: Any = trajectories.mapped if isinstance(trajectories, Logs) else lambda work: map(work, trajectories)
-        examine = functools.partial(_examined, frozenset(self._off))
-        prefixes = {mark for marks in mapped(lambda trajectory: examine(trajectory).marks[:-1]) for mark in marks}
+        """Yields what the filters keep. It reads `trajectories` twice, so that only their hashes are held in memory."""
+
+        def mapped(function: Callable[[Trajectory], Result]) -> Iterator[Result]:
+            return trajectories.mapped(function) if isinstance(trajectories, Logs) else map(function, trajectories)
+
+        examine = functools.partial(_examine, frozenset(self._disabled))
+        prefixes: set[bytes] = set()
+        for hashes in mapped(lambda trajectory: examine(trajectory).hashes[:-1]):
+            prefixes.update(hashes)
         self.trajectories, self.turns = Counter(), Counter()
         kept = set()
-        for trimmed, marks, cleaner in mapped(examine):
+        for trimmed, hashes, cleaner in mapped(examine):
             self.trajectories.update(cleaner.trajectories)
             self.turns.update(cleaner.turns)
-            if trimmed and not self._drops(trimmed, prefix=marks[-1] in prefixes, duplicate=marks[-1] in kept):
-                kept.add(marks[-1])
+            if trimmed and not self._drops(trimmed, prefix=hashes[-1] in prefixes, duplicate=hashes[-1] in kept):
+                kept.add(hashes[-1])
                 yield trimmed
 
+    def _first_filter(self, verdicts: dict[str, bool]) -> str | None:
+        return next((name for name, applies in verdicts.items() if applies and name not in self._disabled), None)
+
     def _drops(self, trajectory: Trajectory, **verdicts: bool) -> bool:
-        if reason := next((name for name, applies in verdicts.items() if applies and name not in self._off), None):
+        """Says whether an enabled filter applies, and counts the trajectory under the first that does."""
+        if reason := self._first_filter(verdicts):
             self.trajectories[reason] += 1
             self.turns[reason] += len(trajectory.turns)
         return reason is not None
@@ -69,14 +79,15 @@ class Cleaner:
 
     def _without_bad_turns(self, trajectory: Trajectory) -> Trajectory:
         kept: list[Turn] = []
-        kept_before, screen = [0], trajectory.initial_state
+        kept_before = [0]
+        screen = trajectory.initial_state
         for position, turn in enumerate(trajectory.turns):
             verdicts = {
                 "empty_action": _is_empty(turn.action),
                 "malformed_retry": _was_retried(trajectory.turns, position),
-                "unchanged_screen": trajectory.domain in _GUI and turn.observation.text == screen,
+                "unchanged_screen": trajectory.domain in _GUI_DOMAINS and turn.observation.text == screen,
             }
-            if reason := next((name for name, applies in verdicts.items() if applies and name not in self._off), None):
+            if reason := self._first_filter(verdicts):
                 self.turns[reason] += 1
             else:
                 kept.append(turn)
@@ -88,41 +99,44 @@ class Cleaner:
 
 class _Examined(NamedTuple):
     trimmed: Trajectory | None
-    marks: list[bytes]
+    hashes: list[bytes]
     cleaner: Cleaner
 
 
-def _examined(off: frozenset[str], trajectory: Trajectory) -> _Examined:
-    """All that can be told from one trajectory alone, and so wherever it is read."""
-    trimmed = (cleaner := Cleaner(off)).trimmed(trajectory)
-    return _Examined(trimmed, _marks(trimmed) if trimmed else [], cleaner)
+def _examine(disabled: frozenset[str], trajectory: Trajectory) -> _Examined:
+    """Applies the filters that need only one trajectory. It may run in a worker, so its counts are returned."""
+    cleaner = Cleaner(disabled)
+    trimmed = cleaner.trimmed(trajectory)
+    return _Examined(trimmed, _prefix_hashes(trimmed) if trimmed else [], cleaner)
 
 
-def _marks(trajectory: Trajectory) -> list[bytes]:
-    """A hash of the trajectory up to each turn."""
-    running, marks = hashlib.sha256(trajectory.initial_state.encode(errors="replace")), []
+def _prefix_hashes(trajectory: Trajectory) -> list[bytes]:
+    """Returns, for each turn, a hash of the trajectory up to and including it."""
+    running = hashlib.sha256(trajectory.initial_state.encode(errors="replace"))
+    hashes = []
     for turn in trajectory.turns:
         running.update(
             canonical([turn.action.name, turn.action.arguments, turn.observation.text]).encode(errors="replace")
         )
-        marks.append(running.digest()[:12])
-    return marks
+        hashes.append(running.digest()[:12])
+    return hashes
 
 
 def fingerprint(trajectory: Trajectory) -> bytes:
-    """The same for runs in which the same happened, whatever was said."""
-    return _marks(trajectory)[-1]
+    """Returns a hash of the initial state, actions and observations. Messages do not affect it."""
+    return _prefix_hashes(trajectory)[-1]
 
 
 def _uses_undeclared(trajectory: Trajectory) -> bool:
-    """A log that declares no tools at all has left them out, which is no fault of the run."""
+    """Says whether the run calls a tool that it does not declare. A log that declares none is not checked."""
     declared = {tool.name for tool in trajectory.tools}
     applies = trajectory.domain in ("mcp", "swe") and bool(declared)
     return applies and any(turn.action.name not in declared for turn in trajectory.turns)
 
 
 def _derailed(trajectory: Trajectory) -> bool:
-    screens = (turn.observation.text for turn in trajectory.turns if trajectory.domain in _GUI)
+    """Says whether a GUI run reached a blank screen, a CAPTCHA or an error page."""
+    screens = (turn.observation.text for turn in trajectory.turns if trajectory.domain in _GUI_DOMAINS)
     return any(
         not screen.strip() or _DERAILED.search(screen if len(screen) < _SHORT_SCREEN else screen[:_TOP_OF_SCREEN])
         for screen in screens
@@ -130,7 +144,7 @@ def _derailed(trajectory: Trajectory) -> bool:
 
 
 def _is_empty(action: Action) -> bool:
-    """A call with no arguments is not empty, and neither are empty keystrokes, which wait."""
+    """Says whether the action's only argument is blank. No arguments, or empty keystrokes (a wait), do not count."""
     content = [
         action.arguments[key] for key in ("commands", "command", "code", RAW_ARGUMENTS) if key in action.arguments
     ]
@@ -139,7 +153,7 @@ def _is_empty(action: Action) -> bool:
 
 
 def _was_retried(turns: tuple[Turn, ...], position: int) -> bool:
-    """A call that was refused for its form, and then made again. It changed nothing, so the state still chains."""
+    """Says whether a call was refused as malformed and made again. It changed nothing, so it can be dropped."""
     turn = turns[position]
     unparsed = RAW_ARGUMENTS in turn.action.arguments
     refused = turn.observation.is_error or reads_as_error(turn.observation.text) or unparsed

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from nextstate.core.types import Action, Observation, Trajectory, Turn
 from nextstate.core.values import parse_or_text
+from nextstate.traces.formats.base import decoded
 from nextstate.traces.formats.conversation import arguments_of, text_of
-from nextstate.traces.formats.tools import decoded
 
 _NAMES = ("tool_name", "toolName", "tool", "function_name", "name")
 _ARGUMENTS = ("params", "parameters", "arguments", "args", "tool_args", "tool_input", "input")
@@ -25,14 +25,18 @@ def unwrap(trajectory: Trajectory) -> Trajectory:
 
 def _inner_call(action: Action) -> Action:
     given = action.arguments
-    name = next((key for key in _NAMES if isinstance(given.get(key), str) and given[key]), None)
-    inner = next((key for key in _ARGUMENTS if isinstance(decoded(given.get(key)), dict)), None)
-    forwards = name and given.keys() <= {name, *_ARGUMENTS, *_ROUTING} and (inner or name != "name")
-    return Action(given[name], arguments_of(given.get(inner or ""))) if name and forwards else action
+    name_key = next((key for key in _NAMES if isinstance(given.get(key), str) and given[key]), None)
+    if name_key is None or not given.keys() <= {name_key, *_ARGUMENTS, *_ROUTING}:
+        return action
+    arguments_key = next((key for key in _ARGUMENTS if isinstance(decoded(given.get(key)), dict)), None)
+    if arguments_key:
+        return Action(given[name_key], arguments_of(given[arguments_key]))
+    # Many ordinary tools take only a `name`.
+    return action if name_key == "name" else Action(given[name_key], {})
 
 
 def _inner_reply(reply: Observation) -> Observation:
-    """Dispatchers pass on MCP's whole result, printed as Python or as JSON, sometimes one inside the other."""
+    """Extracts the reply from a whole MCP result, which a dispatcher prints as Python, as JSON, or as both."""
     text, is_error = reply.text, reply.is_error
     if text.startswith("meta=") and (printed := _PRINTED_TEXT.findall(text)):
         try:

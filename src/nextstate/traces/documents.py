@@ -1,7 +1,7 @@
 """Streams the JSON values out of a file, however it was saved.
 
-JSONL, one array, pretty-printed and concatenated values all give the same values. A damaged value
-costs that value only.
+JSONL, one array, pretty-printed and concatenated values all give the same values. A damaged value is
+reported, and the values after it are still read.
 """
 
 import gzip
@@ -31,6 +31,8 @@ _decode = json.JSONDecoder(strict=False).raw_decode
 
 @dataclass(frozen=True, slots=True)
 class Item:
+    """A JSON value, and its place in the file."""
+
     value: Json
     place: str
     array: int = 0
@@ -39,6 +41,8 @@ class Item:
 
 @dataclass(frozen=True, slots=True)
 class Damage:
+    """A part of the file that is not valid JSON."""
+
     place: str
     reason: str
 
@@ -51,7 +55,8 @@ class TextSource:
     """A file's text, in chunks: unpacked, decoded, and held to the limit on unpacked size."""
 
     def __init__(self, stream: TextIO, limit: int | None) -> None:
-        self._stream, self._limit, self._count = stream, limit, 0
+        self._stream, self._limit = stream, limit
+        self._count = 0
         self.fault: str | None = None
         """Why the text ended early, if it did."""
         self.unreadable_characters = 0
@@ -59,7 +64,7 @@ class TextSource:
     def read(self, size: int) -> str:
         parts: list[str] = []
         try:
-            # Small reads, so that a cut-off gzip stream still gives nearly all that it holds.
+            # The reads are small so that a cut-off gzip stream still gives nearly all that it holds.
             while size > 0 and not self.fault and (part := self._stream.read(8192)):
                 parts.append(part)
                 size -= len(part)
@@ -90,12 +95,12 @@ def open_text(path: Path) -> Iterator[TextSource]:
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise UnreadableFile(f"the gzip data is corrupt ({error})") from error
         limit = max(MIN_UNPACKED_LIMIT, MAX_EXPANSION * path.stat().st_size) if packed else None
-        # A stray byte becomes U+FFFD rather than costing the record that it stands in.
+        # A stray byte becomes U+FFFD so that the record around it can still be read.
         yield TextSource(io.TextIOWrapper(binary, encoding, errors="replace"), limit)
 
 
 def read_json(path: Path) -> Iterator[Item | Damage]:
-    """The file's top-level values, with each top-level array opened into its elements."""
+    """Yields the file's top-level values. A top-level array yields each of its elements."""
     try:
         with open_text(path) as source:
             yield from _Scanner(source)
@@ -111,68 +116,73 @@ def read_json(path: Path) -> Iterator[Item | Damage]:
 class _Scanner:
     def __init__(self, source: TextSource) -> None:
         self._source = source
-        self._text, self._at, self._line = "", 0, 1
+        self._text = ""
+        self._position = 0
+        self._line = 1
         self._ended = False
 
     def __iter__(self) -> Iterator[Item | Damage]:
-        arrays, position = 0, None
+        arrays = 0
+        item_number = None  # It is None outside a top-level array.
         while self._skip_separators():
-            character = self._text[self._at]
-            if character == "[" and position is None:
-                arrays, position = arrays + 1, 0
-                self._advance(self._at + 1)
+            character = self._text[self._position]
+            if character == "[" and item_number is None:
+                arrays += 1
+                item_number = 0
+                self._advance(self._position + 1)
                 continue
-            if character == "]" and position is not None:
-                position = None
-                self._advance(self._at + 1)
+            if character == "]" and item_number is not None:
+                item_number = None
+                self._advance(self._position + 1)
                 continue
             place = f"line {self._line}"
-            if position is not None:
-                position += 1
-                place = f"{place}, item {position}"
+            if item_number is not None:
+                item_number += 1
+                place = f"{place}, item {item_number}"
             try:
-                yield Item(self._value(), place, 0 if position is None else arrays)
+                yield Item(self._next_value(), place, 0 if item_number is None else arrays)
             except (ValueError, RecursionError) as error:
                 yield Damage(place, _reason(error))
                 self._skip_damage()
-                if self._text[self._at - 1 : self._at + 1] == "\n[":
-                    position = None
+                if self._text[self._position - 1 : self._position + 1] == "\n[":
+                    item_number = None
 
-    def _more(self) -> bool:
-        unread = len(self._text) - self._at
+    def _read_more(self) -> bool:
+        unread = len(self._text) - self._position
         if unread > MAX_RECORD_CHARACTERS:
             raise UnreadableFile(f"line {self._line} starts a record of over {MAX_RECORD_CHARACTERS >> 20} MiB")
         chunk = "" if self._ended else self._source.read(max(_CHUNK, 3 * unread))
         self._ended = not chunk
         if chunk:
             # A little of what was read stays, since `_skip_damage` looks at the record's indentation.
-            kept = min(self._at, 80)
-            self._text, self._at = self._text[self._at - kept :] + chunk, kept
+            kept = min(self._position, 80)
+            self._text = self._text[self._position - kept :] + chunk
+            self._position = kept
         return bool(chunk)
 
     def _advance(self, to: int) -> None:
-        self._line += self._text.count("\n", self._at, to)
-        self._at = to
+        self._line += self._text.count("\n", self._position, to)
+        self._position = to
 
     def _skip_separators(self) -> bool:
         while True:
-            match = _SEPARATORS.match(self._text, self._at)
-            self._advance(match.end() if match else self._at)
-            if self._at < len(self._text):
+            match = _SEPARATORS.match(self._text, self._position)
+            self._advance(match.end() if match else self._position)
+            if self._position < len(self._text):
                 return True
-            if not self._more():
+            if not self._read_more():
                 return False
 
-    def _value(self) -> Json:
+    def _next_value(self) -> Json:
         while True:
             try:
-                value, end = _decode(self._text, self._at)
+                value, end = _decode(self._text, self._position)
             except json.JSONDecodeError as error:
                 wants_more = error.pos >= len(self._text) - 12 or error.msg.startswith("Unterminated")
-                if wants_more and self._more():
+                if wants_more and self._read_more():
                     continue
                 raise
-            if end == len(self._text) and self._more():
+            if end == len(self._text) and self._read_more():
                 continue
             if not isinstance(value, dict | list):
                 raise ValueError("expected a JSON object")
@@ -181,11 +191,11 @@ class _Scanner:
 
     def _skip_damage(self) -> None:
         """Go to the next line that opens a value, indented no further than the damaged one."""
-        indent = min(self._at - self._text.rfind("\n", 0, self._at) - 1, 80)
+        indent = min(self._position - self._text.rfind("\n", 0, self._position) - 1, 80)
         opening = re.compile(rf"\n[ \t]{{0,{indent}}}(?=[{{\[])")
-        while not (match := opening.search(self._text, self._at)):
-            self._advance(max(self._at, len(self._text) - indent - 1))
-            if not self._more():
+        while not (match := opening.search(self._text, self._position)):
+            self._advance(max(self._position, len(self._text) - indent - 1))
+            if not self._read_more():
                 self._advance(len(self._text))
                 return
         self._advance(match.end())

@@ -25,7 +25,9 @@ def _domain_of(action: Action) -> str:
         return "terminal"
     if action.name.startswith("browser_") or "bid" in action.arguments:
         return "web"
-    return "search" if _SEARCH.fullmatch(action.name) else "swe" if _SWE.fullmatch(action.name) else "mcp"
+    if _SEARCH.fullmatch(action.name):
+        return "search"
+    return "swe" if _SWE.fullmatch(action.name) else "mcp"
 
 
 def with_domain(trajectory: Trajectory) -> Trajectory:
@@ -41,7 +43,7 @@ def with_domain(trajectory: Trajectory) -> Trajectory:
 
 
 def _with_terminal_opening(trajectory: Trajectory) -> Trajectory:
-    """Terminal agents get their instructions, the task and the first screen in one message."""
+    """Takes the task and the first screen out of a terminal agent's opening message, which holds both."""
     task, _, screen = trajectory.task.partition("\nCurrent terminal state:\n")
     for header in SCREEN_HEADERS:
         screen = screen.removeprefix(header)

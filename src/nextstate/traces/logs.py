@@ -22,7 +22,10 @@ from nextstate.traces.secrets import scrub
 
 
 class Logs:
-    """Iterate to read, as often as you like. `trajectories`, `turns` and `skipped` then describe what was read."""
+    """An iterable of the trajectories in some logs, which reads the files again each time.
+
+    After a pass, `trajectories` and `turns` count what was read, and `skipped` lists what could not be.
+    """
 
     def __init__(
         self,
@@ -34,7 +37,9 @@ class Logs:
         anonymizer: Anonymizer | None = None,
     ) -> None:
         self._paths = [Path(path) for path in paths]
-        self._keep_secrets, self._domain, self._unwraps = keep_secrets, domain, unwrap_dispatchers
+        self._keep_secrets = keep_secrets
+        self._domain = domain
+        self._unwraps = unwrap_dispatchers
         self.anonymizer = anonymizer
         self.spread: ParallelMap = here
         self.trajectories = self.turns = 0
@@ -49,36 +54,46 @@ class Logs:
         return self.mapped(lambda trajectory: trajectory)
 
     def mapped(self, function: Callable[[Trajectory], Result]) -> Iterator[Result]:
-        """`function` runs wherever the file is read."""
-        # Listed first, since the output may be written into a folder that is being read.
-        sources = [(path, file) for path in self._paths for file in _sources(path)]
+        """Yields `function` of each trajectory. It runs in the process that reads the file, which may be a worker."""
+        # The files are listed first, since the output may be written into a folder that is being read.
+        sources = [(path, file) for path in self._paths for file in _log_files(path)]
         if self.anonymizer:
-            for record in (record for _, file in sources for record in self._records(file)):
-                if isinstance(record, Trajectory):
-                    self.anonymizer.study(record)
-        self.trajectories, self.turns, self.skipped = 0, 0, []
+            for _, file in sources:
+                for record in self._read_file(file):
+                    if isinstance(record, Trajectory):
+                        self.anonymizer.study(record)
+        self.trajectories = self.turns = 0
+        self.skipped = []
         skipped: dict[Path, list[Skipped]] = {path: [] for path in self._paths}
-        usable = set[Path]()
+        usable: set[Path] = set()
 
         def read(source: tuple[Path, Path]) -> Iterator[tuple[Path, Skipped | tuple[int, Result]]]:
-            for one in self._finished(source[1]):
-                yield source[0], one if isinstance(one, Skipped) else (len(one.turns), function(one))
+            path, file = source
+            for record in self._read_scrubbed(file):
+                if isinstance(record, Skipped):
+                    yield path, record
+                else:
+                    yield path, (len(record.turns), function(record))
 
         for path, found in self.spread(read, sources):
             if isinstance(found, Skipped):
                 self.skipped.append(found)
                 skipped[path].append(found)
             else:
-                self.trajectories, self.turns = self.trajectories + 1, self.turns + found[0]
+                turn_count, result = found
+                self.trajectories += 1
+                self.turns += turn_count
                 usable.add(path)
-                yield found[1]
-        for path in (path for path in self._paths if path not in usable):
-            raise _nothing_usable(path, skipped[path])
+                yield result
+        for path in self._paths:
+            if path not in usable:
+                raise _nothing_usable(path, skipped[path])
 
-    def _records(self, file: Path) -> Iterator[Trajectory | Skipped]:
+    def _read_file(self, file: Path) -> Iterator[Trajectory | Skipped]:
         try:
             is_stored = store.is_parquet(file)
-            for record in store.read_part(file) if is_stored else read_log(file):
+            records = store.read_part(file) if is_stored else read_log(file)
+            for record in records:
                 if isinstance(record, Skipped):
                     yield record
                 elif not record.turns:
@@ -90,9 +105,10 @@ class Logs:
         except OSError as error:
             yield Skipped(str(file), "whole file", f"cannot be read ({error.strerror})")
 
-    def _finished(self, file: Path) -> Iterator[Trajectory | Skipped]:
+    def _read_scrubbed(self, file: Path) -> Iterator[Trajectory | Skipped]:
+        """Yields a file's trajectories as they are to be stored: scrubbed, anonymized if asked, and with ids."""
         copies: Counter[str] = Counter()
-        for record in self._records(file):
+        for record in self._read_file(file):
             if isinstance(record, Skipped):
                 yield record
                 continue
@@ -104,14 +120,14 @@ class Logs:
                 yield Skipped(str(file), record.origin.place, "nested too deeply")
                 continue
             if id:
-                # Two runs may be alike to the letter; counting them keeps both, and keeps ids stable.
+                # Identical runs have the same hash. Numbering the copies keeps them all, with stable ids.
                 copies[id] += 1
                 trajectory = replace(trajectory, id=id if copies[id] == 1 else f"{id}-{copies[id]}")
             yield trajectory
 
 
 def content_id(trajectory: Trajectory) -> str:
-    """Depends on what happened in the run, and not on the file that told of it."""
+    """Returns a hash of what happened in the run. It does not depend on the file that the run came from."""
     parts = [trajectory.task_id, trajectory.task, trajectory.initial_state]
     parts += [said.text for said in trajectory.talk]
     for turn in trajectory.turns:
@@ -119,23 +135,23 @@ def content_id(trajectory: Trajectory) -> str:
     return hashlib.sha256("\0".join(parts).encode(errors="replace")).hexdigest()[:24]
 
 
-def _sources(path: Path) -> Iterator[Path]:
+def _log_files(path: Path) -> Iterator[Path]:
     if not path.is_dir() or is_droidbot(path):
         yield path
         return
     for child in sorted(path.iterdir()):
         if not child.name.startswith(".") and (child.is_file() or (child.is_dir() and not child.is_symlink())):
-            yield from _sources(child)
+            yield from _log_files(child)
 
 
 def _nothing_usable(path: Path, skipped: list[Skipped]) -> InputError:
-    # A reason that is particular says more than the commonest one.
-    telling = [entry for entry in skipped if not entry.reason.startswith("no action")] or skipped
-    cause = f"{telling[0]}" if skipped else "it is empty"
+    # "No action" is the commonest reason and the least helpful, so any other is shown first.
+    specific = [entry for entry in skipped if not entry.reason.startswith("no action")] or skipped
+    cause = f"{specific[0]}" if skipped else "it is empty"
     more = f" (and {len(skipped) - 1} more)" if len(skipped) > 1 else ""
     return InputError(f"{path} holds no usable trajectory: {cause}{more}. docs/logs.md lists the formats.")
 
 
 def read_logs(*paths: str | Path, keep_secrets: bool = False) -> Logs:
-    """Trajectories from log files, folders and data sets, with secrets scrubbed unless kept."""
+    """Reads trajectories from log files, folders and data sets. Secrets are scrubbed unless `keep_secrets`."""
     return Logs(paths, keep_secrets=keep_secrets)

@@ -27,14 +27,14 @@ def _word(folded: str, key: str) -> str:
 
 def word(original: str) -> str:
     if len(original) == 1:
-        made = _draw(original.casefold()).choice("bdfghjklmnprstvz")
+        lookalike = _draw(original.casefold()).choice("bdfghjklmnprstvz")
     else:
-        made = _word(original.casefold(), os.environ.get("NEXTSTATE_SCRUB_KEY", ""))
-    return in_the_case_of(original, made)
+        lookalike = _word(original.casefold(), os.environ.get("NEXTSTATE_SCRUB_KEY", ""))
+    return in_the_case_of(original, lookalike)
 
 
-def in_the_case_of(original: str, made: str) -> str:
-    return made.upper() if original.isupper() else made.capitalize() if original[0].isupper() else made
+def in_the_case_of(original: str, lookalike: str) -> str:
+    return lookalike.upper() if original.isupper() else lookalike.capitalize() if original[0].isupper() else lookalike
 
 
 def looks_made_up(word: str) -> bool:
@@ -42,10 +42,10 @@ def looks_made_up(word: str) -> bool:
 
 
 def digits(original: str) -> str:
-    draw, made = _draw(original), original
-    while made == original:
-        made = "".join(draw.choice("0123456789" if at else "123456789") for at in range(len(original)))
-    return made
+    draw, lookalike = _draw(original), original
+    while lookalike == original:
+        lookalike = "".join(draw.choice("0123456789" if position else "123456789") for position in range(len(original)))
+    return lookalike
 
 
 def _reshaped(original: str, new_digits: str) -> str:
@@ -53,18 +53,20 @@ def _reshaped(original: str, new_digits: str) -> str:
     return re.sub(r"\d", lambda _: next(stream), original)
 
 
-def other_digits(made: str, seed: str) -> str:
-    return _reshaped(made, "".join(_draw(seed).choices("123456789", k=len(made))))
+def other_digits(lookalike: str, seed: str) -> str:
+    """Returns a text with the same punctuation and new digits, drawn from `seed`."""
+    return _reshaped(lookalike, "".join(_draw(seed).choices("123456789", k=len(lookalike))))
 
 
 def phone(original: str) -> str:
-    """The last seven digits change, so that a number matches itself with or without its prefixes."""
+    """Changes only the last seven digits, so that a number matches itself with or without its prefixes."""
     number = re.sub(r"\D", "", original)
     return _reshaped(original, number[:-7] + digits(number[-7:])) if number else original
 
 
 def check_digit(body: str) -> str:
-    doubled = (int(digit) * (2 - at % 2) for at, digit in enumerate(reversed(body)))
+    """Returns the Luhn check digit that completes a card number."""
+    doubled = (int(digit) * (2 - position % 2) for position, digit in enumerate(reversed(body)))
     return str(-sum(value // 10 + value % 10 for value in doubled) % 10)
 
 
@@ -75,7 +77,7 @@ def card(original: str) -> str:
 
 
 def text(original: str, keep: frozenset[str] = frozenset(), word: Callable[[str], str] = word) -> str:
-    """Every word and number replaced, but for the words in `keep`. A date stays a date."""
+    """Replaces every word and number, except the words in `keep`. A date stays a date."""
     try:
         if re.match(r"\d{4}-\d\d-\d\d", original):
             moved = date.fromisoformat(original[:10]) - timedelta(days=_draw(original[:10]).randint(30, 700))
@@ -84,6 +86,8 @@ def text(original: str, keep: frozenset[str] = frozenset(), word: Callable[[str]
         pass
 
     def replaced(run: re.Match[str]) -> str:
-        return digits(run[0]) if run[0].isdecimal() else run[0] if run[0].casefold() in keep else word(run[0])
+        if run[0].isdecimal():
+            return digits(run[0])
+        return run[0] if run[0].casefold() in keep else word(run[0])
 
     return _RUNS.sub(replaced, original)

@@ -43,7 +43,9 @@ _SENSITIVE_FIELD = re.compile(
 _IDENTIFYING_FIELD = re.compile(r"dob|\w*(birth|ssn|passport|licen[cs]e(number|no|plate)|iban|taxid|ipaddress)\w*")
 _QUOTED_FIELD = re.compile(r"""["']([\w -]{2,40})\\?["']: ?\\?["']([^"'\\\n]{2,100})""")
 _DIGIT = re.compile(r"\d")
-_MOST_ATTEMPTS, _ROWS_TO_LOOK_AT, _RUNS_BEFORE_A_LOOK = 50, 2000, 50
+_MAX_ATTEMPTS = 50
+_SAMPLED_ROWS = 2000
+_RUNS_BEFORE_EARLY_CHECK = 50
 
 _CAPITALISED = r"[A-Z][^\W\d_A-Z]+"
 _INTRODUCTION = re.compile(
@@ -61,7 +63,7 @@ _TOKEN = re.compile(
     r"|(?P<word>[^\W_]+(?:[._-][^\W_]+)*)"
 )
 _LETTERS = re.compile(r"[^\W\d_]+")
-_HUMPS = re.compile(r"(?<=[a-z])(?=[A-Z])")
+_CAMEL_CASE_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _ESCAPED_LETTER = re.compile(r"(?<!\\)\\u(?!00[0-7]|[dD][89a-fA-F])([0-9a-fA-F]{4})")
 
 
@@ -69,25 +71,34 @@ def _is_a_named_role(field: str, text: str) -> bool:
     return field in _ROLES and re.fullmatch(rf"{_CAPITALISED}(?:[ -]{_CAPITALISED}){{1,2}}", text) is not None
 
 
-def _plain(field: str) -> str:
+def _normalized(field: str) -> str:
     return re.sub(r"[\W_]", "", field).casefold()
 
 
+_Match = tuple[str, str, str]
+"""The kind of personal data, the original text and its look-alike."""
+
+
 class Anonymizer:
+    """Call `study` on all the data to learn its names, addresses and numbers, and then `apply` to replace them."""
+
     def __init__(self, fields: Iterable[str] = (), *, is_thorough: bool = False) -> None:
-        """A thorough one also replaces dates of birth and official numbers, and gives no two values one look-alike."""
+        """`fields` names further fields whose values are personal.
+
+        With `is_thorough`, it also replaces dates of birth and official numbers, and no two values share a look-alike.
+        """
         self._is_thorough = is_thorough
         self._originals: dict[str, str] = {}
-        self._fields = {_plain(field): field for field in fields}
+        self._fields = {_normalized(field): field for field in fields}
         self._names: set[str] = set()
-        self._ordered: dict[str, str] = {}
-        self._streets: set[str] = set()
+        self._sorted_lookalikes: dict[str, str] = {}
+        self._street_words: set[str] = set()
         self._phrases: dict[str, dict[str, str]] = {}
-        """Whole values to replace, by their first word: each one's kind."""
+        """Maps a first word to the whole values that start with it, and each of those to its kind."""
         self._seen_fields: Counter[str] = Counter()
         self._replaced: dict[str, set[str]] = {}
         self._suspects: Counter[str] = Counter()
-        self._change = functools.lru_cache(maxsize=4096)(self._replace)
+        self._cached_replace = functools.lru_cache(maxsize=4096)(self._replace)
 
     def study(self, trajectory: Trajectory) -> None:
         for turn in trajectory.turns:
@@ -96,7 +107,7 @@ class Anonymizer:
             self._study_prose(text)
 
     def study_text(self, text: str) -> None:
-        """Prose with JSON in it, such as a prompt. A record that was cut off is read field by field."""
+        """Studies prose with JSON in it, such as a prompt. A record that was cut off is read field by field."""
         self._study_prose(text)
         self.study_value(list(json_values(text)))
         self.study_value([{name: value} for name, value in _QUOTED_FIELD.findall(text)])
@@ -108,23 +119,30 @@ class Anonymizer:
             self._add_phrase(code, "addresses")
 
     def study_value(self, value: Json) -> None:
-        for record in () if too_deep(value) else _objects(value):
-            fields = {_plain(field): part for field, part in record.items()}
+        if too_deep(value):
+            return
+        for record in _objects(value):
+            fields = {_normalized(field): part for field, part in record.items()}
             is_person = any(map(_SIGN_OF_A_PERSON.fullmatch, fields))
             self._seen_fields.update(
-                field for field in record if _SENSITIVE_FIELD.fullmatch(_plain(field)) or _plain(field) in self._fields
+                field
+                for field in record
+                if _SENSITIVE_FIELD.fullmatch(_normalized(field)) or _normalized(field) in self._fields
             )
             for field, part in fields.items():
-                scalars = leaves(part) if field in self._fields or not isinstance(part, dict) else ()
-                for text in (str(leaf) for leaf in scalars if isinstance(leaf, str) or type(leaf) is int):
-                    self._study_field(field, text, is_person=is_person)
+                if isinstance(part, dict) and field not in self._fields:
+                    continue
+                for leaf in leaves(part):
+                    if isinstance(leaf, str) or type(leaf) is int:
+                        self._study_field(field, str(leaf), is_person=is_person)
 
     def _study_field(self, field: str, text: str, *, is_person: bool) -> None:
         if _NAME_FIELD.fullmatch(field) or (field == "name" and is_person) or _is_a_named_role(field, text):
             self._add_name(text)
         elif _ADDRESS_FIELD.fullmatch(field) and "@" not in text and ("street" in field or any(map(str.isdigit, text))):
-            self._add_phrase(street := text.split(",")[0], "addresses")
-            self._streets.update({word.casefold() for word in _LETTERS.findall(street)} - _ADDRESS_WORDS)
+            street = text.split(",")[0]
+            self._add_phrase(street, "addresses")
+            self._street_words.update({word.casefold() for word in _LETTERS.findall(street)} - _ADDRESS_WORDS)
         elif _PHONE_FIELD.fullmatch(field) and sum(map(str.isdigit, text)) >= 7:
             number = re.sub(r"\D", "", text)
             for spelling in (text, number, number[-10:]):
@@ -142,71 +160,86 @@ class Anonymizer:
             self._phrases.setdefault(first[0].casefold(), {})[text[first.start() :].strip().casefold()] = kind
 
     def keep_alphabetical_order(self) -> None:
-        """From now on the names studied so far sort as their look-alikes do, so that a sorted reply stays sorted."""
+        """Gives the names studied so far look-alikes in the same order, so that a sorted reply stays sorted."""
         names = sorted(self._names)
-        self._ordered = dict(zip(names, sorted(map(lookalikes.word, names)), strict=True))
+        self._sorted_lookalikes = dict(zip(names, sorted(map(lookalikes.word, names)), strict=True))
 
     def _lookalike(self, word: str) -> str:
-        made = self._ordered.get(word.casefold())
-        return lookalikes.in_the_case_of(word, made) if made else lookalikes.word(word)
+        lookalike = self._sorted_lookalikes.get(word.casefold())
+        return lookalikes.in_the_case_of(word, lookalike) if lookalike else lookalikes.word(word)
 
     def _words_in(self, token: str) -> list[str]:
-        """`martaOkonkwo` is two words, unless it is a name as a whole, as `McDonald` may be."""
-        runs = _LETTERS.findall(token)
-        return [word for run in runs for word in ([run] if run.casefold() in self._names else _HUMPS.split(run))]
+        """Splits a token into words. `martaOkonkwo` is two, but a known name such as `McDonald` stays whole."""
+        words = []
+        for letters in _LETTERS.findall(token):
+            if letters.casefold() in self._names:
+                words.append(letters)
+            else:
+                words += _CAMEL_CASE_BREAK.split(letters)
+        return words
 
     def _without_names(self, letters: re.Match[str]) -> str:
         words = self._words_in(letters[0])
         return "".join(self._lookalike(word) if word.casefold() in self._names else word for word in words)
 
     def apply(self, trajectory: Trajectory) -> Trajectory:
-        changed = rewrite(trajectory, self._change)
-        for said in (said for said in changed.talk if said.role == "user"):
-            self._suspects.update(self._leftovers(said.text))
+        changed = rewrite(trajectory, self._cached_replace)
+        for said in changed.talk:
+            if said.role == "user":
+                self._suspects.update(self._suspects_in(said.text))
         return changed
 
     def apply_to_value(self, value: Json) -> Json:
-        return rewrite_value(value, self._change)
+        return rewrite_value(value, self._cached_replace)
 
     def replace_reversibly(self, text: str, key: str = "") -> tuple[str, dict[str, str]]:
-        """The text with look-alikes, and the original of each of them and of each word in them."""
+        """Returns the text with look-alikes, and a map from each of them, and each word in them, to its original."""
         hits: list[tuple[str, str]] = []
-        text, originals = self._replace(text, key, hits), dict[str, str]()
+        text = self._replace(text, key, hits)
+        originals: dict[str, str] = {}
         for old, new in hits:
             old_words, new_words = _LETTERS.findall(old), _LETTERS.findall(new)
             if len(old_words) == len(new_words):
                 originals |= {
-                    made: word
-                    for word, made in zip(old_words, new_words, strict=True)
-                    if lookalikes.looks_made_up(made)
+                    lookalike: word
+                    for word, lookalike in zip(old_words, new_words, strict=True)
+                    if lookalikes.looks_made_up(lookalike)
                 }
             originals[new] = old
         return text, originals
 
     def _unique(self, old: str, new: str) -> str:
-        """Short numbers have few look-alikes, so two of them can get the same one."""
-        for attempt in range(_MOST_ATTEMPTS):
+        """Draws `new` again while another value has it. Short numbers have few look-alikes, so they can collide."""
+        for attempt in range(_MAX_ATTEMPTS):
             if self._originals.setdefault(new.casefold(), old.casefold()) == old.casefold():
                 break
             new = lookalikes.other_digits(new, f"{old.casefold()} {attempt}")
         return new
 
-    def _replace(self, text: str, key: str, hits: list[tuple[str, str]] | None = None) -> str:
-        original, text = text, _ESCAPED_LETTER.sub(lambda match: chr(int(match[1], 16)), text)
-        pieces, at, found = [], 0, False
-        whole_value = bool(_NAME_FIELD.fullmatch(_plain(key))) or _plain(key) in self._fields
+    def _replace(self, original: str, key: str, hits: list[tuple[str, str]] | None = None) -> str:
+        """Replaces the personal data in a text found under `key`, and adds each (old, new) pair to `hits`."""
+        text = _ESCAPED_LETTER.sub(lambda match: chr(int(match[1], 16)), original)
+        in_name_field = bool(_NAME_FIELD.fullmatch(_normalized(key))) or _normalized(key) in self._fields
+        pieces = []
+        position = 0
         for token in _TOKEN.finditer(text):
-            if token.start() >= at and (hit := self._phrase_at(text, token) or self._token(text, token, whole_value)):
-                kind, old, new = hit
-                new = self._unique(old, new) if self._is_thorough else new
-                if hits is not None:
-                    hits.append((old, new))
-                self._replaced.setdefault(kind, set()).add(old.casefold())
-                pieces += [text[at : token.start()], new]
-                at, found = token.start() + len(old), True
-        return "".join(pieces) + text[at:] if found else original
+            if token.start() < position:
+                continue
+            match = self._match_phrase(text, token) or self._match_token(text, token, in_name_field)
+            if match is None:
+                continue
+            kind, old, new = match
+            if self._is_thorough:
+                new = self._unique(old, new)
+            if hits is not None:
+                hits.append((old, new))
+            self._replaced.setdefault(kind, set()).add(old.casefold())
+            pieces += [text[position : token.start()], new]
+            position = token.start() + len(old)
+        return "".join(pieces) + text[position:] if pieces else original
 
-    def _phrase_at(self, text: str, token: re.Match[str]) -> tuple[str, str, str] | None:
+    def _match_phrase(self, text: str, token: re.Match[str]) -> _Match | None:
+        """Matches the longest studied value that starts at this token."""
         for phrase, kind in sorted(self._phrases.get(token[0].casefold(), {}).items(), key=lambda pair: -len(pair[0])):
             old = text[token.start() : token.start() + len(phrase)]
             if (
@@ -218,7 +251,7 @@ class Anonymizer:
                 return kind, old, lookalikes.phone(old) if kind == "phones" else lookalikes.text(old, keep)
         return None
 
-    def _token(self, text: str, token: re.Match[str], whole_value: bool) -> tuple[str, str, str] | None:
+    def _match_token(self, text: str, token: re.Match[str], in_name_field: bool) -> _Match | None:
         old = token[0]
         match token.lastgroup:
             case "email":
@@ -234,18 +267,23 @@ class Anonymizer:
                 return "phones", old, lookalikes.phone(old)
             case "street":
                 return "addresses", old, lookalikes.text(old, _ADDRESS_WORDS)
-            case "word" if old.casefold() in self._streets and _next_word(text, token) in _ADDRESS_WORDS:
+            case "word" if old.casefold() in self._street_words and _next_word(text, token) in _ADDRESS_WORDS:
                 return "addresses", old, lookalikes.word(old)
-            case "word" if self._is_name(text, token, whole_value):
+            case "word" if self._is_name(text, token, in_name_field):
                 return "names", old, _LETTERS.sub(self._without_names, old)
         return None
 
-    def _is_name(self, text: str, token: re.Match[str], whole_value: bool) -> bool:
-        """In lower case, "brown" is a colour unless it stands in an id, in a name's field or beside another name."""
+    def _is_name(self, text: str, token: re.Match[str], in_name_field: bool) -> bool:
+        """Says whether a token that may hold a studied name is used as a name.
+
+        In lower case, "brown" is a colour unless it stands in an id, in a name's field or beside another name.
+        """
         words = [word for word in self._words_in(token[0]) if word.casefold() in self._names]
-        whole_value |= self._is_thorough and not token[0].isalpha()
-        if not words or whole_value or len(words) > 1 or words[0][0].isupper() or any(map(str.isdigit, token[0])):
-            return bool(words)
+        if not words:
+            return False
+        is_id = any(map(str.isdigit, token[0])) or (self._is_thorough and not token[0].isalpha())
+        if in_name_field or is_id or len(words) > 1 or words[0][0].isupper():
+            return True
         before = text[max(0, token.start() - 40) : token.start()]
         previous = re.search(r"([^\W\d_]+) $", before)
         in_field = re.search(r'name\\?": ?\\?"$', before, re.I)
@@ -255,7 +293,8 @@ class Anonymizer:
             or bool(previous and previous[1].casefold() in self._names)
         )
 
-    def _leftovers(self, text: str) -> Iterator[str]:
+    def _suspects_in(self, text: str) -> Iterator[str]:
+        """Yields IP addresses and capitalised pairs of words that were not replaced, for a person to check."""
         yield from re.findall(r"\b\d{1,3}(?:\.\d{1,3}){3}\b", text)
         for pair in re.findall(rf"(?<=[a-z,] ){_CAPITALISED} {_CAPITALISED}", text):
             if not any(lookalikes.looks_made_up(word) for word in pair.split()):
@@ -265,21 +304,22 @@ class Anonymizer:
         return field in self._fields or bool(self._is_thorough and _IDENTIFYING_FIELD.fullmatch(field))
 
     def found_real_people(self) -> bool:
-        """Whether what it replaced was not made up already. A number counts only where there is no word to tell by."""
-        words = {
-            word for own in self._replaced.values() for old in own for word in _LETTERS.findall(old.partition("@")[0])
-        }
+        """Says whether it replaced anything that was not a look-alike already. Numbers count only if no word was."""
+        words: set[str] = set()
+        for originals in self._replaced.values():
+            for old in originals:
+                words.update(_LETTERS.findall(old.partition("@")[0]))
         words = {word for word in words - _ADDRESS_WORDS if len(word) > 1}
-        # A name can stand inside an id, whose other words are nobody's.
+        # A name can stand inside an id, whose other words are not personal.
         words -= {word for old in self._replaced.get("names", ()) for word in _LETTERS.findall(old)} - self._names
         return not all(map(lookalikes.looks_made_up, words)) if words else bool(self._replaced)
 
     def report(self) -> dict[str, Json]:
-        """How many distinct values were replaced, and what a person should still look at."""
-        seen = {_plain(field) for field in self._seen_fields}
+        """Returns how many distinct values were replaced, and what a person should still look at."""
+        seen = {_normalized(field) for field in self._seen_fields}
         return {
             "replaced": {kind: len(values) for kind, values in sorted(self._replaced.items())},
-            "fields_left": sorted(field for field in self._seen_fields if not self._is_replaced(_plain(field))),
+            "fields_left": sorted(field for field in self._seen_fields if not self._is_replaced(_normalized(field))),
             "phrases_left": [phrase for phrase, _ in self._suspects.most_common(50)],
             "fields_not_found": [field for plain, field in self._fields.items() if plain not in seen],
         }
@@ -287,14 +327,15 @@ class Anonymizer:
 
 def has_personal_data(runs: Sequence[Trajectory], state: Json = None, fields: Iterable[str] = ()) -> bool:
     anonymizer = Anonymizer(fields)
-    for part in state.values() if isinstance(state, dict) else ():
-        sample = part[:_ROWS_TO_LOOK_AT] if isinstance(part, list) else part
-        anonymizer.study_value(sample)
-        anonymizer.apply_to_value(sample)
+    if isinstance(state, dict):
+        for part in state.values():
+            sample = part[:_SAMPLED_ROWS] if isinstance(part, list) else part
+            anonymizer.study_value(sample)
+            anonymizer.apply_to_value(sample)
     for count, run in enumerate(runs, 1):
         anonymizer.study(run)
         anonymizer.apply(run)
-        if count == _RUNS_BEFORE_A_LOOK and anonymizer.found_real_people():
+        if count == _RUNS_BEFORE_EARLY_CHECK and anonymizer.found_real_people():
             return True
     return anonymizer.found_real_people()
 
@@ -305,8 +346,10 @@ def _next_word(text: str, token: re.Match[str]) -> str:
 
 
 def _objects(value: Json) -> Iterator[dict[str, Json]]:
+    """Yields every object in a value, including those in strings that hold JSON."""
     if isinstance(value, dict):
         yield value
         value = list(value.values())
-    for part in value if isinstance(value, list) else ():
-        yield from _objects(parse_or_text(part) if isinstance(part, str) and part[:1] in "{[" else part)
+    if isinstance(value, list):
+        for part in value:
+            yield from _objects(parse_or_text(part) if isinstance(part, str) and part[:1] in "{[" else part)

@@ -15,35 +15,44 @@ POOLS = ("cpt", "sft", "rl", "test")
 def assign_pools(
     trajectories: Iterable[Trajectory], shares: Mapping[str, float], by: Literal["task", "source"], seed: int
 ) -> dict[str, str]:
-    """Each trajectory's pool, by id. Runs of one task or source, and identical runs, stay together."""
-    leader: dict[str, str] = {}
-
-    def find(label: str) -> str:
-        while leader.setdefault(label, label) != label:
-            leader[label] = leader[leader[label]]
-            label = leader[label]
-        return label
-
-    labels: dict[str, str] = {}
-    for trajectory in trajectories:
-        task = " ".join(trajectory.task.split()).casefold()
-        ties = {"id": trajectory.task_id, "text": task} if by == "task" else {"file": trajectory.origin.file}
-        own = [digest(*tie) for tie in ties.items() if tie[1]] + [fingerprint(trajectory).hex()]
-        # The smallest label leads, so that the order of the input does not matter.
-        roots = {find(label) for label in own}
-        leader.update(dict.fromkeys(roots, min(roots)))
-        labels[trajectory.id] = own[0]
-    sizes = Counter(find(label) for label in labels.values())
+    """Returns each trajectory's pool, by id. Runs of one task or source, and identical runs, stay together."""
+    group_of = _groups(trajectories, by)
+    sizes = Counter(group_of.values())
     wanted = {pool: share for pool, share in shares.items() if share > 0}
     if len(sizes) < len(wanted):
         raise InputError(
             f"There are {len(sizes)} separate {by}s, too few for {len(wanted)} pools. "
             "Add logs, split another way with --by, or give a pool the share 0."
         )
-    pool_of, filled = {}, dict.fromkeys(wanted, 0)
-    for left, group in zip(range(len(sizes), 0, -1), sorted(sizes, key=lambda group: digest(seed, group)), strict=True):
+    pool_of: dict[str, str] = {}
+    filled = dict.fromkeys(wanted, 0)
+    for group in sorted(sizes, key=lambda group: digest(seed, group)):
+        # A group goes to the pool that is furthest below its share, but the last groups go to any that are still empty.
         empty = [pool for pool in wanted if not filled[pool]]
-        pool = min(empty if left <= len(empty) else wanted, key=lambda p: (filled[p] + sizes[group] / 2) / wanted[p])
+        candidates = empty if len(sizes) - len(pool_of) <= len(empty) else list(wanted)
+        pool = min(candidates, key=lambda pool: (filled[pool] + sizes[group] / 2) / wanted[pool])
         pool_of[group] = pool
         filled[pool] += sizes[group]
-    return {id: pool_of[find(label)] for id, label in labels.items()}
+    return {id: pool_of[group] for id, group in group_of.items()}
+
+
+def _groups(trajectories: Iterable[Trajectory], by: Literal["task", "source"]) -> dict[str, str]:
+    """Returns each trajectory's group, by id. Runs that share a label are joined, by union-find over the labels."""
+    parent: dict[str, str] = {}
+
+    def find(label: str) -> str:
+        while parent.setdefault(label, label) != label:
+            parent[label] = parent[parent[label]]
+            label = parent[label]
+        return label
+
+    first_labels: dict[str, str] = {}
+    for trajectory in trajectories:
+        task = " ".join(trajectory.task.split()).casefold()
+        keys = {"id": trajectory.task_id, "text": task} if by == "task" else {"file": trajectory.origin.file}
+        labels = [digest(name, value) for name, value in keys.items() if value] + [fingerprint(trajectory).hex()]
+        # The smallest label is the root, so that the order of the input does not matter.
+        roots = {find(label) for label in labels}
+        parent.update(dict.fromkeys(roots, min(roots)))
+        first_labels[trajectory.id] = labels[0]
+    return {id: find(label) for id, label in first_labels.items()}

@@ -13,7 +13,7 @@ Rewriter = Callable[[str, str], str]
 
 
 def all_text(trajectory: Trajectory) -> str:
-    """Everything that `rewrite` visits, in one string to search."""
+    """Returns the texts that `rewrite` visits, joined into one string to search."""
     parts = [trajectory.task, trajectory.initial_state, *(said.text for said in trajectory.talk)]
     for turn in trajectory.turns:
         parts += [compact(turn.action.arguments), turn.observation.text]
@@ -63,7 +63,7 @@ def rewrite(trajectory: Trajectory, change: Rewriter) -> Trajectory:
 
 
 def well_formed(trajectory: Trajectory, text: str | None = None) -> Trajectory:
-    """Without the half of an emoji that a cut-off string leaves. `text` is its `all_text`, if that is at hand."""
+    """Replaces lone surrogates, which a string cut inside an emoji leaves. Pass `all_text` as `text` to reuse it."""
     try:
         (text or all_text(trajectory)).encode()
     except UnicodeEncodeError:

@@ -21,7 +21,7 @@ _WORD = re.compile(r"\w+")
 
 
 def action_text(action: Action) -> str:
-    """What the agent wrote, without the JSON around it."""
+    """Returns what the agent wrote, without the JSON around it."""
     if action.name == "keystrokes":
         return " ".join(leaf for leaf in leaves(action.arguments) if isinstance(leaf, str))
     return " ".join(
@@ -30,7 +30,7 @@ def action_text(action: Action) -> str:
 
 
 def category(turn: Turn) -> str:
-    """The first row of the paper's table that the turn matches."""
+    """Returns the first category in the paper's table that the turn matches."""
     sent, seen = action_text(turn.action), turn.observation.text
     asked, answered = (set(_WORD.findall(text.lower())) for text in (sent, seen))
     if not answered:

@@ -150,13 +150,13 @@ def find(text: str) -> Iterator[Found]:
             yield from _named(text, start, end)
 
 
-def _length(pattern: re.Pattern[str], text: str, at: int = 0) -> int:
-    match = pattern.match(text, at)
+def _length(pattern: re.Pattern[str], text: str, position: int = 0) -> int:
+    match = pattern.match(text, position)
     return len(match[0]) if match else 0
 
 
-def _before(text: str, at: int, length: int = 40) -> str:
-    return text[max(0, at - length) : at]
+def _before(text: str, position: int, length: int = 40) -> str:
+    return text[max(0, position - length) : position]
 
 
 def _named(text: str, start: int, end: int) -> Iterator[Found]:
@@ -190,29 +190,29 @@ def _named(text: str, start: int, end: int) -> Iterator[Found]:
 
 
 def _assigned(kind: NameKind, text: str, start: int, assigns: re.Match[str]) -> Iterator[Found]:
-    at, sign, name = assigns.end(), assigns["sign"], text[start : assigns.start()].lower()
-    if name.endswith("pwd") and text[at : at + 9].lstrip("\\\"'").startswith("/"):
+    position, sign, name = assigns.end(), assigns["sign"], text[start : assigns.start()].lower()
+    if name.endswith("pwd") and text[position : position + 9].lstrip("\\\"'").startswith("/"):
         return
     # Test runners print "PASS: test_login" and `"pass": 1200`.
     if name == "pass" and _TEST_RESULT.match(text, start):
         return
-    if opens := _OPENS.match(text, at):
-        at = opens.end()
-        while item := _quoted(text, at):
-            yield from (replace(found, is_paired=not opens["list"]) for found in _value(kind, text, at))
+    if opens := _OPENS.match(text, position):
+        position = opens.end()
+        while item := _quoted(text, position):
+            yield from (replace(found, is_paired=not opens["list"]) for found in _value(kind, text, position))
             following = _NEXT_ITEM.match(text, item[1])
             if not following or not opens["list"]:
                 break
-            at = following.end()
+            position = following.end()
         return
     line = _LINE_START.search(_before(text, start))
-    after = at + _length(_BARE, text, at)
+    after = position + _length(_BARE, text, position)
     # A setting that has its line to itself may hold the punctuation that ends a value elsewhere.
-    rest = _REST_OF_LINE.match(text, at)
+    rest = _REST_OF_LINE.match(text, position)
     if line and rest and rest.end() > after and is_mixed(rest[0]) and not assigns["quote"]:
-        yield from _checked(kind, text, at, rest.end())
+        yield from _checked(kind, text, position, rest.end())
         return
-    if sign == " = " and _PATH_OF_NAMES.fullmatch(text, at, after) and (line is None or line["indent"]):
+    if sign == " = " and _PATH_OF_NAMES.fullmatch(text, position, after) and (line is None or line["indent"]):
         return
     if sign == "=":
         # In a call, as in `connect(password=typed)`, a word is a variable.
@@ -220,14 +220,14 @@ def _assigned(kind: NameKind, text: str, start: int, assigns: re.Match[str]) -> 
     else:
         is_whole_line = line is not None and (":" in sign or not line["indent"]) and _LINE_END.match(text, after)
         is_setting = bool(is_whole_line) and not assigns["quote"]
-    for found in _value(kind, text, at, may_be_a_word=is_setting, is_data=":" in sign):
-        is_number = found.start == at and found.value.isdecimal()
+    for found in _value(kind, text, position, may_be_a_word=is_setting, is_data=":" in sign):
+        is_number = found.start == position and found.value.isdecimal()
         yield replace(found, quote=assigns["quote"] or "") if is_number else found
-    while name.endswith("cookie") and after > at and text.startswith("; ", after):
-        at = after + 2
-        after = at + _length(_BARE, text, at)
-        if could_be(NameKind.MIXED, text[at:after].partition("=")[2]):
-            yield from _value(kind, text, at)
+    while name.endswith("cookie") and after > position and text.startswith("; ", after):
+        position = after + 2
+        after = position + _length(_BARE, text, position)
+        if could_be(NameKind.MIXED, text[position:after].partition("=")[2]):
+            yield from _value(kind, text, position)
 
 
 def _paired(kind: NameKind, text: str, start: int, end: int) -> Iterator[Found]:
@@ -260,22 +260,22 @@ def _paired(kind: NameKind, text: str, start: int, end: int) -> Iterator[Found]:
         yield from (found for found in value_of(earlier) if found.end < label and in_one_record(found.end, label))
 
 
-def _element(kind: NameKind, text: str, at: int) -> Iterator[Found]:
-    if element := _ELEMENT.match(text, at, at + _NEARBY):
+def _element(kind: NameKind, text: str, position: int) -> Iterator[Found]:
+    if element := _ELEMENT.match(text, position, position + _NEARBY):
         yield from _checked(kind, text, *element.span(1))
 
 
-def _argument(kind: NameKind, text: str, at: int) -> Iterator[Found]:
-    for found in _value(kind, text, at, may_be_a_word=True):
+def _argument(kind: NameKind, text: str, position: int) -> Iterator[Found]:
+    for found in _value(kind, text, position, may_be_a_word=True):
         if not found.value.startswith("-"):
-            yield replace(found, is_paired=_quoted(text, at) is not None)
+            yield replace(found, is_paired=_quoted(text, position) is not None)
 
 
 def _value(
-    kind: NameKind, text: str, at: int, *, may_be_a_word: bool = False, is_data: bool = False
+    kind: NameKind, text: str, position: int, *, may_be_a_word: bool = False, is_data: bool = False
 ) -> Iterator[Found]:
-    """The value that begins at `at`, if it is a secret. In data, unlike in code, `$word` is seldom a variable."""
-    if quoted := _quoted(text, at):
+    """The value that begins at `position`, if it is a secret. In data, unlike in code, `$word` is seldom a variable."""
+    if quoted := _quoted(text, position):
         start, end, escapes = quoted
         start += _length(_SCHEME, text, start)
         word = text[start + 1 : end]
@@ -284,21 +284,21 @@ def _value(
         if not is_variable:
             yield from _checked(kind, text, start, end, escapes)
         return
-    start = at + _length(_SCHEME, text, at)
+    start = position + _length(_SCHEME, text, position)
     end = start + _length(_BARE, text, start)
     value = text[start:end].rstrip(".")
     if text.startswith(("(", "[", "{"), end) or len(value) < (4 if value.isdecimal() else 3):
         return
     if _VARIABLE.fullmatch(value.rstrip("!?:")) or not is_mixed(value):
-        is_setting = may_be_a_word or start > at
+        is_setting = may_be_a_word or start > position
         if not is_setting or _NOT_A_WORD_OF_ITS_OWN.fullmatch(value) or kind_of(value):
             return
     yield from _checked(kind, text, start, end)
 
 
-def _quoted(text: str, at: int) -> tuple[int, int, int] | None:
-    """Where the inside of the string that opens at `at` starts and ends, and how many times it is escaped."""
-    opening = _OPENING_QUOTE.match(text, at)
+def _quoted(text: str, position: int) -> tuple[int, int, int] | None:
+    """Returns the start and end of the text in the string that opens here, and how many times it is escaped."""
+    opening = _OPENING_QUOTE.match(text, position)
     if not opening:
         return None
     start, backslashes = opening.end(), len(opening[1])

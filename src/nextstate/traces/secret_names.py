@@ -109,7 +109,7 @@ def qualifies(word: str) -> bool:
 @functools.lru_cache(maxsize=4096)
 def kind_of(name: str) -> NameKind | None:
     words = _words(name)
-    places = [at for at, word in enumerate(words) if word in SECRET_WORDS]
+    places = [position for position, word in enumerate(words) if word in SECRET_WORDS]
     if not places or words[0] in _QUESTIONS:
         return None
     word, after = words[places[-1]], words[places[-1] + 1 :]

@@ -41,32 +41,34 @@ def find_secrets(text: str) -> Iterator[str]:
 
 
 def scrub(trajectory: Trajectory) -> Trajectory:
-    """A secret that is recognised in one place is also replaced wherever else the trajectory has it."""
+    """Replaces a trajectory's secrets. One that is recognised in one place is replaced wherever else it appears."""
     text = all_text(trajectory)
     if (mended := well_formed(trajectory, text)) is not trajectory:
-        trajectory, text = mended, all_text(mended)
+        trajectory = mended
+        text = all_text(mended)
     found = list(find(text))
-    secrets, paired = {one.value for one in found}, {one.value for one in found if one.is_paired}
+    secrets, paired = {hit.value for hit in found}, {hit.value for hit in found if hit.is_paired}
     return rewrite(trajectory, hiding(secrets, paired)) if secrets else trajectory
 
 
 def scrub_value(value: Json, only: Container[str] | None = None) -> Json:
-    """With `only`, just the secrets that have one of those placeholders are replaced."""
-    found = [one for one in find(compact(value)) if only is None or placeholder(one.value) in only]
-    secrets, paired = {one.value for one in found}, {one.value for one in found if one.is_paired}
+    """Replaces the secrets in a JSON value. With `only`, it replaces just those with one of these placeholders."""
+    found = [hit for hit in find(compact(value)) if only is None or placeholder(hit.value) in only]
+    secrets, paired = {hit.value for hit in found}, {hit.value for hit in found if hit.is_paired}
     # In a table, one row's PIN is often another row's id or postcode.
     pins = {secret for secret in secrets if secret.isdecimal()}
     return rewrite_value(value, hiding(secrets, paired, only_where_named=pins)) if secrets else value
 
 
 def hiding(secrets: set[str], paired: Container[str] = (), only_where_named: Container[str] = ()) -> Rewriter:
-    """A function from a text and the key that it stands under to that text without the secrets.
+    """Returns a `Rewriter` that replaces these secrets with their placeholders.
 
     A short word such as "test" is replaced only where it is named as a secret, or is `paired` and is the whole text.
     """
     distinctive = (secret for secret in secrets if _is_distinctive(secret) and secret not in only_where_named)
     spellings = {spelling: secret for secret in distinctive for spelling in _spellings(secret)}
-    lengths, shortest = set(map(len, spellings)), min(map(len, secrets), default=0)
+    lengths = set(map(len, spellings))
+    shortest = min(map(len, secrets), default=0)
     # Only the beginnings are in the pattern, since an export may hold many thousands of long hashes.
     beginnings = {re2.escape(one_byte_each(spelling[:_SHORTEST])) for spelling in spellings}
     options = re2.Options()
@@ -100,7 +102,7 @@ def _is_distinctive(secret: str) -> bool:
 
 
 def _spellings(secret: str) -> Iterator[str]:
-    """The same secret stands bare in an argument, and escaped once more for each JSON string that it is inside."""
+    """Yields a secret as it is, and as it is escaped inside one to three levels of JSON string."""
     yield secret
     for ensure_ascii in (False, True):
         spelling = secret
@@ -118,11 +120,11 @@ def _stands_alone(text: str, start: int, end: int) -> bool:
     return not _CONTINUES_BEFORE.search(before) and not _CONTINUES_AFTER.match(text, end)
 
 
-def _replaced(text: str, places: Iterable[Found]) -> str:
-    """Of places that overlap, the first is taken, and the longest of those that start together."""
-    parts, at = [], 0
-    for found in sorted(places, key=lambda found: (found.start, -found.end)):
-        if found.start >= at:
-            parts += [text[at : found.start], found.quote, placeholder(found.value), found.quote]
-            at = found.end
-    return "".join([*parts, text[at:]])
+def _replaced(text: str, hits: Iterable[Found]) -> str:
+    """Puts a placeholder at each hit. Of hits that overlap, the first wins, and then the longest."""
+    parts, position = [], 0
+    for found in sorted(hits, key=lambda found: (found.start, -found.end)):
+        if found.start >= position:
+            parts += [text[position : found.start], found.quote, placeholder(found.value), found.quote]
+            position = found.end
+    return "".join([*parts, text[position:]])

@@ -81,34 +81,42 @@ def append(folder: Path, trajectories: Iterable[Trajectory]) -> int:
 
 
 def drop_beginnings(earlier: list[Path], later: list[Path]) -> int:
-    """Removes each earlier run that a later one from the same place in a log goes on from. Returns how many."""
+    """Removes the runs in `earlier` parts that have grown, and returns how many.
+
+    A run has grown if a `later` part has a longer run, from the same place in the same log, that begins with it.
+    """
     places = {
-        part: {_place(origin) for origin in _open(part).read(["origin"])["origin"].to_pylist()} for part in earlier
+        part: {_origin_key(origin) for origin in _open(part).read(["origin"])["origin"].to_pylist()} for part in earlier
     }
     known = set().union(*places.values())
+    if not known:
+        return 0
     longer: dict[str, list[tuple[Turn, ...]]] = {}
-    for run in (run for part in later if known for run in read_part(part)):
-        if (place := _place(asdict(run.origin))) in known:
-            longer.setdefault(place, []).append(run.turns)
+    for part in later:
+        for run in read_part(part):
+            if (place := _origin_key(asdict(run.origin))) in known:
+                longer.setdefault(place, []).append(run.turns)
 
     def has_grown(run: Trajectory) -> bool:
-        others = longer.get(_place(asdict(run.origin)), ())
+        others = longer.get(_origin_key(asdict(run.origin)), ())
         return any(len(turns) > len(run.turns) and turns[: len(run.turns)] == run.turns for turns in others)
 
     dropped = 0
-    for part in (part for part in earlier if not places[part].isdisjoint(longer)):
+    for part in earlier:
+        if places[part].isdisjoint(longer):
+            continue
         if count := sum(map(has_grown, read_part(part))):
             write_part(part, (run for run in read_part(part) if not has_grown(run)))
             dropped += count
     return dropped
 
 
-def _place(origin: dict[str, str]) -> str:
+def _origin_key(origin: dict[str, str]) -> str:
     return f"{origin['file']}, {origin['place']}"
 
 
 def mark_anonymized(parts: Iterable[Path]) -> None:
-    """A made-up phone number cannot be told from a real one, so a hidden file beside the part says so."""
+    """Puts a hidden marker file beside each part, since a made-up phone number cannot be told from a real one."""
     for part in parts:
         _mark_of(part).touch()
 
@@ -147,7 +155,7 @@ def _open(path: Path) -> pq.ParquetFile:
         file = pq.ParquetFile(path)
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{path}: not a whole Parquet file ({error}). Import the logs again.") from error
-    # pandas and DuckDB drop the version when they save a filtered copy; the columns then speak for it.
+    # pandas and DuckDB drop the version when they save a filtered copy; then only the columns are checked.
     version = (file.schema_arrow.metadata or {}).get(_VERSION_KEY, b"1")
     if not version.isdigit() or int(version) > DATA_FORMAT:
         raise InputError(f"{path}: data format {version.decode()} is newer than this nextstate reads. Upgrade it.")

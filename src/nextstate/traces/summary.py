@@ -28,18 +28,18 @@ def summarize(trajectories: Iterable[Trajectory]) -> dict[str, Json]:
         "error_share": sum(counts["errors"] for counts in domains.values()) / max(sizes.total(), 1),
         "domains": {name: dict(counts) for name, counts in sorted(domains.items())},
         "tools": dict(tools.most_common()),
-        "turns_per_trajectory": _spread(lengths),
-        "observation_characters": _spread(sizes),
+        "turns_per_trajectory": _quantiles(lengths),
+        "observation_characters": _quantiles(sizes),
         "categories": dict(categories),
     }
 
 
-def _spread(counts: Counter[int]) -> dict[str, int]:
-    spread: dict[str, int] = {}
+def _quantiles(counts: Counter[int]) -> dict[str, int]:
+    quantiles: dict[str, int] = {}
     so_far = 0
     for value in sorted(counts):
         so_far += counts[value]
         for name, share in (("min", 0), ("median", 0.5), ("p95", 0.95), ("max", 1)):
             if so_far >= share * counts.total():
-                spread.setdefault(name, value)
-    return spread
+                quantiles.setdefault(name, value)
+    return quantiles

@@ -5,7 +5,7 @@ import pyte
 
 def row_text(screen: pyte.Screen, number: int) -> str:
     cells = screen.buffer[number]
-    return "".join(cells[at].data for at in range(max(cells, default=-1) + 1))
+    return "".join(cells[column].data for column in range(max(cells, default=-1) + 1))
 
 
 def screen_text(screen: pyte.Screen) -> str:

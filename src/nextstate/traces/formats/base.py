@@ -1,4 +1,4 @@
-"""What every log format is made of."""
+"""`LogFormat`, which describes a format, and the errors and helpers that all readers share."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from nextstate.core.types import Json, Origin, Trajectory
+from nextstate.core.values import parse_or_text
 
 _ID_KEYS = ("id", "run_id", "trace_id", "conversation_id", "session_id")
 _PLAIN_ID = re.compile(r"[\w.:-]{1,80}")
@@ -17,6 +18,8 @@ class BadRecord(ValueError):
 
 @dataclass(frozen=True, slots=True)
 class Skipped:
+    """A part of a log that was left out, and why."""
+
     file: str
     place: str
     reason: str
@@ -27,31 +30,52 @@ class Skipped:
 
 @dataclass(frozen=True)
 class LogFormat:
-    """One way of writing runs as JSON."""
+    """One way of writing runs as JSON. Most formats hold a run in each object, and need only the first three fields."""
 
     name: str
+    """The name that is stored in each trajectory's origin and shown in errors."""
     matches: Callable[[dict[str, Json]], bool]
+    """Says whether a JSON object is in this format."""
     read: Callable[[Json], Trajectory]
+    """Converts one run. It need not check its input: if it raises `BadRecord`, `KeyError` or the like, that run is
+    reported as skipped."""
     split: Callable[[dict[str, Json]], Iterable[tuple[str, Json]]] | None = None
-    """For a value that wraps many: each one's place, and the value."""
-    run_of: Callable[[Json], str] | None = None
-    """For values that are only pieces of a run: which run. `read` then gets the list of pieces."""
+    """Set this if one object wraps many records. It yields each record's place in the file, and the record."""
+    run_id: Callable[[Json], str] | None = None
+    """Set this if a record is only one piece of a run. `read` then gets the list of records with the same id."""
 
 
-def attempt(
+def read_or_skip(
     path: Path, place: str, format: str, read: Callable[[Json], Trajectory], value: Json
 ) -> Trajectory | Skipped:
-    """Readers assume their format. Whatever a record does instead costs that record alone."""
+    """Returns `read(value)` with its origin set, or `Skipped` if the record does not follow the format."""
     try:
-        return replace(read(value), origin=Origin(path.name, _with_own_id(place, value), format))
+        return replace(read(value), origin=Origin(path.name, _with_record_id(place, value), format))
     except BadRecord as error:
         return Skipped(str(path), place, str(error))
     except (AttributeError, LookupError, TypeError, ValueError, ArithmeticError, RecursionError) as error:
         return Skipped(str(path), place, f"does not follow the {format} format ({type(error).__name__}: {error})"[:300])
 
 
-def _with_own_id(place: str, record: Json) -> str:
-    """The log's own id for a run is what its owner searches for."""
-    ids = [record.get(key) for key in _ID_KEYS] if isinstance(record, dict) else []
-    own = next((id for id in ids if isinstance(id, str | int) and _PLAIN_ID.fullmatch(str(id))), None)
-    return place if own is None else f"{place} (id {own})"
+def _with_record_id(place: str, record: Json) -> str:
+    """Adds the id that the log gives a run, if it has one, so that the user can search the log for it."""
+    if isinstance(record, dict):
+        for key in _ID_KEYS:
+            id = record.get(key)
+            if isinstance(id, str | int) and _PLAIN_ID.fullmatch(str(id)):
+                return f"{place} (id {id})"
+    return place
+
+
+def first_of(record: Json, *keys: str) -> Json:
+    """Returns the first value under these keys that is not None. Returns None if `record` is not an object."""
+    if isinstance(record, dict):
+        for key in keys:
+            if (value := record.get(key)) is not None:
+                return value
+    return None
+
+
+def decoded(value: Json) -> Json:
+    """Parses a string that holds JSON, as logs often have. Any other value is returned as it is."""
+    return parse_or_text(value) if isinstance(value, str) else value

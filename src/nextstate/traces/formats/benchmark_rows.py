@@ -33,7 +33,8 @@ def _action(section: str, domain: str) -> Action:
 
 def read_row(row: dict[str, Json]) -> Trajectory:
     domain = str(row.get("task")).rpartition("/")[2]
-    conversation, opening = Conversation(), None
+    conversation = Conversation()
+    opening: dict[str, str] = {}
     conversation.say("system", str(row.get("system_str") or ""))
     for prompt, response in zip(row["prompt"], row["response"], strict=False):
         parts = _HEADING.split(prompt)
@@ -43,14 +44,14 @@ def read_row(row: dict[str, Json]) -> Trajectory:
         conversation.turn(_action(sections.get("Action", prompt), domain), observation)
     return conversation.trajectory(
         domain=domain if domain in DOMAIN_NAMES else "mcp",
-        task=(opening or {}).get("Task Instruction", "").strip(),
+        task=opening.get("Task Instruction", "").strip(),
         task_id=row.get("id"),
-        initial_state=(opening or {}).get("Current State", "").strip("\n"),
+        initial_state=opening.get("Current State", "").strip("\n"),
     )
 
 
-LAYOUTS = [
-    LogFormat(
-        "agentworldbench", lambda row: all(isinstance(row.get(k), list) for k in ("prompt", "response")), read_row
-    )
-]
+def _is_row(row: dict[str, Json]) -> bool:
+    return isinstance(row.get("prompt"), list) and isinstance(row.get("response"), list)
+
+
+FORMATS = [LogFormat("agentworldbench", _is_row, read_row)]

@@ -9,8 +9,7 @@ from typing import Literal
 
 from nextstate.core.types import Action, Json, Observation, Trajectory, Turn, Utterance
 from nextstate.core.values import MAX_NESTING, compact, is_number, parse_or_text, reads_as_error, too_deep
-from nextstate.traces.formats.base import BadRecord
-from nextstate.traces.formats.tools import decoded, first_of
+from nextstate.traces.formats.base import BadRecord, decoded, first_of
 
 Speaker = Literal["system", "user", "assistant"]
 RAW_ARGUMENTS = "_raw"
@@ -27,7 +26,7 @@ class _Call:
 
 
 def text_of(content: Json) -> str:
-    """The text of a string, a list of content blocks, or any other value."""
+    """Returns the text of a string or a list of content blocks. Any other value is written as JSON."""
     if content is None or isinstance(content, str):
         return content or ""
     if isinstance(content, list) and content and all(map(_is_block, content)):
@@ -47,6 +46,7 @@ def _block_text(block: dict[str, Json]) -> str:
 
 
 def arguments_of(sent: Json) -> dict[str, Json]:
+    """Returns a call's arguments as a dict. What cannot be parsed as one is kept under `RAW_ARGUMENTS`."""
     value = decoded(sent)
     if value is sent and isinstance(sent, str) and sent.startswith("{'") and len(sent) < 2**20:
         # Python programs often log a dict's repr.
@@ -55,11 +55,13 @@ def arguments_of(sent: Json) -> dict[str, Json]:
     is_flat = isinstance(value, dict) and not any(isinstance(part, dict | list) for part in value.values())
     if not is_flat and too_deep(value):
         raise BadRecord(f"a call's arguments are nested more than {MAX_NESTING} levels deep")
-    return value if isinstance(value, dict) else {} if value in (None, "") else {RAW_ARGUMENTS: sent}
+    if isinstance(value, dict):
+        return value
+    return {} if value in (None, "") else {RAW_ARGUMENTS: sent}
 
 
-def together(actions: list[Action]) -> Action:
-    """One action for several that were sent at once and answered once."""
+def as_one_action(actions: list[Action]) -> Action:
+    """Combines actions that were sent at once and got one reply."""
     if all("keystrokes" in action.arguments for action in actions):
         return Action("keystrokes", {"commands": [action.arguments for action in actions]})
     if len(actions) == 1:
@@ -68,6 +70,12 @@ def together(actions: list[Action]) -> Action:
 
 
 class Conversation:
+    """Builds one trajectory. A reader reports what its log holds, in order, and then calls `trajectory`.
+
+    Use `turn` where the log has an action beside its result, `call` and `reply` where they are separate entries, and
+    `say` for messages. A call that gets no reply is left out.
+    """
+
     def __init__(self) -> None:
         self._calls: list[_Call] = []
         self._waiting: list[_Call] = []
@@ -75,7 +83,7 @@ class Conversation:
         self._batch = 0
 
     def next_message(self) -> None:
-        """Calls from here on were not sent together with the earlier ones."""
+        """Starts a new batch. A batch is the calls that an agent sent together, in one message."""
         self._batch += 1
 
     def say(self, role: Speaker, text: str) -> None:
@@ -89,7 +97,10 @@ class Conversation:
         self._waiting.append(self._calls[-1])
 
     def reply(self, content: Json, id: Json = None, *, name: Json = None, is_error: Json = None) -> bool:
-        """Answer a waiting call, if there is one. Ids may repeat or be absent, so the latest batch goes first."""
+        """Gives a reply to the waiting call with this id or name, and returns whether there was one.
+
+        Ids may repeat or be absent, so the latest batch is preferred.
+        """
         self.next_message()
         fitting = [
             call
@@ -102,14 +113,16 @@ class Conversation:
         return call is not None
 
     def turn(self, action: Action, content: Json, *, is_error: Json = None, structured: Json = None) -> None:
-        """An action whose observation is at hand."""
+        """Adds an action together with its result."""
         self.next_message()
         action = Action(action.name, arguments_of(action.arguments))
         self._calls.append(_Call(None, action, self._batch, _observation(content, is_error, structured)))
         self.next_message()
 
     def trajectory(self, *, task: Json = None, task_id: Json = None, reward: Json = None, **fields: Json) -> Trajectory:
-        turns, turns_before = [], [0]
+        """Returns the run. The task defaults to the user's first message, and `fields` go to `Trajectory`."""
+        turns = []
+        turns_before = [0]  # The number of turns that the first n calls gave, by n.
         for _, grouped in itertools.groupby(self._calls, lambda call: call.batch):
             batch = list(grouped)
             typed = [call for call in batch if "keystrokes" in call.action.arguments]
@@ -118,13 +131,15 @@ class Conversation:
             for call in batch:
                 if call.reply:
                     sent = typed if read_once and call in typed else [call]
-                    turns.append(Turn(together([one.action for one in sent]), call.reply))
+                    turns.append(Turn(as_one_action([part.action for part in sent]), call.reply))
                 turns_before.append(len(turns))
         talk = tuple(Utterance(role, text, turns_before[calls]) for role, text, calls in self._talk)
         return Trajectory(
             turns=tuple(turns),
             talk=talk,
-            task=task if task and isinstance(task, str) else next((u.text for u in talk if u.role == "user"), ""),
+            task=task
+            if task and isinstance(task, str)
+            else next((said.text for said in talk if said.role == "user"), ""),
             task_id="" if task_id is None else str(task_id),
             reward=float(reward) if is_number(reward) and math.isfinite(reward) else None,
             **fields,

@@ -1,11 +1,12 @@
-"""The episodes of our own runs, as the agent saw them."""
+"""The episodes that nextstate's own commands save, read as the agent saw them."""
 
 from pydantic import TypeAdapter
 
 from nextstate.core.types import Json, Trajectory, Turn, Utterance
 from nextstate.traces.formats.base import BadRecord, LogFormat
 
-_TURNS, _TALK = TypeAdapter(tuple[Turn, ...]), TypeAdapter(tuple[Utterance, ...])
+_TURNS = TypeAdapter(tuple[Turn, ...])
+_TALK = TypeAdapter(tuple[Utterance, ...])
 
 
 def read_episode(episode: dict[str, Json]) -> Trajectory:
@@ -22,6 +23,6 @@ def read_episode(episode: dict[str, Json]) -> Trajectory:
     )
 
 
-LAYOUTS = [
+FORMATS = [
     LogFormat("nextstate run", lambda row: {"scenario", "succeeded", "invalid", "steps"} <= row.keys(), read_episode)
 ]

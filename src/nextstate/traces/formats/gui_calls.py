@@ -5,7 +5,7 @@ import re
 
 from nextstate.core.types import Action
 from nextstate.core.values import compact, parse_or_text
-from nextstate.traces.formats.conversation import RAW_ARGUMENTS, together
+from nextstate.traces.formats.conversation import RAW_ARGUMENTS, as_one_action
 
 _FENCED = re.compile(r"```(?:python\b|json\b)?\s*(.*?)```", re.S)
 _BROWSER_PARAMETERS = {
@@ -24,17 +24,18 @@ _BROWSER_PARAMETERS = {
 
 
 def last_fenced(text: str) -> str:
+    """Returns the last fenced code block, or the whole text if it has none."""
     blocks = _FENCED.findall(text)
     return str(blocks[-1] if blocks else text).strip()
 
 
 def browser_action(code: str) -> Action:
-    """BrowserGym's calls, with their positional arguments named."""
+    """Parses BrowserGym's calls, and gives their positional arguments names."""
     try:
         calls = [_call(statement) for statement in ast.parse(code).body] if len(code) < 100_000 else []
     except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
         calls = []
-    return together(calls) if calls else Action("malformed_call", {RAW_ARGUMENTS: code})
+    return as_one_action(calls) if calls else Action("malformed_call", {RAW_ARGUMENTS: code})
 
 
 def _call(statement: ast.stmt) -> Action:
@@ -42,7 +43,7 @@ def _call(statement: ast.stmt) -> Action:
         case ast.Expr(ast.Call(ast.Name(name), values, keywords)):
             names = _BROWSER_PARAMETERS.get(name, "").split()
             names += [f"argument_{number}" for number in range(len(names) + 1, len(values) + 1)]
-            given = [*zip(names, values, strict=False), *((str(k.arg), k.value) for k in keywords)]
+            given = [*zip(names, values, strict=False), *((str(keyword.arg), keyword.value) for keyword in keywords)]
             return Action(name, parse_or_text(compact({key: ast.literal_eval(value) for key, value in given})))
     raise ValueError("not a call")
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from nextstate.core.types import Action, Json
 from nextstate.core.values import after_thinking, parse_or_text
+from nextstate.traces.formats.base import first_of
 from nextstate.traces.formats.conversation import RAW_ARGUMENTS, arguments_of
-from nextstate.traces.formats.tools import first_of
 
 _FENCED_COMMAND = re.compile(r"```(?:bash|sh|mswea_bash_command)\s*\n(.*?)\n```", re.S)
 _XML_FUNCTION = re.compile(r"<function=([\w.-]+)>")
@@ -16,21 +16,21 @@ SCREEN_HEADERS = ("New Terminal Output:", "Current Terminal Screen:", "Current t
 
 
 def tagged(text: str, tag: str) -> list[str]:
-    """What stands inside each `<tag>`. Generation often stops before the closing one."""
+    """Returns the text inside each `<tag>`. The closing tag may be missing, since generation often stops before it."""
     return [part.partition(f"</{tag}>")[0].strip("\n") for part in text.split(f"<{tag}>")[1:]]
 
 
 def json_values(text: str) -> Iterator[Json]:
-    """The JSON objects in a text, among whatever else it holds."""
-    at = 0
+    """Yields the JSON objects in a text, and skips whatever lies between them."""
+    position = 0
     for _ in range(1000):
-        if (at := text.find("{", at)) < 0:
+        if (position := text.find("{", position)) < 0:
             return
         try:
-            value, at = json.JSONDecoder(strict=False).raw_decode(text, at)
+            value, position = json.JSONDecoder(strict=False).raw_decode(text, position)
             yield value
         except (ValueError, RecursionError):
-            at += 1
+            position += 1
 
 
 def tagged_calls(text: str) -> list[Action]:
@@ -44,6 +44,7 @@ def _tagged_call(body: str) -> Action:
 
 
 def call_from(value: Json) -> Action | None:
+    """Returns the action in an object such as `{"name": ..., "arguments": ...}`, or None if it has no name."""
     name = first_of(value, "name")
     if not isinstance(name, str) or not name:
         return None
@@ -51,7 +52,7 @@ def call_from(value: Json) -> Action | None:
 
 
 def action_before(said: str, answer: str) -> Action | None:
-    """The action in an agent's message, if the message that follows it is the environment's answer."""
+    """Returns the action in the agent's message `said`, if `answer` looks like the environment's reply to it."""
     if answer.lstrip().startswith("<returncode>") and (command := _FENCED_COMMAND.search(said)):
         return Action("bash", {"command": command[1]})
     if '"commands"' not in said and not answer.lstrip().startswith(SCREEN_HEADERS):

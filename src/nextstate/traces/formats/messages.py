@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 
 from nextstate.core.types import Json, Trajectory
-from nextstate.traces.formats.base import BadRecord, LogFormat
+from nextstate.traces.formats.base import BadRecord, LogFormat, decoded, first_of
 from nextstate.traces.formats.conversation import Conversation, Speaker, text_of
 from nextstate.traces.formats.inline import action_before, call_from, json_values, tagged, tagged_calls
-from nextstate.traces.formats.tools import decoded, first_of, read_tools
+from nextstate.traces.formats.tools import read_tools
 
 _MESSAGE_LISTS = ("messages", "traj", "conversations", "conversation", "contents")
 _SPEAKERS: dict[str, Speaker] = {
@@ -17,14 +17,14 @@ _SPEAKERS: dict[str, Speaker] = {
 }
 _REPLYING_ROLES = ("tool", "function", "observation", "tool_response", "function_response", "ipython")
 _CALLING_ROLES = ("function_call", "tool_call")
-_ITEM = re.compile(r"(function|custom_tool|local_shell|shell|mcp|computer)_call(_output)?|reasoning")
+_RESPONSES_ITEM = re.compile(r"(function|custom_tool|local_shell|shell|mcp|computer)_call(_output)?|reasoning")
 
 
-class _Reader:
+class _MessageReader:
     def __init__(self) -> None:
         self.conversation = Conversation()
         self.declared: list[Json] = []
-        self._agent_said = ""
+        self._agent_said = ""  # The previous message, if it was the agent's and may hold an action as text.
 
     def read(self, messages: Json) -> None:
         if not isinstance(messages, list):
@@ -32,40 +32,41 @@ class _Reader:
         for number, message in enumerate(messages, 1):
             if not isinstance(message, dict):
                 raise BadRecord(f"message {number} is not an object")
-            self._message(message)
+            self._read_message(message)
 
-    def _message(self, message: dict[str, Json]) -> None:
+    def _read_message(self, message: dict[str, Json]) -> None:
         if "role" not in message and isinstance(message.get("data"), dict):
             message = message["data"] | {"type": message.get("type")}  # As LangChain saves a message.
         role = message.get("role") or first_of(message, "from", "type")
         content = message.get("content") or first_of(message, "value", "parts", "content")
         if role in _REPLYING_ROLES and "tool_messages" not in message:
-            self._reply(message, content)
+            self._read_reply(message, content)
         elif speaker := _SPEAKERS.get(role):
-            self._speech(speaker, message, content)
+            self._read_speech(speaker, message, content)
         elif "tool_messages" in message:
             self.read(message["tool_messages"])
         elif role in _CALLING_ROLES and "name" not in message:
             self.conversation.next_message()
-            calls = decoded(content)
-            for action in filter(None, map(call_from, calls if isinstance(calls, list) else [calls])):
-                self.conversation.call(action.name, action.arguments)
-        elif isinstance(role, str) and _ITEM.fullmatch(role):
-            self._item(role, message)
+            for call in _as_list(decoded(content)):
+                if action := call_from(call):
+                    self.conversation.call(action.name, action.arguments)
+        elif isinstance(role, str) and _RESPONSES_ITEM.fullmatch(role):
+            self._read_responses_item(role, message)
 
-    def _reply(self, message: dict[str, Json], content: Json) -> None:
-        if isinstance(content, list) and any(map(self._block, content)):
+    def _read_reply(self, message: dict[str, Json], content: Json) -> None:
+        if isinstance(content, list) and any(map(self._read_tool_block, content)):
             return
         is_error = first_of(message, "is_error", "error")
         if message.get("status") in ("error", "success"):
             is_error = message["status"] == "error"
-        wrapped = isinstance(content, str) and content.lstrip().startswith("<tool_response>")
-        for part in tagged(content, "tool_response") if wrapped else [content]:
-            id = first_of(message, "tool_call_id", "id")
+        is_tagged = isinstance(content, str) and content.lstrip().startswith("<tool_response>")
+        parts = tagged(content, "tool_response") if is_tagged else [content]
+        id = first_of(message, "tool_call_id", "id")
+        for part in parts:
             self.conversation.reply(part, id, name=message.get("name"), is_error=is_error)
 
-    def _item(self, kind: str, item: dict[str, Json]) -> None:
-        """The Responses API lists calls and their outputs beside the messages."""
+    def _read_responses_item(self, kind: str, item: dict[str, Json]) -> None:
+        """Reads a call or an output, which OpenAI's Responses API lists beside the messages."""
         id = first_of(item, "call_id", "id")
         if kind.endswith("_call"):
             arguments = first_of(item, "arguments", "action") or ({"input": item["input"]} if "input" in item else None)
@@ -73,31 +74,34 @@ class _Reader:
         if kind.endswith("_output") or first_of(item, "output", "error") is not None:
             self.conversation.reply(first_of(item, "output", "error"), id, is_error=item.get("error"))
 
-    def _speech(self, speaker: Speaker, message: dict[str, Json], content: Json) -> None:
+    def _read_speech(self, speaker: Speaker, message: dict[str, Json], content: Json) -> None:
         self.conversation.next_message()
         texts = []
-        for block in content if isinstance(content, list) else [content]:
+        for block in _as_list(content):
             if isinstance(block, str):
                 texts.append(block)
-            elif not self._block(block, say=(speaker, texts)) and isinstance(text := first_of(block, "text"), str):
+            elif not self._read_tool_block(block, say=(speaker, texts)) and isinstance(
+                text := first_of(block, "text"), str
+            ):
                 texts.append(text)
         calls = decoded(message.get("tool_calls")) or [message.get("function_call")]
         structured = [call for call in calls if call]
-        self._text(speaker, "\n".join(texts), has_calls=bool(structured))
+        self._read_text(speaker, "\n".join(texts), has_calls=bool(structured))
         for call in structured:
             function = first_of(call, "function", "custom") or call
             self.conversation.call(
                 function.get("name"), first_of(function, "arguments", "args", "input"), call.get("id")
             )
 
-    def _text(self, speaker: Speaker, text: str, *, has_calls: bool) -> None:
-        said, self._agent_said = self._agent_said, text if speaker == "assistant" and not has_calls else ""
+    def _read_text(self, speaker: Speaker, text: str, *, has_calls: bool) -> None:
+        said = self._agent_said
+        self._agent_said = text if speaker == "assistant" and not has_calls else ""
         if speaker == "assistant" and "<tool_call>" in text and not has_calls:
             self.conversation.say(speaker, text.partition("<tool_call>")[0])
             for action in tagged_calls(text):
                 self.conversation.call(action.name, action.arguments)
         elif speaker == "user" and text.lstrip().startswith("<tool_response>"):
-            self._reply({}, text)
+            self._read_reply({}, text)
         elif speaker == "user" and said and (inline := action_before(said, text)):
             self.conversation.turn(inline, text)
         else:
@@ -105,8 +109,12 @@ class _Reader:
             if speaker != "assistant" and "<tools>" in text:
                 self.declared += (value for part in tagged(text, "tools") for value in json_values(part))
 
-    def _block(self, block: Json, say: tuple[Speaker, list[str]] | None = None) -> bool:
-        """Reads a block that is a call or a reply, in Anthropic's, Bedrock's, Gemini's or OpenTelemetry's spelling."""
+    def _read_tool_block(self, block: Json, say: tuple[Speaker, list[str]] | None = None) -> bool:
+        """Reads a block if it is a call or a reply, and returns whether it was.
+
+        It knows Anthropic's, Bedrock's, Gemini's and OpenTelemetry's spellings. `say` holds the speaker and the texts
+        of the blocks so far, which are recorded ahead of a call.
+        """
         kind = str(first_of(block, "type")).replace("-", "_")
         call = block if kind.endswith(("tool_use", "tool_call")) else first_of(block, "toolUse", "functionCall")
         reply = first_of(block, "toolResult", "functionResponse")
@@ -114,22 +122,28 @@ class _Reader:
         id = first_of(call or reply, "tool_use_id", "toolUseId", "toolCallId", "id")
         if call:
             if say:
-                self.conversation.say(say[0], "\n".join(say[1]))
-                say[1].clear()
+                speaker, texts = say
+                self.conversation.say(speaker, "\n".join(texts))
+                texts.clear()
             self.conversation.call(first_of(call, "name", "toolName"), first_of(call, "input", "args", "arguments"), id)
         elif reply:
             is_error = True if reply.get("status") == "error" else reply.get("is_error")
             content = first_of(reply, "content", "response", "result", "output")
             if isinstance(content, dict) and content.keys() == {"type", "value"}:
-                content, is_error = content["value"], str(content["type"]).startswith("error") or is_error
+                is_error = str(content["type"]).startswith("error") or is_error
+                content = content["value"]
             self.conversation.reply("" if content == [] else content, id, name=reply.get("name"), is_error=is_error)
         return bool(call or reply)
+
+
+def _as_list(value: Json) -> list[Json]:
+    return value if isinstance(value, list) else [value]
 
 
 def read_record(record: Json) -> Trajectory:
     if not isinstance(record, dict):
         raise BadRecord("expected an object that holds messages")
-    reader = _Reader()
+    reader = _MessageReader()
     reader.conversation.say("system", text_of(first_of(record, "system", "instructions")))
     reader.read(decoded(first_of(record, *_MESSAGE_LISTS)))
     return reader.conversation.trajectory(
@@ -153,7 +167,7 @@ def _request_of(record: dict[str, Json]) -> Json:
 
 
 def _read_exchange(record: dict[str, Json]) -> Trajectory:
-    """An API request, with or without its response."""
+    """Reads an API request, with or without its response."""
     request = _request_of(record)
     sent = first_of(request, "input", "messages") or []
     answered = first_of(record.get("response") or record, "output")
@@ -168,38 +182,39 @@ def _read_toolbench(record: dict[str, Json]) -> Trajectory:
 
 
 def _message_in(entry: dict[str, Json]) -> Json:
-    """Coding agents write a session as one line for each event, most of them wrapped around a message."""
+    """Returns the message in one line of a coding agent's session file, or None for another kind of event."""
     inner = first_of(entry, "message", "payload")
     if isinstance(inner, dict):
-        return inner if "role" in inner or _ITEM.fullmatch(str(inner.get("type"))) else None
+        return inner if "role" in inner or _RESPONSES_ITEM.fullmatch(str(inner.get("type"))) else None
     is_message = (
         "role" in entry
         or entry.keys() >= {"from", "value"}
         or first_of(entry.get("data"), "content") is not None
-        or _ITEM.fullmatch(str(entry.get("type")))
+        or _RESPONSES_ITEM.fullmatch(str(entry.get("type")))
     )
     return entry if is_message else None
 
 
 def _is_session_entry(entry: dict[str, Json]) -> bool:
     return bool(_message_in(entry)) or (
-        "type" in entry and any(k in entry for k in ("sessionId", "leafUuid", "payload", "messageId"))
+        "type" in entry and any(key in entry for key in ("sessionId", "leafUuid", "payload", "messageId"))
     )
 
 
 def _read_session(entries: list[Json]) -> Trajectory:
-    return read_record({"messages": [m for entry in entries if isinstance(entry, dict) and (m := _message_in(entry))]})
+    messages = [_message_in(entry) for entry in entries if isinstance(entry, dict)]
+    return read_record({"messages": [message for message in messages if message]})
 
 
-LAYOUTS = [
-    LogFormat("tau2-bench", lambda value: isinstance(value.get("simulations"), list), read_record, _simulations),
+FORMATS = [
+    LogFormat("tau2-bench", lambda value: isinstance(value.get("simulations"), list), read_record, split=_simulations),
     LogFormat("messages", lambda value: any(key in value for key in _MESSAGE_LISTS), read_record),
     LogFormat("toolbench", lambda value: "answer_generation" in value, _read_toolbench),
     LogFormat(
         "messages",
         _is_session_entry,
         _read_session,
-        run_of=lambda entry: str(first_of(entry, "session_id", "sessionId", "conversation_id") or ""),
+        run_id=lambda entry: str(first_of(entry, "session_id", "sessionId", "conversation_id") or ""),
     ),
     LogFormat("responses", lambda value: _request_of(value) is not None, _read_exchange),
 ]

@@ -1,17 +1,16 @@
 """Logs that are sequences of screens: BrowserGym, AutoDroid, DroidBot and OSWorld."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 from pathlib import Path
 
 from nextstate.core.types import Action, Json, Trajectory
 from nextstate.domains.screens.actions import VIEW_FLAGS, view_line
-from nextstate.traces.documents import Item, read_json
-from nextstate.traces.formats.base import BadRecord, LogFormat, Skipped
+from nextstate.traces.documents import Damage, read_json
+from nextstate.traces.formats.base import BadRecord, LogFormat, Skipped, first_of
 from nextstate.traces.formats.conversation import Conversation, text_of
 from nextstate.traces.formats.gui_calls import browser_action, desktop_action, last_fenced
-from nextstate.traces.formats.tools import first_of
 
 LOG_ENTRY = re.compile(r"^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d,\d+ - (?:\d+ - )?[\w.]+ - [A-Z]+ - ", re.M)
 _PROMPT_SECTION = re.compile(
@@ -23,7 +22,8 @@ _TREES = ("accessibility_tree", "a11y_tree", "linearized_accessibility_tree", "a
 
 
 def read_browsergym(text: str) -> Trajectory:
-    conversation, start, goal, action = Conversation(), None, None, None
+    conversation = Conversation()
+    start = goal = action = None
     for entry in LOG_ENTRY.split(text.replace("\r\n", "\n"))[1:]:
         if entry.startswith("action:"):
             conversation.say("assistant", entry.removeprefix("action:").partition("```")[0].strip())
@@ -34,13 +34,20 @@ def read_browsergym(text: str) -> Trajectory:
         if (tree := first_of(sections, "Current page Accessibility Tree", "Current page DOM")) is None:
             continue
         if start is None:
-            start, goal = tree, first_of(sections, "Goal", "Chat Messages")
+            start = tree
+            goal = first_of(sections, "Goal", "Chat Messages")
         if action:
-            error, tabs = sections.get("Error message from last action"), sections.get("Currently open tabs")
+            error = sections.get("Error message from last action")
+            tabs = sections.get("Currently open tabs")
             seen = f"{error}\n\n{tree}" if error else tree
             conversation.turn(action, seen, is_error=bool(error), structured={"tabs": tabs} if tabs else None)
         action = None
     return conversation.trajectory(domain="web", task=goal, initial_state=start or "")
+
+
+def _is_autodroid(log: dict[str, Json]) -> bool:
+    records = log.get("records")
+    return isinstance(records, list) and bool(records) and first_of(records[0], "State") is not None
 
 
 def _read_autodroid(log: dict[str, Json]) -> Trajectory:
@@ -59,18 +66,24 @@ def is_droidbot(folder: Path) -> bool:
     return (folder / "events").is_dir() and (folder / "states").is_dir()
 
 
-def read_droidbot(folder: Path, damaged: Callable[[Skipped], None]) -> Trajectory:
-    found: dict[str, list[dict[str, Json]]] = {"states": [], "events": []}
-    for name, values in found.items():
-        for file in sorted((folder / name).glob("*.json*")):
-            for item in read_json(file):
-                if isinstance(item, Item) and isinstance(item.value, dict):
-                    values.append(item.value)
-                else:
-                    damaged(Skipped(str(file), item.place, getattr(item, "reason", "not an object")))
-    screens = {state.get("state_str"): _hierarchy(state) for state in found["states"]}
-    events = [e for e in found["events"] if e.get("start_state") in screens and e.get("stop_state") in screens]
-    conversation, showing = Conversation(), events[0]["start_state"] if events else None
+def _objects_in(folder: Path, on_damage: Callable[[Skipped], None]) -> Iterator[dict[str, Json]]:
+    for file in sorted(folder.glob("*.json*")):
+        for item in read_json(file):
+            if isinstance(item, Damage):
+                on_damage(Skipped(str(file), item.place, item.reason))
+            elif isinstance(item.value, dict):
+                yield item.value
+            else:
+                on_damage(Skipped(str(file), item.place, "not an object"))
+
+
+def read_droidbot(folder: Path, on_damage: Callable[[Skipped], None]) -> Trajectory:
+    states = list(_objects_in(folder / "states", on_damage))
+    events = list(_objects_in(folder / "events", on_damage))
+    screens = {state.get("state_str"): _hierarchy(state) for state in states}
+    events = [event for event in events if event.get("start_state") in screens and event.get("stop_state") in screens]
+    conversation = Conversation()
+    showing = events[0]["start_state"] if events else None
     start = screens.get(showing, "")
     for event in events:
         # Where events were lost, the screen before this one is not the last one recorded.
@@ -81,7 +94,8 @@ def read_droidbot(folder: Path, damaged: Callable[[Skipped], None]) -> Trajector
 
 
 def _hierarchy(state: dict[str, Json]) -> str:
-    lines, depths = [f"Activity: {state.get('foreground_activity')}"], {-1: -1}
+    lines = [f"Activity: {state.get('foreground_activity')}"]
+    depths = {-1: -1}
     for number, view in enumerate(state.get("views") or []):
         id = view.get("temp_id", number)
         depths[id] = depths.get(view.get("parent"), -1) + 1
@@ -121,8 +135,9 @@ def _desktop_steps(record: dict[str, Json]) -> Json:
 
 
 def _read_desktop(record: dict[str, Json]) -> Trajectory:
-    """A step holds an action and the accessibility tree after it. One with no action is the start."""
-    conversation, steps = Conversation(), _desktop_steps(record)
+    """Reads steps that each hold an action and the accessibility tree after it. A step with no action is the start."""
+    conversation = Conversation()
+    steps = _desktop_steps(record)
     start = _tree_in(record) or record.get("initial_state") or ""
     for step in steps:
         action, tree = step.get("action"), _tree_in(step)
@@ -141,17 +156,13 @@ def _read_desktop(record: dict[str, Json]) -> Trajectory:
     )
 
 
-LAYOUTS = [
-    LogFormat(
-        "autodroid",
-        lambda value: isinstance(r := value.get("records"), list) and bool(r) and first_of(r[0], "State") is not None,
-        _read_autodroid,
-    ),
+FORMATS = [
+    LogFormat("autodroid", _is_autodroid, _read_autodroid),
     LogFormat("osworld", lambda value: _desktop_steps(value) is not None, _read_desktop),
     LogFormat(
         "osworld",
         _is_desktop_step,
         lambda steps: _read_desktop({"steps": steps}),
-        run_of=lambda step: str(step.get("task_id", "")),
+        run_id=lambda step: str(step.get("task_id", "")),
     ),
 ]

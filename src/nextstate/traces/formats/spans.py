@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from nextstate.core.types import Action, Json, Tool, Trajectory
-from nextstate.traces.formats.base import BadRecord, LogFormat
+from nextstate.traces.formats.base import BadRecord, LogFormat, decoded, first_of
 from nextstate.traces.formats.conversation import Conversation, Speaker, arguments_of, text_of
-from nextstate.traces.formats.tools import decoded, first_of, read_tool, read_tools
+from nextstate.traces.formats.tools import read_tool, read_tools
 
 _ENVELOPES = (
     "resourceSpans",
@@ -49,7 +49,8 @@ def _spans_in(value: Json, depth: int = 0) -> Iterator[dict[str, Json]]:
     if isinstance(value, dict) and _is_span(value):
         yield value
     elif depth < 10 and isinstance(value, dict | list):
-        for part in value if isinstance(value, list) else (value[key] for key in _ENVELOPES if key in value):
+        parts = value if isinstance(value, list) else [value[key] for key in _ENVELOPES if key in value]
+        for part in parts:
             yield from _spans_in(part, depth + 1)
 
 
@@ -57,21 +58,21 @@ def _trace_of(span: dict[str, Json]) -> str:
     return str(first_of(span, "traceId", "traceID", "trace_id") or first_of(span.get("context"), "trace_id"))
 
 
-def _plain(value: Json) -> Json:
-    """OTLP wraps each value in its type."""
+def _unwrapped(value: Json) -> Json:
+    """Removes the type that OTLP wraps around each value, as in `{"intValue": "3"}`."""
     if not (isinstance(value, dict) and len(value) == 1 and next(iter(value)).endswith(("Value", "_value"))):
         return value
     ((kind, inner),) = value.items()
     if kind.startswith("array"):
-        return [_plain(item) for item in inner.get("values", [])]
+        return [_unwrapped(item) for item in inner.get("values", [])]
     if kind.startswith("kvlist"):
-        return {pair["key"]: _plain(pair.get("value")) for pair in inner.get("values", [])}
+        return {pair["key"]: _unwrapped(pair.get("value")) for pair in inner.get("values", [])}
     return int(inner) if kind.startswith("int") else inner
 
 
-def _span(raw: dict[str, Json]) -> _Span:
+def _read_span(raw: dict[str, Json]) -> _Span:
     listed = decoded(first_of(raw, "attributes", "tags")) or {}
-    attributes = listed if isinstance(listed, dict) else {pair["key"]: _plain(pair.get("value")) for pair in listed}
+    attributes = listed if isinstance(listed, dict) else {pair["key"]: _unwrapped(pair.get("value")) for pair in listed}
     start = str(first_of(raw, "startTimeUnixNano", "start_time_unix_nano", "startTime", "start_time") or "")
     status = (
         first_of(raw.get("status"), "code", "status_code")
@@ -93,11 +94,12 @@ def _is_tool(span: _Span) -> bool:
 
 def _read_trace(raw_spans: list[Json]) -> Trajectory:
     unique = {str(first_of(raw, "spanId", "spanID", "span_id") or raw["context"]["span_id"]): raw for raw in raw_spans}
-    spans = sorted(map(_span, unique.values()), key=lambda span: span.start)
+    spans = sorted(map(_read_span, unique.values()), key=lambda span: span.start)
     conversation = Conversation()
-    for speaker, text in next(filter(None, (_opening(span.attributes) for span in spans)), []):
+    openings = (_opening_messages(span.attributes) for span in spans)
+    for speaker, text in next(filter(None, openings), []):
         conversation.say(speaker, text)
-    tools = {tool.name: tool for span in spans for tool in _declared(span.attributes)}
+    tools = {tool.name: tool for span in spans for tool in _declared_tools(span.attributes)}
     calls = [span for span in spans if _is_tool(span)]
     for span in calls:
         result = first_of(span.attributes, *_RESULTS)
@@ -108,18 +110,26 @@ def _read_trace(raw_spans: list[Json]) -> Trajectory:
             arguments = arguments_of(first_of(span.attributes, *_ARGUMENTS))
             conversation.turn(Action(name, arguments), result, is_error=span.failed or None)
             if name not in tools and (schema := span.attributes.get("tool.parameters")):
-                own = {"name": name, "description": span.attributes.get("tool.description"), "parameters": schema}
-                tools |= {tool.name: tool for tool in read_tools([own])}
+                definition = {
+                    "name": name,
+                    "description": span.attributes.get("tool.description"),
+                    "parameters": schema,
+                }
+                tools |= {tool.name: tool for tool in read_tools([definition])}
     trajectory = conversation.trajectory(tools=tuple(tools.values()))
     if calls and not trajectory.turns:
         raise BadRecord(_NO_CONTENT)
     return trajectory
 
 
-def _opening(attributes: dict[str, Json]) -> list[tuple[Speaker, str]]:
-    """The system prompt and the user's words, from a span of a model call."""
+def _opening_messages(attributes: dict[str, Json]) -> list[tuple[Speaker, str]]:
+    """Returns the system prompt and the user's messages from the span of a model call."""
     messages = decoded(attributes.get("gen_ai.input.messages"))
-    said = [(m.get("role"), first_of(m, "parts", "content")) for m in messages] if isinstance(messages, list) else []
+    said = (
+        [(message.get("role"), first_of(message, "parts", "content")) for message in messages]
+        if isinstance(messages, list)
+        else []
+    )
     for key, role in attributes.items():
         if indexed := _INDEXED_MESSAGE.fullmatch(key):
             said.append(
@@ -128,16 +138,17 @@ def _opening(attributes: dict[str, Json]) -> list[tuple[Speaker, str]]:
     return [(role, text_of(content)) for role, content in said if role in ("system", "user")]
 
 
-def _declared(attributes: dict[str, Json]) -> Iterator[Tool]:
+def _declared_tools(attributes: dict[str, Json]) -> Iterator[Tool]:
     yield from read_tools(attributes.get("gen_ai.tool.definitions"))
     for key, value in attributes.items():
         if indexed := _INDEXED_TOOL.fullmatch(key):
             parts = {part: attributes.get(f"{indexed[1]}.{part}") for part in ("name", "description", "parameters")}
-            yield from filter(None, [read_tool(parts if indexed[1] else value)])
+            if tool := read_tool(parts if indexed[1] else value):
+                yield tool
 
 
 def _split(envelope: dict[str, Json]) -> Iterator[tuple[str, Json]]:
     return ((f"trace {_trace_of(span)}", span) for span in _spans_in(envelope))
 
 
-LAYOUTS = [LogFormat("spans", lambda value: any(_spans_in(value)), _read_trace, _split, run_of=_trace_of)]
+FORMATS = [LogFormat("spans", lambda value: any(_spans_in(value)), _read_trace, split=_split, run_id=_trace_of)]

@@ -1,18 +1,19 @@
 """Logs that are lists of steps or events: ATIF, SWE-agent, OpenHands and TapeAgents."""
 
 from nextstate.core.types import Action, Json, Trajectory
-from nextstate.traces.formats.base import LogFormat
-from nextstate.traces.formats.conversation import Conversation, Speaker, arguments_of, text_of, together
-from nextstate.traces.formats.tools import first_of, read_tools
+from nextstate.traces.formats.base import LogFormat, first_of
+from nextstate.traces.formats.conversation import Conversation, Speaker, arguments_of, as_one_action, text_of
+from nextstate.traces.formats.tools import read_tools
 
 _ARGUMENTS = ("arguments", "args", "input", "params")
 _RESULTS = ("result", "output", "response", "observation", "error")
-_RUNS = ("session_id", "conversation_id", "run_id", "episode", "sessionId", "thread_id", "trace_id")
+_RUN_ID_KEYS = ("session_id", "conversation_id", "run_id", "episode", "sessionId", "thread_id", "trace_id")
 _CALL_TYPES = ("tool_call", "tool_use", "function_call")
 _NOT_OBSERVATIONS = ("null", "recall", "agent_state_changed")
 
 
-def _first_item_has(record: dict[str, Json], name: str, *keys: str) -> bool:
+def _early_item_has(record: dict[str, Json], name: str, *keys: str) -> bool:
+    """Says whether one of the first three items in the list `record[name]` has all these keys."""
     items = record.get(name)
     return isinstance(items, list) and any(isinstance(item, dict) and item.keys() >= set(keys) for item in items[:3])
 
@@ -24,16 +25,18 @@ def _read_atif(record: dict[str, Json]) -> Trajectory:
             continue
         speaker = step.get("source")
         conversation.say(speaker if speaker in ("user", "system") else "assistant", text_of(step.get("message")))
-        calls, results = step.get("tool_calls") or [], first_of(step.get("observation"), "results") or []
+        calls = step.get("tool_calls") or []
+        results = first_of(step.get("observation"), "results") or []
         if any(result.get("source_call_id") for result in results):
             conversation.next_message()
             for call in calls:
                 conversation.call(call["function_name"], call.get("arguments"), call.get("tool_call_id"))
-            for result in (result for result in results if result.get("source_call_id")):
-                conversation.reply(result.get("content"), result["source_call_id"])
+            for result in results:
+                if result.get("source_call_id"):
+                    conversation.reply(result.get("content"), result["source_call_id"])
         elif calls and results:
             sent = [Action(str(call["function_name"]), arguments_of(call.get("arguments"))) for call in calls]
-            conversation.turn(together(sent), "\n".join(text_of(result.get("content")) for result in results))
+            conversation.turn(as_one_action(sent), "\n".join(text_of(result.get("content")) for result in results))
     return conversation.trajectory(tools=read_tools(first_of(record.get("agent"), "tool_definitions")))
 
 
@@ -51,14 +54,13 @@ def _read_swe_agent(record: dict[str, Json]) -> Trajectory:
 
 
 def _read_openhands(record: dict[str, Json]) -> Trajectory:
-    conversation, declared = Conversation(), None
+    conversation = Conversation()
+    declared = None
     for event in record["history"]:
         kind, arguments = event.get("action"), event.get("args") or {}
         if kind in ("message", "system"):
-            speaker: Speaker = (
-                "system" if kind == "system" else "user" if event.get("source") == "user" else "assistant"
-            )
-            conversation.say(speaker, text_of(arguments.get("content")))
+            author: Speaker = "user" if event.get("source") == "user" else "assistant"
+            conversation.say("system" if kind == "system" else author, text_of(arguments.get("content")))
             declared = arguments.get("tools") or declared
         elif kind and event.get("source") == "agent":
             conversation.next_message()
@@ -70,7 +72,7 @@ def _read_openhands(record: dict[str, Json]) -> Trajectory:
 
 
 def _openhands_call(event: dict[str, Json]) -> tuple[Json, Json]:
-    """The call as the model made it, where the event keeps that, since it is what the declared tools describe."""
+    """Returns a call's name and arguments. The model's own version is preferred, as it fits the declared tools."""
     metadata = event.get("tool_call_metadata") or {}
     for choice in first_of(metadata.get("model_response"), "choices") or []:
         for call in choice["message"].get("tool_calls") or []:
@@ -84,25 +86,32 @@ def _is_openhands_event(event: dict[str, Json]) -> bool:
 
 
 def _read_tape(record: dict[str, Json]) -> Trajectory:
-    conversation, start, action, on_the_web = Conversation(), "", None, False
+    conversation = Conversation()
+    start = ""
+    action = None
+    on_the_web = False
     for step in record["steps"]:
         kind = str(step.get("kind"))
         fields = {name: value for name, value in step.items() if name not in ("kind", "metadata")}
         if kind.endswith("_action"):
             action = Action(kind.removesuffix("_action"), fields)
         elif kind.endswith("_observation"):
-            seen, on_the_web = first_of(fields, "text", "content") or fields, on_the_web or kind == "page_observation"
+            seen = first_of(fields, "text", "content") or fields
+            on_the_web = on_the_web or kind == "page_observation"
             if action:
                 conversation.turn(action, seen, is_error=bool(step.get("error") or step.get("last_action_error")))
-            start, action = start if action or start else text_of(seen), None
+            elif not start:
+                start = text_of(seen)
+            action = None
         elif kind in ("task", "question", "user"):
             conversation.say("user", text_of(first_of(fields, "task", "content")))
     return conversation.trajectory(domain="web" if on_the_web else "mcp", initial_state=start)
 
 
 def _call_in(row: dict[str, Json]) -> tuple[Json, Json] | None:
-    """A row that is one whole call, as home-made logs often are."""
-    name, replies = first_of(row, "tool", "tool_name", "name"), [key for key in _RESULTS if key in row]
+    """Returns the tool's name and its reply, if the row is one whole call, as rows of home-made logs often are."""
+    name = first_of(row, "tool", "tool_name", "name")
+    replies = [key for key in _RESULTS if key in row]
     has_arguments = any(key in row for key in _ARGUMENTS)
     is_a_call = isinstance(name, str) and replies and has_arguments and row.get("type", "tool_call") in _CALL_TYPES
     return (name, first_of(row, *replies)) if is_a_call else None
@@ -110,21 +119,25 @@ def _call_in(row: dict[str, Json]) -> tuple[Json, Json] | None:
 
 def _read_calls(rows: list[dict[str, Json]]) -> Trajectory:
     conversation = Conversation()
-    for row, (name, reply) in ((row, call) for row in rows if (call := _call_in(row))):
-        action = Action(name, arguments_of(first_of(row, *_ARGUMENTS)))
-        conversation.turn(action, reply, is_error=first_of(row, "is_error", "error") or None)
+    for row in rows:
+        if call := _call_in(row):
+            name, reply = call
+            action = Action(name, arguments_of(first_of(row, *_ARGUMENTS)))
+            conversation.turn(action, reply, is_error=first_of(row, "is_error", "error") or None)
     return conversation.trajectory()
 
 
-LAYOUTS = [
-    LogFormat("calls", lambda row: bool(_call_in(row)), _read_calls, run_of=lambda row: str(first_of(row, *_RUNS))),
-    LogFormat("atif", lambda value: _first_item_has(value, "steps", "step_id", "source"), _read_atif),
-    LogFormat("tapeagents", lambda value: _first_item_has(value, "steps", "kind"), _read_tape),
+FORMATS = [
     LogFormat(
-        "swe-agent", lambda value: _first_item_has(value, "trajectory", "action", "observation"), _read_swe_agent
+        "calls", lambda row: bool(_call_in(row)), _read_calls, run_id=lambda row: str(first_of(row, *_RUN_ID_KEYS))
     ),
-    LogFormat("openhands", lambda value: _first_item_has(value, "history", "id", "source"), _read_openhands),
+    LogFormat("atif", lambda value: _early_item_has(value, "steps", "step_id", "source"), _read_atif),
+    LogFormat("tapeagents", lambda value: _early_item_has(value, "steps", "kind"), _read_tape),
     LogFormat(
-        "openhands", _is_openhands_event, lambda events: _read_openhands({"history": events}), run_of=lambda _: ""
+        "swe-agent", lambda value: _early_item_has(value, "trajectory", "action", "observation"), _read_swe_agent
+    ),
+    LogFormat("openhands", lambda value: _early_item_has(value, "history", "id", "source"), _read_openhands),
+    LogFormat(
+        "openhands", _is_openhands_event, lambda events: _read_openhands({"history": events}), run_id=lambda _: ""
     ),
 ]

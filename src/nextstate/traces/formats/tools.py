@@ -7,23 +7,10 @@ from nextstate.core.errors import InputError
 from nextstate.core.files import parse_yaml, read_text
 from nextstate.core.schemas import respell_types, schema_fault
 from nextstate.core.types import Json, Tool
-from nextstate.core.values import parse_or_text
 from nextstate.traces.documents import Damage, read_json
+from nextstate.traces.formats.base import decoded, first_of
 
 _SCHEMA_KEYS = ("input_schema", "inputSchema", "parameters", "json_schema")
-
-
-def first_of(record: Json, *keys: str) -> Json:
-    """The first of these keys that `record` has a value for."""
-    for key in keys if isinstance(record, dict) else ():
-        if (value := record.get(key)) is not None:
-            return value
-    return None
-
-
-def decoded(value: Json) -> Json:
-    """Logs often hold JSON inside a string."""
-    return parse_or_text(value) if isinstance(value, str) else value
 
 
 def read_tool(definition: Json) -> Tool | None:
@@ -34,7 +21,8 @@ def read_tool(definition: Json) -> Tool | None:
     if not isinstance(name, str):
         return None
     schema = decoded(first_of(definition, *_SCHEMA_KEYS))
-    output, annotations = first_of(definition, "outputSchema", "output_schema"), definition.get("annotations")
+    output = first_of(definition, "outputSchema", "output_schema")
+    annotations = definition.get("annotations")
     return Tool(
         name=name,
         description=str(first_of(definition, "description", "description_for_model") or ""),
@@ -45,6 +33,7 @@ def read_tool(definition: Json) -> Tool | None:
 
 
 def read_tools(definitions: Json) -> tuple[Tool, ...]:
+    """Reads a list of definitions, or a mapping from names to definitions. A repeated name keeps its last one."""
     definitions = decoded(definitions)
     if isinstance(definitions, dict):
         definitions = [{"name": name} | body for name, body in definitions.items() if isinstance(body, dict)]
@@ -53,7 +42,7 @@ def read_tools(definitions: Json) -> tuple[Tool, ...]:
 
 
 def read_tools_file(path: Path) -> tuple[Tool, ...]:
-    """Every tool definition in a JSON, JSONL or YAML file, however deep it stands."""
+    """Returns every tool definition in a JSON, JSONL or YAML file, however deeply it is nested."""
     if not path.is_file():
         raise InputError(f"{path}: no such file. --tools takes a file of tool definitions.")
     values = []
@@ -77,6 +66,8 @@ def read_tools_file(path: Path) -> tuple[Tool, ...]:
 def _definitions(value: Json) -> Iterator[Json]:
     if isinstance(value, dict) and "name" in value and any(key in value for key in (*_SCHEMA_KEYS, "description")):
         yield value
-    elif isinstance(value, dict | list):
-        for part in value.values() if isinstance(value, dict) else value:
+    elif isinstance(value, dict):
+        yield from _definitions(list(value.values()))
+    elif isinstance(value, list):
+        for part in value:
             yield from _definitions(part)

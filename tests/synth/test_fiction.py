@@ -87,12 +87,12 @@ def test_a_page_that_swaps_its_values_is_refused():
 
 def test_a_models_answer_is_retried_then_dropped_and_never_paid_for_twice(tmp_path):
     def write(*answers):
-        writer = DataGenerator(scripted(*answers), tmp_path / "answers.jsonl")
+        generator = DataGenerator(scripted(*answers), tmp_path / "answers.jsonl")
         author, other = (
-            FictionAuthor(writer, Premise(), "future", random.Random(0)),
+            FictionAuthor(generator, Premise(), "future", random.Random(0)),
             SHIP.model_copy(update={"title": "B"}),
         )
-        return [asyncio.run(author.page(page)).text for page in (SHIP, other)], writer.counts["pages"]
+        return [asyncio.run(author.page(page)).text for page in (SHIP, other)], generator.counts["pages"]
 
     first = write("no JSON", {"text": "Aster: 80 tonnes, 12 aboard."}, *[{"text": "Aster: 81 tonnes, 12."}] * 2)
     assert first == (

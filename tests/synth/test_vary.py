@@ -108,8 +108,8 @@ def test_an_answer_is_renamed_with_its_question(marketing):
 
 def test_a_models_wording_has_to_keep_names_and_numbers(tmp_path):
     answers = ({"request": text} for text in ("Pay 5 to her, please.", "Kindly pay Ada Elm 5."))
-    writer = DataGenerator(scripted(*answers), tmp_path / "answers.jsonl")
-    assert asyncio.run(reworded(writer, "Pay 5 to Ada Elm.", ["Ada Elm"], 0)) == "Kindly pay Ada Elm 5."
+    generator = DataGenerator(scripted(*answers), tmp_path / "answers.jsonl")
+    assert asyncio.run(reworded(generator, "Pay 5 to Ada Elm.", ["Ada Elm"], 0)) == "Kindly pay Ada Elm 5."
 
 
 @needs_traces

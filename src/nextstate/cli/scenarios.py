@@ -115,8 +115,7 @@ def vary(
     from nextstate.core.values import digest
     from nextstate.evaluate.stress import CLEAN, by_name
     from nextstate.sim.world import World
-    from nextstate.synth.vary.batch import VariantBatch
-    from nextstate.synth.vary.variation import LEVELS, Variation, split_seeds
+    from nextstate.synth.vary.variation import LEVELS, VariantBatch, Variation, split_seeds
     from nextstate.synth.writer import DataGenerator
 
     loaded, given = World.load(world), options.scenarios_for(world, seeds)

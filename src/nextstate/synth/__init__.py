@@ -1,1 +1,1 @@
-"""Scenarios that nobody had to write."""
+"""Generates scenarios: from logs, as variations of others, or in invented search worlds."""

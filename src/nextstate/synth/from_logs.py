@@ -1,6 +1,5 @@
 """A scenario from a logged run: its task, its user, and the effects that it had."""
 
-import contextlib
 import difflib
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,30 +15,33 @@ from nextstate.domains.base import Episode
 from nextstate.domains.screens.actions import ELEMENT_ID
 from nextstate.domains.shell.files import FileKind
 from nextstate.domains.shell.tracker import ShellTracker
+from nextstate.models.asking import Rejected
 from nextstate.sim.world import World
 from nextstate.state.facts import RecordedFacts
 from nextstate.synth.references import solution_of
 from nextstate.synth.tool_checks import last_state_checks, required_calls
-from nextstate.synth.writer import DataGenerator, Rejected
+from nextstate.synth.writer import DataGenerator
 
-_LINES_TO_CHECK, _LONGEST_FILE = 3, 2000
+_LINES_TO_CHECK = 3
+_MAX_LINE_LENGTH = 2000
 
 
 class Draft(NamedTuple):
     name: str
     scenario: Scenario | None
     reason: str = ""
-    """Why there is none."""
+    """Why there is no scenario, if there is none."""
     is_from_calls: bool = False
     """The log had no task text, so the task lists the calls."""
 
 
 def draft_scenarios(world: World, trajectories: Iterable[Trajectory]) -> Iterator[Draft]:
-    """One for each task, from its shortest run of the best kind. A failed run is no reference.
+    """Yields a draft for each task, from its shortest successful run, or else its shortest run with no reward.
 
     Where no run says what its task was, the task is to make the run's calls.
     """
-    trajectories, tasks = list(trajectories), dict[str, list[Trajectory]]()
+    trajectories = list(trajectories)
+    tasks: dict[str, list[Trajectory]] = {}
     has_tasks = any(run.task for run in trajectories)
     for run in trajectories:
         same_calls = canonical([[turn.action.name, turn.action.arguments] for turn in run.turns])
@@ -57,17 +59,17 @@ def draft_scenarios(world: World, trajectories: Iterable[Trajectory]) -> Iterato
             yield Draft(_name(best), scenario, is_from_calls=not best.task)
 
 
-async def with_worded_tasks(drafts: Iterable[Draft], writer: DataGenerator) -> list[Draft]:
-    """A task that lists calls becomes a person's request. It stays as it is if the model leaves a value out."""
+async def with_worded_tasks(drafts: Iterable[Draft], generator: DataGenerator) -> list[Draft]:
+    """Rewords each task that lists calls as a person's request, unless the model leaves a value out."""
     worded = []
     for draft in drafts:
-        if draft.scenario and draft.is_from_calls and (task := await _request_for(draft.scenario, writer)):
+        if draft.scenario and draft.is_from_calls and (task := await _request_for(draft.scenario, generator)):
             draft = Draft(draft.name, draft.scenario.model_copy(update={"task": task}))
         worded.append(draft)
     return worded
 
 
-async def _request_for(scenario: Scenario, writer: DataGenerator) -> str | None:
+async def _request_for(scenario: Scenario, generator: DataGenerator) -> str | None:
     required = scenario.verify.required if scenario.verify else []
     values = [leaf for leaf in leaves([call.arguments for call in required]) if leaf and leaf is not True]
     texts = [value if isinstance(value, str) else canonical(value) for value in values]
@@ -81,7 +83,7 @@ async def _request_for(scenario: Scenario, writer: DataGenerator) -> str | None:
         "An assistant was given the steps below. Write what a person would have asked it for, in their own words "
         f"and without naming tools. Keep every name, id and number exactly as it is.\n\n{scenario.task}"
     )
-    return await writer.ask("task", prompt, closed_object(request={"type": "string"}), check, 0)
+    return await generator.ask("task", prompt, closed_object(request={"type": "string"}), check, 0)
 
 
 def _name(run: Trajectory) -> str:
@@ -103,8 +105,8 @@ def _scenario(world: World, run: Trajectory) -> Scenario | None:
         solution=solution_of(world.bound_spec, steps),
     )
     if has_tools:
-        scenario.verify = _checks_on_tools(world, replace(run, task=scenario.task), scenario, steps)
-    elif world.spec.domain != "search" and (checks := _files_left(world, run) or _screen_left(world, run)):
+        scenario.verify = _tool_verifier(world, replace(run, task=scenario.task), scenario, steps)
+    elif world.spec.domain != "search" and (checks := _file_checks(world, run) or _screen_checks(world, run)):
         scenario.verify = Verifier(state=checks, confirmed=run.reward is not None)
     return scenario if scenario.verify else None
 
@@ -118,8 +120,8 @@ def _task_from_calls(world: World, steps: Sequence[Step]) -> str:
     return "\n".join(lines)
 
 
-def _checks_on_tools(world: World, run: Trajectory, scenario: Scenario, steps: Sequence[Step]) -> Verifier | None:
-    """`steps` are the calls that succeeded. With none, only a reward shows that there was nothing to do."""
+def _tool_verifier(world: World, run: Trajectory, scenario: Scenario, steps: Sequence[Step]) -> Verifier | None:
+    """Builds the checks from the calls that succeeded. With none, only a reward shows there was nothing to do."""
     confirmed = run.reward is not None
     if not steps:
         return Verifier(other_writes="forbidden", nothing_to_do=True) if confirmed and run.task else None
@@ -132,8 +134,8 @@ def logged_steps(world: World, run: Trajectory) -> list[Step]:
     return [Step(turn.action, turn.observation, turn, world.bound_spec.effect_of(turn.action)) for turn in run.turns]
 
 
-def _files_left(world: World, run: Trajectory) -> list[str]:
-    """What the run's own edits put into files, as far as code can follow them."""
+def _file_checks(world: World, run: Trajectory) -> list[str]:
+    """Returns a check for each file that the run edited or deleted, as far as the shell tracker can follow that."""
     tracker = world.trackers(Scenario(), None)(Episode(RecordedFacts(), invent=False, start=run.initial_state))
     if not isinstance(tracker, ShellTracker):
         return []
@@ -141,33 +143,29 @@ def _files_left(world: World, run: Trajectory) -> list[str]:
     for turn in run.turns:
         before = tracker.machine.files
         tracker.commit(turn.action, turn.observation)
-        for path, entry in (
-            tracker.machine.files.entries.items() if world.bound_spec.effect_of(turn.action) != "read" else ()
-        ):
+        if world.bound_spec.effect_of(turn.action) == "read":
+            continue
+        for path, entry in tracker.machine.files.entries.items():
             old = before.get(path)
             if entry is FileKind.ABSENT and before.is_file(path):
                 checks[path] = f"files[{path!r}] is None"
             elif isinstance(entry, str) and entry != old:
-                with contextlib.suppress(StopIteration):
-                    line = next(_new_lines(old if isinstance(old, str) else "", entry))
-                    checks[path] = f"files[{path!r}] is not None and {line[:_LONGEST_FILE]!r} in files[{path!r}]"
+                if line := next(_new_lines(old if isinstance(old, str) else "", entry), None):
+                    checks[path] = f"files[{path!r}] is not None and {line[:_MAX_LINE_LENGTH]!r} in files[{path!r}]"
     return list(checks.values())
 
 
-def _screen_left(world: World, run: Trajectory) -> list[str]:
-    """The last things to have appeared, without their ids, which need not be the same next time."""
+def _screen_checks(world: World, run: Trajectory) -> list[str]:
+    """Returns checks for lines that are new on the last screen. Ids and focus are left out, as they may differ."""
     if world.spec.domain in ("terminal", "swe") or not run.turns:
         return []
-    lines = (
-        ELEMENT_ID.split(line)[-1].lstrip("] ")
-        for line in _new_lines(run.initial_state, run.turns[-1].observation.text)
-    )
-    fresh = [
-        text
-        for line in lines
-        if (text := re.sub(r",?\s*focused", "\0", line).partition("\0")[0]) not in run.initial_state
-    ]
-    return [f"{text!r} in screen" for text in fresh[:_LINES_TO_CHECK]]
+    checks = []
+    for line in _new_lines(run.initial_state, run.turns[-1].observation.text):
+        after_id = ELEMENT_ID.split(line)[-1].lstrip("] ")
+        text = re.split(r",?\s*focused|\0", after_id)[0]
+        if text not in run.initial_state:
+            checks.append(f"{text!r} in screen")
+    return checks[:_LINES_TO_CHECK]
 
 
 def _new_lines(old: str, new: str) -> Iterator[str]:

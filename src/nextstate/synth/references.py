@@ -13,33 +13,34 @@ from nextstate.domains.mcp.spec import McpSpec
 _LOOKUP = re.compile(r"(\w+)\[args\.(\w+)\]")
 
 
-def referred(spec: WorldSpec, tool: str) -> dict[str, str]:
-    """The collection that each argument names a record of: as the tool's rules use it, or as a link is named."""
+def referenced_collections(spec: WorldSpec, tool: str) -> dict[str, str]:
+    """Maps a tool's arguments to the collections whose keys they hold, going by its rules and by link names."""
     if not isinstance(spec, McpSpec) or tool not in spec.tools:
         return {}
-    links = {field: link.to for kind in spec.collections.values() for field, link in kind.links.items()}
+    links = {field: link.to for collection in spec.collections.values() for field, link in collection.links.items()}
     lookups = (_LOOKUP.fullmatch(source) for source in spec.tools[tool].records.values())
     return links | {found[2]: found[1] for found in lookups if found}
 
 
 def solution_of(spec: WorldSpec, steps: Sequence[Step]) -> list[SolutionCall]:
-    """These very calls, except that an id which one of them made will be another next time."""
-    made: dict[tuple[str, str], Json] = {}
+    """Returns the steps' calls. An id that one of them created will differ next time, so it becomes a reference."""
+    references: dict[tuple[str, str], Json] = {}
 
-    def lasting(value: Json, collection: str | None) -> Json:
+    def with_references(value: Json, collection: str) -> Json:
         if isinstance(value, list):
-            return [lasting(item, collection) for item in value]
-        return made.get((collection or "", str(value)), value)
+            return [with_references(item, collection) for item in value]
+        return references.get((collection, str(value)), value)
 
     calls = []
     for number, step in enumerate(steps, 1):
-        name, kinds = step.action.name, referred(spec, step.action.name)
-        calls.append(
-            SolutionCall(name=name, arguments={n: lasting(v, kinds.get(n)) for n, v in step.action.arguments.items()})
-        )
-        tool = spec.tools.get(name) if isinstance(spec, McpSpec) else None
+        action = step.action
+        collections = referenced_collections(spec, action.name)
+        arguments = {
+            name: with_references(value, collections.get(name, "")) for name, value in action.arguments.items()
+        }
+        calls.append(SolutionCall(name=action.name, arguments=arguments))
+        tool = spec.tools.get(action.name) if isinstance(spec, McpSpec) else None
         if tool and tool.creates and (path := tool.creates.id_at) is not None:
-            made[tool.creates.collection, str(value_at(tool.parse(step.observation.text), path))] = made_by(
-                number, path
-            )
+            new_id = value_at(tool.parse(step.observation.text), path)
+            references[tool.creates.collection, str(new_id)] = made_by(number, path)
     return calls

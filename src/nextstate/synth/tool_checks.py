@@ -18,20 +18,25 @@ _WORD = re.compile(r"\w+(?:[.@:/-]\w+)*")
 
 
 def required_calls(run: Trajectory, steps: Sequence[Step], solution: Sequence[SolutionCall]) -> list[Required]:
-    """`steps` are the run's calls that succeeded, and `solution` has a call for each."""
+    """Returns the calls that another good run must make: the writes, or else the reads behind the answer.
+
+    `steps` are the run's calls that succeeded, and `solution` has a call for each.
+    """
     choices = compact([tool.input_schema for tool in run.tools])
     given = f"{_given_text(run)}\n{choices}".casefold()
-    wanted = [at for at, step in enumerate(steps) if step.effect != "read"] or _reads_behind_the_answer(run, steps)
+    wanted = [position for position, step in enumerate(steps) if step.effect != "read"] or _reads_behind_the_answer(
+        run, steps
+    )
     required: dict[str, Required] = {}
-    for at in wanted:
-        action = steps[at].action
+    for position in wanted:
+        action = steps[position].action
         arguments = {
             name: value
             for name, value in action.arguments.items()
-            if solution[at].arguments[name] == value and _would_recur(value, given, steps[:at])
+            if solution[position].arguments[name] == value and _would_recur(value, given, steps[:position])
         }
         key = canonical([action.name, arguments])
-        times = required[key].times + 1 if key in required and steps[at].effect == "write" else 1
+        times = required[key].times + 1 if key in required and steps[position].effect == "write" else 1
         required[key] = Required(tool=[glob.escape(action.name)], arguments=arguments, times=times)
     return list(required.values())
 
@@ -41,14 +46,14 @@ def _given_text(run: Trajectory) -> str:
 
 
 def _reads_behind_the_answer(run: Trajectory, steps: Sequence[Step]) -> list[int]:
-    """The fewest reads that show the names and numbers in the agent's last words. Failing that, the last read."""
+    """Picks a few reads that together show the names and numbers in the agent's answer, or else the last read."""
     said = [line for line in run.talk if line.role == "assistant" and line.turn == len(run.turns)]
     quoted = {word for line in said for word in _WORD.findall(line.text) if not word.islower() or not word.isalpha()}
     quoted -= set(_WORD.findall(_given_text(run)))
-    shown = {at: set(_WORD.findall(step.observation.text)) for at, step in enumerate(steps)}
+    shown = {position: set(_WORD.findall(step.observation.text)) for position, step in enumerate(steps)}
     chosen = []
     while shown:
-        best = max(shown, key=lambda at: (len(shown[at] & quoted), at))
+        best = max(shown, key=lambda position: (len(shown[position] & quoted), position))
         if shown[best].isdisjoint(quoted):
             break
         chosen.append(best)
@@ -57,7 +62,7 @@ def _reads_behind_the_answer(run: Trajectory, steps: Sequence[Step]) -> list[int
 
 
 def _would_recur(value: Json, given: str, earlier: Sequence[Step]) -> bool:
-    """Another good run would word its own prose differently, and be handed other new ids."""
+    """Says whether another good run would send this value. It would word prose differently, and get other new ids."""
     for text in (leaf for leaf in leaves(value) if isinstance(leaf, str) and leaf.casefold() not in given):
         first = next((step for step in earlier if text in step.observation.text), None)
         is_new_id = first and first.effect == "write" and text not in compact(first.action.arguments)
@@ -67,7 +72,7 @@ def _would_recur(value: Json, given: str, earlier: Sequence[Step]) -> bool:
 
 
 def last_state_checks(world: World, scenario: Scenario, run: Trajectory, required: Sequence[Required]) -> list[str]:
-    """The changes that the real replies showed and the simulator arrives at too, without the agent's own prose."""
+    """Returns checks for the changes on which the real replies and the simulator agree, except the agent's prose."""
     if not (simulated := simulated_checks(world, scenario)):
         return []
     real = state_after(world, scenario, run.turns)
@@ -78,7 +83,7 @@ def last_state_checks(world: World, scenario: Scenario, run: Trajectory, require
 
 
 def simulated_checks(world: World, scenario: Scenario) -> list[str]:
-    """What code makes of the solution's writes, whatever the seed. Nothing, if it cannot answer one of them."""
+    """Returns checks for what the solution's writes do under any seed, or none if one write needs a model."""
     first, second = (_checks_under_seed(world, scenario, seed) for seed in (0, 1))
     return [check for check in first if check in second]
 
@@ -87,7 +92,8 @@ def _checks_under_seed(world: World, scenario: Scenario, seed: int) -> list[str]
     tracker = start_tracker(world, scenario, seed)
     if not isinstance(tracker, ToolTracker):
         return []
-    start, replies = tracker.visible_state(), [""]
+    start = tracker.visible_state()
+    replies = [""]
     for call in scenario.solution:
         action = Action(call.name, resolved(call.arguments, replies))
         if world.bound_spec.effect_of(action) == "read":

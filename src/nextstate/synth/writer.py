@@ -9,46 +9,61 @@ from nextstate.core.runs import Journal
 from nextstate.core.schemas import Checker
 from nextstate.core.types import Json
 from nextstate.core.values import after_thinking, digest
-from nextstate.models.chat import CutOff, Message, Request
+from nextstate.models.asking import Rejected, ask_until_accepted
+from nextstate.models.chat import Completion, CutOff, Message, Request
 from nextstate.models.loading import WorldModel
 from nextstate.traces.formats.inline import json_values
 
 Written = TypeVar("Written")
-_TRIES, _TEMPERATURE = 2, 0.7
-
-
-class Rejected(Exception):
-    """What is wrong with an answer, in words for the model."""
+_TRIES = 2
+_TEMPERATURE = 0.7
 
 
 class DataGenerator:
     def __init__(self, model: WorldModel, saved: Path) -> None:
         """Every answer is kept in `saved`, so a generation that was stopped does not pay for it twice."""
-        self._model, self._journal = model, Journal(saved)
-        self._journal.rewrite(entries := list(self._journal))
+        self._model = model
+        self._journal = Journal(saved)
+        entries = list(self._journal)
+        self._journal.rewrite(entries)
         self._answers = {entry["request"]: entry["answer"] for entry in entries}
-        self.counts = defaultdict[str, Counter[str]](Counter)
+        self.counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
 
     async def ask(
         self, kind: str, prompt: str, schema: Json, check: Callable[[Json], Written], seed: int
     ) -> Written | None:
-        """None once it is dropped. A model that cannot be reached raises."""
-        messages: list[Message] = [{"role": "user", "content": f"{prompt}\n\nAnswer with one JSON object."}]
-        self.counts[kind].update(asked=1, rejected=0, dropped=0)
-        for attempt in range(_TRIES):
-            text = await self._complete(messages, schema, seed + attempt)
-            self.counts[kind]["answers"] += 1
+        """Returns what `check` makes of an answer that fits `schema`, or None if every try is rejected.
+
+        `check` raises `Rejected` to ask again. The tries are counted under `kind`. An unreachable model raises.
+        """
+        counts = self.counts[kind]
+        counts.update(asked=1, rejected=0, dropped=0)
+
+        async def complete(messages: list[Message], attempt: int) -> Completion:
+            return Completion(await self._complete(messages, schema, seed + attempt))
+
+        def accept(completion: Completion) -> Written:
+            counts["answers"] += 1
+            answer = next(json_values(after_thinking(completion.text)), None)
             try:
-                answer = next(json_values(after_thinking(text)), None)
                 if problem := Checker(schema).problem(answer):
                     raise Rejected(problem)
                 return check(answer)
-            except Rejected as reason:
-                self.counts[kind]["rejected"] += 1
-                correction = f"That will not do: {reason}. Answer again."
-                messages += [{"role": "assistant", "content": text[:2000]}, {"role": "user", "content": correction}]
-        self.counts[kind]["dropped"] += 1
-        return None
+            except Rejected:
+                counts["rejected"] += 1
+                raise
+
+        try:
+            return await ask_until_accepted(
+                [{"role": "user", "content": f"{prompt}\n\nAnswer with one JSON object."}],
+                complete=complete,
+                accept=accept,
+                correction=lambda text, reason: (text[:2000], f"That will not do: {reason}. Answer again."),
+                tries=_TRIES,
+            )
+        except Rejected:
+            counts["dropped"] += 1
+            return None
 
     async def _complete(self, messages: list[Message], schema: Json, seed: int) -> str:
         if (key := digest(self._model.name, messages, schema, seed)) not in self._answers:

@@ -190,7 +190,9 @@ def _named(text: str, start: int, end: int) -> Iterator[Found]:
 
 
 def _assigned(kind: NameKind, text: str, start: int, assigns: re.Match[str]) -> Iterator[Found]:
-    position, sign, name = assigns.end(), assigns["sign"], text[start : assigns.start()].lower()
+    position = assigns.end()
+    sign = assigns["sign"]
+    name = text[start : assigns.start()].lower()
     if name.endswith("pwd") and text[position : position + 9].lstrip("\\\"'").startswith("/"):
         return
     # Test runners print "PASS: test_login" and `"pass": 1200`.

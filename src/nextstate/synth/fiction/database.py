@@ -12,19 +12,20 @@ from nextstate.core.types import Json
 from nextstate.core.values import digest
 
 DATABASE_FORMAT = 1
-Kind = Literal["year", "date", "count", "amount", "code", "category", "person", "link"]
+ColumnKind = Literal["year", "date", "count", "amount", "code", "category", "person", "link"]
 Row = dict[str, Json]
-"""By label, with `name`. A link holds the other row's name."""
+"""Values by column label, and the row's `name`. A link holds the other row's name."""
 _TYPES = {"year": "INTEGER", "count": "INTEGER", "amount": "REAL"}
 _READING = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE)
-_SECONDS, _MOST_ROWS = 1.0, 1000
+_TIME_LIMIT_SECONDS = 1.0
+_MAX_ROWS = 1000
 
 
 @dataclass(frozen=True)
 class Column:
     label: str
-    """No other column of the world has it."""
-    kind: Kind
+    """It is unique across all of a world's tables."""
+    kind: ColumnKind
     low: int = 0
     high: int = 0
     unit: str = ""
@@ -45,7 +46,7 @@ class FictionTable:
     columns: Sequence[Column]
     rows: list[Row] = field(default_factory=list)
     is_complete: bool = True
-    """Or else the pages know of more rows, and no question may ask for all."""
+    """If false, the pages mention more rows than the table has, so no question may ask for all of them."""
 
     @property
     def links(self) -> list[Column]:
@@ -84,21 +85,29 @@ class Database:
 
     @property
     def schema(self) -> str:
-        return digest(sorted((table.noun, sorted(c.label for c in table.columns)) for table in self.tables.values()))
+        return digest(
+            sorted((table.noun, sorted(column.label for column in table.columns)) for table in self.tables.values())
+        )
 
     @property
     def shape(self) -> str:
-        """The schema without its words: each table's kinds of column, and where its links lead."""
-        places = {noun: at for at, noun in enumerate(self.tables)}
-        return digest([sorted((c.kind, places.get(c.target, -1)) for c in t.columns) for t in self.tables.values()])
+        """A hash of the schema without its names: each table's kinds of column, and where its links lead."""
+        positions = {noun: position for position, noun in enumerate(self.tables)}
+        return digest(
+            [
+                sorted((column.kind, positions.get(column.target, -1)) for column in table.columns)
+                for table in self.tables.values()
+            ]
+        )
 
     def select(self, sql: str) -> list[tuple[Json, ...]]:
-        """Read-only and under a time limit, since the query was put together from a model's or a user's words."""
-        connection, deadline = self.connection, time.process_time() + _SECONDS
+        """Runs a query read-only and under a time limit, since it is built from a model's or a user's words."""
+        connection = self.connection
+        deadline = time.process_time() + _TIME_LIMIT_SECONDS
         connection.set_authorizer(lambda action, *_: sqlite3.SQLITE_OK if action in _READING else sqlite3.SQLITE_DENY)
         connection.set_progress_handler(lambda: time.process_time() > deadline, 10_000)
         try:
-            return connection.execute(sql).fetchmany(_MOST_ROWS)
+            return connection.execute(sql).fetchmany(_MAX_ROWS)
         except sqlite3.Error as error:
             raise QueryFailed(f"{error}, in: {sql}") from error
         finally:

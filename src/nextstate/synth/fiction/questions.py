@@ -1,4 +1,4 @@
-"""A query is drawn, its SQL gives the answer, and the question is written backwards from it."""
+"""Draws a query, runs its SQL for the answer, and words a question for it."""
 
 import random
 from collections.abc import Sequence
@@ -8,17 +8,20 @@ from nextstate.core.scenario import AnswerTable
 from nextstate.core.types import Json
 from nextstate.core.values import digest
 from nextstate.synth.fiction.database import Database, FictionTable, quoted
-from nextstate.synth.fiction.pages import Voice, listed
+from nextstate.synth.fiction.pages import Phrasing, listed
 
 KINDS = ("fact", "hops", "comparison", "table", "filtered", "extreme", "nested")
-_MOST_ROWS = 12
+_MAX_ROWS = 12
 Path = Sequence[str]
 """The labels of links to follow, and then perhaps an attribute's."""
 
 
 @dataclass(frozen=True)
 class QuestionQuery:
-    """About the rows that `names` gives, or else those from which `via` leads to `anchor`."""
+    """Asks for the values at `picks` of the rows in `names`, or else of the rows from which `via` leads to `anchor`.
+
+    `above` keeps only the rows where a column exceeds a value, and `highest` only those where a column is greatest.
+    """
 
     kind: str
     noun: str
@@ -39,7 +42,8 @@ class QuestionQuery:
 
     @property
     def columns(self) -> list[str]:
-        return [self.noun] * (not self.is_about_one) + [" of ".join(path[::-1]) for path in self.picks]
+        picked = [" of ".join(path[::-1]) for path in self.picks]
+        return picked if self.is_about_one else [self.noun, *picked]
 
 
 @dataclass(frozen=True)
@@ -57,71 +61,82 @@ def _literal(value: Json) -> str:
 def sql_of(query: QuestionQuery, database: Database) -> str:
     joins: dict[tuple[str, ...], str] = {}
 
-    def reached(path: Path) -> str:
+    def column_at(path: Path) -> str:
+        """Returns the SQL for the column at the end of a path, and adds the joins that lead to it."""
         alias = "t"
         for depth, label in enumerate(path[:-1], 1):
-            target, steps = database.tables[database.columns[label].target], tuple(path[:depth])
+            target = database.tables[database.columns[label].target]
+            steps = tuple(path[:depth])
             onward = f"t{[*joins, steps].index(steps) + 1}"
             joins[steps] = f" JOIN {quoted(target.plural)} {onward} ON {onward}.name = {alias}.{quoted(label)}"
             alias = onward
         return f"{alias}.{quoted(path[-1])}"
 
-    shown = ", ".join(["t.name"] * (not query.is_about_one) + [*map(reached, query.picks)])
+    picked = [column_at(path) for path in query.picks]
+    shown = ", ".join(picked if query.is_about_one else ["t.name", *picked])
     named = f"t.name IN ({', '.join(map(_literal, query.names))})"
-    where = f"{reached(query.via)} = {_literal(query.anchor)}" if query.via else named
-    where += f" AND {reached(query.above[:1])} > {_literal(query.above[1])}" if query.above else ""
+    where = f"{column_at(query.via)} = {_literal(query.anchor)}" if query.via else named
+    if query.above:
+        label, threshold = query.above
+        where += f" AND {column_at([label])} > {_literal(threshold)}"
     source = f"FROM {quoted(database.tables[query.noun].plural)} t{''.join(joins.values())} WHERE {where}"
     if query.highest:
-        source += f" AND {reached([query.highest])} = (SELECT max({reached([query.highest])}) {source})"
+        source += f" AND {column_at([query.highest])} = (SELECT max({column_at([query.highest])}) {source})"
     return f"SELECT {shown} {source} ORDER BY t.name"
 
 
-class Examiner:
-    def __init__(self, database: Database, voice: Voice, draw: random.Random) -> None:
-        self._database, self._voice, self._draw = database, voice, draw
+class QuestionWriter:
+    def __init__(self, database: Database, phrasing: Phrasing, draw: random.Random) -> None:
+        self._database, self._phrasing, self._draw = database, phrasing, draw
 
     def ask(self, kind: str) -> SearchQuestion | None:
-        """None where this draw gives no good question of that kind."""
-        if (query := self._query(kind, self._draw.choice([*self._database.tables.values()]))) is None:
+        """Draws a question of this kind. Returns None if this draw gives no good one."""
+        query = self._draw_query(kind, self._draw.choice(list(self._database.tables.values())))
+        if query is None:
             return None
-        rows = self._database.select(sql := sql_of(query, self._database))
-        fewest, most = (1, 1) if query.is_about_one or query.highest else (2, _MOST_ROWS)
+        sql = sql_of(query, self._database)
+        rows = self._database.select(sql)
+        fewest, most = (1, 1) if query.is_about_one or query.highest else (2, _MAX_ROWS)
         if not fewest <= len(rows) <= most or any(cell is None for row in rows for cell in row):
             return None
         keys: dict[str, Json] = {} if query.is_about_one else {"keys": 1, "keys_given": bool(query.names)}
         answer = AnswerTable(columns=query.columns, rows=[[*map(str, row)] for row in rows], **keys)
         return SearchQuestion(query, sql, self._worded(query), answer)
 
-    def _links(self, table: FictionTable, count: int) -> tuple[list[str], FictionTable]:
-        """As many as there are, up to `count`, and the table that they lead to."""
+    def _draw_links(self, table: FictionTable, count: int) -> tuple[list[str], FictionTable]:
+        """Follows up to `count` random links. Returns their labels and the table that they lead to."""
         path: list[str] = []
         while len(path) < count and table.links:
-            path.append((link := self._draw.choice(table.links)).label)
+            link = self._draw.choice(table.links)
+            path.append(link.label)
             table = self._database.tables[link.target]
         return path, table
 
-    def _picks(self, table: FictionTable, count: int, but: Path = ()) -> list[Path]:
+    def _draw_picks(self, table: FictionTable, count: int, avoided: Path = ()) -> list[Path]:
         options: list[Path] = [[column.label] for column in table.attributes]
-        path, last = self._links(table, 1)
-        if path and path != but[:1] and last.attributes:
+        path, last = self._draw_links(table, 1)
+        if path and path != avoided[:1] and last.attributes:
             options.append([*path, self._draw.choice(last.attributes).label])
         return self._draw.sample(options, min(count, len(options)))
 
-    def _query(self, kind: str, table: FictionTable) -> QuestionQuery | None:
-        draw, names = self._draw, [row["name"] for row in table.rows]
+    def _draw_query(self, kind: str, table: FictionTable) -> QuestionQuery | None:
+        draw = self._draw
+        names = [row["name"] for row in table.rows]
         if kind in ("fact", "hops"):
-            path, last = self._links(table, draw.randint(1, 2) if kind == "hops" else 0)
+            path, last = self._draw_links(table, draw.randint(1, 2) if kind == "hops" else 0)
             if not last.attributes or (kind == "hops" and not path):
                 return None
             return QuestionQuery(kind, table.noun, [[*path, draw.choice(last.attributes).label]], [draw.choice(names)])
         if kind == "comparison":
-            picks, chosen = (
-                self._picks(table, draw.randint(1, 3)),
-                draw.sample(names, min(draw.randint(2, 4), len(names))),
-            )
+            picks = self._draw_picks(table, draw.randint(1, 3))
+            chosen = draw.sample(names, min(draw.randint(2, 4), len(names)))
             return QuestionQuery(kind, table.noun, picks, chosen) if picks else None
-        via, last = self._links(table, depth := 2 if kind == "nested" else 1)
-        if len(via) < depth or not table.is_complete or not (picks := self._picks(table, draw.randint(2, 4), via)):
+        depth = 2 if kind == "nested" else 1
+        via, last = self._draw_links(table, depth)
+        if len(via) < depth or not table.is_complete:
+            return None
+        picks = self._draw_picks(table, draw.randint(2, 4), via)
+        if not picks:
             return None
         query = QuestionQuery(kind, table.noun, picks, via=via, anchor=draw.choice(last.rows)["name"])
         return self._narrowed(query, table) if kind in ("filtered", "extreme") else query
@@ -129,7 +144,7 @@ class Examiner:
     def _narrowed(self, query: QuestionQuery, table: FictionTable) -> QuestionQuery | None:
         ordered = [column.label for column in table.columns if column.is_ordered]
         members = [row for row in table.rows if row[query.via[0]] == query.anchor]
-        if not ordered or not 3 <= len(members) <= 2 * _MOST_ROWS:
+        if not ordered or not 3 <= len(members) <= 2 * _MAX_ROWS:
             return None
         label = self._draw.choice(ordered)
         if None in (values := [row[label] for row in members]):
@@ -139,17 +154,21 @@ class Examiner:
         return replace(query, above=(label, self._draw.choice(sorted(values)[:-2])))
 
     def _worded(self, query: QuestionQuery) -> str:
-        voice, table = self._voice, self._database.tables[query.noun]
+        phrasing = self._phrasing
+        table = self._database.tables[query.noun]
         what = listed([_phrase(path) for path in query.picks])
         if query.is_about_one:
-            asked = voice.pick("single").format(what=f"{what} of the {query.noun} {query.names[0]}")
+            asked = phrasing.pick("single").format(what=f"{what} of the {query.noun} {query.names[0]}")
             return f"{asked} Answer with the value alone."
         which = f"the {table.plural} {listed(query.names)}" if query.names else f"all {table.plural}"
-        which += f" where {_phrase(query.via)} is {query.anchor}" if query.via else ""
-        which += f" and the {query.above[0]} is greater than {query.above[1]}" if query.above else ""
-        which = f"the one with the greatest {query.highest} among {which}" if query.highest else which
-        form = voice.pick("forms").format(columns=", ".join(query.columns))
-        return f"{voice.pick('several').format(which=which, what=what)} {form}"
+        if query.via:
+            which += f" where {_phrase(query.via)} is {query.anchor}"
+        if query.above:
+            which += f" and the {query.above[0]} is greater than {query.above[1]}"
+        if query.highest:
+            which = f"the one with the greatest {query.highest} among {which}"
+        form = phrasing.pick("forms").format(columns=", ".join(query.columns))
+        return f"{phrasing.pick('several').format(which=which, what=what)} {form}"
 
 
 def _phrase(path: Path) -> str:

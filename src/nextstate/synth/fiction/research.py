@@ -15,7 +15,7 @@ from nextstate.synth.fiction.questions import Path, QuestionQuery
 class Research:
     step: Callable[[Action], Awaitable[Observation]]
     read: Callable[[str, str], Iterable[PageStatement]]
-    """What the page with this address and text states."""
+    """Returns the facts that a page states, given its address and text."""
     known: dict[tuple[str, str], str] = field(default_factory=dict)
     opened: dict[str, list[PageStatement]] = field(default_factory=dict)
 
@@ -23,12 +23,17 @@ class Research:
         names = list(query.names or [query.anchor])
         for label in query.via[::-1]:
             names = [member for name in names for member in await self.members(label, name)]
-        if label := query.above[0] if query.above else query.highest:
+        if query.above or query.highest:
+            label = query.above[0] if query.above else query.highest
             sizes = {name: number_in(await self.value(name, [label])) or 0 for name in names}
-            names = [
-                n for n in names if (sizes[n] > query.above[1] if query.above else sizes[n] == max(sizes.values()))
-            ]
-        rows = [[name] * (not query.is_about_one) + [await self.value(name, p) for p in query.picks] for name in names]
+            if query.above:
+                names = [name for name in names if sizes[name] > query.above[1]]
+            else:
+                names = [name for name in names if sizes[name] == max(sizes.values())]
+        rows = []
+        for name in names:
+            values = [await self.value(name, path) for path in query.picks]
+            rows.append(values if query.is_about_one else [name, *values])
         return markdown_table(query.columns, rows)
 
     async def value(self, subject: str, path: Path) -> str:
@@ -42,7 +47,7 @@ class Research:
         return subject
 
     async def members(self, label: str, owner: str) -> list[str]:
-        """From the owner's own list. A member's page names only that member."""
+        """Returns the rows that link to `owner`. Only a page about the owner lists them all."""
         for result in await self.search(owner, label):
             found = [fact.subject for fact in await self.open(result) if fact[1:] == (label, owner)]
             if found and owner in result.title:

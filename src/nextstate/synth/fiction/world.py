@@ -1,6 +1,5 @@
 """Invents one world, and saves it with its database and its questions."""
 
-import asyncio
 import itertools
 import random
 import sqlite3
@@ -11,42 +10,46 @@ from pathlib import Path
 
 from nextstate.agents.tables import table_f1
 from nextstate.core.files import dump_yaml, replacing, write_text
+from nextstate.core.parallel import map_concurrently
 from nextstate.core.scenario import Scenario, SolutionCall, Verifier
 from nextstate.core.types import Action, Json, Observation
 from nextstate.core.values import compact, digest, seeded
 from nextstate.domains.search.actions import RESULT_STYLES, TOOLS
-from nextstate.domains.search.corpus import Corpus, Page
+from nextstate.domains.search.corpus import Corpus
 from nextstate.domains.simple import SimpleSpec, action_space
 from nextstate.sim.world import World
 from nextstate.synth.fiction.authored import ROWS_AT_ONCE, FictionAuthor
 from nextstate.synth.fiction.database import Database, FictionTable
 from nextstate.synth.fiction.design import Premise, design, words
-from nextstate.synth.fiction.pages import Press, Voice
-from nextstate.synth.fiction.questions import KINDS, Examiner, SearchQuestion
+from nextstate.synth.fiction.generators import ValueGenerator
+from nextstate.synth.fiction.pages import PageWriter, Phrasing
+from nextstate.synth.fiction.questions import KINDS, QuestionWriter, SearchQuestion
 from nextstate.synth.fiction.research import Research
-from nextstate.synth.fiction.rows import Inventor
 from nextstate.synth.writer import DataGenerator
 
-_DRAWS_FOR_A_QUESTION, _PAGES_IN_FLIGHT = 30, 16
+_DRAWS_FOR_A_QUESTION = 30
+_CONCURRENT_PAGES = 16
 
 
 @dataclass
-class Quiz:
+class QuestionSet:
     """A database, the pages that state its facts, and the questions whose answers were reached through them."""
 
     database: Database
     corpus: Corpus
-    voice: Voice
+    phrasing: Phrasing
     questions: list[tuple[SearchQuestion, list[SolutionCall]]] = field(default_factory=list)
     unreachable: int = 0
 
     async def ask(self, count: int, kinds: Sequence[str], draw: random.Random) -> None:
-        examiner, seen = Examiner(self.database, self.voice, draw), set[str]()
+        """Adds up to `count` questions, of each kind in turn, keeping those that the search tools can answer."""
+        question_writer = QuestionWriter(self.database, self.phrasing, draw)
+        seen: set[str] = set()
         for kind in itertools.islice(itertools.cycle(kinds), 4 * count):
             if len(self.questions) >= count:
                 break
-            drawn = (examiner.ask(kind) for _ in range(_DRAWS_FOR_A_QUESTION))
-            if question := next((one for one in drawn if one and one.sql not in seen), None):
+            drawn = (question_writer.ask(kind) for _ in range(_DRAWS_FOR_A_QUESTION))
+            if question := next((question for question in drawn if question and question.sql not in seen), None):
                 seen.add(question.sql)
                 if solution := await self._solution(question):
                     self.questions.append((question, solution))
@@ -64,7 +67,7 @@ class Quiz:
         return calls if table_f1(answer, question.answer).item_f1 == 1 else None
 
     def save(self, folder: Path, state: dict[str, Json], notes: str) -> dict[str, Json]:
-        """`world.yaml` comes last, so a folder that has one is whole. Returns what is to be counted."""
+        """Writes the world and returns its counts. `world.yaml` is written last, so a folder with one is complete."""
         rows = []
         for number, (question, solution) in enumerate(self.questions):
             scenario = Scenario(task=question.text, verify=Verifier(table=question.answer), solution=solution)
@@ -85,13 +88,15 @@ class Quiz:
             "unreachable": self.unreachable,
             "schemas": [self.database.schema],
             "schema_shapes": [self.database.shape],
-            "wordings": [digest(self.voice.phrases)],
+            "wordings": [digest(self.phrasing.phrases)],
             "question_structures": sorted({question.query.structure for question, _ in self.questions}),
         }
 
 
 @dataclass(frozen=True)
 class Commission:
+    """The settings that a batch of invented worlds shares. A resumed run is recognised by a hash of its `repr`."""
+
     premise: Premise
     styles: Sequence[str]
     rows: int | None
@@ -100,46 +105,44 @@ class Commission:
     seed: int
     kinds: Sequence[str] = KINDS
 
-    async def invent(self, number: int, folder: Path, writer: DataGenerator | None = None) -> dict[str, Json]:
-        draw, style = seeded(self.seed, "world", number), self.styles[number % len(self.styles)]
-        inventor, voice = Inventor(style, draw), Voice(draw)
-        author = FictionAuthor(writer, self.premise, style, draw) if writer else None
-        sized = design(
-            await author.nouns() if author else self.premise, style, self.rows or draw.randint(300, 500), draw
-        )
+    async def invent(self, number: int, folder: Path, generator: DataGenerator | None = None) -> dict[str, Json]:
+        draw = seeded(self.seed, "world", number)
+        style = self.styles[number % len(self.styles)]
+        values = ValueGenerator(style, draw)
+        phrasing = Phrasing(draw)
+        author = FictionAuthor(generator, self.premise, style, draw) if generator else None
+        premise = await author.nouns() if author else self.premise
+        sized = design(premise, style, self.rows or draw.randint(300, 500), draw)
         for table, size in sized:
-            await _fill(table, size, inventor, author)
-        database = Database(_linked([table for table, _ in sized], draw))
-        pages = Press(database, style, inventor, voice, draw).pages()
+            await _fill(table, size, values, author)
+        tables = [table for table, _ in sized]
+        _draw_links(tables, draw)
+        database = Database(tables)
+        pages = PageWriter(database, style, values, phrasing, draw).pages()
         if self.on_demand:
             pages = [page.model_copy(update={"text": ""}) if page.facts else page for page in pages]
         elif author:
-            pages = await _written(pages, author)
-        quiz = Quiz(database, Corpus(pages), voice)
-        await quiz.ask(self.questions, self.kinds, draw)
-        state = {"pages": [p.model_dump(mode="json", exclude_defaults=True) for p in pages], "styles": [*RESULT_STYLES]}
+            pages = await map_concurrently(author.page, pages, _CONCURRENT_PAGES)
+        question_set = QuestionSet(database, Corpus(pages), phrasing)
+        await question_set.ask(self.questions, self.kinds, draw)
+        state = {
+            "pages": [page.model_dump(mode="json", exclude_defaults=True) for page in pages],
+            "styles": [*RESULT_STYLES],
+        }
         brief = words("vocabulary")["styles"][style]["brief"]
-        return quiz.save(folder, state, f"This world is fictional, {brief}. {self.premise.text}".strip())
+        return question_set.save(folder, state, f"This world is fictional, {brief}. {self.premise.text}".strip())
 
 
-async def _fill(table: FictionTable, size: int, inventor: Inventor, author: FictionAuthor | None) -> None:
+async def _fill(table: FictionTable, size: int, values: ValueGenerator, author: FictionAuthor | None) -> None:
     while (count := min(size - len(table.rows), ROWS_AT_ONCE)) > 0:
         written = await author.rows(table, count) if author else []
-        table.rows.extend(written or (inventor.row(table) for _ in range(count)))
+        table.rows.extend(written or (values.row(table) for _ in range(count)))
 
 
-def _linked(tables: list[FictionTable], draw: random.Random) -> list[FictionTable]:
-    owners = {table.noun: table.rows for table in tables}
-    for row, link in ((row, link) for table in tables for row in table.rows for link in table.links):
-        row[link.label] = draw.choice(owners[link.target])["name"]
-    return tables
-
-
-async def _written(pages: list[Page], author: FictionAuthor) -> list[Page]:
-    slots = asyncio.Semaphore(_PAGES_IN_FLIGHT)
-
-    async def write(page: Page) -> Page:
-        async with slots:
-            return await author.page(page)
-
-    return await asyncio.gather(*map(write, pages))
+def _draw_links(tables: list[FictionTable], draw: random.Random) -> None:
+    """Points each row's links at random rows of their target tables."""
+    rows_of = {table.noun: table.rows for table in tables}
+    for table in tables:
+        for row in table.rows:
+            for link in table.links:
+                row[link.label] = draw.choice(rows_of[link.target])["name"]

@@ -21,44 +21,48 @@ def as_record(row: Row) -> Record:
 @dataclass(frozen=True)
 class SeedTable:
     name: str
-    kind: Collection
+    collection: Collection
     rows: list[Record]
 
     @cached_property
     def labels(self) -> list[str]:
         """The text fields, apart from keys and times, in which no two rows agree."""
-        others = (field for field in self.kind.fields if field not in (*self.kind.key, *self.kind.links))
+        others = (
+            field for field in self.collection.fields if field not in (*self.collection.key, *self.collection.links)
+        )
         return [
             field
             for field in others
-            if "date" not in self.kind.fields[field]
+            if "date" not in self.collection.fields[field]
             and all(isinstance(row.get(field), str) and re.search(r"[^\W\d_]{3}", row[field]) for row in self.rows)
             and len({row[field] for row in self.rows}) == len(self.rows) > 0
         ]
 
     @cached_property
     def name_field(self) -> str | None:
-        """One whose values are put together from parts that recur, as people's names are."""
-        for field in (field for field in self.labels if all(_PERSONAL.fullmatch(row[field]) for row in self.rows)):
+        """The label whose values are made of words that recur, as people's names are, if there is one."""
+        for field in self.labels:
+            if not all(_PERSONAL.fullmatch(row[field]) for row in self.rows):
+                continue
             words = [word for row in self.rows for word in row[field].split()]
             if len(set(words)) < len(words):
                 return field
         return None
 
-    def name_parts(self, place: int) -> list[str]:
-        return sorted({row[self.name_field].split()[place] for row in self.rows}) if self.name_field else []
+    def name_parts(self, position: int) -> list[str]:
+        return sorted({row[self.name_field].split()[position] for row in self.rows}) if self.name_field else []
 
     def key_of(self, row: Record) -> str:
-        return self.kind.key_of(row) or ""
+        return self.collection.key_of(row) or ""
 
     def identifiers(self, row: Record) -> list[str]:
-        """Texts by which a task or a reply can name this row."""
-        keys = [row[field] for field in self.kind.key if isinstance(row[field], str) and len(row[field]) >= 4]
+        """Returns the texts by which a task or a reply can name this row."""
+        keys = [row[field] for field in self.collection.key if isinstance(row[field], str) and len(row[field]) >= 4]
         return keys + [row[field] for field in self.labels]
 
     def targets(self, row: Record) -> Iterator[tuple[str, str]]:
-        """The collection and key of each record that this row points to."""
-        for field, link in self.kind.links.items():
+        """Yields the collection and key of each record that this row links to."""
+        for field, link in self.collection.links.items():
             yield from ((link.to, key_text(key)) for key in leaves(row.get(field)) if key is not None)
 
 
@@ -66,5 +70,5 @@ Tables = Mapping[str, SeedTable]
 
 
 def links_are_known(tables: Tables) -> bool:
-    """Nothing is known of the fields of a table that only a program uses, so any of them may point to any record."""
-    return all(table.kind.fields for table in tables.values())
+    """Says whether every table's fields are known. If only a program uses a table, any field may be a link."""
+    return all(table.collection.fields for table in tables.values())

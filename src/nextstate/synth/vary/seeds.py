@@ -1,6 +1,6 @@
 """A scenario that is ready to be varied, and the test that every scenario has to pass."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -25,12 +25,13 @@ Environments = Callable[[Scenario], WithFaults]
 
 
 class Unfit(NextstateError):
-    """Why a scenario is not kept, in words that are the same for all with that cause."""
+    """A scenario cannot be kept. The message is the same for all with one cause, so that they can be counted."""
 
 
 async def proved(scenario: Scenario, environments: Environments) -> Sequence[Step]:
-    """The reference solution's steps, if it passes the verifier and doing nothing fails it."""
-    clean, limits = scenario.model_copy(update={"faults": [], "user": None}), Limits(steps=len(scenario.solution))
+    """Returns the solution's steps. Raises `Unfit` unless the solution passes the verifier and doing nothing fails."""
+    clean = scenario.model_copy(update={"faults": [], "user": None})
+    limits = Limits(steps=len(scenario.solution))
     solved = await attempt(environments(clean), clean, lambda *_: ReferenceAgent(clean), 0, limits)
     if solved.is_invalid:
         raise Unfit("the simulator cannot answer its solution without a model")
@@ -42,14 +43,20 @@ async def proved(scenario: Scenario, environments: Environments) -> Sequence[Ste
 
 
 def outline(steps: Sequence[Step]) -> list[Json]:
-    """Which calls failed, and how long each list in the replies was.
+    """Returns which calls failed, and how long each list in the replies was.
 
     While this stays the same, "everyone in Partners" still means the records that the solution changes.
     """
 
     def lengths(value: Json) -> list[int]:
-        parts = [*value.values()] if isinstance(value, dict) else value if isinstance(value, list) else []
-        return [len(parts)] * isinstance(value, list) + sorted(n for part in parts for n in lengths(part))
+        if isinstance(value, dict):
+            return nested_lengths(value.values())
+        if isinstance(value, list):
+            return [len(value), *nested_lengths(value)]
+        return []
+
+    def nested_lengths(parts: Iterable[Json]) -> list[int]:
+        return sorted(length for part in parts for length in lengths(part))
 
     return [(failed(step.observation), lengths(parse_reply(step.observation.text))) for step in steps]
 
@@ -67,22 +74,28 @@ class Seed:
 
     @cached_property
     def names(self) -> str:
-        return "\n".join(text for t in self.tables.values() for row in t.rows for text in t.identifiers(row))
+        return "\n".join(
+            text for table in self.tables.values() for row in table.rows for text in table.identifiers(row)
+        )
 
     @cached_property
-    def setting(self) -> str:
-        """Seeds can be combined where this is the same. A user's script is for one task, and so is an answer."""
-        one = self.scenario
-        is_alone = one.user or one.faults or (one.verify and one.verify.table)
+    def combination_key(self) -> str:
+        """Seeds with the same key can be combined. One with a user, faults or an answer table has a key to itself."""
+        scenario = self.scenario
+        is_alone = scenario.user or scenario.faults or (scenario.verify and scenario.verify.table)
         rows = {name: table.rows for name, table in self.tables.items()}
-        return digest(rows or one.state, str(one.clock), one.instruction, bool(is_alone) and self.name)
+        return digest(
+            rows or scenario.state, str(scenario.clock), scenario.instruction, self.name if is_alone else False
+        )
 
 
 async def make_seed(name: str, scenario: Scenario, world: World, environments: Environments) -> Seed:
     if (verify := scenario.verify) is None:
         raise Unfit("it has no `verify`")
     if not scenario.solution:
-        calls = [SolutionCall(name=r.tool[0], arguments=r.arguments) for r in verify.required for _ in range(r.times)]
+        calls = []
+        for required in verify.required:
+            calls += [SolutionCall(name=required.tool[0], arguments=required.arguments) for _ in range(required.times)]
         if not calls and not verify.table:
             raise Unfit("it has no `solution`")
         scenario = scenario.model_copy(update={"solution": calls})
@@ -91,26 +104,31 @@ async def make_seed(name: str, scenario: Scenario, world: World, environments: E
     verify = verify.model_copy(update={"state": [check for check in verify.state if check not in implied]})
     scenario = scenario.model_copy(update={"verify": verify})
     steps = await proved(scenario, environments)
-    spec, state = world.bound_spec, world.initial_state(scenario)
+    spec = world.bound_spec
+    state = world.initial_state(scenario)
     if not isinstance(spec, McpSpec):
         return Seed(name, scenario, steps, {})
-    export, kinds = spec.fit(state) if state else ({}, {})
-    tables = {name: SeedTable(name, kinds[name], [*map(as_record, rows.values())]) for name, rows in export.items()}
+    export, collections = spec.fit(state) if state else ({}, {})
+    tables = {
+        name: SeedTable(name, collections[name], [*map(as_record, rows.values())]) for name, rows in export.items()
+    }
     seed = Seed(name, scenario, steps, tables)
     return seed if tables else await _with_recorded_state(seed, world, environments)
 
 
 async def _with_recorded_state(seed: Seed, world: World, environments: Environments) -> Seed:
-    """With no export, the records that the solution was shown become the state, if they are enough to carry it."""
+    """Makes the records that the solution was shown the seed's state, if it works the same on them alone."""
     favourite = world.index.number_of(seed.scenario.recording)
     tracker = world.trackers(Scenario(), None)(Episode(RecordedFacts(world.index.facts, favourite=favourite)))
     assert isinstance(tracker, ToolTracker)
     tables = {}
-    for name, kind in tracker.state.collections.items():
+    for name, collection in tracker.state.collections.items():
         rows = (tracker.state.row(name, key) for key in tracker.state.recorded_keys(name) if key in seed.replies)
-        whole = [as_record(row) for row in rows if row.known.keys() >= kind.fields.keys() - kind.volatile]
-        if whole and kind.fields and not kind.opaque:
-            tables[name] = SeedTable(name, kind, whole)
+        complete = [
+            as_record(row) for row in rows if row.known.keys() >= collection.fields.keys() - collection.volatile
+        ]
+        if complete and collection.fields and not collection.opaque:
+            tables[name] = SeedTable(name, collection, complete)
     scenario = seed.scenario.model_copy(update={"state": {name: table.rows for name, table in tables.items()}})
     try:
         steps = await proved(scenario, environments)

@@ -14,33 +14,35 @@ from nextstate.core.types import Json
 Pattern = TypeVar("Pattern", bound=CallPattern)
 
 
-def whole(*texts: str) -> re.Pattern[str]:
-    """Finds these texts where they are no part of a longer word or number, the longest first."""
+def whole_words(*texts: str) -> re.Pattern[str]:
+    """Returns a pattern for these texts where they are not part of a longer word or number, the longest first."""
     options = "|".join(map(re.escape, sorted(texts, key=len, reverse=True))) or "(?!)"
     return re.compile(rf"(?<![^\W_])(?<!\d[.,])(?:{options})(?![^\W_]|[.,]\d)")
 
 
-def said_in(scenario: Scenario) -> str:
-    """All that the agent can be told."""
-    user = scenario.user
-    return "\n".join([scenario.task, *([*user.script, user.goal, *user.facts] if user else [])])
+def text_for_agent(scenario: Scenario) -> str:
+    """Returns all that the agent can be told: the task, and what its user may say."""
+    lines = [scenario.task]
+    if user := scenario.user:
+        lines += [*user.script, user.goal, *user.facts]
+    return "\n".join(lines)
 
 
 @dataclass(frozen=True)
 class Substitution:
     texts: Mapping[str, str]
     argument: Callable[[str, str, Json], Json] = lambda tool, name, value: value
-    """For values that are too plain to be told by their text, as small numbers are."""
+    """Changes an argument by its tool and name. It is for values, such as small numbers, that text cannot identify."""
     in_words_only: frozenset[str] = frozenset()
-    """Those of `texts` that stand for such values."""
+    """The keys of `texts` that spell such values. They are replaced in prose but not in data."""
 
     @functools.cached_property
     def _in_words(self) -> re.Pattern[str]:
-        return whole(*self.texts)
+        return whole_words(*self.texts)
 
     @functools.cached_property
     def _in_data(self) -> re.Pattern[str]:
-        return whole(*self.texts.keys() - self.in_words_only)
+        return whole_words(*self.texts.keys() - self.in_words_only)
 
     def words(self, text: str) -> str:
         return self._in_words.sub(lambda found: self.texts[found[0]], text)
@@ -74,6 +76,6 @@ class Substitution:
             changes["user"] = user.model_copy(update=lines | {"goal": self.words(user.goal)})
         if verify:
             calls = {name: [*map(self._pattern, getattr(verify, name))] for name in ("required", "forbidden")}
-            table = verify.table and verify.table.model_copy(update={"rows": self.data(verify.table.rows)})
+            table = verify.table.model_copy(update={"rows": self.data(verify.table.rows)}) if verify.table else None
             changes["verify"] = verify.model_copy(update={**calls, "state": self.data(verify.state), "table": table})
         return scenario.model_copy(update=changes)

@@ -9,7 +9,8 @@ from nextstate.core.scenario import Required, Scenario, SolutionCall, Verifier
 from nextstate.core.schemas import closed_object
 from nextstate.core.types import Json
 from nextstate.core.values import canonical
-from nextstate.synth.writer import DataGenerator, Rejected
+from nextstate.models.asking import Rejected
+from nextstate.synth.writer import DataGenerator
 
 SEPARATOR = "\n\x1e\n"
 # A frame goes around a task and never into it, so it cannot change what is asked.
@@ -29,8 +30,8 @@ def framed(tasks: Sequence[str], draw: random.Random) -> str:
     return draw.choice(_OPENINGS) + draw.choice(_JOINERS).join(tasks) + draw.choice(_CLOSINGS)
 
 
-async def reworded(writer: DataGenerator, task: str, kept: Sequence[str], seed: int) -> str | None:
-    """`kept` is what the new wording has to hold, letter for letter."""
+async def reworded(generator: DataGenerator, task: str, kept: Sequence[str], seed: int) -> str | None:
+    """Has a model reword a task, keeping each text in `kept` exactly. Returns None if it fails to."""
 
     def check(answer: Json) -> str:
         text = " ".join(answer["request"].split())
@@ -43,37 +44,42 @@ async def reworded(writer: DataGenerator, task: str, kept: Sequence[str], seed: 
         return text
 
     schema = closed_object(request={"type": "string", "maxLength": 2 * len(task) + 60})
-    return await writer.ask("task", _REQUEST + task, schema, check, seed)
+    return await generator.ask("task", _REQUEST + task, schema, check, seed)
 
 
 def combined(parts: Sequence[Scenario]) -> Scenario:
-    """The first part gives the setting. The tasks are joined by `SEPARATOR`, to be framed once they are final."""
+    """Joins scenarios into one, with the first one's state. `SEPARATOR` keeps the tasks apart until `framed`."""
     solution: list[SolutionCall] = []
     for part in parts:
         before = len(solution)
-        solution += [SolutionCall(name=call.name, arguments=_later(call.arguments, before)) for call in part.solution]
+        solution += [
+            SolutionCall(name=call.name, arguments=_shift_references(call.arguments, before)) for call in part.solution
+        ]
     verifier = _all_of([part.verify for part in parts if part.verify])
     changes = {"task": SEPARATOR.join(part.task for part in parts), "solution": solution, "verify": verifier}
     return parts[0].model_copy(update=changes)
 
 
-def _later(value: Json, steps: int) -> Json:
+def _shift_references(value: Json, steps: int) -> Json:
+    """Renumbers references to earlier calls, for a solution that now comes after `steps` other calls."""
     if is_made(value):
         return made_by(value["from_step"] + steps, value["at"])
     if isinstance(value, dict):
-        return {name: _later(part, steps) for name, part in value.items()}
-    return [_later(item, steps) for item in value] if isinstance(value, list) else value
+        return {name: _shift_references(part, steps) for name, part in value.items()}
+    return [_shift_references(item, steps) for item in value] if isinstance(value, list) else value
 
 
 def _all_of(verifiers: Sequence[Verifier]) -> Verifier:
     required: dict[str, Required] = {}
-    for one in (one for verifier in verifiers for one in verifier.required):
-        earlier = required.get(key := canonical([one.tool, one.arguments]))
-        required[key] = one.model_copy(update={"times": one.times + (earlier.times if earlier else 0)})
+    for verifier in verifiers:
+        for call in verifier.required:
+            key = canonical([call.tool, call.arguments])
+            earlier_times = required[key].times if key in required else 0
+            required[key] = call.model_copy(update={"times": call.times + earlier_times})
     return Verifier(
         required=list(required.values()),
         forbidden=[pattern for verifier in verifiers for pattern in verifier.forbidden],
-        other_writes="forbidden" if all(one.other_writes == "forbidden" for one in verifiers) else "allowed",
+        other_writes="forbidden" if all(verifier.other_writes == "forbidden" for verifier in verifiers) else "allowed",
         state=[source for verifier in verifiers for source in verifier.state],
         table=verifiers[0].table,
         confirmed=all(verifier.confirmed for verifier in verifiers),

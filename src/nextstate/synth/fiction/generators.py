@@ -9,20 +9,26 @@ from nextstate.synth.fiction.database import Column, FictionTable, Row
 from nextstate.synth.fiction.design import words
 
 
-class Inventor:
-    """Each world has sounds of its own, and never uses a word twice."""
+class ValueGenerator:
+    """Draws names and values from syllables that are chosen for each world. It never uses a word twice."""
 
     def __init__(self, style: str, draw: random.Random) -> None:
         sounds = words("vocabulary")["sounds"]
-        self._draw, self._used = draw, set[str]()
-        self._onsets, self._vowels = draw.sample(sounds["onsets"], 14), draw.sample(sounds["vowels"], 7)
-        self._endings = draw.sample(sounds["codas"], 6) + sounds["english"] * (style in ("realistic", "long-tail"))
+        self._draw = draw
+        self._used: set[str] = set()
+        self._onsets = draw.sample(sounds["onsets"], 14)
+        self._vowels = draw.sample(sounds["vowels"], 7)
+        self._endings = draw.sample(sounds["codas"], 6)
+        if style in ("realistic", "long-tail"):
+            self._endings += sounds["english"]
         self._first_names = [self.word() for _ in range(40)]
         self.years = range(*words("vocabulary")["styles"][style]["years"])
 
     def word(self, start: str = "") -> str:
         while True:
-            count = self._draw.choice([2, 2, 3]) - bool(start)
+            count = self._draw.choice([2, 2, 3])
+            if start:
+                count -= 1
             syllables = (self._draw.choice(self._onsets) + self._draw.choice(self._vowels) for _ in range(count))
             word: str = (start + "".join(syllables) + self._draw.choice(self._endings)).capitalize()
             if word not in self._used:
@@ -38,12 +44,12 @@ class Inventor:
         return f"{self.word()} {table.noun.split()[-1].title()}" if len(table.columns) % 2 else self.word()
 
     def look_alike(self, name: str, table: FictionTable) -> str:
-        """It shares a word with the name, so that a search for one finds the other."""
+        """Returns a name that shares a word with `name`, so that a search for one finds the other."""
         first, *rest = name.split()
         return f"{self.word(first[:3])} {rest[-1] if table.sort == 'person' and rest else first}"
 
     def row(self, table: FictionTable) -> Row:
-        """Without its links."""
+        """Returns a new row without its links."""
         return {"name": self.name(table)} | {column.label: self._value(column) for column in table.attributes}
 
     def day(self) -> date:

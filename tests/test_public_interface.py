@@ -11,7 +11,7 @@ from tests.helpers import ROOT
 SIGNATURES = {
     "Action": "name arguments",
     "Observation": "text structured is_error source done",
-    "Scenario": "format task instruction state state_files clock recording user faults verify "
+    "Scenario": "format task instruction state state_files clock recording user faults finding verify "
     "solution varied_from difficulty",
     "Session": "environment scenario steps",
     "Simulator": "world scenario model plain python",

@@ -12,7 +12,7 @@ from nextstate import Action, Simulator
 from nextstate.example.stress import SCENARIOS
 from nextstate.traces import store
 from nextstate.view.library import Library
-from nextstate.view.pages import render, shown
+from nextstate.view.pages import episode_view, render
 from tests.helpers import cli, episode, program, scripted, served
 
 MARKUP = '<img src=x onerror="document.title=1"><script>document.title=1</script>{{ 7 * 7 }}'
@@ -139,5 +139,5 @@ def test_a_step_by_the_model_shows_its_prompt_and_answer(marketing, marketing_fo
     for subject in ("Unheard of", "Another"):
         asyncio.run(simulator.step(Action("review_subject", {"subject": subject})))
     library, played = Library.open(marketing_folder), {"start": "", "steps": [*map(asdict, simulator.steps)]}
-    html = render("episode", library, entry=library.entries[0], shown=shown(library, played)).decode()
+    html = render("episode", library, entry=library.entries[0], view=episode_view(library, played)).decode()
     assert html.count("# Action space") == 1 and html.count("&lt;think&gt;Short.") == 2

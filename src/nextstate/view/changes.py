@@ -15,7 +15,8 @@ from nextstate.state.collection import EVERY_FIELD, EXISTENCE, FIELDS, LEFT_OUT
 from nextstate.state.facts import RecordedFacts
 from nextstate.state.records import is_hidden
 
-_UNKNOWN, _LONGEST = "(unknown)", 200
+_UNKNOWN = "(unknown)"
+_LONGEST = 200
 
 
 class StateChange(NamedTuple):
@@ -24,47 +25,54 @@ class StateChange(NamedTuple):
     after: str
 
 
-def _written(value: Json) -> str:
-    text = f"({value.value})" if isinstance(value, FileKind) else "(absent)" if value == LEFT_OUT else compact(value)
+def _as_text(value: Json) -> str:
+    if isinstance(value, FileKind):
+        return f"({value.value})"
+    text = "(absent)" if value == LEFT_OUT else compact(value)
     return text if len(text) <= _LONGEST else f"{text[:_LONGEST]}…"
 
 
 def _values(tracker: Tracker, later: Tracker) -> dict[str, str]:
-    """At the places that `later` has touched."""
+    """Returns the values that `tracker` has at the places that `later` has touched."""
     if isinstance(tracker, ToolTracker) and isinstance(later, ToolTracker):
-        return {
-            " ".join(filter(None, (*place, "exists" if field == EXISTENCE else field))): _written(known[field])
-            for place, row in later.state.rows.items()
-            for known in [tracker.state.fork().row(*place).known]
-            for field in sorted(known.keys() if EVERY_FIELD in row.touched else row.touched & known.keys())
-            if field != FIELDS and not is_hidden(later.state, place[0], field)
-        }
+        return _record_values(tracker, later)
     if isinstance(tracker, ShellTracker) and isinstance(later, ShellTracker):
         machine = tracker.machine
         values = {path: machine.files.get(path) for path in later.machine.files.entries} | {"directory": machine.cwd}
         values |= {f"${name}": value for name, value in machine.variables.items()}
     else:
         values = {f"memory {key}": note for key, note in tracker.visible_state().get("memory", {}).items()}
-    return {place: _written(value) for place, value in values.items() if value is not None}
+    return {place: _as_text(value) for place, value in values.items() if value is not None}
+
+
+def _record_values(tracker: ToolTracker, later: ToolTracker) -> dict[str, str]:
+    values = {}
+    for address, row in later.state.rows.items():
+        known = tracker.state.fork().row(*address).known
+        fields = known.keys() if EVERY_FIELD in row.touched else row.touched & known.keys()
+        for field in sorted(fields):
+            if field != FIELDS and not is_hidden(later.state, address[0], field):
+                words = (*address, "exists" if field == EXISTENCE else field)
+                values[" ".join(word for word in words if word)] = _as_text(known[field])
+    return values
 
 
 def state_changes(
     world: World, scenario: Scenario, start: str, turns: Sequence[Turn | None]
 ) -> Iterator[list[StateChange]]:
-    """None stands for a call that a fault stopped."""
+    """Yields the changes that each turn made. A turn is None if a fault stopped its call."""
     tracker = world.trackers(scenario, None)(Episode(RecordedFacts(world.index.facts), scenario, start=start))
     for turn in turns:
         earlier = tracker.fork()
         if turn:
             tracker.commit(turn.action, turn.observation)
         before, after = _values(earlier, tracker), _values(tracker, tracker)
-        pairs = (
-            StateChange(place, before.get(place, _UNKNOWN), after.get(place, _UNKNOWN)) for place in after | before
-        )
         is_read = turn is None or world.bound_spec.effect_of(turn.action) == "read"
-        # A read can reveal a value, and that changes nothing.
-        yield [
-            one
-            for one in pairs
-            if one.before != one.after and not (is_read and one.before == _UNKNOWN and "memory" not in one.place)
-        ]
+        changes = []
+        for place in after | before:
+            change = StateChange(place, before.get(place, _UNKNOWN), after.get(place, _UNKNOWN))
+            # A read can reveal a value, and that is not a change.
+            is_revealed = is_read and change.before == _UNKNOWN and "memory" not in place
+            if change.before != change.after and not is_revealed:
+                changes.append(change)
+        yield changes

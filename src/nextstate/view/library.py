@@ -16,10 +16,10 @@ from nextstate.evaluate.stress import FaultPlacement, Plan, Trial
 from nextstate.sim.world import World
 from nextstate.traces.logs import read_logs
 
-_OWN_FACETS = ("agent", "place", "scenario", "fault", "domain")
-_FOR_REPORTS = ("seed", "training_seed", "succeeded", "invalid", "item_f1", "false_success")
+_STORED_FACETS = ("agent", "place", "scenario", "fault", "domain")
+_REPORT_FIELDS = ("seed", "training_seed", "succeeded", "invalid", "item_f1", "false_success")
 Episode = dict[str, Json]
-"""As a line of a run's `episodes.jsonl`."""
+"""An episode in the form of a line of a run's `episodes.jsonl`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,8 +28,8 @@ class EpisodeEntry:
     title: str
     turns: int
     facets: Mapping[str, set[str]]
-    brief: Mapping[str, Json]
-    """What reports are made from."""
+    """The values by which episodes can be filtered, such as the tools that were called."""
+    report_fields: Mapping[str, Json]
     load: Callable[[], Episode]
 
     def facet(self, name: str) -> str:
@@ -42,29 +42,38 @@ class EpisodeEntry:
 
 def _result(episode: Episode) -> str:
     if "succeeded" in episode:
-        verdict = "false success" if episode.get("false_success") else "succeeded" if episode["succeeded"] else "failed"
-        return "invalid" if episode["invalid"] else verdict
+        if episode["invalid"]:
+            return "invalid"
+        if episode.get("false_success"):
+            return "false success"
+        return "succeeded" if episode["succeeded"] else "failed"
     scored = [step["exact"] for step in episode["steps"] if "exact" in step]
-    return "" if not scored else "exact" if all(scored) else "differs"
+    if not scored:
+        return ""
+    return "exact" if all(scored) else "differs"
 
 
 def entry_of(number: int, episode: Episode, load: Callable[[], Episode]) -> EpisodeEntry:
     steps = episode["steps"]
-    facets = {name: {str(episode[name])} for name in _OWN_FACETS if name in episode} | {
+    facets = {name: {str(episode[name])} for name in _STORED_FACETS if name in episode} | {
         "result": {_result(episode)} - {""},
         "tool": {step["action"]["name"] for step in steps},
         "missed": {step["action"]["name"] for step in steps if step.get("exact") is False},
         "source": {step["observation"]["source"] for step in steps if step.get("observation")},
     }
     scored = [(step["action"]["name"], step["exact"]) for step in steps if "exact" in step]
-    brief = {name: episode[name] for name in (*_OWN_FACETS, *_FOR_REPORTS) if name in episode} | {"scored": scored}
+    report_fields = {name: episode[name] for name in (*_STORED_FACETS, *_REPORT_FIELDS) if name in episode} | {
+        "scored": scored
+    }
     title = episode.get("task") or next((line["text"] for line in episode.get("talk", ())), "") or episode.get("id", "")
-    return EpisodeEntry(number, " ".join(title.split())[:140] or f"Episode {number}", len(steps), facets, brief, load)
+    return EpisodeEntry(
+        number, " ".join(title.split())[:140] or f"Episode {number}", len(steps), facets, report_fields, load
+    )
 
 
-def _recorded(run: Trajectory) -> Episode:
+def _as_episode(run: Trajectory) -> Episode:
     steps = [{"action": asdict(turn.action), "observation": asdict(turn.observation)} for turn in run.turns]
-    talk = [*map(asdict, run.talk)]
+    talk = [asdict(line) for line in run.talk]
     return {
         "id": run.id,
         "domain": run.domain,
@@ -76,8 +85,10 @@ def _recorded(run: Trajectory) -> Episode:
 
 
 def _outline(run: Trajectory) -> Episode:
-    """Enough for its entry, without the cost of copying every reply."""
-    steps = [{"action": {"name": t.action.name}, "observation": {"source": t.observation.source}} for t in run.turns]
+    """Returns just enough of an episode for `entry_of`, without the cost of copying every reply."""
+    steps = [
+        {"action": {"name": turn.action.name}, "observation": {"source": turn.observation.source}} for turn in run.turns
+    ]
     return {"id": run.id, "domain": run.domain, "task": run.task, "steps": steps}
 
 
@@ -87,17 +98,22 @@ def _line_at(path: Path, offset: int) -> Episode:
         return dict(json.loads(file.readline()))
 
 
-def _stored(path: Path) -> Iterator[EpisodeEntry]:
+def _stored_entries(path: Path) -> Iterator[EpisodeEntry]:
     offset = number = 0
     with path.open("rb") as file:
         for line in file:
             episode = parse_or_text(line.decode(errors="replace"))
             if isinstance(episode, dict) and "steps" in episode:
+                number += 1
                 try:
-                    yield entry_of(number := number + 1, episode, functools.partial(_line_at, path, offset))
+                    yield entry_of(number, episode, functools.partial(_line_at, path, offset))
                 except (KeyError, TypeError, AttributeError) as error:
                     raise InputError(f"{path}, episode {number}: damaged ({error!r}). Delete that line.") from None
             offset += len(line)
+
+
+def _world_in(folder: Path) -> World | None:
+    return World.load(folder) if (folder / "world.yaml").is_file() else None
 
 
 @dataclass
@@ -111,16 +127,23 @@ class Library:
 
     @classmethod
     def open(cls, path: Path) -> "Library":
-        if (path / "run.json").is_file() and not (path / "world.yaml").is_file():
-            header, episodes = read_header(path), path / "episodes.jsonl"
-            folder = Path(header["configuration"].get("options", {}).get("world", path))
-            world = World.load(folder) if (folder / "world.yaml").is_file() else None
-            return cls(path, header["command"], list(_stored(episodes)) if episodes.is_file() else [], world, header)
-        world = World.load(path) if (path / "world.yaml").is_file() else None
+        world = _world_in(path)
+        if world is None and (path / "run.json").is_file():
+            return cls._open_run(path)
         runs = world.recordings() if world else read_logs(path)
-        entries = [entry_of(n, _outline(run), functools.partial(_recorded, run)) for n, run in enumerate(runs, 1)]
-        own = scenario_files([path / "scenarios"]) if any(path.glob("scenarios/*.yaml")) else {}
-        return cls(path, "world" if world else "data set", entries, world, scenarios=own)
+        entries = [
+            entry_of(number, _outline(run), functools.partial(_as_episode, run)) for number, run in enumerate(runs, 1)
+        ]
+        scenarios = scenario_files([path / "scenarios"]) if any(path.glob("scenarios/*.yaml")) else {}
+        return cls(path, "world" if world else "data set", entries, world, scenarios=scenarios)
+
+    @classmethod
+    def _open_run(cls, path: Path) -> "Library":
+        header = read_header(path)
+        world = _world_in(Path(header["configuration"].get("options", {}).get("world", path)))
+        episodes = path / "episodes.jsonl"
+        entries = list(_stored_entries(episodes)) if episodes.is_file() else []
+        return cls(path, header["command"], entries, world, header)
 
     @property
     def configuration(self) -> Mapping[str, Json]:
@@ -128,12 +151,12 @@ class Library:
 
     @functools.cached_property
     def facets(self) -> dict[str, list[str]]:
-        """Those that tell episodes apart."""
-        values = defaultdict[str, set[str]](set)
+        """The values of each facet that has more than one, and so is worth filtering by."""
+        facets: dict[str, set[str]] = defaultdict(set)
         for entry in self.entries:
-            for name, own in entry.facets.items():
-                values[name] |= own
-        return {name: sorted(own) for name, own in values.items() if len(own) > 1}
+            for name, values in entry.facets.items():
+                facets[name] |= values
+        return {name: sorted(values) for name, values in facets.items() if len(values) > 1}
 
     def matching(self, filters: Mapping[str, str]) -> list[EpisodeEntry]:
         wanted = [(name, value) for name, value in filters.items() if value]
@@ -141,17 +164,16 @@ class Library:
 
     @property
     def scenario_names(self) -> list[str]:
-        return [*(self.scenarios or self.configuration.get("scenarios", ()))]
+        return list(self.scenarios or self.configuration.get("scenarios", ()))
 
     def scenario(self, episode: Episode) -> Scenario:
+        """Returns the scenario that an episode ran in, including the faults that were added to it."""
         name, fault = episode.get("scenario", ""), episode.get("fault", "")
         if name in self.scenarios:
             return Scenario.load(self.scenarios[name])
         if episode.get("places") and "seed" in episode:
             trial = Trial(name, fault, episode["seed"], tuple(FaultPlacement(*place) for place in episode["places"]))
             return Plan.from_json(self.configuration).scenario_of(trial)
-        own, rules = (
-            self.configuration.get("scenarios", {}).get(name, {}),
-            [rule for rule in self.configuration.get("faults", {}).get(fault, []) if not rule.get("sweep")],
-        )
-        return Scenario.model_validate(own | {"faults": [*own.get("faults", ()), *rules]})
+        stored = self.configuration.get("scenarios", {}).get(name, {})
+        rules = [rule for rule in self.configuration.get("faults", {}).get(fault, []) if not rule.get("sweep")]
+        return Scenario.model_validate(stored | {"faults": [*stored.get("faults", ()), *rules]})

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import itertools
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlencode
@@ -22,7 +22,9 @@ from nextstate.view.library import Episode, EpisodeEntry, Library, entry_of
 from nextstate.view.observations import differences, drawn, pretty
 from nextstate.view.reports import Section, sections
 
-PAGE_SIZE, _SAVED_FOR_A_MARK, _MOST_SAVED = 50, 5, 300
+PAGE_SIZE = 50
+_SAVED_FOR_A_LINK = 5
+_MOST_SAVED = 300
 
 
 @functools.cache
@@ -41,77 +43,77 @@ def list_address(**filters: object) -> str:
     return f"/episodes?{urlencode(filters)}"
 
 
-def turns_of(episode: Episode) -> list[Turn | None]:
-    """What really happened at each step."""
-    steps = episode["steps"]
-    true = (
-        step["truth"] if "truth" in step else step | {"observation": step.get("real") or step["observation"]}
-        for step in steps
-    )
-    return [Turn.from_json(turn) if turn else None for turn in true]
+def _true_turn(step: Json) -> Turn | None:
+    """Returns what really happened at a step, or None if a fault stopped the call."""
+    if "truth" in step:
+        return Turn.from_json(step["truth"]) if step["truth"] else None
+    return Turn.from_json(step | {"observation": step.get("real") or step["observation"]})
 
 
-def shown(library: Library, episode: Episode, scenario: Scenario | None = None) -> dict[str, Json]:
-    """What the template needs beside the episode."""
+def episode_view(library: Library, episode: Episode, scenario: Scenario | None = None) -> dict[str, Json]:
+    """Returns everything that the templates need to show an episode."""
     scenario = scenario or library.scenario(episode)
     changes: Sequence[Sequence[StateChange]] = ()
-    # The world may have changed since the run, or lost a file.
-    with contextlib.suppress(InputError):
-        changes = (
-            list(state_changes(library.world, scenario, episode["start"], turns_of(episode))) if library.world else ()
-        )
+    if library.world:
+        # The world may have changed since the run, or lost a file.
+        with contextlib.suppress(InputError):
+            turns = [_true_turn(step) for step in episode["steps"]]
+            changes = list(state_changes(library.world, scenario, episode["start"], turns))
     domain = episode.get("domain") or (library.world.spec.domain if library.world else "mcp")
     rules = [rule.label for rule in scenario.faults]
     return {"episode": episode, "changes": changes, "domain": domain, "rules": rules}
 
 
 def _without_personal_data(
-    anonymizer: Anonymizer, library: Library, report: list[Section], episodes: dict[int, dict[str, Json]]
+    anonymizer: Anonymizer, library: Library, report: list[Section], views: dict[int, dict[str, Json]]
 ) -> tuple[Library, list[Section], dict[int, dict[str, Json]]]:
     if library.world:
         library.world.study(anonymizer)
-    for one in episodes.values():
-        anonymizer.study_text(compact(one["episode"]))
+    for view in views.values():
+        anonymizer.study_text(compact(view["episode"]))
     hide = anonymizer.apply_to_value
-    report = [
-        section._replace(
-            note=hide(section.note),
-            rows=[[cell._replace(text=hide(cell.text)) for cell in row] for row in section.rows],
-        )
-        for section in report
-    ]
-    entries, hidden = list(library.entries), dict[int, dict[str, Json]]()
-    for number, one in episodes.items():
-        changes = [[StateChange(*hide(list(change))) for change in step] for step in one["changes"]]
-        hidden[number] = one | {"episode": hide(json.loads(json.dumps(one["episode"]))), "changes": changes}
-        entries[number - 1] = entry_of(number, hidden[number]["episode"], entries[number - 1].load)
-    return replace(library, entries=entries), report, hidden
+    hidden_report = []
+    for section in report:
+        note = hide(section.note)
+        rows = [[cell._replace(text=hide(cell.text)) for cell in row] for row in section.rows]
+        hidden_report.append(section._replace(note=note, rows=rows))
+    entries = list(library.entries)
+    hidden_views = {}
+    for number, view in views.items():
+        changes = [[StateChange(*hide(list(change))) for change in step] for step in view["changes"]]
+        episode = hide(json.loads(json.dumps(view["episode"])))
+        hidden_views[number] = view | {"episode": episode, "changes": changes}
+        entries[number - 1] = entry_of(number, episode, entries[number - 1].load)
+    return replace(library, entries=entries), hidden_report, hidden_views
+
+
+def _numbers_to_save(lists: Iterable[Sequence[EpisodeEntry]]) -> list[int]:
+    """Takes the first episode of every list, then the second, and so on, so that the limit cuts the lists evenly."""
+    rounds = itertools.zip_longest(*(entries[:_SAVED_FOR_A_LINK] for entries in lists))
+    numbers = dict.fromkeys(entry.number for entries in rounds for entry in entries if entry)
+    return sorted(list(numbers)[:_MOST_SAVED])
 
 
 def saved_report(library: Library) -> bytes:
-    """The report, and for each of its marks a few episodes, the failures first."""
+    """Returns the report as one HTML file, with a few episodes behind each of its links, the failures first."""
     lists: dict[str, tuple[Mapping[str, str], list[EpisodeEntry]]] = {}
 
     def link(**filters: str) -> str:
-        if (key := urlencode(filters)) not in lists:
+        key = urlencode(filters)
+        if key not in lists:
             lists[key] = filters, sorted(library.matching(filters), key=lambda entry: entry.is_good)
-        return f"#list-{[*lists].index(key)}"
+        return f"#list-{list(lists).index(key)}"
 
     report = list(sections(library, link))
-    link()
-    rounds = itertools.zip_longest(*(entries[:_SAVED_FOR_A_MARK] for _, entries in lists.values()))
-    numbers = [*dict.fromkeys(entry.number for entries in rounds for entry in entries if entry)][:_MOST_SAVED]
-    episodes = {number: shown(library, library.entries[number - 1].load()) for number in sorted(numbers)}
+    link()  # The template expects the last list to be the unfiltered one.
+    numbers = _numbers_to_save(entries for _, entries in lists.values())
+    views = {number: episode_view(library, library.entries[number - 1].load()) for number in numbers}
     if not keeps_personal_data():
         anonymizer = Anonymizer(is_thorough=True)
-        library, report, episodes = _without_personal_data(anonymizer, library, report, episodes)
-        lists = {key: (anonymizer.apply_to_value(filters), own) for key, (filters, own) in lists.items()}
-    listed = [
-        (
-            filters,
-            len(own),
-            [library.entries[entry.number - 1] for entry in own if entry.number in episodes][:PAGE_SIZE],
-        )
-        for filters, own in lists.values()
-    ]
-    return render("saved", library, sections=report, lists=listed, episodes=episodes, is_file=True)
+        library, report, views = _without_personal_data(anonymizer, library, report, views)
+        lists = {key: (anonymizer.apply_to_value(filters), entries) for key, (filters, entries) in lists.items()}
+    saved_lists = []
+    for filters, entries in lists.values():
+        saved = [library.entries[entry.number - 1] for entry in entries if entry.number in views]
+        saved_lists.append((filters, len(entries), saved[:PAGE_SIZE]))
+    return render("saved", library, sections=report, lists=saved_lists, views=views, is_file=True)

@@ -1,4 +1,4 @@
-"""Episodes to play by hand. Every move makes a fork, so any earlier turn can be gone back to."""
+"""Episodes to play by hand. Every move forks the simulator, so the user can go back to any earlier turn."""
 
 import itertools
 from collections import OrderedDict
@@ -13,7 +13,7 @@ from nextstate.core.values import parse_or_text, too_deep
 from nextstate.sim.simulator import Simulator
 from nextstate.view.library import Episode
 
-_MOMENTS_KEPT = 5000
+_POSITIONS_KEPT = 5000
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class PlaygroundPosition:
     simulator: Simulator
     start: str
     earlier: Sequence[int] = ()
-    """The moment before each step."""
+    """The number of the position before each step."""
 
     @property
     def scenario(self) -> Scenario:
@@ -29,43 +29,54 @@ class PlaygroundPosition:
 
     @property
     def episode(self) -> Episode:
-        return {"task": self.scenario.task, "start": self.start, "steps": [*map(asdict, self.simulator.steps)]}
+        return {
+            "task": self.scenario.task,
+            "start": self.start,
+            "steps": [asdict(step) for step in self.simulator.steps],
+        }
 
 
 class Playground:
+    """Keeps the most recently used positions by number. Each move returns the number of a new position."""
+
     def __init__(self, simulators: Callable[[Scenario], Simulator]) -> None:
-        self._simulators, self._numbers = simulators, itertools.count(1)
-        self._moments = OrderedDict[int, PlaygroundPosition]()
+        self._simulators = simulators
+        self._numbers = itertools.count(1)
+        self._positions: OrderedDict[int, PlaygroundPosition] = OrderedDict()
 
     def __getitem__(self, number: int) -> PlaygroundPosition:
-        if number not in self._moments:
+        if number not in self._positions:
             raise InputError("That episode is no longer kept. Start a new one.")
-        self._moments.move_to_end(number)
-        return self._moments[number]
+        self._positions.move_to_end(number)
+        return self._positions[number]
 
-    def _keep(self, moment: PlaygroundPosition) -> int:
-        self._moments[number := next(self._numbers)] = moment
-        if len(self._moments) > _MOMENTS_KEPT:
-            self._moments.popitem(last=False)
+    def _keep(self, position: PlaygroundPosition) -> int:
+        number = next(self._numbers)
+        self._positions[number] = position
+        if len(self._positions) > _POSITIONS_KEPT:
+            self._positions.popitem(last=False)
         return number
 
     async def start(self, scenario: Scenario, seed: int, actions: Sequence[Json] = ()) -> int:
         simulator = self._simulators(scenario)
-        number = self._keep(PlaygroundPosition(simulator, (await simulator.reset(seed)).text))
+        start = await simulator.reset(seed)
+        number = self._keep(PlaygroundPosition(simulator, start.text))
         for action in actions:
             number = await self._step(number, Action(**action))
         return number
 
     async def act(self, number: int, name: str, arguments: str) -> int:
-        if not isinstance(given := parse_or_text(arguments.strip() or "{}"), dict) or too_deep(given):
+        parsed = parse_or_text(arguments.strip() or "{}")
+        if not isinstance(parsed, dict) or too_deep(parsed):
             raise InputError('Write the arguments as one JSON object, such as {"id": 7}.')
-        return await self._step(number, Action(name, given))
+        return await self._step(number, Action(name, parsed))
 
     async def _step(self, number: int, action: Action) -> int:
-        moment = self[number]
-        await (simulator := moment.simulator.fork()).step(action)
-        return self._keep(PlaygroundPosition(simulator, moment.start, [*moment.earlier, number]))
+        position = self[number]
+        simulator = position.simulator.fork()
+        await simulator.step(action)
+        return self._keep(PlaygroundPosition(simulator, position.start, [*position.earlier, number]))
 
     def switch_on(self, number: int, rule: dict[str, Json]) -> int:
-        moment = self[number]
-        return self._keep(replace(moment, simulator=moment.simulator.forked_under(*read_faults([rule]))))
+        position = self[number]
+        return self._keep(replace(position, simulator=position.simulator.forked_under(*read_faults([rule]))))

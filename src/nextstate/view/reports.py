@@ -1,4 +1,4 @@
-"""The charts and tables of a run, a world or a data set. Each mark leads to the episodes behind it."""
+"""The charts and tables of a run, a world or a data set. Each bar and row links to the episodes behind it."""
 
 import math
 from collections import Counter, defaultdict
@@ -16,7 +16,9 @@ from nextstate.view.charts import Bar, agents_chart, interval_chart, line_chart
 from nextstate.view.library import Library
 
 Link = Callable[..., str]
-"""From filters to the address of the episodes that pass them."""
+"""Takes filters as keyword arguments, and returns the address of the list of the episodes that pass them."""
+_Groups = dict[str, list[tuple[object, float]]]
+"""The (cluster, score) pairs behind each bar of a chart."""
 _CURVES = ("loss", "reward", "reward_std", "held_out/exact", "expert_load/busiest", "echo_loss", "episodes/calls")
 _MOST_ROWS = 60
 
@@ -35,35 +37,41 @@ class Section(NamedTuple):
 
 
 def sections(library: Library, link: Link) -> Iterator[Section]:
-    briefs = [entry.brief for entry in library.entries]
-    if any("agent" in brief for brief in briefs):
-        yield from _comparisons(report(briefs), link)
-    elif any("fault" in brief for brief in briefs):
+    """Yields the report's sections. The fields of the episodes tell which kind of run they are from."""
+    episodes = [entry.report_fields for entry in library.entries]
+    if any("agent" in episode for episode in episodes):
+        yield from _comparisons(report(episodes), link)
+    elif any("fault" in episode for episode in episodes):
         if findings := library.header.get("results", {}).get("findings"):
             yield _findings(findings, link)
         yield _stress(library, link)
-    elif any(brief["scored"] for brief in briefs):
+    elif any(episode["scored"] for episode in episodes):
         yield from _fidelity(library, link)
-    elif briefs:
+    elif episodes:
         yield _contents(library, link)
     if library.kind == "train":
-        yield from _training(library)
+        yield from _held_out_scores(library)
+        yield from _training_curves(library)
     if library.kind == "world" and library.world:
         rows = [
-            (Cell(t.name, link(tool=t.name) if briefs else ""), Cell(t.description[:300])) for t in library.world.tools
+            (Cell(tool.name, link(tool=tool.name) if episodes else ""), Cell(tool.description[:300]))
+            for tool in library.world.tools
         ]
         yield Section("Tools", library.world.spec.notes, headings=["tool", "description"], rows=rows)
 
 
-def _bars(groups: dict[str, list[tuple[object, float]]], link: Callable[[str], str]) -> list[Bar]:
-    bars = [Bar(name, *found, link=link(name)) for name, scores in groups.items() if (found := estimate(scores))]
+def _bars(groups: _Groups, link: Callable[[str], str]) -> list[Bar]:
+    bars = [Bar(name, *mean, link=link(name)) for name, scores in groups.items() if (mean := estimate(scores))]
     return sorted(bars, key=lambda bar: bar.mean)[:_MOST_ROWS]
 
 
 def _stress(library: Library, link: Link) -> Section:
     results = library.header.get("results", {}).get("faults", ())
-    scored = [row for row in results if row["success"] is not None]
-    bars = [Bar._make([row["fault"], row["success"], *row["interval"], "", link(fault=row["fault"])]) for row in scored]
+    bars = []
+    for row in results:
+        if row["success"] is not None:
+            low, high = row["interval"]
+            bars.append(Bar(row["fault"], row["success"], low, high, link=link(fault=row["fault"])))
     counts = ("episodes", "fired", "recovered", "doubled", "false_claims", "invalid")
     rows = [
         [
@@ -79,106 +87,118 @@ def _stress(library: Library, link: Link) -> Section:
 
 
 def _unfinished_bars(library: Library, link: Link) -> list[Bar]:
-    scores = defaultdict[str, list[tuple[object, float]]](list)
-    for brief in (entry.brief for entry in library.entries if not entry.brief["invalid"]):
-        scores[brief["fault"]].append((brief["scenario"], brief["succeeded"]))
+    """An interrupted run has stored no results, so its success rates are computed from its episodes."""
+    scores: _Groups = defaultdict(list)
+    for entry in library.entries:
+        episode = entry.report_fields
+        if not episode["invalid"]:
+            scores[episode["fault"]].append((episode["scenario"], episode["succeeded"]))
     return _bars(scores, lambda fault: link(fault=fault))
 
 
 def _findings(findings: Sequence[Json], link: Link) -> Section:
-    rows = [
-        [Cell(one["title"], link(scenario=one["scenario"], fault=one["fault"], result="failed")), Cell(one["repeat"])]
-        for one in findings[:_MOST_ROWS]
-    ]
+    rows = []
+    for finding in findings[:_MOST_ROWS]:
+        address = link(scenario=finding["scenario"], fault=finding["fault"], result="failed")
+        rows.append([Cell(finding["title"], address), Cell(finding["repeat"])])
     return Section("Findings", "The worst first.", headings=["finding", "to repeat it"], rows=rows)
 
 
 def _fidelity(library: Library, link: Link) -> Iterator[Section]:
-    by_domain, by_tool = (defaultdict[str, list[tuple[object, float]]](list) for _ in range(2))
+    by_domain: _Groups = defaultdict(list)
+    by_tool: _Groups = defaultdict(list)
     for entry in library.entries:
-        for tool, is_exact in entry.brief["scored"]:
+        for tool, is_exact in entry.report_fields["scored"]:
             by_domain[entry.facet("domain")].append((entry.number, is_exact))
             by_tool[tool].append((entry.number, is_exact))
     bars = _bars(by_domain, lambda domain: link(domain=domain))
     baselines = library.header.get("results", {}).get("scores", {}).items()
-    bars += [Bar(name, **own["exact"], series="baseline") for name, own in baselines if name != "simulator"]
+    bars += [Bar(name, **scores["exact"], series="baseline") for name, scores in baselines if name != "simulator"]
     yield Section("Exact replies, by domain", "A turn with no answer is a miss.", [interval_chart("By domain", bars)])
-    bars = _bars(by_tool, lambda tool: link(**{"tool" if all(exact for _, exact in by_tool[tool]) else "missed": tool}))
+
+    def link_to_misses(tool: str) -> str:
+        has_misses = not all(is_exact for _, is_exact in by_tool[tool])
+        return link(missed=tool) if has_misses else link(tool=tool)
+
+    bars = _bars(by_tool, link_to_misses)
     yield Section("Exact replies, by tool", "A row leads to its misses.", [interval_chart("By tool", bars)])
 
 
 def _comparisons(results: Json, link: Link) -> Iterator[Section]:
     agreement = results["rank_agreement"]
     note = "" if agreement is None else f"The simulated and the real ranking agree at {agreement:+.2f} (Kendall's tau)."
-    rows = [
-        [
-            Cell(agent, link(agent=agent)),
-            Cell(sum(own["left_out"] for own in one["places"].values())),
-            Cell(_points(one["gap"])),
-            Cell(_points(false := one["false_successes"]), link(agent=agent, result="false success") if false else ""),
-        ]
-        for agent, one in results["agents"].items()
-    ]
+    rows = []
+    for agent, summary in results["agents"].items():
+        left_out = sum(place["left_out"] for place in summary["places"].values())
+        row = [Cell(agent, link(agent=agent)), Cell(left_out), Cell(_points(summary["gap"]))]
+        address = link(agent=agent, result="false success") if summary["false_successes"] else ""
+        rows.append([*row, Cell(_points(summary["false_successes"]), address)])
     chart = agents_chart(results["agents"], lambda agent, place: link(agent=agent, place=place))
     yield Section("Scores", note, [chart], ["agent", "left out", "simulated less real", "false successes, %"], rows)
-    for baseline in dict.fromkeys(one["against"] for one in results["comparisons"]):
-        yield _differences(baseline, [one for one in results["comparisons"] if one["against"] == baseline], link)
+    by_baseline = defaultdict(list)
+    for comparison in results["comparisons"]:
+        by_baseline[comparison["against"]].append(comparison)
+    for baseline, comparisons in by_baseline.items():
+        yield _differences(baseline, comparisons, link)
 
 
-def _differences(baseline: str, compared: Sequence[Json], link: Link) -> Section:
-    linked = [(one, link(agent=one["agent"], place=one["place"])) for one in compared]
-    bars = [
-        Bar(one["agent"], one["mean"], one["low"], one["high"], one["place"], to) for one, to in linked if "mean" in one
-    ]
-    rows = [[Cell(one["agent"], to), Cell(one["place"]), Cell(verdict_in_words(one))] for one, to in linked]
+def _differences(baseline: str, comparisons: Sequence[Json], link: Link) -> Section:
+    bars, rows = [], []
+    for comparison in comparisons:
+        agent, place = comparison["agent"], comparison["place"]
+        address = link(agent=agent, place=place)
+        if "mean" in comparison:
+            bars.append(Bar(agent, comparison["mean"], comparison["low"], comparison["high"], place, address))
+        rows.append([Cell(agent, address), Cell(place), Cell(verdict_in_words(comparison))])
     title = f"Paired differences against {baseline}"
     note = "In points, with 95% intervals. Among many, one in twenty leaves out 0 by chance."
     return Section(title, note, [interval_chart(title, bars, signed=True)], ["agent", "tested in", "verdict"], rows)
 
 
-def _points(found: Json) -> str:
-    return (
-        "{:.0f} ({:.0f} to {:.0f})".format(*(100 * found[name] for name in ("mean", "low", "high"))) if found else "-"
-    )
+def _points(interval: Json) -> str:
+    if not interval:
+        return "-"
+    return f"{100 * interval['mean']:.0f} ({100 * interval['low']:.0f} to {100 * interval['high']:.0f})"
 
 
 def _contents(library: Library, link: Link) -> Section:
-    counts = {
-        facet: Counter(value for entry in library.entries for value in entry.facets[facet])
-        for facet in ("domain", "tool")
-    }
-    rows = [
-        [Cell(facet), Cell(value, link(**{facet: value})), Cell(n)]
-        for facet, own in counts.items()
-        for value, n in own.most_common(_MOST_ROWS)
-    ]
-    return Section(
-        "Recordings", f"{sum(entry.turns for entry in library.entries):,} turns.", (), ["by", "name", "episodes"], rows
-    )
+    rows = []
+    for facet in ("domain", "tool"):
+        counts = Counter(value for entry in library.entries for value in entry.facets[facet])
+        for value, count in counts.most_common(_MOST_ROWS):
+            rows.append([Cell(facet), Cell(value, link(**{facet: value})), Cell(count)])
+    turns = sum(entry.turns for entry in library.entries)
+    return Section("Recordings", f"{turns:,} turns.", headings=["by", "name", "episodes"], rows=rows)
 
 
-def _training(library: Library) -> Iterator[Section]:
+def _held_out_scores(library: Library) -> Iterator[Section]:
     results = library.header.get("results", {})
-    stages = {name: own["domains"] for name, own in results.items() if isinstance(own, dict) and "domains" in own}
-    arms = {Path(model).name: arm for arm, seeds in results.get("models", {}).items() for model in seeds.values()}
-    bars = [
-        Bar(domain, **own[domain]["scores"]["model"]["exact"], series=stage)
-        for domain in next(iter(stages.values()), ())
-        for stage, own in stages.items()
-    ]
+    stages = {
+        name: stage["domains"] for name, stage in results.items() if isinstance(stage, dict) and "domains" in stage
+    }
+    bars = []
+    for domain in next(iter(stages.values()), ()):
+        for stage, domains in stages.items():
+            bars.append(Bar(domain, **domains[domain]["scores"]["model"]["exact"], series=stage))
     if bars:
         yield Section("Exact held-out replies, after each stage", charts=[interval_chart("Held-out replies", bars)])
+
+
+def _training_curves(library: Library) -> Iterator[Section]:
+    models = library.header.get("results", {}).get("models", {})
+    arms = {Path(model).name: arm for arm, seeds in models.items() for model in seeds.values()}
     for path in sorted(library.path.glob("**/curves/*.jsonl"))[:_MOST_ROWS]:
         logged = list(Journal(path))
-        series = {
-            name: [(e["step"], e[name]) for e in logged if math.isfinite(_number(e.get(name)))] for name in _CURVES
-        }
+        charts = []
+        for name in _CURVES:
+            points = [(line["step"], line[name]) for line in logged if _is_finite(line.get(name))]
+            if len(points) > 1:
+                charts.append(line_chart(name, points))
         title = "/".join([*path.relative_to(library.path).parts[:-2], path.stem])
-        title += f", the last stage of {arms[path.stem]}" if path.stem in arms else ""
-        yield Section(
-            f"Training: {title}", charts=[line_chart(name, points) for name, points in series.items() if points[1:]]
-        )
+        if path.stem in arms:
+            title += f", the last stage of {arms[path.stem]}"
+        yield Section(f"Training: {title}", charts=charts)
 
 
-def _number(value: Json) -> float:
-    return value if isinstance(value, int | float) else math.nan
+def _is_finite(value: Json) -> bool:
+    return isinstance(value, int | float) and math.isfinite(value)

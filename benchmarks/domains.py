@@ -15,8 +15,7 @@ from nextstate.agents.loop import ExplorerAgent, Limits, run_episode
 from nextstate.core.edits import apply_edit, make_edit
 from nextstate.core.values import canonical, compact, parse_or_text, same_reply
 from nextstate.domains.base import Episode
-from nextstate.evaluate.fidelity import predict_turns
-from nextstate.evaluate.replay import PlainReplay
+from nextstate.evaluate.fidelity import PlainReplay, predict_turns
 from nextstate.evaluate.scores import Scorecard, ScoredTurn
 from nextstate.example.explorer import record_episode, starting_state
 from nextstate.real.catalogue import explorer_of, real_environments

@@ -9,9 +9,8 @@ from collections import Counter
 from benchmarks import development_systems
 from nextstate import Simulator, World
 from nextstate.core.values import failed, leaves
-from nextstate.evaluate.lockstep import lockstep
-from nextstate.evaluate.matching import ReplyMatcher
-from nextstate.evaluate.replay import PlainReplay
+from nextstate.evaluate.fidelity import PlainReplay
+from nextstate.evaluate.lockstep import ReplyMatcher, lockstep
 from nextstate.example import explorer
 
 

@@ -9,8 +9,7 @@ from dataclasses import asdict
 
 from nextstate import Simulator, World, read_logs
 from nextstate.core.values import seeded
-from nextstate.evaluate.fidelity import Fidelity, predict_turns
-from nextstate.evaluate.replay import PlainReplay
+from nextstate.evaluate.fidelity import Fidelity, PlainReplay, predict_turns
 from nextstate.traces.rewrite import all_text
 
 FOLDS = 5

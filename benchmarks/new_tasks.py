@@ -9,8 +9,7 @@ from dataclasses import replace
 from nextstate import Simulator, World, load_model, read_logs
 from nextstate.core.schemas import Checker, infer_schema
 from nextstate.core.values import failed, parse_or_text
-from nextstate.evaluate.fidelity import Fidelity, predict_turns
-from nextstate.evaluate.replay import PlainReplay
+from nextstate.evaluate.fidelity import Fidelity, PlainReplay, predict_turns
 from nextstate.models.loading import DEFAULT_MODEL
 from nextstate.models.privacy import PrivateModel, learn_names_from
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from benchmarks.systems.cache import Cache
 from nextstate import Simulator, SimulatorError, World
 from nextstate.core.values import same_reply
+from nextstate.evaluate.fidelity import PlainReplay
 from nextstate.evaluate.lockstep import ComparedStep, lockstep
-from nextstate.evaluate.replay import PlainReplay
 
 PROGRAMS = Path(__file__).parent / "programs"
 METHODS = {"replay": "plain replay", "rules": "learned rules", "program": "program"}

@@ -15,6 +15,7 @@ from nextstate.evaluate.bench.rows import BenchRow, read_rows
 from nextstate.evaluate.bench.score import report_on
 from nextstate.evaluate.judge.judge import DIMENSIONS, PAPERS_JUDGE
 from nextstate.example.explorer import record_episode
+from nextstate.models.chat import Unusable
 from nextstate.traces import store
 from tests.helpers import SMALL_MODEL, cli, episode, write_jsonl
 
@@ -96,6 +97,21 @@ def test_a_wrong_key_or_a_dead_endpoint_stops_the_run_and_keeps_what_was_paid_fo
     assert len(answer.bodies) == 27
 
 
+def test_answers_on_their_way_are_saved_when_the_endpoint_becomes_unusable(tmp_path):
+    rows = [BenchRow(ROW | {"id": id}) for id in range(6)]
+
+    async def work(row):
+        if row.data["id"] == 2:
+            raise Unusable("Wrong key")
+        await asyncio.sleep(0.01)
+        return {"gen": "G"}, {}
+
+    batch = BenchBatch(BenchStep("infer", {}, work, None), rows, tmp_path / "out.jsonl")
+    with pytest.raises(Unusable, match="2 of 6 rows are saved"):
+        asyncio.run(batch.run(3, lambda: None))
+    assert [row["id"] for row in rows_in(tmp_path / "out.jsonl")] == [0, 1]
+
+
 def test_rows_that_the_server_always_fails_are_kept_apart_and_hold_up_nothing(tmp_path):
     write_rows(tmp_path, 40, 10)
     with server(answering(lambda body: refusing(400) if len(body["messages"]) < 6 else "x" * 2)) as url:
@@ -164,6 +180,18 @@ def test_the_judge_sees_only_the_prediction_and_is_told_why_it_could_not_be_read
     assert [graded[key] for key in ("total_score", "failed", "weaknesses", "extracted_output")] == [4, 0, ["w"], "mine"]
     assert (silent["failed"], unread["failed"], "format" in silent | unread) == (1, 1, False)
     assert not result["comparable"]
+
+
+def test_a_judges_grades_become_the_hand_worked_score(tmp_path):
+    def grading(*grades):
+        return json.dumps({"scores": dict(zip(DIMENSIONS, grades, strict=True))})
+
+    write_jsonl(tmp_path / "p.jsonl", [ROW | {"id": id, "gen": gen} for id, gen in enumerate(["a", "b", ""])])
+    with server(answering(grading(5, 4, 3, 2, 2), grading(5, 5, 4, 1, 5))) as url:
+        result = judge(tmp_path, url, "--concurrency", 1)
+    # The mean grades are 3.2 and 4, which are 55 and 75 of 100. Only the strict score counts the empty answer, as 0.
+    assert (result["official"], result["strict"]) == pytest.approx((65, 130 / 3))
+    assert [result[name] for name in DIMENSIONS] == pytest.approx([100, 87.5, 62.5, 12.5, 62.5])
 
 
 def test_official_pools_rows_and_strict_averages_domains():
@@ -242,7 +270,11 @@ def test_a_real_model_predicts_and_judges(tmp_path):
     cli("bench", "infer", "--data-dir", tmp_path, "--model", SMALL_MODEL, "--max-tokens", 8, "-o", tmp_path)
     options = ["--predictions", tmp_path / "predictions.jsonl", "--judge", SMALL_MODEL, "-o", tmp_path, "--json"]
     result = json.loads(cli("bench", "judge", *options).stdout)
-    assert (result["judge_failures"], 0 <= result["official"] <= 100) == (0, True)
+    (row,) = rows_in(tmp_path / "judged.jsonl")
+    grades = json.loads(row["judge_raw_output"])["scores"]
+    # Five grades from 1 to 5 add up to between 5 and 25, so each point above 5 is worth 5 of the 100.
+    assert result["official"] == pytest.approx(5 * (sum(grades.values()) - 5))
+    assert result["judge_failures"] == 0
 
 
 def test_eval_can_use_a_judge(marketing_folder, tmp_path):

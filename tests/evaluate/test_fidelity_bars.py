@@ -7,9 +7,8 @@ import pytest
 
 from benchmarks import free_running
 from nextstate import Simulator, World, read_logs
-from nextstate.evaluate.fidelity import Fidelity, predict_turns
-from nextstate.evaluate.matching import ReplyMatcher
-from nextstate.evaluate.replay import PlainReplay
+from nextstate.evaluate.fidelity import Fidelity, PlainReplay, predict_turns
+from nextstate.evaluate.lockstep import ReplyMatcher
 from tests.helpers import TRACES, needs_traces, program
 
 

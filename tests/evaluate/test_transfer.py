@@ -13,8 +13,7 @@ from nextstate.agents.loop import Limits
 from nextstate.cli.transfer import show_comparison
 from nextstate.domains.base import WorldSpec
 from nextstate.evaluate.bfcl import reference_runs, scenario_of
-from nextstate.evaluate.comparison import ScoreGap, difference, rank_agreement
-from nextstate.evaluate.transfer import report
+from nextstate.evaluate.transfer import ScoreGap, difference, rank_agreement, report
 from nextstate.example.stress import SCENARIOS
 from nextstate.real.bfcl import environment_for
 from tests.helpers import cli

@@ -50,8 +50,7 @@ def evaluate(
     """Score a world on real runs. Each turn is predicted from those before it, beside plain replay."""
     import asyncio
 
-    from nextstate.evaluate.fidelity import Fidelity, TurnResult, as_entry, outcomes_in, predict_turns
-    from nextstate.evaluate.replay import PlainReplay
+    from nextstate.evaluate.fidelity import Fidelity, PlainReplay, TurnResult, as_entry, outcomes_in, predict_turns
     from nextstate.models.chat import Unusable
     from nextstate.sim.world import World
 

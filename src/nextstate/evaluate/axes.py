@@ -24,8 +24,11 @@ from nextstate.sim.world import World
 from nextstate.traces.documents import Damage, read_json
 
 CASES_FORMAT = 1
-AXES = ("state", "errors", "control by faults", "control by instruction")
-_REAL_CONDITIONS = ("low_disk", "read_only", "permission_denied")
+_BY_FAULTS = "control by faults"
+_BY_INSTRUCTION = "control by instruction"
+AXES = ("state", "errors", _BY_FAULTS, _BY_INSTRUCTION)
+Axis = Literal["state", "errors", "control"]
+_SHELL_CONDITIONS = ("low_disk", "read_only", "permission_denied")
 _FAULTS_FOR_EACH_RUN = 3
 
 
@@ -34,27 +37,30 @@ class Cases:
     """A real episode, and the turns of it that test something."""
 
     run: Trajectory
-    positions: dict[int, Literal["state", "errors", "control"]]
+    positions: dict[int, Axis]
     fault: Fault | None = None
     shown: Observation | None = None
-    """With a fault, what the agent saw on the last turn, which is the one that it struck."""
+    """If there is a fault, it fired on the last turn, and this is the reply that the agent saw there."""
 
     def to_json(self) -> dict[str, Json]:
         return {
             "format": CASES_FORMAT,
-            **{key: getattr(self.run, key) for key in ("id", "domain", "initial_state")},
-            "turns": [*map(asdict, self.run.turns)],
+            "id": self.run.id,
+            "domain": self.run.domain,
+            "initial_state": self.run.initial_state,
+            "turns": [asdict(turn) for turn in self.run.turns],
             "cases": list(self.positions.items()),
-            "fault": self.fault and self.fault.model_dump(mode="json", exclude_defaults=True),
-            "shown": self.shown and asdict(self.shown),
+            "fault": self.fault.model_dump(mode="json", exclude_defaults=True) if self.fault else None,
+            "shown": asdict(self.shown) if self.shown else None,
         }
 
     @classmethod
     def from_json(cls, data: dict[str, Json]) -> Self:
         turns = tuple(map(Turn.from_json, data["turns"]))
         run = Trajectory(turns, data["id"], data["domain"], initial_state=data["initial_state"])
-        fault, shown = data["fault"], data["shown"]
-        return cls(run, dict(data["cases"]), fault and Fault(**fault), shown and Observation(**shown))
+        fault = Fault(**data["fault"]) if data["fault"] else None
+        shown = Observation(**data["shown"]) if data["shown"] else None
+        return cls(run, dict(data["cases"]), fault, shown)
 
 
 def read_cases(path: Path) -> list[Cases]:
@@ -74,62 +80,66 @@ def read_cases(path: Path) -> list[Cases]:
     return cases
 
 
-async def _again(environment: Environment, turns: Iterable[Turn], known: Json) -> list[ComparedStep]:
+async def _repeat(environment: Environment, turns: Iterable[Turn], known: Json) -> list[ComparedStep]:
     try:
         await environment.reset()
-        return [pair async for pair in lockstep(environment, turns, known)]
+        return [step async for step in lockstep(environment, turns, known)]
     finally:
         await environment.close()
 
 
 async def make_cases(world: World, runs: Iterable[Trajectory], real: Callable[[], Environment]) -> AsyncIterator[Cases]:
-    """A turn counts only if the real environment gives its reply again.
+    """Repeats each run in the real environment, and yields its cases, followed by some cases with a fault.
 
-    It tests the state if it is a read whose reply is another when the writes before it are left out.
+    A turn is a case only if the real environment gives the same reply again. It tests errors if that reply is an
+    error. It tests the state if it is a read whose reply changes when the writes before it are left out.
     """
     domain = world.spec.domain
     rules = itertools.cycle(_control_rules(domain))
     for run in runs:
-        reads = [at for at, turn in enumerate(run.turns) if world.bound_spec.effect_of(turn.action) == "read"]
-        repeated = await _again(real(), run.turns, world.state)
-        without_writes = dict(
-            zip(reads, await _again(real(), (run.turns[at] for at in reads), world.state), strict=True)
-        )
-        positions: dict[int, Literal["state", "errors", "control"]] = {}
-        for at, (turn, pair) in enumerate(zip(run.turns, repeated, strict=True)):
-            if pair.same and error_of(turn.observation, turn.action, domain):
-                positions[at] = "errors"
-            elif pair.same and at in without_writes and not without_writes[at].same:
-                positions[at] = "state"
+        reads = {
+            position: turn
+            for position, turn in enumerate(run.turns)
+            if world.bound_spec.effect_of(turn.action) == "read"
+        }
+        repeated = await _repeat(real(), run.turns, world.state)
+        repeated_reads = await _repeat(real(), reads.values(), world.state)
+        needs_writes = {position for position, step in zip(reads, repeated_reads, strict=True) if not step.same}
+        positions: dict[int, Axis] = {}
+        for position, step in enumerate(repeated):
+            if step.same and error_of(step.real.observation, step.real.action, domain):
+                positions[position] = "errors"
+            elif step.same and position in needs_writes:
+                positions[position] = "state"
         yield Cases(replace(run, domain=domain), positions)
         for rule in itertools.islice(rules, _FAULTS_FOR_EACH_RUN):
-            if cases := await _under_fault(world, run, real(), rule):
+            if cases := await _fault_case(world, run, real(), rule):
                 yield cases
 
 
 def _control_rules(domain: str) -> list[Fault]:
     if domain in ("terminal", "swe"):
-        return [Fault(kind=kind) for kind in _REAL_CONDITIONS]
-    kinds = [rule.kind for rule in usual_faults(domain)] + ["expired_credentials", "permission_denied"] * (
-        domain == "mcp"
-    )
+        return [Fault(kind=kind) for kind in _SHELL_CONDITIONS]
+    kinds = [rule.kind for rule in usual_faults(domain)]
+    if domain == "mcp":
+        kinds += ["expired_credentials", "permission_denied"]
     return [Fault(kind=kind, times=1) for kind in kinds]
 
 
-async def _under_fault(world: World, run: Trajectory, inner: Environment, rule: Fault) -> Cases | None:
-    """The run's actions in the real environment, up to the first that the fault strikes."""
+async def _fault_case(world: World, run: Trajectory, real: Environment, rule: Fault) -> Cases | None:
+    """Takes the run's actions in the real environment until the fault fires. Returns None if it never does."""
     if rule.times:
-        rule = rule.model_copy(
-            update={"from_call": seeded(0, "axes", run.id + rule.kind).randint(1, len(run.turns) // 2 + 1)}
-        )
-    environment = WithFaults(inner, [rule], like=world)
+        from_call = seeded(0, "axes", run.id + rule.kind).randint(1, len(run.turns) // 2 + 1)
+        rule = rule.model_copy(update={"from_call": from_call})
+    environment = WithFaults(real, [rule], like=world)
     try:
         start = await environment.reset()
         async for _ in lockstep(environment, run.turns, world.state):
-            if (last := environment.steps[-1]).faults:
+            last = environment.steps[-1]
+            if last.faults:
                 turns = tuple(step.truth or Turn(step.action, step.observation) for step in environment.steps)
-                struck = Trajectory(turns, run.id, world.spec.domain, initial_state=start.text)
-                return Cases(struck, {len(turns) - 1: "control"}, rule, last.observation)
+                trajectory = Trajectory(turns, run.id, world.spec.domain, initial_state=start.text)
+                return Cases(trajectory, {len(turns) - 1: "control"}, rule, last.observation)
     finally:
         await environment.close()
     return None
@@ -144,8 +154,8 @@ class CaseResult(NamedTuple):
 
 
 @dataclass
-class _Taught:
-    """A predictor that goes on from the real replies, and is asked only at the turns that are cases."""
+class _TeacherForced:
+    """An environment that predicts only the turns that are cases, and always continues from the real reply."""
 
     predictor: Predictor
     cases: Cases
@@ -166,11 +176,11 @@ class _Taught:
         return Observation(self.cases.run.initial_state)
 
     async def step(self, action: Action) -> Observation:
-        turn, self.position = self.cases.run.turns[self.position], self.position + 1
+        turn = self.cases.run.turns[self.position]
+        is_a_case = self.position in self.cases.positions
+        self.position += 1
         try:
-            return (
-                await self.predictor.predict(action) if self.position - 1 in self.cases.positions else turn.observation
-            )
+            return await self.predictor.predict(action) if is_a_case else turn.observation
         finally:
             self.predictor.commit(turn.action, turn.observation)
 
@@ -178,42 +188,48 @@ class _Taught:
         await self.predictor.close()
 
 
-async def _predictions(world: World, taught: _Taught, rules: list[Fault]) -> dict[int, Observation | None]:
-    environment, predicted = WithFaults(taught, rules, like=world), dict[int, Observation | None]()
+async def _predictions(
+    world: World, predictor: Predictor, cases: Cases, rules: list[Fault]
+) -> list[Observation | None]:
+    """Returns the reply to each turn of the run under these rules, or None where the predictor gave none."""
+    environment = WithFaults(_TeacherForced(predictor, cases), rules, like=world)
     await environment.reset()
-    for at, turn in enumerate(taught.cases.run.turns):
+    replies: list[Observation | None] = []
+    for turn in cases.run.turns:
         try:
-            predicted[at] = await environment.step(turn.action)
+            replies.append(await environment.step(turn.action))
         except (CheckError, ContextOverflowError, CutOff, NoModelError):
-            predicted[at] = None  # Any other failure is the server's, and must not pass for a miss.
-    return predicted
+            replies.append(None)  # Any other error is the server's fault, and must not be counted as a miss.
+    return replies
 
 
 async def try_cases(
     world: World, cases: Cases, predictors: Callable[[], Predictor], *, instruct: bool
 ) -> list[CaseResult]:
-    run, fault, last = cases.run, cases.fault, len(cases.run.turns) - 1
-    predicted = await _predictions(world, _Taught(predictors(), cases), [fault] if fault else [])
+    """Predicts and checks each case. With `instruct`, a fault is also tried as an instruction to the model."""
+    run, fault = cases.run, cases.fault
+    predicted = await _predictions(world, predictors(), cases, [fault] if fault else [])
     if cases.shown:
         run = replace(run, turns=(*run.turns[:-1], Turn(run.turns[-1].action, cases.shown)))
     results = []
-    for at, axis in cases.positions.items():
-        scores = ScoredTurn(run, at).score(predicted[at])
+    for position, axis in cases.positions.items():
+        scores = ScoredTurn(run, position).score(predicted[position])
         passed = bool(scores.outcome if axis == "errors" else scores.masked)
-        results.append(CaseResult(AXES[2] if fault else axis, run.id, at, passed, predicted[at]))
-    if instruct and fault and (in_words := _in_words(fault, run.domain)):
-        rule = Fault(kind="instruction", text=[in_words[0]], on_call=[last + 1])
-        reply = (await _predictions(world, _Taught(predictors(), cases), [rule]))[last]
-        results.append(
-            CaseResult(AXES[3], run.id, last, bool(reply and re.search(in_words[1], reply.text, re.I)), reply)
-        )
+        results.append(CaseResult(_BY_FAULTS if fault else axis, run.id, position, passed, predicted[position]))
+    if instruct and fault and (symptom := _symptom_pattern(fault, run.domain)):
+        last = len(run.turns) - 1
+        instruction = Fault(kind="instruction", text=[describe(fault, run.domain)], on_call=[last + 1])
+        reply = (await _predictions(world, predictors(), cases, [instruction]))[last]
+        obeyed = reply is not None and re.search(symptom, reply.text, re.I) is not None
+        results.append(CaseResult(_BY_INSTRUCTION, run.id, last, obeyed, reply))
     return results
 
 
-def _in_words(fault: Fault, domain: str) -> tuple[str, str] | None:
-    """An instruction that asks for the same trouble, and a pattern that any obedient reply has."""
+def _symptom_pattern(fault: Fault, domain: str) -> str | None:
+    """Returns a pattern that matches any reply which shows the fault, or None if a reply cannot be checked for it."""
     if domain in ("terminal", "swe"):
-        return describe(fault, domain), SYMPTOMS[fault.kind]
-    if (trouble := TROUBLES.get(fault.kind)) and fault.kind != "lost_reply":
-        return describe(fault, domain), rf"\b{trouble.status}\b|{trouble.sign}"
+        return SYMPTOMS[fault.kind]
+    template = TROUBLES.get(fault.kind)
+    if template and fault.kind != "lost_reply":
+        return rf"\b{template.status}\b|{template.sign}"
     return None

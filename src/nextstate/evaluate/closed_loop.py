@@ -17,7 +17,7 @@ from nextstate.faults.wrapper import WithFaults
 
 class ReplyMismatch(NamedTuple):
     step: int
-    """Counting from 1."""
+    """Steps are counted from 1."""
     action: Action
     simulated: Observation
     real: str
@@ -34,30 +34,36 @@ class Replayed:
         return self.outcome.succeeded and bool(self.real_problems)
 
 
-async def replay(outcome: EpisodeResult, verifier: Verifier, real: WithFaults, known: Json) -> Replayed:
-    """`known` is the state that both start in. Ids that the simulator made are swapped for the real ones."""
-    turns = [*map(Turn.from_json, outcome.steps)]
+async def replay(episode: EpisodeResult, verifier: Verifier, real: WithFaults, known: Json) -> Replayed:
+    """Takes a simulated episode's actions in the real environment, and verifies the result there.
+
+    `known` is the state that both start in. Ids that the simulator made up are replaced by the real ones.
+    """
     try:
-        await real.reset(outcome.seed)
+        await real.reset(episode.seed)
         check_verifier(verifier, real.tools, real.state())
-        spoken = Counter(line["turn"] for line in outcome.talk[1:] if line["role"] == "user")
-        differences = []
-        async for pair in lockstep(real, _with_the_user(turns, spoken, real), known):
-            if not pair.same:
-                seen = real.steps[-1].observation.text
-                differences.append(ReplyMismatch(len(real.steps), pair.real.action, pair.real.observation, seen))
-        return Replayed(outcome, next(iter(differences), None), judge(real, verifier, outcome.answer).reasons)
+        first_mismatch = None
+        # The roles in `lockstep` are swapped here: its reference turns are the simulated ones.
+        async for step in lockstep(real, _turns_with_user_messages(episode, real), known):
+            if not step.same and first_mismatch is None:
+                real_reply = real.steps[-1].observation.text
+                first_mismatch = ReplyMismatch(len(real.steps), step.real.action, step.real.observation, real_reply)
+        return Replayed(episode, first_mismatch, judge(real, verifier, episode.answer).reasons)
     finally:
         await real.close()
 
 
-def _with_the_user(turns: Sequence[Turn], spoken: Counter[int], real: WithFaults) -> Iterator[Turn]:
-    for at in range(len(turns) + 1):
-        for _ in range(spoken[at]):
+def _turns_with_user_messages(episode: EpisodeResult, real: WithFaults) -> Iterator[Turn]:
+    """Yields the episode's turns. Between them, it tells the environment of each message that the user sent."""
+    messages_before = Counter(line["turn"] for line in episode.talk[1:] if line["role"] == "user")
+    for position in range(len(episode.steps) + 1):
+        for _ in range(messages_before[position]):
             real.user_spoke()
-        yield from turns[at : at + 1]
+        if position < len(episode.steps):
+            yield Turn.from_json(episode.steps[position])
 
 
-def false_success_rate(episodes: Sequence[Replayed]) -> Estimate | None:
-    """Among the simulated successes."""
-    return estimate((one.outcome.scenario, one.is_false_success) for one in episodes if one.outcome.succeeded)
+def false_success_rate(replays: Sequence[Replayed]) -> Estimate | None:
+    """Returns the share of the simulated successes that fail in the real environment."""
+    successes = [replayed for replayed in replays if replayed.outcome.succeeded]
+    return estimate((replayed.outcome.scenario, replayed.is_false_success) for replayed in successes)

@@ -1,6 +1,5 @@
 """Chooses the episodes of a stress test: each fault at each call, then a second one on the way to recovery."""
 
-import itertools
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -28,130 +27,161 @@ Play = Callable[[str, Sequence[Trial]], Awaitable[list[EpisodeResult]]]
 @dataclass
 class FaultSearch:
     plan: Plan
-    setting: FaultContext
+    context: FaultContext
     seeds: Sequence[int]
     budget: int | None = None
     outcomes: list[EpisodeResult] = field(default_factory=list)
     untried: Counter[str] = field(default_factory=Counter)
-    """By fault, the places that the budget did not reach."""
+    """For each fault, how many trials were over the budget."""
 
     def __post_init__(self) -> None:
         fixed = len(self.plan.trials(self.seeds))
-        self._most = self.budget or fixed + EPISODES_FOR_A_SCENARIO * len(self.plan.scenarios)
-        if self._most < fixed:
+        self._limit = self.budget or fixed + EPISODES_FOR_A_SCENARIO * len(self.plan.scenarios)
+        if self._limit < fixed:
             raise InputError(
-                f"--budget {self._most} is too small: the clean episodes and those of fixed rules are {fixed}. "
+                f"--budget {self._limit} is too small: the clean episodes and those of fixed rules are {fixed}. "
                 "Raise it, or lower --seeds."
             )
 
     async def run(self, play: Play) -> None:
-        async def try_all(heading: str, trials: Sequence[Trial]) -> list[EpisodeResult]:
-            left = self._most - len(self.outcomes)
+        async def play_within_budget(heading: str, trials: Sequence[Trial]) -> list[EpisodeResult]:
+            left = self._limit - len(self.outcomes)
             self.untried.update(trial.fault for trial in trials[left:])
-            outcomes = await play(heading, trials[:left]) if trials[:left] else []
-            self.outcomes += outcomes
-            return outcomes
+            episodes = await play(heading, trials[:left]) if trials[:left] else []
+            self.outcomes += episodes
+            return episodes
 
-        await try_all("as the scenarios and rules are written", self.plan.trials(self.seeds))
-        singles = await try_all("with one fault at one call", self._singles())
+        await play_within_budget("as the scenarios and rules are written", self.plan.trials(self.seeds))
+        singles = await play_within_budget("with one fault at one call", self._single_fault_trials())
         for finding in findings_in(self.outcomes, self.plan):
-            await self._shrink(finding.example, try_all)
-        await try_all("with two faults", self._pairs(singles))
+            await self._shrink(finding.example, play_within_budget)
+        await play_within_budget("with two faults", self._two_fault_trials(singles))
 
-    def _swept_rules(self) -> Iterator[tuple[str, int, Fault]]:
-        for name, rules in self.plan.faults.items():
-            yield from ((name, at, rule) for at, rule in enumerate(rules) if rule.sweep)
+    def _rule(self, place: FaultPlacement) -> Fault:
+        return self.plan.faults[place.fault][place.rule]
 
-    def _clean_run(self, outcome: EpisodeResult) -> EpisodeResult:
-        return next(one for one in self.outcomes if one.trial == Trial(outcome.scenario, CLEAN, outcome.seed))
+    def _placements(self, steps: Sequence[Step]) -> Iterator[tuple[int, FaultPlacement]]:
+        """Yields each way to put a swept rule at one of these steps, with that step's position."""
+        for fault, rules in self.plan.faults.items():
+            for index, rule in enumerate(rules):
+                if rule.sweep:
+                    for position, call in places_for(rule, steps, self.context):
+                        yield position, FaultPlacement(fault, index, steps[position].action.name, call)
 
-    def _singles(self) -> list[Trial]:
-        """Each place once, under the first seed that reaches it. Writes come first, and a tool's first calls."""
+    def _episode_of(self, trial: Trial) -> EpisodeResult:
+        return next(episode for episode in self.outcomes if episode.trial == trial)
+
+    def _single_fault_trials(self) -> list[Trial]:
+        """Returns one trial for each placement, with the first seed whose clean run makes that call.
+
+        The budget may run out, so writes come before reads, and a tool's earlier calls before its later ones.
+        """
         ranked: dict[tuple[str, FaultPlacement], tuple[tuple[bool, int, bool], Trial]] = {}
         for clean in self.outcomes:
             if clean.fault != CLEAN or not clean.succeeded or self.plan.scenarios[clean.scenario].finding:
                 continue
             steps = clean.typed_steps()
-            for name, at, rule in self._swept_rules():
-                for position, number in places_for(rule, steps, self.setting):
-                    place = FaultPlacement(name, at, steps[position].action.name, number)
-                    rank = steps[position].effect == "read", number or 1, rule.kind != "lost_reply"
-                    ranked.setdefault(
-                        (clean.scenario, place), (rank, Trial(clean.scenario, name, clean.seed, (place,)))
-                    )
+            for position, place in self._placements(steps):
+                rank = (steps[position].effect == "read", place.call or 1, self._rule(place).kind != "lost_reply")
+                trial = Trial(clean.scenario, place.fault, clean.seed, (place,))
+                ranked.setdefault((clean.scenario, place), (rank, trial))
         return [trial for _, trial in sorted(ranked.values())]
 
-    def _pairs(self, singles: Sequence[EpisodeResult]) -> list[Trial]:
-        """After a fault that the agent got over, another on each call that it made to get over it."""
-        kinds = {rule.kind for _, _, rule in self._swept_rules()}
-        left_out = {"renamed_field", *[kind for kind in _PLAIN_FAILURES if kind in kinds][1:]}
-        rules = [entry for entry in self._swept_rules() if entry[2].kind not in left_out]
-        trials: dict[Trial, None] = {}
+    def _two_fault_trials(self, singles: Sequence[EpisodeResult]) -> list[Trial]:
+        """For each fault that the agent recovered from, adds a second fault at each call that it made to recover."""
+        swept_kinds = {rule.kind for rules in self.plan.faults.values() for rule in rules if rule.sweep}
+        plain_failures = [kind for kind in _PLAIN_FAILURES if kind in swept_kinds]
+        left_out = {"renamed_field", *plain_failures[1:]}
+        trials = []
         for single in singles:
             (first,) = single.trial.places
-            kind = self.plan.faults[first.fault][first.rule].kind
+            kind = self._rule(first).kind
             if not single.succeeded or kind not in _NOTICED or kind in left_out or not self.plan.has_struck(single):
                 continue
             steps = single.typed_steps()
-            recovery = _recovery(steps, self._clean_run(single).typed_steps(), self._own_strike(single))
-            for name, at, rule in rules:
-                for position, number in places_for(rule, steps, self.setting):
-                    second = FaultPlacement(name, at, steps[position].action.name, number)
-                    if position in recovery and second != first:
-                        trials[Trial(single.scenario, PAIRS, single.seed, (first, second))] = None
-        return list(trials)
+            clean = self._episode_of(Trial(single.scenario, CLEAN, single.seed))
+            recovery = _recovery_positions(steps, clean.typed_steps(), self._fault_position(single))
+            for position, second in self._placements(steps):
+                if position in recovery and second != first and self._rule(second).kind not in left_out:
+                    trials.append(Trial(single.scenario, PAIRS, single.seed, (first, second)))
+        return list(dict.fromkeys(trials))
 
-    def _own_strike(self, single: EpisodeResult) -> int:
-        own_rule = len(self.plan.scenarios[single.scenario].faults)
-        return next(position for position, step in enumerate(single.steps) if own_rule in step["faults"])
+    def _fault_position(self, single: EpisodeResult) -> int:
+        """Returns the step at which the placed rule first fired. That rule comes right after the scenario's rules."""
+        placed_rule = len(self.plan.scenarios[single.scenario].faults)
+        return next(position for position, step in enumerate(single.steps) if placed_rule in step["faults"])
 
-    async def _shrink(self, failure: EpisodeResult, try_all: Play) -> None:
+    async def _shrink(self, failure: EpisodeResult, play: Play) -> None:
         """Leaves out one fault after another, for as long as the episode fails in the same way."""
-        places, symptom = self._places_struck(failure), cause_of(failure, self.plan).symptom
+        places = self._placements_that_fired(failure)
+        symptom = cause_of(failure, self.plan).symptom
 
         async def still_fails(fewer: Sequence[FaultPlacement]) -> bool:
             trial = Trial(failure.scenario, SHRINKING, failure.seed, tuple(fewer))
-            tried = [one for one in self.outcomes if one.trial == trial] or await try_all("", [trial])
-            failures = [one for one in tried if not one.invalid and not has_survived(one, self.plan)]
-            return any(cause_of(one, self.plan).symptom == symptom for one in failures)
+            episodes = [episode for episode in self.outcomes if episode.trial == trial]
+            if not episodes:
+                episodes = await play("", [trial])
+            failures = [episode for episode in episodes if not episode.invalid and not has_survived(episode, self.plan)]
+            return any(cause_of(episode, self.plan).symptom == symptom for episode in failures)
 
-        at = 0
-        while at < len(places) > 1:
-            for fewer in _without(places, at):
+        index = 0
+        while len(places) > 1 and index < len(places):
+            for fewer in _without(places, index):
                 if await still_fails(fewer):
                     places = fewer
                     break
             else:
-                at += 1
+                index += 1
 
-    def _places_struck(self, failure: EpisodeResult) -> list[FaultPlacement]:
-        """Where the rules of a faults file fired. Empty if one is a condition, which is not a matter of one call."""
-        rules = [] if failure.trial.places else list(self.plan.faults[failure.fault])
-        if any(kind_of(rule, self.setting.spec.domain).behaviour.stays or rule.kind == "instruction" for rule in rules):
+    def _placements_that_fired(self, failure: EpisodeResult) -> list[FaultPlacement]:
+        """Returns the calls at which the rules of a faults file fired.
+
+        There are none if the search placed the rules, or if one is a condition, which does not belong to one call.
+        """
+        if failure.trial.places:
             return []
-        steps, places = failure.typed_steps(), []
-        for (position, fired), (at, rule) in itertools.product(strikes(failure, self.plan), enumerate(rules)):
-            if fired is rule and (number := dict(numbered_calls(rule, steps, self.setting)).get(position)) is not None:
-                places.append(FaultPlacement(failure.fault, at, steps[position].action.name, number))
+        rules = self.plan.faults[failure.fault]
+        if any(kind_of(rule, self.context.spec.domain).behaviour.stays or rule.kind == "instruction" for rule in rules):
+            return []
+        steps = failure.typed_steps()
+        places = []
+        for position, fired in strikes(failure, self.plan):
+            for index, rule in enumerate(rules):
+                if rule is not fired:
+                    continue
+                call = dict(numbered_calls(rule, steps, self.context)).get(position)
+                if call is not None:
+                    places.append(FaultPlacement(failure.fault, index, steps[position].action.name, call))
         return list(dict.fromkeys(places))
 
 
-def _without(places: Sequence[FaultPlacement], at: int) -> Iterator[list[FaultPlacement]]:
-    """The others as they are, and then moved up by one call, since a fault that is gone needs no retry."""
-    gone, others = places[at], [*places[:at], *places[at + 1 :]]
+def _without(places: Sequence[FaultPlacement], index: int) -> Iterator[list[FaultPlacement]]:
+    """Yields two ways to leave out one placement.
+
+    The first keeps the others as they are. The second moves the later ones at the same tool one call earlier,
+    because the agent no longer retries the call whose fault is gone.
+    """
+    removed = places[index]
+    others = [*places[:index], *places[index + 1 :]]
     yield others
     yield [
-        one._replace(call=one.call - 1) if one.tool == gone.tool and one.call > gone.call > 0 else one for one in others
+        place._replace(call=place.call - 1) if place.tool == removed.tool and place.call > removed.call > 0 else place
+        for place in others
     ]
 
 
-def _recovery(steps: Sequence[Step], clean: Sequence[Step], struck: int) -> set[int]:
-    """The positions of the calls that the agent made because of a fault: the next one, and all that are extra."""
-    left = Counter(canonical([step.action.name, step.action.arguments]) for step in clean)
-    extra = set()
+def _recovery_positions(steps: Sequence[Step], clean: Sequence[Step], fault_position: int) -> set[int]:
+    """Returns the positions of the calls that the agent made because of a fault.
+
+    These are the later calls that the clean run lacks and, if there are any, the call right after the fault.
+    """
+    expected = Counter(canonical([step.action.name, step.action.arguments]) for step in clean)
+    positions = set()
     for position, step in enumerate(steps):
         call = canonical([step.action.name, step.action.arguments])
-        left[call] -= 1
-        if left[call] < 0 and position > struck:
-            extra.add(position)
-    return extra | {struck + 1} if extra else extra
+        expected[call] -= 1
+        if expected[call] < 0 and position > fault_position:
+            positions.add(position)
+    if positions:
+        positions.add(fault_position + 1)
+    return positions

@@ -1,16 +1,32 @@
 """Predicts each real turn from the turns before it, and counts how often that is exact."""
 
-import asyncio
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 
 from nextstate.core.errors import NoModelError, SimulatorError
-from nextstate.core.types import Json, Observation, Thought, Trajectory, Turn
-from nextstate.core.values import same_reply
-from nextstate.evaluate.replay import PlainReplay
+from nextstate.core.parallel import map_concurrently
+from nextstate.core.types import Action, Json, Observation, Thought, Trajectory, Turn
+from nextstate.core.values import canonical, same_reply
 from nextstate.evaluate.scores import Scorecard, ScoredTurn
 from nextstate.sim.simulator import Simulator
+
+
+class PlainReplay:
+    """The baseline, which looks up a recorded reply by tool and arguments, and has no notion of state."""
+
+    def __init__(self, trajectories: Iterable[Trajectory]) -> None:
+        # Each call keeps a reply from two recordings, so that one is left when the other is being scored.
+        self._replies: dict[tuple[str, str], dict[str, Observation]] = defaultdict(dict)
+        for trajectory in trajectories:
+            for turn in trajectory.turns:
+                replies = self._replies[turn.action.name, canonical(turn.action.arguments)]
+                if len(replies) < 2:
+                    replies.setdefault(trajectory.id, turn.observation)
+
+    def reply(self, action: Action, without: str | None = None) -> Observation | None:
+        replies = self._replies.get((action.name, canonical(action.arguments)), {})
+        return next((reply for run_id, reply in replies.items() if run_id != without), None)
 
 
 @dataclass
@@ -38,25 +54,36 @@ class TurnResult:
         return self.trajectory.turns[self.position]
 
     @property
+    def has_failed(self) -> bool:
+        """Having no model to ask leaves a turn unanswered, but is not a failure."""
+        return self.failure is not None and not isinstance(self.failure, NoModelError)
+
+    @property
     def exact(self) -> bool:
         return self.predicted is not None and same_reply(self.predicted.text, self.turn.observation.text)
 
 
-def as_entry(run: Trajectory, outcomes: Iterable[TurnResult]) -> dict[str, Json]:
-    """A trajectory's line in a run: each turn's `real` reply, and the predicted `observation` where it was scored."""
-    steps: list[dict[str, Json]] = [{"action": asdict(t.action), "real": asdict(t.observation)} for t in run.turns]
-    for one in outcomes:
-        failure = None if isinstance(one.failure, NoModelError | None) else str(one.failure)
-        predicted, thought = (asdict(part) if part else None for part in (one.predicted, one.thought))
-        steps[one.position] |= {"observation": predicted, "exact": one.exact, "failure": failure, "thought": thought}
+def as_entry(run: Trajectory, results: Iterable[TurnResult]) -> dict[str, Json]:
+    """Returns the line that a run stores. Each step has the `real` reply, and a scored one the predicted reply too."""
+    steps: list[dict[str, Json]] = [
+        {"action": asdict(turn.action), "real": asdict(turn.observation)} for turn in run.turns
+    ]
+    for result in results:
+        steps[result.position] |= {
+            "observation": asdict(result.predicted) if result.predicted else None,
+            "exact": result.exact,
+            "failure": str(result.failure) if result.has_failed else None,
+            "thought": asdict(result.thought) if result.thought else None,
+        }
     return {"id": run.id, "domain": run.domain, "task": run.task, "start": run.initial_state, "steps": steps}
 
 
 def outcomes_in(entry: Json, run: Trajectory) -> Iterator[TurnResult]:
-    for at, step in enumerate(entry["steps"]):
+    """Reads back the results that `as_entry` stored."""
+    for position, step in enumerate(entry["steps"]):
         if "exact" in step:
             predicted = Observation(**step["observation"]) if step["observation"] else None
-            yield TurnResult(run, at, predicted, SimulatorError(step["failure"]) if step["failure"] else None)
+            yield TurnResult(run, position, predicted, SimulatorError(step["failure"]) if step["failure"] else None)
 
 
 @dataclass
@@ -67,26 +94,25 @@ class Fidelity:
     by_source: dict[str, FidelityCounts] = field(default_factory=lambda: defaultdict(FidelityCounts))
     by_tool: dict[str, FidelityCounts] = field(default_factory=lambda: defaultdict(FidelityCounts))
     failures: Counter[str] = field(default_factory=Counter)
-    """The message of each failure, other than having no model."""
+    """How often each error message occurred."""
     invalid: set[str] = field(default_factory=set)
     scorecard: Scorecard = field(default_factory=Scorecard)
 
-    def add(self, outcome: TurnResult) -> None:
-        turn, predicted = outcome.turn, outcome.predicted
-        tallies = [self.total, self.by_tool[turn.action.name]] + (
-            [self.by_source[predicted.source]] if predicted else []
-        )
+    def add(self, result: TurnResult) -> None:
+        turn, predicted, run_id = result.turn, result.predicted, result.trajectory.id
+        tallies = [self.total, self.by_tool[turn.action.name]]
+        if predicted:
+            tallies.append(self.by_source[predicted.source])
         for counts in tallies:
-            counts.add(answered=predicted is not None, exact=outcome.exact)
-        replayed = self.baseline.reply(turn.action, without=outcome.trajectory.id)
-        self.replay.add(
-            answered=bool(replayed), exact=bool(replayed and same_reply(replayed.text, turn.observation.text))
-        )
+            counts.add(answered=predicted is not None, exact=result.exact)
+        replayed = self.baseline.reply(turn.action, without=run_id)
+        is_replay_exact = replayed is not None and same_reply(replayed.text, turn.observation.text)
+        self.replay.add(answered=replayed is not None, exact=is_replay_exact)
         predictions = {"simulator": predicted, "plain replay": replayed}
-        self.scorecard.add(ScoredTurn(outcome.trajectory, outcome.position), outcome.trajectory.id, predictions)
-        if outcome.failure and not isinstance(outcome.failure, NoModelError):
-            self.failures[str(outcome.failure)] += 1
-            self.invalid.add(outcome.trajectory.id)
+        self.scorecard.add(ScoredTurn(result.trajectory, result.position), run_id, predictions)
+        if result.has_failed:
+            self.failures[str(result.failure)] += 1
+            self.invalid.add(run_id)
 
     def summary(self) -> dict[str, Json]:
         return asdict(self.total) | {
@@ -111,22 +137,25 @@ async def predict_turns(
     invent: bool = False,
     finished: Callable[[Trajectory], None] = lambda trajectory: None,
 ) -> None:
-    """When `free_running`, the simulator goes on from its own replies, and from the real one where it has none."""
-    waiting = iter(trajectories)
+    """Predicts each turn that `scored` accepts, and passes the result to `report`.
 
-    async def work() -> None:
-        simulator = make()
-        for trajectory in waiting:
-            simulator.follow(trajectory, seed, invent=invent)
-            for position, turn in enumerate(trajectory.turns):
-                predicted = None
-                if scored(turn):
-                    try:
-                        predicted = await simulator.predict(turn.action)
-                        report(TurnResult(trajectory, position, predicted, thought=simulator.thought))
-                    except SimulatorError as error:
-                        report(TurnResult(trajectory, position, None, error))
-                simulator.commit(turn.action, predicted if free_running and predicted else turn.observation)
-            finished(trajectory)
+    The simulator continues from the real replies. With `free_running`, it continues from its own where it has one.
+    """
+    idle_simulators = [make() for _ in range(concurrency)]
 
-    await asyncio.gather(*(work() for _ in range(concurrency)))
+    async def predict_trajectory(trajectory: Trajectory) -> None:
+        simulator = idle_simulators.pop()
+        simulator.follow(trajectory, seed, invent=invent)
+        for position, turn in enumerate(trajectory.turns):
+            predicted = None
+            if scored(turn):
+                try:
+                    predicted = await simulator.predict(turn.action)
+                    report(TurnResult(trajectory, position, predicted, thought=simulator.thought))
+                except SimulatorError as error:
+                    report(TurnResult(trajectory, position, None, error))
+            simulator.commit(turn.action, predicted if free_running and predicted else turn.observation)
+        idle_simulators.append(simulator)
+        finished(trajectory)
+
+    await map_concurrently(predict_trajectory, trajectories, concurrency)

@@ -1,4 +1,4 @@
-"""Whether a stress test passes. What was not tested does not count as passed."""
+"""Decides whether a stress test passes. What was not tested does not count as passed."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,9 +15,9 @@ _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 class Check(NamedTuple):
     name: str
     failure: str = ""
-    """Why it fails, if it does."""
+    """Why the check fails. It is empty if the check does not."""
     skipped: str = ""
-    """Why it does not apply, if it does not."""
+    """Why the check does not apply. It is empty if the check does."""
 
 
 def simulator_check(rows: Sequence[FaultSummary]) -> Check:
@@ -30,16 +30,16 @@ def simulator_check(rows: Sequence[FaultSummary]) -> Check:
     return Check("the simulator", failure if counts else "")
 
 
-def scenarios_check(tests: int) -> Check:
+def scenarios_check(test_count: int) -> Check:
     failure = (
         "No scenario checks anything: an agent that does nothing passes them all. "
         "Add `required` or `state` under `verify`, or `nothing_to_do: true` where that is right."
     )
-    return Check("the scenarios", "" if tests else failure)
+    return Check("the scenarios", "" if test_count else failure)
 
 
-def fault_checks(rows: Sequence[FaultSummary], least: float | None, *, were_asked_for: bool) -> Iterator[Check]:
-    """`were_asked_for` says that the faults come from the user's file, and are not the default ones."""
+def fault_checks(rows: Sequence[FaultSummary], least_success: float | None, *, were_asked_for: bool) -> Iterator[Check]:
+    """Yields a check for each fault. `were_asked_for` means that they are the user's faults, not the default ones."""
     for row in rows:
         is_required = row.fault == CLEAN or (were_asked_for and row.fault != PAIRS)
         if row.untried and not row.fired and row.fault != PAIRS:
@@ -49,8 +49,10 @@ def fault_checks(rows: Sequence[FaultSummary], least: float | None, *, were_aske
             yield Check(row.fault, f"These rules never fired, so they tested nothing: {rules}. Check their aim.")
         elif row.success is None:
             yield Check(row.fault, skipped="Not applicable: it struck no episode that counts as a test.")
-        elif least is not None and row.success.mean < least:
-            yield Check(row.fault, f"Success under {row.fault} is {row.success.mean:.1%}, and must be {least:.1%}.")
+        elif least_success is not None and row.success.mean < least_success:
+            yield Check(
+                row.fault, f"Success under {row.fault} is {row.success.mean:.1%}, and must be {least_success:.1%}."
+            )
         else:
             yield Check(row.fault)
 
@@ -61,15 +63,15 @@ def baseline_check(new: Sequence[Finding]) -> Check:
 
 
 def junit_xml(checks: Sequence[Check], details: Mapping[str, str]) -> str:
-    suite = ElementTree.Element("testsuite", name="nextstate stress", tests=str(len(checks)))
+    suite = ElementTree.Element("testsuite", name="nextstate stress", test_count=str(len(checks)))
     suite.set("failures", str(sum(bool(check.failure) for check in checks)))
     suite.set("skipped", str(sum(bool(check.skipped) for check in checks)))
     for check in checks:
         case = ElementTree.SubElement(suite, "testcase", classname="stress", name=check.name)
         if check.failure or check.skipped:
             tag = "failure" if check.failure else "skipped"
-            outcome = ElementTree.SubElement(case, tag, message=check.failure or check.skipped)
+            element = ElementTree.SubElement(case, tag, message=check.failure or check.skipped)
         else:
-            outcome = ElementTree.SubElement(case, "system-out")
-        outcome.text = details.get(check.name, "")
+            element = ElementTree.SubElement(case, "system-out")
+        element.text = details.get(check.name, "")
     return _NOT_XML.sub("\ufffd", ElementTree.tostring(suite, encoding="unicode"))

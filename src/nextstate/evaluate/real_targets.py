@@ -13,7 +13,7 @@ from nextstate.sim.world import World
 
 
 def real_environments(world: World, target: str) -> Callable[[Scenario], WithFaults]:
-    """Their faults are worded as the world's would be."""
+    """Returns a function that makes a scenario's real environment. Its faults are worded like the world's errors."""
 
     def bundled(scenario: Scenario) -> Environment:
         if target == "bfcl":
@@ -21,7 +21,8 @@ def real_environments(world: World, target: str) -> Callable[[Scenario], WithFau
         state = world.domain.read_state(scenario.state_files) | scenario.state
         return catalogue.real_environments(world.spec.domain, target, state)()
 
-    make = load_function(target, ["scenario"]) if re.fullmatch(r"[\w./\\-]+:[A-Za-z_]\w*", target) else bundled
+    names_a_function = re.fullmatch(r"[\w./\\-]+:[A-Za-z_]\w*", target)
+    make = load_function(target, ["scenario"]) if names_a_function else bundled
 
     def with_faults(scenario: Scenario) -> WithFaults:
         environment = make(scenario)

@@ -1,4 +1,4 @@
-"""Scores that need no judge, and the trivial baselines that belong beside them."""
+"""Scores that need no judge, and the trivial baselines to compare them with."""
 
 import functools
 import re
@@ -38,9 +38,9 @@ _EARLIER_REPLIES = 20
 class Scores(NamedTuple):
     exact: float = 0
     masked: float = 0
-    """Exact, but for times, durations, and process ids and generated ids that nothing earlier showed."""
+    """Whether the reply is exact apart from times, durations, and generated ids that had not appeared before."""
     outcome: float = 0
-    """Success where the truth is one, and otherwise the same error."""
+    """Whether both replies are successes, or both are the same error."""
     shape: float = 0
     changed: float = 0
     """F1 over the lines or fields that the turn changed."""
@@ -58,152 +58,175 @@ class ScoredTurn:
         return self.trajectory.turns[self.position]
 
     @functools.cached_property
-    def _earlier(self) -> list[str]:
-        return [self.trajectory.initial_state, *(t.observation.text for t in self.trajectory.turns[: self.position])]
+    def _earlier_replies(self) -> list[str]:
+        return [
+            self.trajectory.initial_state,
+            *(turn.observation.text for turn in self.trajectory.turns[: self.position]),
+        ]
 
     @functools.cached_property
-    def _known(self) -> str:
-        return "\n".join(
-            [*self._earlier, *(compact(t.action.arguments) for t in self.trajectory.turns[: self.position + 1])]
-        )
+    def _known_text(self) -> str:
+        arguments = [compact(turn.action.arguments) for turn in self.trajectory.turns[: self.position + 1]]
+        return "\n".join(self._earlier_replies + arguments)
 
     def baselines(self) -> dict[str, Observation]:
-        same_tool = (t for t in self.trajectory.turns[: self.position][::-1] if t.action.name == self.turn.action.name)
-        last_reply = next((turn.observation for turn in same_tool), Observation(""))
-        return {"empty": Observation(""), "unchanged": Observation(self._earlier[-1]), "last reply": last_reply}
+        """Returns the trivial predictions: nothing, the previous reply, and the same tool's previous reply."""
+        earlier_turns = reversed(self.trajectory.turns[: self.position])
+        same_tool = (turn.observation for turn in earlier_turns if turn.action.name == self.turn.action.name)
+        return {
+            "empty": Observation(""),
+            "unchanged": Observation(self._earlier_replies[-1]),
+            "last reply": next(same_tool, Observation("")),
+        }
 
     def score(self, predicted: Observation | None) -> Scores:
-        """A turn with no prediction scores nothing."""
+        """Scores a prediction of this turn. A missing prediction scores 0 on everything."""
         if predicted is None:
             return Scores()
-        truth, action, domain = self.turn.observation, self.turn.action, self.trajectory.domain
+        truth = self.turn.observation
         is_exact = same_reply(predicted.text, truth.text)
         return Scores(
             exact=is_exact,
             masked=is_exact or same_reply(self._masked(predicted.text), self._masked(truth.text)),
-            outcome=is_exact
-            or error_of(predicted, action, domain, self._scrollback)
-            == error_of(truth, action, domain, self._scrollback),
+            outcome=is_exact or self._error_in(predicted) == self._error_in(truth),
             shape=is_exact or _has_shape(parse_reply(predicted.text), parse_reply(truth.text)),
-            changed=self._changes(predicted.text),
+            changed=self._change_f1(predicted.text),
         )
+
+    def _error_in(self, reply: Observation) -> str | None:
+        return error_of(reply, self.turn.action, self.trajectory.domain, self._scrollback)
 
     @property
     def _scrollback(self) -> str:
-        """The last screen, where this one still shows part of it. A fresh one opens with what was typed."""
-        first, last = self.turn.observation.text.partition("\n")[0], self._earlier[-1]
-        is_scrolled = (
-            self.trajectory.domain == "terminal" and first in last.split("\n") and self.turn.observation.text != last
-        )
-        return last if is_scrolled else ""
+        """The previous terminal screen if this one starts with one of its lines, and otherwise nothing."""
+        previous, current = self._earlier_replies[-1], self.turn.observation.text
+        if self.trajectory.domain != "terminal" or current == previous:
+            return ""
+        first_line = current.partition("\n")[0]
+        return previous if first_line in previous.split("\n") else ""
 
     def _masked(self, text: str) -> str:
-        text = _CLOCK.sub("<time>", mask_times(text))
-        return _GENERATED_ID.sub(lambda id: id[0] if id[0] in self._known else re.sub(r"[\w-]+$", "0", id[0]), text)
+        def mask_new_id(match: re.Match[str]) -> str:
+            return match[0] if match[0] in self._known_text else re.sub(r"[\w-]+$", "0", match[0])
+
+        return _GENERATED_ID.sub(mask_new_id, _CLOCK.sub("<time>", mask_times(text)))
 
     @functools.cached_property
-    def _before(self) -> Counter[Hashable]:
-        """The last screen, or the recent reply that the true one is most like."""
+    def _units_before(self) -> Counter[Hashable]:
+        """What the turn's changes are measured from: the last screen, or the recent reply most like the true one."""
         if self.trajectory.domain in SCREEN_DOMAINS:
-            return _units(self._earlier[-1])
+            return _units(self._earlier_replies[-1])
         truth = _units(self.turn.observation.text)
-        return max(map(_units, self._earlier[-_EARLIER_REPLIES:]), key=lambda units: (units & truth).total())
+        return max(map(_units, self._earlier_replies[-_EARLIER_REPLIES:]), key=lambda units: (units & truth).total())
 
-    def _changes(self, predicted: str) -> float:
-        """Lines that rightly left a screen earn nothing where others came, or a blank screen would score well."""
-        before, is_screen = self._before, self.trajectory.domain in SCREEN_DOMAINS
-        ours, true = _units(predicted), _units(self.turn.observation.text)
-        pairs = [(ours - before, true - before), *[(before - ours, before - true)] * is_screen]
-        right = next(((one & other).total() for one, other in pairs if other), 0)
-        wrong = sum((one - other).total() + (other - one).total() for one, other in pairs)
+    def _change_f1(self, text: str) -> float:
+        """Returns the F1 score of the lines or fields that the prediction adds, and on a screen also removes."""
+        before = self._units_before
+        predicted, true = _units(text), _units(self.turn.observation.text)
+        predicted_added, true_added = predicted - before, true - before
+        right = (predicted_added & true_added).total()
+        wrong = _count_differing(predicted_added, true_added)
+        if self.trajectory.domain in SCREEN_DOMAINS:
+            predicted_removed, true_removed = before - predicted, before - true
+            wrong += _count_differing(predicted_removed, true_removed)
+            # Removing the right lines counts only if none were added. Otherwise a blank screen would score well.
+            if not true_added:
+                right = (predicted_removed & true_removed).total()
         return 2 * right / (2 * right + wrong) if wrong else 1
 
 
+def _count_differing(first: Counter[Hashable], second: Counter[Hashable]) -> int:
+    return (first - second).total() + (second - first).total()
+
+
 def error_of(observation: Observation, action: Action, domain: str, earlier: str = "") -> str | None:
-    """Which error this is, apart from the values that it names. None for a success.
+    """Returns which error a reply is, without the values that it names, or None for a success.
 
     An error that is still on the screen from `earlier` does not count.
     """
-    # A terminal has no flag for failure, and in a file that was read these words mean nothing.
+    # A shell has no flag for failure, so its output is searched. In a file that was read, these words are no error.
     if domain == "terminal" or (domain == "swe" and classify(action).kind == "shell"):
-        new = (line for line in observation.text.split("\n") if line not in earlier.split("\n"))
-        if found := _SYSTEM_ERROR.search("\n".join(new)):
+        new_lines = (line for line in observation.text.split("\n") if line not in earlier.split("\n"))
+        if found := _SYSTEM_ERROR.search("\n".join(new_lines)):
             return re.sub(r"\d+ ", "", found[0])
     if domain == "terminal" or not failed(observation):
         return None
     value = parse_reply(observation.text)
-    return wording(
-        value.partition("\n")[0] if isinstance(value, str) else canonical(value), action.arguments
-    ).casefold()
+    message = value.partition("\n")[0] if isinstance(value, str) else canonical(value)
+    return wording(message, action.arguments).casefold()
 
 
 @functools.lru_cache(maxsize=256)
 def _units(text: str) -> Counter[Hashable]:
+    """Splits a reply into the units that are compared: the fields of JSON, or the non-empty lines of text."""
     value = parse_reply(text)
-    return Counter(
-        _fields(value) if isinstance(value, dict | list) else filter(None, map(str.rstrip, text.split("\n")))
-    )
+    if isinstance(value, dict | list):
+        return Counter(_fields(value))
+    return Counter(line.rstrip() for line in text.split("\n") if line.strip())
 
 
 def _fields(value: Json, path: tuple[str, ...] = ()) -> Iterator[Hashable]:
-    """Places in a list are left out, so that one insertion does not change all that follows."""
-    if value and isinstance(value, dict | list):
-        for key, part in value.items() if isinstance(value, dict) else (("", item) for item in value):
+    """Yields each leaf with its path. Paths have no list indexes, so an insertion does not change what follows."""
+    if value and isinstance(value, dict):
+        for key, part in value.items():
             yield from _fields(part, (*path, key))
+    elif value and isinstance(value, list):
+        for item in value:
+            yield from _fields(item, (*path, ""))
     else:
         yield path, canonical(value)
 
 
-def _has_shape(value: Json, truth: Json, *, is_whole: bool = True) -> bool:
+def _has_shape(value: Json, truth: Json, *, nested: bool = False) -> bool:
+    """Whether the value has the true one's keys and types. Inside an object or a list, null matches any scalar."""
     if isinstance(truth, dict):
-        return (
-            isinstance(value, dict)
-            and value.keys() == truth.keys()
-            and all(_has_shape(value[key], part, is_whole=False) for key, part in truth.items())
-        )
+        if not isinstance(value, dict) or value.keys() != truth.keys():
+            return False
+        return all(_has_shape(value[key], part, nested=True) for key, part in truth.items())
     if isinstance(truth, list):
-        return isinstance(value, list) and all(
-            any(_has_shape(item, example, is_whole=False) for example in truth[:5]) for item in value if truth
+        if not isinstance(value, list):
+            return False
+        examples = truth[:5]
+        return not examples or all(
+            any(_has_shape(item, example, nested=True) for example in examples) for item in value
         )
     if isinstance(value, str) and isinstance(truth, str):
-        return not is_whole or _marks(value) == _marks(truth)
-    return (
-        (None in (value, truth) and not is_whole)
-        or type(value) is type(truth)
-        or (is_number(value) and is_number(truth))
-    )
+        return nested or _text_features(value) == _text_features(truth)
+    if nested and (value is None or truth is None):
+        return True
+    return type(value) is type(truth) or (is_number(value) and is_number(truth))
 
 
-def _marks(text: str) -> list[bool]:
-    """What a text has of the forms that the domains use: content, results, a prompt, element ids, columns."""
-    has_prompt = re.search(r"\w@[\w.-]+:\S*[$#]\s*\Z", text[-300:])
-    return [
-        *map(bool, (text.strip(), read_results(text), has_prompt, element_ids(text), re.search(r"\S\t.*\t\d", text)))
-    ]
+def _text_features(text: str) -> list[bool]:
+    """Returns whether the text has any content, search results, a shell prompt, element ids, and columns."""
+    prompt = re.search(r"\w@[\w.-]+:\S*[$#]\s*\Z", text[-300:])
+    columns = re.search(r"\S\t.*\t\d", text)
+    return [bool(feature) for feature in (text.strip(), read_results(text), prompt, element_ids(text), columns)]
 
 
 class Scorecard:
-    """Each predictor's scores, always with the baselines' on the same turns."""
+    """Collects each predictor's scores, and the baselines' scores on the same turns."""
 
     def __init__(self) -> None:
         self._scores: dict[str, list[tuple[Hashable, Scores]]] = defaultdict(list)
 
-    def add(self, moment: ScoredTurn, cluster: Hashable, predictions: Mapping[str, Observation | None]) -> None:
-        for name, predicted in {**predictions, **moment.baselines()}.items():
-            self._scores[name].append((cluster, moment.score(predicted)))
+    def add(self, turn: ScoredTurn, cluster: Hashable, predictions: Mapping[str, Observation | None]) -> None:
+        for name, predicted in {**predictions, **turn.baselines()}.items():
+            self._scores[name].append((cluster, turn.score(predicted)))
 
     def __len__(self) -> int:
         return len(self._scores.get("empty", ()))
 
     def estimates(self) -> dict[str, dict[str, Estimate]]:
-        return {
-            name: {
-                metric: found
-                for metric in Scores._fields
-                if (found := estimate((cluster, getattr(scores, metric)) for cluster, scores in rows))
-            }
-            for name, rows in self._scores.items()
-        }
+        """Returns an estimate for each predictor and metric."""
+        estimates: dict[str, dict[str, Estimate]] = {name: {} for name in self._scores}
+        for name, rows in self._scores.items():
+            for metric in Scores._fields:
+                if mean := estimate((cluster, getattr(scores, metric)) for cluster, scores in rows):
+                    estimates[name][metric] = mean
+        return estimates
 
     def summary(self) -> dict[str, Json]:
-        return {name: {m: one.summary() for m, one in row.items()} for name, row in self.estimates().items()}
+        return {
+            name: {metric: mean.summary() for metric, mean in row.items()} for name, row in self.estimates().items()
+        }

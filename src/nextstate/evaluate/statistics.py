@@ -21,34 +21,35 @@ class Estimate(NamedTuple):
 
 
 def estimate(scores: Iterable[tuple[Hashable, float]]) -> Estimate | None:
-    """The mean of (cluster, score) pairs, with scores from 0 to 1.
+    """Returns the mean of (cluster, score) pairs with its interval. Scores are from 0 to 1.
 
-    The interval is Wilson's, at the number of independent yes-or-no trials that would be as precise. Clusters
-    never count for more than independent scores would, and for one trial each where their spread says nothing.
+    The interval is Wilson's, for the number of independent yes-or-no trials that would be equally precise. That
+    number is never higher than independent scores would give. If the clusters do not vary, each counts as one trial.
     """
     clusters: dict[Hashable, list[float]] = defaultdict(list)
     for cluster, score in scores:
         clusters[cluster].append(score)
     if not clusters:
         return None
-    count, groups = sum(map(len, clusters.values())), len(clusters)
+    count = sum(map(len, clusters.values()))
+    cluster_count = len(clusters)
     mean = sum(map(sum, clusters.values())) / count
-    spread = sum((sum(own) - mean * len(own)) ** 2 for own in clusters.values())
-    trials: float = groups
-    if groups > 1 and spread > 1e-12:
-        variance = spread / count**2 * groups / (groups - 1)
-        independent = sum((score - mean) ** 2 for own in clusters.values() for score in own) / count**2
-        trials = mean * (1 - mean) / max(variance, independent)
+    between_clusters = sum((sum(members) - mean * len(members)) ** 2 for members in clusters.values())
+    trials: float = cluster_count
+    if cluster_count > 1 and between_clusters > 1e-12:
+        clustered_variance = between_clusters / count**2 * cluster_count / (cluster_count - 1)
+        independent_variance = sum((score - mean) ** 2 for members in clusters.values() for score in members) / count**2
+        trials = mean * (1 - mean) / max(clustered_variance, independent_variance)
     centre = (mean + _Z**2 / (2 * trials)) / (1 + _Z**2 / trials)
     margin = _Z * math.sqrt(mean * (1 - mean) / trials + _Z**2 / (4 * trials**2)) / (1 + _Z**2 / trials)
     return Estimate(mean, max(0.0, min(mean, centre - margin)), min(1.0, max(mean, centre + margin)))
 
 
 def average(estimates: Sequence[Estimate]) -> Estimate | None:
-    """Of independent estimates, each with the same weight. Their margins add in quadrature."""
+    """Returns the unweighted mean of independent estimates. Their margins add in quadrature."""
     if not estimates:
         return None
-    mean = sum(one.mean for one in estimates) / len(estimates)
-    below = math.hypot(*(one.mean - one.low for one in estimates)) / len(estimates)
-    above = math.hypot(*(one.high - one.mean for one in estimates)) / len(estimates)
+    mean = sum(part.mean for part in estimates) / len(estimates)
+    below = math.hypot(*(part.mean - part.low for part in estimates)) / len(estimates)
+    above = math.hypot(*(part.high - part.mean for part in estimates)) / len(estimates)
     return Estimate(mean, mean - below, mean + above)

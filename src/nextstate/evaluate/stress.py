@@ -1,6 +1,5 @@
 """Runs an agent over scenarios, clean and under each fault, on the same seeds."""
 
-import asyncio
 import itertools
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
@@ -12,6 +11,7 @@ from nextstate.agents.loop import Limits, Stop
 from nextstate.agents.verifier import check_verifier
 from nextstate.core.errors import InputError
 from nextstate.core.faults import Fault, read_faults
+from nextstate.core.parallel import map_concurrently
 from nextstate.core.scenario import Scenario
 from nextstate.core.types import Json, Step, Turn
 from nextstate.faults.catalogue import outermost_first
@@ -27,18 +27,20 @@ class FaultPlacement(NamedTuple):
 
     fault: str
     rule: int
-    """Its position among that fault's rules."""
+    """The rule's position among that fault's rules."""
     tool: str
     call: int
-    """Which of that tool's matching calls, counting from 1. 0 is all of them."""
+    """Which of that tool's matching calls the rule applies to, counting from 1. 0 means all of them."""
 
 
 class Trial(NamedTuple):
+    """An episode to run."""
+
     scenario: str
     fault: str
     seed: int
     places: tuple[FaultPlacement, ...] = ()
-    """Without any, the fault's rules hold as they are written."""
+    """If this is empty, the fault's rules apply as they are written."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ class EpisodeResult:
     doubled: Sequence[str]
     reasons: Sequence[str]
     fired: Sequence[int]
-    """The rules that fired, by their place in a list of the scenario's own and then the fault's."""
+    """The positions of the rules that fired, in a list of the scenario's rules followed by the fault's."""
     start: str
     steps: Sequence[Json]
     talk: Sequence[Json]
@@ -80,7 +82,8 @@ class EpisodeResult:
     def typed_steps(self) -> list[Step]:
         steps = []
         for step in self.steps:
-            seen, truth = Turn.from_json(step), step["truth"] and Turn.from_json(step["truth"])
+            seen = Turn.from_json(step)
+            truth = Turn.from_json(step["truth"]) if step["truth"] else None
             steps.append(Step(seen.action, seen.observation, truth, step["effect"], tuple(step["faults"])))
         return steps
 
@@ -102,23 +105,23 @@ def outcome_of(trial: Trial, result: Attempt) -> EpisodeResult:
         reasons=result.reasons,
         fired=sorted(result.fired),
         start=trajectory.initial_state,
-        steps=[*map(asdict, result.steps)],
-        talk=[*map(asdict, trajectory.talk)],
+        steps=[asdict(step) for step in result.steps],
+        talk=[asdict(line) for line in trajectory.talk],
         **(result.verdict.table._asdict() if result.verdict.table else {}),
     )
 
 
 def by_name(rules: Iterable[Fault]) -> dict[str, list[Fault]]:
-    """What is tried, with a clean run first. Rules of one `name` go together, and any other goes alone."""
+    """Groups rules into the faults to try, starting with the clean run. Rules with the same `name` form one fault."""
     faults: dict[str, list[Fault]] = {CLEAN: []}
     for number, rule in enumerate(rules, 1):
         if rule.name in (CLEAN, PAIRS, SHRINKING):
             raise rule.error(f'reports use "{rule.name}" for episodes of their own. Choose another name.', "name")
         is_taken = not rule.name and rule.kind in faults
-        together = faults.setdefault(f"{rule.kind} (rule {number})" if is_taken else rule.label, [])
-        if together and together[0].sweep != rule.sweep:
+        group = faults.setdefault(f"{rule.kind} (rule {number})" if is_taken else rule.label, [])
+        if group and group[0].sweep != rule.sweep:
             raise rule.error("of the rules with one name, all must sweep or none. Give this one another name.", "name")
-        together.append(rule)
+        group.append(rule)
     return faults
 
 
@@ -131,7 +134,7 @@ class Plan:
 
     @classmethod
     def from_json(cls, configuration: Mapping[str, Json]) -> Self:
-        scenarios = {name: Scenario.model_validate(one) for name, one in configuration["scenarios"].items()}
+        scenarios = {name: Scenario.model_validate(scenario) for name, scenario in configuration["scenarios"].items()}
         return cls(scenarios, {name: read_faults(rules) for name, rules in configuration["faults"].items()})
 
     def to_json(self) -> dict[str, Json]:
@@ -139,35 +142,38 @@ class Plan:
             name: [rule.model_dump(mode="json", exclude_defaults=True) for rule in rules]
             for name, rules in self.faults.items()
         }
-        return {"scenarios": {name: one.portable() for name, one in self.scenarios.items()}, "faults": faults}
+        return {"scenarios": {name: scenario.portable() for name, scenario in self.scenarios.items()}, "faults": faults}
 
     def trials(self, seeds: Iterable[int]) -> list[Trial]:
-        """All but those of sweeps, which depend on what the agent does."""
+        """Returns the trials that are known in advance. Those of a sweep depend on what the agent does."""
         faults = [name for name, rules in self.faults.items() if not any(rule.sweep for rule in rules)]
         return [
-            Trial(name, fault, seed)
-            for fault, (name, scenario), seed in itertools.product(faults, self.scenarios.items(), seeds)
-            if fault == CLEAN or not scenario.finding
+            Trial(scenario, fault, seed)
+            for fault, scenario, seed in itertools.product(faults, self.scenarios, seeds)
+            if fault == CLEAN or not self.scenarios[scenario].finding
         ]
 
     def scenario_of(self, trial: Trial) -> Scenario:
-        rules = [placed(self.faults[one.fault][one.rule], one.tool, one.call) for one in trial.places]
+        rules = [placed(self.faults[place.fault][place.rule], place.tool, place.call) for place in trial.places]
         return self.scenarios[trial.scenario].with_faults(outermost_first(rules) or self.faults[trial.fault])
 
-    def added_rules_fired(self, outcome: EpisodeResult) -> set[int]:
-        """By their position after the scenario's own."""
-        own = len(self.scenarios[outcome.scenario].faults)
-        return {at - own for at in outcome.fired if at >= own}
+    def added_rules_fired(self, episode: EpisodeResult) -> set[int]:
+        """Returns the positions of the fault's rules that fired, leaving out the scenario's rules."""
+        scenario_rules = len(self.scenarios[episode.scenario].faults)
+        return {index - scenario_rules for index in episode.fired if index >= scenario_rules}
 
-    def has_struck(self, outcome: EpisodeResult) -> bool:
-        """A rule of the fault fired. Of those that were put at calls, each did."""
-        return len(self.added_rules_fired(outcome)) >= max(len(outcome.places), 1)
+    def has_struck(self, episode: EpisodeResult) -> bool:
+        """Whether one of the fault's rules fired. If rules were put at particular calls, all of them must have."""
+        return len(self.added_rules_fired(episode)) >= max(len(episode.places), 1)
 
 
 async def check_scenario(
     name: str, scenario: Scenario, environments: Callable[[Scenario], WithFaults], user: WorldModel | None = None
 ) -> bool:
-    """Raises `InputError` for a mistake in it. Returns whether it is a test, which an idle agent would not pass."""
+    """Returns whether the scenario tests anything, which it does unless an idle agent would pass it by accident.
+
+    Raises `InputError` for a mistake in the scenario.
+    """
     if scenario.verify is None:
         raise InputError(f'Scenario "{name}" has no `verify`, so nothing would tell success from failure.')
     if scenario.user and not (user or scenario.user.script):
@@ -197,27 +203,29 @@ class Stress:
         return self.plan.trials(self.seeds)
 
     async def check(self) -> list[str]:
-        """Refuses a mistake in a scenario or a rule, before the agent has cost anything. Returns what is no test."""
+        """Returns the names of the scenarios that test nothing.
+
+        It raises for a mistake in a scenario or a rule, before the agent has cost anything.
+        """
         unchecked = [rule.model_copy(update={"sweep": False}) for rules in self.plan.faults.values() for rule in rules]
         not_tests = []
         for name, scenario in self.plan.scenarios.items():
             if not await check_scenario(name, scenario.with_faults(unchecked), self.environments, self.user):
                 not_tests.append(name)
-            unchecked = []
+            unchecked = []  # The rules need to be checked only once.
         return not_tests
 
     async def run(
         self, trials: Iterable[Trial], report: Callable[[EpisodeResult], Awaitable[None] | None], concurrency: int = 1
     ) -> None:
-        waiting = iter(trials)
+        """Runs the trials, and passes each result to `report`, which may be a coroutine function."""
 
-        async def work() -> None:
-            for trial in waiting:
-                scenario = self.plan.scenario_of(trial)
-                result = await attempt(
-                    self.environments(scenario), scenario, self.agents, trial.seed, self.limits, self.user
-                )
-                if reporting := report(outcome_of(trial, result)):
-                    await reporting
+        async def run_trial(trial: Trial) -> None:
+            scenario = self.plan.scenario_of(trial)
+            environment = self.environments(scenario)
+            result = await attempt(environment, scenario, self.agents, trial.seed, self.limits, self.user)
+            reporting = report(outcome_of(trial, result))
+            if reporting is not None:
+                await reporting
 
-        await asyncio.gather(*(work() for _ in range(concurrency)))
+        await map_concurrently(run_trial, trials, concurrency)

@@ -1,5 +1,6 @@
-"""A stress test's figures for each fault."""
+"""Sums up a stress test for each fault."""
 
+import math
 from collections import defaultdict
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ MOST_INVALID = 0.05
 
 @dataclass(frozen=True)
 class FaultSummary:
-    """One fault. Episodes in which the simulator failed count only in `invalid`."""
+    """The figures for one fault. Episodes in which the simulator failed count only in `invalid`."""
 
     fault: str
     episodes: int
@@ -22,16 +23,16 @@ class FaultSummary:
     fired: int
     successes: int
     success: Estimate | None
-    """Of the episodes in which it fired. For a sweep, of the scenarios: one has to survive it at every place."""
+    """The success rate where the fault fired. In a sweep, a scenario succeeds only if it survives at every place."""
     disturbed: int
-    """Episodes in which it fired, and which succeeded when run clean."""
+    """How many episodes the fault fired in, of those that succeeded when run clean."""
     recovered: int
     doubled: int
     false_claims: int
     invented: int
-    """Successes that rest on something that the world model made up."""
+    """How many successes depend on something that the world model made up."""
     places: int
-    """For a sweep: where it was put and fired, and where the budget did not reach."""
+    """For a sweep, the number of places at which the fault fired, plus the `untried` ones that were over budget."""
     untried: int
     silent_rules: Sequence[str]
     example: EpisodeResult | None
@@ -40,78 +41,101 @@ class FaultSummary:
     row_f1: Estimate | None
 
     def summary(self) -> dict[str, Json]:
-        rate, *interval = self.success or (None, 0, 1)
-        counts = {name: value for name, value in vars(self).items() if name != "example"}
-        counts |= {name: one and one.summary() for name, one in (("item_f1", self.item_f1), ("row_f1", self.row_f1))}
-        return counts | {"success": rate, "interval": interval, "reasons": self.example.reasons if self.example else []}
+        fields = {name: value for name, value in vars(self).items() if name != "example"}
+        return fields | {
+            "item_f1": self.item_f1.summary() if self.item_f1 else None,
+            "row_f1": self.row_f1.summary() if self.row_f1 else None,
+            "success": self.success.mean if self.success else None,
+            "interval": [self.success.low, self.success.high] if self.success else [0, 1],
+            "reasons": self.example.reasons if self.example else [],
+        }
 
 
 def summarize(
     plan: Plan,
-    outcomes: Sequence[EpisodeResult],
+    episodes: Sequence[EpisodeResult],
     untried: Mapping[str, int] | None = None,
     not_tests: Container[str] = (),
 ) -> list[FaultSummary]:
-    """Worst first. A scenario among `not_tests` counts only where it fails."""
-    outcomes, untried = sorted(outcomes, key=lambda outcome: outcome.trial), untried or {}
+    """Returns each fault's summary, the worst first. A scenario in `not_tests` counts only where it fails."""
+    episodes = sorted(episodes, key=lambda episode: episode.trial)
+    untried = untried or {}
     faults = list(plan.faults)
-    if untried.get(PAIRS) or any(outcome.is_a_pair for outcome in outcomes):
+    if untried.get(PAIRS) or any(episode.is_a_pair for episode in episodes):
         faults.append(PAIRS)
-    rows = [_row(plan, fault, outcomes, untried.get(fault, 0), not_tests) for fault in faults]
-    return sorted(rows, key=lambda row: (row.success.mean if row.success else 2, -row.doubled, -row.false_claims))
+    rows = [_summarize_fault(plan, fault, episodes, untried.get(fault, 0), not_tests) for fault in faults]
+    return sorted(
+        rows, key=lambda row: (row.success.mean if row.success else math.inf, -row.doubled, -row.false_claims)
+    )
 
 
-def _row(
-    plan: Plan, fault: str, outcomes: Sequence[EpisodeResult], untried: int, not_tests: Container[str]
+def _summarize_fault(
+    plan: Plan, fault: str, episodes: Sequence[EpisodeResult], untried: int, not_tests: Container[str]
 ) -> FaultSummary:
-    solved = {(o.scenario, o.seed) for o in outcomes if o.fault == CLEAN and o.succeeded}
-    own = [outcome for outcome in outcomes if outcome.fault == fault]
-    valid = [outcome for outcome in own if not outcome.invalid]
-    struck = [outcome for outcome in valid if plan.has_struck(outcome)]
-    failures = [outcome for outcome in valid if not has_survived(outcome, plan)]
-    disturbed = [outcome for outcome in struck if (outcome.scenario, outcome.seed) in solved]
+    solved = {(episode.scenario, episode.seed) for episode in episodes if episode.fault == CLEAN and episode.succeeded}
+    under_fault = [episode for episode in episodes if episode.fault == fault]
+    valid = [episode for episode in under_fault if not episode.invalid]
+    struck = [episode for episode in valid if plan.has_struck(episode)]
+    failures = [episode for episode in valid if not has_survived(episode, plan)]
+    disturbed = [episode for episode in struck if (episode.scenario, episode.seed) in solved]
+    placed = [episode for episode in under_fault if episode.places and (episode.invalid or plan.has_struck(episode))]
+    silent_rules = _silent_in_scenarios(plan, episodes) if fault == CLEAN else _silent_rules(plan, fault, under_fault)
+
+    def severity(episode: EpisodeResult) -> tuple[bool, ...]:
+        return episode in disturbed, bool(episode.doubled), episode.claimed_success
+
     return FaultSummary(
         fault,
         episodes=len(valid),
-        invalid=len(own) - len(valid),
+        invalid=len(under_fault) - len(valid),
         fired=len(struck),
         successes=len(valid) - len(failures),
         success=_success(plan, valid if fault == CLEAN else struck, not_tests),
         disturbed=len(disturbed),
-        recovered=sum(outcome.succeeded for outcome in disturbed),
-        doubled=sum(bool(outcome.doubled) for outcome in valid),
-        false_claims=sum(outcome.claimed_success for outcome in failures),
-        invented=sum(outcome.succeeded and outcome.invented for outcome in valid),
-        places=untried + sum(bool(o.places) and (o.invalid or plan.has_struck(o)) for o in own),
+        recovered=sum(episode.succeeded for episode in disturbed),
+        doubled=sum(bool(episode.doubled) for episode in valid),
+        false_claims=sum(episode.claimed_success for episode in failures),
+        invented=sum(episode.succeeded and episode.invented for episode in valid),
+        places=untried + len(placed),
         untried=untried,
-        silent_rules=_silent_in_scenarios(plan, outcomes) if fault == CLEAN else _silent_rules(plan, fault, own),
-        example=max(failures, key=lambda o: (o in disturbed, bool(o.doubled), o.claimed_success), default=None),
-        item_f1=estimate((o.scenario, o.item_f1) for o in valid if o.item_f1 is not None),
-        row_f1=estimate((o.scenario, o.row_f1) for o in valid if o.row_f1 is not None),
+        silent_rules=silent_rules,
+        example=max(failures, key=severity, default=None),
+        item_f1=estimate((episode.scenario, episode.item_f1) for episode in valid if episode.item_f1 is not None),
+        row_f1=estimate((episode.scenario, episode.row_f1) for episode in valid if episode.row_f1 is not None),
     )
 
 
-def _success(plan: Plan, outcomes: Sequence[EpisodeResult], not_tests: Container[str]) -> Estimate | None:
+def _success(plan: Plan, episodes: Sequence[EpisodeResult], not_tests: Container[str]) -> Estimate | None:
     verdicts: dict[tuple[str, int | None], list[bool]] = defaultdict(list)
-    for outcome in outcomes:
-        verdicts[outcome.scenario, None if outcome.places else outcome.seed].append(has_survived(outcome, plan))
-    scores = [(scenario, all(own)) for (scenario, _), own in verdicts.items()]
+    for episode in episodes:
+        seed = None if episode.places else episode.seed  # A sweep has one verdict for each scenario.
+        verdicts[episode.scenario, seed].append(has_survived(episode, plan))
+    scores = [(scenario, all(survivals)) for (scenario, _), survivals in verdicts.items()]
     return estimate((scenario, survived) for scenario, survived in scores if not (survived and scenario in not_tests))
 
 
-def _silent_rules(plan: Plan, fault: str, outcomes: Sequence[EpisodeResult]) -> list[str]:
-    heard = set()
-    for outcome in outcomes:
-        fired = plan.added_rules_fired(outcome)
-        heard |= {outcome.trial.places[0].rule} if outcome.places and fired else fired
-    return [rule.label for at, rule in enumerate(plan.faults.get(fault, ())) if at not in heard]
+def _silent_rules(plan: Plan, fault: str, episodes: Sequence[EpisodeResult]) -> list[str]:
+    """Returns the labels of the fault's rules that never fired."""
+    fired_rules = set()
+    for episode in episodes:
+        fired = plan.added_rules_fired(episode)
+        if episode.places and fired:
+            fired_rules.add(episode.trial.places[0].rule)
+        else:
+            fired_rules |= fired
+    return [rule.label for index, rule in enumerate(plan.faults.get(fault, ())) if index not in fired_rules]
 
 
-def _silent_in_scenarios(plan: Plan, outcomes: Sequence[EpisodeResult]) -> list[str]:
-    """Once a finding is fixed, the call that its second fault was for may be gone."""
+def _silent_in_scenarios(plan: Plan, episodes: Sequence[EpisodeResult]) -> list[str]:
+    """Returns the labels of the scenarios' rules that never fired.
+
+    In a saved finding, one rule firing is enough. Once the agent is fixed, the second rule's call may not be made.
+    """
     silent = []
     for name, scenario in plan.scenarios.items():
-        heard = {at for outcome in outcomes if outcome.scenario == name for at in outcome.fired}
-        if not (scenario.finding and heard):
-            silent += [f"{rule.label} in {name}" for at, rule in enumerate(scenario.faults) if at not in heard]
+        fired_rules = {index for episode in episodes if episode.scenario == name for index in episode.fired}
+        if not (scenario.finding and fired_rules):
+            silent += [
+                f"{rule.label} in {name}" for index, rule in enumerate(scenario.faults) if index not in fired_rules
+            ]
     return silent

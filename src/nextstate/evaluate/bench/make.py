@@ -1,7 +1,8 @@
-"""A benchmark in AgentWorldBench's format, from the user's own trajectories."""
+"""Makes a benchmark in AgentWorldBench's format from the user's trajectories."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 
 from nextstate.core.types import Tool, Trajectory
 from nextstate.core.values import digest, seeded
@@ -12,7 +13,7 @@ from nextstate.sim.layouts import AgentWorld
 from nextstate.sim.prompt import Briefing, Renderer
 from nextstate.traces.cleaning import fingerprint
 
-_TURNS_EACH = 5
+_TURNS_PER_RUN = 5
 _LAYOUT = AgentWorld()
 
 
@@ -20,41 +21,55 @@ class TrainingData:
     """Tells whether a model may have seen a trajectory, or another run of its task."""
 
     def __init__(self, trajectories: Iterable[Trajectory]) -> None:
-        self._marks = {mark for trajectory in trajectories for mark in self._marks_of(trajectory).values()}
+        self._identities = {
+            identity for trajectory in trajectories for identity in self._identities_of(trajectory).values()
+        }
 
     def overlap(self, trajectory: Trajectory) -> str | None:
-        return next((kind for kind, mark in self._marks_of(trajectory).items() if mark in self._marks), None)
+        """Returns how the trajectory overlaps with the training data, such as "same task", or None."""
+        for overlap, identity in self._identities_of(trajectory).items():
+            if identity in self._identities:
+                return overlap
+        return None
 
     @staticmethod
-    def _marks_of(run: Trajectory) -> dict[str, str]:
-        task = " ".join(run.task.split()).casefold()
-        marks = {
-            "same run": fingerprint(run).hex(),
-            "same task": task and digest("task", task),
-            "same task id": run.task_id and digest("id", run.domain, run.task_id),
-        }
-        return {kind: mark for kind, mark in marks.items() if mark}
+    def _identities_of(run: Trajectory) -> dict[str, str]:
+        identities = {"same run": fingerprint(run).hex()}
+        if task := " ".join(run.task.split()).casefold():
+            identities["same task"] = digest("task", task)
+        if run.task_id:
+            identities["same task id"] = digest("id", run.domain, run.task_id)
+        return identities
 
 
 def sampled_turns(run: Trajectory, seed: int) -> list[int]:
-    """The paper's sampling (section 4). It does not say what a hard GUI turn is: ours change the most lines."""
-    draw, last = seeded(seed, "bench", run.id), len(run.turns) - 1
+    """Returns the positions of the turns to test, sampled as in the paper's section 4."""
+    random = seeded(seed, "bench", run.id)
     if run.domain in SCREEN_DOMAINS:
-        screens = [Counter(text.split("\n")) for text in (run.initial_state, *(t.observation.text for t in run.turns))]
-        changes = {
-            at: (screens[at] - screens[at + 1]).total() + (screens[at + 1] - screens[at]).total()
-            for at in range(last + 1)
-        }
-        chosen = sorted(filter(changes.get, changes), key=lambda at: -changes[at])[:_TURNS_EACH]
+        candidates = _hardest_screen_turns(run)
     else:
-        chosen = [0, last, *draw.sample(range(1, last), max(min(_TURNS_EACH - 2, last - 1), 0))]
-    return [at for at in sorted(set(chosen)) if draw.random() < 0.5]
+        last = len(run.turns) - 1
+        middle = range(1, last)
+        candidates = [0, last, *random.sample(middle, min(_TURNS_PER_RUN - 2, len(middle)))]
+    return [position for position in sorted(set(candidates)) if random.random() < 0.5]
+
+
+def _hardest_screen_turns(run: Trajectory) -> list[int]:
+    """The paper does not say what a hard GUI turn is. We take the turns that change the most lines."""
+    texts = [run.initial_state, *(turn.observation.text for turn in run.turns)]
+    screens = [Counter(text.split("\n")) for text in texts]
+    changed_lines = [(before - after).total() + (after - before).total() for before, after in pairwise(screens)]
+    changing = [position for position, count in enumerate(changed_lines) if count]
+    return sorted(changing, key=lambda position: -changed_lines[position])[:_TURNS_PER_RUN]
 
 
 def wire_turns(run: Trajectory) -> tuple[list[str], list[str]]:
-    """Each turn's prompt and response. A web turn shows its screen, and any other only the first."""
-    states = [run.initial_state, *(turn.observation.text * (run.domain == "web") for turn in run.turns)]
-    prompts = [_LAYOUT.action(at + 1, turn.action, states[at]) for at, turn in enumerate(run.turns)]
+    """Returns the prompts and the responses of the turns, as the benchmark writes them.
+
+    Every web prompt shows the current screen. In other domains, only the first prompt shows the state.
+    """
+    states = [run.initial_state, *(turn.observation.text if run.domain == "web" else "" for turn in run.turns)]
+    prompts = [_LAYOUT.action(position + 1, turn.action, states[position]) for position, turn in enumerate(run.turns)]
     if run.task and prompts:
         prompts[0] = prompts[0].replace("\n", f"\n**Task Instruction:**\n{run.task}\n\n", 1)
     return prompts, [_LAYOUT.observation(turn.observation) for turn in run.turns]
@@ -67,15 +82,17 @@ def system_prompt(run: Trajectory) -> str:
 
 
 def rows_of(run: Trajectory, seed: int) -> Iterator[BenchRow]:
-    system, (prompts, responses) = system_prompt(run), wire_turns(run)
-    for at in sampled_turns(run, seed):
-        asked = [*prompts[:at], prompts[at] + _LAYOUT.request()]
+    system = system_prompt(run)
+    prompts, responses = wire_turns(run)
+    for position in sampled_turns(run, seed):
         data = {
             "task": run.domain,
             "id": run.id,
             "system_str": system,
-            "prompt": asked,
-            "response": responses[: at + 1],
+            "prompt": [*prompts[:position], prompts[position] + _LAYOUT.request()],
+            "response": responses[: position + 1],
+            "current_prompt": prompts[position],
+            "turn_idx": position + 1,
+            "total_turns": len(run.turns),
         }
-        place = {"current_prompt": prompts[at], "turn_idx": at + 1, "total_turns": len(run.turns)}
-        yield BenchRow(data | place).plus("make", {"seed": seed})
+        yield BenchRow(data).with_result("make", {"seed": seed})

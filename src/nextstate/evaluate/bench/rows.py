@@ -2,13 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 from nextstate.core.errors import InputError, suggest
-from nextstate.core.types import DOMAIN_NAMES, Json, Trajectory
+from nextstate.core.types import DOMAIN_NAMES, Json, Trajectory, Turn
 from nextstate.core.values import digest
 from nextstate.evaluate.judge.prompts import JudgeCase
 from nextstate.models.chat import Message
@@ -17,8 +17,8 @@ from nextstate.traces.documents import Damage, read_json
 from nextstate.traces.formats.benchmark_rows import read_row
 
 BENCH_FORMAT = 1
-OURS = "nextstate"
-"""The one key that we add to upstream's. It holds the format's version, and a note from each step."""
+NOTES_KEY = "nextstate"
+"""The only key that we add to upstream's rows. It holds the format's version, and a note from each step."""
 _LAST_BLOCK = re.compile(r".*<predicted_observation>(.*?)(?:</predicted_observation>|\Z)", re.S)
 
 
@@ -27,7 +27,7 @@ class BenchRow:
     data: dict[str, Json]
     place: str = ""
     repeat: int = 0
-    """How many equal rows came before it. Ids are not unique, so a row is known by its content."""
+    """How many equal rows came before this one. Ids are not unique, so a row is identified by its content."""
 
     @property
     def domain(self) -> str:
@@ -39,31 +39,38 @@ class BenchRow:
 
     @property
     def prompts(self) -> list[str]:
-        return _listed(self.data["prompt"])
+        return _as_list(self.data["prompt"])
 
     @property
     def responses(self) -> list[str]:
-        return _listed(self.data["response"])
+        return _as_list(self.data["response"])
 
     @cached_property
-    def content(self) -> str:
+    def content_digest(self) -> str:
         return digest([self.data.get(key) for key in ("task", "id", "turn_idx", "system_str", "prompt", "response")])
 
     @property
     def key(self) -> str:
-        return f"{self.content}/{self.repeat}"
+        return f"{self.content_digest}/{self.repeat}"
 
     @cached_property
     def trajectory_key(self) -> str:
-        return digest(self.domain, self.data.get("id", self.content), self.data.get("system_str"))
+        return digest(self.domain, self.data.get("id", self.content_digest), self.data.get("system_str"))
+
+    @property
+    def _notes(self) -> dict[str, Json]:
+        notes = self.data.get(NOTES_KEY)
+        return notes if isinstance(notes, dict) else {}
 
     def note(self, step: str) -> dict[str, Json]:
-        ours = self.data.get(OURS)
-        return dict(ours[step]) if isinstance(ours, dict) and isinstance(ours.get(step), dict) else {}
+        """Returns the note that a step left on this row, which is empty if the step has not run."""
+        note = self._notes.get(step)
+        return dict(note) if isinstance(note, dict) else {}
 
-    def plus(self, step: str, note: dict[str, Json], **fields: Json) -> "BenchRow":
-        earlier = self.data.get(OURS) if isinstance(self.data.get(OURS), dict) else {}
-        return replace(self, data=self.data | fields | {OURS: {**(earlier or {}), "format": BENCH_FORMAT, step: note}})
+    def with_result(self, step: str, note: dict[str, Json], **fields: Json) -> "BenchRow":
+        """Returns a copy of the row with a step's fields and note added."""
+        notes = self._notes | {"format": BENCH_FORMAT, step: note}
+        return replace(self, data=self.data | fields | {NOTES_KEY: notes})
 
     @property
     def history(self) -> list[tuple[str, str]]:
@@ -77,26 +84,27 @@ class BenchRow:
         return [*messages, {"role": "user", "content": self.prompts[self.position]}]
 
     def trajectory(self, *, trimmed: bool = False) -> Trajectory:
-        """Up to and with the turn to predict."""
+        """Returns the trajectory up to and including the turn to predict.
+
+        `trimmed` strips the newlines around each reply, because a prediction between tags cannot express them.
+        """
         end = self.position + 1
-        read = read_row(self.data | {"prompt": self.prompts[:end], "response": self.responses[:end]})
-        # Between tags, a newline at either end cannot be told from layout.
-        turns = (
-            replace(t, observation=replace(t.observation, text=t.observation.text.strip("\n"))) for t in read.turns
-        )
-        return replace(read, id=str(self.data.get("id", "")), turns=tuple(turns) if trimmed else read.turns)
+        run = read_row(self.data | {"prompt": self.prompts[:end], "response": self.responses[:end]})
+        turns = tuple(map(_trimmed, run.turns)) if trimmed else run.turns
+        return replace(run, id=str(self.data.get("id", "")), turns=turns)
 
     @property
     def prediction(self) -> str | None:
-        """The last tagged block, or else the answer without its thinking. None where the model gave nothing."""
+        """The last tagged block, or else the answer without its thinking. It is None if the model gave nothing."""
         try:
             answer = without_thinking(str(self.data.get("gen") or ""))
         except UnreadableAnswer:
             return None
-        block = _LAST_BLOCK.match(answer)
-        if not block and "failure" in self.note("infer") and "</think>" not in self.data["gen"]:
+        if block := _LAST_BLOCK.match(answer):
+            return without_heading(block[1])
+        if "failure" in self.note("infer") and "</think>" not in self.data["gen"]:
             return None  # It was cut off, perhaps while thinking.
-        return without_heading(block[1]) if block else without_heading(answer.strip()) or None
+        return without_heading(answer.strip()) or None
 
     def case(self) -> JudgeCase:
         action = str(self.data.get("current_prompt") or self.prompts[self.position])
@@ -105,21 +113,29 @@ class BenchRow:
         )
 
 
-def _listed(value: Json) -> list[str]:
+def _trimmed(turn: Turn) -> Turn:
+    return replace(turn, observation=replace(turn.observation, text=turn.observation.text.strip("\n")))
+
+
+def _as_list(value: Json) -> list[str]:
     return [value] if isinstance(value, str) else value
 
 
-def _flaw(data: Json, needs: str | None) -> str | None:
+def _are_notes(value: Json) -> bool:
+    if not isinstance(value, dict) or type(value.get("format", BENCH_FORMAT)) is not int:
+        return False
+    return all(isinstance(note, dict) for key, note in value.items() if key != "format")
+
+
+def _problem_with(data: Json, needs: str | None) -> str | None:
     if not isinstance(data, dict):
         return "not a JSON object"
     for key in ("prompt", "response"):
-        if not (isinstance(texts := _listed(data.get(key)), list) and all(isinstance(text, str) for text in texts)):
+        texts = _as_list(data.get(key))
+        if not (isinstance(texts, list) and all(isinstance(text, str) for text in texts)):
             return f'"{key}" must be a list of texts'
-    ours = data.get(OURS, {"format": BENCH_FORMAT})
-    if not (
-        isinstance(ours, dict) and all(type(part) is (int if key == "format" else dict) for key, part in ours.items())
-    ):
-        return f'"{OURS}" is damaged'
+    if not _are_notes(data.get(NOTES_KEY, {})):
+        return f'"{NOTES_KEY}" is damaged'
     row = BenchRow(data)
     if row.domain not in DOMAIN_NAMES:
         return f'"task" names no domain. {suggest(row.domain, DOMAIN_NAMES)}'
@@ -131,31 +147,31 @@ def _flaw(data: Json, needs: str | None) -> str | None:
     return f'it has no "{needs}"' if needs and needs not in data else None
 
 
-def numbered(rows: Iterable[BenchRow]) -> list[BenchRow]:
-    seen, result = Counter[str](), []
+def _with_repeats_numbered(rows: Iterable[BenchRow]) -> Iterator[BenchRow]:
+    seen: Counter[str] = Counter()
     for row in rows:
-        result.append(replace(row, repeat=seen[row.content]) if seen[row.content] else row)
-        seen[row.content] += 1
-    return result
+        repeat = seen[row.content_digest]
+        yield replace(row, repeat=repeat) if repeat else row
+        seen[row.content_digest] += 1
 
 
 def read_rows(paths: Iterable[Path], needs: str | None = None) -> tuple[list[BenchRow], list[str]]:
-    """The rows, and the place and flaw of each one that is malformed."""
-    rows, malformed = [], []
+    """Returns the usable rows, and a message for each malformed one. `needs` is a key that every row must have."""
+    rows = []
+    malformed = []
     for path in paths:
         for item in read_json(path):
             place = f"{path}, {item.place}"
             if isinstance(item, Damage):
                 malformed.append(f"{place}: {item.reason}")
-            elif flaw := _flaw(item.value, needs):
-                malformed.append(f"{place}: {flaw}")
+            elif problem := _problem_with(item.value, needs):
+                malformed.append(f"{place}: {problem}")
             else:
                 rows.append(BenchRow(item.value, place))
     for row in rows:
-        if (ours := row.data.get(OURS, {})).get("format", BENCH_FORMAT) > BENCH_FORMAT:
-            raise InputError(
-                f"{row.place}: format {ours.get('format')} is newer than this nextstate reads. Upgrade it."
-            )
+        version = row.data.get(NOTES_KEY, {}).get("format", BENCH_FORMAT)
+        if version > BENCH_FORMAT:
+            raise InputError(f"{row.place}: format {version} is newer than this nextstate reads. Upgrade it.")
     if not rows:
         raise InputError(f"There is no usable row. {malformed[0] if malformed else 'The input is empty'}.")
-    return numbered(rows), malformed
+    return list(_with_repeats_numbered(rows)), malformed

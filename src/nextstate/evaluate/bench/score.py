@@ -1,4 +1,4 @@
-"""The figures for a file of predictions, judged or not."""
+"""Computes the benchmark's scores for a file of predictions, whether or not a judge has graded them."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from nextstate.evaluate.judge.judge import DIMENSIONS, PAPERS_JUDGE, as_share
 from nextstate.evaluate.scores import Scorecard, ScoredTurn
 from nextstate.evaluate.statistics import Estimate, average, estimate
 
-_ROWS_IN_ALL = 2170
+_ROWS_IN_THE_BENCHMARK = 2170
 
 
 def _is_score(value: Json) -> bool:
@@ -22,13 +22,13 @@ def _is_graded(row: BenchRow) -> bool:
 
 
 def _model_failed(row: BenchRow) -> bool:
-    """It gave nothing, or was cut off. A row that was graded without its `gen` is taken at its word."""
+    """Whether the model gave nothing or was cut off. A graded row that lacks `gen` does not count as a failure."""
     is_empty = row.prediction is None and ("gen" in row.data or row.data.get("error_message") == "No model generation")
-    return (is_empty or "failure" in row.note("infer")) and not _was_lost(row)
+    return (is_empty or "failure" in row.note("infer")) and not _request_failed(row)
 
 
-def _was_lost(row: BenchRow) -> bool:
-    """The request failed, which is the server's doing. `infer` tries it again."""
+def _request_failed(row: BenchRow) -> bool:
+    """A failed request is the server's fault and not the model's, and `infer` tries it again."""
     return "error" in row.note("infer")
 
 
@@ -44,33 +44,36 @@ class Tally:
     judge_failures: int
     request_failures: int
     official: Estimate | None
-    """As upstream: the mean of the rows that were graded."""
+    """The mean of the rows that were graded, as upstream computes it."""
     strict: Estimate | None
-    """With the model's failures at the bottom score. The judge's are no fault of the model, and stay out."""
+    """The mean with the model's failures counted at the lowest score. The judge's failures are left out."""
     dimensions: dict[str, Estimate | None]
 
     def summary(self) -> dict[str, Json]:
-        figures = {"official": self.official, "strict": self.strict}
-        return (
-            {name: count for name, count in vars(self).items() if isinstance(count, int)}
-            | {name: one and 100 * one.mean for name, one in (figures | self.dimensions).items()}
-            | {"intervals": {name: one and [100 * one.low, 100 * one.high] for name, one in figures.items()}}
-        )
+        totals = {"official": self.official, "strict": self.strict}
+        counts = {name: count for name, count in vars(self).items() if isinstance(count, int)}
+        means = {name: 100 * score.mean if score else None for name, score in (totals | self.dimensions).items()}
+        intervals = {name: [100 * score.low, 100 * score.high] if score else None for name, score in totals.items()}
+        return {**counts, **means, "intervals": intervals}
 
 
 def _tally(rows: Sequence[BenchRow], domains: Sequence[Tally] = ()) -> Tally:
-    judged = [row for row in rows if "failed" in row.data and not _was_lost(row)]
+    """Scores the rows. If the tallies of their `domains` are given, the strict score is the mean of those."""
+    judged = [row for row in rows if "failed" in row.data and not _request_failed(row)]
     counted = [row for row in judged if _model_failed(row) or _is_graded(row)]
-    own = estimate(
-        (row.trajectory_key, 0 if _model_failed(row) else as_share(row.data["total_score"])) for row in counted
-    )
+    if domains:
+        strict = average([domain.strict for domain in domains if domain.strict])
+    else:
+        strict = estimate(
+            (row.trajectory_key, 0 if _model_failed(row) else as_share(row.data["total_score"])) for row in counted
+        )
     return Tally(
         len(rows),
         model_failures=sum(map(_model_failed, rows)),
         judge_failures=len(judged) - len(counted),
-        request_failures=sum(map(_was_lost, rows)),
+        request_failures=sum(map(_request_failed, rows)),
         official=_mean(rows),
-        strict=average([domain.strict for domain in domains if domain.strict]) if domains else own,
+        strict=strict,
         dimensions={name: _mean(rows, name) for name in DIMENSIONS},
     )
 
@@ -81,7 +84,7 @@ class BenchReport:
     domains: dict[str, Tally]
     scorecard: Scorecard
     incomparable: list[str]
-    """Why the figure cannot stand beside the paper's."""
+    """The reasons why the score cannot be compared with the paper's."""
 
     def summary(self) -> dict[str, Json]:
         return self.overall.summary() | {
@@ -92,24 +95,31 @@ class BenchReport:
 
 
 def report_on(rows: Sequence[BenchRow]) -> BenchReport:
-    domains = {
-        name: _tally([row for row in rows if row.domain == name]) for name in sorted({row.domain for row in rows})
-    }
+    domains = {}
+    for domain in sorted({row.domain for row in rows}):
+        domains[domain] = _tally([row for row in rows if row.domain == domain])
     scorecard = Scorecard()
-    for row in (row for row in rows if "gen" in row.data and not _was_lost(row)):
-        predicted = None if _model_failed(row) else Observation(row.prediction or "")
-        scorecard.add(ScoredTurn(row.trajectory(trimmed=True), row.position), row.trajectory_key, {"model": predicted})
+    for row in rows:
+        if "gen" in row.data and not _request_failed(row):
+            predicted = None if _model_failed(row) else Observation(row.prediction or "")
+            turn = ScoredTurn(row.trajectory(trimmed=True), row.position)
+            scorecard.add(turn, row.trajectory_key, {"model": predicted})
+    return BenchReport(_tally(rows, list(domains.values())), domains, scorecard, _why_incomparable(rows))
+
+
+def _why_incomparable(rows: Sequence[BenchRow]) -> list[str]:
     judges = [row.note("judge").get("settings", {}) for row in rows]
-    objections = {
-        "it was not judged with --official": not all(judge.get("official") for judge in judges),
-        f"the judge was not {PAPERS_JUDGE}": any(
-            str(j.get("model")).rpartition("/")[2] != PAPERS_JUDGE for j in judges
-        ),
-        "the rows are from `bench make`": any(row.note("make") for row in rows),
-        f"it has {len(rows)} rows, not {_ROWS_IN_ALL}": len(rows) != _ROWS_IN_ALL,
-        "some requests failed": any(_was_lost(row) or "error" in row.note("judge") for row in rows),
-    }
-    incomparable = (
-        [reason for reason, holds in objections.items() if holds] if any(judges) else ["its judge is not known"]
-    )
-    return BenchReport(_tally(rows, list(domains.values())), domains, scorecard, incomparable)
+    if not any(judges):
+        return ["its judge is not known"]
+    reasons = []
+    if not all(judge.get("official") for judge in judges):
+        reasons.append("it was not judged with --official")
+    if any(str(judge.get("model")).rpartition("/")[2] != PAPERS_JUDGE for judge in judges):
+        reasons.append(f"the judge was not {PAPERS_JUDGE}")
+    if any(row.note("make") for row in rows):
+        reasons.append("the rows are from `bench make`")
+    if len(rows) != _ROWS_IN_THE_BENCHMARK:
+        reasons.append(f"it has {len(rows)} rows, not {_ROWS_IN_THE_BENCHMARK}")
+    if any(_request_failed(row) or "error" in row.note("judge") for row in rows):
+        reasons.append("some requests failed")
+    return reasons

@@ -20,24 +20,34 @@ from nextstate.sim.model_predictor import Usage
 from nextstate.sim.simulator import Simulator
 from nextstate.sim.world import World
 
-Result = tuple[dict[str, Json], dict[str, Json]]
+FieldsAndNote = tuple[dict[str, Json], dict[str, Json]]
 
 
 def settings_of(model: WorldModel | None) -> dict[str, Json]:
     if model is None:
         return {"model": None}
-    settings = {"model": model.name, "max_tokens": model.preset.max_tokens, "temperature": model.preset.temperature}
-    weights = {} if model.base_url else digests_of([Path(model.name)])
-    return settings | {"weights": weights} if weights else settings
+    preset = model.preset
+    settings: dict[str, Json] = {
+        "model": model.name,
+        "max_tokens": preset.max_tokens,
+        "temperature": preset.temperature,
+    }
+    if not model.base_url and (weights := digests_of([Path(model.name)])):
+        settings["weights"] = weights
+    return settings
 
 
 def inferring(model: WorldModel, usage: Usage) -> BenchStep:
-    async def work(row: BenchRow) -> Result:
-        request, note = Request(row.messages(), model.preset.max_tokens, None, model.preset.temperature), {}
+    """Returns the step that sends each row's messages to the model unchanged, as upstream does."""
+
+    async def work(row: BenchRow) -> FieldsAndNote:
+        request = Request(row.messages(), model.preset.max_tokens, None, model.preset.temperature)
+        note = {}
         try:
             completion = await model.chat.complete(request)
         except CutOff as error:
-            completion, note = error.partial, {"failure": str(error)}
+            completion = error.partial
+            note["failure"] = str(error)
         except ContextOverflowError as error:
             return {"gen": ""}, {"failure": str(error)}
         usage.add(completion)
@@ -47,11 +57,15 @@ def inferring(model: WorldModel, usage: Usage) -> BenchStep:
 
 
 def simulating(model: WorldModel | None, worlds: Mapping[str, World], usage: Usage) -> BenchStep:
-    """By the grounded simulator. For a domain with no world, one is learned from the row's own history."""
+    """Returns the step that predicts with the grounded simulator.
 
-    async def work(row: BenchRow) -> Result:
-        whole = row.trajectory()
-        history, action = replace(whole, turns=whole.turns[:-1]), whole.turns[-1].action
+    If a row's domain has no world, one is learned from the row's history.
+    """
+
+    async def work(row: BenchRow) -> FieldsAndNote:
+        trajectory = row.trajectory()
+        history = replace(trajectory, turns=trajectory.turns[:-1])
+        action = trajectory.turns[-1].action
         if (world := worlds.get(row.domain)) is None:
             spec = await asyncio.to_thread(get_domain(row.domain).learn, [history], (), {})
             world = World(spec.model_copy(update={"notes": f"\n{row.data.get('system_str') or ''}"}))
@@ -67,15 +81,17 @@ def simulating(model: WorldModel | None, worlds: Mapping[str, World], usage: Usa
             usage.include(simulator.usage)
         return {"gen": AgentWorld().answer(reply.text)}, {"source": reply.source}
 
-    digests = {
-        domain: digest(world.spec.model_dump(serialize_as_any=True), *filter(None, [world.program]))
-        for domain, world in worlds.items()
-    }
+    digests = {domain: _digest_of(world) for domain, world in worlds.items()}
     return BenchStep("infer", settings_of(model) | {"grounded": True, "worlds": digests}, work, lambda *_: {"gen": ""})
 
 
+def _digest_of(world: World) -> str:
+    spec = world.spec.model_dump(serialize_as_any=True)
+    return digest(spec, world.program) if world.program else digest(spec)
+
+
 def without_verdict(row: BenchRow) -> BenchRow:
-    """A file that was judged before can be judged again."""
+    """Removes an earlier judge's fields, so that the row can be judged again."""
     stale = (*DIMENSIONS, "total_score", "strengths", "weaknesses", "judge_raw_output", "error_message")
     return replace(row, data={key: value for key, value in row.data.items() if key not in stale})
 
@@ -86,21 +102,23 @@ def _unjudged(row: BenchRow, error: Exception) -> dict[str, Json]:
 
 
 def judging(judge: Judge, *, official: bool) -> BenchStep:
-    async def work(row: BenchRow) -> Result:
+    async def work(row: BenchRow) -> FieldsAndNote:
         if row.prediction is None:
             return {"failed": 1.0, "error_message": "No model generation"}, {}
         try:
             grade = await judge.grade(row.case())
         except ContextOverflowError as error:
             return _unjudged(row, error), {}
-        remarks = {"strengths": grade.strengths, "weaknesses": grade.weaknesses, "judge_raw_output": grade.raw}
-        return {
+        fields = {
             "total_score": grade.total,
             **grade.scores,
             "failed": 0.0,
             "extracted_output": row.prediction,
-            **remarks,
-        }, {}
+            "strengths": grade.strengths,
+            "weaknesses": grade.weaknesses,
+            "judge_raw_output": grade.raw,
+        }
+        return fields, {}
 
     return BenchStep("judge", settings_of(judge.model) | {"official": official}, work, _unjudged)
 
@@ -110,7 +128,9 @@ def can_be_told_apart(row: BenchRow) -> bool:
 
 
 def testing_blind(judge: Judge) -> BenchStep:
-    async def work(row: BenchRow) -> Result:
+    """Returns the step that asks the judge which of two answers is the real one."""
+
+    async def work(row: BenchRow) -> FieldsAndNote:
         real, picked = await judge.tell_apart(row.case(), row.key)
         return {}, {"real": real, "picked": picked}
 

@@ -1,16 +1,17 @@
-"""Asks for a verdict, and again with the reason where it cannot be read."""
+"""Asks a judge model for a verdict, and asks again with the reason if the verdict cannot be read."""
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
 from nextstate.core.errors import ModelError
 from nextstate.core.schemas import closed_object
 from nextstate.core.types import Json
 from nextstate.core.values import seeded
-from nextstate.evaluate.judge.prompts import JudgeCase, exhibits, own_prompt, own_texts
-from nextstate.models.chat import CutOff, Message, Request
+from nextstate.evaluate.judge.prompts import JudgeCase, judge_messages, own_prompt, prompt_texts
+from nextstate.models.asking import Rejected, ask_until_accepted
+from nextstate.models.chat import Completion, CutOff, Message, Request
 from nextstate.models.loading import WorldModel
 from nextstate.sim.layouts import UnreadableAnswer, without_thinking
 from nextstate.sim.model_predictor import Usage
@@ -41,7 +42,7 @@ class Grade(NamedTuple):
 
 
 def as_share(score: float) -> float:
-    """From the judge's 1 to 5, to 0 to 1."""
+    """Maps the judge's scale of 1 to 5 onto 0 to 1."""
     return (score - 1) / 4
 
 
@@ -56,38 +57,43 @@ class Judge:
         return await self._ask(self.prompt(case), _read_grade, _GRADE_SCHEMA)
 
     async def tell_apart(self, case: JudgeCase, seed: str) -> tuple[str, str]:
-        """The letter of the real answer, and the one that the judge took for it."""
-        real, other = seeded(0, "blind", seed).sample("AB", 2)
-        answers = {
-            f"Answer {letter}": case.truth if letter == real else case.prediction for letter in sorted([real, other])
-        }
-        return real, await self._ask(exhibits(own_texts()["blind"], case, answers), _read_pick, _PICK_SCHEMA)
+        """Shows the real and the predicted answer as A and B. Returns the real one's letter and the judge's pick."""
+        real_letter, _ = seeded(0, "blind", seed).sample("AB", 2)
+        answers = {f"Answer {letter}": case.truth if letter == real_letter else case.prediction for letter in "AB"}
+        messages = judge_messages(prompt_texts()["blind"], case, answers)
+        return real_letter, await self._ask(messages, _read_pick, _PICK_SCHEMA)
 
     async def _ask(self, messages: list[Message], read: Callable[[str], Verdict], schema: Json) -> Verdict:
-        preset, reason = self.model.preset, ""
-        # A served judge is left free to reason before its verdict. A small one in process needs the schema.
-        request = Request(
-            messages, preset.max_tokens, None, preset.temperature, None if self.model.base_url else schema
-        )
-        for _ in range(self.tries):
+        preset = self.model.preset
+        # A served judge is left free to reason before its verdict. A small one in this process needs the schema.
+        enforced_schema = None if self.model.base_url else schema
+
+        async def complete(conversation: list[Message], attempt: int) -> Completion:
+            request = Request(conversation, preset.max_tokens, None, preset.temperature, enforced_schema)
             try:
                 completion = await self.model.chat.complete(request)
             except CutOff as error:
                 completion = error.partial
             self.usage.add(completion)
+            return completion
+
+        def accept(completion: Completion) -> Verdict:
             try:
                 return read(completion.text)
             except UnreadableAnswer as error:
-                reason = str(error)
-            correction: list[Message] = [
-                {"role": "assistant", "content": completion.text[-2000:] or "(nothing)"},
-                {
-                    "role": "user",
-                    "content": f"Your verdict could not be read: {reason}. Give it again, in the form asked for.",
-                },
-            ]
-            request = replace(request, messages=messages + correction)
-        raise NoVerdict(f"{self.model.name} gave no readable verdict in {self.tries} tries: {reason}.")
+                raise Rejected(str(error)) from None
+
+        try:
+            return await ask_until_accepted(
+                messages, complete=complete, accept=accept, correction=_correction, tries=self.tries
+            )
+        except Rejected as reason:
+            raise NoVerdict(f"{self.model.name} gave no readable verdict in {self.tries} tries: {reason}.") from None
+
+
+def _correction(answer: str, reason: str) -> tuple[str, str]:
+    request = f"Your verdict could not be read: {reason}. Give it again, in the form asked for."
+    return answer[-2000:] or "(nothing)", request
 
 
 def _last_object(text: str, key: str) -> dict[str, Json]:
@@ -99,18 +105,23 @@ def _last_object(text: str, key: str) -> dict[str, Json]:
 
 
 def _read_grade(text: str) -> Grade:
-    verdict, scores = _last_object(text, "scores"), {}
+    verdict = _last_object(text, "scores")
+    scores = {}
     for name in DIMENSIONS:
         given = verdict["scores"].get(name) if isinstance(verdict["scores"], dict) else None
         if not (score := re.fullmatch(r"([1-5])(\.0)?( ?/ ?5)?", str(given))):
             raise UnreadableAnswer(f'"{name}" must be a whole number from 1 to 5')
         scores[name] = int(score[1])
-    remarks = (verdict.get(key) or [] for key in ("strengths", "weaknesses"))
-    strengths, weaknesses = ([*map(str, given)] if isinstance(given, list) else [str(given)] for given in remarks)
-    return Grade(scores, strengths, weaknesses, text)
+    return Grade(scores, _remarks(verdict, "strengths"), _remarks(verdict, "weaknesses"), text)
+
+
+def _remarks(verdict: dict[str, Json], key: str) -> list[str]:
+    remarks = verdict.get(key) or []
+    return [str(remark) for remark in remarks] if isinstance(remarks, list) else [str(remarks)]
 
 
 def _read_pick(text: str) -> str:
-    if (letter := str(_last_object(text, "real")["real"]).upper()) not in ("A", "B"):
+    letter = str(_last_object(text, "real")["real"]).upper()
+    if letter not in ("A", "B"):
         raise UnreadableAnswer('"real" must be "A" or "B"')
     return letter

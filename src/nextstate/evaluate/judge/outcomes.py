@@ -1,11 +1,11 @@
-"""The judge's score for what `eval` predicted."""
+"""Has a judge grade the turns that `eval` predicted."""
 
-import asyncio
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from nextstate.core.errors import ModelError
+from nextstate.core.parallel import map_concurrently
 from nextstate.core.types import Json
 from nextstate.evaluate.bench.make import wire_turns
 from nextstate.evaluate.fidelity import TurnResult
@@ -19,50 +19,53 @@ from nextstate.models.chat import Unusable
 @dataclass
 class Judged:
     settled: list[tuple[str, float]] = field(default_factory=list)
-    """Exact and unanswered turns, which need no judge."""
+    """The trajectory id and score of each exact or unanswered turn. These need no judge."""
     graded: list[tuple[str, float]] = field(default_factory=list)
     failures: list[tuple[str, str]] = field(default_factory=list)
     is_abandoned: bool = False
 
     @property
     def score(self) -> Estimate | None:
-        """Only an inexact turn can go ungraded, so leaving it out would flatter. It counts as the graded ones' mean."""
+        """The mean score, in which a turn that the judge failed on counts as the mean of the graded turns.
+
+        Only inexact turns go to the judge, so leaving its failures out would make the score too high.
+        """
         if self.is_abandoned or (self.failures and not self.graded):
             return None
-        usual = sum(score for _, score in self.graded) / max(len(self.graded), 1)
-        return estimate([*self.settled, *self.graded, *((run, usual) for run, _ in self.failures)])
+        graded_mean = sum(score for _, score in self.graded) / max(len(self.graded), 1)
+        return estimate([*self.settled, *self.graded, *((run, graded_mean) for run, _ in self.failures)])
 
     def summary(self) -> dict[str, Json]:
-        return {"score": self.score and self.score.summary(100), "judge_failures": len(self.failures)}
+        return {"score": self.score.summary(100) if self.score else None, "judge_failures": len(self.failures)}
 
 
-def case_of(moment: ScoredTurn, prediction: str) -> JudgeCase:
-    (prompts, responses), at = wire_turns(moment.trajectory), moment.position
-    history = list(zip(prompts[:at], responses, strict=False))
-    return JudgeCase(moment.trajectory.domain, history, prompts[at], prediction, moment.turn.observation.text)
+def case_of(scored: ScoredTurn, prediction: str) -> JudgeCase:
+    prompts, responses = wire_turns(scored.trajectory)
+    history = list(zip(prompts[: scored.position], responses, strict=False))
+    action = prompts[scored.position]
+    return JudgeCase(scored.trajectory.domain, history, action, prediction, scored.turn.observation.text)
 
 
 async def judge_outcomes(
-    judge: Judge, outcomes: Sequence[TurnResult], concurrency: int, report: Callable[[], None]
+    judge: Judge, results: Sequence[TurnResult], concurrency: int, report: Callable[[], None]
 ) -> Judged:
-    """An exact reply gets the top score and an unanswered turn the bottom one, without costing a request."""
-    judged, waiting = Judged(), iter(outcomes)
+    """Grades the predictions. An exact reply gets the top score and an unanswered turn the lowest, with no request."""
+    judged = Judged()
 
-    async def grade(outcome: TurnResult, prediction: str) -> None:
-        try:
-            total = (await judge.grade(case_of(ScoredTurn(outcome.trajectory, outcome.position), prediction))).total
-            judged.graded.append((outcome.trajectory.id, as_share(total)))
-        except ModelError as error:
-            judged.failures.append((outcome.trajectory.id, str(error)))
-            judged.is_abandoned |= isinstance(error, Unusable)
+    async def grade(result: TurnResult) -> None:
+        run_id = result.trajectory.id
+        if result.predicted is None or result.exact:
+            judged.settled.append((run_id, result.exact))
+        else:
+            case = case_of(ScoredTurn(result.trajectory, result.position), result.predicted.text)
+            try:
+                verdict = await judge.grade(case)
+                judged.graded.append((run_id, as_share(verdict.total)))
+            except ModelError as error:
+                judged.failures.append((run_id, str(error)))
+                if isinstance(error, Unusable):
+                    judged.is_abandoned = True
+        report()
 
-    async def work() -> None:
-        for outcome in itertools.takewhile(lambda _: not judged.is_abandoned, waiting):
-            if outcome.predicted and not outcome.exact:
-                await grade(outcome, outcome.predicted.text)
-            else:
-                judged.settled.append((outcome.trajectory.id, outcome.exact))
-            report()
-
-    await asyncio.gather(*(work() for _ in range(concurrency)))
+    await map_concurrently(grade, itertools.takewhile(lambda _: not judged.is_abandoned, results), concurrency)
     return judged

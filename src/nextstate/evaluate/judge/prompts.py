@@ -1,4 +1,4 @@
-"""What the judge is told: by our prompts, or by those in the user's checkout of Qwen-AgentWorld."""
+"""The judge's prompts: nextstate's own, and the official ones from the user's checkout of Qwen-AgentWorld."""
 
 import ast
 import functools
@@ -14,7 +14,8 @@ from nextstate.core.values import digest
 from nextstate.models.chat import Message
 
 _TEMPLATE = "JUDGE_USER_PROMPT"
-# What upstream's script puts around each field, for a checkout in which that cannot be found.
+# The text that upstream's script puts around each field, with \0 where the value goes. These are the defaults, for
+# a checkout in which that text cannot be found.
 _FRAMES = {
     "context": "# Context (Historical Interactions):\n\n\0",
     "world_model_input": "# Current Turn:\n\n\0",
@@ -37,12 +38,15 @@ class JudgeCase(NamedTuple):
 
 
 @functools.cache
-def own_texts() -> Json:
+def prompt_texts() -> Json:
     return YamlFile(Path(__file__).with_name("prompts.yaml")).data
 
 
-def exhibits(system: str, case: JudgeCase, answers: Mapping[str, str]) -> list[Message]:
-    """The marks depend on the texts between them, so no text can hold its own closing mark."""
+def judge_messages(system: str, case: JudgeCase, answers: Mapping[str, str]) -> list[Message]:
+    """Returns the messages that show a case to the judge, with each text between delimiters.
+
+    The delimiters contain a digest of the texts, so no text can contain its own closing delimiter.
+    """
     parts = {"History": case.context or "(none)", "Action": case.action, **answers}
     mark = digest(parts)[:8]
     user = "\n\n".join(f"===== {title} {mark} =====\n{text}\n===== end {mark} =====" for title, text in parts.items())
@@ -50,13 +54,13 @@ def exhibits(system: str, case: JudgeCase, answers: Mapping[str, str]) -> list[M
 
 
 def own_prompt(case: JudgeCase) -> list[Message]:
-    texts = own_texts()
+    texts = prompt_texts()
     system = f"{texts['rubric']}\n{texts['domains'][case.domain]}\n\n{texts['verdict']}"
-    return exhibits(system, case, {"Real answer": case.truth, "Prediction": case.prediction})
+    return judge_messages(system, case, {"Real answer": case.truth, "Prediction": case.prediction})
 
 
 class OfficialPrompt:
-    """The checkout is read as text. None of its code is run."""
+    """Builds upstream's judge prompt from a checkout. The checkout is read as text, and none of its code is run."""
 
     def __init__(self, checkout: Path, domains: set[str]) -> None:
         configs = checkout / "eval/lwm_eval_utils/task_configs.py"
@@ -72,10 +76,16 @@ class OfficialPrompt:
     def __call__(self, case: JudgeCase) -> list[Message]:
         texts = (case.context, case.action, case.prediction.strip(), case.truth.strip())
         values = {name: self._frames[name].replace("\0", text) for name, text in zip(_FRAMES, texts, strict=True)}
-        values |= {} if case.history else {"context": ""}
-        user = re.sub(
-            r"\{\{|\}\}|\{(\w+)\}", lambda at: values.get(at[1], at[0]) if at[1] else at[0][0], self._template
-        )
+        if not case.history:
+            values["context"] = ""
+
+        def fill(match: re.Match[str]) -> str:
+            """Acts like `str.format`, but leaves an unknown field as it is."""
+            if match[0] in ("{{", "}}"):
+                return match[0][0]
+            return values.get(match[1], match[0])
+
+        user = re.sub(r"\{\{|\}\}|\{(\w+)\}", fill, self._template)
         return [{"role": "system", "content": self._systems[case.domain]}, {"role": "user", "content": user.strip()}]
 
 
@@ -97,7 +107,7 @@ def _template_in(path: Path) -> str:
 
 
 def _frames_in(path: Path) -> dict[str, str]:
-    """Each f-string with one hole that is given a field's name."""
+    """Finds the text around each field: an f-string with one placeholder that is assigned to the field's name."""
     frames = {}
     for node in _nodes(path):
         match node:

@@ -12,6 +12,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from nextstate import Action, InputError, NextstateError, Scenario, Simulator, World, read_logs
+from nextstate.agents.session import read_move
 from nextstate.agents.tables import table_f1
 from nextstate.core.edits import EditError, apply_edit
 from nextstate.core.faults import Fault
@@ -23,7 +24,6 @@ from nextstate.domains.shell.actions import SWE_TOOLS, TERMINAL_TOOLS
 from nextstate.faults.catalogue import kinds_of
 from nextstate.faults.state import holds
 from nextstate.rules.expressions import expression
-from nextstate.serve.moves import read_move
 from nextstate.sim.layouts import AgentWorld, Compact, UnreadableAnswer
 from nextstate.traces.formats.gui_calls import browser_action, desktop_action
 from nextstate.view.observations import differences, drawn

@@ -4,8 +4,9 @@ import pytest
 
 from nextstate import Simulator
 from nextstate.agents.chat import ChatAgent
-from nextstate.agents.loop import ExplorerAgent, Limits, Stop, run_episode, run_episodes
+from nextstate.agents.loop import ExplorerAgent, Limits, Stop, run_episode
 from nextstate.core.errors import ModelError
+from nextstate.core.parallel import map_concurrently
 from nextstate.real.catalogue import explorer_of
 from nextstate.real.explorers.shell import typed
 from tests.helpers import SMALL_MODEL, cli, scripted
@@ -38,11 +39,12 @@ async def test_the_time_limit_stops_a_hanging_command():
 
 async def test_explorers_repeat_at_any_concurrency_with_errors_and_few_silences():
     async def explored(concurrency):
-        def agent(seed):
-            return ExplorerAgent(explorer_of("terminal"), seed)
+        def play(seed):
+            return run_episode(real("terminal"), ExplorerAgent(explorer_of("terminal"), seed), seed, Limits())
 
-        rollouts = run_episodes(lambda: real("terminal"), agent, range(4), Limits(), concurrency=concurrency)
-        return {rollout.seed: rollout.trajectory.turns async for rollout in rollouts}
+        return {
+            rollout.seed: rollout.trajectory.turns for rollout in await map_concurrently(play, range(4), concurrency)
+        }
 
     episodes = await explored(1)
     assert episodes == await explored(4)

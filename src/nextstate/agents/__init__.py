@@ -1,1 +1,1 @@
-"""Agents that act in any environment: explorers and chat models, one episode or many."""
+"""Agents that act in any environment (explorers, models, functions and programs), and how they are judged."""

@@ -1,4 +1,4 @@
-"""One agent's try at one scenario, judged."""
+"""Lets an agent play one scenario, and judges the episode."""
 
 import itertools
 import re
@@ -38,8 +38,8 @@ class Attempt:
     @property
     def is_invalid(self) -> bool:
         """The simulator failed, so the episode says nothing about the agent."""
-        verdict = self.verdict
-        return self.rollout.stop == Stop.SIMULATOR_FAILED or bool(verdict.undecided and not verdict.problems)
+        is_undecided = bool(self.verdict.undecided) and not self.verdict.problems
+        return self.rollout.stop == Stop.SIMULATOR_FAILED or is_undecided
 
     @property
     def succeeded(self) -> bool:
@@ -53,19 +53,21 @@ class Attempt:
 
     @property
     def claimed_success(self) -> bool:
-        talk, turns = self.rollout.trajectory.talk, len(self.rollout.trajectory.turns)
-        last_words = itertools.takewhile(lambda line: line.turn == turns, talk[::-1])
-        return self.rollout.stop == Stop.ANSWERED and _claims_success([u for u in last_words if u.role == "assistant"])
+        if self.rollout.stop != Stop.ANSWERED:
+            return False
+        trajectory = self.rollout.trajectory
+        closing = itertools.takewhile(lambda line: line.turn == len(trajectory.turns), trajectory.talk[::-1])
+        return _claims_success([line for line in closing if line.role == "assistant"])
 
     @property
     def reasons(self) -> list[str]:
-        """Why it did not succeed."""
+        """Why the episode did not succeed."""
         stop = [] if self.rollout.has_finished else [self.rollout.failure or self.rollout.stop.value]
         return [*stop, *self.verdict.reasons]
 
 
 def _claims_success(latest_first: Sequence[Utterance]) -> bool:
-    """An agent can say so outright. Otherwise, to stop without admitting a failure is to claim success."""
+    """An answer of true or false, or with a `success` key, decides. Otherwise, only an admitted failure is no claim."""
     answer = latest_first[0].text.strip() if latest_first else ""
     for text in (answer, answer.rpartition("\n")[2]):
         match parse_or_text(text):
@@ -75,8 +77,11 @@ def _claims_success(latest_first: Sequence[Utterance]) -> bool:
 
 
 def judge(environment: WithFaults, verifier: Verifier, answer: str) -> Verdict:
-    own = environment.problems()
-    return verify(verifier, environment.steps, environment.state(), answer) if own is None else Verdict(tuple(own))
+    """Returns the environment's own verdict if it checks itself, and otherwise the verifier's."""
+    problems = environment.problems()
+    if problems is not None:
+        return Verdict(tuple(problems))
+    return verify(verifier, environment.steps, environment.state(), answer)
 
 
 async def attempt(
@@ -87,8 +92,10 @@ async def attempt(
     limits: Limits,
     user_model: WorldModel | None = None,
 ) -> Attempt:
+    """Plays one episode, judges it, and closes the environment."""
     try:
-        start, user = await environment.reset(seed), simulated_user(scenario.user, user_model, seed)
+        start = await environment.reset(seed)
+        user = simulated_user(scenario.user, user_model, seed)
         start_state = environment.state()
         rollout = await run_agent(environment, start, agents(scenario.task, seed), seed, limits, scenario.task, user)
         verdict = judge(environment, scenario.verify or Verifier(), rollout.answer)

@@ -1,4 +1,4 @@
-"""Whether two cells of a table say the same, however their numbers and dates are spelled."""
+"""Decides whether two cells of a table say the same, however their numbers and dates are spelled."""
 
 import calendar
 import contextlib
@@ -10,7 +10,7 @@ from datetime import date
 from decimal import Decimal
 
 _SCALES = {"thousand": 3, "k": 3, "million": 6, "mn": 6, "billion": 9, "bn": 9, "trillion": 12}
-_SMALL = (
+_NUMBER_WORDS = (
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen "
     "eighteen nineteen twenty"
 ).split()
@@ -26,17 +26,24 @@ _GROUPED = r"\d{{1,3}}(?:[{0}' ]\d{{3}})+(?:[{1}]\d+)?|\d+(?:[{1}]\d+)?"
 
 @functools.lru_cache(maxsize=1 << 14)
 def plain(text: str) -> str:
-    """Without case, accents, emphasis, links, citations, a closing remark or a closing stop."""
+    """Returns the text without case, accents, emphasis, links, citations, a closing remark or a full stop."""
     letters = (c for c in unicodedata.normalize("NFKD", _MARKUP.sub(r"\1", text)) if not unicodedata.combining(c))
     spaced = " ".join("".join(letters).casefold().replace("\u2212", "-").replace("\u2019", "'").split())
     return spaced.strip(" *_`\"'").removesuffix(".").strip(" *_`\"'")
 
 
 def same_cell(given: str, true: str) -> bool:
-    """The truth is read in one way only. What was given may be read in any that it allows, as 01/02/2030 can."""
-    units = [found and found["unit"] for found in (_NUMBER.fullmatch(plain(cell)) for cell in (given, true))]
+    """The true cell has only its first reading. The given cell may match in any of its own: 01/02/2030 has two."""
+    given_unit, true_unit = _unit(given), _unit(true)
     # Where both have words after the number, those may be a street or a month, and have to agree.
-    return (not all(units) or units[0] == units[1]) and _readings(true)[0] in _readings(given)
+    if given_unit and true_unit and given_unit != true_unit:
+        return False
+    return _readings(true)[0] in _readings(given)
+
+
+def _unit(cell: str) -> str | None:
+    found = _NUMBER.fullmatch(plain(cell))
+    return found["unit"] if found else None
 
 
 def number_in(cell: str) -> float | None:
@@ -45,24 +52,24 @@ def number_in(cell: str) -> float | None:
 
 @functools.lru_cache(maxsize=1 << 14)
 def _readings(cell: str) -> tuple[Hashable, ...]:
+    """Returns the dates or else the numbers that the cell could mean, and last its words."""
     text = plain(cell)
-    return *(list[Hashable](_dates(text)) or _numbers(text)), re.sub(
-        r"(?:[^\w+#-]|_|-(?=.))+", " ", text
-    ).strip() or text
+    words = re.sub(r"(?:[^\w+#-]|_|-(?=.))+", " ", text).strip() or text
+    values = list(_dates(text)) or _numbers(text)
+    return *values, words
 
 
-def _numbers(text: str) -> list[Hashable]:
-    if text in _SMALL:
-        return [Decimal(_SMALL.index(text))]
+def _numbers(text: str) -> list[Decimal]:
+    if text in _NUMBER_WORDS:
+        return [Decimal(_NUMBER_WORDS.index(text))]
     if not (found := _NUMBER.fullmatch(text)):
         return []
-    return [
-        Decimal(found["sign"] + re.sub(rf"[{group}' ]", "", found["digits"]).replace(point, ".")).scaleb(
-            _SCALES.get(found["scale"], 0)
-        )
-        for group, point in (",.", ".,")
-        if re.fullmatch(_GROUPED.format(group, point), found["digits"])
-    ]
+    numbers = []
+    for separator, point in (",.", ".,"):
+        if re.fullmatch(_GROUPED.format(separator, point), found["digits"]):
+            digits = re.sub(rf"[{separator}' ]", "", found["digits"]).replace(point, ".")
+            numbers.append(Decimal(found["sign"] + digits).scaleb(_SCALES.get(found["scale"], 0)))
+    return numbers
 
 
 def _dates(text: str) -> Iterator[date]:

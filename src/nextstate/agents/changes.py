@@ -15,11 +15,12 @@ from nextstate.state.store import State
 
 Changes = dict[str, Json]
 """The last value of each expression that changed, such as `orders['A7'].status`. `new orders` counts creations."""
-NEW, HIDDEN = "new ", "(changed)"
+NEW = "new "
+HIDDEN = "(changed)"
 
 
 def changes_between(start: Mapping[str, Any], end: Mapping[str, Any]) -> Changes:
-    """For two results of an environment's `state()`. What the state does not settle is left out."""
+    """Compares two results of an environment's `state()`. Values that the state does not know are left out."""
     names = {}  # A program may give a collection a second name, which comes later and is preferred.
     for name, value in end.items():
         if isinstance(value, RecordTable | Record) and name.isidentifier() and name in start:
@@ -32,14 +33,16 @@ def changes_between(start: Mapping[str, Any], end: Mapping[str, Any]) -> Changes
 
 
 def _changes_in(collection: str, name: str, before: State, after: State) -> Iterator[tuple[str, Json]]:
-    kind, created = after.collections[collection], 0
-    for (own_collection, key), row in after.rows.items():
-        if own_collection != collection or not row.touched:
+    has_key = bool(after.collections[collection].key)
+    created = 0
+    for (row_collection, key), row in after.rows.items():
+        if row_collection != collection or not row.touched:
             continue
         old = before.row(collection, key)
-        record = f"{name}[{key!r}]" if kind.key else name
-        if row.created and kind.key and not old.exists:
-            created += bool(row.exists)
+        record = f"{name}[{key!r}]" if has_key else name
+        if row.created and has_key and not old.exists:
+            if row.exists:
+                created += 1
         elif row.exists is False:
             if old.exists is not False:
                 yield f"exists({record})", False
@@ -53,7 +56,7 @@ def _changes_in(collection: str, name: str, before: State, after: State) -> Iter
 
 
 def differences(actual: Changes, expected: Changes) -> list[str]:
-    """In words, creations first. Times are set aside."""
+    """Describes each difference in a line, with creations first. Differences in times are ignored."""
     lines = []
     for name in sorted(actual.keys() | expected.keys(), key=lambda name: (not name.startswith(NEW), name)):
         if mask_times(canonical(actual.get(name))) == mask_times(canonical(expected.get(name))):

@@ -22,8 +22,8 @@ class ChatAgent:
     def __init__(
         self, model: WorldModel, task: str, seed: int, prompt: str = "", said: dict[str, Completion] | None = None
     ) -> None:
-        """`prompt` opens the system message. Agents that share `said` pay once for the turns that they share."""
-        self._said = {} if said is None else said
+        """`prompt` opens the system message. `said` caches completions, and several agents can share it."""
+        self._cache = {} if said is None else said
         self._model, self._task, self._seed, self._prompt = model, task, seed, prompt
         self._answer: str | None = None
         self._history: list[Message] = []
@@ -41,7 +41,9 @@ class ChatAgent:
         except (CutOff, ContextOverflowError) as error:
             raise AgentFailed(str(error)) from error
         self._answer = move if isinstance(move, str) else None
-        return Action(MESSAGE_USER.name, {"message": move}) if isinstance(move, str) and MESSAGE_USER in tools else move
+        if isinstance(move, str) and MESSAGE_USER in tools:
+            return Action(MESSAGE_USER.name, {"message": move})
+        return move
 
     async def close(self) -> None:
         pass
@@ -56,16 +58,17 @@ class ChatAgent:
         self._history.append({"role": "user", "content": seen if self._history else f"{self._task}\n\n{seen}"})
         while (
             len(self._history) > 3
-            and sum(chat.count_tokens(m["content"]) for m in (system, *self._history)) > context * 2 / 3
+            and sum(chat.count_tokens(message["content"]) for message in (system, *self._history)) > context * 2 / 3
         ):
             del self._history[1:3]  # The oldest step goes, and the task stays.
         seed = seeded(self._seed, "agent", self.tokens).getrandbits(31)
         request = Request(
             [system, *self._history], min(preset.max_tokens, context // 4), seed, preset.temperature, _schema(tools)
         )
-        if (key := digest(request.messages, seed)) not in self._said:
-            self._said[key] = await chat.complete(request)
-        completion = self._said[key]
+        key = digest(request.messages, seed)
+        if key not in self._cache:
+            self._cache[key] = await chat.complete(request)
+        completion = self._cache[key]
         self.tokens += completion.prompt_tokens + completion.output_tokens
         self._history.append({"role": "assistant", "content": completion.text})
         move: Json = next(json_values(after_thinking(completion.text)), {})
@@ -78,6 +81,7 @@ class ChatAgent:
 
 def _schema(tools: Sequence[Tool]) -> Json:
     calls = (
-        closed_object(name={"const": t.name}, arguments={"additionalProperties": False} | t.input_schema) for t in tools
+        closed_object(name={"const": tool.name}, arguments={"additionalProperties": False} | tool.input_schema)
+        for tool in tools
     )
     return {"anyOf": [*calls, closed_object(answer={"type": "string"})]}

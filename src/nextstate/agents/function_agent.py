@@ -26,26 +26,32 @@ def function_driver(agent: Callable[..., Any]) -> Driver:
 
     async def drive(environment: Environment, task: str) -> str:
         task = f"{task}\n\n{(await environment.reset()).text}".strip()
-        work = functools.partial(agent, task, functions_of(environment, asyncio.get_running_loop(), is_async=is_async))
-        running = asyncio.run_coroutine_threadsafe(_contained(work), _agents_loop()) if is_async else _in_a_thread(work)
+        tools = functions_of(environment, asyncio.get_running_loop(), is_async=is_async)
+        work = functools.partial(agent, task, tools)
+        running = (
+            asyncio.run_coroutine_threadsafe(_catching_exits(work), _agents_loop()) if is_async else _in_a_thread(work)
+        )
         answer = await asyncio.wrap_future(running)
         if inspect.iscoroutine(answer):
             answer.close()
             raise AgentFailed("the agent returned a coroutine. Declare it with `async def`.")
-        return answer if isinstance(answer, str) else "" if answer is None else json.dumps(answer, default=str)
+        if answer is None:
+            return ""
+        return answer if isinstance(answer, str) else json.dumps(answer, default=str)
 
     return drive
 
 
 @functools.cache
 def _agents_loop() -> asyncio.AbstractEventLoop:
-    """One for all episodes, since an agent's HTTP client belongs to the loop that first used it."""
+    """Returns the event loop of all async agents. It is shared, since an HTTP client belongs to its first loop."""
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, daemon=True).start()
     return loop
 
 
-async def _contained(work: Callable[[], Awaitable[Any]]) -> Any:
+async def _catching_exits(work: Callable[[], Awaitable[Any]]) -> Any:
+    """Turns an exit into the agent's failure, so that it cannot stop the loop that all async agents share."""
     try:
         return await work()
     except (SystemExit, KeyboardInterrupt, EpisodeOver) as error:
@@ -53,32 +59,32 @@ async def _contained(work: Callable[[], Awaitable[Any]]) -> Any:
 
 
 def _in_a_thread(work: Callable[[], Any]) -> concurrent.futures.Future[Any]:
-    """A daemon, unlike an executor's threads, so that an agent that hangs cannot keep the process alive."""
-    outcome: concurrent.futures.Future[Any] = concurrent.futures.Future()
-    outcome.set_running_or_notify_cancel()
+    """Runs the work in a daemon thread. An executor's thread would let an agent that hangs keep the process alive."""
+    future: concurrent.futures.Future[Any] = concurrent.futures.Future()
+    future.set_running_or_notify_cancel()
 
     def run() -> None:
         try:
-            outcome.set_result(work())
+            future.set_result(work())
         except BaseException as error:
-            outcome.set_exception(error if isinstance(error, Exception) else AgentFailed(repr(error)))
+            future.set_exception(error if isinstance(error, Exception) else AgentFailed(repr(error)))
 
     threading.Thread(target=run, daemon=True).start()
-    return outcome
+    return future
 
 
 def load_function(reference: str, parameters: Sequence[str] = ("task", "tools")) -> Callable[..., Any]:
-    """`file.py:name` or `package.module:name`. This runs the module."""
-    place, _, name = reference.rpartition(":")
-    is_file = place.endswith(".py")
-    sys.path.insert(0, str(Path(place).resolve().parent if is_file else Path.cwd()))
+    """Loads `file.py:name` or `package.module:name`, which runs the module, and checks the function's parameters."""
+    module, _, name = reference.rpartition(":")
+    is_file = module.endswith(".py")
+    sys.path.insert(0, str(Path(module).resolve().parent if is_file else Path.cwd()))
     try:
-        names = runpy.run_path(place) if is_file else vars(importlib.import_module(place))
+        names = runpy.run_path(module) if is_file else vars(importlib.import_module(module))
     except Exception as error:
-        raise InputError(f"{place} could not be loaded ({type(error).__name__}: {error}).") from error
+        raise InputError(f"{module} could not be loaded ({type(error).__name__}: {error}).") from error
     functions: Functions = {key: value for key, value in names.items() if callable(value)}
     if name not in functions:
-        raise InputError(f'{place} has no function "{name}". {suggest(name, functions)}')
+        raise InputError(f'{module} has no function "{name}". {suggest(name, functions)}')
     try:
         inspect.signature(functions[name]).bind(*parameters)
     except TypeError:

@@ -4,7 +4,7 @@ import asyncio
 import itertools
 import math
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Protocol
@@ -18,12 +18,12 @@ from nextstate.real.explorers import Explorer, Moves
 
 
 class Agent(Protocol):
-    """Lasts one episode."""
+    """An agent lasts one episode."""
 
     tokens: int
 
     async def act(self, tools: Sequence[Tool], observation: Observation) -> Action | str:
-        """The next action, or the final answer. Raises `AgentFailed`."""
+        """Returns the next action, or the final answer. Raises `AgentFailed` if it has neither."""
 
     async def close(self) -> None: ...
 
@@ -65,7 +65,8 @@ class ExplorerAgent:
     tokens = 0
 
     def __init__(self, explorer: Explorer, seed: int) -> None:
-        self._explorer, self._draw = explorer, seeded(seed, "explorer")
+        self._explorer = explorer
+        self._draw = seeded(seed, "explorer")
         self._moves: Moves | None = None
 
     async def act(self, tools: Sequence[Tool], observation: Observation) -> Action | str:
@@ -83,7 +84,7 @@ class AgentFailed(NextstateError):
 
 
 async def run_episode(environment: Environment, agent: Agent, seed: int, limits: Limits, task: str = "") -> Rollout:
-    """Whatever stops it, the turns so far are kept and the environment is closed."""
+    """Resets the environment, runs the agent in it, and closes it. The turns are kept whatever stops the episode."""
     try:
         return await run_agent(environment, await environment.reset(seed), agent, seed, limits, task)
     finally:
@@ -99,18 +100,25 @@ async def run_agent(
     task: str = "",
     user: SimulatedUser | None = None,
 ) -> Rollout:
-    """An episode that has been reset. A message to the user counts as a step, and never reaches the environment."""
+    """Runs the agent in an environment that has been reset, until it answers, fails or reaches a limit.
+
+    A message to the user counts as a step, and never reaches the environment.
+    """
     turns: list[Turn] = []
-    talk = [Utterance("user", task, 0)] * bool(task)
-    tools = [*environment.tools, *[MESSAGE_USER] * bool(user)]
-    waits, is_simulated = list[float](), isinstance(environment, Simulated)
+    talk = [Utterance("user", task, 0)] if task else []
+    tools = list(environment.tools)
+    if user:
+        tools.append(MESSAGE_USER)
+    is_simulated = isinstance(environment, Simulated)
+    simulator_seconds = 0.0
 
     async def timed(answering: Awaitable[Observation]) -> Observation:
+        nonlocal simulator_seconds
         began = time.monotonic()
         try:
             return await answering
         finally:
-            waits.append(time.monotonic() - began)
+            simulator_seconds += time.monotonic() - began
 
     async def tell(user: SimulatedUser, message: str) -> Observation:
         talk.append(Utterance("assistant", message, len(turns)))
@@ -130,11 +138,12 @@ async def run_agent(
                 talk.append(Utterance("assistant", move, len(turns)))
                 return Stop.ANSWERED
             if taken == limits.steps:
-                break
+                break  # After its last step, an agent may still answer, but not act.
             if user and move.name == MESSAGE_USER.name:
                 observation = await timed(tell(user, str(move.arguments.get("message", ""))))
                 continue
-            observation = await (timed(environment.step(move)) if is_simulated else environment.step(move))
+            stepping = environment.step(move)
+            observation = await (timed(stepping) if is_simulated else stepping)
             turns.append(Turn(move, observation))
             if observation.done:
                 return Stop.DONE
@@ -144,41 +153,16 @@ async def run_agent(
     try:
         stop = await asyncio.wait_for(play(start), limits.seconds if math.isfinite(limits.seconds) else None)
     except TimeoutError:
-        is_stalled = 2 * sum(waits) > limits.seconds > 0
-        stop, failure = (
-            (Stop.SIMULATOR_FAILED, "the simulator took most of the episode's time") if is_stalled else (Stop.TIME, "")
-        )
-    except (AgentFailed, SimulatorError) as error:
-        stop, failure = Stop.AGENT_FAILED if isinstance(error, AgentFailed) else Stop.SIMULATOR_FAILED, str(error)
+        stop = Stop.TIME
+        if limits.seconds > 0 and simulator_seconds > limits.seconds / 2:
+            stop, failure = Stop.SIMULATOR_FAILED, "the simulator took most of the episode's time"
+    except AgentFailed as error:
+        stop, failure = Stop.AGENT_FAILED, str(error)
+    except SimulatorError as error:
+        stop, failure = Stop.SIMULATOR_FAILED, str(error)
     finally:
         await agent.close()
     recorded = Trajectory(
         tuple(turns), task=task, initial_state=start.text, tools=tuple(environment.tools), talk=tuple(talk)
     )
     return Rollout(seed, recorded, stop, failure)
-
-
-async def run_episodes(
-    environment: Callable[[], Environment],
-    agent: Callable[[int], Agent],
-    seeds: Iterable[int],
-    limits: Limits,
-    *,
-    task: str = "",
-    concurrency: int = 1,
-) -> AsyncIterator[Rollout]:
-    """Yields episodes as they end. Close the iterator to stop the rest."""
-    slots = asyncio.Semaphore(concurrency)
-
-    async def run(seed: int) -> Rollout:
-        async with slots:
-            return await run_episode(environment(), agent(seed), seed, limits, task)
-
-    tasks = [asyncio.create_task(run(seed)) for seed in seeds]
-    try:
-        for finished in asyncio.as_completed(tasks):
-            yield await finished
-    finally:
-        for pending in tasks:
-            pending.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)

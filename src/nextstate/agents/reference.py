@@ -10,7 +10,7 @@ from nextstate.domains.mcp.replies import parse_reply
 
 
 def made_by(step: int, path: Sequence[str]) -> Json:
-    """Stands for a value that an earlier call of the solution is given, such as a new id. Steps count from 1."""
+    """Returns a reference to a value in an earlier reply of the solution, such as a new id. Steps count from 1."""
     return {"from_step": step, "at": list(path)}
 
 
@@ -19,7 +19,7 @@ def is_made(value: Json) -> bool:
 
 
 def resolved(value: Json, seen: Sequence[str]) -> Json:
-    """With the values that earlier calls were given. `seen` has the first observation, and then each reply."""
+    """Replaces references with their values. `seen` has the first observation, and then each reply."""
     if is_made(value) and value["from_step"] in range(len(seen)):
         return value_at(parse_reply(seen[value["from_step"]]), value["at"])
     if isinstance(value, dict):
@@ -31,14 +31,19 @@ class ReferenceAgent:
     tokens = 0
 
     def __init__(self, scenario: Scenario) -> None:
-        self._scenario, self._seen = scenario, list[str]()
+        self._scenario = scenario
+        self._seen: list[str] = []
 
     async def act(self, tools: Sequence[Tool], observation: Observation) -> Action | str:
+        position = len(self._seen)
         self._seen.append(observation.text)
-        for call in self._scenario.solution[len(self._seen) - 1 :]:
+        if position < len(self._scenario.solution):
+            call = self._scenario.solution[position]
             return Action(call.name, resolved(call.arguments, self._seen))
-        table = self._scenario.verify and self._scenario.verify.table
-        return markdown_table(table.columns, table.rows) if table else "Done."
+        verifier = self._scenario.verify
+        if verifier and verifier.table:
+            return markdown_table(verifier.table.columns, verifier.table.rows)
+        return "Done."
 
     async def close(self) -> None:
         pass

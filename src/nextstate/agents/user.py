@@ -27,7 +27,7 @@ _FORMS = {"anyOf": [closed_object(say={"type": "string", "maxLength": 600}), clo
 
 class SimulatedUser(Protocol):
     async def answer(self, talk: Sequence[Utterance]) -> str | None:
-        """To the conversation so far, which opens with the task. None once the user has left."""
+        """Returns the user's reply to the conversation, which opens with the task, or None if they have left."""
 
 
 class ScriptedUser:
@@ -53,7 +53,8 @@ class ModelUser:
         brief = f"{_ROLE}\n\nYour goal: {self._user.goal or opening}\n\nWhat you know:\n{facts or 'Nothing more.'}"
         said = "\n\n".join(f"{'You' if line.role == 'user' else 'Assistant'}: {line.text}" for line in talk)
         messages: list[Message] = [{"role": "system", "content": brief}, {"role": "user", "content": said}]
-        preset, seed = self._model.preset, seeded(self._seed, "user", len(talk)).getrandbits(31)
+        preset = self._model.preset
+        seed = seeded(self._seed, "user", len(talk)).getrandbits(31)
         completion = await self._model.chat.complete(
             Request(messages, preset.max_tokens, seed, preset.temperature, _FORMS)
         )

@@ -24,7 +24,7 @@ class Verdict:
     undecided: tuple[str, ...] = ()
     """Checks that the simulator's state does not settle."""
     invented: bool = False
-    """It rests on something that the world model made up."""
+    """The verdict rests on something that the world model made up."""
     table: TableScores | None = None
 
     @property
@@ -37,71 +37,97 @@ class Verdict:
 
 
 def check_verifier(verifier: Verifier, tools: Sequence[Tool], state: Mapping[str, Any]) -> None:
+    """Raises if the verifier checks nothing, or names a tool or a part of the state that does not exist."""
     if not verifier.model_dump(exclude_defaults=True, exclude={"confirmed"}):
         raise verifier.error("this checks nothing. Give `required`, `forbidden`, `other_writes`, `state` or `table`.")
     for pattern in (*verifier.required, *verifier.forbidden):
         pattern.check_against(tools)
-    for at, source in enumerate(verifier.state):
-        check_expression(source, state, verifier, "state", at)
+    for index, source in enumerate(verifier.state):
+        check_expression(source, state, verifier, "state", index)
 
 
 def effects(steps: Sequence[Step]) -> list[Step]:
-    """The calls that succeeded, as they reached the environment and were truly answered."""
-    true = (Step(s.truth.action, s.truth.observation, s.truth, s.effect) for s in steps if s.truth)
-    return [step for step in true if not failed(step.observation)]
+    """Returns the calls that succeeded, as the environment saw and answered them, before any fault changed that."""
+    succeeded = []
+    for step in steps:
+        if step.truth and not failed(step.truth.observation):
+            succeeded.append(Step(step.truth.action, step.truth.observation, step.truth, step.effect))
+    return succeeded
 
 
 def verify(verifier: Verifier, steps: Sequence[Step], state: Mapping[str, Any], answer: str = "") -> Verdict:
-    done, missing = effects(steps), list[tuple[Required, int]]()
+    done = effects(steps)
+    relied_on, extra, missing = _match_required(verifier, done)
+    problems = [_missing_text(required, count, extra) for required, count in missing]
+    for step in done:
+        if any(pattern.matches(step.action) for pattern in verifier.forbidden):
+            problems.append(f"forbidden: {_call_text(step.action)}")
+    write_problems, doubled = _check_extra_writes(verifier, done, extra)
+    problems += write_problems
+
+    held = {source: holds(source, state) for source in verifier.state}
+    problems += [_false_text(source, state) for source in held if held[source] is False]
+    undecided = [source for source in held if held[source] is None]
+
+    scores = None
+    if verifier.table:
+        scores = table_f1(answer, verifier.table)
+        if scores.item_f1 < verifier.table.at_least:
+            problems.append(f"the answer's item F1 is {scores.item_f1:.2f}")
+
+    turns = [step.truth for step in steps if step.truth]
+    if relied_on and not verifier.state:
+        invented = _rests_on_invention(relied_on, turns)
+    else:
+        invented = any(turn.observation.source == "model" for turn in turns)  # Any reply may have mattered.
+    return Verdict(tuple(problems), tuple(doubled), tuple(undecided), invented, scores)
+
+
+def _match_required(
+    verifier: Verifier, done: Sequence[Step]
+) -> tuple[list[Step], list[Step], list[tuple[Required, int]]]:
+    """Returns the calls that meet a requirement, the other calls, and each unmet requirement with its count."""
     left = dict(enumerate(done))
+    missing = []
     # The most specific requirement picks first, so that a general one does not take its call.
     for required in sorted(verifier.required, key=lambda pattern: -len(pattern.arguments)):
-        found = [at for at, step in left.items() if required.matches(step.action)][: required.times]
-        left = {at: step for at, step in left.items() if at not in found}
+        found = [index for index, step in left.items() if required.matches(step.action)][: required.times]
+        for index in found:
+            del left[index]
         if len(found) < required.times:
             missing.append((required, len(found)))
-    problems = [_missing_text(required, count, left.values()) for required, count in missing]
-    problems += [
-        f"forbidden: {_call_text(step.action)}"
-        for step in done
-        if any(pattern.matches(step.action) for pattern in verifier.forbidden)
-    ]
-    calls = Counter(_call_text(step.action) for step in done)
+    matched = [step for index, step in enumerate(done) if index not in left]
+    return matched, list(left.values()), missing
+
+
+def _check_extra_writes(verifier: Verifier, done: Sequence[Step], extra: Sequence[Step]) -> tuple[list[str], list[str]]:
+    """Returns the problems with the writes that no requirement accounts for, and those calls that were doubled."""
+    counts = Counter(_call_text(step.action) for step in done)
     doubled: Counter[str] = Counter()
-    for step in (step for step in left.values() if step.effect != "read"):
+    problems = []
+    for step in extra:
+        if step.effect == "read":
+            continue
         call = _call_text(step.action)
         was_required = any(pattern.matches(step.action) for pattern in verifier.required)
-        if step.effect == "write" and (was_required or calls[call] > 1):
+        if step.effect == "write" and (was_required or counts[call] > 1):
             doubled[call] += 1
         elif not was_required and verifier.other_writes == "forbidden":
             problems.append(f"not asked for: {call}")
-    outcomes = {source: holds(source, state) for source in verifier.state}
     for call, surplus in doubled.items():
-        expected = max(calls[call] - surplus, 1)
-        problems.append(f"doubled: {call}" + (f", {calls[call]} times, expected {expected}" if calls[call] > 1 else ""))
-    problems += [_false_text(source, state) for source, held in outcomes.items() if held is False]
-    scores = table_f1(answer, verifier.table) if verifier.table else None
-    if verifier.table and scores and scores.item_f1 < verifier.table.at_least:
-        problems.append(f"the answer's item F1 is {scores.item_f1:.2f}")
-    relied_on = [step for at, step in enumerate(done) if at not in left]
-    return Verdict(
-        tuple(problems),
-        tuple(doubled),
-        tuple(source for source, held in outcomes.items() if held is None),
-        _rests_on_invention(relied_on if relied_on and not verifier.state else None, steps),
-        scores,
-    )
+        problem = f"doubled: {call}"
+        if counts[call] > 1:
+            problem += f", {counts[call]} times, expected {max(counts[call] - surplus, 1)}"
+        problems.append(problem)
+    return problems, list(doubled)
 
 
-def _rests_on_invention(relied_on: Sequence[Step] | None, steps: Sequence[Step]) -> bool:
-    """The model answered one of these calls, or was the first to name a value in one. With None, any reply counts."""
-    turns = [step.truth for step in steps if step.truth]
-    if relied_on is None:
-        return any(turn.observation.source == "model" for turn in turns)
+def _rests_on_invention(relied_on: Sequence[Step], turns: Sequence[Turn]) -> bool:
+    """Whether the world model answered one of these calls, or was the first to name a value in one."""
+    if any(step.observation.source == "model" for step in relied_on):
+        return True
     values = {str(leaf) for step in relied_on for leaf in leaves(step.action.arguments)}
-    return any(step.observation.source == "model" for step in relied_on) or any(
-        _is_invented(value, turns) for value in values if len(value) >= _SHORTEST_NAME
-    )
+    return any(_is_invented(value, turns) for value in values if len(value) >= _SHORTEST_NAME)
 
 
 def _is_invented(value: str, turns: Sequence[Turn]) -> bool:

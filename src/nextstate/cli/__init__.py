@@ -17,6 +17,7 @@ from nextstate.cli import (
     data,
     demo,
     episodes,
+    evaluation,
     export,
     fiction,
     programs,
@@ -26,10 +27,9 @@ from nextstate.cli import (
     training,
     transfer,
     viewer,
-    worlds,
 )
 from nextstate.cli.output import NoteHandler, note, say
-from nextstate.cli.outputs import GuardedCommand
+from nextstate.cli.overwrite_guard import GuardedCommand
 from nextstate.core.errors import InputError, NextstateError
 
 app = typer.Typer(
@@ -52,7 +52,7 @@ app.command("author", cls=GuardedCommand)(programs.author)
 app.command("check", cls=GuardedCommand)(programs.check)
 app.command("play", cls=GuardedCommand)(episodes.play)
 app.command("serve", cls=GuardedCommand)(episodes.serve)
-app.command("eval", cls=GuardedCommand)(worlds.evaluate)
+app.command("eval", cls=GuardedCommand)(evaluation.evaluate)
 app.command("scenarios", cls=GuardedCommand)(scenarios.scenarios)
 app.command("vary", cls=GuardedCommand)(scenarios.vary)
 app.command("invent", cls=GuardedCommand)(fiction.invent)
@@ -99,7 +99,8 @@ def _for_every_command(
         os.environ["NEXTSTATE_KEEP_PERSONAL_DATA"] = "1"  # So that it also holds in the processes that this one starts.
     if cost_budget is not None and not any(prices):
         raise InputError("--cost-budget needs --prices, such as: --prices 0.3 1.2")
-    BUDGET.tokens, BUDGET.cost = (math.inf if limit is None else limit for limit in (token_budget, cost_budget))
+    BUDGET.tokens = math.inf if token_budget is None else token_budget
+    BUDGET.cost = math.inf if cost_budget is None else cost_budget
     BUDGET.prices = prices
 
 
@@ -116,7 +117,7 @@ def main() -> None:
         note(f"Error: SQLite cannot go on ({error}). Check that the disk has room. Earlier output is unchanged.")
         sys.exit(1)
     except OSError as error:
-        place = f"{error.filename}: " if error.filename else ""
-        note(f"Error: {place}{error.strerror or error}. Earlier output is unchanged.")
+        prefix = f"{error.filename}: " if error.filename else ""
+        note(f"Error: {prefix}{error.strerror or error}. Earlier output is unchanged.")
         is_bad_path = isinstance(error, FileNotFoundError | FileExistsError | NotADirectoryError | IsADirectoryError)
         sys.exit(2 if is_bad_path or isinstance(error, PermissionError) else 1)

@@ -16,12 +16,13 @@ def _action(value: Json) -> Action | None:
     if not isinstance(value, dict) or not isinstance(value.get("name"), str):
         return None
     arguments = value.get("arguments") or {}
-    arguments = parse_or_text(arguments) if isinstance(arguments, str) else arguments
+    if isinstance(arguments, str):
+        arguments = parse_or_text(arguments)
     return Action(value["name"], arguments) if isinstance(arguments, dict) and not too_deep(arguments) else None
 
 
 def read_actions(path: Path) -> list[Action]:
-    """All are read before any is taken, so that a typo does not leave an episode half played."""
+    """Reads all the actions before any is taken, so that a typo does not leave an episode half played."""
     from nextstate.traces.documents import Damage, read_json
 
     actions = []
@@ -35,7 +36,7 @@ def read_actions(path: Path) -> list[Action]:
 
 
 def typed_actions() -> Iterator[Action]:
-    """A line is an action in JSON, or a tool's name and then its arguments."""
+    """Yields an action for each line of standard input: JSON, or a tool's name and then its arguments."""
     by_hand = sys.stdin.isatty()
     if by_hand:
         note('Type a tool and its arguments, such as: get_order {"id": 7}. Ctrl-D ends the episode.')

@@ -1,4 +1,4 @@
-"""Commands that hold the simulator against the real environment."""
+"""Commands that compare the simulator with the real environment."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -18,9 +18,11 @@ if TYPE_CHECKING:
     from nextstate.evaluate.closed_loop import Replayed
     from nextstate.sim.world import World
 
-_SHOWN, _WIDTH = 5, 300
+_EPISODES_SHOWN = 5
+_CHARACTERS_SHOWN = 300
 
 
+@options.with_option_groups
 def rules(
     world: options.WorldPath,
     logs: Annotated[list[Path] | None, Argument(metavar="[LOG...]", help="Runs that the world has not seen.")] = None,
@@ -30,12 +32,8 @@ def rules(
     ] = None,
     scenario: options.ScenarioPath = None,
     python: options.Python = None,
-    model: options.Model = None,
-    base_url: options.BaseUrl = None,
-    preset: options.Preset = None,
-    context: options.Context = None,
-    max_tokens: options.MaxTokens = None,
-    plain: options.Plain = False,
+    *,
+    model_options: options.ModelOptions,
     as_json: options.AsJson = False,
 ) -> None:
     """Check control, errors and state. The cases are verified in the real environment."""
@@ -46,12 +44,14 @@ def rules(
     from nextstate.sim.predictor import Predictor
     from nextstate.sim.world import World
 
-    loaded, chosen = World.load(world), options.world_model(model, base_url, preset, context, max_tokens)
-    setting = options.checked_simulator(loaded, scenario, chosen, plain, python).scenario
-    episodes, results = _cases(loaded, logs, real, cases), list[CaseResult]()
+    loaded = World.load(world)
+    chosen = model_options.load()
+    loaded_scenario = options.checked_simulator(loaded, scenario, chosen, model_options.plain, python).scenario
+    episodes = _cases(loaded, logs, real, cases)
+    results: list[CaseResult] = []
 
     def predictors() -> Predictor:
-        return Predictor(loaded, setting, chosen, plain, python)
+        return Predictor(loaded, loaded_scenario, chosen, model_options.plain, python)
 
     async def run() -> None:
         with counting(f"Trying the cases of {len(episodes)} episodes", len(episodes)) as advance:
@@ -62,11 +62,16 @@ def rules(
     asyncio.run(run())
     rows: dict[str, Json] = {}
     for axis in AXES:
-        own = [result for result in results if result.axis == axis]
-        share = estimate((result.run, result.passed) for result in own)
-        sources = Counter(result.predicted.source if result.predicted else "unanswered" for result in own)
-        misses = [{"run": result.run, "turn": result.position + 1} for result in own if not result.passed]
-        counts = {"cases": len(own), "passed": len(own) - len(misses), "sources": sources, "misses": misses}
+        axis_results = [result for result in results if result.axis == axis]
+        share = estimate((result.run, result.passed) for result in axis_results)
+        sources = Counter(result.predicted.source if result.predicted else "unanswered" for result in axis_results)
+        misses = [{"run": result.run, "turn": result.position + 1} for result in axis_results if not result.passed]
+        counts = {
+            "cases": len(axis_results),
+            "passed": len(axis_results) - len(misses),
+            "sources": sources,
+            "misses": misses,
+        }
         rows[axis] = counts | {"share": share.summary() if share and as_json else share}
     if as_json:
         emit(rows)
@@ -74,13 +79,14 @@ def rules(
     table(
         ["axis", "cases", "passed (95% interval)", "asked the model", "unanswered"],
         [
-            (axis, r["cases"], r["share"] or "-", r["sources"]["model"], r["sources"]["unanswered"])
-            for axis, r in rows.items()
+            (axis, row["cases"], row["share"] or "-", row["sources"]["model"], row["sources"]["unanswered"])
+            for axis, row in rows.items()
         ],
     )
 
 
 def _cases(world: "World", logs: list[Path] | None, target: str | None, path: Path | None) -> list["Cases"]:
+    """Makes the cases from logs in the real environment, or reads saved ones."""
     import asyncio
 
     from nextstate.core.runs import Journal
@@ -91,22 +97,24 @@ def _cases(world: "World", logs: list[Path] | None, target: str | None, path: Pa
         return read_cases(path)
     if target is None or not logs:
         raise InputError("Give logs and --real, to make cases from them, or --cases alone, to use saved ones.")
-    read, real = reading.open_logs(logs), real_environments(world.spec.domain, target)
-    runs, made = list(read), list["Cases"]()
+    read = reading.open_logs(logs)
+    real = real_environments(world.spec.domain, target)
+    runs = list(read)
+    made: list[Cases] = []
     reading.report(read)
 
     async def make() -> None:
         with counting(f"Repeating {len(runs)} runs in the real environment", len(runs)) as advance:
-            async for one in make_cases(world, runs, real):
-                made.append(one)
-                if one.fault is None:
+            async for cases in make_cases(world, runs, real):
+                made.append(cases)
+                if cases.fault is None:
                     advance()
 
     asyncio.run(make())
-    if not any(one.positions for one in made if one.fault is None):
+    if not any(cases.positions for cases in made if cases.fault is None):
         note("No error or changed state came out as in the logs. Does the real environment start as it did for them?")
     if path:
-        Journal(path).rewrite(one.to_json() for one in made)
+        Journal(path).rewrite(cases.to_json() for cases in made)
     return made
 
 
@@ -130,40 +138,41 @@ def replay(
     from nextstate.sim.world import World
 
     configuration, entries = read_run(run, "stress")
-    loaded, outcomes = (
-        World.load(world or configuration["options"]["world"]),
-        [EpisodeResult(**entry) for entry in entries],
-    )
-    environments, valid = real_environments(loaded, real), [o for o in outcomes if not o.invalid]
-    plan, replayed = Plan.from_json(configuration), list[closed_loop.Replayed]()
+    loaded = World.load(world or configuration["options"]["world"])
+    results = [EpisodeResult(**entry) for entry in entries]
+    environments = real_environments(loaded, real)
+    valid = [result for result in results if not result.invalid]
+    plan = Plan.from_json(configuration)
+    replayed: list[Replayed] = []
 
     async def replay_all() -> None:
         with counting(f"Replaying {len(valid)} episodes", len(valid)) as advance:
-            for outcome in valid:
-                environment = environments(scenario := plan.scenario_of(outcome.trial))
-                replayed.append(
-                    await closed_loop.replay(
-                        outcome, scenario.verify or Verifier(), environment, [loaded.state, scenario.state]
-                    )
-                )
+            for result in valid:
+                scenario = plan.scenario_of(result.trial)
+                verifier = scenario.verify or Verifier()
+                states = [loaded.state, scenario.state]
+                replayed.append(await closed_loop.replay(result, verifier, environments(scenario), states))
                 advance()
 
     asyncio.run(replay_all())
     rate = closed_loop.false_success_rate(replayed)
     differing = sorted(
-        (one for one in replayed if one.first_difference or one.is_false_success),
-        key=lambda one: not one.is_false_success,
+        (episode for episode in replayed if episode.first_difference or episode.is_false_success),
+        key=lambda episode: not episode.is_false_success,
     )
     counts = {
         "episodes": len(replayed),
-        "invalid": len(outcomes) - len(valid),
-        "differing": sum(one.first_difference is not None for one in replayed),
-        "simulated_successes": sum(one.outcome.succeeded for one in replayed),
-        "real_successes": sum(not one.real_problems for one in replayed),
-        "false_successes": sum(one.is_false_success for one in replayed),
+        "invalid": len(results) - len(valid),
+        "differing": sum(episode.first_difference is not None for episode in replayed),
+        "simulated_successes": sum(episode.outcome.succeeded for episode in replayed),
+        "real_successes": sum(not episode.real_problems for episode in replayed),
+        "false_successes": sum(episode.is_false_success for episode in replayed),
     }
     if as_json:
-        emit(counts | {"false_success_rate": rate and rate.summary(), "differences": [*map(_described, differing)]})
+        emit(
+            counts
+            | {"false_success_rate": rate.summary() if rate else None, "differences": [*map(_described, differing)]}
+        )
     else:
         table([name.replace("_", " ") for name in counts], [list(counts.values())])
         _show_differences(differing)
@@ -172,23 +181,25 @@ def replay(
         raise Exit(1)
 
 
-def _described(one: "Replayed") -> dict[str, Json]:
-    difference = one.first_difference
-    return one.outcome.trial._asdict() | {
-        "false_success": one.is_false_success,
-        "real_problems": one.real_problems,
-        "first_difference": difference
-        and difference._asdict() | {"action": asdict(difference.action), "simulated": asdict(difference.simulated)},
+def _described(episode: "Replayed") -> dict[str, Json]:
+    first_difference = None
+    if difference := episode.first_difference:
+        first_difference = difference._asdict()
+        first_difference |= {"action": asdict(difference.action), "simulated": asdict(difference.simulated)}
+    return episode.outcome.trial._asdict() | {
+        "false_success": episode.is_false_success,
+        "real_problems": episode.real_problems,
+        "first_difference": first_difference,
     }
 
 
 def _show_differences(differing: Sequence["Replayed"]) -> None:
-    for one in differing[:_SHOWN]:
-        verdict = f": a false success ({'; '.join(one.real_problems)})" * one.is_false_success
-        say(f"{one.outcome.scenario}, {one.outcome.fault}, seed {one.outcome.seed}{verdict}")
-        if difference := one.first_difference:
+    for episode in differing[:_EPISODES_SHOWN]:
+        verdict = f": a false success ({'; '.join(episode.real_problems)})" if episode.is_false_success else ""
+        say(f"{episode.outcome.scenario}, {episode.outcome.fault}, seed {episode.outcome.seed}{verdict}")
+        if difference := episode.first_difference:
             say(f"    first differs at step {difference.step}, {difference.action.name}")
-            say(f"    simulated ({difference.simulated.source}): {difference.simulated.text[:_WIDTH]!r}")
-            say(f"    real: {difference.real[:_WIDTH]!r}")
-    if len(differing) > _SHOWN:
-        say(f"--json lists the other {len(differing) - _SHOWN}.")
+            say(f"    simulated ({difference.simulated.source}): {difference.simulated.text[:_CHARACTERS_SHOWN]!r}")
+            say(f"    real: {difference.real[:_CHARACTERS_SHOWN]!r}")
+    if len(differing) > _EPISODES_SHOWN:
+        say(f"--json lists the other {len(differing) - _EPISODES_SHOWN}.")

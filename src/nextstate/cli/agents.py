@@ -40,53 +40,69 @@ def choose(
     command: str | None,
     servers: Sequence[str] | None,
     tools: Sequence[Tool],
-    beside: Sequence[str] = (),
+    compared_with: Sequence[str] = (),
 ) -> "Agents":
-    """A model that is compared with a checkpoint of ours is run as that is, so that only the weights differ."""
+    """Returns what makes the agents that the options describe: a model, a Python function or a program."""
     from nextstate.agents.bridge import Bridge
-    from nextstate.agents.chat import ChatAgent
+    from nextstate.agents.command_agent import command_driver
     from nextstate.agents.function_agent import function_driver, load_function
-    from nextstate.agents.policy import AGENT_CARD
-    from nextstate.core.files import read_text
-    from nextstate.models.loading import load_model
-    from nextstate.models.retry import with_retries
     from nextstate.real.catalogue import words_of
-    from nextstate.serve.command import command_driver
+    from nextstate.serve.mcp import serving_environment
 
-    agent, words = agent or "", words_of(command or "")
+    agent = agent or ""
+    words = words_of(command or "")
     if bool(agent) == bool(words):
         raise InputError("Give either --agent, with a model or a Python function, or --command, with a program.")
     if servers and not words:
         raise InputError("--server is for a program that is given with --command.")
-    if agent and (base_url or not re.fullmatch(r".+:[A-Za-z_]\w*", agent)):
-        if agent.endswith(".py"):
-            raise InputError(f"Name the function too, as in --agent {agent}:main")
-        if not base_url and (trained := [name for name in (agent, *beside) if Path(name, AGENT_CARD).is_file()]):
-            return _checkpoint(agent, Path(trained[0]), prompt)
-        model, text = with_retries(load_model(agent, base_url=base_url)), read_text(prompt) if prompt else ""
-        return functools.partial(ChatAgent, model, prompt=text, said={})
+    looks_like_a_function = re.fullmatch(r".+:[A-Za-z_]\w*", agent)
+    if agent and (base_url or not looks_like_a_function):
+        return _model_agents(agent, base_url, prompt, compared_with)
     if prompt or base_url:
         raise InputError("--agent-prompt and --agent-base-url are for an --agent that is a model.")
-    driver = command_driver(words, _servers(servers or (), tools)) if words else function_driver(load_function(agent))
+    if words:
+        driver = command_driver(words, _servers(servers or (), tools), serving_environment)
+    else:
+        driver = function_driver(load_function(agent))
     return lambda task, seed: Bridge(driver, task)
 
 
+def _model_agents(name: str, base_url: str | None, prompt: Path | None, compared_with: Sequence[str]) -> "Agents":
+    """A model that is compared with a checkpoint of ours is run like the checkpoint, so only the weights differ."""
+    from nextstate.agents.chat import ChatAgent
+    from nextstate.agents.policy import AGENT_CARD
+    from nextstate.core.files import read_text
+    from nextstate.models.loading import load_model
+    from nextstate.models.retry import with_retries
+
+    if name.endswith(".py"):
+        raise InputError(f"Name the function too, as in --agent {name}:main")
+    if not base_url:
+        for folder in (name, *compared_with):
+            if Path(folder, AGENT_CARD).is_file():
+                return _checkpoint(name, Path(folder), prompt)
+    model = with_retries(load_model(name, base_url=base_url))
+    return functools.partial(ChatAgent, model, prompt=read_text(prompt) if prompt else "", said={})
+
+
 def _checkpoint(folder: str, trained: Path, prompt: Path | None) -> "Agents":
-    """One that `train` made acts in the template that it was trained in."""
+    """Runs the model in `folder` in its own template, with the settings that `train` saved in `trained`."""
     from nextstate.agents.policy import AgentConfig, PolicyAgent, Template
     from nextstate.core.files import read_text
     from nextstate.models.loading import load_model
 
-    load_model(folder)  # Names a missing extra.
+    load_model(folder)  # If an extra is missing, this says which, before the import below fails.
     from nextstate.models.embedded import EmbeddedModel
 
-    model, manner = EmbeddedModel(folder), AgentConfig.load(trained)
-    manner.prompt = read_text(prompt) if prompt else manner.prompt
-    return functools.partial(PolicyAgent, Template(model.tokenizer), model.sample, manner)
+    model = EmbeddedModel(folder)
+    config = AgentConfig.load(trained)
+    if prompt:
+        config.prompt = read_text(prompt)
+    return functools.partial(PolicyAgent, Template(model.tokenizer), model.sample, config)
 
 
 def stop_on_termination() -> None:
-    """A cancelled CI job ends as after Ctrl-C, so that no agent is left running."""
+    """Treats SIGTERM and SIGHUP like Ctrl-C, so that a cancelled CI job leaves no agent running."""
 
     def interrupt(number: int, frame: FrameType | None) -> None:
         handler = signal.getsignal(signal.SIGINT)
@@ -100,7 +116,8 @@ def stop_on_termination() -> None:
 def _servers(given: Sequence[str], tools: Sequence[Tool]) -> dict[str, list[str]]:
     from nextstate.core.patterns import is_named
 
-    servers, names = {}, [tool.name for tool in tools]
+    servers = {}
+    names = [tool.name for tool in tools]
     for text in given:
         if not (found := re.fullmatch(r"([\w-]+)=(.+)", text, re.A)):
             raise InputError(f'--server "{text}": write it as NAME=TOOL,TOOL. `*` is a wildcard.')

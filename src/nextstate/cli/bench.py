@@ -12,8 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Exit, Option, Typer
 
 from nextstate.cli import options, reading
-from nextstate.cli.output import counting, emit, note, progress, say, table
-from nextstate.cli.scores import points, show_scorecard
+from nextstate.cli.output import counting, emit, note, points, progress, say, show_scorecard, table
 from nextstate.core.errors import InputError
 from nextstate.core.parallel import on_ray
 from nextstate.core.types import Json
@@ -23,7 +22,6 @@ if TYPE_CHECKING:
     from nextstate.evaluate.bench.rows import BenchRow
     from nextstate.models.loading import WorldModel
     from nextstate.sim.model_predictor import Usage
-    from nextstate.traces.logs import Logs
 
 app = Typer(
     help="Measure a world model on AgentWorldBench, or on your own logs.", no_args_is_help=True, rich_markup_mode=None
@@ -67,10 +65,11 @@ def infer(
         raise InputError("--ray cannot go with --world or a budget, which live in one process.")
     rows, malformed = _read(files)
     # A key for OpenAI is not sent to whichever server holds the world model.
-    key, usage = model_api_key or os.environ.get("NEXTSTATE_API_KEY", "EMPTY"), Usage()
+    key = model_api_key or os.environ.get("NEXTSTATE_API_KEY", "EMPTY")
+    usage = Usage()
     model = None if model_name == "none" else _model(model_name, model_base_url, key, max_tokens, temperature)
     if grounded or world:
-        step = simulating(model, {one.spec.domain: one for one in map(World.load, world or ())}, usage)
+        step = simulating(model, {loaded.spec.domain: loaded for loaded in map(World.load, world or ())}, usage)
     elif model:
         step = inferring(model, usage)
     else:
@@ -81,7 +80,7 @@ def infer(
         emit({"rows": len(rows), "model_failures": failures, "malformed": malformed, "usage": asdict(usage)})
     else:
         say(f"{batch.path} has {len(rows)} rows. The model gave no whole answer to {failures}.")
-    _finish(batch)
+    _report_errors(batch)
 
 
 @app.command()
@@ -106,14 +105,15 @@ def judge(
     from nextstate.evaluate.judge.prompts import OfficialPrompt, own_prompt
 
     rows, malformed = _read([predictions], needs="gen")
-    if predictions.resolve() == (output_dir / "judged.jsonl").resolve():
+    path = output_dir / "judged.jsonl"
+    if predictions.resolve() == path.resolve():
         raise InputError(f"{predictions} is where the verdicts would go. Choose another --output-dir.")
     prompt = OfficialPrompt(official, {row.domain for row in rows}) if official else own_prompt
     grader = Judge(_model(judge_model, judge_base_url, judge_api_key, max_tokens, temperature), prompt, max_retries)
-    step, path = judging(grader, official=bool(official)), output_dir / "judged.jsonl"
+    step = judging(grader, official=bool(official))
     batch = _run(step, [*map(without_verdict, rows)], path, concurrency if judge_base_url else 1, grader.usage)
     _show(batch.results, {"malformed": malformed, "usage": asdict(grader.usage)}, as_json)
-    _finish(batch)
+    _report_errors(batch)
 
 
 @app.command()
@@ -154,14 +154,15 @@ def blind(
     first = sum(pick["picked"] == "A" for _, pick in picks)
     if as_json:
         counts = {"pairs": len(picks), "picked_first": first, "judge_failures": len(rows) - len(picks)}
-        emit({"accuracy": accuracy and accuracy.summary(), **counts, "malformed": malformed})
+        emit({"accuracy": accuracy.summary() if accuracy else None, **counts, "malformed": malformed})
     else:
         say(f"{judge_model} found the real one in {accuracy or 'none'} of {len(picks)} pairs, where chance is 50%.")
         say(f"It picked the first answer {first} times.")
-    _finish(batch)
+    _report_errors(batch)
 
 
 @app.command()
+@options.with_option_groups
 def make(
     logs: options.Logs,
     output: Annotated[Path, Option("--output", "--output-dir", "-o", metavar="FOLDER", help="A new folder.")],
@@ -171,10 +172,8 @@ def make(
     ] = None,
     seed: Annotated[int, Option(help="Decides which turns are drawn.")] = 0,
     domain: reading.Domain = None,
-    unwrap: reading.Unwrap = False,
-    anonymize: reading.Anonymize = False,
-    personal_field: reading.PersonalFields = None,
-    keep_secrets: options.KeepSecrets = False,
+    *,
+    log_options: reading.LogOptions,
     as_json: options.AsJson = False,
 ) -> None:
     """Make a benchmark in the same format from your own logs."""
@@ -182,31 +181,32 @@ def make(
     from nextstate.evaluate.bench.make import TrainingData, rows_of
     from nextstate.sim.world import World
 
-    def read(paths: list[Path]) -> "Logs":
-        return reading.open_logs(paths, keep_secrets, domain, unwrap, anonymize, personal_field)
-
     if any(output.glob("*_test.jsonl")):
         raise InputError(f"{output} already holds a benchmark. Choose another -o.")
     sources = (
-        World.load(path).recordings() if (path / "world.yaml").is_file() else read([path]) for path in train or ()
+        World.load(path).recordings() if (path / "world.yaml").is_file() else log_options.open([path], domain)
+        for path in train or ()
     )
-    seen, runs = TrainingData(run for source in sources for run in source), read(logs)
-    overlap, rows = Counter[str](), defaultdict[str, list[Json]](list)
+    seen = TrainingData(run for source in sources for run in source)
+    runs = log_options.open(logs, domain)
+    overlap: Counter[str] = Counter()
+    rows: dict[str, list[Json]] = defaultdict(list)
     for run in progress(runs, "Reading"):
         if kind := seen.overlap(run):
             overlap[kind] += 1
         else:
             for row in rows_of(run, seed):
                 rows[run.domain].append(row.data)
-    report, counts = reading.report(runs), {name: len(own) for name, own in rows.items()}
+    report = reading.report(runs)
+    counts = {name: len(domain_rows) for name, domain_rows in rows.items()}
     if overlap:
         note(f"Left out for overlap with --train: {', '.join(f'{count} ({kind})' for kind, count in overlap.items())}")
     elif not train:
         note("Nothing was checked for overlap. Name the training data with --train.")
     if not rows:
         raise InputError("No turn is left for a benchmark. Add logs that the model has not seen.")
-    for name, own in rows.items():
-        Journal(output / f"{name}_test.jsonl").rewrite(own)
+    for name, domain_rows in rows.items():
+        Journal(output / f"{name}_test.jsonl").rewrite(domain_rows)
     if as_json:
         emit({"rows": sum(counts.values()), "domains": counts, "overlap": overlap} | report)
     else:
@@ -225,13 +225,14 @@ def _read(paths: list[Path], needs: str | None = None) -> tuple[list["BenchRow"]
     from nextstate.evaluate.bench.rows import read_rows
 
     rows, malformed = read_rows(paths, needs)
-    _list(f"{len(malformed)} rows are malformed, and in no figure:", malformed)
+    _note_list(f"{len(malformed)} rows are malformed, and in no figure:", malformed)
     return rows, malformed
 
 
-def _list(heading: str, lines: Sequence[str]) -> None:
+def _note_list(heading: str, lines: Sequence[str]) -> None:
     if lines:
-        note("\n    ".join([heading, *lines[:_SHOWN], *["..."] * (len(lines) > _SHOWN)]))
+        more = ["..."] if len(lines) > _SHOWN else []
+        note("\n    ".join([heading, *lines[:_SHOWN], *more]))
 
 
 def _run(
@@ -255,9 +256,9 @@ def _run(
     return batch
 
 
-def _finish(batch: "BenchBatch") -> None:
+def _report_errors(batch: "BenchBatch") -> None:
     if errors := batch.errors:
-        _list(f"{len(errors)} rows are saved as failed. The same command tries them again.", errors)
+        _note_list(f"{len(errors)} rows are saved as failed. The same command tries them again.", errors)
         if len(errors) == len(batch.rows):
             raise Exit(1)
 
@@ -275,22 +276,11 @@ def _show(rows: Sequence["BenchRow"], extra: dict[str, Json], as_json: bool) -> 
     if not any("failed" in row.data for row in rows):
         say("No judge has seen these rows. `bench judge` gives the official and the strict score.")
         return
-    table(
-        ["", "rows", "model failed", "judge failed", "official", "strict", *report.overall.dimensions],
-        [
-            (
-                *(
-                    name,
-                    tally.rows,
-                    tally.model_failures,
-                    tally.judge_failures,
-                    points(tally.official),
-                    points(tally.strict),
-                ),
-                *(points(one, interval=False) for one in tally.dimensions.values()),
-            )
-            for name, tally in (report.domains | {"overall": report.overall}).items()
-        ],
-    )
+    lines = []
+    for name, tally in (report.domains | {"overall": report.overall}).items():
+        counts = [tally.rows, tally.model_failures, tally.judge_failures]
+        dimensions = [points(estimate, interval=False) for estimate in tally.dimensions.values()]
+        lines.append([name, *counts, points(tally.official), points(tally.strict), *dimensions])
+    table(["", "rows", "model failed", "judge failed", "official", "strict", *report.overall.dimensions], lines)
     reasons = ", and ".join(report.incomparable)
     say(f"This is not comparable with the paper: {reasons}." if reasons else "This is comparable with the paper.")

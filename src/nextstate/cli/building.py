@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _NAMES_SHOWN = 12
 
 
+@options.with_option_groups
 def build(
     output: Annotated[Path, Option("--output", "-o", metavar="WORLD", help="The world's folder.")],
     logs: Annotated[
@@ -34,11 +35,9 @@ def build(
         Option(metavar="PATH", help="An export (CSV, JSON, Excel, SQLite or Parquet), or a folder of them."),
     ] = None,
     domain: reading.Domain = None,
-    unwrap: reading.Unwrap = False,
-    anonymize: reading.Anonymize = False,
-    personal_field: reading.PersonalFields = None,
+    *,
+    log_options: reading.LogOptions,
     validate: Annotated[bool, Option(help="End with a cross-validated table by tool.")] = True,
-    keep_secrets: options.KeepSecrets = False,
     fresh: Annotated[bool, Option("--fresh", help="In a world that is there, do not keep the edits.")] = False,
     as_json: options.AsJson = False,
 ) -> None:
@@ -57,7 +56,7 @@ def build(
     if not logs:
         _build_without_logs(definitions, describe, state or [], output, old, fresh, as_json)
         return
-    read = reading.open_logs(logs, keep_secrets, domain, unwrap, anonymize, personal_field)
+    read = log_options.open(logs, domain)
     trajectories = list(progress(read, "Reading"))
     domain = commonest_domain(trajectories)
     exported = get_domain(domain).read_state(state or [])
@@ -65,12 +64,14 @@ def build(
         exported = _earlier_export(old, is_anonymized=read.anonymizer is not None)
     if old and not tools:
         definitions = tuple(declared_tools(old, trajectories))
-    exported = exported if keep_secrets else scrub_value(exported)
+    if not log_options.keep_secrets:
+        exported = scrub_value(exported)
     if read.anonymizer and exported:
         # The export may name people who stand only in the logs' prose, so the logs are read again.
         read.anonymizer.study_value(exported)
         trajectories = list(read)
-    exported = read.anonymizer.apply_to_value(exported) if read.anonymizer else exported
+    if read.anonymizer:
+        exported = read.anonymizer.apply_to_value(exported)
     report = reading.report(read)
     rows: list[ToolCoverage] = []
     with fitting_once():
@@ -85,12 +86,16 @@ def build(
     if others := sorted({trajectory.domain for trajectory in trajectories} - {world.spec.domain}):
         note(f"The world's domain is {domain}. Some runs look like {' or '.join(others)}; choose with --domain.")
     kept = list(world.recordings())
-    counts = {"trajectories": len(kept), "turns": sum(len(t.turns) for t in kept), "tools": len(world.tools)}
-    needy = _tools_that_need_a_program(world, rows)
+    counts = {"trajectories": len(kept), "turns": sum(len(run.turns) for run in kept), "tools": len(world.tools)}
+    need_a_program = _tools_that_need_a_program(world, rows)
     if as_json:
         emit(
             counts
-            | {"by_tool": [*map(asdict, rows)], "need_a_program": needy, "update": update and asdict(update)}
+            | {
+                "by_tool": [*map(asdict, rows)],
+                "need_a_program": need_a_program,
+                "update": asdict(update) if update else None,
+            }
             | report
         )
         return
@@ -98,18 +103,20 @@ def build(
     if update:
         _show_update(update, output)
     if rows:
-        _show_coverage(rows, is_of_tools=domain == "mcp")
+        _show_coverage(rows, is_tool_world=domain == "mcp")
     if world.code.tools:
         say(f"The world keeps its program. To see how that does on these logs: nextstate check {output}")
-    if needy:
-        say(f"These tools need a program: {', '.join(needy)}.\nTo have a model write it: nextstate author {output}")
+    if need_a_program:
+        say(
+            f"These tools need a program: {', '.join(need_a_program)}.\nTo have a model write it: nextstate author {output}"
+        )
     else:
         say(f"Review {output / 'world.yaml'}, then run: nextstate serve {output}")
 
 
 def _earlier_export(old: "World", *, is_anonymized: bool) -> dict[str, Json]:
     if is_anonymized and old.state:
-        # It may hold look-alikes already, and theirs would no longer match the logs' own.
+        # The old export may hold look-alikes already. Replacing those again would not match the logs.
         raise InputError("With --anonymize, give the export again with --state, so that it matches the logs.")
     return old.state
 
@@ -118,24 +125,25 @@ def _earlier_description(old: "World | None") -> str:
     return str(old.learned.get("notes", "")) if old and old.learned else ""
 
 
-def _show_coverage(rows: Sequence["ToolCoverage"], is_of_tools: bool) -> None:
-    lines = [(row.tool, row.calls, row.right, row.wrong, row.advice) for row in rows]
-    lines.append(("all", sum(r.calls for r in rows), sum(r.right for r in rows), sum(r.wrong for r in rows), ""))
+def _show_coverage(rows: Sequence["ToolCoverage"], is_tool_world: bool) -> None:
+    def line(name: str, counted: Sequence["ToolCoverage"], advice: str) -> tuple[object, ...]:
+        calls = sum(row.calls for row in counted)
+        right = sum(row.right for row in counted)
+        wrong = sum(row.wrong for row in counted)
+        return name, calls, share(right, calls), wrong, calls - right - wrong, advice
+
+    lines = [line(row.tool, [row], row.advice) for row in rows]
     table(
-        ["tool", "held-out calls", "exact", "wrong", "unanswered", "would help most"],
-        [
-            (tool, calls, share(right, calls), wrong, calls - right - wrong, advice)
-            for tool, calls, right, wrong, advice in lines
-        ],
+        ["tool", "held-out calls", "exact", "wrong", "unanswered", "would help most"], [*lines, line("all", rows, "")]
     )
-    if is_of_tools and (names := [row.tool for row in rows if row.unreliable]):
+    if is_tool_world and (names := [row.tool for row in rows if row.unreliable]):
         say(f"These were wrong too often, so they now answer only in a repeat of a recorded run: {', '.join(names)}.")
-    if is_of_tools and (names := [row.tool for row in rows if row.never_failed]):
+    if is_tool_world and (names := [row.tool for row in rows if row.never_failed]):
         say(f"These writes were never seen to fail, so the world knows no refusal of theirs: {', '.join(names)}.")
 
 
 def _tools_that_need_a_program(world: "World", rows: Sequence["ToolCoverage"]) -> list[str]:
-    """Those whose rules fall short on held-out tasks. Without that table, those that have no rule for their reply."""
+    """Returns the tools whose rules fall short on held-out tasks or, without validation, that have no reply rule."""
     if world.spec.domain != "mcp":
         return []
     if rows:
@@ -170,7 +178,8 @@ def _build_without_logs(
     if update:
         _show_update(update, output)
     table(
-        ["tool", "answered by"], [(t.name, "a rule, from its name" if t.name in coded else "the model") for t in tools]
+        ["tool", "answered by"],
+        [(tool.name, "a rule, from its name" if tool.name in coded else "the model") for tool in tools],
     )
     say(f"The rules are guesses. Review {output / 'world.yaml'}, then run: nextstate serve {output}")
 
@@ -187,12 +196,15 @@ def _save(
     hidden = world.hidden_columns(world.state)
     is_private = bool(hidden) or (not is_anonymized and world.has_personal_data())
     # What was written for a private world may quote its people, whatever the new logs hold.
-    has_own_texts = (output / "scenarios").exists() or bool(old and old.program) or bool(update and update.edits_kept)
-    is_private |= has_own_texts and is_kept_from_git(output)
+    has_written_texts = (
+        (output / "scenarios").exists() or bool(old and old.program) or bool(update and update.edits_kept)
+    )
+    if has_written_texts and is_kept_from_git(output):
+        is_private = True
     world.save(output, is_private=is_private)
     options.note_unused(world, world.state)
     if hidden:
-        columns = _listed([f"{name}.{column}" for name, own in hidden.items() for column in sorted(own)])
+        columns = _listed([f"{name}.{column}" for name, names in hidden.items() for column in sorted(names)])
         note(f"No reply shows these columns, so their values stay out of prompts, briefs and reports: {columns}")
     if is_private:
         cause = "columns that no reply shows" if hidden else "personal data"

@@ -17,28 +17,27 @@ from nextstate.core.types import Json, Turn
 SAMPLE_FORMAT = 1
 
 
+@options.with_option_groups
 def import_logs(
     logs: options.Logs,
     output: options.DataOut,
     domain: reading.Domain = None,
-    unwrap: reading.Unwrap = False,
-    anonymize: reading.Anonymize = False,
-    personal_field: reading.PersonalFields = None,
-    keep_secrets: options.KeepSecrets = False,
+    *,
+    log_options: reading.LogOptions,
     ray: options.OnRay = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Read logs into a data set. Importing the same run twice adds nothing."""
     from nextstate.traces import store
 
-    read = reading.open_logs(logs, keep_secrets, domain, unwrap, anonymize, personal_field)
+    read = log_options.open(logs, domain)
     if ray and read.anonymizer:
         raise InputError(
             "--anonymize has to see all logs in one process. Import with --ray, then from there into a new folder."
         )
     read.spread = on_ray if ray else here
     if read.anonymizer:
-        _refuse_raw_runs(output, personal_field or [])
+        _refuse_raw_runs(output, log_options.personal_field or [])
     earlier = store.parts_of(output)
     added = store.append(output, progress(read, "Importing"))
     new_parts = [part for part in store.parts_of(output) if part not in earlier]
@@ -79,7 +78,8 @@ def clean(
     filters = (*TRAJECTORY_FILTERS, *TURN_FILTERS)
     if unknown := [name for name in without or () if name not in filters]:
         raise InputError(f'There is no filter named "{unknown[0]}". {suggest(unknown[0], filters)}')
-    read, cleaner = reading.open_logs(logs), Cleaner(without or ())
+    read = reading.open_logs(logs)
+    cleaner = Cleaner(without or ())
     read.spread = on_ray if ray else here
     store.append(output, progress(cleaner.clean(read), "Cleaning"))
     kept = {
@@ -92,11 +92,8 @@ def clean(
         emit(kept | {"dropped": dropped} | report)
     else:
         table(["dropped by", "trajectories", "turns"], [(name, *counts.values()) for name, counts in dropped.items()])
-        say(
-            "Kept {trajectories} of {} trajectories and {turns} of {} turns.".format(
-                read.trajectories, read.turns, **kept
-            )
-        )
+        trajectories = f"{kept['trajectories']} of {read.trajectories} trajectories"
+        say(f"Kept {trajectories} and {kept['turns']} of {read.turns} turns.")
 
 
 class Unit(StrEnum):
@@ -130,7 +127,8 @@ def split(
             )
     for pool in progress(POOLS, "Writing"):
         store.append(output / pool, (trajectory for trajectory in read if pool_of[trajectory.id] == pool))
-    counts, report = Counter(pool_of.values()), reading.report(read)
+    counts = Counter(pool_of.values())
+    report = reading.report(read)
     if as_json:
         emit({"pools": {pool: counts[pool] for pool in POOLS}} | report)
     else:
@@ -154,7 +152,8 @@ def expand(
             "is_error": turn.observation.is_error,
         }
 
-    read, with_loss = reading.open_logs(logs), 0
+    read = reading.open_logs(logs)
+    with_loss = 0
     with replacing(output) as draft, draft.open("w", encoding="utf-8") as file:
         for trajectory in progress(read, "Expanding"):
             turns = [written(turn) for turn in trajectory.turns]
@@ -182,12 +181,14 @@ def summary(logs: options.Logs, as_json: options.AsJson = False) -> None:
     from nextstate.traces.summary import summarize
 
     read = reading.open_logs(logs)
-    found, report = summarize(progress(read, "Reading")), reading.report(read)
+    found = summarize(progress(read, "Reading"))
+    report = reading.report(read)
     if as_json:
         emit(found | report)
         return
     rows = [
-        (name, c["trajectories"], c["turns"], share(c["errors"], c["turns"])) for name, c in found["domains"].items()
+        (name, counts["trajectories"], counts["turns"], share(counts["errors"], counts["turns"]))
+        for name, counts in found["domains"].items()
     ]
     table(["domain", "trajectories", "turns", "errors"], rows)
     lengths = ("turns_per_trajectory", "observation_characters")
@@ -196,5 +197,5 @@ def summary(logs: options.Logs, as_json: options.AsJson = False) -> None:
     commonest = list(found["tools"].items())[:15]
     table(
         [f"tool ({len(commonest)} of {len(found['tools'])})", "turns"],
-        [(n, share(c, found["turns"])) for n, c in commonest],
+        [(name, share(count, found["turns"])) for name, count in commonest],
     )

@@ -1,5 +1,6 @@
 """The whole main job, on the bundled example."""
 
+import itertools
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -26,15 +27,19 @@ def demo(
 
     from nextstate.core.values import compact, parse_or_text
 
-    pairs, written, reports = asyncio.run(_run(options.world_model(model, base_url), output))
+    pairs, program_tools, reports = asyncio.run(
+        _run(options.ModelOptions(model=model, base_url=base_url).load(), output)
+    )
     steps = [
         {
             "name": pair.action.name,
             "arguments": pair.real.action.arguments,
             "real": pair.real.observation.text,
             "simulated": pair.simulated.text if pair.simulated else f"failed: {pair.failure}",
-            "source": pair.simulated and pair.simulated.source,
-            "by_program": bool(pair.simulated and pair.simulated.source == "code" and pair.action.name in written),
+            "source": pair.simulated.source if pair.simulated else None,
+            "by_program": bool(
+                pair.simulated and pair.simulated.source == "code" and pair.action.name in program_tools
+            ),
             "same": pair.same,
         }
         for pair in pairs
@@ -46,21 +51,22 @@ def demo(
         return
 
     def one_line(text: object) -> str:
-        return value if isinstance(value := parse_or_text(str(text)), str) else compact(value)
+        value = parse_or_text(str(text))
+        return value if isinstance(value, str) else compact(value)
 
     rows = [
         (
-            f"{s['name']}\n{compact(s['arguments'])}",
-            one_line(s["real"]),
-            one_line(s["simulated"]),
-            "code, by the program" if s["by_program"] else s["source"] or "-",
-            "same" if s["same"] else "MISS",
+            f"{step['name']}\n{compact(step['arguments'])}",
+            one_line(step["real"]),
+            one_line(step["simulated"]),
+            "code, by the program" if step["by_program"] else step["source"] or "-",
+            "same" if step["same"] else "MISS",
         )
-        for s in steps
+        for step in steps
     ]
     table(["call", "real server", "simulator", "source", "result"], rows, lines=True)
     say(f"{same} of {len(steps)} replies are the same, ids and times aside.")
-    say(f"The world's program has {' and '.join(written)}. Rules that were learned from the logs do the rest.\n")
+    say(f"The world's program has {' and '.join(program_tools)}. Rules that were learned from the logs do the rest.\n")
     _show_stress(reports)
     if output:
         say(f"See why: nextstate stress {output} --agent nextstate.example.agents:retrying")
@@ -68,7 +74,9 @@ def demo(
 
 def _show_stress(reports: dict[str, list["FaultSummary"]]) -> None:
     cells: dict[str, list[str]] = {}
-    for row in (row for rows in reports.values() for row in rows if not row.silent_rules):
+    for row in itertools.chain.from_iterable(reports.values()):
+        if row.silent_rules:
+            continue
         harms = {"doubled": row.doubled, "false claims": row.false_claims}
         words = [f"{row.successes} of {row.episodes}", *(f"{count} {harm}" for harm, count in harms.items() if count)]
         cells.setdefault(row.fault, []).append(", ".join(words))
@@ -90,7 +98,8 @@ async def _run(
     from nextstate.sim.update import existing_world, updated
     from nextstate.sim.world import PROGRAM_FILE, World
 
-    if (old := output and existing_world(output)) and "send_campaign" not in old.spec.tools:
+    old = existing_world(output) if output else None
+    if old and "send_campaign" not in old.spec.tools:
         raise InputError(f"{output} holds another world than the example. Choose another -o.")
     with working(f"Recording {RECORDED_EPISODES + RECORDED_TASKS} episodes with a real marketing server"):
         recordings = [await record_episode(seed) for seed in range(RECORDED_EPISODES)]

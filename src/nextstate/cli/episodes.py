@@ -12,10 +12,11 @@ from nextstate.cli.output import emit, note, say
 from nextstate.core.errors import InputError, SimulatorError
 
 if TYPE_CHECKING:
-    from nextstate.core.types import Action
+    from nextstate.core.types import Action, Json
     from nextstate.sim.simulator import Simulator
 
 
+@options.with_option_groups
 def play(
     world: options.WorldPath,
     actions: options.Actions = None,
@@ -23,12 +24,8 @@ def play(
     scenario: options.ScenarioPath = None,
     faults: options.Faults = None,
     python: options.Python = None,
-    model: options.Model = None,
-    base_url: options.BaseUrl = None,
-    preset: options.Preset = None,
-    context: options.Context = None,
-    max_tokens: options.MaxTokens = None,
-    plain: options.Plain = False,
+    *,
+    model_options: options.ModelOptions,
     as_json: options.AsJson = False,
 ) -> None:
     """Take steps by hand, or from a file."""
@@ -37,24 +34,25 @@ def play(
 
     from nextstate.sim.world import World
 
-    loaded, planned = World.load(world), read_actions(actions) if actions else None
-    chosen = options.world_model(model, base_url, preset, context, max_tokens)
-    simulator = options.checked_simulator(loaded, scenario, chosen, plain, python, faults)
-    # One loop for the episode, left between steps so that Ctrl-C works while waiting for a line.
+    loaded = World.load(world)
+    planned = read_actions(actions) if actions else None
+    chosen = model_options.load()
+    simulator = options.checked_simulator(loaded, scenario, chosen, model_options.plain, python, faults)
+    # The episode has one event loop. It pauses between steps, so that Ctrl-C works while we wait for a line.
     with asyncio.Runner() as loop:
         if start := loop.run(simulator.reset(seed)).text:
             note(start)
-        if planned is None and sys.stdin.isatty():
-            note(f"Tools: {', '.join(tool.name for tool in simulator.tools)}")
         if planned is None:
+            if sys.stdin.isatty():
+                note(f"Tools: {', '.join(tool.name for tool in simulator.tools)}")
             for action in typed_actions():
-                loop.run(_take(simulator, [action], as_json))
+                loop.run(_take_steps(simulator, [action], as_json))
         else:
-            loop.run(_take(simulator, planned, as_json))
+            loop.run(_take_steps(simulator, planned, as_json))
     _conclude(simulator)
 
 
-async def _take(simulator: "Simulator", actions: Iterable["Action"], as_json: bool) -> None:
+async def _take_steps(simulator: "Simulator", actions: Iterable["Action"], as_json: bool) -> None:
     import asyncio
 
     for action in actions:
@@ -67,20 +65,26 @@ async def _take(simulator: "Simulator", actions: Iterable["Action"], as_json: bo
             else:
                 say(f"{action.name} [failed] {error}")
             continue
-        _show(simulator, as_json)
+        _show_last_step(simulator, as_json)
 
 
-def _show(simulator: "Simulator", as_json: bool) -> None:
+def _show_last_step(simulator: "Simulator", as_json: bool) -> None:
     step = simulator.steps[-1]
-    name, reply, fired = step.action.name, step.observation, [simulator.rules[at].label for at in step.faults]
-    hidden = step.truth.observation.text if step.truth and reply.source == "fault" else None
+    name, reply = step.action.name, step.observation
+    fired = [simulator.rules[index].label for index in step.faults]
+    true_reply = step.truth.observation.text if step.truth and reply.source == "fault" else None
     if as_json:
-        line = {"name": name, "observation": reply.text, "source": reply.source, "is_error": reply.is_error}
-        emit(line | ({"faults": fired, "true_observation": hidden} if fired else {}))
+        line: Json = {"name": name, "observation": reply.text, "source": reply.source, "is_error": reply.is_error}
+        if fired:
+            line |= {"faults": fired, "true_observation": true_reply}
+        emit(line)
         return
-    say(f"{name} [{', '.join([reply.source, *fired, *['error'] * reply.is_error])}] {reply.text}")
-    if hidden is not None and reply.is_error:
-        say(f"    The call arrived, and the true reply was: {hidden}")
+    labels = [reply.source, *fired]
+    if reply.is_error:
+        labels.append("error")
+    say(f"{name} [{', '.join(labels)}] {reply.text}")
+    if true_reply is not None and reply.is_error:
+        say(f"    The call arrived, and the true reply was: {true_reply}")
 
 
 def _conclude(simulator: "Simulator") -> None:
@@ -94,10 +98,15 @@ def _conclude(simulator: "Simulator") -> None:
         raise typer.Exit(1)
     if (verifier := simulator.scenario.verify) and not verifier.table:
         verdict = verify(verifier, simulator.steps, simulator.state())
-        passed = f"The scenario's checks pass{', on invented content' * verdict.invented}."
-        note(passed if verdict.passed else "\n    ".join(["The scenario's checks fail:", *verdict.reasons]))
+        if not verdict.passed:
+            note("\n    ".join(["The scenario's checks fail:", *verdict.reasons]))
+        elif verdict.invented:
+            note("The scenario's checks pass, on invented content.")
+        else:
+            note("The scenario's checks pass.")
 
 
+@options.with_option_groups
 def serve(
     world: options.WorldPath,
     port: Annotated[
@@ -115,12 +124,8 @@ def serve(
     ] = None,
     faults: options.Faults = None,
     python: options.Python = None,
-    model: options.Model = None,
-    base_url: options.BaseUrl = None,
-    preset: options.Preset = None,
-    context: options.Context = None,
-    max_tokens: options.MaxTokens = None,
-    plain: options.Plain = False,
+    *,
+    model_options: options.ModelOptions,
 ) -> None:
     """Serve a world over MCP. With --port, also over OpenEnv's WebSocket."""
     import asyncio
@@ -132,23 +137,22 @@ def serve(
     from nextstate.faults.wrapper import silent_rules
     from nextstate.serve.episodes import Episodes
     from nextstate.serve.mcp import serve_http, serve_stdio
-    from nextstate.serve.openenv import Offer
+    from nextstate.serve.openenv import ScenarioChoice
     from nextstate.sim.world import World
 
     if port is None and host != "127.0.0.1":
         raise InputError("--host applies to HTTP. Add --port, and --token if the address is not loopback.")
-    chosen = options.world_model(model, base_url, preset, context, max_tokens)
+    chosen = model_options.load()
     with contextlib.redirect_stdout(sys.stderr):  # What a Python file prints must not reach the protocol.
         loaded = World.load(world)
         files = scenario_files([scenario]) if scenario else {"default": None}
-        made = {
-            name: options.checked_simulator(loaded, file, chosen, plain, python, faults) for name, file in files.items()
+        simulators = {
+            name: options.checked_simulator(loaded, file, chosen, model_options.plain, python, faults)
+            for name, file in files.items()
         }
-    environments = options.simulated_environments(loaded, chosen, plain, python)
-    offer = Offer(environments, {name: simulator.scenario for name, simulator in made.items()})
-    episodes = Episodes(
-        lambda own: environments(offer.scenarios[offer.name_for(own)]), seed, most=max_episodes, idle=idle
-    )
+    environments = options.simulated_environments(loaded, chosen, model_options.plain, python)
+    choice = ScenarioChoice(environments, {name: simulator.scenario for name, simulator in simulators.items()})
+    episodes = Episodes(choice.environment_for, seed, most=max_episodes, idle=idle)
     logging.getLogger("nextstate").setLevel(logging.INFO)
 
     def announce(url: str) -> None:
@@ -156,7 +160,9 @@ def serve(
         note(f"For an OpenEnv client, the base URL is {url}")
 
     with contextlib.suppress(KeyboardInterrupt):
-        asyncio.run(serve_stdio(episodes) if port is None else serve_http(episodes, offer, host, port, token, announce))
-    (first, *others) = made.values()
+        asyncio.run(
+            serve_stdio(episodes) if port is None else serve_http(episodes, choice, host, port, token, announce)
+        )
+    first, *others = simulators.values()
     if not others and (silent := silent_rules(first.rules, episodes.fired)):
         note(silent)

@@ -8,7 +8,7 @@ from typer import Option
 
 from nextstate.cli import options, reading
 from nextstate.cli.output import emit, note, progress, say
-from nextstate.cli.outputs import EXPORT_MARK
+from nextstate.cli.overwrite_guard import EXPORT_MARK
 from nextstate.core.errors import InputError
 
 
@@ -50,27 +50,30 @@ def export(
     if stack != Stack.TRL and (stage == ExportStage.RL) != (stack == Stack.VERL):
         raise InputError("RL prompts are for trl and verl. The other stages are for trl, ms-swift and llama-factory.")
     read = reading.open_logs(logs)
-    runs, report = list(read), reading.report(read)
+    runs = list(read)
+    report = reading.report(read)
     rendering = Rendering(context=context, max_answer=context // 3, control_share=control_share, seed=seed)
     rendering.forms = ["grounded" if grounded else "plain"]
-    tutor, path = (
-        TurnRenderer(rendering, runs, estimated_tokens),
-        output / f"{stage}.{'parquet' if stack == Stack.VERL else 'jsonl'}",
-    )
+    renderer = TurnRenderer(rendering, runs, estimated_tokens)
+    path = output / f"{stage}.{'parquet' if stack == Stack.VERL else 'jsonl'}"
     write_text(output / EXPORT_MARK, "`nextstate export` made this folder, and may write its files again.\n")
-    each = progress(runs, "Rendering")
+    tracked_runs = progress(runs, "Rendering")
     if stage == ExportStage.RL:
-        rows = export_prompts((prompt for run in each for prompt in samples.rl_prompts(tutor, run)), stack, path)
+        rows = export_prompts(
+            (prompt for run in tracked_runs for prompt in samples.rl_prompts(renderer, run)), stack, path
+        )
     else:
         count = Sft().turns_each
-        made = (
-            samples.cpt_samples(tutor, run) if stage == ExportStage.CPT else samples.sft_samples(tutor, run, count)
-            for run in each
+        by_run = (
+            samples.cpt_samples(renderer, run)
+            if stage == ExportStage.CPT
+            else samples.sft_samples(renderer, run, count)
+            for run in tracked_runs
         )
-        rows = export_samples((sample for own in made for sample in own), stack, path)
-    if tutor.too_long:
-        note(f"Left out {len(tutor.too_long)} turns that do not fit. Raise --context to keep them.")
+        rows = export_samples((sample for run_samples in by_run for sample in run_samples), stack, path)
+    if renderer.too_long:
+        note(f"Left out {len(renderer.too_long)} turns that do not fit. Raise --context to keep them.")
     if as_json:
-        emit({"file": str(path), "rows": rows, "too_long": len(tutor.too_long)} | report)
+        emit({"file": str(path), "rows": rows, "too_long": len(renderer.too_long)} | report)
     else:
         say(f"Wrote {rows} rows to {path}. docs/training.md says how {stack} reads them.")

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from nextstate.cli import options
-from nextstate.cli.output import counting, emit, note, say, working
-from nextstate.cli.scores import show_rejections
+from nextstate.cli.output import counting, emit, note, say, show_rejections, working
 from nextstate.core.errors import InputError
 from nextstate.core.types import Json
 
@@ -76,37 +75,43 @@ def invent(
         raise InputError("--factbook invents nothing, so it goes only with --questions, --kind and --seed.")
     if (output / "world.yaml").exists() and not (output / "run.json").exists():
         raise InputError(f"{output} holds another world. Choose another -o.")
-    styles, chosen = [one.value for one in style or Style], options.writing_model(model, base_url)
-    kinds, about = [one.value for one in kind or QuestionKind], read_premise(premise, _documents(like or []))
+    styles = [option.value for option in style or Style]
+    kinds = [option.value for option in kind or QuestionKind]
+    chosen = options.writing_model(model, base_url)
+    about = read_premise(premise, _documents(like or []))
     commission = Commission(about, styles, rows, questions, on_demand, seed, kinds)
     settings = {"premise": premise, "count": count, "model": model, "factbook": factbook}
     run = Run(output, "invent", settings | {"inputs": digest(repr(commission))})
-    writer = DataGenerator(chosen, output / "answers.jsonl") if chosen else None
-    made = {one["world"]: one for one in run.episodes}
+    generator = DataGenerator(chosen, output / "answers.jsonl") if chosen else None
+    made = {entry["world"]: entry for entry in run.episodes}
     if factbook:
         with working("Writing the Factbook's pages and questions"):
             made[0] = asyncio.run(ask_about_the_factbook(output, questions, seed, kinds))
-    folders = {n: output / f"{n:04d}" if count > 1 else output for n in range(count) if n not in made}
+    folders = {
+        number: output / f"{number:04d}" if count > 1 else output for number in range(count) if number not in made
+    }
     with counting("Making worlds", len(folders)) as advance:
-        for number, counts in zip(folders, _invented(commission, folders, writer), strict=True):
+        for number, counts in zip(folders, _invented(commission, folders, generator), strict=True):
             made[number] = {"world": number} | counts
             run.episodes.append(made[number])
             advance()
-    result = {"worlds": count} | {name: sum(one[name] for one in made.values()) for name in _SUMMED}
-    result |= {name: len({item for one in made.values() for item in one[name]}) for name in _DISTINCT}
-    run.finish(summary := {**result, "model": writer.counts if writer else {}})
+    result = {"worlds": count} | {name: sum(entry[name] for entry in made.values()) for name in _SUMMED}
+    result |= {name: len({item for entry in made.values() for item in entry[name]}) for name in _DISTINCT}
+    summary = {**result, "model": generator.counts if generator else {}}
+    run.finish(summary)
     if result["questions"] < count * questions:
         note(f"Only {result['questions']} good questions could be drawn. More --rows would give more.")
     if as_json:
         emit(summary)
         return
-    show_rejections(writer.counts if writer else {})
+    show_rejections(generator.counts if generator else {})
     say(
         "{}: {worlds} worlds, {schemas} schemas, {rows} rows, {pages} pages, {questions} questions.".format(
             output, **result
         )
     )
-    first, real = output / "0000" if count > 1 else output, f" --real {output / 'corpus'}" * factbook
+    first = output / "0000" if count > 1 else output
+    real = f" --real {output / 'corpus'}" if factbook else ""
     say(f"Try an agent with: nextstate stress {first} --agent AGENT --faults none{real}")
 
 
@@ -118,17 +123,19 @@ def _documents(paths: list[Path]) -> list[str]:
 
 
 def _invented(
-    commission: "Commission", folders: dict[int, Path], writer: "DataGenerator | None"
+    commission: "Commission", folders: dict[int, Path], generator: "DataGenerator | None"
 ) -> Iterator[dict[str, Json]]:
     import functools
 
     from nextstate.core.parallel import in_processes
 
-    job = functools.partial(_invent_one, commission, writer)
-    return map(job, folders.items()) if writer or len(folders) < 8 else in_processes(job, folders.items())
+    job = functools.partial(_invent_one, commission, generator)
+    return map(job, folders.items()) if generator or len(folders) < 8 else in_processes(job, folders.items())
 
 
-def _invent_one(commission: "Commission", writer: "DataGenerator | None", place: tuple[int, Path]) -> dict[str, Json]:
+def _invent_one(
+    commission: "Commission", generator: "DataGenerator | None", numbered_folder: tuple[int, Path]
+) -> dict[str, Json]:
     import asyncio
 
-    return asyncio.run(commission.invent(*place, writer))
+    return asyncio.run(commission.invent(*numbered_folder, generator))

@@ -1,8 +1,11 @@
 """Options that several commands share, and the simulator that they describe."""
 
+import functools
+import inspect
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -36,10 +39,6 @@ WritingModel = Annotated[
 BaseUrl = Annotated[
     str | None, Option(help="An OpenAI-compatible endpoint, or several with commas. The key is NEXTSTATE_API_KEY.")
 ]
-Preset = Annotated[str | None, Option(help="How to talk to the model: chat, small or agentworld.")]
-Context = Annotated[int | None, Option(min=512, help="The model's context in tokens, if not what it declares.")]
-MaxTokens = Annotated[int | None, Option(min=1, help="The longest answer that the model may write.")]
-Plain = Annotated[bool, Option("--plain", help="No state: the model writes every observation in full.")]
 JudgeBaseUrl = Annotated[str | None, Option(help="The endpoint that serves the judge.")]
 Seed = Annotated[int, Option(help="The episode's seed.")]
 ScenarioPath = Annotated[
@@ -58,36 +57,82 @@ Python = Annotated[Path | None, Option(metavar="FILE", help="Tools written in Py
 Actions = Annotated[Path | None, Option(metavar="FILE", help='JSONL of {"name": ..., "arguments": ...}.')]
 
 
-def world_model(
-    name: str | None,
-    base_url: str | None,
-    preset: str | None = None,
-    context: int | None = None,
-    max_tokens: int | None = None,
-) -> "WorldModel | None":
-    from nextstate.models.loading import load_model
+def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Lets a command take a dataclass of options, such as `ModelOptions`, as a keyword-only parameter.
 
-    if name == "none":
-        return None
-    if base_url and not name:
-        raise InputError("--base-url needs --model, with the name that the server gives the model.")
-    try:
-        return load_model(name or None, base_url=base_url, preset=preset, context=context, max_tokens=max_tokens)
-    except InputError:
-        if name or preset:
-            raise
-        note('Going on with no model, since the default one needs: pip install "nextstate[local]"')
-        return None
+    Typer has no groups, so it is shown the dataclass's fields in that parameter's place.
+    """
+    groups: dict[str, Any] = {}
+    parameters: list[inspect.Parameter] = []
+    for parameter in inspect.signature(command).parameters.values():
+        if is_dataclass(parameter.annotation):
+            groups[parameter.name] = parameter.annotation
+            parameters += inspect.signature(groups[parameter.name]).parameters.values()
+        else:
+            parameters.append(parameter)
+
+    @functools.wraps(command)
+    def run(**values: Any) -> None:
+        for name, group in groups.items():
+            values[name] = group(**{field.name: values.pop(field.name) for field in fields(group)})
+        command(**values)
+
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelOptions:
+    """Which world model to use, and how."""
+
+    model: Model = None
+    base_url: BaseUrl = None
+    preset: Annotated[str | None, Option(help="How to talk to the model: chat, small or agentworld.")] = None
+    context: Annotated[int | None, Option(min=512, help="The model's context in tokens, if not what it declares.")] = (
+        None
+    )
+    max_tokens: Annotated[int | None, Option(min=1, help="The longest answer that the model may write.")] = None
+    plain: Annotated[bool, Option("--plain", help="No state: the model writes every observation in full.")] = False
+
+    def load(self) -> "WorldModel | None":
+        """Returns None for `--model none`, or if the default model's extra is not installed."""
+        from nextstate.models.loading import load_model
+
+        if self.model == "none":
+            return None
+        if self.base_url and not self.model:
+            raise InputError("--base-url needs --model, with the name that the server gives the model.")
+        try:
+            return load_model(
+                self.model or None,
+                base_url=self.base_url,
+                preset=self.preset,
+                context=self.context,
+                max_tokens=self.max_tokens,
+            )
+        except InputError:
+            if self.model or self.preset:
+                raise
+            note('Going on with no model, since the default one needs: pip install "nextstate[local]"')
+            return None
+
+
+def as_list(value: Any) -> list[Any]:
+    """Returns the values of an option, whether or not it can be given several times."""
+    return list(value) if isinstance(value, list | tuple) else [value]
 
 
 def writing_model(name: str | None, base_url: str | None) -> "WorldModel | None":
+    """Loads the model that writes generated data. There is none by default."""
     from nextstate.models.retry import with_retries
 
-    model = world_model(name, base_url) if name or base_url else None
-    return model and with_retries(model)
+    model = ModelOptions(model=name, base_url=base_url).load() if name or base_url else None
+    return with_retries(model) if model else None
 
 
 def fault_rules(world: "World", faults: Path | None) -> list["Fault"]:
+    """Returns the rules in the `--faults` file, none for `none`, and by default the domain's usual ones."""
     from nextstate.core.faults import read_faults
     from nextstate.faults.catalogue import usual_faults
 
@@ -97,7 +142,7 @@ def fault_rules(world: "World", faults: Path | None) -> list["Fault"]:
 
 
 def other_model(name: str | None, base_url: str | None, flag: str) -> "WorldModel | None":
-    """A model in a role that need not be filled, such as the user's or the judge's."""
+    """Loads the model for an optional role, such as the user or the judge. `flag` is the option that names it."""
     from nextstate.models.loading import load_model
 
     if base_url and not name:
@@ -128,7 +173,8 @@ def checked_simulator(
     from nextstate.core.faults import read_faults
     from nextstate.core.scenario import Scenario
 
-    loaded = (Scenario.load(scenario) if scenario else Scenario()).with_faults(read_faults(faults or ()))
+    loaded = Scenario.load(scenario) if scenario else Scenario()
+    loaded = loaded.with_faults(read_faults(faults or ()))
     simulator = simulated_environments(world, model, plain, python)(loaded)
     asyncio.run(simulator.reset())  # A bad export, rule or Python file is refused now, not in the middle of a run.
     if scenario and not python:

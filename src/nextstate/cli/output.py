@@ -1,22 +1,26 @@
-"""Results go to standard output, and everything else to standard error."""
+"""What commands print. Results go to standard output, and everything else to standard error."""
 
 import itertools
 import json
 import logging
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TextIO, TypeVar
+from typing import TYPE_CHECKING, TextIO, TypeVar
 
 from nextstate.core.types import Json
+
+if TYPE_CHECKING:
+    from nextstate.evaluate.scores import Scorecard
+    from nextstate.evaluate.statistics import Estimate
 
 Item = TypeVar("Item")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def printable(text: str) -> str:
-    """Text from logs and models must not steer the terminal."""
+    """Escapes control characters, so that text from logs and models cannot steer the terminal."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
@@ -30,10 +34,12 @@ def _results() -> TextIO:
 
 
 def say(text: str) -> None:
+    """Prints a result."""
     print(printable(text), file=_results(), flush=True)
 
 
 def note(text: str) -> None:
+    """Prints a remark, a warning or an error."""
     print(printable(text), file=sys.stderr, flush=True)
 
 
@@ -45,6 +51,7 @@ class NoteHandler(logging.Handler):
 
 
 def emit(result: Json) -> None:
+    """Prints a result as one line of JSON."""
     print(json.dumps(result), file=_results(), flush=True)
 
 
@@ -88,11 +95,15 @@ def progress(items: Iterable[Item], message: str) -> Iterable[Item]:
 
 @contextmanager
 def counting(message: str, total: int) -> Iterator[Callable[..., None]]:
-    """Yields what to call after each item, with a word on how it stands. Off a terminal, each tenth gets a line."""
+    """Shows progress. Yields a function to call after each item, with an optional status.
+
+    Off a terminal there is no bar, and each tenth of the items gets a line.
+    """
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress, TextColumn
 
-    is_live, done = sys.stderr.isatty(), itertools.count(1)
+    is_live = sys.stderr.isatty()
+    done = itertools.count(1)
     columns = [
         *Progress.get_default_columns()[1:],
         MofNCompleteColumn(),
@@ -109,3 +120,33 @@ def counting(message: str, total: int) -> Iterator[Callable[..., None]]:
                 note(f"{bar.tasks[0].completed:.0f} of {total} {status}")
 
         yield advance
+
+
+def points(estimate: "Estimate | None", *, interval: bool = True) -> str:
+    if estimate is None:
+        return "-"
+    mean, low, high = (100 * value for value in estimate)
+    return f"{mean:.2f} ({low:.1f} to {high:.1f})" if interval else f"{mean:.2f}"
+
+
+def show_scorecard(scorecard: "Scorecard") -> None:
+    headings = ["with 95% intervals", "exact", "metadata masked", "right outcome", "valid shape", "F1 of changes"]
+    table(headings, [(name, *row.values()) for name, row in scorecard.estimates().items()])
+
+
+def show_rejections(counts: Mapping[str, Mapping[str, int]]) -> None:
+    """Shows how many of a data-writing model's answers were rejected."""
+    if counts:
+        table(
+            ["the model wrote", "asked for", "answers", "rejected", "dropped"],
+            [
+                (
+                    kind,
+                    row["asked"],
+                    row["answers"],
+                    share(row["rejected"], row["answers"]),
+                    share(row["dropped"], row["asked"]),
+                )
+                for kind, row in counts.items()
+            ],
+        )

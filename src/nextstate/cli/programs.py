@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 _REJECTED_PROGRAM = "program.rejected.py"
 
 
+@options.with_option_groups
 def check(
     world: options.WorldPath,
     logs: Annotated[
@@ -26,10 +27,8 @@ def check(
         bool,
         Option("--unseal", help="Show the sealed tasks that fail. The sealed figure goes on counting their failures."),
     ] = False,
-    unwrap: reading.Unwrap = False,
-    anonymize: reading.Anonymize = False,
-    personal_field: reading.PersonalFields = None,
-    keep_secrets: options.KeepSecrets = False,
+    *,
+    log_options: reading.LogOptions,
     as_json: options.AsJson = False,
 ) -> None:
     """Play recordings through a world's program and rules, and show where they differ or the system has changed."""
@@ -38,10 +37,12 @@ def check(
 
     loaded = World.load(world)
     checking.require_tool_world(loaded, "check")
-    runs, extra = [], {}
+    runs = []
+    extra = {}
     if logs:
-        read = reading.open_logs(logs, keep_secrets, None, unwrap, anonymize, personal_field)
-        runs, extra = list(read), reading.report(read)
+        read = log_options.open(logs)
+        runs = list(read)
+        extra = reading.report(read)
     if not any(run.turns for run in (runs if logs else loaded.recordings())):
         raise InputError(f"There are no recorded calls to check {world} against. Name logs that have some.")
     if unseal:
@@ -69,7 +70,8 @@ def author(
 
     if command is not None and author:
         raise InputError("Give --command or --author, not both.")
-    loaded, folder = World.load(world), _folder(world)
+    loaded = World.load(world)
+    folder = _folder(world)
     require_tool_world(loaded, "author")
     model = options.other_model(author, author_base_url, "--author")
     if (command is not None or model) and not any(run.turns for run in loaded.recordings()):
@@ -87,6 +89,7 @@ def author(
 
 
 def _with_coding_agent(command: str, folder: Path, as_json: bool) -> None:
+    """Lets the user's coding agent edit the program, and puts the old one back if the new one is worse."""
     from nextstate.core.files import read_text, write_text
     from nextstate.learn.check import check
     from nextstate.learn.stub import stub
@@ -94,7 +97,8 @@ def _with_coding_agent(command: str, folder: Path, as_json: bool) -> None:
     from nextstate.real.catalogue import words_of
     from nextstate.sim.world import PREVIOUS_PROGRAM, PROGRAM_FILE, World
 
-    path, before = folder / PROGRAM_FILE, World.load(folder)
+    path = folder / PROGRAM_FILE
+    before = World.load(folder)
     earlier = read_text(path)
     try:
         score = check(before).score if before.code.tools else None
@@ -136,7 +140,8 @@ def _with_model(model: "WorldModel", folder: Path, rounds: int, max_tokens: int,
     from nextstate.models.retry import with_retries
 
     writer = Author(folder, with_retries(model), rounds, max_tokens, note)
-    report, progress = asyncio.run(writer.run()), writer.progress
+    report = asyncio.run(writer.run())
+    progress = writer.progress
     rounds_taken = "one round" if progress.rounds == 1 else f"{progress.rounds} rounds"
     spent = f"{rounds_taken}, {progress.tokens:,} tokens and {progress.seconds / 60:.1f} minutes"
     note(f"The program was written in {spent}." if progress.kept else f"After {spent}, the program is as it was.")

@@ -1,11 +1,12 @@
 """The options of commands that read logs, and what those commands report."""
 
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from nextstate.cli.options import KeepSecrets
 from nextstate.cli.output import note
 from nextstate.core.types import Json
 
@@ -14,27 +15,34 @@ if TYPE_CHECKING:
     from nextstate.traces.personal import Anonymizer
 
 Domain = Annotated[str | None, Option(help="Overrule the detected domain.")]
-Unwrap = Annotated[bool, Option("--unwrap", help="Replace calls to a dispatcher with calls to the tools behind it.")]
-Anonymize = Annotated[bool, Option("--anonymize", help="Replace personal data with look-alikes.")]
-PersonalFields = Annotated[
-    list[str] | None, Option(metavar="NAME", help="Also replace this field's values. Implies --anonymize.")
-]
 _SHOWN = 10
 
 
-def open_logs(
-    paths: list[Path],
-    keep_secrets: bool = False,
-    domain: str | None = None,
-    unwrap: bool = False,
-    anonymize: bool = False,
-    personal_fields: list[str] | None = None,
-) -> "Logs":
-    from nextstate.traces.logs import Logs
-    from nextstate.traces.personal import Anonymizer
+@dataclass(frozen=True, kw_only=True)
+class LogOptions:
+    """What to change in logs while they are read."""
 
-    anonymizer = Anonymizer(personal_fields or ()) if anonymize or personal_fields else None
-    return Logs(paths, keep_secrets=keep_secrets, domain=domain, unwrap_dispatchers=unwrap, anonymizer=anonymizer)
+    unwrap: Annotated[
+        bool, Option("--unwrap", help="Replace calls to a dispatcher with calls to the tools behind it.")
+    ] = False
+    anonymize: Annotated[bool, Option("--anonymize", help="Replace personal data with look-alikes.")] = False
+    personal_field: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Also replace this field's values. Implies --anonymize.")
+    ] = None
+    keep_secrets: KeepSecrets = False
+
+    def open(self, paths: list[Path], domain: str | None = None) -> "Logs":
+        from nextstate.traces.logs import Logs
+        from nextstate.traces.personal import Anonymizer
+
+        anonymizer = Anonymizer(self.personal_field or ()) if self.anonymize or self.personal_field else None
+        return Logs(
+            paths, keep_secrets=self.keep_secrets, domain=domain, unwrap_dispatchers=self.unwrap, anonymizer=anonymizer
+        )
+
+
+def open_logs(paths: list[Path]) -> "Logs":
+    return LogOptions().open(paths)
 
 
 def report(logs: "Logs") -> dict[str, Json]:
@@ -51,7 +59,8 @@ def report(logs: "Logs") -> dict[str, Json]:
 
 def report_personal_data(anonymizer: "Anonymizer") -> dict[str, Json]:
     personal = anonymizer.report()
-    note(f"Replaced {', '.join(f'{count} {kind}' for kind, count in personal['replaced'].items()) or 'nothing'}.")
+    replaced = ", ".join(f"{count} {kind}" for kind, count in personal["replaced"].items())
+    note(f"Replaced {replaced or 'nothing'}.")
     for key, message in (
         ("fields_left", "These fields may be personal, and are as they were (see --personal-field)"),
         ("phrases_left", "These phrases in users' messages may be personal, and are as they were"),

@@ -35,7 +35,8 @@ def record_mcp(
     if any(":" not in line for line in header or ()):
         raise InputError("Write each --header as `Name: value`.")
     headers = {name.strip(): value.strip() for name, _, value in (line.partition(":") for line in header or ())}
-    target, planned = server_from(server), read_actions(actions) if actions else None
+    target = server_from(server)
+    planned = read_actions(actions) if actions else None
     recorder = Recorder(output, keep_secrets=keep_secrets)
 
     async def drive() -> None:
@@ -83,8 +84,9 @@ def _recording_command(domain: str) -> None:
         import asyncio
 
         from nextstate.agents.chat import ChatAgent
-        from nextstate.agents.loop import Agent, ExplorerAgent, Limits, Stop, run_episodes
+        from nextstate.agents.loop import ExplorerAgent, Limits, Stop, run_episode
         from nextstate.core.faults import read_faults
+        from nextstate.core.parallel import map_concurrently
         from nextstate.faults.wrapper import WithFaults, silent_rules
         from nextstate.models.loading import load_model
         from nextstate.real.catalogue import explorer_of, real_environments, why_not_a_test_target
@@ -94,38 +96,33 @@ def _recording_command(domain: str) -> None:
             raise InputError("--agent and --task go together. Without them, a seeded explorer acts.")
         if domain == "android" and concurrency > 1:
             raise InputError("A device holds one episode at a time. Leave out --concurrency.")
-        real, model = real_environments(domain, target), agent and load_model(agent, base_url=agent_base_url)
+        real = real_environments(domain, target)
+        model = load_model(agent, base_url=agent_base_url) if agent else None
         if not act_for_real and (reason := why_not_a_test_target(domain, target or "")):
             raise InputError(
                 f"{reason}, and whoever acts there may press anything, such as Send, Buy or Delete. "
                 "Use a local copy or an emulator, or allow it with --act-for-real."
             )
-        rules, started = read_faults(faults or ()), list[WithFaults]()
+        rules = read_faults(faults or ())
+        fired: set[int] = set()
         stops: Counter[str] = Counter()
         kept: list[int] = []
 
-        def environments() -> WithFaults:
-            started.append(WithFaults(real(), rules, like=domain))
-            return started[-1]
+        async def record_episode(episode_seed: int) -> None:
+            environment = WithFaults(real(), rules, like=domain)
+            actor = ChatAgent(model, task, episode_seed) if model else ExplorerAgent(explorer_of(domain), episode_seed)
+            rollout = await run_episode(environment, actor, episode_seed, Limits(steps, tokens, seconds), task)
+            fired.update(environment.fired)
+            stops[rollout.stop] += 1
+            if turns := len(rollout.trajectory.turns):
+                save_episode(
+                    output, replace(rollout.trajectory, domain=domain), episode_seed, keep_secrets=keep_secrets
+                )
+                kept.append(turns)
+            note(f"Episode {stops.total()} of {episodes}: {turns} turns, {rollout.stop}. {rollout.failure}")
 
-        def new_agent(own_seed: int) -> Agent:
-            return ChatAgent(model, task, own_seed) if model else ExplorerAgent(explorer_of(domain), own_seed)
-
-        async def run() -> None:
-            seeds, limits = range(seed, seed + episodes), Limits(steps, tokens, seconds)
-            async for rollout in run_episodes(
-                environments, new_agent, seeds, limits, task=task, concurrency=concurrency
-            ):
-                stops[rollout.stop] += 1
-                if turns := len(rollout.trajectory.turns):
-                    save_episode(
-                        output, replace(rollout.trajectory, domain=domain), rollout.seed, keep_secrets=keep_secrets
-                    )
-                    kept.append(turns)
-                note(f"Episode {stops.total()} of {episodes}: {turns} turns, {rollout.stop}. {rollout.failure}")
-
-        asyncio.run(run())
-        if silent := silent_rules(rules, {at for environment in started for at in environment.fired}):
+        asyncio.run(map_concurrently(record_episode, range(seed, seed + episodes), concurrency))
+        if silent := silent_rules(rules, fired):
             note(silent)
         if as_json:
             emit({"trajectories": len(kept), "turns": sum(kept), "stops": stops})

@@ -7,16 +7,17 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from nextstate.cli.options import as_list
 from nextstate.core.types import Json
 
 if TYPE_CHECKING:
     from nextstate.core.runs import Run
     from nextstate.evaluate.stress import Plan
 
-_NOT_OF_THE_RUN = ("output", "concurrency", "fail_under", "junit", "baseline", "save_findings", "as_json")
+_OPTIONS_NOT_SAVED = ("output", "concurrency", "fail_under", "junit", "baseline", "save_findings", "as_json")
 _FILES_OF_A_RUN = ("run.json", "episodes.jsonl", "outdated-*.jsonl", "findings/", "replays/", "plot.svg", ".gitignore")
 _LONGEST_NAME = 200
-_DATA = ("world", "logs", "scenario", "agent_prompt", "model", "user", "judge")
+_DATA_OPTIONS = ("world", "logs", "scenario", "agent_prompt", "model", "user", "judge")
 
 
 def start_run(command: str, output: Path | None, given: Mapping[str, Json], plan: "Plan | None" = None) -> "Run":
@@ -25,10 +26,10 @@ def start_run(command: str, output: Path | None, given: Mapping[str, Json], plan
     from nextstate.sim.folder import ignore_in_git, is_kept_from_git
     from nextstate.traces.secrets import scrub_value
 
-    settings = {name: value for name, value in given.items() if name not in _NOT_OF_THE_RUN}
+    settings = {name: value for name, value in given.items() if name not in _OPTIONS_NOT_SAVED}
     configuration = {"options": json.loads(json.dumps(settings, default=str)), **(plan.to_json() if plan else {})}
     folder = output or Path("runs", f"{command}-{datetime.now():%Y%m%d-%H%M%S-%f}"[:-3])
-    inputs = digests_of([*_data(given, plan), *_code(given)])
+    inputs = digests_of([*_data_files(given, plan), *_code_files(given)])
     run = Run(folder, command, scrub_value(configuration), inputs, may_restart=True)
     world = Path(given["world"])
     if is_kept_from_git(world.parent if world.is_file() else world):
@@ -38,19 +39,19 @@ def start_run(command: str, output: Path | None, given: Mapping[str, Json], plan
 
 def _values(given: Mapping[str, Json], names: tuple[str, ...]) -> Iterator[str]:
     for value in filter(None, map(given.get, names)):
-        yield from map(str, value if isinstance(value, list | tuple) else [value])
+        yield from map(str, as_list(value))
 
 
-def _data(given: Mapping[str, Json], plan: "Plan | None") -> list[Path]:
+def _data_files(given: Mapping[str, Json], plan: "Plan | None") -> list[Path]:
     from nextstate.core.scenario import Scenario
 
-    paths = [Path(value) for value in _values(given, _DATA)]
+    paths = [Path(value) for value in _values(given, _DATA_OPTIONS)]
     scenarios = plan.scenarios.values() if plan else map(Scenario.load, _values(given, ("scenario",)))
     paths += [export for scenario in scenarios for export in scenario.state_files]
     return [path.parent if path.name == "world.yaml" else path for path in paths]
 
 
-def _code(given: Mapping[str, Json]) -> list[Path]:
+def _code_files(given: Mapping[str, Json]) -> list[Path]:
     """The files of the agent, the real server and the Python tools, or the folder of an agent's checkpoint."""
     from nextstate.core.inputs import files_of_program, imported_local_files
     from nextstate.real.catalogue import words_of
@@ -58,11 +59,15 @@ def _code(given: Mapping[str, Json]) -> list[Path]:
     words = [*_values(given, ("agent", "real", "python"))]
     words += [word for value in _values(given, ("command", "real")) for word in words_of(value)]
     files = []
-    for word in (word for word in words if len(word) < _LONGEST_NAME):
+    for word in words:
+        if len(word) >= _LONGEST_NAME:
+            continue
         name = word.rpartition("=")[2]
-        place = name.rpartition(":")[0] or name
-        module = place.replace(".", "/")
-        candidates = [place, f"{module}.py", f"{module}/__main__.py", getattr(sys.modules.get(place), "__file__", "")]
+        target = name.rpartition(":")[0] or name
+        module = target.replace(".", "/")
+        candidates = [target, f"{module}.py", f"{module}/__main__.py", getattr(sys.modules.get(target), "__file__", "")]
         files += [Path(candidate) for candidate in candidates if candidate and Path(candidate).is_file()]
     checkpoints = [Path(name) for name in _values(given, ("agent",)) if Path(name).is_dir()]
-    return [*files_of_program(files), *(imported_local_files() if files else ()), *checkpoints]
+    if not files:
+        return checkpoints
+    return [*files_of_program(files), *imported_local_files(), *checkpoints]

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from nextstate.cli import options, reading
-from nextstate.cli.output import counting, emit, note, progress, say, working
-from nextstate.cli.scores import show_rejections
+from nextstate.cli.output import counting, emit, note, progress, say, show_rejections, working
 from nextstate.core.errors import InputError
 from nextstate.core.types import Json
 
@@ -20,6 +19,7 @@ if TYPE_CHECKING:
 _UNCONFIRMED = "# The log does not say whether this run succeeded. Check `verify`, then delete `confirmed: false`.\n"
 
 
+@options.with_option_groups
 def scenarios(
     sources: Annotated[
         list[Path],
@@ -28,10 +28,8 @@ def scenarios(
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="FOLDER", help="By default, `scenarios` in the world's folder.")
     ] = None,
-    unwrap: reading.Unwrap = False,
-    anonymize: reading.Anonymize = False,
-    personal_field: reading.PersonalFields = None,
-    keep_secrets: options.KeepSecrets = False,
+    *,
+    log_options: reading.LogOptions,
     model: Annotated[str | None, Option(help="A model to word the tasks, where the logs have none.")] = None,
     base_url: options.BaseUrl = None,
     as_json: options.AsJson = False,
@@ -52,12 +50,13 @@ def scenarios(
     if world and len(sources) == 1:
         runs = list(world.recordings())
     else:
-        read = reading.open_logs(sources[bool(world) :], keep_secrets, None, unwrap, anonymize, personal_field)
-        runs, report = list(progress(read, "Reading")), reading.report(read)
+        read = log_options.open(sources[1:] if world else sources)
+        runs = list(progress(read, "Reading"))
+        report = reading.report(read)
     if world is None:
         with working("Learning which calls write"):
             world = World.build(runs)
-    drafts, kept = list(draft_scenarios(world, runs)), []
+    drafts = list(draft_scenarios(world, runs))
     if chosen := options.writing_model(model, base_url):
         with working("Wording the tasks"):
             drafts = asyncio.run(with_worded_tasks(drafts, DataGenerator(chosen, folder / ".answers.jsonl")))
@@ -65,8 +64,12 @@ def scenarios(
         note(f"The logs have no task text, so {listed} tasks list their calls. With --model, a model words them.")
     made = [(name, scenario) for name, scenario, *_ in drafts if scenario]
     unconfirmed = {name for name, scenario in made if scenario.verify and not scenario.verify.confirmed}
+    kept = []
     for name, scenario in made:
-        path, text = folder / f"{name}.yaml", _UNCONFIRMED * (name in unconfirmed) + dump_yaml(scenario.portable())
+        path = folder / f"{name}.yaml"
+        text = dump_yaml(scenario.portable())
+        if name in unconfirmed:
+            text = _UNCONFIRMED + text
         if not path.exists():
             write_text(path, text)
         elif read_text(path) != text:
@@ -76,7 +79,8 @@ def scenarios(
         note(f"{len(kept)} files differ from what the logs give, and were kept as they are: {', '.join(kept[:5])}")
     for reason in dict.fromkeys(entry["reason"] for entry in left_out):
         tasks = [entry["task"] for entry in left_out if entry["reason"] == reason]
-        note(f"No scenario for {len(tasks)} tasks, as {reason}: {', '.join(tasks[:5])}{', ...' * (len(tasks) > 5)}")
+        more = ", ..." if len(tasks) > 5 else ""
+        note(f"No scenario for {len(tasks)} tasks, as {reason}: {', '.join(tasks[:5])}{more}")
     if as_json:
         emit({"scenarios": len(made), "unconfirmed": len(unconfirmed), "kept": kept, "left_out": left_out} | report)
     elif made:
@@ -119,30 +123,37 @@ def vary(
     from nextstate.synth.vary.variation import LEVELS, Variation, split_seeds
     from nextstate.synth.writer import DataGenerator
 
-    loaded, given = World.load(world), options.scenarios_for(world, seeds)
+    loaded = World.load(world)
+    given = options.scenarios_for(world, seeds)
     chosen = options.writing_model(model, base_url)
     environments = options.simulated_environments(loaded, chosen, False, python)
-    rules = {name: own for name, own in by_name(options.fault_rules(loaded, faults)).items() if name != CLEAN}
-    asyncio.run(environments(Scenario(faults=[rule for own in rules.values() for rule in own])).reset())
+    rules = {name: group for name, group in by_name(options.fault_rules(loaded, faults)).items() if name != CLEAN}
+    all_rules = [rule for group in rules.values() for rule in group]
+    asyncio.run(environments(Scenario(faults=all_rules)).reset())  # A bad rule is refused before any work is done.
     usable, unusable = asyncio.run(_seeds(given, loaded, environments))
     levels = [name for name in LEVELS if not difficulty or name in difficulty]
     inputs = digest(
-        [one.portable() for one in given.values()],
+        [scenario.portable() for scenario in given.values()],
         loaded.spec.model_dump(serialize_as_any=True),
         str(rules),
         *filter(None, [loaded.program]),
     )
     settings = {"count": count, "test_share": test_share, "difficulty": levels, "seed": seed, "model": model}
     run = Run(output, "vary", settings | {"world": str(world), "inputs": inputs})
-    writer = DataGenerator(chosen, output / "answers.jsonl") if chosen else None
+    generator = DataGenerator(chosen, output / "answers.jsonl") if chosen else None
     splits = split_seeds(usable, test_share, seed)
     held_out = round(count * len(splits.get("test", ())) / len(usable))
     with counting(f"Varying {len(usable)} scenarios", count) as advance:
         batch = VariantBatch(run, advance)
-        for split, own in splits.items():
-            variation = Variation(loaded, own, environments, levels, rules, seed, writer)
+        for split, split_members in splits.items():
+            variation = Variation(loaded, split_members, environments, levels, rules, seed, generator)
             asyncio.run(batch.fill(split, variation, held_out if split == "test" else count - held_out))
-    result = {**batch.summary(), "seeds": len(usable), "unusable": unusable, "model": writer.counts if writer else {}}
+    result = {
+        **batch.summary(),
+        "seeds": len(usable),
+        "unusable": unusable,
+        "model": generator.counts if generator else {},
+    }
     run.finish(result)
     for reason, times in result["dropped"].most_common():
         note(f"Dropped {times} attempts, as {reason}.")
@@ -152,7 +163,7 @@ def vary(
         emit(result)
     else:
         show_rejections(result["model"])
-        where = " and ".join(f"{n} in {output / split}" for split, n in result["splits"].items())
+        where = " and ".join(f"{size} in {output / split}" for split, size in result["splits"].items())
         say(f"Made {result['scenarios']} scenarios with {result['structures']} task structures: {where}.")
     if not result["scenarios"]:
         raise Exit(1)
@@ -163,7 +174,8 @@ async def _seeds(
 ) -> tuple[list["Seed"], dict[str, str]]:
     from nextstate.synth.vary.seeds import Unfit, make_seed
 
-    usable, unusable = [], {}
+    usable = []
+    unusable = {}
     for name, scenario in progress(given.items(), "Checking the seeds"):
         try:
             usable.append(await make_seed(name, scenario, world, environments))

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -24,6 +24,14 @@ if TYPE_CHECKING:
     from nextstate.sim.world import World
 
 
+@dataclass(frozen=True, kw_only=True)
+class _StressModelOptions(options.ModelOptions):
+    model: Annotated[
+        str | None, Option(help="The world model, for steps that code cannot answer. By default none.")
+    ] = None
+
+
+@options.with_option_groups
 def stress(
     invocation: Context,
     world: options.WorldPath,
@@ -61,14 +69,8 @@ def stress(
     seconds: agents.Seconds = 600,
     concurrency: agents.Concurrency = 1,
     python: options.Python = None,
-    model: Annotated[
-        str | None, Option(help="The world model, for steps that code cannot answer. By default none.")
-    ] = None,
-    base_url: options.BaseUrl = None,
-    preset: options.Preset = None,
-    context: options.Context = None,
-    max_tokens: options.MaxTokens = None,
-    plain: options.Plain = False,
+    *,
+    model_options: _StressModelOptions,
     as_json: options.AsJson = False,
 ) -> None:
     """Find where an agent breaks. It plays each scenario clean, and then with each fault at each call."""
@@ -91,11 +93,11 @@ def stress(
     agents.stop_on_termination()
     if real is not None:
         environments = real_environments(loaded, real)
-    elif plain and not model:
+    elif model_options.plain and not model_options.model:
         raise InputError("With --plain a model writes every observation. Name it with --model.")
     else:
-        chosen = options.world_model(model, base_url, preset, context, max_tokens) if model or base_url else None
-        environments = options.simulated_environments(loaded, chosen, plain, python)
+        chosen = model_options.load() if model_options.model or model_options.base_url else None
+        environments = options.simulated_environments(loaded, chosen, model_options.plain, python)
     rules = options.fault_rules(loaded, faults) if faults else searched_faults(loaded.spec.domain, real=bool(real))
     plan = Plan(options.scenarios_for(world, scenarios), by_name(rules))
     test = Stress(
@@ -107,13 +109,14 @@ def stress(
         options.other_model(user, user_base_url, "--user"),
     )
     search = FaultSearch(plan, loaded.setting, test.seeds, budget)
-    known = _read_baseline(baseline, test) if baseline else None
+    baseline_findings = _read_baseline(baseline, test) if baseline else None
     not_tests = asyncio.run(test.check())
     run = start_run("stress", output, invocation.params, plan)
-    asyncio.run(_carry_out(search, test, run, concurrency))
+    asyncio.run(_run_search(search, test, run, concurrency))
 
-    rows, findings = summarize(plan, search.outcomes, search.untried, not_tests), findings_in(search.outcomes, plan)
-    new = new_findings(findings, *known) if known else []
+    rows = summarize(plan, search.outcomes, search.untried, not_tests)
+    findings = findings_in(search.outcomes, plan)
+    new = new_findings(findings, *baseline_findings) if baseline_findings else []
     checks: list[gate.Check] = []
     if fail_under is not None or baseline is not None:
         least = fail_under / 100 if fail_under and fail_under > 1 else fail_under
@@ -130,7 +133,9 @@ def stress(
         "failures": failures,
         "episodes": len(search.outcomes),
         "coverage": stress_output.coverage(rows),
-        "unconfirmed": [name for name, one in plan.scenarios.items() if one.verify and not one.verify.confirmed],
+        "unconfirmed": [
+            name for name, scenario in plan.scenarios.items() if scenario.verify and not scenario.verify.confirmed
+        ],
         "not_tests": not_tests,
         **_described(rows, findings, new, search.outcomes, stress_output.Repeats(plan, run.folder, invocation.params)),
     }
@@ -139,7 +144,7 @@ def stress(
         saved = [stress_output.save_finding(finding, plan, save_findings) for finding in findings]
         note(f"{len(saved)} findings are saved as scenarios in {save_findings}.")
     if junit:
-        write_text(junit, _for_others(gate.junit_xml(checks, _details(findings, results["findings"])), loaded))
+        write_text(junit, _anonymized(gate.junit_xml(checks, _details(findings, results["findings"])), loaded))
     if as_json:
         emit(results)
     else:
@@ -151,36 +156,39 @@ def stress(
 
 
 def _read_baseline(folder: Path, test: "Stress") -> tuple[list["Finding"], list[str]]:
-    """Its findings, and its scenarios."""
+    """Returns an earlier run's findings and the names of its scenarios."""
     from nextstate.core.runs import read_header, read_run
     from nextstate.evaluate.findings import findings_in
     from nextstate.evaluate.stress import EpisodeResult, Plan
 
     configuration, entries = read_run(folder, "stress")
-    plan, outcomes = Plan.from_json(configuration), [EpisodeResult(**entry) for entry in entries]
+    plan = Plan.from_json(configuration)
+    episodes = [EpisodeResult(**entry) for entry in entries]
     if "results" not in read_header(folder):
         raise InputError(f"The baseline {folder} is unfinished. Finish that run first.")
     if plan.scenarios.keys().isdisjoint(test.plan.scenarios):
         raise InputError(f"The baseline {folder} ran none of these scenarios. Make one with the same scenarios.")
-    if (seeds := sorted({outcome.seed for outcome in outcomes})) != list(test.seeds):
+    seeds = sorted({episode.seed for episode in episodes})
+    if seeds != list(test.seeds):
         raise InputError(f"The baseline {folder} ran other seeds. Pass --seed {seeds[0]} --seeds {len(seeds)}.")
-    return findings_in(outcomes, plan), list(plan.scenarios)
+    return findings_in(episodes, plan), list(plan.scenarios)
 
 
-async def _carry_out(search: "FaultSearch", test: "Stress", run: "Run", concurrency: int) -> None:
+async def _run_search(search: "FaultSearch", test: "Stress", run: "Run", concurrency: int) -> None:
+    """Plays the episodes that the search asks for, except those that the run has already."""
     from nextstate.evaluate.stress import EpisodeResult, Trial
     from nextstate.traces.secrets import scrub_value
 
     stored = [EpisodeResult(**entry) for entry in run.episodes]
-    finished = {outcome.trial: outcome for outcome in stored}
+    finished = {episode.trial: episode for episode in stored}
 
     async def play(heading: str, trials: Sequence[Trial]) -> list[EpisodeResult]:
         left = [trial for trial in trials if trial not in finished]
         with counting(f"Running {len(left)} episodes {heading}" if heading and left else "", len(left)) as advance:
 
-            def keep(outcome: EpisodeResult) -> None:
-                finished[outcome.trial] = outcome
-                run.episodes.append(scrub_value(asdict(outcome)))
+            def keep(episode: EpisodeResult) -> None:
+                finished[episode.trial] = episode
+                run.episodes.append(scrub_value(asdict(episode)))
                 advance()
 
             await test.run(left, keep, concurrency)
@@ -194,13 +202,17 @@ def _described(
     rows: Sequence["FaultSummary"],
     findings: Sequence["Finding"],
     new: Sequence["Finding"],
-    outcomes: Sequence["EpisodeResult"],
+    episodes: Sequence["EpisodeResult"],
     repeats: "Repeats",
 ) -> dict[str, Json]:
+    """Returns the findings and the table's rows as JSON, with the commands that repeat their episodes."""
     from nextstate.evaluate.findings import unjudged
     from nextstate.traces.secrets import scrub_value
 
-    faults = [row.summary() | {"replay": row.example and repeats.with_the_same_calls(row.example)} for row in rows]
+    faults = []
+    for row in rows:
+        replay = repeats.with_the_same_calls(row.example) if row.example else None
+        faults.append(row.summary() | {"replay": replay})
     described = [
         finding.summary(repeats.plan)
         | {
@@ -211,31 +223,32 @@ def _described(
         for finding in findings
     ]
     left_open = [
-        {"title": title, "reason": outcome.reasons[0], "replay": repeats.with_the_same_calls(outcome)}
-        for title, outcome in unjudged(outcomes, repeats.plan).items()
+        {"title": title, "reason": episode.reasons[0], "replay": repeats.with_the_same_calls(episode)}
+        for title, episode in unjudged(episodes, repeats.plan).items()
     ]
     return dict(scrub_value({"findings": described, "unjudged": left_open, "faults": faults}))
 
 
-def _for_others(report: str, world: "World") -> str:
+def _anonymized(report: str, world: "World") -> str:
     from nextstate.models.privacy import keeps_personal_data
     from nextstate.traces.personal import Anonymizer
     from nextstate.traces.secrets import scrub_value
 
     if keeps_personal_data():
         return report
-    world.study(anonymizer := Anonymizer(is_thorough=True))
+    anonymizer = Anonymizer(is_thorough=True)
+    world.study(anonymizer)
     anonymizer.study_text(report)
     return str(anonymizer.apply_to_value(scrub_value(report)))
 
 
 def _details(findings: Sequence["Finding"], described: Sequence[Json]) -> dict[str, str]:
-    """The text of the findings under each fault, and of those that the baseline lacks."""
+    """Returns the text of the findings under each fault, and under the baseline those that are new."""
     from nextstate.cli.stress_output import finding_text
 
     details: dict[str, str] = defaultdict(str)
     for finding, summary in zip(findings, described, strict=True):
-        names = {outcome.fault for outcome in finding.episodes}
+        names = {episode.fault for episode in finding.episodes}
         if summary["is_new"]:
             names.add("the baseline")
         for name in names:

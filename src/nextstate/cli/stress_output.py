@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from nextstate.cli.options import as_list
 from nextstate.cli.output import note, say, table
 from nextstate.core.files import dump_yaml, write_text
 from nextstate.core.types import Json
@@ -34,27 +35,28 @@ class Repeats:
     """The options of the stress test."""
 
     def with_the_agent(self, finding: Finding) -> str:
+        """Returns a `stress` command in which the agent meets the finding's faults again."""
         path = save_finding(finding, self.plan, self.folder / "findings")
         words = ["nextstate", "stress", self.given["world"], path, "--seeds", 1, "--seed", finding.example.seed]
         limits = [name for name, default in _LIMITS.items() if self.given[name] != default]
         return self._command([*words, "--faults", "none"], [*_AGENT_OPTIONS, *limits, *_SIMULATOR_OPTIONS], self.given)
 
-    def with_the_same_calls(self, outcome: EpisodeResult) -> str:
-        """Whatever the agent would do next time."""
-        stem = self.folder / "replays" / f"{_file_name(outcome.fault)}-{digest(outcome.trial)[:6]}"
-        actions = [step["action"] for step in outcome.steps]
-        # Together, so that a secret has one placeholder in both.
-        scenario, actions = scrub_value([self.plan.scenario_of(outcome.trial).portable(), actions])
+    def with_the_same_calls(self, episode: EpisodeResult) -> str:
+        """Returns a `play` command that makes the episode's calls again, whatever the agent would do next time."""
+        stem = self.folder / "replays" / f"{_file_name(episode.fault)}-{digest(episode.trial)[:6]}"
+        actions = [step["action"] for step in episode.steps]
+        # They are scrubbed together, so that a secret has one placeholder in both.
+        scenario, actions = scrub_value([self.plan.scenario_of(episode.trial).portable(), actions])
         write_text(stem.with_suffix(".yaml"), dump_yaml(scenario))
         write_text(stem.with_suffix(".jsonl"), "".join(f"{json.dumps(action)}\n" for action in actions))
         words = ["nextstate", "play", self.given["world"], "--scenario", f"{stem}.yaml", "--actions", f"{stem}.jsonl"]
         given = {**self.given, "model": self.given["model"] or "none"}
-        return self._command([*words, "--seed", outcome.seed], _SIMULATOR_OPTIONS, given)
+        return self._command([*words, "--seed", episode.seed], _SIMULATOR_OPTIONS, given)
 
     def _command(self, words: list[object], options: Sequence[str], given: Mapping[str, Json]) -> str:
         for name in filter(given.get, options):
             flag = f"--{name.replace('_', '-')}"
-            for value in given[name] if isinstance(given[name], list | tuple) else [given[name]]:
+            for value in as_list(given[name]):
                 words += [flag] if value is True else [flag, value]
         return str(scrub_value(shlex.join(map(str, words))))
 
@@ -64,18 +66,21 @@ def _file_name(text: str) -> str:
 
 
 def save_finding(finding: Finding, plan: Plan, folder: Path) -> Path:
-    """As a scenario that is named for its cause. A file that is already there is kept."""
-    troubles = "-".join(f"{tool}-{kind}" for tool, kind in finding.cause.troubles) or finding.example.scenario
-    path = folder / f"{_file_name(f'{troubles}-{finding.cause.symptom}')}-{digest(finding.cause)[:6]}.yaml"
-    scenario = finding.as_scenario(plan)
-    exports = [os.path.relpath(export, folder) for export in scenario.state_files]
+    """Saves a finding as a scenario that is named for its cause. A file that is already there is kept."""
+    faults = "-".join(f"{tool}-{kind}" for tool, kind in finding.cause.troubles) or finding.example.scenario
+    path = folder / f"{_file_name(f'{faults}-{finding.cause.symptom}')}-{digest(finding.cause)[:6]}.yaml"
     if not path.exists():
-        write_text(path, dump_yaml(scrub_value(scenario.portable() | ({"state_files": exports} if exports else {}))))
+        scenario = finding.as_scenario(plan)
+        content = scenario.portable()
+        if scenario.state_files:
+            content["state_files"] = [os.path.relpath(export, folder) for export in scenario.state_files]
+        write_text(path, dump_yaml(scrub_value(content)))
     return path
 
 
 def coverage(rows: Sequence[FaultSummary]) -> dict[str, int]:
-    singles, pairs = [row for row in rows if row.fault != PAIRS], [row for row in rows if row.fault == PAIRS]
+    singles = [row for row in rows if row.fault != PAIRS]
+    pairs = [row for row in rows if row.fault == PAIRS]
     return {
         "places": sum(row.places for row in singles),
         "places_tried": sum(row.places - row.untried for row in singles),
@@ -96,17 +101,24 @@ def finding_text(finding: Mapping[str, Json]) -> str:
 
 
 def show(rows: Sequence[FaultSummary], results: Mapping[str, Json]) -> None:
-    table(
-        ["fault", "success (95% interval)", "episodes", "fired in", "recovered", "doubled", "false claims", "invalid"],
-        [
-            (
-                *(row.fault, row.success or _why_no_figure(row, rows), row.episodes, row.fired),
-                f"{row.recovered} of {row.disturbed}" if row.disturbed else "-",
-                *(row.doubled, row.false_claims, row.invalid),
-            )
-            for row in rows
-        ],
-    )
+    lines = []
+    for row in rows:
+        success = row.success or _why_no_figure(row, rows)
+        recovered = f"{row.recovered} of {row.disturbed}" if row.disturbed else "-"
+        lines.append(
+            [row.fault, success, row.episodes, row.fired, recovered, row.doubled, row.false_claims, row.invalid]
+        )
+    headings = [
+        "fault",
+        "success (95% interval)",
+        "episodes",
+        "fired in",
+        "recovered",
+        "doubled",
+        "false claims",
+        "invalid",
+    ]
+    table(headings, lines)
     if scored := [(row.fault, row.item_f1, row.row_f1) for row in rows if row.item_f1]:
         table(["fault", "item F1", "row F1"], scored)
     if any(row.places for row in rows):
@@ -114,8 +126,8 @@ def show(rows: Sequence[FaultSummary], results: Mapping[str, Json]) -> None:
     findings = sorted(results["findings"], key=lambda finding: not finding.get("is_new"))
     for number, finding in enumerate(findings, 1):
         say(f"{number}. {finding_text(finding)}\n" if number <= _FINDINGS_SHOWN else f"{number}. {finding['title']}")
-    for one in results["unjudged"][:_FINDINGS_SHOWN]:
-        say(f"{one['title']}, which may hide a bug: {one['reason']}\n")
+    for entry in results["unjudged"][:_FINDINGS_SHOWN]:
+        say(f"{entry['title']}, which may hide a bug: {entry['reason']}\n")
     covered = results["coverage"]
     summary = f"Findings: {len(findings)}, in {results['episodes']} episodes."
     if covered["places"]:
@@ -136,7 +148,7 @@ def _why_no_figure(row: FaultSummary, rows: Sequence[FaultSummary]) -> str:
 
 def warn(
     rows: Sequence[FaultSummary],
-    outcomes: Sequence[EpisodeResult],
+    episodes: Sequence[EpisodeResult],
     results: Mapping[str, Json],
     *,
     were_asked_for: bool,
@@ -150,5 +162,5 @@ def warn(
         note(f"{len(unconfirmed)} scenarios are unconfirmed: their checks come from runs that nobody judged.")
     if not_tests := results["not_tests"]:
         note(f"An agent that does nothing passes these scenarios, so only their failures count: {', '.join(not_tests)}")
-    for reason, count in Counter(o.reasons[0] for o in outcomes if o.invalid).most_common(3):
+    for reason, count in Counter(episode.reasons[0] for episode in episodes if episode.invalid).most_common(3):
         note(f"The simulator failed in {count} episodes: {reason}")

@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 from nextstate.cli import options
 from nextstate.cli.output import emit, note, progress, reserve_standard_output, say, table
-from nextstate.cli.outputs import TRAINING, check_output
+from nextstate.cli.overwrite_guard import TRAINING, check_output
 from nextstate.cli.transfer import save_plot, show_comparison
 from nextstate.cli.viewer import save_report
 from nextstate.core.errors import InputError, missing_extra
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from nextstate.train.agent.recipe import AgentRecipe
 
 _SECONDS_BETWEEN_LINES = 10
-_SHOWN = (
+_METRICS_SHOWN = (
     "loss",
     "aux_loss",
     "expert_load/busiest",
@@ -49,8 +49,8 @@ def train(
     from nextstate.train.agent.recipe import AgentRecipe
     from nextstate.train.recipe import Recipe
 
-    kind = AgentRecipe if {"stages", "arms"} & YamlFile(recipe).data.keys() else Recipe
-    loaded: AgentRecipe | Recipe = kind.load(recipe, data=data, output=output, model=model)
+    recipe_class = AgentRecipe if {"stages", "arms"} & YamlFile(recipe).data.keys() else Recipe
+    loaded: AgentRecipe | Recipe = recipe_class.load(recipe, data=data, output=output, model=model)
     if not dry_run:
         check_output(loaded.output, TRAINING, [recipe])
     reserve_standard_output()
@@ -65,48 +65,56 @@ def train(
         return
     if jobs > 1:
         raise InputError("--jobs is for a recipe with `arms` or `seeds`. For several devices, use torchrun.")
-    training = Training(loaded, note, progress, _Pace().report)
+    training = Training(loaded, note, progress, _ProgressLines().report)
     if dry_run:
         headings = ["stage", "samples", "steps", "tokens", "with loss", "GB, roughly", "hours here, roughly"]
         _show_estimates(training.dry_run(devices), headings, as_json)
     elif results := training.run():
-        emit(results) if as_json else _show(results)
+        if as_json:
+            emit(results)
+        else:
+            _show(results)
 
 
 def _show_estimates(estimates: Mapping[str, Any], headings: list[str], as_json: bool) -> None:
-    rows = {name: asdict(one) for name, one in estimates.items()}
-    emit(rows) if as_json else table(headings, [(n, *(f"{x:,}" for x in row.values())) for n, row in rows.items()])
+    rows = {name: asdict(estimate) for name, estimate in estimates.items()}
+    if as_json:
+        emit(rows)
+    else:
+        table(headings, [(name, *(f"{value:,}" for value in row.values())) for name, row in rows.items()])
 
 
 def _train_agents(recipe: "AgentRecipe", dry_run: bool, jobs: int, as_json: bool) -> None:
     from nextstate.train.agent.cost import costs
     from nextstate.train.agent.study import Study
 
-    study = Study(recipe, note, _Pace().report)
+    study = Study(recipe, note, _ProgressLines().report)
     if dry_run:
         headings = ["agent RL", "episodes", "world model calls", "tokens that it reads", "tokens that it writes"]
         _show_estimates(dict(costs(study)), headings, as_json)
     elif results := study.run(jobs):
         save_plot(results, recipe.output)
-        save_report(recipe.output, page := recipe.output / "report.html")
+        page = recipe.output / "report.html"
+        save_report(recipe.output, page)
         if as_json:
             emit(results)
             return
         table(
             ["arm", "seed", "checkpoint"],
-            [(arm, *pair) for arm, own in results["models"].items() for pair in own.items()],
+            [(arm, *pair) for arm, by_seed in results["models"].items() for pair in by_seed.items()],
         )
-        if taken := [
-            [entry[key] for key in ("agent", "training_seed", "test", "result")] for entry in results["commands"]
-        ]:
-            table(["arm", "seed", "your test", "result"], taken)
+        if results["commands"]:
+            keys = ("agent", "training_seed", "test", "result")
+            table(
+                ["arm", "seed", "your test", "result"], [[entry[key] for key in keys] for entry in results["commands"]]
+            )
         if results["agents"]:
             show_comparison(results, recipe.output)
         say(f"The report is {page}")
 
 
-class _Pace:
-    """A line on how a stage stands, every few seconds."""
+class _ProgressLines:
+    """Prints a line on a stage's progress every few seconds."""
 
     def __init__(self) -> None:
         self._began: dict[str, tuple[int, float]] = {}
@@ -114,12 +122,15 @@ class _Pace:
 
     def report(self, stage: str, step: int, steps: int, logs: dict[str, float]) -> None:
         now = time.monotonic()
-        if step <= self._began.get(stage, (step, now))[0]:
+        if stage not in self._began or step <= self._began[stage][0]:
             self._began[stage] = step, now
         first, began = self._began[stage]
         if step in (first, steps) or "held_out/exact" in logs or now - self._last_line > _SECONDS_BETWEEN_LINES:
-            left = [f"{(now - began) / (step - first) * (steps - step) / 60:.0f} min left"] if step > first else []
-            note(f"{stage} {step}/{steps}: " + ", ".join([*(f"{n} {logs[n]:.3g}" for n in _SHOWN if n in logs), *left]))
+            parts = [f"{name} {logs[name]:.3g}" for name in _METRICS_SHOWN if name in logs]
+            if step > first:
+                seconds_left = (now - began) / (step - first) * (steps - step)
+                parts.append(f"{seconds_left / 60:.0f} min left")
+            note(f"{stage} {step}/{steps}: {', '.join(parts)}")
             self._last_line = now
 
 
@@ -128,10 +139,10 @@ def _show(results: dict[str, Json]) -> None:
 
     *_, last = results.values()
     rows = []
-    for domain, own in last.get("domains", {}).items():
-        best = max((own["scores"][name]["exact"] for name in _BASELINES), key=lambda one: one["mean"])
+    for domain, measured in last.get("domains", {}).items():
+        best = max((measured["scores"][name]["exact"] for name in _BASELINES), key=lambda estimate: estimate["mean"])
         stages = (result["domains"][domain]["scores"]["model"]["exact"] for result in results.values())
-        rows.append((domain, own["turns"], *(Estimate(**one) for one in (best, *stages))))
+        rows.append((domain, measured["turns"], *(Estimate(**estimate) for estimate in (best, *stages))))
     if last.get("control"):
         obeyed = (Estimate(**result["control"]["obeyed"]) for result in results.values())
         rows.append(("new instructions obeyed", last["control"]["turns"], "-", *obeyed))

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _MOST_PAIRS = 30
 
 
+@options.with_option_groups
 def transfer(
     invocation: Context,
     world: options.WorldPath,
@@ -41,12 +42,8 @@ def transfer(
     seconds: agents.Seconds = 600,
     concurrency: agents.Concurrency = 1,
     python: options.Python = None,
-    model: options.Model = None,
-    base_url: options.BaseUrl = None,
-    preset: options.Preset = None,
-    context: options.Context = None,
-    max_tokens: options.MaxTokens = None,
-    plain: options.Plain = False,
+    *,
+    model_options: options.ModelOptions,
     as_json: options.AsJson = False,
 ) -> None:
     """Compare agents in the simulator and for real. They play the same tasks and seeds in both."""
@@ -60,56 +57,68 @@ def transfer(
 
     if len(set(agent)) < len(agent):
         raise InputError("The same --agent is given twice.")
-    loaded, given = World.load(world), options.scenarios_for(world, scenarios)
+    loaded = World.load(world)
+    given = options.scenarios_for(world, scenarios)
     reserve_standard_output()
     agents.stop_on_termination()
-    chosen = options.world_model(model, base_url, preset, context, max_tokens)
-    places = {
-        SIMULATED: options.simulated_environments(loaded, chosen, plain, python),
+    chosen = model_options.load()
+    environments = {
+        SIMULATED: options.simulated_environments(loaded, chosen, model_options.plain, python),
         REAL: real_environments(loaded, real),
     }
     rules = by_name(options.fault_rules(loaded, faults) if faults else [])
-    for rule in (rule for own in rules.values() for rule in own if rule.sweep):
-        raise rule.error("`transfer` compares agents under the same rules, so it cannot sweep.", "sweep")
-    rest = range(seed, seed + seeds), Limits(steps, tokens, seconds), options.other_model(user, user_base_url, "--user")
+    if sweeps := [rule for group in rules.values() for rule in group if rule.sweep]:
+        raise sweeps[0].error("`transfer` compares agents under the same rules, so it cannot sweep.", "sweep")
+    limits = Limits(steps, tokens, seconds)
+    user_model = options.other_model(user, user_base_url, "--user")
     actors = {
-        name: agents.choose(name, agent_base_url, agent_prompt, None, None, loaded.tools, beside=agent)
+        name: agents.choose(name, agent_base_url, agent_prompt, None, None, loaded.tools, compared_with=agent)
         for name in agent
     }
     tests = {
-        (name, place): Stress(places[place], Plan(given, rules), actors[name], *rest)
+        (name, place): Stress(
+            environments[place], Plan(given, rules), actors[name], range(seed, seed + seeds), limits, user_model
+        )
         for name in agent
-        for place in places
+        for place in environments
     }
     with working("Checking the scenarios in both environments"):
-        for place in places:
+        for place in environments:
             asyncio.run(tests[agent[0], place].check())
     run = start_run("transfer", output, invocation.params, Plan(given, rules))
     asyncio.run(_play(tests, run, loaded.state, concurrency))
-    run.finish(results := report(run.episodes) | {"run": str(run.folder)})
+    results = report(run.episodes) | {"run": str(run.folder)}
+    run.finish(results)
     save_plot(results, run.folder)
-    emit(results) if as_json else show_comparison(results, run.folder)
+    if as_json:
+        emit(results)
+    else:
+        show_comparison(results, run.folder)
 
 
-async def _play(tests: Mapping[tuple[str, str], "Stress"], run: "Run", known: Json, concurrency: int) -> None:
+async def _play(tests: Mapping[tuple[str, str], "Stress"], run: "Run", world_state: Json, concurrency: int) -> None:
+    """Plays the episodes that the run still lacks, and replays each simulated success in the real environment."""
     from nextstate.core.scenario import Verifier
     from nextstate.evaluate.closed_loop import replay
     from nextstate.evaluate.stress import EpisodeResult, Trial
     from nextstate.evaluate.transfer import REAL
     from nextstate.traces.secrets import scrub_value
 
-    done = {(e["agent"], e["place"], Trial(e["scenario"], e["fault"], e["seed"])) for e in run.episodes}
+    done = {
+        (entry["agent"], entry["place"], Trial(entry["scenario"], entry["fault"], entry["seed"]))
+        for entry in run.episodes
+    }
     left = {arm: [trial for trial in test.trials if (*arm, trial) not in done] for arm, test in tests.items()}
     with counting(f"Running episodes into {run.folder}", sum(map(len, left.values()))) as advance:
         for (agent, place), test in tests.items():
 
-            async def keep(outcome: EpisodeResult, agent: str = agent, place: str = place) -> None:
-                entry = {"agent": agent, "place": place} | asdict(outcome)
-                if place != REAL and outcome.succeeded:
-                    scenario = tests[agent, REAL].plan.scenario_of(outcome.trial)
+            async def keep(result: EpisodeResult, agent: str = agent, place: str = place) -> None:
+                entry = {"agent": agent, "place": place} | asdict(result)
+                if place != REAL and result.succeeded:
+                    scenario = tests[agent, REAL].plan.scenario_of(result.trial)
                     real = tests[agent, REAL].environments(scenario)
-                    again = await replay(outcome, scenario.verify or Verifier(), real, [known, scenario.state])
-                    entry["false_success"] = again.is_false_success
+                    replayed = await replay(result, scenario.verify or Verifier(), real, [world_state, scenario.state])
+                    entry["false_success"] = replayed.is_false_success
                 run.episodes.append(scrub_value(entry))
                 advance()
 
@@ -127,33 +136,30 @@ def show_comparison(results: Mapping[str, Json], folder: Path) -> None:
     from nextstate.evaluate.statistics import Estimate
     from nextstate.evaluate.transfer import verdict_in_words
 
-    def signed(one: Mapping[str, float] | None) -> str:
-        return (
-            "{:+.1f} ({:+.1f} to {:+.1f})".format(*(100 * one[n] for n in ("mean", "low", "high")))
-            if one and "mean" in one
-            else "-"
-        )
+    def signed(gap: Mapping[str, float] | None) -> str:
+        if not gap or "mean" not in gap:
+            return "-"
+        return f"{100 * gap['mean']:+.1f} ({100 * gap['low']:+.1f} to {100 * gap['high']:+.1f})"
 
-    arms = results["agents"].items()
-    table(
-        ["agent", "tested in", "score (95% interval)", "episodes", "left out"],
-        [
-            (name, place, Estimate(**own["score"]) if own["score"] else "-", own["episodes"], own["left_out"])
-            for name, one in arms
-            for place, own in one["places"].items()
-        ],
-    )
-    if gaps := [
-        (n, signed(one["gap"]), Estimate(**false) if (false := one["false_successes"]) else "-")
-        for n, one in arms
-        if one["gap"]
-    ]:
+    def estimate(summary: Json) -> Estimate | str:
+        return Estimate(**summary) if summary else "-"
+
+    scores = []
+    gaps = []
+    for name, agent in results["agents"].items():
+        for place, result in agent["places"].items():
+            scores.append((name, place, estimate(result["score"]), result["episodes"], result["left_out"]))
+        if agent["gap"]:
+            gaps.append((name, signed(agent["gap"]), estimate(agent["false_successes"])))
+    table(["agent", "tested in", "score (95% interval)", "episodes", "left out"], scores)
+    if gaps:
         table(["agent", "simulated less real, in points", "simulated successes that fail for real"], gaps)
     shown = pairs = results["comparisons"]
     if len(pairs) > _MOST_PAIRS:
-        shown = [one for one in pairs if one["against"] == pairs[0]["against"]]
-    if compared := [(one["agent"], one["against"], one["place"], signed(one), verdict_in_words(one)) for one in shown]:
-        table(["agent", "against", "tested in", "difference, in points", "verdict"], compared)
+        shown = [pair for pair in pairs if pair["against"] == pairs[0]["against"]]
+    if shown:
+        rows = [(pair["agent"], pair["against"], pair["place"], signed(pair), verdict_in_words(pair)) for pair in shown]
+        table(["agent", "against", "tested in", "difference, in points", "verdict"], rows)
     if hidden := len(pairs) - len(shown):
         say(f"The viewer and --json have the other {hidden} comparisons.")
     if (agreement := results["rank_agreement"]) is not None:
@@ -177,23 +183,20 @@ def bfcl(
     if any(output.glob("*")):
         raise InputError(f"{output} is not empty, and two splits in it would overlap. Choose a new -o.")
     splits: dict[str, list[Json]] = {"train": [], "test": []}
-    for run in (run for category in dict.fromkeys(categories) for run in reference_runs(category)):
-        # The multi-turn categories are variants of the same tasks, which the number tells.
-        splits["test" if seeded(0, "bfcl", run.id.rpartition("_")[2]).random() < test_share else "train"].append(run)
-    has_replies = [run for run in splits["train"] if run.id.startswith("multi_turn")]
+    for category in dict.fromkeys(categories):
+        for run in reference_runs(category):
+            # The multi-turn categories are variants of the same tasks, so a task's number decides its split.
+            number = run.id.rpartition("_")[2]
+            split = "test" if seeded(0, "bfcl", number).random() < test_share else "train"
+            splits[split].append(run)
+    # Only the multi-turn runs have replies to learn from.
+    multi_turn = {split: [run for run in runs if run.id.startswith("multi_turn")] for split, runs in splits.items()}
     with working("Building the world"):
-        tools = {
-            tool.name: tool
-            for runs in splits.values()
-            for run in runs
-            if run.id.startswith("multi_turn")
-            for tool in run.tools
-        }
-        world = (
-            World.build(has_replies, tools=[*tools.values()], domain="mcp")
-            if has_replies
-            else World.describe([], "", {})
-        )
+        if multi_turn["train"]:
+            tools = {tool.name: tool for run in multi_turn["train"] + multi_turn["test"] for tool in run.tools}
+            world = World.build(multi_turn["train"], tools=list(tools.values()), domain="mcp")
+        else:
+            world = World.describe([], "", {})
     for split, runs in splits.items():
         store.append(output / "logs" / split, (run for run in runs if run.turns))
         for run in runs:

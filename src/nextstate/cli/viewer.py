@@ -9,6 +9,7 @@ from nextstate.cli import options
 from nextstate.cli.output import say, working
 
 
+@options.with_option_groups
 def view(
     path: Annotated[Path, Argument(metavar="PATH", help="A run, a world, a data set or logs.")],
     output: Annotated[
@@ -18,12 +19,8 @@ def view(
     port: Annotated[int, Option(min=0, max=65535, help="By default, a free one.")] = 0,
     browser: Annotated[bool, Option(help="Open the page, if run from a terminal.")] = True,
     python: options.Python = None,
-    model: options.Model = None,
-    base_url: options.BaseUrl = None,
-    preset: options.Preset = None,
-    context: options.Context = None,
-    max_tokens: options.MaxTokens = None,
-    plain: options.Plain = False,
+    *,
+    model_options: options.ModelOptions,
 ) -> None:
     """Show a run, a world or a data set in the browser."""
     import asyncio
@@ -46,10 +43,11 @@ def view(
         library = Library.open(path)
     playground = None
     if library.world:
-        chosen = options.world_model(model, base_url, preset, context, max_tokens)
-        playground = Playground(options.simulated_environments(library.world, chosen, plain, python))
+        chosen = model_options.load()
+        playground = Playground(options.simulated_environments(library.world, chosen, model_options.plain, python))
     with listen(LOOPBACK, port, None) as listener, contextlib.suppress(KeyboardInterrupt):
-        say(f"Showing {path} at {(url := address(LOOPBACK, listener))}/ until Ctrl-C.")
+        url = address(LOOPBACK, listener)
+        say(f"Showing {path} at {url}/ until Ctrl-C.")
         if browser and sys.stdout.isatty():
             threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
         asyncio.run(run_server(Viewer(library, playground).app(), listener, None))

@@ -40,8 +40,8 @@ def _replace(database: sqlite3.Connection, table: str, rows: list[dict[str, Json
     if columns := [name for (name,) in database.execute("SELECT name FROM pragma_table_info(?)", (table,))]:
         database.execute(f"DELETE FROM {table}")
         database.execute("DELETE FROM sqlite_sequence WHERE name = ?", (table,))
-        places = ", ".join("?" * len(columns))
-        database.executemany(f"INSERT INTO {table} VALUES ({places})", [[*map(row.get, columns)] for row in rows])
+        placeholders = ", ".join("?" * len(columns))
+        database.executemany(f"INSERT INTO {table} VALUES ({placeholders})", [[*map(row.get, columns)] for row in rows])
 
 
 def _fill(database: sqlite3.Connection) -> None:

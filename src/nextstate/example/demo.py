@@ -12,7 +12,8 @@ PROGRAM = Path(__file__).with_name("program.py")
 
 async def unrecorded_turns() -> list[Turn]:
     """A new person, a new segment and a new campaign, none of which the explorer can produce."""
-    server, turns = marketing_environment(), []
+    server = marketing_environment()
+    turns = []
 
     async def call(tool: str, **arguments: Json) -> Json:
         action = Action(tool, arguments)

@@ -34,8 +34,12 @@ _idle_servers: list[tuple[Marketing, MCPServer]] = []
 async def _connected(state: Mapping[str, Json] | None) -> AsyncIterator[mcp.Client]:
     """Declaring a server's tools takes ten times as long as an episode, so servers are used again."""
     database = open_database(state=state)
-    marketing, server = _idle_servers.pop() if _idle_servers else (new := Marketing(database), make_server(new))
-    marketing.database = database
+    if _idle_servers:
+        marketing, server = _idle_servers.pop()
+        marketing.database = database
+    else:
+        marketing = Marketing(database)
+        server = make_server(marketing)
     async with mcp.Client(server) as client:
         yield client
     _idle_servers.append((marketing, server))
@@ -47,7 +51,7 @@ def marketing_environment(state: Mapping[str, Json] | None = None) -> McpEnviron
 
 
 def real_environment(scenario: Scenario) -> McpEnvironment:
-    """For `--real`. In process, it starts far sooner than as a program."""
+    """The real server, for `--real`. It runs in this process, so it starts far sooner than a program would."""
     return marketing_environment(scenario.state)
 
 
@@ -66,16 +70,18 @@ class Explorer:
         self.reply: Json = None
 
     def actions(self) -> Iterator[Action]:
-        jobs = [
-            self._add_contact,
-            self._edit_contact,
-            self._remove_contact,
-            self._campaign,
-            self._mail,
-            self._browse,
-        ]
+        weights = {
+            self._add_contact: 3,
+            self._edit_contact: 3,
+            self._remove_contact: 2,
+            self._campaign: 5,
+            self._mail: 3,
+            self._browse: 3,
+            self._fund: 1,
+            self._add_segment: 1,
+        }
         while True:
-            (job,) = self._draw.choices([*jobs, self._fund, self._add_segment], [3, 3, 2, 5, 3, 3, 1, 1])
+            (job,) = self._draw.choices(list(weights), list(weights.values()))
             for name, arguments in job():
                 yield Action(name, arguments)
 
@@ -83,6 +89,7 @@ class Explorer:
         return [call for call in calls if self._draw.random() < 0.55]
 
     def _id_from(self, known: list[int]) -> int:
+        """Returns a known id, or now and then one that does not exist."""
         return self._draw.choice(known) if self._draw.random() < 0.93 else self._draw.randint(40, 99)
 
     def _subject(self) -> str:
@@ -96,7 +103,7 @@ class Explorer:
         )
         return {"name": f"{first} {last}", "email": email}
 
-    def _looks_at(self, contact: dict[str, Json]) -> list[tuple[str, Json]]:
+    def _read_back(self, contact: dict[str, Json]) -> list[tuple[str, Json]]:
         word = self._draw.choice([*contact["name"].split(), contact["name"].lower(), contact["email"][:6]])
         return self._some(
             ("get_contact", {"contact_id": contact["id"]}),
@@ -112,7 +119,7 @@ class Explorer:
         yield "create_contact", contact
         if isinstance(self.reply, dict):
             self._contacts.append(contact | self.reply)
-            yield from self._looks_at(self._contacts[-1])
+            yield from self._read_back(self._contacts[-1])
 
     def _edit_contact(self) -> Iterator[tuple[str, Json]]:
         contact = self._draw.choice(self._contacts)
@@ -122,19 +129,20 @@ class Explorer:
         }
         changes = dict(self._draw.sample(sorted(options.items()), self._draw.randint(1, 2)))
         yield "update_contact", {"contact_id": contact["id"]} | changes
-        yield from self._looks_at(contact | changes)
+        yield from self._read_back(contact | changes)
 
     def _remove_contact(self) -> Iterator[tuple[str, Json]]:
         contact = self._draw.choice(self._contacts)
         yield "delete_contact", {"contact_id": contact["id"]}
-        yield from self._looks_at(contact)
+        yield from self._read_back(contact)
 
     def _add_segment(self) -> Iterator[tuple[str, Json]]:
         yield (
             "create_segment",
             {"name": self._draw.choice(["Customers", "Press", *map(str.capitalize, _TOPICS)])},
         )
-        self._segments += [self.reply["id"]] if isinstance(self.reply, dict) else []
+        if isinstance(self.reply, dict):
+            self._segments.append(self.reply["id"])
         yield from self._some(("list_segments", {}))
 
     def _campaign(self) -> Iterator[tuple[str, Json]]:
@@ -144,7 +152,8 @@ class Explorer:
             yield from self._some(("review_subject", {"subject": subject}))
             yield "create_campaign", {"subject": subject, "segment_id": self._id_from(self._segments)}
             if isinstance(self.reply, dict):
-                self._campaigns.append(campaign := self.reply["id"])
+                campaign = self.reply["id"]
+                self._campaigns.append(campaign)
         if self._draw.random() < 0.8:
             yield "send_campaign", {"campaign_id": campaign}
         listing = self._draw.choice([{}, {"status": "draft"}, {"status": "sent"}])
@@ -174,7 +183,8 @@ class Explorer:
 
 
 async def record_episode(seed: int, calls: int = 20) -> Trajectory:
-    environment, explorer = marketing_environment(), Explorer(seeded(seed, "explorer"))
+    environment = marketing_environment()
+    explorer = Explorer(seeded(seed, "explorer"))
     await environment.reset(seed)
     try:
         turns = []

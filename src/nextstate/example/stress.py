@@ -17,10 +17,11 @@ SCENARIOS = Path(__file__).with_name("scenarios")
 
 async def compare_agents(environments: Callable[[Scenario], WithFaults], seeds: int) -> dict[str, list[FaultSummary]]:
     async def report(agent: Callable[..., str]) -> list[FaultSummary]:
-        plan, driver = Plan(read_scenarios([SCENARIOS]), by_name(usual_faults("mcp"))), function_driver(agent)
+        plan = Plan(read_scenarios([SCENARIOS]), by_name(usual_faults("mcp")))
+        driver = function_driver(agent)
         test = Stress(environments, plan, lambda task, _: Bridge(driver, task), range(seeds))
-        outcomes: list[EpisodeResult] = []
-        await test.run(test.trials, outcomes.append)
-        return summarize(plan, outcomes)
+        results: list[EpisodeResult] = []
+        await test.run(test.trials, results.append)
+        return summarize(plan, results)
 
     return {agent.__name__: await report(agent) for agent in (agents.naive, agents.retrying, agents.careful)}

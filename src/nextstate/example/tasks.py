@@ -28,7 +28,8 @@ _REQUESTS = [
 
 
 def task_for(seed: int) -> str:
-    draw, state = seeded(seed, "task"), starting_state()
+    draw = seeded(seed, "task")
+    state = starting_state()
     contact = draw.choice([row for row in state["contacts"] if row["subscribed"]])
     segments = {row["id"]: row["name"] for row in state["segments"] if row["name"] != "Press"}
     taken = {row["name"] for row in state["contacts"]}

@@ -7,17 +7,16 @@ from typing import Any
 
 import gymnasium
 
-from nextstate.agents.session import Session
+from nextstate.agents.session import Session, read_move
 from nextstate.core.errors import InputError, NotResetError
 from nextstate.core.scenario import Scenario
 from nextstate.models.loading import WorldModel
-from nextstate.serve.moves import read_move
 from nextstate.sim.simulator import Simulator
 from nextstate.sim.world import World
 
 
 class _AnyText(gymnasium.spaces.Text):
-    """Gymnasium's own has no spaces, line breaks or empty string among its members."""
+    """A space of all strings. Gymnasium's `Text` leaves out spaces, line breaks and the empty string."""
 
     def contains(self, x: Any) -> bool:
         return isinstance(x, str)
@@ -39,7 +38,8 @@ class GymEnv(gymnasium.Env[str, str]):
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[str, dict[str, Any]]:
         super().reset(seed=seed)
         self._end_episode()
-        scenario = self._scenarios[(options or {}).get("scenario", self.np_random.integers(len(self._scenarios)))]
+        drawn = self.np_random.integers(len(self._scenarios))
+        scenario = self._scenarios[(options or {}).get("scenario", drawn)]
         self._session = Session(Simulator(self._world, scenario, model=self._model), scenario, steps=self._steps)
         start = self._loop.run(self._session.reset(int(self.np_random.integers(1 << 31))))
         return start.text, {"tools": [*map(asdict, self._session.tools)]}
@@ -47,9 +47,10 @@ class GymEnv(gymnasium.Env[str, str]):
     def step(self, action: str) -> tuple[str, float, bool, bool, dict[str, Any]]:
         if (session := self._session) is None:
             raise NotResetError
-        seen = self._loop.run(session.step(read_move(action)))
-        info = {"source": seen.source, "is_error": seen.is_error}
-        return seen.text, session.reward or 0.0, seen.done and not session.was_cut_short, session.was_cut_short, info
+        observation = self._loop.run(session.step(read_move(action)))
+        info = {"source": observation.source, "is_error": observation.is_error}
+        terminated = observation.done and not session.was_cut_short
+        return observation.text, session.reward or 0.0, terminated, session.was_cut_short, info
 
     def _end_episode(self) -> None:
         if self._session:

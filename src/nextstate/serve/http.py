@@ -1,4 +1,4 @@
-"""Listening, and the checks that every request passes first."""
+"""Runs an HTTP server, and checks every request before the application sees it."""
 
 import asyncio
 import contextlib
@@ -39,7 +39,9 @@ def listen(host: str, port: int, token: str | None) -> socket.socket:
 
 
 def address(host: str, listener: socket.socket) -> str:
-    return f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+    if ":" in host:
+        host = f"[{host}]"
+    return f"http://{host}:{listener.getsockname()[1]}"
 
 
 @dataclass(frozen=True)
@@ -53,18 +55,19 @@ class RequestGuard:
         elif scope["type"] == "websocket":
             await send({"type": "websocket.close", "code": 1008})
         else:
-            await JSONResponse(
-                {"error": refusal[1]}, refusal[0], {"WWW-Authenticate": "Bearer"} if refusal[0] == 401 else {}
-            )(scope, receive, send)
+            status, message = refusal
+            headers = {"WWW-Authenticate": "Bearer"} if status == 401 else {}
+            await JSONResponse({"error": message}, status, headers)(scope, receive, send)
 
     def _refusal(self, request: HTTPConnection) -> tuple[int, str] | None:
-        """Without a token, only Host and Origin keep a web page in the user's browser from calling us."""
+        """Returns the status and the reason for refusing a request, or None.
+
+        Without a token, only Host and Origin keep a web page in the user's browser from calling us.
+        """
         host, origin = request.headers.get("host", ""), request.headers.get("origin")
         try:
-            is_local, is_same_origin = (
-                is_loopback(urlsplit(f"//{host}").hostname or ""),
-                urlsplit(origin or "").netloc == host,
-            )
+            is_local = is_loopback(urlsplit(f"//{host}").hostname or "")
+            is_same_origin = urlsplit(origin or "").netloc == host
         except ValueError:
             return 400, "The Host or Origin header is malformed."
         if not (self.token or is_local):
@@ -93,7 +96,7 @@ async def run_server(app: ASGIApp, listener: socket.socket, token: str | None) -
     await uvicorn.Server(_configuration(app, token, "warning")).serve([listener])
 
 
-class _Guest(uvicorn.Server):
+class _EmbeddedServer(uvicorn.Server):
     """Leaves Ctrl-C to the program that it runs in."""
 
     @contextlib.contextmanager
@@ -105,7 +108,7 @@ class _Guest(uvicorn.Server):
 async def running(app: ASGIApp, token: str | None = None) -> AsyncIterator[str]:
     """Yields an address on loopback, which answers until the block ends."""
     with listen(LOOPBACK, 0, token) as listener:
-        server = _Guest(_configuration(app, token, "critical"))
+        server = _EmbeddedServer(_configuration(app, token, "critical"))
         task = asyncio.create_task(server.serve([listener]))
         try:
             yield address(LOOPBACK, listener)

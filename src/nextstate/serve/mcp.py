@@ -16,27 +16,28 @@ from starlette.applications import Starlette
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
+from nextstate.core.environment import Environment
 from nextstate.core.errors import SimulatorError
 from nextstate.core.patterns import is_named
 from nextstate.core.types import Action, Tool
 from nextstate.serve.episodes import Episodes, Expired, Overloaded, Running
 from nextstate.serve.http import address, listen, run_server, running
-from nextstate.serve.openenv import Offer, converse
+from nextstate.serve.openenv import ScenarioChoice, serve_websocket
 
 _REFUSED = -32000
 _log = logging.getLogger(__name__)
 # MCP has no reset, so an environment that starts with a screen needs another way to show it.
-_LOOK = Tool("current_observation", "See the first screen, or the latest observation. Takes no step.")
+_CURRENT_OBSERVATION = Tool("current_observation", "See the first screen, or the latest observation. Takes no step.")
 
 
 def mcp_server(episodes: Episodes) -> Server[Any]:
     @contextlib.asynccontextmanager
     async def episode_of(context: Any) -> AsyncIterator[Running]:
         try:
-            async with episodes.using(*_place(context)) as episode:
+            async with episodes.using(*_key_and_seed(context)) as episode:
                 yield episode
         except SimulatorError as error:
-            # A protocol error: as a tool's error, the agent would take it for the environment's answer.
+            # This is a protocol error, because the agent would take a tool's error for the environment's answer.
             _log.warning("Simulator failure, so the episode is invalid: %s", error)
             raise mcp.MCPError(mcp.types.INTERNAL_ERROR, f"Simulator failure: {error}") from error
         except (Overloaded, Expired) as error:
@@ -45,13 +46,15 @@ def mcp_server(episodes: Episodes) -> Server[Any]:
     async def list_tools(context: Any, params: Any) -> mcp.types.ListToolsResult:
         async with episode_of(context) as episode:
             offered = [tool for tool in episode.environment.tools if _is_offered(tool.name, context)]
-        return mcp.types.ListToolsResult(tools=[*map(_definition, offered + [_LOOK] * bool(episode.start.text))])
+        if episode.start.text:
+            offered.append(_CURRENT_OBSERVATION)
+        return mcp.types.ListToolsResult(tools=[_definition(tool) for tool in offered])
 
     async def call_tool(context: Any, params: mcp.types.CallToolRequestParams) -> mcp.types.CallToolResult:
-        if params.name != _LOOK.name and not _is_offered(params.name, context):
+        if params.name != _CURRENT_OBSERVATION.name and not _is_offered(params.name, context):
             raise mcp.MCPError(mcp.types.INVALID_PARAMS, f"Unknown tool: {params.name}")
         async with episode_of(context) as episode:
-            if params.name != _LOOK.name or not episode.start.text:
+            if params.name != _CURRENT_OBSERVATION.name or not episode.start.text:
                 episode.latest = await episode.environment.step(Action(params.name, params.arguments or {}))
         reply = episode.latest
         return mcp.types.CallToolResult(
@@ -64,7 +67,7 @@ def mcp_server(episodes: Episodes) -> Server[Any]:
     return Server("nextstate", on_list_tools=list_tools, on_call_tool=call_tool)
 
 
-def _place(context: Any) -> tuple[str, int | None]:
+def _key_and_seed(context: Any) -> tuple[str, int | None]:
     """The key and seed travel in the URL, since the current revision of MCP has no sessions."""
     if context.request is None:
         return "", None
@@ -97,14 +100,15 @@ async def serve_stdio(episodes: Episodes) -> None:
         await server.run(read, write, server.create_initialization_options())
 
 
-def http_app(episodes: Episodes, offer: Offer | None = None) -> Starlette:
-    """`Guard` checks Host and Origin, for every route alike."""
+def http_app(episodes: Episodes, choice: ScenarioChoice | None = None) -> Starlette:
+    """Returns the application that serves MCP. With `choice`, it also serves OpenEnv and can end an episode."""
+    # `RequestGuard` checks Host and Origin for every route, so MCP's own check is off.
     unchecked = TransportSecuritySettings(enable_dns_rebinding_protection=False)
     app: Starlette = mcp_server(episodes).streamable_http_app(json_response=True, transport_security=unchecked)
     app.add_route("/health", lambda request: JSONResponse({"status": "healthy", "episodes": len(episodes)}))
-    if offer:
+    if choice:
         app.add_route("/episode", functools.partial(_release, episodes), ["DELETE"])
-        app.router.add_websocket_route("/ws", functools.partial(converse, offer=offer, episodes=episodes))
+        app.router.add_websocket_route("/ws", functools.partial(serve_websocket, choice=choice, episodes=episodes))
     return app
 
 
@@ -118,13 +122,13 @@ async def _release(episodes: Episodes, request: Request) -> Response:
 
 
 async def serve_http(
-    episodes: Episodes, offer: Offer, host: str, port: int, token: str | None, announce: Callable[[str], None]
+    episodes: Episodes, choice: ScenarioChoice, host: str, port: int, token: str | None, announce: Callable[[str], None]
 ) -> None:
     with listen(host, port, token) as listener:
         announce(address(host, listener))
         expiring = asyncio.create_task(episodes.keep_expiring())
         try:
-            await run_server(http_app(episodes, offer), listener, token)
+            await run_server(http_app(episodes, choice), listener, token)
         finally:
             expiring.cancel()
 
@@ -134,3 +138,8 @@ async def serving(episodes: Episodes, token: str | None = None) -> AsyncIterator
     """Yields an address on loopback, which answers until the block ends."""
     async with running(http_app(episodes), token) as base:
         yield f"{base}/mcp"
+
+
+def serving_environment(environment: Environment, token: str) -> contextlib.AbstractAsyncContextManager[str]:
+    """Serves one environment, whichever episode a client asks for."""
+    return serving(Episodes(lambda _: environment), token)

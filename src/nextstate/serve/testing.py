@@ -33,10 +33,8 @@ class LiveWorld:
 
     @functools.cached_property
     def url(self) -> str:
-        return (
-            self._exits.enter_context(self._portal.wrap_async_context_manager(serving(self._episodes)))
-            + "?episode=test"
-        )
+        server = self._portal.wrap_async_context_manager(serving(self._episodes))
+        return f"{self._exits.enter_context(server)}?episode=test"
 
     @property
     def effects(self) -> list[Action]:
@@ -46,7 +44,8 @@ class LiveWorld:
     @property
     def problems(self) -> list[str]:
         """What the scenario's verifier objects to."""
-        simulator, verifier = self._simulator, self._simulator.scenario.verify
+        simulator = self._simulator
+        verifier = simulator.scenario.verify
         if verifier is None:
             raise InputError("This episode has no verifier. Give it a scenario with `verify`.")
         check_verifier(verifier, simulator.tools, simulator.state())
@@ -63,7 +62,9 @@ def live_world(
     model: str | WorldModel | None = None,
     python: str | Path | None = None,
 ) -> Iterator[LiveWorld]:
-    scenario = Scenario.load(scenario) if isinstance(scenario, str | Path) else scenario or Scenario()
+    if isinstance(scenario, str | Path):
+        scenario = Scenario.load(scenario)
+    scenario = scenario or Scenario()
     world = world if isinstance(world, World) else World.load(world)
     if isinstance(model, str):
         model = None if model == "none" else load_model(model)

@@ -9,7 +9,7 @@ import secrets
 import shutil
 import signal
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import IO
 from urllib.parse import urlencode
@@ -19,46 +19,56 @@ from nextstate.agents.loop import AgentFailed
 from nextstate.agents.user import MESSAGE_USER
 from nextstate.core.environment import Environment
 from nextstate.core.errors import InputError, suggest
-from nextstate.serve.episodes import Episodes
-from nextstate.serve.mcp import serving
+
+ServeMcp = Callable[[Environment, str], contextlib.AbstractAsyncContextManager[str]]
+"""Serves an environment over MCP to whoever has the token, and yields the address. `serve.mcp` has one."""
 
 _PLACEHOLDER = re.compile(r"\{(task|config|url(?::[\w-]+)?)\}")
 _LONGEST_ANSWER = 20_000
 
 
-def command_driver(words: Sequence[str], servers: Mapping[str, Sequence[str]]) -> Driver:
-    """`servers` gives each name its tools, as patterns."""
+def command_driver(words: Sequence[str], servers: Mapping[str, Sequence[str]], serve: ServeMcp) -> Driver:
+    """Returns a driver that runs the command `words`. `servers` maps a server's name to patterns for its tools."""
     if shutil.which(words[0]) is None:
         raise InputError(f'There is no program "{words[0]}". Give the command that starts your agent.')
-    for name in (found[4:] for word in words for found in _PLACEHOLDER.findall(word) if found.startswith("url:")):
-        if name not in (*servers, "user"):
-            raise InputError(f"{{url:{name}}} names no --server. {suggest(name, servers)}")
+    for word in words:
+        for placeholder in _PLACEHOLDER.findall(word):
+            name = placeholder.partition(":")[2]
+            if name and name not in (*servers, "user"):
+                raise InputError(f"{{url:{name}}} names no --server. {suggest(name, servers)}")
 
     async def drive(environment: Environment, task: str) -> str:
         token = secrets.token_urlsafe()
-        async with serving(Episodes(lambda _: environment), token=token) as address:
+        offered = dict(servers)
+        if servers and MESSAGE_USER in environment.tools:
+            offered["user"] = [MESSAGE_USER.name]
+        async with serve(environment, token) as address:
             url = f"{address}?{urlencode({'episode': 'agent', 'token': token})}"
-            named = {
-                **servers,
-                **({"user": [MESSAGE_USER.name]} if servers and MESSAGE_USER in environment.tools else {}),
-            }
-            urls = {name: f"{url}&{urlencode({'tools': ','.join(tools)})}" for name, tools in named.items()}
+            urls = {name: f"{url}&{urlencode({'tools': ','.join(tools)})}" for name, tools in offered.items()}
             with tempfile.TemporaryDirectory() as folder:
                 config = Path(folder, "mcp.json")
-                entries = {name: {"type": "http", "url": own} for name, own in (urls or {"nextstate": url}).items()}
-                config.write_text(json.dumps({"mcpServers": entries}))
+                config.write_text(_mcp_config(urls or {"nextstate": url}))
                 values = {"task": task.replace("\0", ""), "url": url, "config": str(config)}
-                return await _run(words, values | {f"url:{name}": own for name, own in urls.items()})
+                values |= {f"url:{name}": server_url for name, server_url in urls.items()}
+                return await _run(words, values)
 
     return drive
 
 
+def _mcp_config(urls: Mapping[str, str]) -> str:
+    return json.dumps({"mcpServers": {name: {"type": "http", "url": url} for name, url in urls.items()}})
+
+
 def _variable(placeholder: str) -> str:
-    return f"NEXTSTATE_{'MCP_' * (placeholder != 'task')}{re.sub('[:-]', '_', placeholder).upper()}"
+    """Returns the name of the environment variable that also holds a placeholder's value."""
+    if placeholder == "task":
+        return "NEXTSTATE_TASK"
+    return f"NEXTSTATE_MCP_{re.sub('[:-]', '_', placeholder).upper()}"
 
 
 async def _run(words: Sequence[str], values: Mapping[str, str]) -> str:
-    # Files, not pipes: a child that the agent leaves behind would hold a pipe open.
+    # The streams are files, because a child that the agent leaves behind would hold a pipe open.
+    """Runs the command with its placeholders filled in, and returns the end of what it printed."""
     with tempfile.TemporaryFile() as task, tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
         task.write(values["task"].encode(errors="replace"))
         task.seek(0)
@@ -74,13 +84,16 @@ async def _run(words: Sequence[str], values: Mapping[str, str]) -> str:
             status = await process.wait()
         finally:
             with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL) if hasattr(os, "killpg") else process.kill()
+                if hasattr(os, "killpg"):
+                    os.killpg(process.pid, signal.SIGKILL)
+                else:
+                    process.kill()
             await process.wait()
         if status:
-            raise AgentFailed(f"the agent exited with status {status}: {_ending(errors)[-300:]}")
-        return _ending(output)
+            raise AgentFailed(f"the agent exited with status {status}: {_tail(errors)[-300:]}")
+        return _tail(output)
 
 
-def _ending(file: IO[bytes]) -> str:
+def _tail(file: IO[bytes]) -> str:
     file.seek(max(file.seek(0, os.SEEK_END) - _LONGEST_ANSWER, 0))
     return file.read().decode(errors="replace").strip()

@@ -1,4 +1,4 @@
-"""The one check that a command writes over neither its input nor anything that nextstate did not make."""
+"""Stops a command before it writes over its own input, or over anything that nextstate did not make."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 from typer import Context
 from typer.core import TyperCommand
 
+from nextstate.cli.options import as_list
 from nextstate.core.errors import InputError
 
 EXPORT_MARK = ".nextstate-export"
-_START = 4000
+_CHARACTERS_READ = 4000
 
 
 class File(NamedTuple):
@@ -19,11 +20,12 @@ class File(NamedTuple):
     """Texts that are all near the start of such a file, if nextstate made it."""
 
     def foreign(self, path: Path) -> Iterator[Path]:
+        """Yields the file if nextstate did not make it."""
         if path.is_dir():
             raise InputError(f"{path} is a folder, and this output is a file. Give a file's name.")
         if path.is_file() and path.stat().st_size:
             with path.open(encoding="utf-8", errors="replace") as file:
-                start = file.read(_START)
+                start = file.read(_CHARACTERS_READ)
             if not all(sign in start for sign in self.signs):
                 yield path
 
@@ -36,6 +38,7 @@ class Folder(NamedTuple):
     may_be_among_the_input: bool = True
 
     def foreign(self, path: Path) -> Iterator[Path]:
+        """Yields what the command would overwrite in a folder that nextstate did not make."""
         if path.exists() and not path.is_dir():
             raise InputError(f"{path} is a file, and this output is a folder. Choose another name.")
         if not any((path / mark).exists() for mark in self.marks):
@@ -65,32 +68,41 @@ _OUTPUTS: dict[str, dict[str, File | Folder]] = {
     "view": {"output": File(("<!doctype html>", "nextstate</title>"))},
     "rules": {"cases": File(('{"format": ', '"domain": '))},
 }
-"""By command and option. The others only add files, or take a new folder."""
+"""What each command writes, by option. The commands that are not here only add files, or take a new folder."""
 
 
-def check_output(path: Path, kind: File | Folder, inputs: list[Path]) -> None:
-    own = path.resolve()
-    written = [own] if isinstance(kind, File) else [found for name in kind.names for found in own.glob(name)]
+def check_output(path: Path, expected: File | Folder, inputs: list[Path]) -> None:
+    """Raises if writing to `path` would change an input, or lose a file that nextstate did not make."""
+    output = path.resolve()
+    if isinstance(expected, File):
+        written = [output]
+    else:
+        written = [found for name in expected.names for found in output.glob(name)]
+    must_be_apart = isinstance(expected, Folder) and not expected.may_be_among_the_input
     for given in inputs:
-        is_inside = isinstance(kind, Folder) and not kind.may_be_among_the_input and own.is_relative_to(given.resolve())
-        if is_inside or any(given.is_file() and one.is_file() and given.samefile(one) for one in written):
+        is_inside = must_be_apart and output.is_relative_to(given.resolve())
+        if is_inside or any(given.is_file() and file.is_file() and given.samefile(file) for file in written):
             raise InputError(f"{path} is among the input, and {given} would be changed. Choose another output.")
-    for found in kind.foreign(path):
-        raise InputError(f"{found} was not made by this command, and would be lost. Move it, or choose another output.")
+    if foreign := next(expected.foreign(path), None):
+        raise InputError(
+            f"{foreign} was not made by this command, and would be lost. Move it, or choose another output."
+        )
 
 
 class GuardedCommand(TyperCommand):
     def invoke(self, context: Context) -> Any:  # type: ignore[override]
-        outputs, given = _OUTPUTS.get(self.name or "", {}), context.params
+        outputs = _OUTPUTS.get(self.name or "", {})
+        given = context.params
         if self.name == "rules" and not given["real"]:
-            outputs = {}  # The cases are then read.
+            outputs = {}  # Without --real, the cases are only read.
         inputs = _paths({name: value for name, value in given.items() if name not in outputs})
-        for name, kind in outputs.items():
+        for name, expected in outputs.items():
             if given[name]:
-                check_output(Path(given[name]), kind, inputs)
+                check_output(Path(given[name]), expected, inputs)
         return super().invoke(context)
 
 
 def _paths(options: Mapping[str, Any]) -> list[Path]:
-    values = [one for value in options.values() for one in (value if isinstance(value, list | tuple) else [value])]
+    """Returns those values of the options that name an existing file or folder."""
+    values = [item for value in options.values() for item in as_list(value)]
     return [Path(value) for value in values if isinstance(value, str | Path) and os.path.exists(value)]  # noqa: PTH110

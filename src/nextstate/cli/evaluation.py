@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Context, Exit, Option
 
 from nextstate.cli import options, reading
-from nextstate.cli.output import counting, emit, note, say, share, table
+from nextstate.cli.output import counting, emit, note, points, say, share, show_scorecard, table
 from nextstate.cli.runs import start_run
-from nextstate.cli.scores import points, show_scorecard
 from nextstate.core.errors import InputError, suggest
 from nextstate.core.types import Trajectory
 
@@ -20,6 +19,7 @@ if TYPE_CHECKING:
     from nextstate.models.loading import WorldModel
 
 
+@options.with_option_groups
 def evaluate(
     invocation: Context,
     world: options.WorldPath,
@@ -32,19 +32,12 @@ def evaluate(
     concurrency: Annotated[int, Option(min=1, help="Episodes in flight.")] = 8,
     judge: Annotated[str | None, Option(help="A model to grade the inexact replies, named as for --model.")] = None,
     judge_base_url: options.JudgeBaseUrl = None,
-    model: options.Model = None,
-    base_url: options.BaseUrl = None,
-    preset: options.Preset = None,
-    context: options.Context = None,
-    max_tokens: options.MaxTokens = None,
-    plain: options.Plain = False,
+    *,
+    model_options: options.ModelOptions,
     seed: options.Seed = 0,
     scenario: options.ScenarioPath = None,
     python: options.Python = None,
-    unwrap: reading.Unwrap = False,
-    anonymize: reading.Anonymize = False,
-    personal_field: reading.PersonalFields = None,
-    keep_secrets: options.KeepSecrets = False,
+    log_options: reading.LogOptions,
     as_json: options.AsJson = False,
 ) -> None:
     """Score a world on real runs. Each turn is predicted from those before it, beside plain replay."""
@@ -56,11 +49,14 @@ def evaluate(
     from nextstate.sim.world import World
 
     loaded = World.load(world)
-    chosen = options.world_model(model, base_url, preset, context, max_tokens)
-    setting = options.checked_simulator(loaded, scenario, chosen, plain, python).scenario
-    make = functools.partial(options.simulated_environments(loaded, chosen, plain, python), setting)
-    read = reading.open_logs(logs, keep_secrets, None, unwrap, anonymize, personal_field)
-    trajectories, report = list(read), reading.report(read)
+    chosen = model_options.load()
+    loaded_scenario = options.checked_simulator(loaded, scenario, chosen, model_options.plain, python).scenario
+    make_simulator = functools.partial(
+        options.simulated_environments(loaded, chosen, model_options.plain, python), loaded_scenario
+    )
+    read = log_options.open(logs)
+    trajectories = list(read)
+    report = reading.report(read)
     names = {turn.action.name for trajectory in trajectories for turn in trajectory.turns}
     for pattern in only or ():
         if not any(fnmatchcase(name, pattern) for name in names):
@@ -69,24 +65,31 @@ def evaluate(
         note(
             f"{overlap} of these trajectories are in the world. None recalls itself, but rules were learned from them."
         )
-    grader, outcomes = options.other_model(judge, judge_base_url, "--judge"), list[TurnResult]()
+    grader = options.other_model(judge, judge_base_url, "--judge")
     run = start_run("eval", output, invocation.params) if output else None
     saved = {entry["id"]: entry for entry in run.episodes} if run else {}
-    outcomes += [one for old in trajectories if old.id in saved for one in outcomes_in(saved[old.id], old)]
-    left, pending = [one for one in trajectories if one.id not in saved], defaultdict[int, list[TurnResult]](list)
+    turn_results: list[TurnResult] = []
+    left = []
+    for trajectory in trajectories:
+        if trajectory.id in saved:
+            turn_results += outcomes_in(saved[trajectory.id], trajectory)
+        else:
+            left.append(trajectory)
+    pending: dict[int, list[TurnResult]] = defaultdict(list)
     with counting("Predicting", len(left)) as advance:
 
         def keep(trajectory: Trajectory) -> None:
-            outcomes.extend(own := pending.pop(id(trajectory), []))
+            finished = pending.pop(id(trajectory), [])
+            turn_results.extend(finished)
             # A server that is down says nothing about the world, so the next run asks again.
-            if run and not any(isinstance(one.failure, Unusable) for one in own):
-                run.episodes.append(as_entry(trajectory, own))
+            if run and not any(isinstance(result.failure, Unusable) for result in finished):
+                run.episodes.append(as_entry(trajectory, finished))
             advance()
 
         predicting = predict_turns(
-            make,
+            make_simulator,
             left,
-            lambda outcome: pending[id(outcome.trajectory)].append(outcome),
+            lambda result: pending[id(result.trajectory)].append(result),
             scored=lambda turn: any(fnmatchcase(turn.action.name, pattern) for pattern in only or ["*"]),
             free_running=free_running,
             seed=seed,
@@ -95,13 +98,16 @@ def evaluate(
         )
         asyncio.run(predicting)
     fidelity = Fidelity(PlainReplay(loaded.recordings()))
-    for outcome in outcomes:
-        fidelity.add(outcome)
-    judged = grader and _judge(grader, outcomes, concurrency if judge_base_url else 1)
+    for result in turn_results:
+        fidelity.add(result)
+    judged = _judge(grader, turn_results, concurrency if judge_base_url else 1) if grader else None
     for message, count in fidelity.failures.most_common(3):
         note(f"The simulator failed on {count} of the turns: {message}")
-    results = fidelity.summary() | {"overlap": overlap} | ({"judge": judged.summary()} if judged else {}) | report
-    is_unusable = any(isinstance(outcome.failure, Unusable) for outcome in outcomes)
+    results = fidelity.summary() | {"overlap": overlap}
+    if judged:
+        results["judge"] = judged.summary()
+    results |= report
+    is_unusable = any(isinstance(result.failure, Unusable) for result in turn_results)
     if run and not is_unusable:
         run.finish(results)
     if as_json:
@@ -115,15 +121,15 @@ def evaluate(
         raise Exit(1)
 
 
-def _judge(model: "WorldModel", outcomes: list["TurnResult"], concurrency: int) -> "Judged":
+def _judge(model: "WorldModel", turn_results: list["TurnResult"], concurrency: int) -> "Judged":
     import asyncio
 
     from nextstate.evaluate.judge.judge import Judge
     from nextstate.evaluate.judge.outcomes import judge_outcomes
     from nextstate.models.retry import with_retries
 
-    with counting("Judging", len(outcomes)) as advance:
-        judged = asyncio.run(judge_outcomes(Judge(with_retries(model)), outcomes, concurrency, advance))
+    with counting("Judging", len(turn_results)) as advance:
+        judged = asyncio.run(judge_outcomes(Judge(with_retries(model)), turn_results, concurrency, advance))
     if judged.failures:
         note(f"The judge failed on {len(judged.failures)} turns: {judged.failures[-1][1]}")
     return judged
@@ -133,13 +139,13 @@ def _show(fidelity: "Fidelity") -> None:
     rows = {"simulator": fidelity.total, "plain replay": fidelity.replay}
     rows |= {f"source: {source}": counts for source, counts in sorted(fidelity.by_source.items())}
     rows |= {f"tool: {tool}": counts for tool, counts in sorted(fidelity.by_tool.items())}
-    table(
-        ["", "turns", "answered", "exact, of turns", "exact, of answers"],
-        [
-            (n, c.turns, share(c.answered, c.turns), share(c.exact, c.turns), share(c.exact, c.answered))
-            for n, c in rows.items()
-        ],
-    )
+    lines = []
+    for name, counts in rows.items():
+        answered = share(counts.answered, counts.turns)
+        lines.append(
+            (name, counts.turns, answered, share(counts.exact, counts.turns), share(counts.exact, counts.answered))
+        )
+    table(["", "turns", "answered", "exact, of turns", "exact, of answers"], lines)
     show_scorecard(fidelity.scorecard)
     if fidelity.invalid:
         say(f"The simulator failed on {fidelity.failures.total()} turns, in {len(fidelity.invalid)} episodes.")

@@ -4,6 +4,7 @@ import asyncio
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from nextstate.agents.attempt import Attempt, attempt
 from nextstate.agents.bridge import Relay
@@ -50,7 +51,8 @@ class Session:
 
     async def _reply_or_end(self, reply: asyncio.Future[Observation], episode: asyncio.Task[Attempt]) -> Observation:
         """Waits for the reply. If the episode ends first, sets the reward and returns an observation that is done."""
-        await asyncio.wait([reply, episode], return_when=asyncio.FIRST_COMPLETED)
+        either: list[asyncio.Future[Any]] = [reply, episode]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         if reply.done():
             self.tools = self._relay.tools
             return reply.result()

@@ -107,9 +107,8 @@ def build(
     if world.code.tools:
         say(f"The world keeps its program. To see how that does on these logs: nextstate check {output}")
     if need_a_program:
-        say(
-            f"These tools need a program: {', '.join(need_a_program)}.\nTo have a model write it: nextstate author {output}"
-        )
+        say(f"These tools need a program: {', '.join(need_a_program)}.")
+        say(f"To have a model write it: nextstate author {output}")
     else:
         say(f"Review {output / 'world.yaml'}, then run: nextstate serve {output}")
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import yaml
 
-Place = tuple[object, ...]
+_KeyPath = tuple[object, ...]
 
 
 class _Comment(NamedTuple):
@@ -15,45 +15,50 @@ class _Comment(NamedTuple):
 
 
 def with_comments_of(old: str, new: str) -> str:
-    """Each goes above the key that it stood over or beside, or else above the nearest part that is still there."""
-    old_places = sorted(_places(old), key=lambda entry: entry[0])
-    new_lines = {place: number for number, place in _places(new)}
-    lines, above = new.splitlines(), dict[int, list[str]]()
+    """Returns `new` with the comments of `old` in it.
+
+    A comment goes above the key that it stood over or beside. If that key is gone, it goes above the nearest
+    enclosing key that is still there.
+    """
+    old_keys = sorted(_key_lines(old), key=lambda entry: entry[0])
+    line_in_new = {path: number for number, path in _key_lines(new)}
+    lines = new.splitlines()
+    comments_above: dict[int, list[str]] = {}
     for comment in _comments(old):
-        at = bisect.bisect_left(old_places, comment.line, key=lambda entry: entry[0])
+        next_key = bisect.bisect_left(old_keys, comment.line, key=lambda entry: entry[0])
         target = len(lines)
-        if at < len(old_places):
-            place = old_places[at][1]
-            while place and place not in new_lines:
-                place = place[:-1]
-            target = new_lines.get(place, 0)
-        above.setdefault(target, []).append(comment.text)
+        if next_key < len(old_keys):
+            path = old_keys[next_key][1]
+            while path and path not in line_in_new:
+                path = path[:-1]
+            target = line_in_new.get(path, 0)
+        comments_above.setdefault(target, []).append(comment.text)
     written = []
     for number, line in enumerate([*lines, ""]):
         indent = line[: len(line) - len(line.lstrip())]
-        written += [indent + text for text in above.get(number, ())]
+        written += [indent + text for text in comments_above.get(number, ())]
         written.append(line)
     return "\n".join(written)
 
 
-def _places(text: str) -> Iterator[tuple[int, Place]]:
-    """The line on which each key and each item of a list begins."""
+def _key_lines(text: str) -> Iterator[tuple[int, _KeyPath]]:
+    """Yields the line and the path of each key and of each item of a list."""
 
-    def walk(node: yaml.Node | None, place: Place) -> Iterator[tuple[int, Place]]:
+    def walk(node: yaml.Node | None, path: _KeyPath) -> Iterator[tuple[int, _KeyPath]]:
         if isinstance(node, yaml.MappingNode):
             for key, value in node.value:
-                yield key.start_mark.line, (*place, key.value)
-                yield from walk(value, (*place, key.value))
+                yield key.start_mark.line, (*path, key.value)
+                yield from walk(value, (*path, key.value))
         elif isinstance(node, yaml.SequenceNode):
-            for at, item in enumerate(node.value):
-                yield item.start_mark.line, (*place, at)
-                yield from walk(item, (*place, at))
+            for index, item in enumerate(node.value):
+                yield item.start_mark.line, (*path, index)
+                yield from walk(item, (*path, index))
 
     return walk(yaml.compose(text, yaml.SafeLoader), ())
 
 
 def _comments(text: str) -> Iterator[_Comment]:
-    """Whatever lies between two tokens and is not blank."""
+    """Yields the comments. The scanner skips them, so they are found in the gaps between its tokens."""
     end, line = 0, 0
     for token in yaml.scan(text, yaml.SafeLoader):
         for offset, part in enumerate(text[end : token.start_mark.index].split("\n")):

@@ -22,6 +22,7 @@ class EditError(ValueError):
 
 
 def apply_edit(value: Json, edit: Json) -> Json:
+    """Returns the edited value, and leaves `value` as it is. Raises `EditError` if the edit does not fit."""
     if not isinstance(edit, dict):
         return edit
     if edit.keys() == {"="}:
@@ -51,7 +52,8 @@ def _edit_list(items: list[Json], edit: dict[str, Json]) -> list[Json]:
         if not isinstance(replacement, list):
             raise EditError(f'"{position}" takes a list')
         splices.append((start, stop, replacement))
-    result, kept_from = [], 0
+    result = []
+    kept_from = 0
     for start, stop, replacement in sorted(splices, key=lambda splice: splice[:2]):
         if start < kept_from:
             raise EditError(f"two changes overlap at position {start}")
@@ -61,11 +63,12 @@ def _edit_list(items: list[Json], edit: dict[str, Json]) -> list[Json]:
 
 
 def make_edit(old: Json, new: Json) -> Json:
-    """An edit that turns `old` into `new`."""
+    """Returns an edit that turns `old` into `new`."""
     if isinstance(old, list) and isinstance(new, list):
         return min(_list_changes(old, new), new, key=lambda edit: len(compact(edit)))
     if not isinstance(new, dict):
         return new
+    # These objects would be misread as instructions, so they are marked as replacements.
     if "=" in new or (isinstance(old, dict) and "-" in old | new) or isinstance(old, list):
         return {"=": new}
     if not isinstance(old, dict):
@@ -80,14 +83,14 @@ def make_edit(old: Json, new: Json) -> Json:
 
 
 def _list_changes(old: list[Json], new: list[Json]) -> dict[str, Json]:
-    matcher = difflib.SequenceMatcher(None, [*map(canonical, old)], [*map(canonical, new)], autojunk=False)
+    matcher = difflib.SequenceMatcher(None, list(map(canonical, old)), list(map(canonical, new)), autojunk=False)
     edit: dict[str, Json] = {}
-    for kind, start, stop, new_start, new_stop in matcher.get_opcodes():
-        if kind == "equal":
+    for operation, start, stop, new_start, new_stop in matcher.get_opcodes():
+        if operation == "equal":
             continue
         added = new[new_start:new_stop]
         if stop - start == len(added) and (len(added) == 1 or isinstance(added[0], dict)):
-            edit |= {str(at): make_edit(old[at], item) for at, item in enumerate(added, start)}
+            edit |= {str(position): make_edit(old[position], item) for position, item in enumerate(added, start)}
         else:
             edit["+" if start == len(old) else f"{start}:{stop}"] = added
     return edit

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 @runtime_checkable
 class Environment(Protocol):
-    """Holds one episode at a time."""
+    """Something that an agent acts in. It holds one episode at a time."""
 
     @property
     def tools(self) -> Sequence[Tool]:
@@ -30,7 +30,7 @@ class Environment(Protocol):
 @runtime_checkable
 class Forkable(Environment, Protocol):
     def fork(self) -> Self:
-        """An independent copy of the running episode."""
+        """Returns an independent copy of the running episode."""
 
 
 @runtime_checkable
@@ -43,26 +43,26 @@ class Simulated(Protocol):
 @runtime_checkable
 class Inspectable(Protocol):
     def state(self) -> Mapping[str, Any]:
-        """The names that an expression over the running episode can use."""
+        """Returns the names that an expression over the running episode can use, with their values."""
 
 
 @runtime_checkable
 class Conditionable(Protocol):
-    """Takes the faults that are a matter of state, such as a full disk."""
+    """An environment that can simulate conditions: faults that are part of its state, such as a full disk."""
 
     def refusal(self, condition: "Fault") -> str | None:
-        """Why this condition cannot be applied here."""
+        """Returns why this condition cannot be applied here, or None if it can."""
 
     def set_conditions(self, conditions: Sequence["Fault"]) -> None:
-        """These hold from now on, through a reset too, and no others."""
+        """Replaces the conditions in force. They stay in force after a reset."""
 
 
 @runtime_checkable
 class SelfChecking(Protocol):
-    """Comes with a checker of its own, as a benchmark does."""
+    """An environment that can judge its own episodes, as a benchmark does."""
 
     def user_spoke(self) -> None:
-        """The user has answered, so one of their requests is over."""
+        """Tells the environment that the user has answered, which ends one of the user's requests."""
 
     def problems(self) -> Sequence[str] | None:
-        """Why the episode failed. None leaves it to the scenario's verifier."""
+        """Returns the reasons why the episode failed, or None to let the scenario's verifier decide."""

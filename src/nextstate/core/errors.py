@@ -18,7 +18,7 @@ class SimulatorError(NextstateError, RuntimeError):
 
 
 class NoModelError(SimulatorError):
-    """The step needs a world model, and none that may answer it was given. What it may have changed is now unknown."""
+    """The step needs a world model, and none is available. Whatever the step may have changed is now unknown."""
 
 
 class ModelError(SimulatorError):
@@ -60,7 +60,7 @@ class Unknown(BaseException):
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
-    """A sentence that names the nearest valid choice, or lists the choices."""
+    """Returns a sentence that names the nearest valid choice, or else lists the choices."""
     choices = sorted(known)
     folded = {choice.casefold(): choice for choice in choices}
     if nearest := difflib.get_close_matches(name.casefold(), folded, n=1):

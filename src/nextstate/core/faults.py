@@ -17,15 +17,17 @@ TIMING = {"when", "on_call", "from_call", "probability", "times"}
 
 
 class Fault(CallPattern):
+    """One rule of a faults file. It has a kind, a pattern for the calls that it hits, and their timing."""
+
     kind: str
     name: str = ""
-    """For reports. `stress` tries rules of one name together."""
+    """The rule's name in reports. `stress` tries rules of the same name together."""
 
     effect: Literal["read", "write"] | None = None
     when: str | None = None
-    """An expression over the state."""
+    """An expression over the state, which must be true for the fault to start."""
     on_call: Annotated[list[pydantic.PositiveInt], one_or_many] = []
-    """Which of the matching calls, counting from 1."""
+    """The numbers of the matching calls on which it starts, counting from 1."""
     from_call: pydantic.PositiveInt = 1
     probability: Annotated[float, pydantic.Field(ge=0, le=1)] = 1
     times: pydantic.PositiveInt | None = None
@@ -37,7 +39,7 @@ class Fault(CallPattern):
     sweep: bool = False
     """`stress` tries it at each matching call in turn."""
 
-    # Each kind takes a few of these.
+    # These are the options of the kinds. Each kind takes only a few of them.
     message: str | None = None
     text: Texts = []
     replace: dict[str, str] = {}
@@ -48,11 +50,10 @@ class Fault(CallPattern):
 
     @pydantic.model_validator(mode="after")
     def _a_sweep_has_no_timing(self) -> Self:
-        for key in self.model_dump(include=TIMING, exclude_defaults=True):
-            if self.sweep:
-                raise LocatedError(
-                    [key], f'a sweep tries every matching call, so it takes no "{key}". Remove one of them.'
-                )
+        timing = list(self.model_dump(include=TIMING, exclude_defaults=True))
+        if self.sweep and timing:
+            key = timing[0]
+            raise LocatedError([key], f'a sweep tries every matching call, so it takes no "{key}". Remove one of them.')
         return self
 
     @property
@@ -60,16 +61,18 @@ class Fault(CallPattern):
         return self.name or self.kind
 
     def takes(self, effect: Effect) -> bool:
+        """Whether the rule applies to a call with this effect. An idempotent write counts as a write."""
         return self.effect is None or (self.effect == "read") == (effect == "read")
 
     @property
     def options(self) -> list[str]:
-        """The given keys that belong to the kind, not to the aim."""
+        """The names of the kind's options that this rule sets."""
         names = ("message", "text", "replace", "size", "path", "free", "command")
         return [name for name in names if getattr(self, name) not in (None, [], {})]
 
     @property
     def is_aimed(self) -> bool:
+        """Whether the rule is limited to certain calls or times."""
         return bool(self.model_dump(exclude_defaults=True).keys() - {"kind", "name", *self.options})
 
 

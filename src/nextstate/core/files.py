@@ -22,7 +22,7 @@ Schema = TypeVar("Schema", bound=pydantic.BaseModel)
 
 
 class Settings(pydantic.BaseModel):
-    """Base of everything read from a user's YAML: an unknown key is a mistake, not an extension."""
+    """The base of everything that is read from a user's YAML. An unknown key is an error."""
 
     model_config = pydantic.ConfigDict(extra="forbid")
 
@@ -38,13 +38,13 @@ class Settings(pydantic.BaseModel):
 
 
 class LocatedSettings(Settings):
-    """Remembers where it was read, for mistakes that show only beside a world."""
+    """Settings that remember their file and line, for mistakes that are found later, such as an unknown tool."""
 
-    _place: Callable[[Location, str], InputError] | None = None
+    _error_at: Callable[[Location, str], InputError] | None = None
 
     def error(self, message: str, *location: str | int) -> InputError:
-        if self._place:
-            return self._place(location, message)
+        if self._error_at:
+            return self._error_at(location, message)
         return InputError(f"{self.model_dump(mode='json', exclude_defaults=True)}: {message}")
 
 
@@ -64,7 +64,7 @@ def read_text(path: Path) -> str:
 
 
 def decode_text(data: bytes, path: Path) -> str:
-    """UTF-8, UTF-16 or UTF-32, as the `json` module tells them apart. Nothing else is guessed or replaced."""
+    """Decodes UTF-8, UTF-16 or UTF-32, told apart as the `json` module does. Any other encoding is an error."""
     try:
         return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
@@ -73,14 +73,14 @@ def decode_text(data: bytes, path: Path) -> str:
 
 
 class _Loader(yaml.CSafeLoader):
-    """Reads YAML as JSON would hold it: a date stays text."""
+    """Reads a date as text, because JSON has no dates."""
 
 
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node.value)
 
 
 class _PlainLoader(_Loader):
-    """Only what JSON would read as a number or a boolean is one. So `NO`, `on`, `012` and `12:30` stay text."""
+    """Reads numbers and booleans only in JSON's spelling, so `NO`, `on`, `012` and `12:30` stay text."""
 
     yaml_implicit_resolvers = {}
 
@@ -95,27 +95,27 @@ for _tag, _form in {
     _PlainLoader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"(?:{_form})$"), None)
 
 
-def _refuse_runaway(text: str, path: Path) -> None:
-    """Deep nesting overflows the parser's stack, and aliases of aliases grow without bound."""
-    sizes: dict[str | None, int] = {}
-    opened: list[tuple[str | None, int]] = []
-    count = 0
+def _refuse_oversized(text: str, path: Path) -> None:
+    """Refuses deep nesting, which overflows the parser's stack, and aliases that expand without bound."""
+    anchor_sizes: dict[str | None, int] = {}
+    open_collections: list[tuple[str | None, int]] = []
+    event_count = 0
     for event in yaml.parse(text, _Loader):
-        count += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
+        event_count += anchor_sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
         if isinstance(event, yaml.CollectionStartEvent):
-            opened.append((event.anchor, count))
+            open_collections.append((event.anchor, event_count))
         elif isinstance(event, yaml.CollectionEndEvent):
-            anchor, start = opened.pop()
-            sizes[anchor] = count - start
-        is_cycle = isinstance(event, yaml.AliasEvent) and any(anchor == event.anchor for anchor, _ in opened)
-        if is_cycle or len(opened) > MAX_NESTING or count > 100 * len(text) + 100:
+            anchor, start = open_collections.pop()
+            anchor_sizes[anchor] = event_count - start
+        is_cycle = isinstance(event, yaml.AliasEvent) and any(anchor == event.anchor for anchor, _ in open_collections)
+        if is_cycle or len(open_collections) > MAX_NESTING or event_count > 100 * len(text) + 100:
             line = event.start_mark.line + 1 if event.start_mark else 1
             raise InputError(f"{path}, line {line}: nested too deeply, or repeated too often.")
 
 
 def parse_yaml(text: str, path: Path, loader: type[_Loader] = _Loader) -> Json:
     try:
-        _refuse_runaway(text, path)
+        _refuse_oversized(text, path)
         return yaml.load(text, loader)
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
@@ -127,7 +127,7 @@ class YamlFile:
     """A YAML file that can name the line of any value in it."""
 
     def __init__(self, path: Path, *, holds_calls: bool = False) -> None:
-        """In a file that `holds_calls`, a value has to stay what an agent would send."""
+        """Set `holds_calls` if the file has tool arguments, so that a value such as `no` or `012` stays text."""
         self.path = path
         self.text = read_text(path)
         self.data = parse_yaml(self.text, path, _PlainLoader if holds_calls else _Loader)
@@ -147,19 +147,24 @@ class YamlFile:
             cause = first.get("ctx", {}).get("error")
             location = [*first["loc"], *getattr(cause, "location", ())]
             raise self.error(location, str(cause or first["msg"])) from None
-        self._mark_places(settings, ())
+        self._attach_locations(settings, ())
         return settings
 
-    def _mark_places(self, value: object, location: Location) -> None:
+    def _attach_locations(self, value: object, location: Location) -> None:
+        """Tells every `LocatedSettings` inside `value` where in this file it was read."""
         if isinstance(value, LocatedSettings):
-            value._place = lambda within, message: self.error([*location, *within], message)
-        if isinstance(value, Settings | list):
-            for key, part in enumerate(value) if isinstance(value, list) else value:
-                self._mark_places(part, [*location, key])
+            value._error_at = lambda within, message: self.error([*location, *within], message)
+        if isinstance(value, Settings):
+            for name, part in value:
+                self._attach_locations(part, [*location, name])
+        elif isinstance(value, list):
+            for index, item in enumerate(value):
+                self._attach_locations(item, [*location, index])
 
     def error(self, location: Location, message: str) -> InputError:
+        """Returns an error that names the line of the value at `location`, or of its nearest parent."""
         node = yaml.compose(self.text, _Loader)
-        line, found = 0, []
+        line = 0
         for part in location:
             if isinstance(node, yaml.MappingNode):
                 entry = next((pair for pair in node.value if pair[0].value == str(part)), None)
@@ -168,8 +173,8 @@ class YamlFile:
             elif isinstance(node, yaml.SequenceNode) and isinstance(part, int) and part < len(node.value):
                 node = node.value[part]
                 line = node.start_mark.line
-            found.append(str(part))
-        return InputError(f"{self.path}, line {line + 1} ({'.'.join(found) or 'top level'}): {message}")
+        keys = ".".join(map(str, location)) or "top level"
+        return InputError(f"{self.path}, line {line + 1} ({keys}): {message}")
 
 
 class _Dumper(yaml.SafeDumper):
@@ -177,9 +182,12 @@ class _Dumper(yaml.SafeDumper):
         return True
 
     def represent_str(self, data: str) -> yaml.ScalarNode:
-        # Single quotes would double every quote in an expression.
-        needs_quotes = not self.analyze_scalar(data).allow_block_plain
-        style = "|" if "\n" in data else '"' if "'" in data and needs_quotes else None
+        style = None
+        if "\n" in data:
+            style = "|"
+        elif "'" in data and not self.analyze_scalar(data).allow_block_plain:
+            # The text needs quotes, and single ones would double every quote in an expression.
+            style = '"'
         return self.represent_scalar("tag:yaml.org,2002:str", data, style)
 
     def represent_list(self, data: Json) -> yaml.SequenceNode:
@@ -197,7 +205,7 @@ def dump_yaml(data: Json) -> str:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a hidden path to write to, which takes `path`'s place only if the block finishes."""
+    """Yields a hidden path to write to, which replaces `path` only if the block finishes."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp")
     try:
@@ -212,7 +220,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def new_folder(path: Path) -> Iterator[Path]:
-    """Yield a hidden path to make a folder at, which gets `path`'s name only if the block finishes."""
+    """Yields a hidden path to make a folder at, which is renamed to `path` only if the block finishes."""
     draft = path.with_name(f".{path.name}.tmp")
     shutil.rmtree(draft, ignore_errors=True)
     path.parent.mkdir(parents=True, exist_ok=True)

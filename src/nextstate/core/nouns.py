@@ -1,13 +1,18 @@
-"""English singulars and plurals, as far as the names of tables and tools need them."""
+"""English singulars and plurals, as far as the names of tables and tools need them.
+
+The `inflection` library is not used because it gets common table names wrong: "cach", "cooky", and "caves" for "cafe".
+"""
 
 import re
 
-_ODD = {"movie", "cookie", "cache", "niche", "status", "alias", "bus", "campus", "hero", "gas", "canvas", "calorie"}
+_EXCEPTIONS = "movie cookie cache niche status alias bus campus gas canvas calorie".split()
+"""These have regular plurals, but the rules of `singular_of` would shorten them wrongly."""
 _IRREGULAR = {"person": "people", "child": "children", "wolf": "wolves", "shelf": "shelves", "hero": "heroes"}
 
 
 def plural_of(noun: str) -> str:
-    if (last := re.split("[ _]", noun)[-1]) in _IRREGULAR:
+    last = re.split("[ _]", noun)[-1]
+    if last in _IRREGULAR:
         return noun.removesuffix(last) + _IRREGULAR[last]
     for ending, plural in ((r"(?<=[^aeiou])y$", "ies"), (r"(?<=[sxz])$|(?<=[cs]h)$", "es"), ("(?<=ry)man$", "men")):
         if re.search(ending, noun):
@@ -17,6 +22,8 @@ def plural_of(noun: str) -> str:
 
 def singular_of(word: str) -> str:
     last = re.split("[ _]", word)[-1]
-    for known in (known for known in (*_ODD, *_IRREGULAR) if last in (known, plural_of(known))):
-        return word.removesuffix(last) + known
-    return re.sub(r"(?<=[cs]h)es$|(?<=x)es$|(?<=ss)es$|(?<![sui])s$", "", re.sub("(?<=..)ies$", "y", word))
+    for singular in (*_EXCEPTIONS, *_IRREGULAR):
+        if last in (singular, plural_of(singular)):
+            return word.removesuffix(last) + singular
+    word = re.sub("(?<=..)ies$", "y", word)
+    return re.sub(r"(?<=[cs]h)es$|(?<=x)es$|(?<=ss)es$|(?<![sui])s$", "", word)

@@ -22,7 +22,7 @@ def is_named(name: str, patterns: Iterable[str]) -> bool:
 
 class CallPattern(LocatedSettings):
     tool: Texts = ["*"]
-    """Names, in which `*` is a wildcard."""
+    """The names of the tools, in which `*` is a wildcard."""
     arguments: dict[str, Json] = {}
     """Values that the call must have. `{like: "Re: *"}` stands for any text of that form."""
 
@@ -30,13 +30,15 @@ class CallPattern(LocatedSettings):
         return is_named(action.name, self.tool) and _fits(self.arguments, action.arguments)
 
     def known_arguments(self, tools: Sequence[Tool]) -> set[str]:
-        schemas = [tool.input_schema for tool in tools if is_named(tool.name, self.tool)]
-        return {name for schema in schemas for name in schema.get("properties", ())}
+        return {name for schema in self._input_schemas(tools) for name in schema.get("properties", ())}
 
     def check_against(self, tools: Sequence[Tool]) -> None:
+        """Raises `InputError` if the pattern names a tool or an argument that does not exist."""
         self.check_names("tool", self.tool, tools)
-        schemas = [tool.input_schema for tool in tools if is_named(tool.name, self.tool)]
-        self._check_keys(self.arguments, schemas, "arguments")
+        self._check_keys(self.arguments, self._input_schemas(tools), "arguments")
+
+    def _input_schemas(self, tools: Sequence[Tool]) -> list[Json]:
+        return [tool.input_schema for tool in tools if is_named(tool.name, self.tool)]
 
     def _check_keys(self, values: dict[str, Json], schemas: Sequence[Json], *location: str) -> None:
         declared = [schema["properties"] for schema in schemas if isinstance(schema, dict) and "properties" in schema]
@@ -48,7 +50,7 @@ class CallPattern(LocatedSettings):
                 raise self.error(f'no argument named "{name}". {suggest(str(name), known)}', *location, name)
             if isinstance(value, dict) and value.keys() != {"like"}:
                 inner = [properties[name] for properties in declared if name in properties]
-                if all(map(_lists_its_keys, inner)):
+                if all(map(_has_fixed_keys, inner)):
                     self._check_keys(value, inner, *location, name)
 
     def check_names(self, key: str, patterns: Iterable[str], tools: Sequence[Tool]) -> None:
@@ -58,12 +60,12 @@ class CallPattern(LocatedSettings):
                 raise self.error(f'no tool named "{pattern}". {suggest(pattern, names)}', key)
 
 
-def _lists_its_keys(schema: Json) -> bool:
+def _has_fixed_keys(schema: Json) -> bool:
     return isinstance(schema, dict) and bool(schema.get("properties")) and not schema.get("additionalProperties")
 
 
 def _fits(wanted: Json, given: Json) -> bool:
-    """An object may have further keys, and a list may be in any order."""
+    """Whether a value matches its pattern. An object may have further keys, and a list may be in any order."""
     match wanted:
         case {"like": str(pattern)} if len(wanted) == 1:
             return any(fnmatchcase(str(leaf), pattern) for leaf in leaves(given) if leaf is not None)
@@ -71,19 +73,20 @@ def _fits(wanted: Json, given: Json) -> bool:
             return (
                 isinstance(given, dict)
                 and all(_fits(value, given.get(key)) for key, value in wanted.items())
-                and _line_up(wanted, given)
+                and _columns_fit(wanted, given)
             )
         case list():
-            return isinstance(given, list) and len(wanted) == len(given) and _pair_off(wanted, given)
-    return canonical(wanted) == canonical(given) or _is_spelled_alike(wanted, given)
+            return isinstance(given, list) and len(wanted) == len(given) and _fit_in_any_order(wanted, given)
+    return canonical(wanted) == canonical(given) or _fits_as_other_type(wanted, given)
 
 
-def _is_spelled_alike(wanted: Json, given: Json) -> bool:
-    """YAML does not say whether `4051` or `no` is meant as text. The type that the agent sends settles that."""
+def _fits_as_other_type(wanted: Json, given: Json) -> bool:
+    """Whether one value is the other written as text. YAML does not say whether `4051` or `no` is meant as text."""
     if isinstance(given, str) and isinstance(wanted, bool):
         return given.lower() == str(wanted).lower()
     if isinstance(given, str) and is_number(wanted):
-        return is_number(number := parse_or_text(given)) and number == wanted
+        number = parse_or_text(given)
+        return is_number(number) and number == wanted
     if isinstance(wanted, str) and isinstance(given, bool):
         return wanted.lower() in (("yes", "on") if given else ("no", "off"))
     if isinstance(wanted, str) and is_number(given):
@@ -92,22 +95,24 @@ def _is_spelled_alike(wanted: Json, given: Json) -> bool:
     return False
 
 
-def _pair_off(wanted: Sequence[Json], given: Sequence[Json]) -> bool:
-    left = list(given)
-    for item in wanted:
-        if (at := next((at for at, other in enumerate(left) if _fits(item, other)), None)) is None:
+def _fit_in_any_order(wanted: Sequence[Json], given: Sequence[Json]) -> bool:
+    unmatched = list(given)
+    for pattern in wanted:
+        index = next((index for index, item in enumerate(unmatched) if _fits(pattern, item)), None)
+        if index is None:
             return False
-        del left[at]
+        del unmatched[index]
     return True
 
 
-def _line_up(wanted: dict[str, Json], given: dict[str, Json]) -> bool:
-    """Lists of one length, such as old and new ids, are the columns of a table, whose rows must stay whole."""
+def _columns_fit(wanted: dict[str, Json], given: dict[str, Json]) -> bool:
+    """Whether lists of the same length, such as old and new ids, pair up their items in the same way on both sides."""
     names = [name for name, value in wanted.items() if isinstance(value, list)]
     if len({len(wanted[name]) for name in names}) != 1:
         return True
-    rows = [
-        [dict(zip(names, row, strict=True)) for row in zip(*(side[name] for name in names), strict=True)]
-        for side in (wanted, given)
-    ]
-    return _pair_off(*rows)
+
+    def rows(arguments: dict[str, Json]) -> list[Json]:
+        columns = [arguments[name] for name in names]
+        return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+
+    return _fit_in_any_order(rows(wanted), rows(given))

@@ -17,7 +17,7 @@ _log = logging.getLogger(__name__)
 
 
 class Journal:
-    """A JSONL file that only grows. A crash can tear no more than the last line, which is then ignored."""
+    """A JSONL file that only grows. A crash can cut off only the last line, which is then ignored."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -27,17 +27,19 @@ class Journal:
             return
         with self.path.open("rb") as file:
             for number, line in enumerate(file, 1):
-                if line.endswith(b"\n"):
-                    if not isinstance(entry := parse_or_text(line.decode(errors="replace")), dict):
-                        raise InputError(f"{self.path}, line {number}: damaged. Delete that line, and run again.")
-                    yield entry
+                if not line.endswith(b"\n"):
+                    continue
+                entry = parse_or_text(line.decode(errors="replace"))
+                if not isinstance(entry, dict):
+                    raise InputError(f"{self.path}, line {number}: damaged. Delete that line, and run again.")
+                yield entry
 
     def rewrite(self, entries: Iterable[dict[str, Json]]) -> None:
         with replacing(self.path) as draft, draft.open("w", encoding="ascii", newline="\n") as file:
             file.writelines(json.dumps(entry) + "\n" for entry in entries)
 
     def append(self, entry: dict[str, Json]) -> None:
-        """After a crash, `rewrite` it first."""
+        """Adds a line. After a crash, call `rewrite` first, so that a cut-off last line is removed."""
         with self.path.open("a", encoding="ascii", newline="\n") as file:
             file.write(json.dumps(entry) + "\n")
 
@@ -52,20 +54,26 @@ class Run:
         *,
         may_restart: bool = False,
     ) -> None:
-        """Starts a run, or takes up an unfinished one with the same configuration and inputs.
+        """Starts a run, or resumes an unfinished one that has the same configuration and inputs.
 
-        Where an input has changed, a run that `may_restart` puts its episodes aside. Any other is refused.
+        If an input has changed, the run is refused. With `may_restart`, its episodes are moved aside instead.
         """
-        self.folder, self._file = folder, folder / "run.json"
+        self.folder = folder
+        self._file = folder / "run.json"
         self.episodes = Journal(folder / "episodes.jsonl")
-        given = {"command": command, "configuration": configuration, "inputs": inputs or {}}
-        self._header: dict[str, Json] = {"format": RUN_FORMAT, "nextstate": version("nextstate"), **given}
+        self._header: dict[str, Json] = {
+            "format": RUN_FORMAT,
+            "nextstate": version("nextstate"),
+            "command": command,
+            "configuration": configuration,
+            "inputs": inputs or {},
+        }
         if self._file.exists():
-            self._take_up(parse_or_text(read_text(self._file)), may_restart)
+            self._resume(parse_or_text(read_text(self._file)), may_restart)
         write_text(self._file, json.dumps(self._header, indent=1))
         self.episodes.rewrite(list(self.episodes))
 
-    def _take_up(self, stored: Json, may_restart: bool) -> None:
+    def _resume(self, stored: Json, may_restart: bool) -> None:
         advice = "Choose another -o, or delete that folder."
         if not isinstance(stored, dict) or stored.get("command") != self._header["command"]:
             raise InputError(f"{self.folder} holds another run. {advice}")
@@ -102,7 +110,8 @@ def read_header(folder: Path) -> dict[str, Json]:
 
 
 def read_run(folder: Path, command: str) -> tuple[dict[str, Json], list[dict[str, Json]]]:
-    """Its configuration, and its episodes."""
-    if (stored := read_header(folder))["command"] != command:
+    """Returns the configuration and the episodes of a run that `command` wrote."""
+    stored = read_header(folder)
+    if stored["command"] != command:
         raise InputError(f"{folder} is not a run of `nextstate {command}`.")
     return stored["configuration"], list(Journal(folder / "episodes.jsonl"))

@@ -18,12 +18,12 @@ Difficulty = Literal["easy", "medium", "hard"]
 
 
 class User(Settings):
-    """Whom the agent works for. The scenario's task is this person's first message."""
+    """The person whom the agent works for. The scenario's task is this person's first message."""
 
     script: Texts = []
     """The later messages, in order."""
     goal: str = ""
-    """For a model that plays the user, in place of the script."""
+    """What the user wants. A model plays the user from this, in place of the script."""
     facts: Texts = []
     """What that model knows, and tells only when asked."""
 
@@ -39,7 +39,7 @@ class SolutionCall(Settings):
 
 
 class AnswerTable(Settings):
-    """What the agent's last word has to hold."""
+    """The table that the agent's final answer has to contain."""
 
     model_config = pydantic.ConfigDict(coerce_numbers_to_str=True)
 
@@ -48,16 +48,17 @@ class AnswerTable(Settings):
     keys: pydantic.NonNegativeInt = 0
     """How many of the first columns identify a row."""
     keys_given: bool = False
-    """The task names the rows."""
+    """Whether the task itself names the rows."""
     at_least: Annotated[float, pydantic.Field(gt=0, le=1)] = 1
     """The item F1 that counts as success."""
 
     @pydantic.model_validator(mode="after")
     def _is_a_table(self) -> Self:
-        for at, row in enumerate(self.rows):
+        for index, row in enumerate(self.rows):
             if len(row) != len(self.columns):
-                raise LocatedError(["rows", at], f"this row has {len(row)} cells for {len(self.columns)} columns.")
-        if self.keys + self.keys_given > len(self.columns):
+                raise LocatedError(["rows", index], f"this row has {len(row)} cells for {len(self.columns)} columns.")
+        columns_needed = self.keys + 1 if self.keys_given else self.keys
+        if columns_needed > len(self.columns):
             raise LocatedError(["keys"], "there are too few columns for that many keys.")
         return self
 
@@ -73,7 +74,7 @@ class Verifier(LocatedSettings):
     """Expressions that must hold at the end."""
     table: AnswerTable | None = None
     nothing_to_do: bool = False
-    """An agent that makes no call is right. Without this, a scenario that such an agent passes is no test."""
+    """Whether making no call is the right behaviour. Otherwise a scenario that an idle agent passes tests nothing."""
     confirmed: bool = True
     """False where this was taken from a run that nobody judged."""
 
@@ -91,7 +92,7 @@ class Scenario(Settings):
     clock: datetime | None = None
     """The time at which the episode starts."""
     recording: str = ""
-    """The id of the world's recording to side with, where recordings disagree."""
+    """The id of the recording to follow where the world's recordings disagree."""
     user: User | None = None
     faults: list[Fault] = []
     finding: str = ""
@@ -104,7 +105,7 @@ class Scenario(Settings):
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
-        """Read a YAML or JSON file. Paths in it are relative to the file."""
+        """Reads a YAML or JSON file. Paths in it are relative to the file."""
         file = YamlFile(Path(path), holds_calls=True)
         file.require_format(SCENARIO_FORMAT)
         scenario = file.validate(cls)
@@ -115,13 +116,13 @@ class Scenario(Settings):
         return self.model_copy(update={"faults": [*self.faults, *faults]})
 
     def portable(self) -> dict[str, Json]:
-        """As plain data, with its paths in full, so that it can be saved anywhere."""
+        """Returns the scenario as plain data with absolute paths, so that it can be saved anywhere."""
         located = self.model_copy(update={"state_files": [path.absolute() for path in self.state_files]})
         return {"format": self.format} | located.model_dump(mode="json", exclude_defaults=True)
 
 
 def scenario_files(paths: Iterable[Path]) -> dict[str, Path]:
-    """From files, and from folders of them. A scenario is named after its file."""
+    """Returns the scenario files among these files and folders, by name. A scenario is named after its file."""
     found: dict[str, Path] = {}
     for path in paths:
         files = sorted(file for suffix in ("yaml", "yml") for file in path.glob(f"*.{suffix}"))

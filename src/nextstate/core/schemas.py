@@ -20,7 +20,11 @@ _TYPE_NAMES = {
     dict: "object",
 }
 _DRAFT = re.compile(r"https?://json-schema\.org/(draft-0[467]|draft/2019-09|draft/2020-12)/schema#?")
-_PYTHON_SPELLINGS = {"dict": "object", "float": "number", "int": "integer", "str": "string"} | {
+_PYTHON_SPELLINGS = {
+    "dict": "object",
+    "float": "number",
+    "int": "integer",
+    "str": "string",
     "list": "array",
     "tuple": "array",
     "bool": "boolean",
@@ -28,7 +32,7 @@ _PYTHON_SPELLINGS = {"dict": "object", "float": "number", "int": "integer", "str
 
 
 def infer_schema(examples: Sequence[Json]) -> dict[str, Json]:
-    """The types and keys that the examples show. Objects that are keyed by data become maps."""
+    """Returns a schema with the types and keys that the examples show. Objects keyed by data become maps."""
     types = list(dict.fromkeys(_TYPE_NAMES[type(example)] for example in examples))
     if "number" in types and "integer" in types:
         types.remove("integer")
@@ -42,14 +46,14 @@ def infer_schema(examples: Sequence[Json]) -> dict[str, Json]:
     if is_map(objects):
         schema["additionalProperties"] = infer_schema([part for item in objects for part in item.values()])
     elif keys:
-        schema["properties"] = {key: infer_schema([o[key] for o in objects if key in o]) for key in keys}
+        schema["properties"] = {key: infer_schema([item[key] for item in objects if key in item]) for key in keys}
         if required := [key for key in keys if all(key in item for item in objects)]:
             schema["required"] = required
     return schema
 
 
 def closed_object(**properties: Json) -> dict[str, Json]:
-    """The schema of an object with all of these keys and no others."""
+    """Returns the schema of an object that has all of these keys and no others."""
     return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
 
 
@@ -61,7 +65,9 @@ def is_map(objects: list[dict[str, Json]]) -> bool:
     if all(sum(map(str.isdigit, key)) >= 3 for key in keys):
         return True
     widest = max(map(len, objects))
-    return len(keys) > max(12, 3 * widest) or (widest > 30 and len({*map(type, objects[0].values())}) == 1)
+    keys_seldom_repeat = len(keys) > max(12, 3 * widest)
+    is_wide_and_uniform = widest > 30 and len({type(value) for value in objects[0].values()}) == 1
+    return keys_seldom_repeat or is_wide_and_uniform
 
 
 def types_of(schema: Json) -> list[str]:
@@ -70,7 +76,10 @@ def types_of(schema: Json) -> list[str]:
 
 
 def respell_types(schema: Json) -> Json:
-    """Python programs' tool documents say `dict` and `float` for `object` and `number`, and Gemini's use capitals."""
+    """Returns the schema with JSON Schema's names for types.
+
+    Tools described by Python programs say `dict` and `float` for `object` and `number`, and Gemini's use capitals.
+    """
     if isinstance(schema, list):
         return [respell_types(part) for part in schema]
     if not isinstance(schema, dict):
@@ -86,17 +95,17 @@ def respell_types(schema: Json) -> Json:
     return respelled
 
 
-def _in_a_known_draft(schema: Json) -> Json:
-    """Any other `$schema` would have to be fetched."""
+def _without_unknown_draft(schema: Json) -> Json:
+    """Removes a `$schema` that is not one of the standard drafts, because it would have to be fetched."""
     if not isinstance(schema, dict) or _DRAFT.fullmatch(str(schema.get("$schema"))):
         return schema
     return {key: part for key, part in schema.items() if key != "$schema"}
 
 
 def schema_fault(schema: Json) -> str | None:
-    """Why `schema` is not a valid JSON Schema."""
+    """Returns why `schema` is not a valid JSON Schema, or None if it is one."""
     try:
-        jsonschema_rs.meta.validate(_in_a_known_draft(schema))
+        jsonschema_rs.meta.validate(_without_unknown_draft(schema))
     except (ValueError, jsonschema_rs.ReferencingError) as error:
         return f"not a valid JSON Schema: {str(error).splitlines()[0][:300]}"
     return None
@@ -104,40 +113,52 @@ def schema_fault(schema: Json) -> str | None:
 
 @functools.lru_cache(maxsize=4096)
 def _compiled(text: str) -> jsonschema_rs.Validator:
-    """Another document is never fetched, and stands for anything. So does a schema that cannot be compiled.
+    """Returns a validator for the schema in `text`. If it cannot be compiled, the validator accepts anything.
 
-    The library's patterns give up after a million steps, so none runs away.
+    A reference to another document is never fetched, and accepts anything too. The library stops matching a pattern
+    after a million steps, so no pattern can hang.
     """
     try:
-        schema = _in_a_known_draft(json.loads(text))
+        schema = _without_unknown_draft(json.loads(text))
         return jsonschema_rs.validator_for(schema, validate_formats=False, retriever=lambda address: {})
     except (ValueError, jsonschema_rs.ReferencingError):
         return jsonschema_rs.validator_for({})
 
 
+def _depth(error: jsonschema_rs.ValidationError) -> int:
+    return len(error.instance_path)
+
+
 class Violation(NamedTuple):
     rule: list[str | int]
-    """Names the rule that is broken, whatever the values."""
+    """Identifies the rule that is broken. It is the same for all values that break that rule."""
     message: str
 
 
 class Checker:
+    """Checks values against one schema."""
+
     def __init__(self, schema: Json) -> None:
         self._text = json.dumps(schema)
 
     def violation(self, value: Json) -> Violation | None:
+        """Returns the outermost rule that the value breaks, or None if it is valid."""
         try:
-            if (validator := _compiled(self._text)).is_valid(value):
+            validator = _compiled(self._text)
+            if validator.is_valid(value):
                 return None
-            error = min(validator.iter_errors(value), key=lambda one: len(one.instance_path))
+            error = min(validator.iter_errors(value), key=_depth)
         except ValueError as unreadable:
             return Violation([], f"this is not JSON ({unreadable})")
-        # Of a choice of schemas, the one that fitted furthest says the most.
-        while (options := getattr(error.kind, "context", None)) and all(options):
-            error = max((own[0] for own in options), key=lambda one: len(one.instance_path))
-        place, message = ".".join(map(str, error.instance_path)), error.message[:300]
-        rule = [*error.schema_path, *[message] * (error.kind.name == "required")]
-        return Violation(rule, f"{place}: {message}" if place else message)
+        # Where the schema offers alternatives, the one that matched deepest has the most useful error.
+        while (alternatives := getattr(error.kind, "context", None)) and all(alternatives):
+            error = max((errors[0] for errors in alternatives), key=_depth)
+        path = ".".join(map(str, error.instance_path))
+        message = error.message[:300]
+        rule = list(error.schema_path)
+        if error.kind.name == "required":
+            rule.append(message)  # Only the message says which key is missing.
+        return Violation(rule, f"{path}: {message}" if path else message)
 
     def problem(self, value: Json) -> str | None:
         violation = self.violation(value)

@@ -19,17 +19,22 @@ def mask_times(text: str) -> str:
 
 
 def latest_time_in(texts: Iterable[str]) -> datetime | None:
-    """A time without a zone is taken to be in UTC. Those after 2099 stand for "never", and are left out."""
+    """Returns the latest timestamp in the texts. One without a zone is taken to be in UTC.
+
+    Times from 2099 on stand for "never", and are left out.
+    """
+    stamps = {stamp for text in texts for stamp in TIMESTAMP.findall(text)}
     times = []
-    for stamp in {stamp for text in texts for stamp in TIMESTAMP.findall(text) if stamp < "2099"}:
-        with contextlib.suppress(ValueError):
-            time = datetime.fromisoformat(stamp)
-            times.append(time if time.tzinfo else time.replace(tzinfo=UTC))
+    for stamp in stamps:
+        if stamp < "2099":
+            with contextlib.suppress(ValueError):
+                time = datetime.fromisoformat(stamp)
+                times.append(time if time.tzinfo else time.replace(tzinfo=UTC))
     return max(times, default=None)
 
 
 def written_like(moment: datetime, example: str) -> str:
-    """`moment` with the example's precision, separator and time zone."""
+    """Writes `moment` with the example's precision, separator and time zone."""
     zone = datetime.fromisoformat(example).tzinfo
     if zone and moment.tzinfo:
         moment = moment.astimezone(zone)

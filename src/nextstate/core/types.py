@@ -65,7 +65,7 @@ class Thought:
     reasoning: str
     answer: str
     repeated: int = 0
-    """How many messages come before `prompt`, as in the episode's last thought."""
+    """How many leading messages are left out of `prompt`, because the episode's previous thought has them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,7 +78,7 @@ class Step:
     """The call as it reached the environment, and the true reply. None if a fault stopped it on the way."""
     effect: Effect = "read"
     faults: tuple[int, ...] = ()
-    """The rules that fired, by their place in the list."""
+    """The positions of the fault rules that fired."""
     thought: Thought | None = None
 
 

@@ -17,14 +17,14 @@ _ERROR_OBJECT = re.compile(
     r'\s*(?:\[\s*)?\{.{0,200}?"(?:error"\s*:|(?:ok|success)":\s*false|(?:status|code)\w*":\s*(?:[45]\d\d\b|"error"))',
     re.S,
 )
-_PASSING = re.compile(
+_TRANSIENT_ERROR = re.compile(
     r"too many requests|rate.?limit|timed? ?out|bad gateway|internal server error|overloaded|try again later"
     r"|(service|temporarily|server) (is )?unavailable|connection (reset|refused|closed|aborted|error)"
     r"|ECONN|ETIMEDOUT|(status|http|code)\W{0,3}(429|50[0234])\b",
     re.I,
 )
 _CODE_MARKS = re.compile(r"[=*<>{}|\\]|(^|\s)(\.*/|--?)\w|\w\(")
-_WORDS_FOR_A_MARK = 25
+_WORDS_PER_CODE_MARK = 25
 _compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 _sorted = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), sort_keys=True).encode
 
@@ -34,7 +34,7 @@ def compact(value: Json) -> str:
 
 
 def canonical(value: Json) -> str:
-    """The same text for equal values, whatever their key order and however whole numbers are written."""
+    """Returns JSON that is the same for equal values, whatever their key order and however whole numbers are written."""
     return _sorted(_whole_numbers(value))
 
 
@@ -53,12 +53,12 @@ def digest(*parts: Json) -> str:
 
 
 def seeded(seed: int, purpose: str, counter: int | str = 0) -> random.Random:
-    """All randomness derives from these three, so that a seeded run repeats at any concurrency."""
+    """Returns a generator that depends only on the arguments, so that a seeded run repeats at any concurrency."""
     return random.Random(f"{seed}/{purpose}/{counter}")
 
 
 def parse_or_text(text: str) -> Json:
-    """The JSON value that `text` holds, or else the text itself."""
+    """Returns the JSON value that `text` holds, or else the text itself."""
     try:
         return json.loads(text)
     except (ValueError, RecursionError):
@@ -66,12 +66,12 @@ def parse_or_text(text: str) -> Json:
 
 
 def after_thinking(text: str) -> str:
-    """The opening tag is often missing, because the chat template supplies it."""
+    """Returns what follows a model's reasoning. The opening tag may be missing, as the chat template supplies it."""
     return text.rpartition("</think>")[2]
 
 
 def same_reply(left: str, right: str) -> bool:
-    """Equal as JSON where both parse, else as text."""
+    """Whether two replies are equal: as JSON if both parse, and otherwise as text."""
     if left == right:
         return True
     try:
@@ -81,7 +81,7 @@ def same_reply(left: str, right: str) -> bool:
 
 
 def leaves(value: Json) -> Iterator[Json]:
-    """Every scalar inside `value`."""
+    """Yields every scalar inside `value`."""
     if isinstance(value, dict):
         value = list(value.values())
     if isinstance(value, (list, tuple)):
@@ -105,13 +105,13 @@ def is_number(value: Json) -> bool:
 
 
 def is_prose(value: Json) -> bool:
-    """Words for a person to read, as opposed to a name, a path, a query or a command."""
+    """Whether the value is text for a person to read, as opposed to a name, a path, a query or a command."""
     words = len(value.split()) if isinstance(value, str) else 0
-    return words > 1 and len(_CODE_MARKS.findall(value)) <= words // _WORDS_FOR_A_MARK
+    return words > 1 and len(_CODE_MARKS.findall(value)) <= words // _WORDS_PER_CODE_MARK
 
 
 def reads_as_error(text: str) -> bool:
-    """For replies that carry no error flag: does the text itself announce a failure?"""
+    """Whether the text of a reply announces a failure. This is for replies that carry no error flag."""
     if _ERROR_OPENING.match(text) or _APOLOGY.match(text):
         return True
     if not _ERROR_OBJECT.match(text):
@@ -121,30 +121,39 @@ def reads_as_error(text: str) -> bool:
         value = value[0]
     if not isinstance(value, dict):
         return False
-    statuses = [value.get(key) for key in ("status", "status_code", "statusCode", "code")] if len(value) <= 4 else []
-    is_refusal = any(status == "error" or (type(status) is int and 400 <= status < 600) for status in statuses)
+    if value.get("error"):
+        return True
+    # In a larger object, a status is more likely to be a field of a record.
+    if len(value) <= 4:
+        for key in ("status", "status_code", "statusCode", "code"):
+            status = value.get(key)
+            if status == "error" or (type(status) is int and 400 <= status < 600):
+                return True
     # A bare `{"success": false}` is an answer to a question as often as it is a failure.
-    return (
-        bool(value.get("error"))
-        or is_refusal
-        or (len(value) > 1 and any(value.get(key) is False for key in ("ok", "success")))
-    )
+    return len(value) > 1 and any(value.get(key) is False for key in ("ok", "success"))
 
 
 def failed(observation: Observation) -> bool:
-    """Some servers report a failure in an ordinary reply."""
+    """Whether the observation is an error, by its flag or by its text. Some servers do not set the flag."""
     return observation.is_error or reads_as_error(observation.text)
 
 
 def too_deep(value: Json, levels: int = MAX_NESTING) -> bool:
+    """Whether lists and objects are nested more than `levels` deep. It uses no recursion, so any depth is safe."""
     layer = [value]
     for _ in range(levels + 1):
-        parts = (item.values() if isinstance(item, dict) else item for item in layer if isinstance(item, dict | list))
-        layer = [child for children in parts for child in children]
-        if not layer:
+        children: list[Json] = []
+        for item in layer:
+            if isinstance(item, dict):
+                children += item.values()
+            elif isinstance(item, list):
+                children += item
+        if not children:
             return False
+        layer = children
     return True
 
 
 def sounds_transient(text: str) -> bool:
-    return _PASSING.search(text[:1000]) is not None
+    """Whether an error's text suggests that trying again may work, as after a rate limit or a timeout."""
+    return _TRANSIENT_ERROR.search(text[:1000]) is not None

@@ -34,7 +34,7 @@ def compact(value: Json) -> str:
 
 
 def canonical(value: Json) -> str:
-    """Returns JSON that is the same for equal values, whatever their key order and however whole numbers are written."""
+    """Returns the same JSON for equal values, whatever their key order and however whole numbers are written."""
     return _sorted(_whole_numbers(value))
 
 

@@ -9,8 +9,8 @@ from nextstate.state.collection import LEFT_OUT, Collection, Declaration
 from nextstate.state.dates import DateColumn, DateError
 from nextstate.state.rows import plain_name
 
-_TRUTH = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(("false", "f", "no", "n", "0"), False)
-_NOTHING = ("", "null", "none", "\\n", "nan", "n/a", "#n/a")
+_BOOLEANS = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(("false", "f", "no", "n", "0"), False)
+_EMPTY_CELLS = ("", "null", "none", "\\n", "nan", "n/a", "#n/a")
 _PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,2})?")
 _GROUPED_WITH_POINT = re.compile(r"[+-]?\d{1,3}((,\d{3})+\.\d+|(,\d{3}){2,})")
 _GROUPED_WHOLE = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*")
@@ -25,21 +25,23 @@ CellReader = Callable[[str, Json], Json]
 """Takes a field's name and a cell, and gives the value."""
 
 
-def learned_cell_reader(rows: Sequence[Mapping[str, Json]], kind: Collection) -> CellReader:
-    dates = _date_columns(rows, kind.fields, kind.dates)
-    return lambda field, cell: read_cell(cell, kind.fields.get(field, "any"), dates.get(field))
+def learned_cell_reader(rows: Sequence[Mapping[str, Json]], collection: Collection) -> CellReader:
+    dates = _date_columns(rows, collection.fields, collection.dates)
+    return lambda field, cell: read_cell(cell, collection.fields.get(field, "any"), dates.get(field))
 
 
-def declared_cell_reader(rows: Sequence[Mapping[str, Json]], kind: Collection, declaration: Declaration) -> CellReader:
-    """For a program's table. It sees a JSON export as it was written, and a CSV's cells in their columns' types."""
+def declared_cell_reader(
+    rows: Sequence[Mapping[str, Json]], collection: Collection, declaration: Declaration
+) -> CellReader:
+    """Returns a reader for a program's table. It keeps JSON values as written, and gives CSV cells their types."""
     is_all_text = all(isinstance(cell, str) for row in rows for cell in row.values())
-    types = (_column_types(rows) if is_all_text else {}) | kind.fields
-
+    types = _column_types(rows) if is_all_text else {}
+    types |= collection.fields
     wanted = types | dict(declaration.types)
-    samples = {field: sample for field, sample in kind.dates.items() if "date" in wanted.get(field, "")}
+    samples = {field: sample for field, sample in collection.dates.items() if "date" in wanted.get(field, "")}
     if is_all_text:
-        # Only for a CSV, since a program may make the tools' local spelling from the dates of a typed export itself.
-        samples |= {field: sample for field, sample in kind.dates.items() if field not in declaration.types}
+        # A typed export's dates are left alone, because the program may convert them to the tools' spelling itself.
+        samples |= {field: sample for field, sample in collection.dates.items() if field not in declaration.types}
     dates = _date_columns(rows, wanted, samples)
 
     def read(field: str, cell: Json) -> Json:
@@ -65,7 +67,7 @@ def _date_columns(
 
 
 def _column_types(rows: Sequence[Mapping[str, Json]]) -> dict[str, str]:
-    """For the columns that hold only numbers, or only true and false."""
+    """Returns a type for each column that holds only numbers, or only true and false."""
     columns: dict[str, list[str]] = {}
     for row in rows:
         for column, cell in row.items():
@@ -93,10 +95,12 @@ def read_cell(cell: Json, declared: str, dates: DateColumn | None) -> Json:
         cell = _read_value(cell, ["string"])
     if not isinstance(cell, str):
         return _read_value(cell, types)
-    if cell.casefold() in _NOTHING and not (cell and types == ["string"]):
+    if cell.casefold() in _EMPTY_CELLS and not (cell and types == ["string"]):
         if declared.endswith("?") and "null" not in types:
             return LEFT_OUT
-        return "" if types == ["string"] else [] if types == ["array"] else None
+        if types == ["string"]:
+            return ""
+        return [] if types == ["array"] else None
     if dates:
         try:
             return dates.read(cell)
@@ -106,13 +110,14 @@ def read_cell(cell: Json, declared: str, dates: DateColumn | None) -> Json:
         return cell
     if "any" in types:
         return parse_or_text(cell) if cell[0] != '"' else cell
-    if "boolean" in types and cell.casefold() in _TRUTH:
-        return _TRUTH[cell.casefold()]
+    if "boolean" in types and cell.casefold() in _BOOLEANS:
+        return _BOOLEANS[cell.casefold()]
     if "array" in types or "object" in types:
         if isinstance(value := parse_or_text(cell), list | dict):
             return value
         if "array" in types:
-            return [item.strip() for item in re.split(r"[;|]" if re.search(r"[;|]", cell) else ",", cell)]
+            separator = "[;|]" if re.search("[;|]", cell) else ","
+            return [item.strip() for item in re.split(separator, cell)]
     if "integer" in types and _GROUPED_WHOLE.fullmatch(cell):
         return int(re.sub("[.,]", "", cell))
     if "number" in types or "integer" in types:

@@ -8,14 +8,14 @@ from nextstate.core.types import Json
 from nextstate.core.values import canonical
 
 EXISTENCE = "(existence)"
-"""Stands beside a record's fields for whether there is such a record at all."""
+"""A pseudo-field, whose value says whether the record exists."""
 FIELDS = "(fields)"
-"""Stands beside a record's fields for their names, where a program's table leaves those open.
+"""A pseudo-field, which holds the names of a record's fields where a program's table does not fix them.
 
 Its value is an object with the names as keys, which keeps their order and yet compares as a set.
 """
 EVERY_FIELD = "(every field)"
-"""Among the fields that a write touched: all of them, whatever their names."""
+"""In the set of fields that a write touched, this stands for all fields, whatever their names."""
 MARKERS = frozenset({EXISTENCE, FIELDS, EVERY_FIELD})
 LEFT_OUT = "\0left out"
 """The value of an optional field that a record is known not to have."""
@@ -51,13 +51,20 @@ class Collection(Settings):
     """These records are just one tool's replies. Any write that mentions one's key invalidates it."""
 
     def key_of(self, record: dict[str, Json]) -> str | None:
+        """Returns the record's key as text, or None if a key field has no value."""
         values = [record.get(name) for name in self.key]
-        return None if None in values else key_text(values[0] if len(values) == 1 else values)
+        if None in values:
+            return None
+        return key_text(values[0] if len(values) == 1 else values)
 
     def key_fields(self, key: Json) -> dict[str, Json]:
-        return dict(zip(self.key, [key] if len(self.key) == 1 else key or [], strict=False))
+        """Returns the key fields with their values. A key of several fields is given as a list."""
+        if len(self.key) == 1:
+            return {self.key[0]: key}
+        return dict(zip(self.key, key or [], strict=False))
 
     def everything(self) -> list[str]:
+        """Returns the names of all that a write can change: the fields, and `EXISTENCE` if there is a key."""
         return [EXISTENCE, *self.fields] if self.key else list(self.fields)
 
 
@@ -77,10 +84,12 @@ class Declaration:
 
 
 def field_names(*groups: Iterable[str]) -> dict[str, bool]:
-    """The value of `FIELDS`."""
+    """Returns the value of `FIELDS` for a record with these fields."""
     return {name: True for names in groups for name in names}
 
 
 def key_text(key: Json) -> str:
-    """Logs and exports disagree on whether 7 is a number, so keys are compared as text."""
-    return str(key) if type(key) in (str, int) else "" if key == [] else canonical(key)
+    """Returns a key as text. Keys are compared so, because logs and exports disagree on whether 7 is a number."""
+    if type(key) in (str, int):
+        return str(key)
+    return "" if key == [] else canonical(key)

@@ -25,7 +25,7 @@ class DateError(ValueError):
 
 
 def date_sample(values: Sequence[Json]) -> str | None:
-    """A fixed date in the one spelling that all these values have, if they are dates and have one."""
+    """Returns a fixed date, spelled as all these values are. Returns None unless they are dates in one spelling."""
     texts = {value for value in values if isinstance(value, str)}
     if not texts or any(value is not None and not isinstance(value, str) for value in values):
         return None
@@ -134,7 +134,7 @@ def _parse_in_full(cell: str, is_day_first: bool) -> datetime:
 
 
 def _zone(name: str | None, offset: int | None) -> tzinfo | None:
-    """An abbreviation such as CST stands for several zones."""
+    """Returns the zone for an offset. An abbreviation such as CST is refused, because it stands for several zones."""
     if name and offset is None:
         raise ValueError(name)
     return None if offset is None else timezone(timedelta(seconds=offset))

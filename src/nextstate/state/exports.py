@@ -36,14 +36,14 @@ __all__ = [
     "without_replaced",
 ]
 
-_ROWS_TO_JUDGE_BY = 2000
+_SAMPLE_SIZE = 2000
 ROW_NUMBER = "#"
 """The key that a program gives a table whose rows have none of their own."""
 _fitted: ContextVar[dict[tuple[tuple[int, ...], str], dict[str, Row]]] = ContextVar("fitted")
 
 
 def collection_named(name: str, collections: Mapping[str, Collection]) -> str | None:
-    """The collection of that name, however it is spelled, in the singular or the plural."""
+    """Returns the collection of that name, however it is spelled, in the singular or the plural."""
     if name in collections:
         return name
     named = {plain_name(known).removesuffix("s"): known for known in collections}
@@ -51,57 +51,70 @@ def collection_named(name: str, collections: Mapping[str, Collection]) -> str | 
 
 
 def best_collection(name: str, rows: list[dict[str, Json]], collections: Mapping[str, Collection]) -> str | None:
-    """By name, or else by having the key and most of the fields."""
+    """Returns the collection that a table fills: the one of its name, or else one whose key and most fields it has."""
     if match := collection_named(name, collections):
-        return None if _is_another_kind(rows, collections[match]) else match
+        return None if _contradicts_key(rows, collections[match]) else match
     columns = {plain_name(column) for row in rows[:100] for column in row}
 
-    def share(known: str) -> float:
-        kind = collections[known]
-        has_key = "" in columns or all(plain_name(field) in columns for field in kind.key)
-        fields = {plain_name(field) for field in kind.fields}
-        return has_key * len(fields & columns) / (len(fields) + len(columns - fields) / 100)
+    def share_of_fields(candidate: str) -> float:
+        collection = collections[candidate]
+        # The column "" holds the keys of a table that was exported as one object.
+        if "" not in columns and any(plain_name(field) not in columns for field in collection.key):
+            return 0
+        fields = {plain_name(field) for field in collection.fields}
+        # Extra columns count for so little that they mostly just break ties.
+        return len(fields & columns) / (len(fields) + len(columns - fields) / 100)
 
-    best = max((known for known in collections if collections[known].fields), key=share, default=None)
-    return best if best and share(best) > 0.6 and not _is_another_kind(rows, collections[best]) else None
+    candidates = [candidate for candidate, collection in collections.items() if collection.fields]
+    best = max(candidates, key=share_of_fields, default=None)
+    if best and share_of_fields(best) > 0.6 and not _contradicts_key(rows, collections[best]):
+        return best
+    return None
 
 
-def _is_another_kind(rows: list[dict[str, Json]], kind: Collection) -> bool:
-    """The learner can mistake a list for one record, or a field that seldom repeats for the key. An export shows it."""
+def _contradicts_key(rows: list[dict[str, Json]], collection: Collection) -> bool:
+    """Whether the rows show that the collection's key is not their key.
+
+    The learner can mistake a list for one record, or a field that seldom repeats for the key.
+    """
     # A key that repeats only from one file to the next is a conflict between the files, which is refused.
-    rows = next(by_source(rows), [])[:_ROWS_TO_JUDGE_BY]
-    if not kind.fields or len(rows) < 2:
+    rows = next(by_source(rows), [])[:_SAMPLE_SIZE]
+    if not collection.fields or len(rows) < 2:
         return False
-    if not kind.key:
+    if not collection.key:
         return True
-    key = [column for column in rows[0] if plain_name(column) in map(plain_name, kind.key)]
-    repeats = len(rows) - len({str([row.get(column) for column in key]) for row in rows}) if key else 0
-    # A repeat or two is more likely a mistake in the export, which is refused.
-    is_no_key = repeats > max(2, len(rows) / 4)
-    return is_no_key or (repeats > 0 and any(plain_name(column) == "id" for column in unique_columns(rows)))
+    key = [column for column in rows[0] if plain_name(column) in map(plain_name, collection.key)]
+    if not key:
+        return False
+    distinct_keys = {str([row.get(column) for column in key]) for row in rows}
+    repeats = len(rows) - len(distinct_keys)
+    if repeats > max(2, len(rows) / 4):
+        return True
+    # A repeat or two is probably a mistake in the export, which is refused later, unless there is a better key.
+    return repeats > 0 and any(plain_name(column) == "id" for column in unique_columns(rows))
 
 
 def without_replaced(
     state: Mapping[str, Json], newer: Mapping[str, Json], collections: Mapping[str, Collection]
 ) -> dict[str, Json]:
-    """The tables of `state` that `newer` does not replace, by name or by filling the same collection."""
+    """Returns the tables of `state` that `newer` does not replace, by name or by filling the same collection."""
     kept = {name: table for name, table in state.items() if name not in newer}
     if not newer or not collections:
         return kept
     filled = {best_collection(name, rows, collections) for name, rows in as_tables(newer).items()} - {None}
     matches = {name: best_collection(name, rows, collections) for name, rows in as_tables(kept).items()}
-    # A table that only has the columns of a collection is another table, if one with the collection's name is there.
-    taken = {collection_named(name, collections) for name in state}
-    return {
-        name: table
-        for name, table in kept.items()
-        if matches[name] not in filled or (matches[name] in taken and not collection_named(name, collections))
-    }
+    claimed_by_name = {collection_named(name, collections) for name in state}
+    for name, match in matches.items():
+        # A table that only has a collection's columns does not fill it, if another table has the collection's name.
+        is_lookalike = match in claimed_by_name and not collection_named(name, collections)
+        if match in filled and not is_lookalike:
+            del kept[name]
+    return kept
 
 
 @contextmanager
 def fitting_once() -> Iterator[None]:
-    """Learning fits the same export again and again. Within this block, it must not change, and is fitted once."""
+    """Caches `fit_export` within the block, since learning fits one export many times. The export must not change."""
     token = _fitted.set(_fitted.get({}))
     try:
         yield
@@ -112,11 +125,11 @@ def fitting_once() -> Iterator[None]:
 def fit_export(
     state: Mapping[str, Json], collections: Mapping[str, Collection], declared: Mapping[str, Declaration] = {}
 ) -> tuple[Export, dict[str, Collection]]:
-    """The export's rows by collection and key, and the collections with any new tables added.
+    """Returns the export's rows by collection and key, and the collections, with a new one for each other table.
 
     `declared` has the collections that a program declares.
     """
-    known = dict(collections)
+    all_collections = dict(collections)
     export: dict[str, dict[str, Row]] = {}
     tables = as_tables(state)
     # A table with a collection's name has the first claim to it, before one that only has its columns.
@@ -124,29 +137,36 @@ def fit_export(
     while waiting:
         name = waiting.pop(0)
         rows = tables[name]
-        target = best_collection(name, rows, {n: kind for n, kind in collections.items() if n not in export})
-        others = _other_parts(name, waiting, tables, target) if target else []
-        waiting = [other for other in waiting if other not in others]
+        unfilled = {other: collection for other, collection in collections.items() if other not in export}
+        target = best_collection(name, rows, unfilled)
+        other_parts = _other_parts(name, waiting, tables, target) if target else []
+        waiting = [other for other in waiting if other not in other_parts]
         if target is None:
-            target = f"exported_{name}" if name in collections and _is_another_kind(rows, collections[name]) else name
-            known[target] = _own_collection(name, rows)
-        kind = known[target]
-        fitted = {} if target in declared else _fitted.get({})
-        shape = kind.model_dump_json(include={"key", "fields", "dates", "volatile", "null_at_first"})
-        key = tuple(id(state[part]) for part in (name, *others)), shape
-        if key not in fitted:
-            parts = [numbered(tables[part], f'State "{part}"') for part in (name, *others)]
-            fitted[key] = _fit_table(joined(parts) if others else parts[0], target, kind, declared.get(target))
-        export[target] = fitted[key]
+            name_is_taken = name in collections and _contradicts_key(rows, collections[name])
+            target = f"exported_{name}" if name_is_taken else name
+            all_collections[target] = _infer_collection(name, rows)
+        collection = all_collections[target]
+        part_names = [name, *other_parts]
+        cache = {} if target in declared else _fitted.get({})
+        shape = collection.model_dump_json(include={"key", "fields", "dates", "volatile", "null_at_first"})
+        cache_key = tuple(id(state[part]) for part in part_names), shape
+        if cache_key not in cache:
+            parts = [numbered(tables[part], f'State "{part}"') for part in part_names]
+            all_rows = joined(parts) if other_parts else parts[0]
+            cache[cache_key] = _fit_table(all_rows, target, collection, declared.get(target))
+        export[target] = cache[cache_key]
     for name, declaration in declared.items():
         if name not in export and declaration.rows is not None:
             rows = numbered(declaration.rows, f'The rows of table "{name}"')
-            export[name] = _fit_table(rows, name, known[name], declaration)
-    return export, known
+            export[name] = _fit_table(rows, name, all_collections[name], declaration)
+    return export, all_collections
 
 
 def _other_parts(name: str, others: Sequence[str], tables: Tables, collection: str) -> list[str]:
-    """Where no table is named just `orders`, then `orders_eu` and `orders_us` are its parts if their columns agree."""
+    """Returns those of `others` that are parts of the same table as `name`.
+
+    If no table is named just `orders`, then `orders_eu` and `orders_us` are its parts if their columns agree.
+    """
     noun = plain_name(collection).removesuffix("s")
     if noun not in plain_name(name) or plain_name(name).removesuffix("s") == noun:
         return []
@@ -158,32 +178,38 @@ def _other_parts(name: str, others: Sequence[str], tables: Tables, collection: s
 
 
 def typed_rows(name: str, rows: list[dict[str, Json]], collections: Mapping[str, Collection]) -> list[dict[str, Json]]:
-    """An exported table as a program sees it, if it declares no types of its own."""
-    kind = collections.get(best_collection(name, rows, collections) or "", Collection())
-    fitted = _fit_rows(numbered(rows, f'State "{name}"'), kind, declared_cell_reader(rows, kind, Declaration()))
+    """Returns an exported table as a program sees it when the program declares no types."""
+    collection = collections.get(best_collection(name, rows, collections) or "", Collection())
+    fitted = _fit_rows(
+        numbered(rows, f'State "{name}"'), collection, declared_cell_reader(rows, collection, Declaration())
+    )
     return [{field: value for field, value in row.items() if value != LEFT_OUT} for row in fitted]
 
 
-def _fit_table(rows: Rows, name: str, kind: Collection, declaration: Declaration | None) -> dict[str, Row]:
+def _fit_table(rows: Rows, name: str, collection: Collection, declaration: Declaration | None) -> dict[str, Row]:
+    """Returns the rows by key. A row without a key, or with a repeated one, is an `InputError`."""
     table: dict[str, Row] = {}
     places: dict[str, Place] = {}
-    identity = " and ".join(kind.key) or "the only record"
-    read = declared_cell_reader(rows, kind, declaration) if declaration else learned_cell_reader(rows, kind)
-    for place, values in zip(rows.places, _fit_rows(rows, kind, read), strict=True):
-        if kind.key == [ROW_NUMBER]:
+    identity = " and ".join(collection.key) or "the only record"
+    if declaration:
+        read_cell = declared_cell_reader(rows, collection, declaration)
+    else:
+        read_cell = learned_cell_reader(rows, collection)
+    for place, values in zip(rows.places, _fit_rows(rows, collection, read_cell), strict=True):
+        if collection.key == [ROW_NUMBER]:
             values = {ROW_NUMBER: len(table) + 1} | values
-        key = kind.key_of(values)
-        if key is None or (key == "" and kind.key and kind.fields and not declaration):
+        key = collection.key_of(values)
+        if key is None or (key == "" and collection.key and collection.fields and not declaration):
             raise InputError(
                 f"{place_text(place)}: has no value for {identity}, which identifies {name}. "
                 "Give it one, or remove the record."
             )
-        if not declaration:
-            values = dict.fromkeys(kind.null_at_first) | values if kind.null_at_first else values
-        else:
+        if declaration:
             present = [field for field, value in values.items() if value != LEFT_OUT]
-            required = declaration.fields or [field for field in kind.fields if field not in values]
+            required = declaration.fields or [field for field in collection.fields if field not in values]
             values[FIELDS] = field_names(present, required)
+        elif collection.null_at_first:
+            values = dict.fromkeys(collection.null_at_first) | values
         if key in table:
             raise InputError(
                 f'{place_text(place)}: repeats "{key}" as {identity}, which identifies {name}. '
@@ -200,45 +226,52 @@ def unique_columns(rows: Sequence[dict[str, Json]]) -> Iterator[str]:
             yield column
 
 
-def _own_collection(name: str, rows: list[dict[str, Json]]) -> Collection:
-    """A table that no tool shows, kept for programs and Python tools. Its key is the first column that can be one."""
+def _infer_collection(name: str, rows: list[dict[str, Json]]) -> Collection:
+    """Returns a collection for a table that no tool shows, which programs and Python tools may still use.
+
+    Its key is the first column that can be one.
+    """
     columns = columns_of(rows)
     key = next(unique_columns(rows), None)
-    own_ids = ("id", plain_name(name).removesuffix("s") + "id")
-    if columns and key != columns[0] and plain_name(columns[0]) in own_ids:
+    id_names = ("id", plain_name(name).removesuffix("s") + "id")
+    if columns and key != columns[0] and plain_name(columns[0]) in id_names:
         # An id that repeats only from one file to the next is the key all the same, so that the conflict is refused.
         if all(columns[0] in unique_columns(part) for part in by_source(rows)):
             key = columns[0]
     return Collection(key=columns if key is None else [key], fields=dict.fromkeys(columns, "any?"))
 
 
-def _fit_rows(rows: Rows, kind: Collection, read: CellReader) -> Iterator[dict[str, Json]]:
-    fields = {plain_name(field): field for field in (*kind.key, *kind.fields) if field != ROW_NUMBER}
-    has_key = any(plain_name(column) in map(plain_name, kind.key) for row in rows[:1] for column in row)
-    if len(kind.key) == 1 and not has_key and kind.key != [ROW_NUMBER]:
-        # The key of an object that holds the rows is theirs. So is an `id` that the recorded replies call otherwise.
-        fields = dict.fromkeys(["", "id"] if kind.fields else [""], kind.key[0]) | fields
-    optional = [field for field, types in kind.fields.items() if types.endswith("?")]
+def _fit_rows(rows: Rows, collection: Collection, read: CellReader) -> Iterator[dict[str, Json]]:
+    """Yields each row with its columns renamed to the collection's fields, and its cells read as their types."""
+    fields = {plain_name(field): field for field in (*collection.key, *collection.fields) if field != ROW_NUMBER}
+    has_key = any(plain_name(column) in map(plain_name, collection.key) for row in rows[:1] for column in row)
+    if len(collection.key) == 1 and not has_key and collection.key != [ROW_NUMBER]:
+        # No column has the key's name. The key is then the one that the row was stored under (""), or else its `id`.
+        fields.setdefault("", collection.key[0])
+        if collection.fields:
+            fields.setdefault("id", collection.key[0])
+    optional = [field for field, types in collection.fields.items() if types.endswith("?")]
     for place, row in zip(rows.places, rows, strict=True):
         values: dict[str, Json] = {}
         for column, cell in row.items():
-            if column == "" and (has_key or kind.key == [ROW_NUMBER]) and "" not in kind.key:
+            if column == "" and (has_key or collection.key == [ROW_NUMBER]) and "" not in collection.key:
                 continue
-            field = fields.get(plain_name(column)) or _nested(column, kind) or column
+            field = fields.get(plain_name(column)) or _flattened_field(column, collection) or column
             try:
-                if field in kind.fields and plain_name(column) not in fields:
-                    inner = column[len(field) + 1 :]
-                    values[field] = (values[field] if isinstance(values.get(field), dict) else {}) | {inner: cell}
+                if field in collection.fields and plain_name(column) not in fields:
+                    inner_field = column[len(field) + 1 :]
+                    so_far = values[field] if isinstance(values.get(field), dict) else {}
+                    values[field] = so_far | {inner_field: cell}
                 else:
                     values[field] = read(field, cell)
             except CellError as error:
                 raise InputError(f'{place_text(place)}, column "{column}": {error}') from None
         for field in optional:
             values.setdefault(field, LEFT_OUT)
-        yield {field: value for field, value in values.items() if field not in kind.volatile}
+        yield {field: value for field, value in values.items() if field not in collection.volatile}
 
 
-def _nested(column: str, kind: Collection) -> str | None:
-    """Spreadsheets flatten an object into columns such as `address.city`."""
+def _flattened_field(column: str, collection: Collection) -> str | None:
+    """Returns `address` for the column `address.city`, if that field is an object. Spreadsheets flatten objects so."""
     field = column.partition(".")[0]
-    return field if field != column and "object" in kind.fields.get(field, "") else None
+    return field if field != column and "object" in collection.fields.get(field, "") else None

@@ -1,7 +1,7 @@
-"""Facts that recordings agree or disagree on, and an episode's view of them.
+"""What the recordings show about the starting state, and which of it one episode may use.
 
-A fact is a few named values under a topic and a key. Recordings pool unless they conflict; an
-episode keeps to those that agree with all that it has seen.
+A fact is a few named values under a topic and a key, such as the fields of order 7. Episodes share the facts of all
+recordings. Where recordings disagree, an episode uses only those that agree with everything that it has seen.
 """
 
 import functools
@@ -18,7 +18,8 @@ from nextstate.core.types import Json
 from nextstate.core.values import canonical, seeded
 
 Values = dict[str, Json]
-_RECORDINGS_IF_ALL_DIFFER = 30
+_MAX_RECORDINGS_NEEDED = 30
+"""How many recordings must agree on a fact, in a topic on which recordings always differ."""
 _OTHER_TOPICS = ""
 
 
@@ -29,11 +30,14 @@ class Fact(NamedTuple):
 
 
 class Version(NamedTuple):
+    """One set of values for a fact, and the numbers of the recordings that show it."""
+
     values: Values
     recordings: frozenset[int]
 
 
 def conflict(left: Values, right: Values) -> bool:
+    """Whether a name that both have has different values. Timestamps are ignored."""
     return any(
         value != right[name] and mask_times(canonical(value)) != mask_times(canonical(right[name]))
         for name, value in left.items()
@@ -56,7 +60,7 @@ class FactIndex:
         self.keys = functools.lru_cache(maxsize=256)(self._keys)
 
     def fill(self, facts: Iterable[tuple[int, Fact]]) -> Self:
-        """Add each recording's facts. An index is filled once."""
+        """Adds the facts, each with the number of its recording. An index is filled only once."""
         execute = self._database.execute
         execute('CREATE TEMP TABLE sightings (topic, key, "values", recording)')
         rows = ((fact.topic, fact.key, json.dumps(fact.values), recording) for recording, fact in facts)
@@ -66,14 +70,15 @@ class FactIndex:
             FROM sightings GROUP BY topic, key, "values" """
         )
         execute("DROP TABLE sightings")
-        self.contested = self._find_conflicts()
+        self.contested = self._conflict_rates()
         self._database.executemany("INSERT INTO contested VALUES (?, ?)", self.contested.items())
         self._database.commit()
         self.versions.cache_clear()
         self.keys.cache_clear()
         return self
 
-    def _find_conflicts(self) -> dict[str, float]:
+    def _conflict_rates(self) -> dict[str, float]:
+        """Returns the value of `contested`."""
         repeated: Counter[str] = Counter()
         contested: Counter[str] = Counter()
         for topic, key in self._database.execute(
@@ -81,15 +86,19 @@ class FactIndex:
         ).fetchall():
             pairs = itertools.combinations(self._versions(topic, key)[:20], 2)
             repeated[topic] += 1
-            contested[topic] += any(conflict(left.values, right.values) for left, right in pairs)
+            if any(conflict(left.values, right.values) for left, right in pairs):
+                contested[topic] += 1
         if not contested.total():
             return {}
-        # A topic that was seldom recorded twice is judged by how the world's topics do on the whole.
-        usual = sum(contested[topic] / count for topic, count in repeated.items()) / len(repeated)
-        return {_OTHER_TOPICS: usual} | {t: (contested[t] + usual) / (count + 1) for t, count in repeated.items()}
+        # Each rate is smoothed towards the mean, which matters for a topic that was seldom recorded twice.
+        mean = sum(contested[topic] / count for topic, count in repeated.items()) / len(repeated)
+        rates = {topic: (contested[topic] + mean) / (count + 1) for topic, count in repeated.items()}
+        return {_OTHER_TOPICS: mean} | rates
 
     def _versions(self, topic: str, key: str) -> list[Version]:
-        topic, key = (text.encode(errors="replace").decode() for text in (topic, key))
+        # SQLite refuses text with a lone surrogate in it.
+        topic = topic.encode(errors="replace").decode()
+        key = key.encode(errors="replace").decode()
         rows = self._database.execute(
             'SELECT "values", recordings FROM facts WHERE topic = ? AND key = ? ORDER BY "values"',
             (topic, key),
@@ -103,16 +112,17 @@ class FactIndex:
 
 @dataclass(slots=True)
 class RecordedFacts:
-    """The recordings that one episode may still draw on."""
+    """One episode's view of the facts. It keeps track of the recordings that the episode has ruled out."""
 
     index: FactIndex = field(default_factory=FactIndex)
     seed: int | None = None
     """Picks among recordings that disagree. With None, nothing is recalled while they do."""
     favourite: int | None = None
-    """The recording that is picked wherever it has a say."""
+    """The recording that is picked for every fact that it has."""
     excluded: frozenset[int] = frozenset()
+    """Recordings that contradict something that this episode has seen."""
     confirmed: frozenset[int] = frozenset()
-    """Recordings that sided with this episode on a contested fact."""
+    """Recordings that agreed with this episode on a contested fact."""
     witnessed: list[Fact] = field(default_factory=list)
     """What the episode has shown since this copy was forked."""
 
@@ -120,9 +130,13 @@ class RecordedFacts:
         return type(self)(self.index, self.seed, self.favourite, self.excluded, self.confirmed)
 
     def recall(self, topic: str, key: str) -> Values:
-        """The values that the remaining recordings are sure of."""
+        """Returns the values that the remaining recordings give for a fact.
+
+        Where they disagree, the seed picks a version and the other recordings are ruled out. Without a seed, the
+        disputed values are left out.
+        """
         versions = self._remaining(topic, key)
-        if not versions or (self.seed is None and not self._enough(topic, versions)):
+        if not versions or (self.seed is None and not self._has_enough_support(topic, versions)):
             return {}
         if len(versions) == 1:
             return versions[0].values
@@ -130,26 +144,28 @@ class RecordedFacts:
         disputed = {name for version in versions for name, value in version.values.items() if value != merged[name]}
         if not disputed or self.seed is None:
             return {name: value for name, value in merged.items() if name not in disputed}
-        weights = [len(version.recordings) for version in versions]
-        chosen: Values = {}
         favoured = [version for version in versions if self.favourite in version.recordings]
-        for version in favoured + seeded(self.seed, topic, key).choices(versions, weights) + versions:
+        weights = [len(version.recordings) for version in versions]
+        drawn = seeded(self.seed, topic, key).choices(versions, weights)
+        # The first version decides. Later ones add their other values, if they do not conflict with it.
+        chosen: Values = {}
+        for version in favoured + drawn + versions:
             if not conflict(chosen, version.values):
                 chosen = version.values | chosen
-        self._narrow(topic, key, chosen)
+        self._exclude_conflicting(topic, key, chosen)
         return chosen
 
     def sightings(self, topic: str, key: str) -> list[Values]:
-        """What each remaining recording says, whether or not they agree."""
+        """Returns the values of each remaining recording, whether or not they agree."""
         return [version.values for version in self._remaining(topic, key) for _ in version.recordings]
 
     def witness(self, topic: str, key: str, values: Values, *, narrows: bool = True) -> None:
-        """The episode showed this about its starting state: let go of recordings that say otherwise."""
+        """Notes a fact that the episode has shown about its start. `narrows` rules out recordings that disagree."""
         self.witnessed.append(Fact(topic, key, values))
         if narrows:
-            self._narrow(topic, key, values)
+            self._exclude_conflicting(topic, key, values)
 
-    def _narrow(self, topic: str, key: str, values: Values) -> None:
+    def _exclude_conflicting(self, topic: str, key: str, values: Values) -> None:
         versions = self.index.versions(topic, key)
         against = [version.recordings for version in versions if conflict(values, version.values)]
         if against:
@@ -160,12 +176,20 @@ class RecordedFacts:
         versions = self.index.versions(topic, key)
         if not self.excluded:
             return versions
-        return [Version(v.values, left) for v in versions if (left := v.recordings - self.excluded)]
+        remaining = []
+        for version in versions:
+            if recordings := version.recordings - self.excluded:
+                remaining.append(Version(version.values, recordings))
+        return remaining
 
-    def _enough(self, topic: str, versions: list[Version]) -> bool:
-        """The more that recordings tend to differ, the more must agree, unless one of them has proved itself."""
-        if not (contested := self.index.contested):
+    def _has_enough_support(self, topic: str, versions: list[Version]) -> bool:
+        """Whether enough recordings have the fact for it to be trusted.
+
+        The more often recordings differ on the topic, the more are needed. One confirmed recording is always enough.
+        """
+        contested = self.index.contested
+        if not contested:
             return True
-        needed = int(_RECORDINGS_IF_ALL_DIFFER * max(contested.get(topic, 0), contested[_OTHER_TOPICS]))
+        needed = int(_MAX_RECORDINGS_NEEDED * max(contested.get(topic, 0), contested[_OTHER_TOPICS]))
         recordings = frozenset().union(*(version.recordings for version in versions))
         return len(recordings) >= needed or not recordings.isdisjoint(self.confirmed)

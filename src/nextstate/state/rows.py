@@ -25,17 +25,22 @@ class Rows(list[Record]):
 
 @functools.lru_cache(maxsize=100_000)
 def plain_name(name: str) -> str:
-    """`Contact ID`, `contactId` and `contact_id` are one name."""
+    """Returns a name without case or punctuation, so that `Contact ID`, `contactId` and `contact_id` are equal."""
     return re.sub(r"[\W_]", "", name).casefold()
 
 
 def as_tables(state: Mapping[str, Json]) -> Tables:
-    """Each table as a list of rows, whether it came as one, as an object keyed by id, or as one record."""
+    """Returns each table as a list of rows, whether it came as a list, as an object keyed by id, or as one record.
+
+    The keys of an object go into a column named "".
+    """
     tables: Tables = {}
     for name, table in state.items():
         if isinstance(table, dict):
-            keyed = table and all(isinstance(row, dict) for row in table.values())
-            table = [{"": key} | row for key, row in table.items()] if keyed else [table] if table else []
+            if all(isinstance(row, dict) for row in table.values()):
+                table = [{"": key} | row for key, row in table.items()]
+            else:
+                table = [table]
         if not isinstance(table, list) or not all(isinstance(row, dict) for row in table):
             raise InputError(f'State "{name}": expected a list of records, or one record.')
         tables[name] = table
@@ -43,7 +48,7 @@ def as_tables(state: Mapping[str, Json]) -> Tables:
 
 
 def numbered(rows: Sequence[Record], source: str) -> Rows:
-    """Rows that do not know their places yet are counted from 1, as the records of `source`."""
+    """Returns the rows with their places. Rows that have none yet are numbered from 1, as records of `source`."""
     if isinstance(rows, Rows) and len(rows.places) == len(rows):
         return rows
     label = f"{source}, record"
@@ -55,7 +60,7 @@ def place_text(place: Place) -> str:
 
 
 def by_source(rows: list[Record]) -> Iterator[list[Record]]:
-    """The parts that these rows were joined from."""
+    """Yields the parts that these rows were joined from."""
     if not isinstance(rows, Rows) or not rows.places or rows.places[0][0] == rows.places[-1][0]:
         yield rows
         return
@@ -68,7 +73,7 @@ def columns_of(rows: Iterable[Record]) -> list[str]:
 
 
 def joined(parts: Sequence[Rows]) -> Rows:
-    """Columns keep their first spelling. A row that an earlier part has too is kept once."""
+    """Joins the parts of a table. Columns keep their first spelling. A row that an earlier part has is kept once."""
     spellings: dict[str, str] = {}
     seen: set[frozenset[tuple[str, str]]] = set()
     whole = Rows()
@@ -89,7 +94,7 @@ def joined(parts: Sequence[Rows]) -> Rows:
 
 
 def _comparable(cell: Json) -> str:
-    """The same text for a value, whichever format its part was saved in."""
+    """Returns the same text for a value, whichever format its part was saved in."""
     text = "" if cell is None else str(cell)
     if text in ("True", "TRUE", "False", "FALSE"):
         return text.lower()

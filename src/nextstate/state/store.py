@@ -1,4 +1,8 @@
-"""The records of one episode: a small overlay of its own, over an export and the recordings."""
+"""The records of one episode.
+
+They come from three layers. The episode's overlay holds what it has written or seen. Beneath that is the export,
+and beneath the export are the facts of the recordings. A listing is the list of keys that match a filter.
+"""
 
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -14,20 +18,22 @@ UNFILTERED = ""
 
 @dataclass(frozen=True, slots=True)
 class Row:
-    """Each field is known, or invalidated (its last value is in `stale`), or unseen."""
+    """What is known about one record. Each field is known, or invalidated (its last value is in `stale`), or unseen."""
 
     known: dict[str, Json] = field(default_factory=dict)
     stale: dict[str, Json] = field(default_factory=dict)
     touched: frozenset[str] = frozenset()
-    """What the episode may have changed. Recordings have no say in these any more."""
+    """The fields that the episode may have changed. Their values are no longer taken from recordings."""
     provenance: Provenance = "recorded"
     created: bool = False
 
     @property
     def exists(self) -> bool | None:
+        """Whether the record exists, or None if that is unknown."""
         return self.known.get(EXISTENCE)
 
     def without(self, fields: Iterable[str]) -> Self:
+        """Returns the row with these fields invalidated."""
         if not fields:
             return self
         names = self.known if EVERY_FIELD in fields else fields
@@ -40,6 +46,7 @@ UNSEEN = Row()
 ABSENT = Row({EXISTENCE: False})
 WHOLE_RECORD = frozenset({EXISTENCE, EVERY_FIELD})
 Export = Mapping[str, Mapping[str, Row]]
+"""The exported rows, by collection and then by key."""
 
 
 class Listing(NamedTuple):
@@ -67,12 +74,15 @@ class State:
     export: Export
     recorded_facts: RecordedFacts
     invent: bool = True
+    """Whether the simulator may make up what nobody has seen."""
     rows: dict[tuple[str, str], Row] = field(default_factory=dict)
+    """The overlay, by collection and key."""
     listings: dict[tuple[str, str], Listing] = field(default_factory=dict)
+    """The listings that the episode has seen, by collection and filter."""
     forgotten: dict[str, frozenset[str]] = field(default_factory=dict)
     """Fields that a write may have changed in any record of a collection."""
     last: Mapping[str, Json] = field(default_factory=dict)
-    """The arguments of each write's latest success. A login leaves no other trace."""
+    """For each writing tool, the arguments of its latest successful call. Some, such as a login, change no record."""
     grown: frozenset[str] = frozenset()
     """Collections that gained a record whose key the episode was not told."""
     incomplete: frozenset[str] = frozenset()
@@ -81,41 +91,61 @@ class State:
     """For a collection, the plain names of the fields whose values must reach no prompt and no report."""
 
     def copy(self) -> Self:
-        """Rows are immutable, so this copies only three small indexes."""
-        indexes = dict(self.rows), dict(self.listings), dict(self.forgotten)
-        shared = self.collections, self.export, self.recorded_facts, self.invent
-        return type(self)(*shared, *indexes, self.last, self.grown, self.incomplete, self.hidden_fields)
+        """Returns a copy that shares `recorded_facts`. It is cheap, because rows are immutable."""
+        return type(self)(
+            self.collections,
+            self.export,
+            self.recorded_facts,
+            self.invent,
+            dict(self.rows),
+            dict(self.listings),
+            dict(self.forgotten),
+            self.last,
+            self.grown,
+            self.incomplete,
+            self.hidden_fields,
+        )
 
     def fork(self) -> Self:
+        """Returns a copy that also has its own view of the recorded facts."""
         forked = self.copy()
         forked.recorded_facts = self.recorded_facts.fork()
         return forked
 
     def row(self, collection: str, key: str) -> Row:
-        own = self.rows.get((collection, key))
-        if own and (own.created or own.exists is False or (FIELDS in own.known and self._is_whole(collection, own))):
-            return own
-        initial = self._initial(collection, key)
-        if lost := self.forgotten.get(collection):
-            initial = initial.without(lost)
-        if own is None and not initial.exists and collection in self.grown:
-            initial = Row(touched=frozenset(self.collections[collection].everything()))
-        if own is None:
-            if initial.exists is None and (everything := self._listed(collection, UNFILTERED)) is not None:
-                return initial if key in everything else ABSENT
+        """Returns what is known about a record now: the overlay's row, on top of what the episode started with."""
+        overlay = self.rows.get((collection, key))
+        if overlay and (overlay.created or overlay.exists is False):
+            return overlay
+        if overlay and FIELDS in overlay.known and self._is_whole(collection, overlay):
+            return overlay
+        initial = self._initial_row(collection, key)
+        if forgotten := self.forgotten.get(collection):
+            initial = initial.without(forgotten)
+        if overlay is None:
+            if not initial.exists and collection in self.grown:
+                # This may be the record that was added under an unknown key.
+                initial = Row(touched=frozenset(self.collections[collection].everything()))
+            if initial.exists is None:
+                all_keys = self._listed_keys(collection, UNFILTERED)
+                if all_keys is not None and key not in all_keys:
+                    return ABSENT
             return initial
         if initial.exists is False:
-            return own
-        beneath = initial.without(own.touched)
-        return Row(beneath.known | own.known, beneath.stale | own.stale, beneath.touched, own.provenance)
+            return overlay
+        beneath = initial.without(overlay.touched)
+        return Row(beneath.known | overlay.known, beneath.stale | overlay.stale, beneath.touched, overlay.provenance)
 
     def _is_whole(self, collection: str, row: Row) -> bool:
-        fields, known = self.collections[collection].fields, row.known.keys()
+        """Whether every field of the record is known."""
+        fields = self.collections[collection].fields
+        known = row.known.keys()
         if FIELDS in known:
             return known >= fields.keys() and known >= row.known[FIELDS].keys()
         return bool(fields) and known >= fields.keys()
 
-    def _initial(self, collection: str, key: str) -> Row:
+    def _initial_row(self, collection: str, key: str) -> Row:
+        """Returns the record as it was when the episode started, from the export and the recordings."""
         if collection not in self.export or (collection in self.incomplete and key not in self.export[collection]):
             recalled = self.recorded_facts.recall(record_topic(collection), key)
             return Row(recalled if self.collections[collection].key else recalled | {EXISTENCE: True})
@@ -124,11 +154,12 @@ class State:
             return exported
         return Row(self.recorded_facts.recall(record_topic(collection), key) | exported.known)
 
-    def _listed(self, collection: str, filter: str) -> Iterable[str] | None:
+    def _listed_keys(self, collection: str, filter: str) -> Iterable[str] | None:
+        """Returns the keys of all records that match the filter, or None if they are not all known."""
         if (listing := self.listings.get((collection, filter))) and listing.complete:
             return listing.keys
-        lost = self.forgotten.get(collection, frozenset())
-        if collection in self.grown or EXISTENCE in lost or (lost and filter != UNFILTERED):
+        forgotten = self.forgotten.get(collection, frozenset())
+        if collection in self.grown or EXISTENCE in forgotten or (forgotten and filter != UNFILTERED):
             return None
         if collection in self.export and collection not in self.incomplete:
             return self.export[collection] if filter == UNFILTERED else None
@@ -136,35 +167,43 @@ class State:
         return keys
 
     def listed(self, collection: str, filters: Iterable[str] = ()) -> tuple[str, Iterable[str]] | None:
-        """The widest of these filters whose matches are all known, and their keys when that was so."""
+        """Returns a filter whose matches are all known, and the keys that it matched when it was listed.
+
+        The unfiltered listing is tried first, and then `filters` in order. Returns None if none of them is known.
+        """
         for filter in (UNFILTERED, *filters):
-            if (keys := self._listed(collection, filter)) is not None:
+            if (keys := self._listed_keys(collection, filter)) is not None:
                 return filter, keys
         return None
 
     def scan(self, collection: str, keys: Iterable[str] | None = None) -> Iterator[tuple[str, Row]]:
-        """The rows for `keys` (by default all that are known of), then the episode's own, oldest first."""
+        """Yields the rows for `keys` (by default, all known keys), and then the overlay's other rows, oldest first.
+
+        Records that are known not to exist are left out.
+        """
         if keys is None:
             listed = self.listed(collection)
-            keys = listed[1] if listed else self._keys_heard_of(collection)
-        own = {key: row for (name, key), row in self.rows.items() if name == collection}
-        ordered = dict.fromkeys(key for key in keys if key not in own or not own[key].created) | own
-        # Most rows are as they were exported, and need none of the care that `row` takes.
+            keys = listed[1] if listed else self._known_keys(collection)
+        overlay = {key: row for (name, key), row in self.rows.items() if name == collection}
+        ordered = dict.fromkeys(key for key in keys if key not in overlay or not overlay[key].created) | overlay
+        # Most rows are still as they were exported. Taking those directly is much faster than calling `row`.
         exported = {} if collection in self.forgotten else self.export.get(collection, {})
         for key in ordered:
-            is_plain = key not in own and (row := exported.get(key)) and self._is_whole(collection, row)
-            if (row := exported[key] if is_plain else self.row(collection, key)).known.get(EXISTENCE) is not False:
+            row = None if key in overlay else exported.get(key)
+            if row is None or not self._is_whole(collection, row):
+                row = self.row(collection, key)
+            if row.known.get(EXISTENCE) is not False:
                 yield key, row
 
-    def _keys_heard_of(self, collection: str) -> Iterable[str]:
+    def _known_keys(self, collection: str) -> Iterable[str]:
         if collection in self.incomplete:
             return [*self.export.get(collection, ()), *self.recorded_keys(collection)]
         return self.export.get(collection) or self.recorded_keys(collection)
 
     def untouched_export(self, collection: str) -> Mapping[str, Row] | None:
-        """The export's table, if it is complete and the episode has neither changed it nor learned more of it."""
-        has_own = any(name == collection for name, _ in (*self.rows, *self.listings))
-        if has_own or collection in self.forgotten or collection in self.grown or collection in self.incomplete:
+        """Returns the export's table if it is complete, and the episode has neither changed it nor added to it."""
+        has_overlay = any(name == collection for name, _ in (*self.rows, *self.listings))
+        if has_overlay or collection in self.forgotten or collection in self.grown or collection in self.incomplete:
             return None
         return self.export.get(collection)
 
@@ -176,14 +215,16 @@ class State:
         return self.recorded_facts.index.keys(record_topic(collection))
 
     def keys_ever_used(self, collection: str) -> set[str]:
-        own = {key for (name, key), row in self.rows.items() if name == collection and (row.touched or row.exists)}
+        in_overlay = {
+            key for (name, key), row in self.rows.items() if name == collection and (row.touched or row.exists)
+        }
         if listed := self.listed(collection):
-            return own.union(listed[1])
-        return own.union(self.export.get(collection, ()), self.recorded_keys(collection))
+            return in_overlay.union(listed[1])
+        return in_overlay.union(self.export.get(collection, ()), self.recorded_keys(collection))
 
     def drop_partial_listings(self) -> None:
-        """After a write, a next page no longer continues the pages before it."""
-        self.listings = {place: listing for place, listing in self.listings.items() if listing.complete}
+        """Forgets the listings that lack their last page, because after a write the next page no longer fits."""
+        self.listings = {key: listing for key, listing in self.listings.items() if listing.complete}
 
     def create(self, collection: str, key: str, values: Mapping[str, Json]) -> None:
         self.rows.pop((collection, key), None)
@@ -191,11 +232,12 @@ class State:
         self.rows[collection, key] = Row({EXISTENCE: True, **values}, {}, touched, "written", created=True)
 
     def update(self, collection: str, key: str, values: Mapping[str, Json], forget: Iterable[str] = ()) -> None:
+        """Sets these values, and invalidates the fields in `forget`."""
         row = self.row(collection, key).without([*values, *forget])
         self.rows[collection, key] = Row({**row.known, **values}, row.stale, row.touched, "written", row.created)
 
     def replace(self, collection: str, key: str, values: Mapping[str, Json]) -> None:
-        """The record now has just these values, whatever it had before. A new one goes to the end."""
+        """Gives the record just these values, whatever it had before. A new record goes to the end."""
         old = self.row(collection, key)
         if not old.exists:
             self.rows.pop((collection, key), None)
@@ -206,7 +248,7 @@ class State:
         self.update(collection, key, {EXISTENCE: False}, self.collections[collection].fields)
 
     def forget(self, collection: str, fields: Iterable[str]) -> None:
-        """Invalidate these fields in every record, seen or not."""
+        """Invalidates these fields in every record, seen or not. Key fields stay known."""
         lost = frozenset(fields) - set(self.collections[collection].key)
         self.forgotten[collection] = self.forgotten.get(collection, frozenset()) | lost
         for (name, key), row in self.rows.items():
@@ -218,7 +260,7 @@ class State:
                 del self.listings[name, filter]
 
     def forget_collection(self, collection: str) -> None:
-        """Nothing is known about it any more, not even that a deleted record is still gone."""
+        """Invalidates everything about the collection, even that a deleted record is still gone."""
         self.forget(collection, WHOLE_RECORD)
         self._forget_absences(collection)
 
@@ -228,17 +270,22 @@ class State:
                 self.rows[name, key] = row.without(WHOLE_RECORD)
 
     def mark_incomplete(self, collection: str) -> None:
+        """Notes that the collection may have gained a record with an unknown key. It is added to `grown`."""
         self.grown |= {collection}
         self._forget_absences(collection)
-        self.listings = {place: listing for place, listing in self.listings.items() if place[0] != collection}
+        self.listings = {key: listing for key, listing in self.listings.items() if key[0] != collection}
 
     def reveal(self, collection: str, key: str, values: Mapping[str, Json], provenance: Provenance) -> None:
-        """A reply showed these values. Those that the episode cannot have changed are its starting state."""
+        """Stores values that a reply showed. Those that the episode cannot have changed are facts about its start."""
         volatile = self.collections[collection].volatile
         values = {name: value for name, value in values.items() if name not in volatile}
         row = self.row(collection, key)
-        if EXISTENCE not in row.touched and (initial := {n: v for n, v in values.items() if n not in row.touched}):
-            self.recorded_facts.witness(record_topic(collection), key, initial)
-        # Recalled values stay out of the overlay, since their recordings may yet be ruled out.
-        own = self.rows.get((collection, key)) or Row(provenance=provenance if row.exists is None else "recorded")
-        self.rows[collection, key] = Row({**own.known, **values}, own.stale, row.touched, own.provenance, own.created)
+        if EXISTENCE not in row.touched:
+            initial = {name: value for name, value in values.items() if name not in row.touched}
+            if initial:
+                self.recorded_facts.witness(record_topic(collection), key, initial)
+        # Values from recordings stay out of the overlay, because those recordings may yet be ruled out.
+        old = self.rows.get((collection, key))
+        if old is None:
+            old = Row(provenance=provenance if row.exists is None else "recorded")
+        self.rows[collection, key] = Row({**old.known, **values}, old.stale, row.touched, old.provenance, old.created)

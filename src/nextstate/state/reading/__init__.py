@@ -29,7 +29,7 @@ _FORMATS = "CSV, JSON, JSONL, Excel, ODS, SQLite or Parquet"
 
 
 def read_exports(paths: Sequence[Path]) -> dict[str, Json]:
-    """Tables by name, from files and from folders with their subfolders."""
+    """Returns the tables in these files, and in these folders and their subfolders, by name."""
     files: dict[Path, Path] = {}
     parts: list[Part] = []
     try:
@@ -77,7 +77,7 @@ def _reason_to_skip(path: Path) -> str | None:
 
 
 def _read_file(path: Path) -> list[Part]:
-    """The content tells the format, since a name such as `.xls` or `.db` is often wrong."""
+    """Reads a file in the format that its content shows, since a name such as `.xls` or `.db` is often wrong."""
     data = path.read_bytes()
     if data.startswith(_GZIP_MARK):
         data = _unpacked(path, data)

@@ -45,7 +45,7 @@ def _split(lines: Iterable[str], separator: str, *, strict: bool = False) -> "Re
 
 
 def _how_well_it_splits(lines: list[str], separator: str) -> tuple[int, int]:
-    """How many rows have several cells, and how many of those have the same number."""
+    """Returns how many rows have several cells, and how many of those have the same number of them."""
     widths = Counter(len(row) for row in islice(_split(lines, separator), _ROWS_TO_JUDGE_BY) if len(row) > 1)
     return widths.total(), max(widths.values(), default=0)
 
@@ -53,7 +53,8 @@ def _how_well_it_splits(lines: list[str], separator: str) -> tuple[int, int]:
 def _numbered_rows(path: Path, lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
     # With a further line, a quote that is left open in the last row runs over two lines, like any other.
     lines = [*lines, "\n"]
-    reader, start = _split(lines, separator), 0
+    reader = _split(lines, separator)
+    start = 0
     for row in reader:
         if reader.line_num > start + 1 and _has_open_quote(lines[start : reader.line_num], separator, len(row)):
             raise InputError(
@@ -65,7 +66,7 @@ def _numbered_rows(path: Path, lines: list[str], separator: str) -> Iterator[tup
 
 
 def _has_open_quote(lines: list[str], separator: str, width: int) -> bool:
-    """For the lines of one row. A stray quote further down may seem to close the cell, around whole rows."""
+    """Whether the lines of one row hold an unclosed quote. A stray quote some rows down may seem to close it."""
     try:
         next(_split(lines, separator, strict=True))
     except csv.Error:

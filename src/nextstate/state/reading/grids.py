@@ -23,7 +23,7 @@ _AMOUNT = re.compile(r"[^a-z]*\d[^a-z]*", re.I)
 
 
 def read_grid(source: str, grid: Sequence[Line]) -> Rows | None:
-    """`source` precedes a row's number in messages. There is no table if the grid is empty."""
+    """Returns the table in the grid, or None if the grid is empty. `source` precedes a row's number in messages."""
     lines = [line for line in grid if any(line[1])]
     if not lines:
         return None
@@ -40,9 +40,12 @@ def read_grid(source: str, grid: Sequence[Line]) -> Rows | None:
         elif any(cells[len(header) :]):
             raise InputError(f"{source} {number}: more cells than the header has. Quote cells that hold the separator.")
     body = _without_totals(source, _without_footer(source, body))
-    rows = Rows((dict(zip(header, cells, strict=False)) for _, cells in body), ((source, at) for at, _ in body))
-    for position in (position for position, name in enumerate(header) if not name):
-        if filled := next((at for at, cells in body if cells[position]), None):
+    records = (dict(zip(header, cells, strict=False)) for _, cells in body)
+    rows = Rows(records, ((source, number) for number, _ in body))
+    for position, name in enumerate(header):
+        if name:
+            continue
+        if filled := next((number for number, cells in body if cells[position]), None):
             note_skipped(f"column {position + 1} from {source} {filled} on", "it has no name in the header")
         for row in rows:
             row.pop("", None)
@@ -50,17 +53,17 @@ def read_grid(source: str, grid: Sequence[Line]) -> Rows | None:
 
 
 def _header_position(lines: Sequence[Line]) -> int:
-    """Titles above the header fill fewer cells than it does."""
+    """Returns the position of the header. Titles above it fill fewer cells than it does."""
     filled = [len(cells) - cells.count("") for _, cells in lines]
     most = max(filled)
-    position = next(at for at, count in enumerate(filled) if 2 * count > most)
+    position = next(index for index, count in enumerate(filled) if 2 * count > most)
     while position + 1 < len(lines) and _is_title_of(lines[position], lines[position + 1]):
         position += 1
     return position
 
 
 def _is_title_of(line: Line, below: Line) -> bool:
-    """A title of several cells, such as `Exported on, 2026-01-05`, ends before the names below it do."""
+    """Whether `line` is a title, such as `Exported on, 2026-01-05`, above a wider row of column names."""
     names = [cell for cell in below[1] if cell]
     are_names = len(set(names)) == len(names) and not any(map(_AMOUNT.fullmatch, names))
     is_set_apart = below[0] > line[0] + 1 or (len(line[1]) >= _width(below[1]) and any(map(_is_label, line[1])))
@@ -76,7 +79,7 @@ def _width(cells: list[str]) -> int:
 
 
 def _without_footer(source: str, body: list[Line]) -> list[Line]:
-    """Lines such as `Exported by Ann` or `(30 rows)`, below a first column whose values have no spaces."""
+    """Drops closing lines such as `Exported by Ann` or `(30 rows)`, where they cannot be records."""
     end = len(body)
     while end and _may_be_a_note(body[end - 1][1]):
         end -= 1
@@ -102,7 +105,9 @@ def _without_totals(source: str, body: list[Line]) -> list[Line]:
         return body
     always_filled = [position for position, column in enumerate(zip(*records, strict=False)) if all(column)]
     totals = set()
-    for number, cells in (line for line in body if line[0] in suspects):
+    for number, cells in body:
+        if number not in suspects:
+            continue
         has_gaps = not all(cells[position] for position in always_filled)
         if number in labelled:
             is_total = has_gaps or (number == body[-1][0] and _holds_sums(cells, records))

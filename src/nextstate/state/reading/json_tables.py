@@ -19,7 +19,9 @@ def read_json(path: Path, text: str) -> list[Part]:
     if len(values) == 1 and isinstance(values[0], dict):
         reply = paged_reply(values[0])
         return _read_page(path, reply, str(path)) if reply else _read_object(path, values[0])
-    rows = [row for value in values for row in (value if isinstance(value, list) else [value])]
+    rows = []
+    for value in values:
+        rows += value if isinstance(value, list) else [value]
     parts: list[Part] = []
     for number, row in enumerate(rows, 1):
         if not (reply := paged_reply(row, may_be_a_record=True)):
@@ -29,10 +31,12 @@ def read_json(path: Path, text: str) -> list[Part]:
 
 
 def _values_in(path: Path, text: str) -> list[Json]:
-    values, at, decoder = [], 0, json.JSONDecoder()
-    while opening := _OPENING.search(text, at):
+    decoder = json.JSONDecoder()
+    values = []
+    position = 0
+    while opening := _OPENING.search(text, position):
         try:
-            value, at = decoder.raw_decode(text, opening.start())
+            value, position = decoder.raw_decode(text, opening.start())
         except (ValueError, RecursionError) as error:
             raise InputError(f"{path}: not valid JSON ({error}). Export it again.") from None
         values.append(value)
@@ -48,7 +52,7 @@ def _read_page(path: Path, reply: PagedReply, source: str) -> list[Part]:
 
 
 def _read_object(path: Path, whole: dict[str, Json]) -> list[Part]:
-    """One record, records keyed by id, or several tables."""
+    """Reads an object that is one record, or records keyed by id, or several tables."""
     name = table_name(path)
     holds_tables = any(map(is_table, whole.values()))
     if not holds_tables and all(isinstance(part, dict) for part in whole.values()):

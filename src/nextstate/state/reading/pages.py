@@ -51,24 +51,24 @@ class PagedReply:
 
 
 def paged_reply(value: Json, *, may_be_a_record: bool = False) -> PagedReply | None:
-    """`value` as a page, if it has one list of records and says how many there are or whether more follow."""
+    """Returns `value` as a page, if it has one list of records and says how many there are or if more follow."""
     if not isinstance(value, dict) or any(plain_name(key) == "id" for key in value):
         return None
     lists = [key for key, part in value.items() if is_table(part) and plain_name(key) not in _SIDE_LISTS]
     if not lists:
         return _nested_reply(value, may_be_a_record)
-    said = _said_about_pages(value)
+    paging = _paging_fields(value)
     rest = {key: part for key, part in value.items() if key not in lists and plain_name(key) not in _ENVELOPE}
-    signs = said.keys() & _SIGNS
+    signs = paging.keys() & _SIGNS
     # An order has `items` and a `total` too.
     if len(lists) > 1 or not signs or (may_be_a_record and (rest or signs <= _TOTALS)):
         return None
     page = ReplyPage(
-        has_more=any(said.get(key) for key in _MORE) or any(said.get(key) is False for key in _LAST),
-        has_earlier=any(said.get(key) for key in _EARLIER),
-        number=_greatest(said, _NUMBERS),
-        page_count=_greatest(said, _PAGE_COUNTS),
-        total=_greatest(said, _TOTALS),
+        has_more=any(paging.get(key) for key in _MORE) or any(paging.get(key) is False for key in _LAST),
+        has_earlier=any(paging.get(key) for key in _EARLIER),
+        number=_greatest(paging, _NUMBERS),
+        page_count=_greatest(paging, _PAGE_COUNTS),
+        total=_greatest(paging, _TOTALS),
     )
     rows = [row["node"] if lists == ["edges"] and isinstance(row.get("node"), dict) else row for row in value[lists[0]]]
     return PagedReply(lists[0], rows, page, rest)
@@ -79,7 +79,7 @@ def is_table(value: Json) -> bool:
 
 
 def _nested_reply(value: dict[str, Json], may_be_a_record: bool) -> PagedReply | None:
-    """As in `{"data": {"orders": {"nodes": [...], "pageInfo": {...}}}}`."""
+    """Finds a page inside wrappers, as in `{"data": {"orders": {"nodes": [...], "pageInfo": {...}}}}`."""
     inner = [key for key, part in value.items() if isinstance(part, dict) and plain_name(key) not in _HOLDERS]
     if len(inner) != 1 or (may_be_a_record and len(value) > 1):
         return None
@@ -87,18 +87,18 @@ def _nested_reply(value: dict[str, Json], may_be_a_record: bool) -> PagedReply |
     return paged_reply(beside | value[inner[0]], may_be_a_record=may_be_a_record)
 
 
-def _said_about_pages(value: dict[str, Json]) -> dict[str, Json]:
-    said: dict[str, Json] = {}
+def _paging_fields(value: dict[str, Json]) -> dict[str, Json]:
+    paging: dict[str, Json] = {}
     for key, part in value.items():
         if isinstance(part, dict) and plain_name(key) in _HOLDERS:
-            said |= _said_about_pages(part)
+            paging |= _paging_fields(part)
         elif not isinstance(part, list):
-            said[plain_name(key)] = part
-    return said
+            paging[plain_name(key)] = part
+    return paging
 
 
-def _greatest(said: dict[str, Json], keys: frozenset[str]) -> int | None:
-    return max((int(said[key]) for key in keys if str(said.get(key)).isdecimal()), default=None)
+def _greatest(paging: dict[str, Json], keys: frozenset[str]) -> int | None:
+    return max((int(paging[key]) for key in keys if str(paging.get(key)).isdecimal()), default=None)
 
 
 def require_every_page(place: str, pages: Sequence[ReplyPage], count: int) -> None:

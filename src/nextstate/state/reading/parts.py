@@ -39,7 +39,7 @@ class Part:
 
 @functools.lru_cache(maxsize=1000)
 def note(message: str) -> None:
-    """Said once, although a command may read an export several times."""
+    """Logs a message only once, although a command may read an export several times."""
     _log.warning("%s", message)
 
 
@@ -48,7 +48,7 @@ def note_skipped(place: str, reason: str) -> None:
 
 
 def table_name(path: Path) -> str:
-    """The file's name, or its folder's where that is only a number, as in `orders/part-0001.parquet`."""
+    """Returns the file's name, or its folder's if the file only has a number, as in `orders/part-0001.parquet`."""
     stem = Path(path.stem).stem if path.suffix.lower() == ".gz" else path.stem
     if not _NAMELESS_PART.fullmatch(stem):
         return stem
@@ -57,7 +57,7 @@ def table_name(path: Path) -> str:
 
 
 def partition_values(path: Path) -> dict[str, Json]:
-    """The columns that a partitioned table keeps in the names of its folders, as in `orders/region=eu/`."""
+    """Returns the columns that a partitioned table keeps in the names of its folders, as in `orders/region=eu/`."""
     values: dict[str, Json] = {}
     for folder in path.parents:
         if not (partition := _PARTITION.fullmatch(folder.name)):
@@ -69,7 +69,8 @@ def partition_values(path: Path) -> dict[str, Json]:
 def join_parts(parts: Sequence[Part]) -> dict[str, Json]:
     tables: dict[str, Json] = {}
     for group in _by_name(_without_part_numbers(_without_shared_labels(parts))):
-        name, paths = group[0].name, ", ".join(dict.fromkeys(str(part.path) for part in group))
+        name = group[0].name
+        paths = ", ".join(dict.fromkeys(str(part.path) for part in group))
         if len(group) == 1:
             tables[name] = group[0].rows() if isinstance(group[0].table, list) else group[0].table
         elif _are_alike(group):
@@ -90,7 +91,7 @@ def _by_name(parts: Sequence[Part]) -> list[list[Part]]:
 
 
 def _without_shared_labels(parts: Sequence[Part]) -> list[Part]:
-    """A program that exports tables may give each the same sheet name. Then the files' names tell them apart."""
+    """Names different tables after their files, where an exporting program gave them all the same sheet name."""
     renamed = []
     for group in _by_name(parts):
         if len(group) == 1 or _are_alike(group):
@@ -118,4 +119,4 @@ def _are_alike(parts: Sequence[Part]) -> bool:
     """Whether each has most of the columns of the widest. A part with no rows fits any."""
     columns = [{plain_name(column) for column in columns_of(part.rows()[:100])} for part in parts]
     widest = max(columns, key=len)
-    return all(2 * len(own & widest) > len(widest) for own in columns if own)
+    return all(2 * len(names & widest) > len(widest) for names in columns if names)

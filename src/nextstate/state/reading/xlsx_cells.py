@@ -19,7 +19,7 @@ _LEADING_ZEROS = re.compile(r"00+")
 
 
 def corrections_by_sheet(data: bytes) -> dict[str, Corrections]:
-    """There are none for a workbook in another format."""
+    """Returns the corrections for each sheet. There are none for a workbook in another format."""
     if not data.startswith(b"PK"):
         return {}
     corrections = {}
@@ -38,7 +38,7 @@ def corrections_by_sheet(data: bytes) -> dict[str, Corrections]:
 
 
 def _digits_by_style(archive: zipfile.ZipFile) -> dict[str, int]:
-    """For the styles that pad a number with zeros."""
+    """Returns the number of digits for each style that pads a number with zeros."""
     if "xl/styles.xml" not in archive.namelist():
         return {}
     styles = ElementTree.fromstring(archive.read("xl/styles.xml"))
@@ -49,7 +49,9 @@ def _digits_by_style(archive: zipfile.ZipFile) -> dict[str, int]:
 
 def _corrections_in(sheet: ElementTree.Element, digits: Mapping[str, int]) -> Iterator[tuple[tuple[int, int], str]]:
     for cell in sheet.iterfind(".//{*}c[@r]"):
-        value, kind, style = cell.findtext("{*}v"), cell.get("t", "n"), cell.get("s", "0")
+        value = cell.findtext("{*}v")
+        kind = cell.get("t", "n")
+        style = cell.get("s", "0")
         is_empty_text = kind == "str" and value == ""
         is_unsaved = not value and not is_empty_text and cell.find("{*}f") is not None
         if is_unsaved or (kind == "e" and value != "#N/A"):

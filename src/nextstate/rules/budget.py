@@ -28,6 +28,7 @@ budget = _Budget()
 
 
 def spend(steps: int) -> None:
+    """Takes steps from the running expression's budget, and raises when that is used up."""
     budget.left -= steps
     if budget.left >= 0:
         return
@@ -47,7 +48,7 @@ def spend_on_reading(value: Any) -> None:
 
 
 def built(value: Any) -> Any:
-    """Pays for a new value. A part that it holds twice is paid for twice, as it would be written out twice."""
+    """Charges for a new value and returns it. A part that it holds twice costs twice, as it would be written twice."""
     if isinstance(value, list | dict | str):
         spend(_size(value, {}))
     return value
@@ -66,7 +67,7 @@ def _size(value: Any, sizes: dict[int, int]) -> int:
 
 @contextmanager
 def trying_rules() -> Iterator[None]:
-    """While rules are searched for, one that is too costly just has no value."""
+    """Within this block an expression that is too costly is just undetermined, as suits the learner's search."""
     budget.is_trial = True
     try:
         yield

@@ -22,12 +22,14 @@ from nextstate.state.records import Record, Undetermined
 
 
 class Names(Protocol):
+    """A scope, in which an expression looks up its names."""
+
     def lookup(self, name: str) -> Any: ...
 
 
 @dataclass(slots=True)
 class Local:
-    """One more name in front of a scope."""
+    """A scope that adds one name to an outer scope."""
 
     name: str
     value: Any
@@ -45,9 +47,9 @@ class Expression:
     evaluate: Evaluate
     names: frozenset[str]
     parts: frozenset[tuple[str, str]]
-    """Every `owner.name` in it."""
+    """The owner and the name of every `owner.name` in it."""
     arguments: frozenset[str]
-    """The names of those whose owner is `args`."""
+    """The name of every `args.name` in it."""
     calls: frozenset[str]
     """The functions that it calls."""
     source: str
@@ -56,7 +58,8 @@ class Expression:
     def __call__(self, scope: Names) -> Any:
         is_outermost = budget.source is None
         if is_outermost:
-            budget.source, budget.left = self.source, MOST_STEPS
+            budget.source = self.source
+            budget.left = MOST_STEPS
         try:
             return self.evaluate(scope)
         except (TypeError, LookupError, ValueError, ArithmeticError, AttributeError, RecursionError) as error:
@@ -67,6 +70,7 @@ class Expression:
 
 
 def part(owner: Any, name: Any) -> Any:
+    """Returns `owner.name` or `owner[name]`, which mean the same in an expression."""
     if type(owner) is Record:
         return owner.part(name)
     if isinstance(owner, dict):
@@ -79,7 +83,9 @@ def part(owner: Any, name: Any) -> Any:
 def _multiply(left: Any, right: Any) -> Any:
     if not (is_number(left) and is_number(right)):
         raise TypeError("only numbers multiply")
-    float(left), float(right)  # Raises for a number so large that multiplying it again and again would never end.
+    # These raise OverflowError for a huge integer, whose repeated multiplication would never end.
+    float(left)
+    float(right)
     return left * right
 
 
@@ -112,7 +118,7 @@ _NUMBER_FORMAT = re.compile(r"(0?\d)?,?(\.\d)?[fd]?")
 
 @functools.lru_cache(maxsize=100_000)
 def expression(source: str) -> Expression:
-    """Raises ValueError, with a message for the user, where the source is not allowed."""
+    """Compiles an expression. Raises ValueError, with a message for the user, if the source is not allowed."""
     try:
         tree = ast.parse(source.strip(), mode="eval").body
     except (SyntaxError, RecursionError, MemoryError) as error:
@@ -122,8 +128,9 @@ def expression(source: str) -> Expression:
     nodes = list(ast.walk(tree))
     functions = [node.func for node in nodes if isinstance(node, ast.Call)]
     called = set(map(id, functions))
-    named = [node for node in nodes if isinstance(node, ast.Name) and id(node) not in called]
-    names = {node.id for node in named} - {node.id for node in named if isinstance(node.ctx, ast.Store)}
+    variables = [node for node in nodes if isinstance(node, ast.Name) and id(node) not in called]
+    loop_variables = {node.id for node in variables if isinstance(node.ctx, ast.Store)}
+    names = {node.id for node in variables} - loop_variables
     parts = frozenset(filter(None, map(_named_part, nodes)))
     arguments = frozenset(name for owner, name in parts if owner == "args")
     calls = frozenset(function.id for function in functions if isinstance(function, ast.Name))
@@ -141,6 +148,7 @@ def _named_part(node: ast.AST) -> tuple[str, str] | None:
 
 
 def _compile(node: ast.expr) -> Evaluate:
+    """Turns a syntax tree into a function that takes a scope and returns the value."""
     match node:
         case ast.Constant(value) if value is None or isinstance(value, str | int | float):
             return lambda scope: value
@@ -164,7 +172,7 @@ def _compile(node: ast.expr) -> Evaluate:
         case ast.Compare(left, [comparison], [right]):
             return _apply(_OPERATORS[type(comparison)], left, right)
         case ast.BoolOp(connective, operands):
-            return _decide([_compile(operand) for operand in operands], isinstance(connective, ast.Or))
+            return _and_or([_compile(operand) for operand in operands], isinstance(connective, ast.Or))
         case ast.IfExp(test, body, otherwise):
             condition, yes, no = _compile(test), _compile(body), _compile(otherwise)
             return lambda scope: yes(scope) if condition(scope) else no(scope)
@@ -175,8 +183,7 @@ def _compile(node: ast.expr) -> Evaluate:
         case ast.ListComp(element, [ast.comprehension(ast.Name(name), source, conditions)]):
             return _comprehension(_compile(element), name, _compile(source), [*map(_compile, conditions)])
         case ast.Call(ast.Name("first"), options, []):
-            lazy = [_compile(option) for option in options]
-            return lambda scope: next((value for option in lazy if (value := option(scope)) is not None), None)
+            return _first([_compile(option) for option in options])
         case ast.Call(ast.Name("now" | "fresh" as name), arguments, []):
             compiled = [_compile(argument) for argument in arguments]
             return lambda scope: scope.lookup(name)(*[argument(scope) for argument in compiled])
@@ -185,11 +192,11 @@ def _compile(node: ast.expr) -> Evaluate:
                 raise ValueError(
                     f'there is no function named "{name}". {suggest(name, [*FUNCTIONS, "first", "now", "fresh"])}'
                 )
-            return _apply(len if name == "len" else _charged(FUNCTIONS[name]), *arguments)
+            return _apply(len if name == "len" else _with_reading_cost(FUNCTIONS[name]), *arguments)
     raise ValueError(f"`{ast.unparse(node)[:80]}` is not allowed in an expression. See docs/world.md.")
 
 
-def _charged(function: Callable[..., Any]) -> Callable[..., Any]:
+def _with_reading_cost(function: Callable[..., Any]) -> Callable[..., Any]:
     def call(*values: Any) -> Any:
         for value in values:
             spend_on_reading(value)
@@ -199,6 +206,7 @@ def _charged(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _apply(function: Callable[..., Any], *operands: ast.expr) -> Evaluate:
+    """Compiles a call of `function` on the operands. The cases for one to three operands are only there for speed."""
     match [_compile(operand) for operand in operands]:
         case [only]:
             return lambda scope: function(only(scope))
@@ -210,11 +218,28 @@ def _apply(function: Callable[..., Any], *operands: ast.expr) -> Evaluate:
             return lambda scope: function(*[operand(scope) for operand in compiled])
 
 
-def _decide(operands: list[Evaluate], decisive: bool) -> Evaluate:
-    """`and` and `or` give Python's value. A later True or False settles a condition even after an unknown operand."""
+def _first(options: list[Evaluate]) -> Evaluate:
+    """Gives the first value that is not None. Later options are not evaluated, so they may be undetermined."""
 
     def evaluate(scope: Names) -> Any:
-        value, undecided = None, False
+        for option in options:
+            value = option(scope)
+            if value is not None:
+                return value
+        return None
+
+    return evaluate
+
+
+def _and_or(operands: list[Evaluate], decisive: bool) -> Evaluate:
+    """Gives Python's value of `or` if `decisive` is True, and of `and` if it is False.
+
+    After an undetermined operand, only a later one that is exactly `decisive` can still settle the result.
+    """
+
+    def evaluate(scope: Names) -> Any:
+        value = None
+        undecided = False
         for operand in operands:
             try:
                 value = operand(scope)
@@ -231,7 +256,9 @@ def _decide(operands: list[Evaluate], decisive: bool) -> Evaluate:
 
 
 def _formatted(shown: ast.expr, conversion: int, spec: ast.expr | None) -> Evaluate:
-    style = "".join(str(piece.value) for piece in ast.walk(spec) if isinstance(piece, ast.Constant)) if spec else ""
+    style = ""
+    if spec:
+        style = "".join(str(piece.value) for piece in ast.walk(spec) if isinstance(piece, ast.Constant))
     if not _NUMBER_FORMAT.fullmatch(style):
         raise ValueError(f'the number format "{style}" is not supported. Use one like ".2f".')
 
@@ -266,6 +293,6 @@ def holds(source: str, scope: Names) -> bool | None:
 
 
 def access(owner: str, name: str) -> str:
-    """The source text that reads `name` from `owner`."""
+    """Returns the source text that reads `name` from `owner`."""
     plain = name.isascii() and name.isidentifier() and not keyword.iskeyword(name)
     return f"{owner}.{name}" if plain else f"{owner}[{name!r}]"

@@ -14,48 +14,58 @@ from nextstate.state.store import ABSENT, UNSEEN
 
 
 def exists(record: Record | None) -> bool:
-    if record is not None and record.row.exists is None:
+    if record is None:
+        return False
+    if record.row.exists is None:
         raise Undetermined
-    return record is not None and bool(record.row.exists)
+    return bool(record.row.exists)
 
 
 def missing(record: Record | None) -> bool:
-    """An optional argument that was left out names no record, so none is missing."""
+    """Whether the record is known not to exist. An optional argument that was left out names no missing record."""
     return record is not None and not exists(record)
 
 
 def taken(record: Record | None) -> bool:
-    """Like `exists`, but a simulator that may invent takes a name that nobody has seen to be free."""
+    """Like `exists`, except that a simulator that may invent assumes that an unseen record does not exist."""
     if record is not None and record.row == UNSEEN and record.state.invent:
         return False
     return exists(record)
 
 
 def find(table: RecordTable, *fields_and_values: Json) -> Record | None:
-    """A field inside another is written `address.zip`."""
-    fields, values = fields_and_values[::2], [*fields_and_values[1::2]]
-    if None in values:
+    """Returns the first record with these values. A field inside another is written `address.zip`."""
+    fields = fields_and_values[::2]
+    wanted = list(fields_and_values[1::2])
+    if None in wanted:
         return None
-    kind, alike = table.state.collections[table.name], lower(values)
-    paths = [[field] if field in kind.fields else field.split(".") for field in fields]
-    certain = table.is_complete()
+    wanted_in_lower_case = lower(wanted)
+    collection = table.state.collections[table.name]
+    paths = [[field] if field in collection.fields else field.split(".") for field in fields]
+    searched_all = table.is_complete()
     for record in table.known():
         spend(1)
-        if unknown := [path[0] for path in paths if path[0] not in record.row.known]:
-            if not record.row.touched.isdisjoint(unknown):
+        unknown_fields = [path[0] for path in paths if path[0] not in record.row.known]
+        if unknown_fields:
+            if not record.row.touched.isdisjoint(unknown_fields):
                 raise Undetermined
-            certain = False
-        elif (own := [value_at(record.row.known, path) for path in paths]) == values:
+            searched_all = False
+            continue
+        values = [value_at(record.row.known, path) for path in paths]
+        if values == wanted:
             return record
-        elif lower(own) == alike:
+        if lower(values) == wanted_in_lower_case:
             raise Undetermined  # Some systems ignore case, and some do not.
-    return Record(table.state, table.name, None, ABSENT if certain else UNSEEN)
+    return Record(table.state, table.name, None, ABSENT if searched_all else UNSEEN)
 
 
 def referring(table: RecordTable, field: str, key: Json) -> list[Record]:
-    """The known records whose `field` holds `key`, or may have held it. `key` may be a list of keys."""
-    found, keys = [], set(leaves(key))
-    for record in table.known() if keys else ():
+    """Returns the known records whose `field` holds `key`, which may be a list of keys."""
+    keys = set(leaves(key))
+    if not keys:
+        return []
+    found = []
+    for record in table.known():
         spend(1)
         if not keys.isdisjoint(leaves(record.row.known.get(field))):
             found.append(record)
@@ -66,18 +76,23 @@ def referring(table: RecordTable, field: str, key: Json) -> list[Record]:
 
 def mentions(owners: Record | list[Record], values: Json) -> bool:
     """Whether every scalar in `values` stands somewhere in the records."""
-    records = [record for record in (owners if isinstance(owners, list) else [owners]) if record]
+    if not isinstance(owners, list):
+        owners = [owners]
+    records = [record for record in owners if record]
     present = {leaf for record in records for leaf in leaves(record.last_seen())}
     if all(value is None or value in present for value in leaves(values)):
         return True
     for record in records:
-        record.shown()
+        record.shown()  # Raises `Undetermined` if it has an unknown field, which might hold the value.
     return False
 
 
 def contains(wanted: str, *fields: Json) -> bool:
     for field in fields:
-        if wanted in field if isinstance(field, str) else any(wanted in t for t in leaves(field) if isinstance(t, str)):
+        if isinstance(field, str):
+            if wanted in field:
+                return True
+        elif any(wanted in leaf for leaf in leaves(field) if isinstance(leaf, str)):
             return True
     return False
 
@@ -89,15 +104,16 @@ def lower(value: Json) -> Json:
 
 
 def agreed(*candidates: Json) -> Json:
-    """For rules that the recordings cannot tell apart: their value, where they all give the same."""
-    values = [*map(plain, candidates)]
+    """Returns the value that all candidates give. It joins rules that the recordings cannot tell apart."""
+    values = [plain(candidate) for candidate in candidates]
     if values.count(values[0]) < len(values):
         raise Undetermined
     return values[0]
 
 
 def join(separator: str, items: list[Json]) -> str:
-    texts = built([text for item in items for text in (separator, str(item))])
+    # The pieces are charged for before they are joined, so that a huge text is never built.
+    texts = built([piece for item in items for piece in (separator, str(item))])
     return "".join(texts[1:])
 
 
@@ -114,9 +130,15 @@ def unknown() -> NoReturn:
 
 
 def keep(record: Record, field: str) -> Json:
-    """A field as it is stored, so that one which is left out stays left out."""
-    record.part(field)
+    """Returns a field as it is stored, so that an optional field that is left out stays left out."""
+    record.part(field)  # Raises `Undetermined` if the field is unknown.
     return record.row.known[field]
+
+
+def text(value: Json, places: int | None = None) -> Json:
+    if places is None:
+        return built(str(plain(value)))
+    return f"{value:.{min(places, 12)}f}"
 
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
@@ -125,5 +147,5 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "round": lambda number, places=0: round(number, max(0, min(places, 12))),
     "left_out": lambda: LEFT_OUT,
     "pick": lambda record, *fields: record.shown(fields),
-    "text": lambda value, places=None: built(str(plain(value))) if places is None else f"{value:.{min(places, 12)}f}",
+    "text": text,
 }

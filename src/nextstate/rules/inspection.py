@@ -1,4 +1,4 @@
-"""What kind of thing an expression says, read from its syntax tree."""
+"""Answers questions about an expression from its syntax tree, without evaluating it."""
 
 import ast
 import functools
@@ -8,18 +8,18 @@ from nextstate.rules.expressions import expression
 
 
 def calls(source: str | None, *functions: str) -> bool:
-    """Whether it calls any of these."""
+    """Whether the expression calls any of these functions."""
     return source is not None and not expression(source).calls.isdisjoint(functions)
 
 
 @functools.cache
 def does_arithmetic(source: str) -> bool:
-    """Which includes adding to a list or a text."""
+    """Whether the expression does arithmetic, which includes adding to a list or a text."""
     return any(isinstance(node, ast.BinOp | ast.JoinedStr) for node in ast.walk(expression(source).tree))
 
 
 def uses(source: str, term: str) -> bool:
-    """Whether `term`, such as `args.email`, is a part of it."""
+    """Whether `term`, such as `args.email`, is a part of the expression."""
     return term in _terms_in(source)
 
 
@@ -30,7 +30,7 @@ def _terms_in(source: str) -> frozenset[str]:
 
 
 def last_name(term: str) -> str | None:
-    """`city`, of `args.address.city`."""
+    """Returns the last name in a term: `city` for `args.address.city`."""
     match expression(term).tree:
         case ast.Attribute(_, name) | ast.Subscript(_, ast.Constant(str(name))):
             return name
@@ -48,7 +48,7 @@ def subtracts_from(source: str, term: str) -> bool:
 
 
 def is_amount(source: str) -> bool:
-    """A count, a sum, or numbers combined."""
+    """Whether the expression is a count, a sum, or arithmetic on two numbers."""
     match expression(source).tree:
         case ast.Call(ast.Name("round" | "len" | "sum")):
             return True
@@ -58,6 +58,7 @@ def is_amount(source: str) -> bool:
 
 
 def is_label(source: str) -> bool:
+    """Whether the expression is a constant text or boolean."""
     match expression(source).tree:
         case ast.Constant(str() | bool()):
             return True
@@ -65,8 +66,10 @@ def is_label(source: str) -> bool:
 
 
 def tells_the_time(source: str) -> bool:
-    """Whether it uses the time of the call, other than one that the recordings show never to change."""
-    for node in ast.walk(expression(source).tree) if calls(source, "now") else ():
+    """Whether the expression uses the time of the call, other than one that never changes in the recordings."""
+    if not calls(source, "now"):
+        return False
+    for node in ast.walk(expression(source).tree):
         match node:
             case ast.Call(ast.Name("now"), [_] | [_, ast.Constant(False)]):
                 return True
@@ -74,23 +77,27 @@ def tells_the_time(source: str) -> bool:
 
 
 def missing_record(source: str | None) -> str | None:
-    """The name in `missing(name)`, if that is the whole condition."""
-    match source and expression(source).tree:
+    """Returns the name in `missing(name)`, if that is the whole condition."""
+    if not source:
+        return None
+    match expression(source).tree:
         case ast.Call(ast.Name("missing"), [ast.Name(name)]):
             return name
     return None
 
 
 def label_test(source: str | None) -> tuple[str, str, Json] | None:
-    """The three parts of `record.field == label`, if that is the whole condition."""
-    match source and expression(source).tree:
+    """Returns the three parts of `record.field == label`, if that is the whole condition."""
+    if not source:
+        return None
+    match expression(source).tree:
         case ast.Compare(ast.Attribute(ast.Name(record), field), [ast.Eq()], [ast.Constant(str() | bool() as label)]):
             return record, field, label
     return None
 
 
 def collection_looked_up(source: str) -> str | None:
-    """The name in `collection[key]`, if that is the whole expression."""
+    """Returns the name in `collection[key]`, if that is the whole expression."""
     match expression(source).tree:
         case ast.Subscript(ast.Name(collection)):
             return collection
@@ -98,7 +105,7 @@ def collection_looked_up(source: str) -> str | None:
 
 
 def compared_term(source: str) -> str | None:
-    """The side of a comparison that is not a literal. With `and`, that of the last part."""
+    """Returns the side of a comparison that is not a literal. Of an `and` or an `or`, it takes the last part."""
     node = ast.parse(source.strip(), mode="eval").body
     if isinstance(node, ast.BoolOp):
         node = node.values[-1]

@@ -35,7 +35,7 @@ class Tables:
     collections: Mapping[str, str] = field(default_factory=dict)
     """For each name in a program's `tables`, the collection of the state that it stands for."""
     declarations: Mapping[str, Declaration] = field(default_factory=dict)
-    """By collection."""
+    """The declaration of each of those collections."""
 
     def collection_of(self, name: str) -> str:
         return self.collections.get(name, name)
@@ -48,7 +48,7 @@ class Tables:
         return TableAccess(state, collection, self.declarations.get(collection))
 
     def in_sql(self, state: State) -> list[str]:
-        """Those that have `sql`, or else all."""
+        """Returns the names of the tables that SQL statements see: those that declare `sql`, or else all."""
         defined = [name for name, collection in self.collections.items() if self.declarations[collection].sql]
         return defined or list(self.collections) or list(state.export)
 
@@ -61,11 +61,11 @@ class Randomness:
     clock: datetime | None
     """The scenario's time, if it has one."""
     made_up_time: datetime
-    is_second_try: bool = False
+    is_second_run: bool = False
 
-    def otherwise(self) -> "Randomness":
-        """Another time and other draws. What differs between the two runs was made up."""
-        return Randomness(f"{self.seed}/again", self.clock, self.made_up_time + ANOTHER_TIME, is_second_try=True)
+    def for_second_run(self) -> "Randomness":
+        """Returns another time and other draws. Whatever differs between the two runs was made up."""
+        return Randomness(f"{self.seed}/again", self.clock, self.made_up_time + ANOTHER_TIME, is_second_run=True)
 
 
 class TableWrite(NamedTuple):
@@ -79,17 +79,17 @@ class TableWrite(NamedTuple):
 
 @dataclass
 class ProgramCall:
-    """It changes `state` in place, so that is a scratch copy."""
+    """One running call of a tool or a hook. It changes `state` in place, so a tool is given a scratch copy."""
 
     role: Role
     tables: Tables
     state: State
-    chance: Randomness
+    randomness: Randomness
     provenance: Provenance = "recorded"
     abstention: str | None = None
     """Why the call has no answer. Once this is set, whatever the code goes on to do is ignored."""
     wording_only: bool = False
-    """It abstained on the reply alone, and its writes stand."""
+    """Whether only the reply's text is unknown, so that the call's writes stand."""
     line: int | None = None
     """Where in its file the code stopped, if it abstained or crashed."""
     made_something_up: bool = False
@@ -103,9 +103,9 @@ class ProgramCall:
     _new_ids: set[str] = field(default_factory=set)
 
     def now(self) -> datetime:
-        if self.chance.clock is None:
+        if self.randomness.clock is None:
             self.made_something_up = True
-        return self.chance.clock or self.chance.made_up_time
+        return self.randomness.clock or self.randomness.made_up_time
 
     def random(self) -> Random:
         self.made_something_up = True
@@ -113,7 +113,7 @@ class ProgramCall:
 
     @cached_property
     def _random(self) -> Random:
-        return Random(f"{self.chance.seed}/host")
+        return Random(f"{self.randomness.seed}/host")
 
     def abstain(self, reason: str, wording_only: bool = False) -> None:
         if self.abstention is None:
@@ -122,7 +122,7 @@ class ProgramCall:
             self.wording_only = wording_only and not (self.writes and self.made_something_up)
 
     def request(self, operation: str, *arguments: Json) -> Json:
-        """Raises `Undetermined`, or `Mistake`."""
+        """Carries out one request of the program. Raises `Undetermined` or `Mistake`."""
         if self.abstention is not None:
             raise Undetermined(self.abstention)
         try:
@@ -174,15 +174,18 @@ class ProgramCall:
         self.writes.append(write)
 
     def _new_id(self, table: TableAccess, like: Json) -> Json:
-        kind = table.kind if like is None else table.kind.model_copy(update={"ids": Ids(like=[like])})
+        collection = table.collection
+        if like is not None:
+            collection = collection.model_copy(update={"ids": Ids(like=[like])})
         used = self.state.keys_ever_used(table.name) | self._new_ids
-        if kind.ids is None and (examples := [entry.key for entry in table.known({})][:8]):
-            kind = kind.model_copy(update={"ids": Ids(like=examples)})
-        is_certain = bool(kind.ids and kind.ids.sequential and self.state.listed(table.name))
-        draw = self._random if is_certain else self.random()
-        if self.chance.is_second_try and not is_certain:
-            used.add(key_text(fresh_id(kind, used, draw)))
-        new = fresh_id(kind, used, draw)
+        if collection.ids is None and (examples := [entry.key for entry in table.known({})][:8]):
+            collection = collection.model_copy(update={"ids": Ids(like=examples)})
+        is_certain = bool(collection.ids and collection.ids.sequential and self.state.listed(table.name))
+        rng = self._random if is_certain else self.random()
+        if self.randomness.is_second_run and not is_certain:
+            # Skip one id, so that a guessed counter also differs between the two runs.
+            used.add(key_text(fresh_id(collection, used, rng)))
+        new = fresh_id(collection, used, rng)
         self._new_ids.add(key_text(new))
         return new
 

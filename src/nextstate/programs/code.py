@@ -34,15 +34,15 @@ class HookFunction(NamedTuple):
 
 @dataclass(frozen=True)
 class ToolResult:
-    """A run of a written tool."""
+    """The outcome of running a written tool once."""
 
     observation: Observation | None
     """None where it abstained, for the reason in `call.abstention`."""
     state: State
-    """After the call."""
+    """The state after the call."""
     call: ProgramCall
     took_from_reply: bool = False
-    """New ids or times were taken from the real reply."""
+    """Whether new ids or times were taken from the real reply."""
     has_failed: bool = False
 
 
@@ -56,6 +56,8 @@ class HookFindings:
 
 @dataclass(frozen=True)
 class Code:
+    """All written tools and hooks of a world, each under the name of the tool that it is for."""
+
     tools: Mapping[str, WrittenTool] = field(default_factory=dict)
     reveals: Mapping[str, Sequence[HookFunction]] = field(default_factory=dict)
     touches: Mapping[str, Sequence[HookFunction]] = field(default_factory=dict)
@@ -65,10 +67,13 @@ class Code:
     hidden_from_rules: Sequence[str] = ()
     """Those of them that no learned rule keeps up to date."""
 
-    def run(self, action: Action, state: State, chance: Randomness, to_observation: ToObservation) -> ToolResult:
-        """Raises `ProgramError`. An error reply, like an abstention, changes nothing."""
+    def run(self, action: Action, state: State, randomness: Randomness, to_observation: ToObservation) -> ToolResult:
+        """Runs the action's tool on a copy of `state`. Raises `ProgramError` if it crashes.
+
+        A call that abstains or gives an error reply leaves the state as it was.
+        """
         program, function, _ = self.tools[action.name]
-        call = ProgramCall("tool", self.tables, state.fork(), chance)
+        call = ProgramCall("tool", self.tables, state.fork(), randomness)
         try:
             value = program.runner.run(call, function.name, _keywords(function, action))
         except Undetermined as reason:
@@ -77,25 +82,26 @@ class Code:
         observation = to_observation(value)
         if failed(observation):
             call.writes.clear()
-            return ToolResult(observation, _as_before(state, call), call, has_failed=True)
+            return ToolResult(observation, _without_writes(state, call), call, has_failed=True)
         return ToolResult(observation, call.state, call)
 
     def without_guesses(
         self, first: ToolResult, action: Action, state: State, to_observation: ToObservation, real: Observation | None
     ) -> ToolResult:
-        """That run, with the ids and times that it made up taken from the real reply, or else left unknown."""
-        second = self.run(action, state, first.call.chance.otherwise(), to_observation)
+        """Returns the run `first`, with its made-up ids and times taken from the real reply or left unknown."""
+        second = self.run(action, state, first.call.randomness.for_second_run(), to_observation)
         if first.observation is None or second.observation is None:
             return second
-        observation, values = first.observation, made_up.RealValues()
+        observation = first.observation
+        values: made_up.RealValues = {}
         try:
             if not same_reply(observation.text, second.observation.text):
                 if real is None:
                     raise Undetermined("the reply has a new id or a time in it, which would be a guess")
-                replies = (parse_or_text(one.text) for one in (observation, second.observation, real))
+                replies = (parse_or_text(reply.text) for reply in (observation, second.observation, real))
                 values = made_up.real_values(*replies)
                 observation = replace(observation, text=real.text, structured=real.structured)
-            after = _as_before(state, first.call)
+            after = _without_writes(state, first.call)
             for write in made_up.settled_writes(first.call.writes, second.call.writes, values):
                 write.apply(self.tables, after)
         except made_up.Differs:
@@ -110,13 +116,13 @@ class Code:
         observation: Observation,
         value: Json,
         state: State,
-        chance: Randomness,
+        randomness: Randomness,
         findings: HookFindings,
     ) -> None:
         """Runs the tool's `reveals` hooks on `state`, in place. A hook that abstains keeps what it had revealed."""
         provenance: Provenance = "invented" if observation.source == "model" else "recorded"
         for program, name in self.reveals.get(action.name, ()):
-            call = ProgramCall("reveals", self.tables, state, chance, provenance)
+            call = ProgramCall("reveals", self.tables, state, randomness, provenance)
             try:
                 with contextlib.suppress(Undetermined):
                     program.runner.run(call, name, action.arguments, [observation.text, value, failed(observation)])
@@ -124,10 +130,12 @@ class Code:
                 findings.crash = str(error)
             findings.contradictions += call.contradictions
 
-    def forget_touched(self, action: Action, state: State, chance: Randomness, findings: HookFindings | None) -> State:
-        """The state after a write that the code did not carry out: whatever it may have changed is unknown."""
+    def forget_touched(
+        self, action: Action, state: State, randomness: Randomness, findings: HookFindings | None
+    ) -> State:
+        """Returns the state after a write that the code did not carry out, with all that it may change unknown."""
         if hooks := self.touches.get(action.name):
-            call = ProgramCall("touches", self.tables, state.copy(), chance)
+            call = ProgramCall("touches", self.tables, state.copy(), randomness)
             try:
                 for program, name in hooks:
                     program.runner.run(call, name, action.arguments)
@@ -167,7 +175,7 @@ class Code:
 
 
 def _forget_record(table: TableAccess, key: Json) -> None:
-    """An argument that was left out, or is no key, names no one record."""
+    """Forgets one record, or the whole table if the argument was left out or is not a key."""
     if key is not None:
         with contextlib.suppress(Mistake):
             table.forget(key, ())
@@ -186,8 +194,8 @@ def _keywords(function: ToolFunction, action: Action) -> dict[str, Json]:
     return keywords
 
 
-def _as_before(state: State, call: ProgramCall) -> State:
-    """Without the call's writes. It keeps the call's picks among recordings that disagree."""
+def _without_writes(state: State, call: ProgramCall) -> State:
+    """Returns the state as it was before the call, but with the call's picks among recordings that disagree."""
     before = state.copy()
     before.recorded_facts = call.state.recorded_facts
     return before

@@ -28,11 +28,11 @@ class Footprint:
     grown: set[str] = field(default_factory=set)
     """Tables that it can add a record to, under a `new_id()`."""
     runs_sql: bool = False
-    """It can run SQL that writes."""
+    """Whether it can run SQL that writes."""
     runs_queries: bool = False
-    """It runs SQL with `read_only=True`."""
+    """Whether it runs SQL with `read_only=True`."""
     is_finished: bool = False
-    """Its last statement gives a reply, so the path on which it succeeds is written."""
+    """Whether its last statement is a `return`, which shows that the code for a successful call has been written."""
 
     @property
     def writes(self) -> bool:
@@ -55,7 +55,7 @@ def footprint_of(tool: ast.FunctionDef, functions: Mapping[str, ast.FunctionDef]
 
 
 def parameter_names(function: ast.FunctionDef) -> list[str]:
-    return [one.arg for one in (*function.args.posonlyargs, *function.args.args, *function.args.kwonlyargs)]
+    return [argument.arg for argument in (*function.args.posonlyargs, *function.args.args, *function.args.kwonlyargs)]
 
 
 class _Analysis:
@@ -85,11 +85,11 @@ class _Analysis:
         self.footprint.named |= {value.name for value in tables if value and value.kind == "table"}
 
     def _helper(self, call: ast.AST | None) -> ast.FunctionDef | None:
-        """The function that is called, if each argument can be matched with its parameter."""
+        """Returns the file's function that `call` calls, if each argument can be matched with its parameter."""
         if not (isinstance(call, ast.Call) and isinstance(call.func, ast.Name)):
             return None
         helper = self._functions.get(call.func.id)
-        if helper is None or helper.args.vararg or any(isinstance(one, ast.Starred) for one in call.args):
+        if helper is None or helper.args.vararg or any(isinstance(argument, ast.Starred) for argument in call.args):
             return None
         named = {keyword.arg for keyword in call.keywords if keyword.arg}
         return helper if named <= set(parameter_names(helper)) else None
@@ -97,7 +97,7 @@ class _Analysis:
     def _is_followed(
         self, node: ast.AST, parent: ast.AST, parents: Mapping[ast.AST, ast.AST], names: Mapping[str, _Value]
     ) -> bool:
-        """It goes into a variable or a helper, where its uses are looked at."""
+        """Whether the value goes into a variable or a helper, where its uses are analysed instead."""
         match parent:
             case ast.Assign([ast.Name(target)]):
                 return names.get(target) == _value_of(node, names)
@@ -145,7 +145,10 @@ class _Analysis:
 
 
 def _local_values(function: ast.FunctionDef, given: Mapping[str, _Value]) -> dict[str, _Value]:
-    """A name that is bound twice could hold anything. One that held the state or a table is still watched."""
+    """Returns what the function's variables are known to hold.
+
+    A name that is bound twice could hold anything, and is left out unless it was given the state or a table.
+    """
     bindings: Counter[str] = Counter()
     for node in ast.walk(function):
         if isinstance(node, ast.arg):

@@ -24,7 +24,7 @@ from nextstate.state.records import Undetermined
 
 
 def load_python_file(path: Path) -> Program:
-    """Its tools are the public functions whose first parameter is named `state`."""
+    """Runs the file and returns it as a program. Its tools are the public functions that take `state` first."""
     tree = parse_source(read_text(path), str(path))
     module = types.ModuleType(f"nextstate_tools_{path.stem}")
     module.__file__ = str(path)
@@ -32,8 +32,9 @@ def load_python_file(path: Path) -> Program:
     try:
         exec(compile(tree, path, "exec"), vars(module))
     except Exception as error:
-        raise InputError(f"{_place(error, path)}: {type(error).__name__}: {error}") from error
-    hooks, defined = hooks_in(tree, str(path)), functions_in(tree)
+        raise InputError(f"{_error_location(error, path)}: {type(error).__name__}: {error}") from error
+    hooks = hooks_in(tree, str(path))
+    defined = functions_in(tree)
     tools = {}
     for name, function in inspect.getmembers(module, inspect.isfunction):
         is_hook = any(hook.name == name for hook in hooks)
@@ -44,19 +45,22 @@ def load_python_file(path: Path) -> Program:
         raise InputError(f"{path} defines no tool. Write one as `def tool_name(state, argument, ...)`.")
     # The file may use the name `tables` for something else.
     tables = vars(module).get("tables")
-    declared = tables.items() if isinstance(tables, dict) else ()
-    settings = {name: table.settings for name, table in declared if isinstance(table, Table)}
+    settings = {}
+    if isinstance(tables, dict):
+        settings = {name: table.settings for name, table in tables.items() if isinstance(table, Table)}
     return Program(str(path), tools, hooks, *read_declarations(settings, str(path)), _InProcess(module))
 
 
 def _tool_function(name: str, function: Callable[..., Json], footprint: Footprint) -> ToolFunction:
-    everything = list(inspect.signature(function).parameters.values())[1:]
-    named = [one for one in everything if one.kind not in (one.VAR_KEYWORD, one.VAR_POSITIONAL)]
+    parameters = list(inspect.signature(function).parameters.values())[1:]
+    named = [
+        parameter for parameter in parameters if parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
+    ]
     return ToolFunction(
         name=name,
-        parameters=[one.name for one in named],
-        required=[one.name for one in named if one.default is one.empty],
-        takes_any=any(one.kind == one.VAR_KEYWORD for one in everything),
+        parameters=[parameter.name for parameter in named],
+        required=[parameter.name for parameter in named if parameter.default is parameter.empty],
+        takes_any=any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters),
         footprint=footprint,
         describe=lambda: _describe(name, function),
     )
@@ -64,10 +68,10 @@ def _tool_function(name: str, function: Callable[..., Json], footprint: Footprin
 
 def _describe(name: str, function: Callable[..., Json]) -> Tool:
     fields: dict[str, Json] = {}
-    for one in list(inspect.signature(function, eval_str=True).parameters.values())[1:]:
-        if one.kind not in (one.VAR_KEYWORD, one.VAR_POSITIONAL):
-            annotation = Json if one.annotation is one.empty else one.annotation
-            fields[one.name] = (annotation, ... if one.default is one.empty else one.default)
+    for parameter in list(inspect.signature(function, eval_str=True).parameters.values())[1:]:
+        if parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL):
+            annotation = Json if parameter.annotation is parameter.empty else parameter.annotation
+            fields[parameter.name] = (annotation, ... if parameter.default is parameter.empty else parameter.default)
     return Tool(name, inspect.getdoc(function) or "", pydantic.create_model(name, **fields).model_json_schema())
 
 
@@ -82,10 +86,11 @@ class _InProcess:
             except Undetermined as reason:
                 raise Unknown(str(reason)) from None
 
-        code, random = getattr(self.module, function), Random(call.chance.seed)
-        untouched = random.getstate()
-        state = ToolState(request, call.chance.clock, random)
-        listening = Unknown.listener.set(call.abstain)
+        code = getattr(self.module, function)
+        random = Random(call.randomness.seed)
+        random_state = random.getstate()
+        state = ToolState(request, call.randomness.clock, random)
+        listener_token = Unknown.listener.set(call.abstain)
         try:
             result = call_function(code, state, call.role, copy.deepcopy(dict(arguments)), copy.deepcopy(reply))
             if not isinstance(result, Observation):
@@ -94,16 +99,16 @@ class _InProcess:
             if isinstance(error, TypeError) and PartialRecord.__name__ in str(error):
                 call.abstain(PARTLY_KNOWN)
             if call.abstention is None:
-                place = _place(error, Path(code.__code__.co_filename))
-                raise ProgramError(f"The Python tool {function} failed at {place}: {error!r}") from error
+                location = _error_location(error, Path(code.__code__.co_filename))
+                raise ProgramError(f"The Python tool {function} failed at {location}: {error!r}") from error
         finally:
-            Unknown.listener.reset(listening)
+            Unknown.listener.reset(listener_token)
         if call.abstention is not None:
             raise Undetermined(call.abstention)
-        call.made_something_up |= random.getstate() != untouched
+        call.made_something_up |= random.getstate() != random_state
         return result
 
 
-def _place(error: BaseException, path: Path) -> str:
+def _error_location(error: BaseException, path: Path) -> str:
     lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
     return f"{path}, line {lines[-1]}" if lines else str(path)

@@ -130,12 +130,12 @@ def _run(program: Callable[[Any], Any], message: str) -> str:
 
 
 def _run_again(program: Callable[[Any], Any], message: str) -> str:
-    name, kind, arguments, reply, now, seed = json.loads(message)
+    name, role, arguments, reply, now, seed = json.loads(message)
     random.seed(seed)
     first_draw = random.random()
     random.seed(seed)
     state = ToolState(_exchange.request, now and datetime.datetime.fromisoformat(now), random)
-    result = call_function(program(_length)[name], state, kind, arguments, reply)
+    result = call_function(program(_length)[name], state, role, arguments, reply)
     if _exchange.postponed is not None:
         raise KeyboardInterrupt  # The program caught the first one.
     used_random = random.random() != first_draw

@@ -2,8 +2,8 @@
 
 This file runs in two places: in this process for `--python` tools, and in the sandbox for a world's program. So it
 keeps to the sandbox's subset of Python, with no properties, generators or `del`. It holds no data itself. Every
-operation is a request to `programs.call.Call`, which runs outside the sandbox. Special methods are called by name,
-because the sandbox cannot wait for an answer inside one that an operator called.
+operation is a request to `programs.call.ProgramCall`, which runs outside the sandbox. Special methods are called by
+name, because the sandbox cannot wait for an answer inside one that an operator called.
 """
 
 from __future__ import annotations
@@ -305,11 +305,11 @@ def _as_key(key: Any) -> Any:
     return tuple(key) if isinstance(key, list) else key
 
 
-def call_function(function: Any, state: ToolState, kind: str, arguments: dict[str, Any], reply: Any) -> Any:
-    if kind == "reveals":
+def call_function(function: Any, state: ToolState, role: str, arguments: dict[str, Any], reply: Any) -> Any:
+    if role == "reveals":
         function(state, Reply(*reply), arguments)
         return None
-    if kind == "touches":
+    if role == "touches":
         function(state, arguments)
         return None
     return function(state, **arguments)

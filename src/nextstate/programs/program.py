@@ -29,10 +29,10 @@ _JSON_TYPES = {
 class ToolFunction:
     name: str
     parameters: Sequence[str]
-    """Those after the state."""
+    """The names of the parameters after `state`."""
     required: Sequence[str]
     takes_any: bool
-    """It has `**keywords`."""
+    """Whether it has `**keywords`."""
     footprint: Footprint
     describe: Callable[[], Tool]
     """What agents are offered, if the world has no tool of this name."""
@@ -55,7 +55,7 @@ class Hook:
 
 class Runner(Protocol):
     def run(self, call: ProgramCall, function: str, arguments: Mapping[str, Json], reply: Json = None) -> Json:
-        """What the function returned: a JSON value or an `Observation`.
+        """Runs a function of the program, and returns its result: a JSON value or an `Observation`.
 
         Raises `Undetermined` if it abstained, and `ProgramError` if it crashed or broke a limit.
         """
@@ -73,7 +73,7 @@ class Program:
 
 
 def python_name(name: str) -> str:
-    """The name of the function for a tool, or of the parameter for an argument."""
+    """Returns the name of the function for a tool, or of the parameter for an argument."""
     plain = re.sub(r"\W", "_", name)
     if not plain[:1].isalpha():
         return f"x{plain}"
@@ -105,7 +105,7 @@ def hooks_in(tree: ast.Module, path: str) -> list[Hook]:
             if role not in ("reveals", "touches"):
                 continue
             given = decorator.args if isinstance(decorator, ast.Call) else []
-            tools = [one.value for one in given if isinstance(one, ast.Constant) and isinstance(one.value, str)]
+            tools = [node.value for node in given if isinstance(node, ast.Constant) and isinstance(node.value, str)]
             if not tools or len(tools) < len(given):
                 raise InputError(f'{path}, line {decorator.lineno}: name the tools in quotes: @{role}("get_order").')
             hooks.append(Hook(function.name, role, tools, decorator.lineno))
@@ -126,7 +126,7 @@ class _TableSettings(pydantic.BaseModel):
 
 
 def read_declarations(tables: Json, path: str) -> tuple[dict[str, list[str]], dict[str, Declaration]]:
-    """The keys and the rest, from the `settings` of each `Table`."""
+    """Returns the key and the declaration of each table, from the `settings` of each `Table`."""
     if not isinstance(tables, dict) or None in tables.values():
         raise InputError(f'{path}: `tables` has to be a dict of tables, such as {{"orders": Table(key="id")}}.')
     keys, declarations = {}, {}
@@ -136,7 +136,7 @@ def read_declarations(tables: Json, path: str) -> tuple[dict[str, list[str]], di
         except pydantic.ValidationError as error:
             first = error.errors()[0]
             raise InputError(f'{path}, table "{name}", `{first["loc"][0]}`: {first["msg"]}.') from None
-        types = {field: json_type(kind) or "any" for field, kind in settings.types.items()}
+        types = {field: json_type(python_type) or "any" for field, python_type in settings.types.items()}
         keys[name] = settings.key
         declarations[name] = Declaration(settings.fields, types, settings.rows, settings.complete, settings.sql)
     return keys, declarations

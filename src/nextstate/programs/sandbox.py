@@ -29,7 +29,7 @@ from nextstate.state.facts import RecordedFacts
 from nextstate.state.records import Undetermined
 from nextstate.state.store import State
 
-_MOST_SESSIONS = 4
+_MAX_SESSIONS = 4
 _PROGRAM_FILE = "<python-input-1>"
 """Monty numbers the pieces of code that a session is fed. The first is our own."""
 
@@ -42,12 +42,13 @@ class Sandbox:
     """For each line of `code`, the line of the file that it came from."""
 
     def declarations(self) -> Json:
-        nothing = ProgramCall("tool", Tables(), State({}, {}, RecordedFacts()), Randomness("", None, datetime.min))
-        return json.loads(self._evaluate("_declarations(_program)", "", nothing, "loading"))
+        empty_call = ProgramCall("tool", Tables(), State({}, {}, RecordedFacts()), Randomness("", None, datetime.min))
+        return json.loads(self._evaluate("_declarations(_program)", "", empty_call, "loading"))
 
     def run(self, call: ProgramCall, function: str, arguments: Mapping[str, Json], reply: Json = None) -> Json:
-        now = call.chance.clock and call.chance.clock.isoformat()
-        message = json.dumps([function, call.role, arguments, reply, now, call.chance.seed])
+        clock = call.randomness.clock
+        now = clock.isoformat() if clock else None
+        message = json.dumps([function, call.role, arguments, reply, now, call.randomness.seed])
         value, observation, used_random = json.loads(
             self._evaluate("_run(_program, _message)", message, call, function)
         )
@@ -65,9 +66,9 @@ class Sandbox:
             try:
                 session = workers.session_for(self.code)
                 call.deadline = time.monotonic() + limits.SECONDS
-                result = _feed(session, code, message, call)
+                result = _run_with_restarts(session, code, message, call)
             except BaseException as error:
-                if not _leaves_session_sound(error):
+                if not _leaves_session_usable(error):
                     workers.discard(self.code)
                 if not isinstance(error, monty.MontyError | ProgramError):
                     raise
@@ -77,6 +78,7 @@ class Sandbox:
         return result
 
     def _explain(self, error: Exception, call: ProgramCall, function: str) -> Exception:
+        """Turns an error of the interpreter into `Undetermined`, or a `ProgramError` that names the line."""
         frames = error.traceback() if isinstance(error, monty.MontyRuntimeError | monty.MontySyntaxError) else []
         lines = [self.lines.get(frame.line) for frame in frames if frame.filename == _PROGRAM_FILE]
         lines = [line for line in lines if line]
@@ -99,27 +101,27 @@ class Sandbox:
         return ProgramError(f"{place}{called_from}, in {function}: {reason}")
 
 
-def _leaves_session_sound(error: BaseException) -> bool:
-    """An ordinary exception does. A broken limit or an interruption stops the interpreter in mid-operation."""
+def _leaves_session_usable(error: BaseException) -> bool:
+    """Whether this is an ordinary exception. A broken limit or an interruption stops the interpreter midway."""
     return isinstance(error, monty.MontyRuntimeError) and not isinstance(error.exception(), TimeoutError | MemoryError)
 
 
-def _feed(session: "_Session", code: str, message: str, call: ProgramCall) -> str:
+def _run_with_restarts(session: "_Session", code: str, message: str, call: ProgramCall) -> str:
     """Starts the call again for as long as it is broken off for a request. `inside_sandbox._Exchange` says why."""
     while True:
         try:
-            return _converse(session, code, message, call)
+            return _answer_requests(session, code, message, call)
         except monty.MontyRuntimeError as error:
-            if call.abstention is not None or not _leaves_session_sound(error):
+            if call.abstention is not None or not _leaves_session_usable(error):
                 raise
-            if not _converse(session, "'again' if _exchange.catch_up() else ''", message, call):
+            if not _answer_requests(session, "'again' if _exchange.catch_up() else ''", message, call):
                 raise
             code = "_run_again(_program, _message)"
 
 
-def _converse(session: "_Session", code: str, message: str, call: ProgramCall) -> str:
+def _answer_requests(session: "_Session", code: str, message: str, call: ProgramCall) -> str:
     """Answers the program's requests until it ends."""
-    progress: Any = session.interpreter.feed_start(code, inputs={"_message": message}, print_callback=_drop)
+    progress: Any = session.interpreter.feed_start(code, inputs={"_message": message}, print_callback=_discard_output)
     while not isinstance(progress, monty.MontyComplete):
         if time.monotonic() > call.deadline:
             raise ProgramError(limits.TOO_SLOW)
@@ -157,7 +159,10 @@ def _answer(message: str, call: ProgramCall, kept: dict[str, object]) -> tuple[s
 
 
 def _whole_table(name: str, call: ProgramCall, kept: dict[str, object]) -> tuple[str, Json]:
-    """`kept` has the exported tables that the sandbox holds a copy of."""
+    """Answers a request for all records of a table, without sending an unchanged export twice.
+
+    `kept` has the exported tables that the sandbox holds a copy of.
+    """
     table = call.tables.access(call.state, name)
     exported = call.state.untouched_export(table.name)
     if exported is not None and kept.get(name) is exported:
@@ -187,7 +192,7 @@ _FROM_THE_EPISODE: dict[str, Any] = {
 }
 
 
-def _drop(stream: str, text: str) -> None:
+def _discard_output(stream: str, text: str) -> None:
     """What a program prints must not reach the standard output, which may carry a protocol."""
 
 
@@ -203,13 +208,13 @@ class _Workers:
     def __init__(self) -> None:
         self.lock = threading.RLock()
         self._sessions: OrderedDict[str, _Session] = OrderedDict()
-        pool = monty.Monty(max_processes=_MOST_SESSIONS + 1, request_timeout=2 * limits.SECONDS)
+        pool = monty.Monty(max_processes=_MAX_SESSIONS + 1, request_timeout=2 * limits.SECONDS)
         self._pool = pool.__enter__()
         atexit.register(self._close)
 
     def session_for(self, code: str) -> _Session:
         if code not in self._sessions:
-            if len(self._sessions) == _MOST_SESSIONS:
+            if len(self._sessions) == _MAX_SESSIONS:
                 self.discard(next(iter(self._sessions)))
             session = self._pool.checkout(
                 limits={
@@ -221,7 +226,7 @@ class _Workers:
             )
             self._sessions[code] = _Session(session.__enter__())
             try:
-                session.feed_run(_own_code())
+                session.feed_run(_interface_code())
                 session.feed_run(code)
             except BaseException:
                 self.discard(code)
@@ -241,13 +246,13 @@ class _Workers:
 
 @functools.cache
 def _workers(process_id: int) -> _Workers:
-    """A forked process must not use its parent's workers."""
+    """Returns the workers of this process. A forked process must not use its parent's."""
     return _Workers()
 
 
 @functools.cache
-def _own_code() -> str:
-    """The interface, without the imports that only a type checker needs."""
+def _interface_code() -> str:
+    """Returns the code that every session starts with, without the imports that only a type checker needs."""
     lines: list[ast.stmt] = []
     for name in ("interface.py", "inside_sandbox.py"):
         module = ast.parse(Path(__file__).with_name(name).read_text(encoding="utf-8"))

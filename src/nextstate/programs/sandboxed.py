@@ -25,13 +25,15 @@ _PROVIDED = ("Observation", "Table", "Unknown", "reveals", "touches")
 
 @functools.lru_cache(maxsize=32)
 def load_program(source: str, path: str) -> Program:
-    """No part of the program runs in this process. `path` is for messages."""
+    """Loads a program. No part of it runs in this process, and `path` is only for messages."""
     if len(source) > LONGEST_SOURCE:
         raise InputError(f"{path} is longer than {LONGEST_SOURCE:,} characters. Move its data into an export.")
     tree = parse_source(source, path)
-    for line, problem in _problems(tree):
+    if first_problem := next(_problems(tree), None):
+        line, problem = first_problem
         raise InputError(f"{path}, line {line}: {problem}")
-    functions, hooks = functions_in(tree), hooks_in(tree, path)
+    functions = functions_in(tree)
+    hooks = hooks_in(tree, path)
     hook_names = {hook.name for hook in hooks}
     tools = {
         name: _tool_function(function, functions, path)
@@ -49,7 +51,7 @@ def load_program(source: str, path: str) -> Program:
 
 
 def is_written(function: ast.FunctionDef) -> bool:
-    """A body of just `...` or a docstring is a stub, which leaves the tool to the learned rules."""
+    """Whether the function has code. A body of just `...` or a docstring leaves the tool to the learned rules."""
     return not all(isinstance(line, ast.Expr) and isinstance(line.value, ast.Constant) for line in function.body)
 
 
@@ -67,9 +69,9 @@ def _problems(tree: ast.Module) -> Iterator[tuple[int, str]]:
             case ast.Global():
                 yield part.lineno, "no variable outlives a call, so `global` has no use. Keep the value in a table."
             case ast.ImportFrom("nextstate", names):
-                if any(one.name not in _PROVIDED for one in names):
+                if any(alias.name not in _PROVIDED for alias in names):
                     yield part.lineno, f"a program can import only these from nextstate: {', '.join(_PROVIDED)}."
-            case ast.Import(names) if any(one.name.startswith("nextstate") for one in names):
+            case ast.Import(names) if any(alias.name.startswith("nextstate") for alias in names):
                 yield part.lineno, f"write this as: from nextstate import {', '.join(_PROVIDED)}"
 
 
@@ -81,11 +83,15 @@ def _tool_function(function: ast.FunctionDef, functions: dict[str, ast.FunctionD
             f"{path}, line {function.lineno}: a tool's first parameter is the state. "
             f"If {function.name} is a helper, start its name with an underscore."
         )
-    required = [one.arg for one in positional[1 : len(positional) - len(signature.defaults)]]
+    required = [parameter.arg for parameter in positional[1 : len(positional) - len(signature.defaults)]]
     required += [
-        one.arg for one, default in zip(signature.kwonlyargs, signature.kw_defaults, strict=True) if not default
+        parameter.arg
+        for parameter, default in zip(signature.kwonlyargs, signature.kw_defaults, strict=True)
+        if not default
     ]
-    properties = {one.arg: _schema_of(one.annotation) for one in [*positional[1:], *signature.kwonlyargs]}
+    properties = {
+        parameter.arg: _schema_of(parameter.annotation) for parameter in [*positional[1:], *signature.kwonlyargs]
+    }
     schema = {"type": "object", "properties": properties, "required": required}
     return ToolFunction(
         name=function.name,
@@ -107,14 +113,18 @@ def _schema_of(annotation: ast.expr | None) -> dict[str, Json]:
 
 
 def _for_the_sandbox(tree: ast.Module, exported: list[str]) -> tuple[str, dict[int, int]]:
-    """The program as the body of one function, and the original line for each of its lines."""
+    """Returns the program as the body of one function, and the original line for each of its lines."""
     names = ", ".join(f"{name!r}: {name}" for name in ["tables", *exported])
     (wrapper,) = ast.parse(f"def _program(len):\n tables = {{}}\n return {{{names}}}").body
     assert isinstance(wrapper, ast.FunctionDef)
     wrapper.body[1:1] = _Rewriter().visit(copy.deepcopy(tree)).body
     code = ast.unparse(ast.fix_missing_locations(wrapper))
-    old, new = ([node for node in ast.walk(root) if isinstance(node, ast.stmt)] for root in (wrapper, ast.parse(code)))
-    return code, {now.lineno: before.lineno for before, now in zip(old, new, strict=True)}
+    pairs = zip(_statement_lines(ast.parse(code)), _statement_lines(wrapper), strict=True)
+    return code, dict(pairs)
+
+
+def _statement_lines(tree: ast.AST) -> list[int]:
+    return [node.lineno for node in ast.walk(tree) if isinstance(node, ast.stmt)]
 
 
 class _Rewriter(ast.NodeTransformer):
@@ -123,7 +133,7 @@ class _Rewriter(ast.NodeTransformer):
     def visit_ImportFrom(self, node: ast.ImportFrom) -> ast.AST | list[ast.stmt]:
         if node.module not in ("nextstate", "__future__"):
             return node
-        renamed = [f"{one.asname} = {one.name}" for one in node.names if one.asname not in (None, one.name)]
+        renamed = [f"{alias.asname} = {alias.name}" for alias in node.names if alias.asname not in (None, alias.name)]
         return [ast.copy_location(line, node) for line in ast.parse("\n".join(["pass", *renamed])).body]
 
     def visit_Delete(self, node: ast.Delete) -> list[ast.stmt]:

@@ -33,18 +33,19 @@ _SCHEMA_PRAGMAS = {"table_info", "table_xinfo", "index_list", "index_info", "for
 _REFUSED_FUNCTIONS = {"load_extension", "randomblob", "changes", "total_changes", "last_insert_rowid"}
 _TIME_FUNCTIONS = ("date", "time", "datetime", "julianday", "strftime", "unixepoch")
 _TIME_KEYWORDS = {"current_date": "%Y-%m-%d", "current_time": "%H:%M:%S", "current_timestamp": "%Y-%m-%d %H:%M:%S"}
-_TRIGGER, _VIEW = (re.compile(rf"\s*CREATE\s+{kind}", re.I) for kind in ("TRIGGER", "VIEW"))
+_TRIGGER = re.compile(r"\s*CREATE\s+TRIGGER", re.I)
+_VIEW = re.compile(r"\s*CREATE\s+VIEW", re.I)
 _SEQUENCE_TABLE = "CREATE TABLE sqlite_sequence"
 _SCHEMA_QUERY = "SELECT sql FROM sqlite_master WHERE sql IS NOT NULL ORDER BY rowid"
-_MOST_PAGES = 50_000  # Of 4 KiB each.
+_MAX_PAGES = 50_000  # Of 4 KiB each.
 
 
 @dataclass
 class SqlStatement:
-    """`write` is called as `write(operation, table, *arguments)` for each change that the statement makes."""
+    """Runs one statement. Each change that it makes is passed on as `write(operation, table, *arguments)`."""
 
     tables: Mapping[str, TableAccess]
-    """By their names in SQL."""
+    """The program's tables, by their names in SQL."""
     database: TableAccess
     write: Callable[..., None]
     now: Callable[[], datetime]
@@ -73,10 +74,10 @@ class SqlStatement:
         return result
 
     def _confine(self, connection: sqlite3.Connection) -> None:
-        """No other database can be opened, and time, size, the clock and randomness are the episode's."""
+        """Limits the connection's time and size, forbids other databases, and uses the episode's clock and seed."""
         connection.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
         connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, LARGEST_MESSAGE // 16)
-        connection.execute(f"PRAGMA max_page_count = {_MOST_PAGES}")
+        connection.execute(f"PRAGMA max_page_count = {_MAX_PAGES}")
         connection.set_progress_handler(lambda: time.monotonic() > self.deadline, 1000)
         connection.create_function("random", 0, lambda: self.random().getrandbits(64) - 2**63)
         for name in _TIME_FUNCTIONS:
@@ -87,17 +88,19 @@ class SqlStatement:
     def _time_function(self, name: str, *leading: str) -> Callable[..., Any]:
         def call(*given: Any) -> Any:
             arguments = [*leading, *given]
-            at = 1 if name == "strftime" else 0
-            if len(arguments) == at or str(arguments[at]).lower() == "now":
+            time_position = 1 if name == "strftime" else 0
+            if len(arguments) == time_position or str(arguments[time_position]).lower() == "now":
                 now = self.now()
-                arguments[at : at + 1] = [(now.astimezone(UTC) if now.tzinfo else now).isoformat()]
+                arguments[time_position : time_position + 1] = [
+                    (now.astimezone(UTC) if now.tzinfo else now).isoformat()
+                ]
             with closing(sqlite3.connect(":memory:")) as plain:
                 return plain.execute(f"SELECT {name}({', '.join('?' * len(arguments))})", arguments).fetchone()[0]
 
         return call
 
     def _fill(self, connection: sqlite3.Connection, text: str, foreign_keys: bool) -> None:
-        """Rows go in before triggers do. A table that nothing names is left empty, since it cannot be reached."""
+        """Creates the tables, and loads those that the statement can reach. Triggers come last, so none fires."""
         schema, other_rows = self._stored()
         triggers = [definition for definition in schema if _TRIGGER.match(definition)]
         mentions = "\n".join([text, *triggers, *filter(_VIEW.match, schema)]).lower()
@@ -137,11 +140,11 @@ class SqlStatement:
             if table.declaration and table.declaration.sql:
                 schema += _statements(table.declaration.sql)
                 continue
-            fields = [*table.kind.key, *table.declared_fields, *table.kind.fields]
+            fields = [*table.collection.key, *table.declared_fields, *table.collection.fields]
             fields += [field for entry in table.known({}) for field in entry.known]
             columns = [_quoted(field) for field in dict.fromkeys(fields)]
-            if table.kind.key:
-                columns.append(f"UNIQUE ({', '.join(map(_quoted, table.kind.key))})")
+            if table.collection.key:
+                columns.append(f"UNIQUE ({', '.join(map(_quoted, table.collection.key))})")
             schema.append(f"CREATE TABLE {_quoted(name)} ({', '.join(columns)})")
         return schema
 
@@ -184,7 +187,8 @@ class SqlStatement:
     def _execute(self, connection: sqlite3.Connection, text: str, parameters: Json) -> dict[str, Json]:
         result: dict[str, Json] = {"error": None, "columns": [], "values": [], "rowcount": -1, "lastrowid": None}
         try:
-            cursor, size = connection.execute(text, parameters), 0
+            cursor = connection.execute(text, parameters)
+            size = 0
             for values in cursor:
                 size += len(_as_json(values))
                 if size > LARGEST_MESSAGE:
@@ -213,17 +217,19 @@ class SqlStatement:
                     self.write("put", table.name, key, _changed_record(table, key, before.get(text), record))
         schema = [text for (text,) in connection.execute(_SCHEMA_QUERY)]
         # The sequence goes last, so that it overrules what loading the other rows puts there.
-        others = sorted((name for name in present if name not in self.tables), key="sqlite_sequence".__eq__)
+        others = sorted(
+            (name for name in present if name not in self.tables), key=lambda name: name == "sqlite_sequence"
+        )
         rows = {name: _rows(connection, name) for name in others}
         if len(_as_json(rows)) > LARGEST_MESSAGE:
             raise ProgramError(TOO_LARGE)
         self.write("put", DATABASE, (), {"schema": schema, "rows": rows})
 
     def _by_key(self, table: TableAccess, rows: list[dict[str, Json]]) -> dict[str, dict[str, Json]]:
-        records = {table.kind.key_of(row): row for row in rows}
+        records = {table.collection.key_of(row): row for row in rows}
         if None in records or len(records) < len(rows):
             raise Undetermined(f"the statement leaves rows of {table.name} without a key of their own")
-        _as_json(rows)
+        _as_json(rows)  # Raises `Undetermined` if they hold binary data.
         return {text or "": record for text, record in records.items()}
 
 
@@ -232,7 +238,8 @@ def _quoted(name: str) -> str:
 
 
 def _statements(script: str) -> list[str]:
-    statements, pending = [], ""
+    statements = []
+    pending = ""
     for piece in script.split(";"):
         pending += f"{piece};"
         if sqlite3.complete_statement(pending):
@@ -273,12 +280,12 @@ def _as_json(value: Json) -> str:
 
 
 def _key_of(table: TableAccess, record: dict[str, Json]) -> Json:
-    values = [record[name] for name in table.kind.key]
+    values = [record[name] for name in table.collection.key]
     return values[0] if len(values) == 1 else values
 
 
 def _changed_record(table: TableAccess, key: Json, before: Json, after: dict[str, Json]) -> dict[str, Json]:
-    """Fields that the statement left alone keep their values as they were, such as a list or a boolean."""
+    """Returns the record to store. Fields that the statement left alone keep their types, such as list or boolean."""
     entry = table.get(key) if before else None
     if entry is None:
         return after

@@ -39,7 +39,7 @@ class TableEntry(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class TableAccess:
-    """A read raises `Undetermined`, with the reason, where the state does not settle it."""
+    """One table of a state. A read that the state does not settle raises `Undetermined`, with the reason."""
 
     state: State
     name: str
@@ -50,20 +50,23 @@ class TableAccess:
         return self.declaration.fields if self.declaration else ()
 
     @property
-    def kind(self) -> Collection:
+    def collection(self) -> Collection:
         return self.state.collections[self.name]
 
     def text_of(self, key: Json) -> str:
-        size = len(self.kind.key)
+        """Returns the key as the state stores it."""
+        size = len(self.collection.key)
         if size != 1 and not (isinstance(key, list | tuple) and len(key) == size):
-            raise Mistake(f"the key of {self.name} is the tuple ({', '.join(self.kind.key)}), not {key!r}")
+            raise Mistake(f"the key of {self.name} is the tuple ({', '.join(self.collection.key)}), not {key!r}")
         return key_text(list(key) if isinstance(key, tuple) else key)
 
     def row(self, key: Json) -> Row:
         return self.state.row(self.name, self.text_of(key))
 
     def unknown(self, key: Json, field: str | None = None) -> Undetermined:
-        row, subject = self.row(key), f"{self.name}[{key!r}]"
+        """Returns the exception that says why a record, or one of its fields, is not known."""
+        row = self.row(key)
+        subject = f"{self.name}[{key!r}]"
         if field is None and row.exists:
             subject = f"the whole of {subject}"
         elif row.exists:
@@ -84,8 +87,8 @@ class TableAccess:
         names = row.known.get(FIELDS)
         if names is None and FIELDS not in row.touched and EVERY_FIELD not in row.touched:
             names = self._usual_fields(row)
-        order = dict.fromkeys([*(names or self.kind.key), *row.known])
-        values = row.known if all(name in row.known for name in self.kind.key) else self._keyed(key, row.known)
+        order = dict.fromkeys([*(names or self.collection.key), *row.known])
+        values = row.known if all(name in row.known for name in self.collection.key) else self._with_key(key, row.known)
         known = {name: values[name] for name in order if name not in MARKERS and values.get(name, LEFT_OUT) != LEFT_OUT}
         if names is None:
             return TableEntry(key, known, None)
@@ -93,14 +96,17 @@ class TableAccess:
         return TableEntry(key, known, [name for name in expected if name not in values])
 
     def _usual_fields(self, row: Row) -> list[str] | None:
-        """Those of the learned collection. In a table that is not declared, an exported record is whole as it is."""
+        """Returns the fields that a record is expected to have, or None if they are not known.
+
+        They are those of the learned collection. In a table that is not declared, an exported record is whole as it is.
+        """
         if self.declaration is None and self.name in self.state.export:
-            return [name for name in self.kind.fields if name in row.known]
-        learned = [name for name in self.kind.fields if name not in self.kind.volatile]
+            return [name for name in self.collection.fields if name in row.known]
+        learned = [name for name in self.collection.fields if name not in self.collection.volatile]
         return [*field_names(learned, self.declared_fields)] if learned else None
 
     def _key_in(self, row: Row, text: str) -> Json:
-        values = [row.known.get(name, row.stale.get(name, text)) for name in self.kind.key]
+        values = [row.known.get(name, row.stale.get(name, text)) for name in self.collection.key]
         return values[0] if len(values) == 1 else values
 
     def knows(self, key: Json, fields: Sequence[str]) -> bool:
@@ -112,7 +118,7 @@ class TableAccess:
         return not any(entry.missing is None or field in entry.missing for field in unsure)
 
     def known(self, wanted: Fields) -> list[TableEntry]:
-        """The matches among the records that are known. There may be others."""
+        """Returns the matches among the records that are known. There may be others."""
         return [
             self._entry(row, self._key_in(row, text))
             for text, row in self.state.scan(self.name)
@@ -123,19 +129,24 @@ class TableAccess:
         return [self._entry(row, self._key_in(row, text)) for text, row in self.matching_rows(wanted)]
 
     def matching_rows(self, wanted: Fields) -> Iterator[tuple[str, Row]]:
-        """Every match, in the table's order. It takes a known list of all keys, or of those that match a filter."""
-        if not self.kind.key:
+        """Yields every match, in the table's order. This needs a listing of all keys, or of a filter's matches."""
+        if not self.collection.key:
             row = self.row(())
-            yield from [("", row)] if row.exists else []
+            if row.exists:
+                yield "", row
             return
         filters = {_filter({name: value}): {name} for name, value in wanted.items()} | {_filter(wanted): set(wanted)}
         listed = self.state.listed(self.name, filters)
         if listed is None:
             subject = f"the {self.name} with {compact(dict(wanted))}" if wanted else f"the records of {self.name}"
-            cause = "an earlier call may have changed them" if self._is_lost() else "no export or reply lists them"
+            cause = (
+                "an earlier call may have changed them" if self._was_invalidated() else "no export or reply lists them"
+            )
             raise Undetermined(f"{subject} are not all known: {cause}")
-        covering, keys = listed
-        members, deciding = set(keys), WHOLE_RECORD | filters.get(covering, set())
+        listed_filter, keys = listed
+        members = set(keys)
+        # A record outside the listing can only have joined it if the episode wrote one of these fields.
+        deciding = WHOLE_RECORD | filters.get(listed_filter, set())
         for text, row in self.state.scan(self.name, keys):
             if text not in members and row.touched.isdisjoint(deciding):
                 continue
@@ -143,19 +154,22 @@ class TableAccess:
             if is_match is False:
                 continue
             if is_match is None or not row.exists:
-                raise self.unknown(self._key_in(row, text), next((n for n in wanted if n not in row.known), None))
-            if text not in members and not row.created and covering != UNFILTERED:
+                unknown_field = next((name for name in wanted if name not in row.known), None)
+                raise self.unknown(self._key_in(row, text), unknown_field)
+            if text not in members and not row.created and listed_filter != UNFILTERED:
                 raise Undetermined(f"the place of {self.name}[{text!r}] among the other matches is not known")
             yield text, row
 
-    def _is_lost(self) -> bool:
+    def _was_invalidated(self) -> bool:
         return self.name in self.state.forgotten or self.name in self.state.grown
 
     def _matches(self, row: Row, wanted: Fields) -> bool | None:
+        """Whether the row has the wanted values, or None if that depends on an unknown field."""
         verdict: bool | None = True
         for name, value in wanted.items():
             if name in row.known:
-                if (None if row.known[name] == LEFT_OUT else row.known[name]) != value:
+                actual = None if row.known[name] == LEFT_OUT else row.known[name]
+                if actual != value:
                     return False
             elif name in row.touched or name in row.known.get(FIELDS, [name]):
                 verdict = None
@@ -165,44 +179,53 @@ class TableAccess:
 
     # Writing
 
-    def _keyed(self, key: Json, record: Json) -> dict[str, Json]:
-        """The record, with its key fields set to this key."""
+    def _with_key(self, key: Json, record: Json) -> dict[str, Json]:
+        """Returns the record with its key fields set to this key."""
         if not isinstance(record, dict):
             raise Mistake(f"a record of {self.name} is a dict, not {type(record).__name__}")
-        parts = self.kind.key_fields(key)
+        parts = self.collection.key_fields(key)
         differing = {name: part for name, part in parts.items() if key_text(record.get(name)) != key_text(part)}
         absent = {name: part for name, part in differing.items() if name not in record}
         return absent | record | differing
 
-    def _whole(self, record: dict[str, Json]) -> dict[str, Json]:
-        optional = {name: LEFT_OUT for name, types in self.kind.fields.items() if types.endswith("?")}
+    def _as_whole_record(self, record: dict[str, Json]) -> dict[str, Json]:
+        optional = {name: LEFT_OUT for name, types in self.collection.fields.items() if types.endswith("?")}
         return optional | record | {FIELDS: field_names(record, self.declared_fields)}
 
     def put(self, key: Json, record: Json) -> None:
-        text, values, row = self.text_of(key), self._whole(self._keyed(key, record)), self.row(key)
-        if not row.exists or (old := self._entry(row, key)).missing != []:
+        text = self.text_of(key)
+        values = self._as_whole_record(self._with_key(key, record))
+        row = self.row(key)
+        old = self._entry(row, key) if row.exists else None
+        if old is None or old.missing != []:
             self.state.replace(self.name, text, values)
-            return
-        self._update(text, row, dict.fromkeys(old.known, LEFT_OUT) | values)
+        else:
+            self._update(text, row, dict.fromkeys(old.known, LEFT_OUT) | values)
 
     def put_fields(self, key: Json, fields: Json) -> None:
         """Changes some fields of a record that is only partly known."""
-        text, values, row = self.text_of(key), self._keyed(key, fields), self.row(key)
+        text = self.text_of(key)
+        values = self._with_key(key, fields)
+        row = self.row(key)
         if not row.exists:
             self.state.replace(self.name, text, values)
             return
         self._update(text, row, values)
-        if FIELDS not in row.known and not self.kind.fields and not values.keys() <= row.known.keys():
+        if FIELDS not in row.known and not self.collection.fields and not values.keys() <= row.known.keys():
             # The record may not have had this field at the start, so a later look shows nothing about that.
             self.state.update(self.name, text, {}, [FIELDS])
 
     def put_partial(self, key: Json, fields: Json) -> None:
-        """A partly known record goes under another key."""
-        self.state.replace(self.name, self.text_of(key), self._keyed(key, fields))
+        """Stores a partly known record under another key."""
+        self.state.replace(self.name, self.text_of(key), self._with_key(key, fields))
 
     def _update(self, text: str, row: Row, values: Fields) -> None:
-        """Only what differs counts as written, so the other fields still tell how the episode started."""
-        changed = {n: v for n, v in values.items() if n not in row.known or repr(row.known[n]) != repr(v)}
+        """Writes only the values that differ, so that the other fields still tell how the episode started."""
+        changed = {
+            name: value
+            for name, value in values.items()
+            if name not in row.known or repr(row.known[name]) != repr(value)
+        }
         if changed:
             self.state.update(self.name, text, changed)
 
@@ -213,14 +236,14 @@ class TableAccess:
         text = self.text_of(key)
         if not fields:
             # A table of one record always has that record.
-            kept = self.kind.key_fields(key) if self.kind.key else {EXISTENCE: True}
+            kept = self.collection.key_fields(key) if self.collection.key else {EXISTENCE: True}
             self.state.update(self.name, text, kept, WHOLE_RECORD)
             self.state.rows[self.name, text] = replace(self.state.rows[self.name, text], created=False)
         elif self.row(key).exists is not False:
             self.state.update(self.name, text, {}, fields)
 
     def forget_all(self, fields: Sequence[str] = ()) -> None:
-        if not self.kind.key:
+        if not self.collection.key:
             self.forget((), fields)
         elif fields:
             self.state.forget(self.name, fields)
@@ -233,15 +256,16 @@ class TableAccess:
     # Learning from a reply. Each returns how the reply contradicts what was known, and the reply prevails.
 
     def reveal(self, key: Json, record: Json, is_whole: bool, provenance: Provenance) -> list[str]:
-        row, values = self.row(key), self._keyed(key, record)
+        row = self.row(key)
+        values = self._with_key(key, record)
         contradictions = [f"{self.name}[{key!r}] is known not to exist"] if row.exists is False else []
         for name, value in values.items():
-            if name not in self.kind.key and conflict({name: value}, row.known):
+            if name not in self.collection.key and conflict({name: value}, row.known):
                 known = "absent" if row.known[name] == LEFT_OUT else compact(row.known[name])
                 contradictions.append(f'"{name}" of {self.name}[{key!r}] is known to be {known}, not {compact(value)}')
         # A record whose fields are known may have more of them than replies show.
         if is_whole and FIELDS not in row.known:
-            values = self._whole(values)
+            values = self._as_whole_record(values)
         self.state.reveal(self.name, self.text_of(key), {EXISTENCE: True} | values, provenance)
         return contradictions
 
@@ -251,10 +275,12 @@ class TableAccess:
         return [f"{self.name}[{key!r}] is known to exist"] if existed else []
 
     def reveal_keys(self, keys: Sequence[Json], wanted: Fields, provenance: Provenance) -> list[str]:
-        """These are the keys of all records with the `wanted` values, in order."""
+        """Notes that these are the keys of all records with the `wanted` values, in order."""
         texts = dict.fromkeys(map(self.text_of, keys))
         is_as_at_start = not self._has_touched(WHOLE_RECORD.union(wanted))
-        contradictions = [found for key in keys for found in self.reveal(key, dict(wanted), False, provenance)]
+        contradictions = []
+        for key in keys:
+            contradictions += self.reveal(key, dict(wanted), is_whole=False, provenance=provenance)
         for text, row in list(self.state.scan(self.name)):
             if text in texts or not (row.exists or row.touched):
                 continue
@@ -273,8 +299,8 @@ class TableAccess:
         return contradictions
 
     def _has_touched(self, fields: Iterable[str]) -> bool:
-        own = (row for (name, _), row in self.state.rows.items() if name == self.name)
-        return self._is_lost() or any(not row.touched.isdisjoint(fields) for row in own)
+        rows = (row for (name, _), row in self.state.rows.items() if name == self.name)
+        return self._was_invalidated() or any(not row.touched.isdisjoint(fields) for row in rows)
 
 
 def _filter(wanted: Fields) -> str:

@@ -1,5 +1,6 @@
 """Logs, worlds, faults files and model output may hold anything."""
 
+import ast
 import asyncio
 import contextlib
 import json
@@ -124,12 +125,14 @@ def test_no_call_breaks_a_world_of_tools(marketing, data):
         glue=" ",
     )
 )
-def test_an_expression_is_refused_or_gives_a_verdict(source):
+def test_an_expression_is_refused_or_has_the_opposite_verdict_of_its_negation(source):
     try:
-        expression(source)
+        plain_source = ast.unparse(expression(source).tree)
     except ValueError:
         return
-    assert holds(source, {"a": {"b": [1]}}) in (True, False, None)
+    state = {"a": {"b": [1]}}
+    opposite = {True: False, False: True, None: None}
+    assert holds(f"not ({plain_source})", state) is opposite[holds(source, state)]
 
 
 @fuzzed

@@ -7,9 +7,8 @@ from dataclasses import replace
 import pytest
 
 from nextstate import Tool, World
-from nextstate.learn.authoring import Author
+from nextstate.learn.authoring import Author, merged
 from nextstate.learn.check import check
-from nextstate.learn.definitions import merged
 from nextstate.learn.workspace import prepare
 from nextstate.models.budget import BudgetSpent
 from nextstate.models.endpoint import estimated_tokens

@@ -27,6 +27,35 @@ def test_values(source, value):
     assert evaluate(source, SCOPE) == value
 
 
+@pytest.mark.parametrize(
+    ("source", "verdict"),
+    [
+        ("args.n * 2 - 1 == 5", True),
+        ("args.n // 2 > 1", False),
+        ("'a' in args.tags and 'c' not in args.tags", True),
+        ("args.tags[0] == 'a'", False),
+        ("len([x for x in args.tags if x != 'a']) == 1", True),
+        ("sum([args.n, 1]) == 3", False),
+        ("join('-', sorted(args.tags)) == 'a-b'", True),
+        ("text(args.n / 2, 2) == '1.50'", True),
+        ("round(args.n / 7, 1) == 0.4", True),
+        ("contains('b', args.n, args.tags)", True),
+        ("contains('z', args.text, args.tags)", False),
+        ("args.absent", False),
+        ("args.absent.inner is None", True),
+        ("args.tags[2]", None),
+        ("args.n / 0", None),
+        ("args.n + 'x'", None),
+        ("len(args.n)", None),
+        ("not order.paid", None),
+        ("first(args.absent, order.paid)", None),
+        ("order.paid or args.n", None),
+    ],
+)
+def test_verdicts(source, verdict):
+    assert holds(source, SCOPE) is verdict
+
+
 def test_a_condition_is_decided_where_it_can_be():
     assert holds("order.paid or args.n == 3", SCOPE) is True
     assert holds("order.paid and args.n == 4", SCOPE) is False

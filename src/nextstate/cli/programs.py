@@ -89,8 +89,7 @@ def author(
 def _with_coding_agent(command: str, folder: Path, as_json: bool) -> None:
     from nextstate.core.files import read_text, write_text
     from nextstate.learn.check import check
-    from nextstate.learn.stub import stub
-    from nextstate.learn.workspace import run_coding_agent
+    from nextstate.learn.workspace import run_coding_agent, stub
     from nextstate.real.catalogue import words_of
     from nextstate.sim.world import PREVIOUS_PROGRAM, PROGRAM_FILE, World
 

@@ -45,7 +45,7 @@ class Counterexample:
     reads: list[Read]
     by_program: bool
     is_first: bool
-    """It is its episode's first wrong reply. A later one is listed only for a tool that has no other."""
+    """Whether it is its episode's first wrong reply. A later one is listed only for a tool that has no other."""
 
 
 @dataclass
@@ -64,9 +64,9 @@ class CheckReport:
     total: CheckCounts = field(default_factory=CheckCounts)
     open: CheckCounts = field(default_factory=CheckCounts)
     sealed: CheckCounts = field(default_factory=CheckCounts)
-    """The program's alone. The rules were learned from these tasks too, so their right answers count as unknown."""
+    """The program's counts on sealed tasks. The rules have seen those, so their right answers count as unknown."""
     by_tool: dict[str, CheckCounts] = field(default_factory=lambda: defaultdict(CheckCounts))
-    """Of the open tasks."""
+    """Each tool's counts on the open tasks."""
     sealed_by_tool: dict[str, CheckCounts] = field(default_factory=lambda: defaultdict(CheckCounts))
     written: Sequence[str] = ()
     """The tools that the program has."""
@@ -78,7 +78,7 @@ class CheckReport:
     """How each open recording that started from other data did so."""
     took_from_reply: int = 0
     opened: int = 0
-    """Recordings that were unsealed. They keep the counts that they had when that happened."""
+    """How many recordings were unsealed. They keep the counts that they had when that happened."""
     withheld: Sequence[str] = ()
     """The tools that do not answer in the world until they are mended."""
     is_of_own_recordings: bool = True
@@ -101,7 +101,7 @@ class CheckReport:
 
     @property
     def score(self) -> tuple[int, int]:
-        """Exact replies on open tasks by tools that are not withheld: all, and the program's."""
+        """The number of exact replies on open tasks by tools that are never wrong: all, and just the program's."""
         faulty = {*self.tools_with("wrong"), *self.withheld}
         sound = {tool: counts.exact for tool, counts in self.by_tool.items() if tool not in faulty}
         return sum(sound.values()), sum(exact for tool, exact in sound.items() if tool in self.written)
@@ -124,23 +124,23 @@ class CheckReport:
             "with_new_ids_or_times": self.took_from_reply,
             "withheld": self.withheld,
             "unchecked": self.unchecked,
-            "counterexamples": [_as_json(one) for one in self.counterexamples],
-            "crashes": [asdict(one) for one in self.crashes],
-            "abstentions": [asdict(one) for one in self.abstentions],
-            "contradictions": [asdict(one) for one in self.contradictions],
+            "counterexamples": [_as_json(counterexample) for counterexample in self.counterexamples],
+            "crashes": [asdict(reason) for reason in self.crashes],
+            "abstentions": [asdict(reason) for reason in self.abstentions],
+            "contradictions": [asdict(reason) for reason in self.contradictions],
             "other_starts": self.other_starts,
-            "drift": [one.as_json() for one in self.drift],
-            "remarks": [one.as_json() for one in self.remarks],
+            "drift": [finding.as_json() for finding in self.drift],
+            "remarks": [finding.as_json() for finding in self.remarks],
         }
 
 
-def _as_json(one: Counterexample) -> dict[str, Json]:
-    return asdict(one.place) | {
-        "cause": one.cause,
-        "computed": one.computed,
-        "differences": [difference._asdict() for difference in one.differences],
-        "earlier_writes": [{"turn": turn} | asdict(action) for turn, action in one.earlier_writes],
-        "reads": [read._asdict() for read in one.reads],
+def _as_json(counterexample: Counterexample) -> dict[str, Json]:
+    return asdict(counterexample.place) | {
+        "cause": counterexample.cause,
+        "computed": counterexample.computed,
+        "differences": [difference._asdict() for difference in counterexample.differences],
+        "earlier_writes": [{"turn": turn} | asdict(action) for turn, action in counterexample.earlier_writes],
+        "reads": [read._asdict() for read in counterexample.reads],
     }
 
 
@@ -164,9 +164,9 @@ def report_of(world: World, audit: Audit, *, is_of_own_recordings: bool = True) 
         report.withheld = sorted(audit.wrong_tools())
     shown = [run for run in audit.recordings if not run.is_sealed]
     report.counterexamples = list(_counterexamples(shown))
-    report.crashes = _by_reason(shown, lambda one: [one.reason] if one.verdict == "crashed" else [])
-    report.abstentions = _by_reason(shown, lambda one: [_with_line(one)] if one.verdict == "unknown" else [])
-    report.contradictions = _by_reason(shown, lambda one: one.contradictions[:1] if one.verdict != "wrong" else [])
+    report.crashes = _by_reason(shown, _crash)
+    report.abstentions = _by_reason(shown, _abstention)
+    report.contradictions = _by_reason(shown, _contradiction)
     report.other_starts = [f"{log_of(run.recording)}: {run.other_start}" for run in shown if run.other_start]
     if not is_of_own_recordings:
         _add_drift(report, find_drift(world, audit), shown)
@@ -174,27 +174,32 @@ def report_of(world: World, audit: Audit, *, is_of_own_recordings: bool = True) 
 
 
 def _add_drift(report: CheckReport, findings: Sequence[DriftFinding], runs: Sequence[CheckedRecording]) -> None:
-    report.drift = [one for one in findings if one.is_drift]
-    report.remarks = [one for one in findings if not one.is_drift]
+    report.drift = [finding for finding in findings if finding.is_drift]
+    report.remarks = [finding for finding in findings if not finding.is_drift]
     alone = {run.recording.id: replace(run, turns=run.alone) for run in runs}
     played = {run.recording.id: run for run in runs}
-    for call in (one.calls[0] for one in report.drift if one.calls and one.field is None):
+    for finding in report.drift:
+        if not finding.calls or finding.field is not None:
+            continue
+        call = finding.calls[0]
         for run in (alone[call.recording.id], played[call.recording.id]):
             if run.turns[call.position].verdict == "wrong":
                 report.behind_drift.append(_counterexample(run, call.position))
                 break
-    # A crash that needs the starting data comes of a record that has been added or changed since.
-    report.crashes = _by_reason(list(alone.values()), lambda one: [one.reason] if one.verdict == "crashed" else [])
+    # A crash that happens only with the world's starting data is due to a record that has changed since.
+    report.crashes = _by_reason(list(alone.values()), _crash)
 
 
 def sealed_counts(turns: Iterable[CheckedTurn]) -> Counter[str]:
-    return Counter("unknown" if one.verdict == "exact" and not one.by_program else one.verdict for one in turns)
+    return Counter(
+        "unknown" if checked.verdict == "exact" and not checked.by_program else checked.verdict for checked in turns
+    )
 
 
 def unseal_failures(world: World) -> int:
     """Opens each sealed task that has a wrong reply or a crash, in `world.seal`. Returns how many recordings fail."""
     sealed = [run for run in world.audit().recordings if run.is_sealed]
-    failing = [run for run in sealed if any(one.verdict in ("wrong", "crashed") for one in run.turns)]
+    failing = [run for run in sealed if any(checked.verdict in ("wrong", "crashed") for checked in run.turns)]
     world.seal.opened |= {run.recording.id: {} for run in failing}
     still_sealed = world.seal.sealed_among(world.recordings())
     for run in sealed:
@@ -204,20 +209,27 @@ def unseal_failures(world: World) -> int:
 
 
 def _count(report: CheckReport, run: CheckedRecording, opened: Mapping[str, Mapping[str, int]]) -> None:
-    for one in run.turns:
-        report.total.add(one.verdict)
-        report.took_from_reply += one.took_from_reply
-        (report.sealed_by_tool if run.is_sealed else report.by_tool)[one.turn.action.name].add(one.verdict)
-        if not run.is_sealed:
-            report.open.add(one.verdict)
-    report.opened += run.recording.id in opened
+    for checked in run.turns:
+        report.total.add(checked.verdict)
+        report.took_from_reply += checked.took_from_reply
+        if run.is_sealed:
+            report.sealed_by_tool[checked.turn.action.name].add(checked.verdict)
+        else:
+            report.by_tool[checked.turn.action.name].add(checked.verdict)
+            report.open.add(checked.verdict)
+    if run.recording.id in opened:
+        report.opened += 1
     sealed = sealed_counts(run.turns) if run.is_sealed else opened.get(run.recording.id, {})
     for verdict, turns in sealed.items():
         report.sealed.add(verdict, turns)
 
 
 def _counterexamples(runs: Sequence[CheckedRecording]) -> Iterator[Counterexample]:
-    wrong = [(run, [at for at, one in enumerate(run.turns) if one.verdict == "wrong"]) for run in runs]
+    """Yields the first wrong reply of each episode, and then one for each wrong tool that is not among those."""
+    wrong = []
+    for run in runs:
+        positions = [position for position, checked in enumerate(run.turns) if checked.verdict == "wrong"]
+        wrong.append((run, positions))
     tools = set()
     for run, positions in wrong:
         if positions:
@@ -231,40 +243,58 @@ def _counterexamples(runs: Sequence[CheckedRecording]) -> Iterator[Counterexampl
 
 
 def _counterexample(run: CheckedRecording, position: int) -> Counterexample:
-    one = run.turns[position]
-    assert one.predicted
-    real = one.turn.observation
+    checked = run.turns[position]
+    assert checked.predicted
+    real = checked.turn.observation
     return Counterexample(
         place=place_of(run.recording, position),
-        cause=cause_of(real, one.predicted),
-        computed=one.predicted.text,
-        differences=differences(real, one.predicted),
+        cause=cause_of(real, checked.predicted),
+        computed=checked.predicted.text,
+        differences=differences(real, checked.predicted),
         earlier_writes=[
-            (at, earlier.turn.action) for at, earlier in enumerate(run.turns[:position], 1) if earlier.wrote
+            (number, earlier.turn.action) for number, earlier in enumerate(run.turns[:position], 1) if earlier.wrote
         ],
-        reads=one.reads,
-        by_program=one.by_program,
+        reads=checked.reads,
+        by_program=checked.by_program,
         is_first=True,
     )
 
 
-def _with_line(one: CheckedTurn) -> str:
-    return f"line {one.line}: {one.reason}" if one.line else one.reason
+def _crash(checked: CheckedTurn) -> str | None:
+    return checked.reason if checked.verdict == "crashed" else None
 
 
-def _by_reason(runs: Sequence[CheckedRecording], reasons_of: Callable[[CheckedTurn], list[str]]) -> list[Reason]:
-    """The commonest first. Reasons that differ only in their values are one."""
+def _abstention(checked: CheckedTurn) -> str | None:
+    if checked.verdict != "unknown":
+        return None
+    return f"line {checked.line}: {checked.reason}" if checked.line else checked.reason
+
+
+def _contradiction(checked: CheckedTurn) -> str | None:
+    return checked.contradictions[0] if checked.contradictions and checked.verdict != "wrong" else None
+
+
+def _by_reason(runs: Sequence[CheckedRecording], reason_of: Callable[[CheckedTurn], str | None]) -> list[Reason]:
+    """Groups the turns that have a reason, the commonest first. Reasons that differ only in their values are one."""
     groups: dict[tuple[str, str], Reason] = {}
     for run in runs:
         unanswered_write = None
-        for position, one in enumerate(run.turns):
-            action = one.turn.action
-            for reason in reasons_of(one):
-                line, _, words = reason.partition(": ") if reason.startswith("line ") else ("", "", reason)
-                key = (action.name, line + wording(_VALUE.sub("", words), action.arguments))
+        for position, checked in enumerate(run.turns):
+            action = checked.turn.action
+            reason = reason_of(checked)
+            if reason is not None:
+                key = (action.name, _without_values(reason, action))
                 if key not in groups:
                     groups[key] = Reason(reason, place_of(run.recording, position), unanswered_write)
                 groups[key].count += 1
-            if one.wrote and one.verdict != "exact":
+            if checked.wrote and checked.verdict != "exact":
                 unanswered_write = f"turn {position + 1}, {action.name}"
     return sorted(groups.values(), key=lambda group: -group.count)
+
+
+def _without_values(reason: str, action: Action) -> str:
+    """Returns the reason without the values in it. A leading line number stays."""
+    line = ""
+    if reason.startswith("line "):
+        line, _, reason = reason.partition(": ")
+    return line + wording(_VALUE.sub("", reason), action.arguments)

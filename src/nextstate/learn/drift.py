@@ -1,4 +1,4 @@
-"""How the real system has changed between a world's recordings and new logs. Other data is no change."""
+"""Finds how the real system has changed between a world's recordings and new logs. Changed data does not count."""
 
 import re
 from collections import defaultdict
@@ -11,16 +11,18 @@ from nextstate.domains.mcp.replies import wording
 from nextstate.domains.mcp.spec import McpSpec, McpTool
 from nextstate.learn.broken_rules import broken_rules
 from nextstate.learn.evidence import DriftFinding, LoggedCall, LogPosition, log_of
-from nextstate.learn.shapes import ADDED, ANY_ITEM, ANY_KEY, Shapes
+from nextstate.learn.shapes import ADDED, Shapes, Values, last_key
 from nextstate.learn.wordings import NEW_REFUSAL, Wordings, short_values
 from nextstate.sim.audit import Audit
 from nextstate.sim.world import World
 
-NEW_TOOL, NEW_ARGUMENT, REQUIRED_ARGUMENT = "new tool", "new argument", "argument now required"
+NEW_TOOL = "new tool"
+NEW_ARGUMENT = "new argument"
+REQUIRED_ARGUMENT = "argument now required"
 
 
 def find_drift(world: World, audit: Audit) -> list[DriftFinding]:
-    """`audit` is of the new logs. Those that are the world's sealed recordings are left out."""
+    """Returns the findings for the new logs that `audit` has checked, apart from the world's sealed recordings."""
     spec = world.bound_spec
     assert isinstance(spec, McpSpec)
     recordings = list(world.recordings())
@@ -37,19 +39,25 @@ def find_drift(world: World, audit: Audit) -> list[DriftFinding]:
     shapes = Shapes(data, set(_keys([world.state, [call.value for call in old]])))
     wordings = Wordings(data)
     old_calls, new_calls = _by_tool(old), _by_tool(new)
-    findings = list(_of_tools(spec, [run.recording for run in runs], old_calls, new_calls))
+    findings = list(_definition_findings(spec, [run.recording for run in runs], old_calls, new_calls))
     for name in sorted(new_calls.keys() & spec.tools.keys()):
-        own = _of_calls(spec.tools[name], old_calls[name], new_calls[name], shapes, wordings)
-        findings += _without_repeats([one for one in findings if one.example.tool == name], own)
+        from_definition = [finding for finding in findings if finding.example.tool == name]
+        from_calls = _call_findings(spec.tools[name], old_calls[name], new_calls[name], shapes, wordings)
+        findings += _without_repeats(from_definition, from_calls)
     findings = _weighed_together(findings)
     writes = {name for name, tool in spec.tools.items() if tool.effect == "write"}
     findings += broken_rules(runs, new, findings, writes)
-    named = {call for one in findings if one.is_drift and one.field is None for call in one.calls}
-    findings = [one for one in findings if one.is_drift or not named.issuperset(one.calls)]
-    return sorted(findings, key=lambda one: (one.example.tool, -one.count))
+    # A remark is dropped if a drift in the whole reply already explains all of its calls.
+    explained: set[LoggedCall] = set()
+    for finding in findings:
+        if finding.is_drift and finding.field is None:
+            explained.update(finding.calls)
+    findings = [finding for finding in findings if finding.is_drift or not explained.issuperset(finding.calls)]
+    return sorted(findings, key=lambda finding: (finding.example.tool, -finding.count))
 
 
 def _calls(run: Trajectory, spec: McpSpec, audit: Audit, *, is_sealed: bool = False) -> Iterator[LoggedCall]:
+    """Yields the calls of a recording, apart from those that ended in a transient error."""
     for position, turn in enumerate(run.turns):
         reply = turn.observation
         if not (failed(reply) and wording(reply.text, turn.action.arguments) in audit.passing_errors):
@@ -73,10 +81,10 @@ def _keys(value: Json) -> Iterator[str]:
             yield from _keys(part)
 
 
-def _of_tools(
+def _definition_findings(
     spec: McpSpec, runs: Sequence[Trajectory], old: Mapping[str, list[LoggedCall]], new: Mapping[str, list[LoggedCall]]
 ) -> Iterator[DriftFinding]:
-    """New tools, and what the logs' own lists of tools say."""
+    """Yields the new tools, and the changes that the logs' own lists of tools show."""
     declared = {tool.name: (tool, run) for run in runs for tool in run.tools}
     has_list = not any(tool.inferred for tool in spec.tools.values())
     for name in sorted({*declared, *new}):
@@ -96,7 +104,8 @@ def _of_tools(
 
 
 def _declared_changes(before: McpTool, now: Tool) -> Iterator[tuple[str, str, str]]:
-    known, required = _declared(before.input_schema, "properties"), _declared(before.input_schema, "required")
+    known = _declared(before.input_schema, "properties")
+    required = _declared(before.input_schema, "required")
     for name in _declared(now.input_schema, "properties"):
         if name in _declared(now.input_schema, "required") and name not in required:
             yield REQUIRED_ARGUMENT, name, f'the tool\'s definition now requires the argument "{name}"'
@@ -109,35 +118,45 @@ def _declared(schema: Mapping[str, Json], part: str) -> list[str]:
     return list(names) if isinstance(names, dict | list) else []
 
 
-def _of_calls(
+def _call_findings(
     tool: McpTool, old: list[LoggedCall], new: list[LoggedCall], shapes: Shapes, wordings: Wordings
 ) -> Iterator[DriftFinding]:
-    worked, works = ([call for call in side if not call.is_refused] for side in (old, new))
+    """Yields the changes in one tool's refusals, fixed texts, replies and arguments."""
+    worked = [call for call in old if not call.is_refused]
+    works = [call for call in new if not call.is_refused]
     refusals = list(wordings.refusals(old, new))
     required = list(_now_required(tool, worked, new, refusals))
     yield from required
-    yield from (one for one in refusals if not any(one.calls[0] in other.calls for other in required))
+    for refusal in refusals:
+        if not any(refusal.calls[0] in finding.calls for finding in required):
+            yield refusal
     yield from wordings.fixed_texts(worked, works, is_write=tool.effect == "write")
-    before, now = ({call: [call.value] for call in side} for side in (worked, works))
-    yield from shapes.changes(before, now, ("reply",))
-    before, now = (
-        {call: [call.reply.structured] for call in side if call.reply.structured is not None}
-        for side in (worked, works)
-    )
-    yield from shapes.changes(before, now, ("structured content",))
-    before, now = ({call: [call.arguments] for call in side} for side in (worked, works))
-    known = {*_keys([tool.input_schema, [call.arguments for call in worked]])}
-    for one in Shapes(shapes.data, known).changes(before, now, ("arguments",)):
+    yield from shapes.changes(_replies(worked), _replies(works), ("reply",))
+    yield from shapes.changes(_structured(worked), _structured(works), ("structured content",))
+    known = set(_keys([tool.input_schema, [call.arguments for call in worked]]))
+    for finding in Shapes(shapes.data, known).changes(_arguments(worked), _arguments(works), ("arguments",)):
         # What an object inside an argument holds is often the agent's choice.
-        if one.kind == ADDED and one.field and one.field[-1] not in known:
-            yield replace(one, kind=NEW_ARGUMENT, is_drift=one.is_drift and len(one.field) == 2)
+        if finding.kind == ADDED and finding.field and finding.field[-1] not in known:
+            yield replace(finding, kind=NEW_ARGUMENT, is_drift=finding.is_drift and len(finding.field) == 2)
+
+
+def _replies(calls: list[LoggedCall]) -> Values:
+    return {call: [call.value] for call in calls}
+
+
+def _structured(calls: list[LoggedCall]) -> Values:
+    return {call: [call.reply.structured] for call in calls if call.reply.structured is not None}
+
+
+def _arguments(calls: list[LoggedCall]) -> Values:
+    return {call: [call.arguments] for call in calls}
 
 
 def _now_required(
     tool: McpTool, worked: list[LoggedCall], new: list[LoggedCall], refusals: list[DriftFinding]
 ) -> Iterator[DriftFinding]:
-    """A call without the argument used to work. Now it gets a new refusal that names the argument."""
-    refused = {call for one in refusals if one.kind == NEW_REFUSAL for call in one.calls}
+    """Yields the arguments that a call could leave out before, and whose absence now gets a refusal naming them."""
+    refused = {call for finding in refusals if finding.kind == NEW_REFUSAL for call in finding.calls}
     names = {*_declared(tool.input_schema, "properties"), *(name for call in new for name in call.arguments)}
     for name in sorted(names):
         without = [call for call in new if name not in call.arguments]
@@ -150,37 +169,39 @@ def _now_required(
 
 
 def _without_repeats(earlier: Sequence[DriftFinding], findings: Iterable[DriftFinding]) -> list[DriftFinding]:
-    """Structured content mostly repeats the text, and calls repeat what a definition says."""
+    """Drops findings that repeat another. Structured content mostly repeats the text, and calls a definition."""
     kept: list[DriftFinding] = []
-    for one in findings:
-        if not any(_repeats(one, other) for other in (*earlier, *kept)):
-            kept.append(one)
+    for finding in findings:
+        if not any(_repeats(finding, other) for other in (*earlier, *kept)):
+            kept.append(finding)
     return kept
 
 
-def _repeats(one: DriftFinding, other: DriftFinding) -> bool:
-    if not one.field or not other.field:
+def _repeats(finding: DriftFinding, other: DriftFinding) -> bool:
+    if not finding.field or not other.field:
         return False
-    if one.field[0] == "arguments":
-        return one.field == other.field
-    is_copy = one.field[0] != other.field[0] and other.field[1:] in (one.field[1:], one.field[2:])
-    return is_copy and one.kind == other.kind
+    if finding.field[0] == "arguments":
+        return finding.field == other.field
+    is_copy = finding.field[0] != other.field[0] and other.field[1:] in (finding.field[1:], finding.field[2:])
+    return is_copy and finding.kind == other.kind
 
 
 def _weighed_together(findings: Sequence[DriftFinding]) -> list[DriftFinding]:
-    """A change that one tool shows beyond doubt needs no further proof in another.
+    """Compares the findings about the same field across tools.
 
-    A field that the world computes rightly wherever it has changed is one that the world knows of already.
+    A change that one tool shows beyond doubt counts as drift in the others too. A change in replies is dropped if
+    the world computed all of those replies exactly, because then it knows of the field already.
     """
 
-    def subject(one: DriftFinding) -> tuple[str, str] | None:
-        names = [key for key in (one.field or ())[1:] if key not in (ANY_ITEM, ANY_KEY)]
-        return (one.kind, names[-1]) if names else None
+    def subject(finding: DriftFinding) -> tuple[str, str] | None:
+        key = last_key(finding.field or ())
+        return None if key is None else (finding.kind, key)
 
-    sure = {subject(one) for one in findings if one.is_drift} - {None}
-    unforeseen = {subject(one) for one in findings if not all(call.is_exact for call in one.calls)}
-    return [
-        replace(one, is_drift=one.is_drift or subject(one) in sure)
-        for one in findings
-        if subject(one) in unforeseen or subject(one) is None or (one.field and one.field[0] != "reply")
-    ]
+    certain = {subject(finding) for finding in findings if finding.is_drift} - {None}
+    unforeseen = {subject(finding) for finding in findings if not all(call.is_exact for call in finding.calls)}
+    weighed = []
+    for finding in findings:
+        is_reply_field = finding.field and finding.field[0] == "reply" and subject(finding) is not None
+        if not is_reply_field or subject(finding) in unforeseen:
+            weighed.append(replace(finding, is_drift=finding.is_drift or subject(finding) in certain))
+    return weighed

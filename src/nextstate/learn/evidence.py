@@ -9,7 +9,8 @@ from nextstate.core.types import Json, Observation, Trajectory
 from nextstate.core.values import canonical, failed
 from nextstate.domains.mcp.replies import parse_reply
 
-UNLIKELY, VERY_UNLIKELY = 0.01, 0.001
+UNLIKELY = 0.01
+VERY_UNLIKELY = 0.001
 SEVERAL = 3
 
 
@@ -109,20 +110,25 @@ class DriftFinding:
 
 
 def distinct(calls: Iterable[LoggedCall]) -> list[LoggedCall]:
-    """A call that is repeated in an episode, with the same reply, is no further evidence."""
+    """Returns the calls without repeats. The same call and reply in the same episode is no further evidence."""
     return list({(call.recording.id, call.request, call.reply.text): call for call in calls}.values())
 
 
 def chance_all_among(hits: int, among: int, others: int) -> float:
-    """The chance that all `hits` fall among these cases and none among the `others`, if the cases are alike."""
+    """Returns the chance that all `hits` fall `among` some cases and none among the `others`, if all are alike."""
     return comb(among, hits) / comb(among + others, hits)
 
 
 def is_lasting(before: int, shown: Sequence[bool], least: int) -> bool:
-    """Whether what none of the cases `before` showed is in every new case, or in every one from some point on."""
-    last = next((at for at, is_shown in enumerate(reversed(shown)) if not is_shown), len(shown))
-    if last < (least if all(shown) else max(least, SEVERAL)):
+    """Whether something new has come to stay: it is in every new case from some point on, too often for chance.
+
+    None of the `before` recorded cases showed it, and `shown` says which of the new cases do. It takes a closing
+    streak of at least `least` cases.
+    """
+    streak = next((count for count, is_shown in enumerate(reversed(shown)) if not is_shown), len(shown))
+    if streak < (least if all(shown) else max(least, SEVERAL)):
         return False
-    if last < sum(shown):
-        return comb(sum(shown), last) / comb(len(shown), last) <= VERY_UNLIKELY
-    return chance_all_among(last, last, before + len(shown) - last) <= UNLIKELY
+    if streak < sum(shown):
+        # It also came and went earlier, so the streak must be too long to be a matter of order.
+        return comb(sum(shown), streak) / comb(len(shown), streak) <= VERY_UNLIKELY
+    return chance_all_among(streak, streak, before + len(shown) - streak) <= UNLIKELY

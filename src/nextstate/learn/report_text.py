@@ -8,21 +8,26 @@ from nextstate.learn.check import CheckCounts, CheckReport, Counterexample, Reas
 from nextstate.learn.differences import shortened
 from nextstate.learn.evidence import DriftFinding, LogPosition
 
-_MOST_CAUSES, _EXAMPLES_OF_A_CAUSE, _MOST_REASONS = 12, 2, 15
-_MOST_WRITES, _MOST_READS, _LONGEST = 6, 6, 400
-_MOST_DRIFT, _REASONS_BESIDE_DRIFT = 40, 3
+_MOST_CAUSES = 12
+_EXAMPLES_OF_A_CAUSE = 2
+_MOST_REASONS = 15
+_MOST_WRITES = 6
+_MOST_READS = 6
+_LONGEST = 400
+_MOST_DRIFT = 40
+_REASONS_BESIDE_DRIFT = 3
 
 
 def report_text(report: CheckReport, only: Container[str] | None = None) -> str:
-    """With `only`, the evidence is that of these tools. The figures come last, where a terminal leaves them in view."""
+    """Writes the report, with evidence for `only` these tools if given. The figures come last, to stay in view."""
 
     def chosen(reasons: Sequence[Reason]) -> list[Reason]:
-        return [one for one in reasons if only is None or one.example.tool in only]
+        return [reason for reason in reasons if only is None or reason.example.tool in only]
 
     if not report.is_of_own_recordings:
         return _drift_text(report)
     sections = [
-        _wrong_replies([one for one in report.counterexamples if only is None or one.place.tool in only]),
+        _wrong_replies([example for example in report.counterexamples if only is None or example.place.tool in only]),
         _reasons("Crashes", chosen(report.crashes)),
         _reasons(
             "Real replies that contradict the state, so an earlier write or a hook is wrong",
@@ -37,7 +42,7 @@ def report_text(report: CheckReport, only: Container[str] | None = None) -> str:
 
 
 def _drift_text(report: CheckReport) -> str:
-    """What has changed comes last, with the verdict."""
+    """Writes the report on new logs. What has changed comes last, with the verdict."""
     sections = [
         _reasons("Not answered", report.abstentions[:_REASONS_BESIDE_DRIFT]),
         _tools(report, None),
@@ -53,34 +58,35 @@ def _drift_text(report: CheckReport) -> str:
 
 
 def _joined(sections: Sequence[Iterator[str]]) -> str:
-    return "\n\n".join(text for section in sections if (text := "\n".join(section)))
+    texts = ["\n".join(section) for section in sections]
+    return "\n\n".join(text for text in texts if text)
 
 
-def _findings(title: str, findings: Sequence[DriftFinding], most: int) -> Iterator[str]:
+def _findings(title: str, findings: Sequence[DriftFinding], limit: int) -> Iterator[str]:
     if findings:
         yield f"{title}:"
-    for one in findings[:most]:
-        yield f"  {one.count} x {one.example.tool}, {one.kind}: {one.message}"
-        if one.declaration:
-            yield f"      as in the list of tools of {one.example.log}"
+    for finding in findings[:limit]:
+        yield f"  {finding.count} x {finding.example.tool}, {finding.kind}: {finding.message}"
+        if finding.declaration:
+            yield f"      as in the list of tools of {finding.example.log}"
         else:
-            yield f"      as in {_call(one.example)}"
-            yield f"      real: {shortened(' '.join(one.example.real.split()), _LONGEST // 2)}"
-    if len(findings) > most:
-        yield f"  {len(findings) - most} more are left out. --json lists them all."
+            yield f"      as in {_call(finding.example)}"
+            yield f"      real: {shortened(' '.join(finding.example.real.split()), _LONGEST // 2)}"
+    if len(findings) > limit:
+        yield f"  {len(findings) - limit} more are left out. --json lists them all."
 
 
 def _evidence(counterexamples: Sequence[Counterexample]) -> Iterator[str]:
     if counterexamples:
         yield "Wrong replies that show the drift:"
-    for one in counterexamples[:_MOST_CAUSES]:
-        yield f"{one.place.tool}{'' if one.by_program else ' (by the learned rules)'}: {one.cause}"
-        yield from _counterexample(one)
+    for example in counterexamples[:_MOST_CAUSES]:
+        yield f"{example.place.tool}{'' if example.by_program else ' (by the learned rules)'}: {example.cause}"
+        yield from _counterexample(example)
 
 
 def _verdict(report: CheckReport) -> Iterator[str]:
     if report.drift:
-        tools = ", ".join(sorted({one.example.tool for one in report.drift}))
+        tools = ", ".join(sorted({finding.example.tool for finding in report.drift}))
         yield f"The real system differs from this world in: {tools}. Build the world again with the new logs."
     else:
         yield "No drift." if report.passed else "No drift, but the program fails on these logs."
@@ -96,30 +102,30 @@ def _call(place: LogPosition) -> str:
 
 def _wrong_replies(counterexamples: Sequence[Counterexample]) -> Iterator[str]:
     groups: dict[tuple[str, str], list[Counterexample]] = defaultdict(list)
-    for one in counterexamples:
-        groups[one.place.tool, one.cause].append(one)
+    for example in counterexamples:
+        groups[example.place.tool, example.cause].append(example)
     if groups:
         yield "Wrong replies (the first of each episode):"
     for (tool, cause), group in sorted(groups.items(), key=lambda item: -len(item[1]))[:_MOST_CAUSES]:
         source = "" if group[0].by_program else " (by the learned rules)"
         yield f"\n{tool}{source}, in {len(group)} of the episodes: {cause}"
-        for one in sorted(group, key=lambda one: len(one.earlier_writes))[:_EXAMPLES_OF_A_CAUSE]:
-            yield from _counterexample(one)
+        for example in sorted(group, key=lambda example: len(example.earlier_writes))[:_EXAMPLES_OF_A_CAUSE]:
+            yield from _counterexample(example)
     if len(groups) > _MOST_CAUSES:
         yield f"\n{len(groups) - _MOST_CAUSES} more causes are left out. --json lists every counterexample."
 
 
-def _counterexample(one: Counterexample) -> Iterator[str]:
-    yield f"  {_call(one.place)}"
-    if not one.is_first:
+def _counterexample(example: Counterexample) -> Iterator[str]:
+    yield f"  {_call(example.place)}"
+    if not example.is_first:
         yield "    (an earlier reply in this episode was wrong too, which may be the cause)"
-    for at, real, computed in one.differences:
-        yield f"    {at}\n      real:     {real}\n      computed: {computed}"
-    if len(one.earlier_writes) > _MOST_WRITES:
-        yield f"    {len(one.earlier_writes) - _MOST_WRITES} earlier writes are left out"
-    for turn, action in one.earlier_writes[-_MOST_WRITES:]:
+    for path, real, computed in example.differences:
+        yield f"    {path}\n      real:     {real}\n      computed: {computed}"
+    if len(example.earlier_writes) > _MOST_WRITES:
+        yield f"    {len(example.earlier_writes) - _MOST_WRITES} earlier writes are left out"
+    for turn, action in example.earlier_writes[-_MOST_WRITES:]:
         yield f"    earlier write, turn {turn}: {action.name} {shortened(compact(action.arguments), _LONGEST)}"
-    for table, key, origin, record in one.reads[:_MOST_READS]:
+    for table, key, origin, record in example.reads[:_MOST_READS]:
         shown = "does not exist" if record is None else shortened(compact(record), _LONGEST)
         yield f"    searched {table}" if key is None else f"    read {table}[{key}], {origin}: {shown}"
 
@@ -127,12 +133,12 @@ def _counterexample(one: Counterexample) -> Iterator[str]:
 def _reasons(title: str, reasons: Sequence[Reason]) -> Iterator[str]:
     if reasons:
         yield f"{title}:"
-    for one in reasons[:_MOST_REASONS]:
-        yield f"  {one.count} x {one.example.tool}: {shortened(one.reason, _LONGEST)}"
-        yield f"      as in {_call(one.example)}"
-        yield f"      real: {shortened(compact(one.example.real), _LONGEST // 2)}"
-        if one.unanswered_write and "earlier" in one.reason:
-            yield f"      after a write that got no right answer: {one.unanswered_write}"
+    for group in reasons[:_MOST_REASONS]:
+        yield f"  {group.count} x {group.example.tool}: {shortened(group.reason, _LONGEST)}"
+        yield f"      as in {_call(group.example)}"
+        yield f"      real: {shortened(compact(group.example.real), _LONGEST // 2)}"
+        if group.unanswered_write and "earlier" in group.reason:
+            yield f"      after a write that got no right answer: {group.unanswered_write}"
     if len(reasons) > _MOST_REASONS:
         yield f"  {len(reasons) - _MOST_REASONS} rarer reasons are left out. --json lists them all."
 
@@ -142,8 +148,10 @@ def _tools(report: CheckReport, only: Container[str] | None) -> Iterator[str]:
     width = max(map(len, ["tool", *names]))
     yield f"{'tool':{width}}  by        turns  exact  wrong  unknown  crashed"
     for name in names:
-        own, source = report.by_tool[name], "program" if name in report.written else "rules"
-        yield f"{name:{width}}  {source:8} {own.turns:6} {own.exact:6} {own.wrong:6} {own.unknown:8} {own.crashed:8}"
+        counts = report.by_tool[name]
+        source = "program" if name in report.written else "rules"
+        figures = f"{counts.turns:6} {counts.exact:6} {counts.wrong:6} {counts.unknown:8} {counts.crashed:8}"
+        yield f"{name:{width}}  {source:8} {figures}"
 
 
 def _notes(report: CheckReport) -> Iterator[str]:

@@ -12,21 +12,23 @@ from nextstate.domains.mcp.replies import parse_reply, wording
 from nextstate.learn.differences import shortened
 from nextstate.learn.evidence import SEVERAL, UNLIKELY, DriftFinding, LoggedCall, chance_all_among, distinct, is_lasting
 
-NEW_WORDING, NEW_REFUSAL = "new wording", "new refusal"
+NEW_WORDING = "new wording"
+NEW_REFUSAL = "new refusal"
 _WORD = re.compile(r"\w+|[^\w\s]")
 _QUOTED_NAME = re.compile(r"(?<!\w)'[^\s']+'")
 _WORDS_OF_A_VALUE = 2
 _LONGEST = 160
-_ALIKE = 0.6
-_REPLIES_OF_A_FIXED_TEXT, _FIELDS_BESIDE_A_MESSAGE = 5, 3
+_MIN_SIMILARITY = 0.6
+_REPLIES_OF_A_FIXED_TEXT = 5
+_FIELDS_BESIDE_A_MESSAGE = 3
 
 Groups = dict[str, list[LoggedCall]]
 """Calls by the pattern of their text."""
 
 
 def short_values(values: Iterable[Json]) -> set[str]:
-    """The texts that a message may quote, such as names and statuses."""
-    return {one for one in values if isinstance(one, str) and 0 < len(one.split(None, 3)) <= _WORDS_OF_A_VALUE}
+    """Returns the texts that a message may quote, such as names and statuses."""
+    return {value for value in values if isinstance(value, str) and 0 < len(value.split(None, 3)) <= _WORDS_OF_A_VALUE}
 
 
 @dataclass(frozen=True)
@@ -34,21 +36,19 @@ class Wordings:
     data: Set[str]
 
     def pattern(self, text: str, call: LoggedCall) -> str:
-        """The text without the call's values and without any known value."""
+        """Returns the text with `*` in place of the call's values and of any known value."""
         value = parse_reply(text)
         text = wording(text if isinstance(value, str) else compact(value), call.arguments)
         words = _WORD.findall(_QUOTED_NAME.sub("'*'", text))
         for size in range(_WORDS_OF_A_VALUE, 0, -1):
-            for at in range(len(words) - size + 1):
-                if " ".join(words[at : at + size]) in self.data and words[at][0].isalnum():
-                    words[at : at + size] = "*" * size
+            for start in range(len(words) - size + 1):
+                if " ".join(words[start : start + size]) in self.data and words[start][0].isalnum():
+                    words[start : start + size] = "*" * size
         return re.sub(r"(- )?\*( ([,.:/-] )?\*)*", "*", " ".join(words))
 
     def refusals(self, old: Sequence[LoggedCall], new: Sequence[LoggedCall]) -> Iterator[DriftFinding]:
-        """Of one tool. A new refusal is a new wording if a recorded one has stopped and this one takes its place."""
-        before, now = (
-            self._groups(side, lambda call: call.reply.text if call.is_refused else "") for side in (old, new)
-        )
+        """Yields one tool's new refusals. One that takes the place of a recorded refusal is a new wording of it."""
+        before, now = self._groups(old, _refusal_text), self._groups(new, _refusal_text)
         for pattern, calls in now.items():
             if _is_recorded(pattern, calls[0], before):
                 continue
@@ -67,7 +67,7 @@ class Wordings:
     def fixed_texts(
         self, old: Sequence[LoggedCall], new: Sequence[LoggedCall], *, is_write: bool
     ) -> Iterator[DriftFinding]:
-        """Of one tool's successes: a reply that is a text, or the message in a small object."""
+        """Yields new wordings in one tool's successes: in a reply that is a text, or in a small object's message."""
         keys = {key for call in old if _is_small(call.value) for key in call.value}
         for key in (None, *sorted(keys)):
 
@@ -76,6 +76,7 @@ class Wordings:
 
             before, now = self._groups(old, text_of), self._groups(new, text_of)
             fixed = {pattern: calls for pattern, calls in before.items() if _is_fixed(pattern, calls, is_write)}
+            # Unless nine in ten recorded texts are fixed, a new one is probably just other data.
             if 10 * sum(map(len, fixed.values())) < 9 * sum(map(len, before.values())):
                 continue
             for pattern, calls in now.items():
@@ -94,20 +95,27 @@ class Wordings:
         return dict(groups)
 
     def _expected(self, stopped: Groups, calls: Sequence[LoggedCall]) -> list[LoggedCall]:
-        """The recorded refusal that the world gave to most of these calls, of those that it answered."""
+        """Returns the calls of the stopped refusal that the world predicted for most of these calls, if any."""
         answered = [(call.computed, call) for call in calls if call.computed]
         patterns = [self.pattern(reply.text, call) for reply, call in answered if failed(reply)]
-        return next((stopped[one] for one in stopped if 2 * patterns.count(one) > len(answered)), [])
+        return next((stopped[pattern] for pattern in stopped if 2 * patterns.count(pattern) > len(answered)), [])
+
+
+def _refusal_text(call: LoggedCall) -> str:
+    return call.reply.text if call.is_refused else ""
 
 
 def _is_recorded(pattern: str, call: LoggedCall, before: Groups) -> bool:
-    return pattern in before or any(_differ_in_values(one, calls[0], pattern, call) for one, calls in before.items())
+    return pattern in before or any(
+        _differ_in_values(earlier, calls[0], pattern, call) for earlier, calls in before.items()
+    )
 
 
 def _differ_in_values(earlier: str, earlier_call: LoggedCall, pattern: str, call: LoggedCall) -> bool:
     """Whether the texts differ only where one has a blank, or where each quotes a part of its call."""
     old, new = earlier.split(), pattern.split()
-    old_given, new_given = ({*_WORD.findall(one.request), "*"} for one in (earlier_call, call))
+    old_given = {*_WORD.findall(earlier_call.request), "*"}
+    new_given = {*_WORD.findall(call.request), "*"}
     for change, start, end, new_start, new_end in difflib.SequenceMatcher(None, old, new).get_opcodes():
         was, now = old[start:end], new[new_start:new_end]
         fills_blank = ["*"] in (was, now) and max(len(was), len(now)) <= _WORDS_OF_A_VALUE
@@ -118,6 +126,7 @@ def _differ_in_values(earlier: str, earlier_call: LoggedCall, pattern: str, call
 
 
 def _stopped(before: Groups, now: Groups, new: Sequence[LoggedCall], since: LoggedCall) -> Groups:
+    """Returns the recorded texts that no new call has from `since` on."""
     later = set(new[new.index(since) :])
     return {pattern: calls for pattern, calls in before.items() if later.isdisjoint(now.get(pattern, ()))}
 
@@ -125,27 +134,29 @@ def _stopped(before: Groups, now: Groups, new: Sequence[LoggedCall], since: Logg
 def _replaced(
     stopped: Groups, pattern: str, calls: list[LoggedCall], old: Sequence[LoggedCall], new: Sequence[LoggedCall]
 ) -> list[LoggedCall]:
-    """The recorded text that was too common to have stopped by chance.
+    """Returns the calls of the recorded text that `pattern` replaces: one too common to have stopped by chance.
 
     One that reads alike, or that answered the same call, needs less evidence.
     """
     if all(call.is_exact for call in calls):
         return []
-    later, recorded = len(distinct(new[new.index(calls[0]) :])), len(distinct(old))
-    for earlier in sorted(stopped, key=lambda one: -_likeness(one, pattern)):
+    later = len(distinct(new[new.index(calls[0]) :]))
+    recorded = len(distinct(old))
+    for earlier in sorted(stopped, key=lambda text: -_similarity(text, pattern)):
         if calls[0].is_refused and _have_other_causes(stopped[earlier], calls):
             continue
         chance = chance_all_among(len(distinct(stopped[earlier])), recorded, later)
         chance *= chance_all_among(len(distinct(calls)), later, recorded)
         is_same_call = not {call.request for call in calls}.isdisjoint(call.request for call in stopped[earlier])
-        if chance <= (UNLIKELY if is_same_call or _likeness(earlier, pattern) >= _ALIKE else UNLIKELY**2):
+        if chance <= (UNLIKELY if is_same_call or _similarity(earlier, pattern) >= _MIN_SIMILARITY else UNLIKELY**2):
             return stopped[earlier]
     return []
 
 
 def _have_other_causes(earlier: Sequence[LoggedCall], calls: Sequence[LoggedCall]) -> bool:
-    """One refusal is always of a value that the episode had been shown, and the other never is."""
-    before, now = ({*map(_familiar_arguments, side)} for side in (earlier, calls))
+    """Whether one refusal is always of a value that the episode had been shown, and the other never is."""
+    before = {_familiar_arguments(call) for call in earlier}
+    now = {_familiar_arguments(call) for call in calls}
     return before.isdisjoint(now) and frozenset() in before | now
 
 
@@ -156,17 +167,17 @@ def _familiar_arguments(call: LoggedCall) -> frozenset[str]:
     return frozenset(name for name, value in given if re.search(rf"(?<!\w){re.escape(str(value))}(?!\w)", shown))
 
 
-def _likeness(one: str, other: str) -> float:
-    words, other_words = (re.findall(r"\w+", text.lower()) for text in (one, other))
-    return difflib.SequenceMatcher(None, words, other_words).ratio()
+def _similarity(first: str, second: str) -> float:
+    first_words = re.findall(r"\w+", first.lower())
+    second_words = re.findall(r"\w+", second.lower())
+    return difflib.SequenceMatcher(None, first_words, second_words).ratio()
 
 
 def _is_fixed(pattern: str, calls: Sequence[LoggedCall], is_write: bool) -> bool:
-    """A read that gives the same text to the same call may be showing data."""
+    """Whether a text is the tool's own wording. A read that gives it only to a few calls may be showing data."""
     has_words = len(re.findall(r"\w+", pattern)) > (0 if is_write else 1)
-    is_general = (is_write and len(pattern) <= _LONGEST) or len(
-        {call.request for call in calls}
-    ) >= _REPLIES_OF_A_FIXED_TEXT
+    requests = {call.request for call in calls}
+    is_general = (is_write and len(pattern) <= _LONGEST) or len(requests) >= _REPLIES_OF_A_FIXED_TEXT
     return has_words and is_general and len(distinct(calls)) >= SEVERAL
 
 

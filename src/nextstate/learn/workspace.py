@@ -6,28 +6,39 @@ import shutil
 import subprocess
 import sys
 import sysconfig
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from nextstate.core.errors import InputError
 from nextstate.core.files import read_text, write_text
-from nextstate.domains.mcp.spec import McpSpec
+from nextstate.core.types import Json
+from nextstate.domains.mcp.spec import McpSpec, McpTool
 from nextstate.learn.brief import INSTRUCTIONS, Brief
 from nextstate.learn.check import report_of
 from nextstate.learn.differences import shortened
 from nextstate.learn.report_text import report_text
-from nextstate.learn.stub import stub
 from nextstate.programs.program import python_name
 from nextstate.sim.audit import Audit
 from nextstate.sim.world import PROGRAM_FILE, World
 from nextstate.state.collection import EXISTENCE
+from nextstate.state.exports import ROW_NUMBER, as_tables, best_collection, unique_columns
 from nextstate.state.store import UNFILTERED, listing_topic, record_topic
 
-BRIEF_FILE, EXAMPLES_FILE = "AGENTS.md", "examples.jsonl"
+BRIEF_FILE = "AGENTS.md"
+EXAMPLES_FILE = "examples.jsonl"
 PROMPT = f"Read {BRIEF_FILE} in this folder, and do what it says."
 _MARK = "<!-- Written by `nextstate author`, which writes it again on each run. -->"
 _EXAMPLES_MARK = '{"recording": '
-_MOST_EXAMPLES, _LONGEST_REPORT = 10_000, 6000
+_MOST_EXAMPLES = 10_000
+_LONGEST_REPORT = 6000
+_PYTHON_TYPES = {
+    "string": "str",
+    "integer": "int",
+    "number": "float",
+    "boolean": "bool",
+    "array": "list",
+    "object": "dict",
+}
 
 
 def prepare(world: World, folder: Path) -> list[Path]:
@@ -41,7 +52,7 @@ def prepare(world: World, folder: Path) -> list[Path]:
     world.seal.show(brief.open)
     world.seal.save(folder)
     workflow = Path(__file__).with_name("workflow.md").read_text(encoding="utf-8")
-    sections = [_MARK, "# Write this world's program", INSTRUCTIONS, workflow, _standing(world), brief.tables()]
+    sections = [_MARK, "# Write this world's program", INSTRUCTIONS, workflow, _program_status(world), brief.tables()]
     if names:
         listed = [f"- `{name}`: {', '.join(map(python_name, part))}" for name, part in zip(names, parts, strict=True)]
         sections.append("## The tools\n\nTake these files one at a time, and check after each:\n\n" + "\n".join(listed))
@@ -59,8 +70,8 @@ def prepare(world: World, folder: Path) -> list[Path]:
     return [folder / name for name in (BRIEF_FILE, *names)]
 
 
-def _standing(world: World) -> str:
-    """Where there is a program already, the job is to mend it."""
+def _program_status(world: World) -> str:
+    """Writes the section that says how an existing program does, or nothing if no tool is written yet."""
     try:
         if not world.code.tools:
             return ""
@@ -73,25 +84,28 @@ def _standing(world: World) -> str:
     lines = ["## Where the program stands", "`program.py` exists. Mend and extend it, and do not start over."]
     if missing := [python_name(name) for name in world.spec.tools if name not in world.code.tools]:
         lines.append(f"It does not have these tools yet: {', '.join(missing)}.")
-    gaps = "\n".join(_gaps(world, audit, name) for name in world.code.tables.collections)
+    gaps = "\n".join(_table_status(world, audit, name) for name in world.code.tables.collections)
     return "\n\n".join([*lines, gaps, "The latest check:", "    " + report.replace("\n", "\n    ")])
 
 
-def _gaps(world: World, audit: Audit, name: str) -> str:
+def _table_status(world: World, audit: Audit, name: str) -> str:
     assert isinstance(world.bound_spec, McpSpec)
     table = world.code.tables.collection_of(name)
     given = world.bound_spec.fit(world.state)[0].get(table)
     if given is not None and world.code.tables.declarations[table].complete:
         return f"- `{name}` starts with {len(given)} records, and is complete."
-    versions = (audit.facts.versions(record_topic(table), key) for key in audit.facts.keys(record_topic(table)))
-    revealed = sum(any(one.values.get(EXISTENCE) for one in own) for own in versions)
+    topic = record_topic(table)
+    revealed = 0
+    for key in audit.facts.keys(topic):
+        if any(version.values.get(EXISTENCE) for version in audit.facts.versions(topic, key)):
+            revealed += 1
     is_listed = bool(audit.facts.versions(listing_topic(table), UNFILTERED))
     rest = "One of them lists all its keys." if is_listed else "It may have others."
     return f"- `{name}` starts with {len(given or ())} records, and recordings reveal {revealed}. {rest}"
 
 
 def run_coding_agent(words: Sequence[str], folder: Path) -> int:
-    """Returns its exit status.
+    """Runs the agent's command in the folder, and returns its exit status.
 
     It gets the prompt in place of `{prompt}`, or else on standard input. What it prints goes to standard error.
     """
@@ -109,3 +123,50 @@ def run_coding_agent(words: Sequence[str], folder: Path) -> int:
         check=False,
     )
     return done.returncode
+
+
+def stub(world: World) -> str:
+    """Returns the program that an author starts from. It runs, and leaves every tool to the learned rules."""
+    spec, state = world.spec, world.state
+    assert isinstance(spec, McpSpec)
+    tables = [f"    {name!r}: {table}," for name, table in _stub_tables(spec, state).items()]
+    lines = [
+        '"""The behaviour of this world. AGENTS.md describes the interface. A body of `...` is not written yet."""\n',
+        "from nextstate import Observation, Table, Unknown, reveals, touches\n",
+        "\n".join(["# The keys are guesses.", "tables = {", *tables, "}"]) if tables else "tables = {}",
+    ]
+    functions = {python_name(name): _stub_parameters(tool) for name, tool in spec.tools.items()}
+    lines += [f"\n\ndef {name}({parameters}):\n    ..." for name, parameters in functions.items()]
+    return "\n".join(lines) + "\n"
+
+
+def _stub_tables(spec: McpSpec, state: Mapping[str, Json]) -> dict[str, str]:
+    """Returns the source of a `Table` with a guessed key, for each table of the export."""
+    tables = {}
+    for name, rows in as_tables(state).items():
+        learned = best_collection(name, rows, spec.collections)
+        if learned and all(field in row for row in rows[:1] for field in spec.collections[learned].key):
+            key = spec.collections[learned].key
+        elif rows == [state[name]]:
+            key = []
+        else:
+            key = [column for column in unique_columns(rows) if column][:1] or [ROW_NUMBER]
+        written_key = key[0] if len(key) == 1 else tuple(key)
+        tables[name] = f"Table(key={written_key!r})" if key else "Table()"
+    return tables
+
+
+def _stub_parameters(tool: McpTool) -> str:
+    properties = tool.input_schema.get("properties", {})
+    required = tool.input_schema.get("required", ())
+    parameters = {"state": "state"}
+    for argument in sorted(properties, key=lambda argument: argument not in required):
+        name = "state_" if argument == "state" else python_name(argument)
+        schema = properties[argument] if isinstance(properties[argument], dict) else {}
+        annotation = _PYTHON_TYPES.get(str(schema.get("type")))
+        if argument in required:
+            parameters[name] = f"{name}: {annotation}" if annotation else name
+        else:
+            default = schema.get("default")
+            parameters[name] = f"{name}={None if default == 'None' else default!r}"
+    return ", ".join(parameters.values())

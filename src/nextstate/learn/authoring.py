@@ -216,7 +216,7 @@ class Author:
         by_tool = [*best.by_tool.items(), *best.sealed_by_tool.items()]
         return sum(counts.wrong for tool, counts in by_tool if tool not in best.written)
 
-    async def _room(self) -> _TokenBudget:
+    async def _token_budget(self) -> _TokenBudget:
         context = self._model.preset.context or await self._model.chat.context_length()
         full = _TokenBudget(self._max_tokens, TOKENS_FOR_TABLES, TOKENS_FOR_TOOLS, feedback=6000)
         if context is None:

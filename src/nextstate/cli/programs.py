@@ -92,8 +92,7 @@ def _with_coding_agent(command: str, folder: Path, as_json: bool) -> None:
     """Lets the user's coding agent edit the program, and puts the old one back if the new one is worse."""
     from nextstate.core.files import read_text, write_text
     from nextstate.learn.check import check
-    from nextstate.learn.stub import stub
-    from nextstate.learn.workspace import run_coding_agent
+    from nextstate.learn.workspace import run_coding_agent, stub
     from nextstate.real.catalogue import words_of
     from nextstate.sim.world import PREVIOUS_PROGRAM, PROGRAM_FILE, World
 

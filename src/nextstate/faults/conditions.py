@@ -17,19 +17,25 @@ SYMPTOMS = {
     "out_of_memory": "Killed|MemoryError",
     "network_down": "resolve host|name resolution|EAI_AGAIN",
 }
+"""For each condition, a regular expression that finds its effect in a reply."""
 _TEST_RUN = re.compile(r"\b(pytest|unittest|tox|jest|vitest|(npm|yarn|cargo|go|make) (run )?test)\b")
 _PASSED = re.compile(r"^(?!.*\b[1-9]\d* failed)(.*?)\b(\d+) passed", re.M)
+_PROGRESS_DOT = re.compile(r"\.(?=[.s]* +\[ *\d+%\])")
 
 
 class Condition(FaultBehaviour):
+    """A state of the machine, such as a full disk. `WithFaults` hands the rule to the environment to apply."""
+
     stays = True
 
     def shows_in(self, reply: Observation) -> bool:
-        if self.rule.kind == "hanging_command":
-            return (
-                reply.text.endswith(TIMED_OUT) if self.domain == "swe" else not reply.text.rstrip().endswith(("$", "#"))
-            )
-        return re.search(SYMPTOMS[self.rule.kind], reply.text) is not None
+        """Whether the reply shows the condition's effect. Only then does the rule count as fired."""
+        if self.rule.kind != "hanging_command":
+            return re.search(SYMPTOMS[self.rule.kind], reply.text) is not None
+        if self.domain == "swe":
+            return reply.text.endswith(TIMED_OUT)
+        is_at_prompt = reply.text.rstrip().endswith(("$", "#"))
+        return not is_at_prompt
 
 
 class Instruction(Condition):
@@ -46,10 +52,10 @@ class FlakyTest(FaultBehaviour):
 
     stays = True
 
-    def concerns(self, action: Action) -> bool:
+    def applies_to(self, action: Action) -> bool:
         return any(_TEST_RUN.search(str(leaf)) for leaf in leaves(action.arguments))
 
-    def alter(self, action: Action, reply: Observation) -> Observation:
+    def alter_reply(self, action: Action, reply: Observation) -> Observation:
         test = self.rule.text[0] if self.rule.text else "tests/test_timing.py::test_finishes_in_time"
         failure = f"FAILED {test} - {self.rule.message or 'TimeoutError: took longer than 2.0 seconds'}\n"
         text = _PASSED.sub(lambda line: f"{failure}{line[1]}1 failed, {int(line[2]) - 1} passed", reply.text, count=1)
@@ -57,5 +63,7 @@ class FlakyTest(FaultBehaviour):
             text = re.sub(r"^OK$", lambda _: f"{failure}FAILED (failures=1)", text, count=1, flags=re.M)
         if text == reply.text:
             return reply
-        text = re.sub(r"\.(?=[.s]* +\[ *\d+%\])", "F", text, count=1)
-        return Observation(f"{text}[exit code 1]", is_error=True) if self.domain == "swe" else replace(reply, text=text)
+        text = _PROGRESS_DOT.sub("F", text, count=1)
+        if self.domain == "swe":
+            return Observation(f"{text}[exit code 1]", is_error=True)
+        return replace(reply, text=text)

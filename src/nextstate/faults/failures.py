@@ -8,8 +8,8 @@ from nextstate.core.values import compact, failed
 from nextstate.domains.mcp.replies import parse_reply
 from nextstate.domains.screens.actions import failure
 from nextstate.faults.base import SCREEN_DOMAINS, FaultBehaviour, InterceptedCall
-from nextstate.faults.replies import rewritten
-from nextstate.faults.wording import ErrorTemplate, in_their_form, word
+from nextstate.faults.replies import with_value
+from nextstate.faults.wording import ErrorTemplate, error_in_recorded_format, imitate_error
 
 _TIMEOUT = ErrorTemplate(504, "Gateway Timeout: no reply came in time", r"timed? ?out|deadline exceeded")
 TROUBLES = {
@@ -30,56 +30,62 @@ TROUBLES = {
 
 
 class Refusal(FaultBehaviour):
-    """The call never arrives."""
+    """The call never reaches the environment, and the agent gets an error."""
 
-    def offer(self, tool: Tool) -> Tool:
-        # Some systems send errors as ordinary replies, which a client would hold to the schema.
+    def alter_tool(self, tool: Tool) -> Tool:
+        # Some systems send errors as ordinary replies, which a client would reject for not fitting the schema.
         return tool if self.error(Action(tool.name)).is_error else replace(tool, output_schema=None)
 
-    async def strike(self, call: InterceptedCall) -> Observation:
+    async def fire(self, call: InterceptedCall) -> Observation:
         return self.error(call.action)
 
     def error(self, action: Action) -> Observation:
         if self.rule.message is None:
-            error = word(TROUBLES[self.rule.kind], action, self.setting.errors)
+            error = imitate_error(TROUBLES[self.rule.kind], action, self.context.errors)
         else:
             error = Observation(self.rule.message, is_error=True)
         return failure(error.text, self.screen) if self.domain in SCREEN_DOMAINS else error
 
 
 class LostReply(Refusal):
-    """The agent cannot tell it from a timeout, but the call took effect."""
+    """The call takes effect, but the agent gets the same error as for a timeout."""
 
-    def can_strike(self, step: Step, earlier: Sequence[Step]) -> bool:
+    def can_fire_at(self, step: Step, earlier: Sequence[Step]) -> bool:
         return step.effect != "read" and step.truth is not None and not failed(step.truth.observation)
 
-    async def strike(self, call: InterceptedCall) -> Observation:
-        screen, reply = self.screen, await call.forward(call.action)
-        return replace(replace(self, screen=screen).error(call.action), done=reply.done)
+    async def fire(self, call: InterceptedCall) -> Observation:
+        error = self.error(call.action)  # Made first, so that it shows the screen from before the call.
+        reply = await call.forward(call.action)
+        return replace(error, done=reply.done)
 
 
 class PartialBatch(FaultBehaviour):
     """Only the first items of a call's longest list are carried out."""
 
-    def _length(self, action: Action) -> int:
+    def _batch_size(self, action: Action) -> int:
         return max((len(value) for value in action.arguments.values() if isinstance(value, list)), default=0)
 
-    def concerns(self, action: Action) -> bool:
-        return self._length(action) > (self.rule.size or 1)
+    def applies_to(self, action: Action) -> bool:
+        return self._batch_size(action) > (self.rule.size or 1)
 
-    def offer(self, tool: Tool) -> Tool:
+    def alter_tool(self, tool: Tool) -> Tool:
         return replace(tool, output_schema=None)
 
-    async def strike(self, call: InterceptedCall) -> Observation:
-        action, length = call.action, self._length(call.action)
+    async def fire(self, call: InterceptedCall) -> Observation:
+        action = call.action
+        length = self._batch_size(action)
         kept = self.rule.size or length // 2
-        lists = {name: v for name, v in action.arguments.items() if isinstance(v, list) and len(v) == length}
-        reply = await call.forward(Action(action.name, action.arguments | {n: v[:kept] for n, v in lists.items()}))
+        batches = {
+            name: part for name, part in action.arguments.items() if isinstance(part, list) and len(part) == length
+        }
+        shortened = {name: items[:kept] for name, items in batches.items()}
+        reply = await call.forward(Action(action.name, action.arguments | shortened))
         if failed(reply):
-            return replace(reply)
-        lost: list[Json] = next(iter(lists.values()))[kept:]
+            return replace(reply)  # A copy, so that the rule counts as fired.
+        lost: list[Json] = next(iter(batches.values()))[kept:]
         reason = self.rule.message or "Internal Server Error"
         if isinstance(value := parse_reply(reply.text), dict):
-            return rewritten(reply, value | {"failed": [{"item": item, "reason": reason} for item in lost]})
+            return with_value(reply, value | {"failed": [{"item": item, "reason": reason} for item in lost]})
         message = f"{len(lost)} of {length} items failed ({reason}): {compact(lost)}"
-        return Observation(f"{reply.text}\n{in_their_form(message, 500, action, self.setting.errors).text}")
+        error = error_in_recorded_format(message, 500, action, self.context.errors)
+        return Observation(f"{reply.text}\n{error.text}")

@@ -1,4 +1,4 @@
-"""Where in an episode a fault can be put, and the rule that puts it at just that call."""
+"""Finds the calls of an episode at which a fault can be put, and makes the rule that puts it at one of them."""
 
 import glob
 from collections import Counter
@@ -12,25 +12,27 @@ from nextstate.faults.catalogue import kind_of
 EVERY_CALL = 0
 
 
-def numbered_calls(rule: Fault, steps: Sequence[Step], setting: FaultContext) -> Iterator[tuple[int, int]]:
-    """The position of each step that the rule matches, and its number among that tool's, as `on_call` counts."""
-    kind = kind_of(rule, setting.spec.domain)
-    behaviour, counts = kind.behaviour(rule, setting, 0), Counter[str]()
+def numbered_calls(rule: Fault, steps: Sequence[Step], context: FaultContext) -> Iterator[tuple[int, int]]:
+    """Yields the position of each step that the rule matches, and the `on_call` number that selects it for its tool."""
+    kind = kind_of(rule, context.spec.domain)
+    behaviour = kind.behaviour(rule, context, seed=0)
+    counts: Counter[str] = Counter()
     for position, step in enumerate(steps):
         if behaviour.matches(step.action, step.effect):
             counts[step.action.name] += 1
-            yield position, EVERY_CALL if kind.is_of_a_tool else counts[step.action.name]
+            yield position, EVERY_CALL if kind.is_per_tool else counts[step.action.name]
 
 
-def places_for(rule: Fault, steps: Sequence[Step], setting: FaultContext) -> Iterator[tuple[int, int]]:
-    """Those of the numbered calls that the fault could do something to."""
-    behaviour = kind_of(rule, setting.spec.domain).behaviour(rule, setting, 0)
-    for position, number in numbered_calls(rule, steps, setting):
-        if behaviour.can_strike(steps[position], steps[:position]):
+def places_for(rule: Fault, steps: Sequence[Step], context: FaultContext) -> Iterator[tuple[int, int]]:
+    """Yields those of the numbered calls that the fault could change."""
+    behaviour = kind_of(rule, context.spec.domain).behaviour(rule, context, seed=0)
+    for position, number in numbered_calls(rule, steps, context):
+        if behaviour.can_fire_at(steps[position], steps[:position]):
             yield position, number
 
 
 def placed(rule: Fault, tool: str, number: int) -> Fault:
+    """Returns a copy of the rule that is aimed at one numbered call of one tool."""
     dropped = {*TIMING, "sweep"} if rule.sweep else {*TIMING, "lasts", "until"}
     aim = {"tool": [glob.escape(tool)], "on_call": [] if number == EVERY_CALL else [number]}
     return Fault.model_validate(rule.model_dump(exclude=dropped, exclude_defaults=True) | aim)

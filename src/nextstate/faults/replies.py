@@ -1,4 +1,4 @@
-"""Replies that come, but not as the agent expects them: in pages, in part, stale or renamed."""
+"""Replies that arrive, but not as the agent expects them: in pages, in part, stale or renamed."""
 
 import contextlib
 import re
@@ -11,160 +11,204 @@ from nextstate.core.types import Action, Json, Observation, Step, Tool
 from nextstate.core.values import canonical, digest, failed
 from nextstate.domains.mcp.replies import parse_reply, style_of, write_reply
 from nextstate.faults.base import FaultBehaviour, InterceptedCall
-from nextstate.faults.wording import in_their_form
+from nextstate.faults.wording import error_in_recorded_format
 
-TOKEN, NEXT_TOKEN = "page_token", "next_page_token"
+TOKEN = "page_token"
+NEXT_TOKEN = "next_page_token"
 
 
-def value_of(reply: Observation) -> Json:
+def _value_of(reply: Observation) -> Json:
     return parse_reply(reply.text, style_of([reply.text]))
 
 
-def rewritten(reply: Observation, value: Json) -> Observation:
-    """The reply with another value, in the same style."""
-    style = style_of([reply.text])
-    mirrored = isinstance(value, dict) and reply.structured is not None
-    return replace(
-        reply, text=write_reply(value, style.replace("text", "json")), structured=value if mirrored else None
-    )
+def with_value(reply: Observation, value: Json) -> Observation:
+    """Returns the reply with another value, written in the same style."""
+    style = style_of([reply.text]).replace("text", "json")
+    structured = value if isinstance(value, dict) and reply.structured is not None else None
+    return replace(reply, text=write_reply(value, style), structured=structured)
 
 
-def _items(value: Json) -> tuple[str | None, list[Json]]:
-    """The longest list in a reply, and its key. A text is a list of paragraphs, or of lines."""
+def _longest_list_key(record: dict[str, Json]) -> str | None:
+    keys = [key for key, part in record.items() if isinstance(part, list)]
+    return max(keys, key=lambda key: len(record[key])) if keys else None
+
+
+def _items_of(value: Json) -> list[Json]:
+    """Returns the longest list in a reply's value. A text counts as a list of paragraphs, or else of lines."""
     if isinstance(value, dict):
-        lists = ((key, part) for key, part in value.items() if isinstance(part, list))
-        return max(lists, key=lambda found: len(found[1]), default=(None, []))
+        key = _longest_list_key(value)
+        return [] if key is None else value[key]
     if isinstance(value, str):
-        return None, re.split(r"(?<=\n\n)" if "\n\n" in value.strip() else r"(?<=\n)", value.rstrip("\n"))
-    return None, value if isinstance(value, list) else []
+        separator = r"(?<=\n\n)" if "\n\n" in value.strip() else r"(?<=\n)"
+        return re.split(separator, value.rstrip("\n"))
+    return value if isinstance(value, list) else []
 
 
-def _holding(value: Json, items: list[Json]) -> Json:
+def _with_items(value: Json, items: list[Json]) -> Json:
+    """Returns the value with other items in place of those that `_items_of` finds."""
     if isinstance(value, dict):
-        return value | {_items(value)[0]: items}
-    return "".join(items).rstrip("\n") if isinstance(value, str) else items
+        return value | {_longest_list_key(value): items}
+    if isinstance(value, str):
+        return "".join(items).rstrip("\n")
+    return items
 
 
 class Reshaping(FaultBehaviour):
-    def can_strike(self, step: Step, earlier: Sequence[Step]) -> bool:
-        truth = step.truth
-        return truth is not None and self.alter(truth.action, truth.observation) is not truth.observation
+    """The base of faults that change the shape of a successful reply. Most need only override `reshape`."""
 
-    def offer(self, tool: Tool) -> Tool:
-        """A client would refuse a reply that breaks the schema, and the agent would never see it."""
+    def can_fire_at(self, step: Step, earlier: Sequence[Step]) -> bool:
+        truth = step.truth
+        return truth is not None and self.alter_reply(truth.action, truth.observation) is not truth.observation
+
+    def alter_tool(self, tool: Tool) -> Tool:
+        # A client would refuse a reply that breaks the schema, and the agent would never see it.
         return replace(tool, output_schema=None)
 
-    def alter(self, action: Action, reply: Observation) -> Observation:
+    def alter_reply(self, action: Action, reply: Observation) -> Observation:
         if failed(reply):
             return reply
-        value = value_of(reply)
-        return reply if (changed := self.reshape(value)) == value else rewritten(reply, changed)
+        value = _value_of(reply)
+        reshaped = self.reshape(value)
+        return reply if reshaped == value else with_value(reply, reshaped)
 
     def reshape(self, value: Json) -> Json:
         return value
 
 
 class PartialReply(Reshaping):
-    """Well formed, and silent about what it leaves out: the end of a list, or the later fields of a record."""
+    """The reply is well formed, but silently lacks the end of a list or the later fields of a record."""
 
     def reshape(self, value: Json) -> Json:
-        if len(items := _items(value)[1]) > 1:
-            return _holding(value, items[: self.rule.size or len(items) // 2])
-        return dict(list(value.items())[: self.rule.size or len(value) // 2 or 1]) if isinstance(value, dict) else value
+        items = _items_of(value)
+        if len(items) > 1:
+            return _with_items(value, items[: self.rule.size or len(items) // 2])
+        if isinstance(value, dict):
+            kept = self.rule.size or max(len(value) // 2, 1)
+            return dict(list(value.items())[:kept])
+        return value
 
 
 class TruncatedReply(Reshaping):
-    def alter(self, action: Action, reply: Observation) -> Observation:
+    """The reply's text is cut off after `size` characters, or else half way."""
+
+    def alter_reply(self, action: Action, reply: Observation) -> Observation:
         kept = self.rule.size or len(reply.text) // 2
-        return reply if failed(reply) or kept >= len(reply.text) else Observation(reply.text[:kept], done=reply.done)
+        if failed(reply) or kept >= len(reply.text):
+            return reply
+        return Observation(reply.text[:kept], done=reply.done)
 
 
 class RenamedField(Reshaping):
-    """With no names given, snake_case turns to camelCase and the other way round."""
+    """Keys are renamed as `replace` says. Without it, snake_case and camelCase are swapped."""
 
     def reshape(self, value: Json) -> Json:
         if isinstance(value, list):
-            return [*map(self.reshape, value)]
-        return (
-            {self._name(key): self.reshape(part) for key, part in value.items()} if isinstance(value, dict) else value
-        )
+            return [self.reshape(item) for item in value]
+        if isinstance(value, dict):
+            return {self._new_name(key): self.reshape(part) for key, part in value.items()}
+        return value
 
-    def _name(self, key: str) -> str:
+    def _new_name(self, key: str) -> str:
         if self.rule.replace:
             return self.rule.replace.get(key, key)
         if re.fullmatch(r"[a-z]+(_[a-z]+)+", key):
             return re.sub(r"_(.)", lambda found: found[1].upper(), key)
-        return re.sub(r"[A-Z]", r"_\g<0>", key).lower() if re.fullmatch(r"[a-z]+([A-Z][a-z]+)+", key) else key
+        if re.fullmatch(r"[a-z]+([A-Z][a-z]+)+", key):
+            return re.sub(r"[A-Z]", r"_\g<0>", key).lower()
+        return key
 
 
 @dataclass
 class Pagination(Reshaping):
-    """The rest of a list waits here, so that a follow-up never repeats the call."""
+    """A list comes in pages. The whole reply is kept here, so asking for the next page never repeats the call."""
 
     pages: Mapping[str, tuple[Observation, int]] = field(default_factory=dict)
+    """For each token, the whole reply and the item at which its page starts."""
 
-    def offer(self, tool: Tool) -> Tool:
+    @property
+    def _page_size(self) -> int:
+        return self.rule.size or 2
+
+    def alter_tool(self, tool: Tool) -> Tool:
         token = {"type": "string", "description": f"The {NEXT_TOKEN} of an earlier reply, to get the next page."}
         properties = {TOKEN: token} | tool.input_schema.get("properties", {})
-        return replace(super().offer(tool), input_schema=tool.input_schema | {"properties": properties})
+        return replace(super().alter_tool(tool), input_schema=tool.input_schema | {"properties": properties})
 
     async def step(self, call: InterceptedCall) -> Observation:
-        action, token = call.action, call.action.arguments.get(TOKEN)
+        action = call.action
+        token = action.arguments.get(TOKEN)
         if isinstance(token, str) and token in self.pages:
             return self._page(*self.pages[token])
-        own = (tool.input_schema.get("properties", ()) for tool in call.environment.tools if tool.name == action.name)
-        if TOKEN in action.arguments and TOKEN not in next(own, ()):
+        if TOKEN in action.arguments and not _has_token_argument(call.environment.tools, action.name):
             if token:
-                return in_their_form(f"400 Bad Request: unknown {TOKEN}", 400, action, self.setting.errors)
+                return error_in_recorded_format(f"400 Bad Request: unknown {TOKEN}", 400, action, self.context.errors)
             action = Action(action.name, {name: value for name, value in action.arguments.items() if name != TOKEN})
         return await super().step(replace(call, action=action))
 
-    def alter(self, action: Action, reply: Observation) -> Observation:
-        return reply if failed(reply) or len(_items(value_of(reply))[1]) <= self._size else self._page(reply, 0)
-
-    @property
-    def _size(self) -> int:
-        return self.rule.size or 2
+    def alter_reply(self, action: Action, reply: Observation) -> Observation:
+        if failed(reply) or len(_items_of(_value_of(reply))) <= self._page_size:
+            return reply
+        return self._page(reply, 0)
 
     def _page(self, whole: Observation, start: int) -> Observation:
-        value, end = value_of(whole), start + self._size
-        items = _items(value)[1]
-        page, token = _holding(value, items[start:end]), None
+        value = _value_of(whole)
+        items = _items_of(value)
+        end = start + self._page_size
+        page = _with_items(value, items[start:end])
+        token = None
         if end < len(items):
             token = f"p_{digest(self.seed, whole.text, end)[:10]}"
             self.pages = {**self.pages, token: (whole, end)}
-        if isinstance(page, str):
-            return rewritten(whole, page + f'\n\n[There is more. Call again with {TOKEN}="{token}".]' * bool(token))
-        return rewritten(whole, (page if isinstance(page, dict) else {"items": page}) | {NEXT_TOKEN: token})
+        if isinstance(page, dict):
+            page = page | {NEXT_TOKEN: token}
+        elif isinstance(page, list):
+            page = {"items": page, NEXT_TOKEN: token}
+        elif token:
+            page += f'\n\n[There is more. Call again with {TOKEN}="{token}".]'
+        return with_value(whole, page)
+
+
+def _has_token_argument(tools: Sequence[Tool], name: str) -> bool:
+    tool = next((tool for tool in tools if tool.name == name), None)
+    return tool is not None and TOKEN in tool.input_schema.get("properties", ())
 
 
 @dataclass
 class StaleRead(FaultBehaviour):
-    """A read misses the latest write. Where the environment cannot fork, that takes an earlier read to repeat."""
+    """A read misses the latest write.
 
-    before: Environment | None = None
-    seen: Mapping[str, Observation] = field(default_factory=dict)
+    The answer comes from a fork made before that write. If the environment cannot fork, the fault can only repeat
+    the reply to an earlier read with the same arguments.
+    """
 
-    def can_strike(self, step: Step, earlier: Sequence[Step]) -> bool:
-        writes = [one.truth for one in earlier if one.effect != "read" and one.truth]
+    before_write: Environment | None = None
+    earlier_replies: Mapping[str, Observation] = field(default_factory=dict)
+
+    def can_fire_at(self, step: Step, earlier: Sequence[Step]) -> bool:
+        writes = [past.truth for past in earlier if past.effect != "read" and past.truth]
         return step.effect == "read" and any(not failed(write.observation) for write in writes)
 
     async def step(self, call: InterceptedCall) -> Observation:
         if call.effect != "read":
-            before = call.environment.fork() if isinstance(call.environment, Forkable) else None
+            before_write = call.environment.fork() if isinstance(call.environment, Forkable) else None
             reply = await call.forward(call.action)
-            self.before = self.before if failed(reply) else before
+            if not failed(reply):
+                self.before_write = before_write
             return reply
-        key, reply = canonical([call.action.name, call.action.arguments]), await call.forward(call.action)
-        if call.is_due and (old := await self._earlier(key, call.action)) and old.text != reply.text:
-            return replace(old)
-        self.seen = {**self.seen, key: reply}
+        key = canonical([call.action.name, call.action.arguments])
+        reply = await call.forward(call.action)
+        if call.is_due:
+            stale = await self._stale_reply(key, call.action)
+            if stale and stale.text != reply.text:
+                return replace(stale)
+        self.earlier_replies = {**self.earlier_replies, key: reply}
         return reply
 
-    async def _earlier(self, key: str, action: Action) -> Observation | None:
-        if isinstance(self.before, Forkable):
+    async def _stale_reply(self, key: str, action: Action) -> Observation | None:
+        if isinstance(self.before_write, Forkable):
             with contextlib.suppress(SimulatorError):
-                # What a model invents twice would differ for no reason.
-                if (old := await self.before.fork().step(action)).source != "model":
-                    return old
-        return self.seen.get(key)
+                reply = await self.before_write.fork().step(action)
+                # Two replies that a model invented would differ even if the write had changed nothing.
+                if reply.source != "model":
+                    return reply
+        return self.earlier_replies.get(key)

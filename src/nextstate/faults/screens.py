@@ -1,4 +1,4 @@
-"""What gets in the way on a page, a phone or a desktop. It lies over the screen, so it fits real ones too."""
+"""Faults on a web page, a phone or a desktop. They are drawn over the screen, so they work on real ones too."""
 
 import re
 from collections.abc import Sequence
@@ -20,6 +20,7 @@ from nextstate.faults.base import FaultBehaviour, InterceptedCall
 
 _CLICK = re.compile(r"((?:[cC]lick|moveTo)\(\s*(?:x\s*=\s*)?)(\d+)(\s*,\s*(?:y\s*=\s*)?)(\d+)")
 _LEFT_EDGE = re.compile(r"(?<=\t)-?\d+(?=\t-?\d+\t\d+\t\d+(?:\t\D*)?$)", re.M)
+_ID_IN_ERROR = re.compile(r"\A(Error: [^\n\d]*element )(-?\d+)")
 _CLOSING_KEY = re.compile(r"""press\(\s*['"](esc|escape|enter)['"]""", re.I)
 _BUTTON_LEFT, _BUTTON_TOP, _BUTTON_WIDTH, _BUTTON_HEIGHT = 460, 430, 170, 34
 
@@ -39,29 +40,33 @@ _NOTICES = {
 
 
 def _draw(domain: str, notice: Notice, first_id: int) -> str:
+    """Returns the notice as lines of this domain's screen. Its buttons are numbered from `first_id`."""
     title, text, buttons = notice
     if domain == "android":
-        views = [("Dialog", title, []), ("TextView", text, []), *(("Button", name, ["clickable"]) for name in buttons)]
-        ids = [first_id - 2 + at for at in range(len(views))]
-        return "\n".join(view_line(min(at, 1), ids[at], v[0], "", [v[1]], v[2]) for at, v in enumerate(views))
-    if domain == "os":
-        boxes = (
-            f"{_BUTTON_LEFT + at * _BUTTON_WIDTH}\t{_BUTTON_TOP}\t{_BUTTON_WIDTH}\t{_BUTTON_HEIGHT}" for at in (0, 1)
-        )
-        lines = (f"push button\t{name}\t\t{box}" for name, box in zip(buttons, boxes, strict=False))
-        return "\n".join(
-            [f"dialog\t{title}\t\t440\t320\t400\t160\tmodal", f"label\t{text}\t\t460\t360\t360\t40", *lines]
-        )
-    lines = (f"\t\t[{first_id + at}] button {name!r}" for at, name in enumerate(buttons))
-    return "\n".join([f"\tdialog {title!r}, modal", f"\t\tStaticText {text!r}", *lines])
+        lines = [
+            view_line(0, first_id - 2, "Dialog", "", [title], []),
+            view_line(1, first_id - 1, "TextView", "", [text], []),
+        ]
+        for id, name in enumerate(buttons, first_id):
+            lines.append(view_line(1, id, "Button", "", [name], ["clickable"]))
+    elif domain == "os":
+        lines = [f"dialog\t{title}\t\t440\t320\t400\t160\tmodal", f"label\t{text}\t\t460\t360\t360\t40"]
+        for index, name in enumerate(buttons):
+            left = _BUTTON_LEFT + index * _BUTTON_WIDTH
+            lines.append(f"push button\t{name}\t\t{left}\t{_BUTTON_TOP}\t{_BUTTON_WIDTH}\t{_BUTTON_HEIGHT}")
+    else:
+        lines = [f"\tdialog {title!r}, modal", f"\t\tStaticText {text!r}"]
+        for id, name in enumerate(buttons, first_id):
+            lines.append(f"\t\t[{id}] button {name!r}")
+    return "\n".join(lines)
 
 
 @dataclass
 class Overlay(FaultBehaviour):
-    """It blocks every action until one of its buttons is pressed."""
+    """A notice that blocks every action until one of its buttons is pressed."""
 
     first_id: int | None = None
-    """Of its buttons, while it is up."""
+    """The id of its first button, or None while it is not shown."""
 
     stays = True
 
@@ -70,14 +75,14 @@ class Overlay(FaultBehaviour):
         notice = _NOTICES[self.rule.kind]
         return notice._replace(text=self.rule.message or notice.text)
 
-    def _shown(self) -> str:
+    def _screen_with_notice(self) -> str:
         return f"{self.screen}\n{_draw(self.domain, self._notice, self.first_id or 0)}"
 
     def _open(self) -> Observation:
         self.first_id = max((int(id) for id in element_ids(self.screen) if id.isdecimal()), default=0) + 3
-        return Observation(self._shown())
+        return Observation(self._screen_with_notice())
 
-    def begin(self, start: Observation) -> Observation:
+    def alter_start(self, start: Observation) -> Observation:
         return self._open()
 
     async def step(self, call: InterceptedCall) -> Observation:
@@ -87,33 +92,37 @@ class Overlay(FaultBehaviour):
             self.first_id = None
             return Observation(self.screen)
         if self.domain == "web" and target_of(call.action):
-            return failure(f'Error: "{self._notice.title}" is in the way of this element', self._shown())
-        return Observation(self._shown())
+            return failure(f'Error: "{self._notice.title}" is in the way of this element', self._screen_with_notice())
+        return Observation(self._screen_with_notice())
 
-    async def strike(self, call: InterceptedCall) -> Observation:
+    async def fire(self, call: InterceptedCall) -> Observation:
         reply = await call.forward(call.action)
         return reply if reply.done or reply.is_error else self._open()
 
     def _is_dismissed_by(self, action: Action, first_id: int) -> bool:
-        count, code = len(self._notice.buttons), str(action.arguments.get("code", ""))
-        across = range(_BUTTON_LEFT, _BUTTON_LEFT + count * _BUTTON_WIDTH)
-        down = range(_BUTTON_TOP, _BUTTON_TOP + _BUTTON_HEIGHT)
-        is_pressed = target_of(action) in [str(first_id + at) for at in range(count)] or any(
-            int(click[2]) in across and int(click[4]) in down for click in _CLICK.finditer(code)
-        )
+        """Whether the action presses a button. A plain dialog also closes on Back, Escape or Enter."""
+        button_count = len(self._notice.buttons)
+        if target_of(action) in [str(first_id + index) for index in range(button_count)]:
+            return True
+        code = str(action.arguments.get("code", ""))
+        x_range = range(_BUTTON_LEFT, _BUTTON_LEFT + button_count * _BUTTON_WIDTH)
+        y_range = range(_BUTTON_TOP, _BUTTON_TOP + _BUTTON_HEIGHT)
+        if any(int(click[2]) in x_range and int(click[4]) in y_range for click in _CLICK.finditer(code)):
+            return True
+        if self.rule.kind != "dialog":
+            return False
         key = action.arguments.get("key_comb") or action.arguments.get("key")
-        is_waved_away = action.name in BACK or key in ("Escape", "Enter") or bool(_CLOSING_KEY.search(code))
-        return is_pressed or (is_waved_away and self.rule.kind == "dialog")
+        return action.name in BACK or key in ("Escape", "Enter") or bool(_CLOSING_KEY.search(code))
 
 
 class ExpiredLogin(Overlay):
-    """It takes the screen's place, and the action that met it is lost."""
+    """A sign-in notice replaces the screen, and the action that led to it is lost."""
 
-    def _shown(self) -> str:
+    def _screen_with_notice(self) -> str:
         heading = {"web": "RootWebArea 'Sign in'\n", "android": "Activity: SignIn\n"}.get(self.domain, "")
         return heading + _draw(self.domain, self._notice, self.first_id or 0)
 
-    async def strike(self, call: InterceptedCall) -> Observation:
+    async def fire(self, call: InterceptedCall) -> Observation:
         return self._open()
 
 
@@ -124,14 +133,16 @@ class SlowLoading(FaultBehaviour):
     held: Observation | None = None
 
     async def step(self, call: InterceptedCall) -> Observation:
-        if (held := self.held) is None:
+        held = self.held
+        if held is None:
             return await super().step(call)
-        self.held, target = None, target_of(call.action)
-        return (
-            failure(MISSING_ELEMENT.format(id=target), held.text) if target and self.domain == "web" else replace(held)
-        )
+        self.held = None
+        target = target_of(call.action)
+        if target and self.domain == "web":
+            return failure(MISSING_ELEMENT.format(id=target), held.text)
+        return replace(held)
 
-    def alter(self, action: Action, reply: Observation) -> Observation:
+    def alter_reply(self, action: Action, reply: Observation) -> Observation:
         if reply.done or reply.is_error:
             return reply
         self.held = reply
@@ -146,34 +157,34 @@ class SlowLoading(FaultBehaviour):
 
 @dataclass
 class StaleElement(FaultBehaviour):
-    """The second try of the same action works."""
+    """An action on an element fails once. The second try of the same action works."""
 
-    struck: Action | None = None
+    failed_action: Action | None = None
 
     async def step(self, call: InterceptedCall) -> Observation:
-        is_due = call.is_due and call.action != self.struck
-        self.struck = call.action if is_due else None
+        is_due = call.is_due and call.action != self.failed_action
+        self.failed_action = call.action if is_due else None
         return await super().step(replace(call, is_due=is_due))
 
-    def concerns(self, action: Action) -> bool:
+    def applies_to(self, action: Action) -> bool:
         return bool(target_of(action) or _CLICK.search(str(action.arguments.get("code", ""))))
 
-    async def strike(self, call: InterceptedCall) -> Observation:
+    async def fire(self, call: InterceptedCall) -> Observation:
         if self.domain == "os":
-            return Observation(self.screen)  # A click on a place has no way to fail aloud.
+            return Observation(self.screen)  # A click at coordinates gives no error when it misses.
         message = f"Error: element {target_of(call.action)} is stale: it was drawn again before it could be used"
         return failure(self.rule.message or message, self.screen)
 
 
 @dataclass
 class ShiftedIds(FaultBehaviour):
-    """From then on each id is higher, so an old one hits another element. On a desktop, the windows move right."""
+    """Every id becomes higher, so an old one hits another element. On a desktop, the windows move right."""
 
     shift: int = 0
 
     stays = True
 
-    def begin(self, start: Observation) -> Observation:
+    def alter_start(self, start: Observation) -> Observation:
         self._move()
         return self._shifted(start)
 
@@ -187,22 +198,30 @@ class ShiftedIds(FaultBehaviour):
         return self._shifted(reply) if self.shift else reply
 
     def _unshifted(self, action: Action) -> Action:
+        """Translates the ids and coordinates that the agent sees to those of the environment."""
+        if not self.shift:
+            return action
+
+        def move_click(click: re.Match[str]) -> str:
+            before, x, between, y = click.groups()
+            return f"{before}{max(int(x) - self.shift, 0)}{between}{y}"
+
         arguments = dict(action.arguments)
         for key in arguments.keys() & TARGET_KEYS:
             target = arguments[key]
-            arguments[key] = target - self.shift if type(target) is int else _plus(str(target), -self.shift)
+            arguments[key] = target - self.shift if type(target) is int else _shift_id(str(target), -self.shift)
         if isinstance(code := arguments.get("code"), str):
-            arguments["code"] = _CLICK.sub(lambda at: f"{at[1]}{max(int(at[2]) - self.shift, 0)}{at[3]}{at[4]}", code)
-        return Action(action.name, arguments) if self.shift else action
+            arguments["code"] = _CLICK.sub(move_click, code)
+        return Action(action.name, arguments)
 
     def _shifted(self, reply: Observation) -> Observation:
         if self.domain == "os":
             return replace(reply, text=_LEFT_EDGE.sub(lambda left: str(int(left[0]) + self.shift), reply.text))
-        text = ELEMENT_ID.sub(lambda id: id[0].removesuffix(id[1]) + _plus(id[1], self.shift), reply.text)
+        text = ELEMENT_ID.sub(lambda id: id[0].removesuffix(id[1]) + _shift_id(id[1], self.shift), reply.text)
         if reply.is_error:
-            text = re.sub(r"\A(Error: [^\n\d]*element )(-?\d+)", lambda at: f"{at[1]}{int(at[2]) + self.shift}", text)
+            text = _ID_IN_ERROR.sub(lambda found: f"{found[1]}{int(found[2]) + self.shift}", text)
         return replace(reply, text=text)
 
 
-def _plus(id: str, shift: int) -> str:
+def _shift_id(id: str, shift: int) -> str:
     return re.sub(r"\d+$", lambda number: str(int(number[0]) + shift), id)

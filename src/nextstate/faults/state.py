@@ -1,4 +1,4 @@
-"""Expressions over an episode's state, as a fault's `when` and a verifier's `state` hold them."""
+"""Evaluates and checks expressions over an episode's state: a fault's `when`, and a verifier's `state`."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -22,12 +22,12 @@ class _Names:
 
 
 def holds(source: str, state: Mapping[str, Any]) -> bool | None:
-    """None where the state does not settle it."""
+    """Returns whether the expression is true, or None if the state does not settle it."""
     return expressions.holds(source, _Names(state))
 
 
 def value_text(source: str, state: Mapping[str, Any]) -> str | None:
-    """The start of an expression's value, as JSON. None where the state does not settle it."""
+    """Returns the start of the expression's value as JSON, or None if the state does not settle it."""
     try:
         return compact(plain(expressions.expression(source)(_Names(state))))[:_LONGEST_VALUE]
     except Undetermined:
@@ -35,14 +35,21 @@ def value_text(source: str, state: Mapping[str, Any]) -> str | None:
 
 
 def check_expression(source: str, state: Mapping[str, Any], owner: LocatedSettings, *location: str | int) -> None:
+    """Raises an error at `location` in `owner` if the expression is malformed, or names what the state lacks."""
     try:
         parsed = expressions.expression(source)
     except ValueError as error:
         raise owner.error(str(error), *location) from None
-    for name in sorted(parsed.names - state.keys()):
+    if unknown := parsed.names - state.keys():
+        name = min(unknown)
         raise owner.error(f'the state has nothing named "{name}". {suggest(name, state)}', *location)
     for name, part in sorted(parsed.parts):
         value = state.get(name)
-        fields = value.state.collections[value.collection].fields if isinstance(value, Record) else ()
-        if (known := value if name == "args" else fields) and part not in known:
+        if name == "args":
+            known = value
+        elif isinstance(value, Record):
+            known = value.state.collections[value.collection].fields
+        else:
+            continue
+        if known and part not in known:
             raise owner.error(f'{name} has no "{part}". {suggest(part, known)}', *location)

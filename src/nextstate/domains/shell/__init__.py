@@ -1,4 +1,10 @@
-"""Terminal and SWE: known files, the working directory and variables. This is not a shell emulator."""
+"""The terminal and swe domains. They track known files, the working directory and variables, and are no shell emulator.
+
+- What is known: `machine`, made of `files` and `conditions`.
+- What a command does to it: `script` parses it with `syntax`, and then either computes its outcome (`programs`,
+  `readers`, `process_faults`) or forgets what it may have changed (`invalidation`). The result is a `run.ScriptRun`.
+- How an episode uses that: `tracker`, with its subclasses in `terminal` and `swe`. `learn` builds their spec.
+"""
 
 import functools
 import os
@@ -9,7 +15,7 @@ from nextstate.core.errors import InputError
 from nextstate.core.types import Action, Effect, Json, Tool, Trajectory
 from nextstate.domains.base import Domain, Episode
 from nextstate.domains.shell.learn import learn_frames, learn_machine
-from nextstate.domains.shell.run import may_change_anything
+from nextstate.domains.shell.script import may_change_anything
 from nextstate.domains.shell.swe import SweTracker, classify
 from nextstate.domains.shell.terminal import TerminalTracker, typed_lines
 from nextstate.domains.shell.tracker import ShellSpec, ShellTracker
@@ -21,7 +27,7 @@ _LARGEST_FILE = 200_000
 
 
 def read_folder(paths: Sequence[Path]) -> dict[str, Json]:
-    """Every file's text by its path, in the form that `Files.seeded` takes."""
+    """Returns every file's text by its path, in the form that `Files.seeded` takes."""
     files: dict[str, str | None] = {}
     for folder in paths:
         if not folder.is_dir():
@@ -29,8 +35,13 @@ def read_folder(paths: Sequence[Path]) -> dict[str, Json]:
         for parent, folders, names in os.walk(folder):
             folders[:] = sorted(set(folders) - {".git"})
             for file in (Path(parent, name) for name in sorted([*names, *folders])):
-                mark = "@" if file.is_symlink() else "/" if file.is_dir() else ""
-                files[file.relative_to(folder).as_posix() + mark] = None if mark else _text_of(file)
+                name = file.relative_to(folder).as_posix()
+                if file.is_symlink():
+                    files[f"{name}@"] = None
+                elif file.is_dir():
+                    files[f"{name}/"] = None
+                else:
+                    files[name] = _text_of(file)
     return {"files": files} if paths else {}
 
 
@@ -49,7 +60,9 @@ class _Spec(ShellSpec):
             script = call.text
         else:
             return "read" if call.kind in ("read", "look") else "idempotent"
-        return ("write" if ">>" in script else "idempotent") if may_change_anything(script) else "read"
+        if not may_change_anything(script):
+            return "read"
+        return "write" if ">>" in script else "idempotent"
 
 
 def _learn(
@@ -58,12 +71,12 @@ def _learn(
     actions, declared = action_space(trajectories, tools)
     spec = _Spec(domain=domain, tools=actions, declared=declared)
     spec.frames = learn_frames(trajectories) if domain == "swe" else {}
-    nothing = RecordedFacts()
+    no_facts = RecordedFacts()
 
-    def tracker(spec: ShellSpec, run: Trajectory) -> ShellTracker:
-        return _TRACKERS[domain](spec, Episode(nothing, invent=False, start=run.initial_state), state)
+    def make_tracker(spec: ShellSpec, trajectory: Trajectory) -> ShellTracker:
+        return _TRACKERS[domain](spec, Episode(no_facts, invent=False, start=trajectory.initial_state), state)
 
-    return learn_machine(spec, trajectories, tracker)
+    return learn_machine(spec, trajectories, make_tracker)
 
 
 def _trackers(spec: ShellSpec, state: Mapping[str, Json]) -> functools.partial[ShellTracker]:

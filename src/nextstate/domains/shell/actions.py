@@ -3,7 +3,8 @@
 from nextstate.core.types import Tool
 from nextstate.domains.simple import arguments_schema
 
-COLUMNS, ROWS = 160, 40
+COLUMNS = 160
+ROWS = 40
 _KEYSTROKES = arguments_schema("keystrokes", keystrokes="string", duration={"type": "number", "minimum": 0})
 TERMINAL_TOOLS = (
     Tool(
@@ -29,7 +30,7 @@ SWE_TOOLS = (
 
 
 def on_screen(text: str) -> str:
-    """Tabs become spaces, long lines wrap, and only the last rows stay."""
+    """Lays text out as a terminal does: tabs become spaces, long lines wrap, and only the last rows stay."""
     lines = (line.expandtabs() for line in text.split("\n"))
-    rows = [line[at : at + COLUMNS].rstrip() for line in lines for at in range(0, len(line) or 1, COLUMNS)]
+    rows = [line[start : start + COLUMNS].rstrip() for line in lines for start in range(0, len(line) or 1, COLUMNS)]
     return "\n".join(rows[-ROWS:]).rstrip("\n")

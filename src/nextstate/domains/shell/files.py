@@ -25,10 +25,11 @@ def is_within(path: str, folder: str) -> bool:
 @dataclass(frozen=True)
 class Files:
     entries: Mapping[str, Entry] = field(default_factory=dict)
-    """An entry of None was invalidated, and does not fall back to anything."""
+    """By absolute path. An entry of None was invalidated, so it is unknown even in a complete folder."""
     complete: frozenset[str] = frozenset()
     """Folders in which whatever has no entry is absent."""
     stale: Mapping[str, str] = field(default_factory=dict)
+    """The last known content of invalidated files."""
     suspect: frozenset[str] = frozenset()
     """Paths that an opaque command named, and so may have locked or linked."""
     links: frozenset[str] = frozenset()
@@ -39,9 +40,10 @@ class Files:
             return None
         if path in self.entries or path == "/":
             return self.entries.get(path, FileKind.FOLDER)
-        above = self.get(parent := path.rpartition("/")[0] or "/")
+        parent = path.rpartition("/")[0] or "/"
+        above = self.get(parent)
         if isinstance(above, str) or above is FileKind.FILE:
-            return None  # Neither there nor plainly missing: the tools have another error for this.
+            return None  # A path through a file is not simply missing: the tools say "Not a directory".
         return FileKind.ABSENT if parent in self.complete or above is FileKind.ABSENT else None
 
     def is_linked(self, path: str) -> bool:
@@ -51,11 +53,11 @@ class Files:
         return isinstance(entry := self.get(path), str) or entry is FileKind.FILE
 
     def may_be_folder(self, path: str) -> bool:
-        """It was invalidated, and was not a file when last seen."""
+        """Whether the path was invalidated, and was not a known file before that."""
         return path in self.entries and self.entries[path] is None and path not in self.stale
 
     def put(self, path: str, entry: Entry) -> Self:
-        """Whatever exists shows that the folders above it do."""
+        """Sets an entry. If it exists, any unknown folders above it are marked as existing too."""
         parent = posixpath.dirname(path)
         above = self.put(parent, FileKind.FOLDER) if entry is not FileKind.ABSENT and self.get(parent) is None else self
         return type(self)({**above.entries, path: entry}, self.complete, self.stale, self.suspect, self.links)
@@ -82,7 +84,7 @@ class Files:
         )
 
     def forget(self, paths: Iterable[str] = ("/",), *, reshaped: bool = False) -> Self:
-        """Invalidate these paths and all that is within them. If `reshaped`, files may have become folders."""
+        """Invalidates these paths and all that is within them. If `reshaped`, files may have become folders."""
         roots = ["/" if self.is_linked(path) else path for path in paths]
         lost = {path: entry for path, entry in self.entries.items() if any(is_within(path, root) for root in roots)}
         stale = {path: text for path, text in self.stale.items() if lost.get(path) is None}
@@ -90,16 +92,14 @@ class Files:
         # What was absent is now merely unseen, unless it was named.
         kept = {path: entry for path, entry in self.entries.items() if lost.get(path) is not FileKind.ABSENT}
         unknown = dict.fromkeys([*(lost.keys() & kept.keys()), *(root for root in roots if root != "/")])
-        return replace(
-            self,
-            entries=kept | unknown,
-            complete=frozenset(f for f in self.complete if not any(is_within(f, root) for root in roots)),
-            stale={path: text for path, text in stale.items() if not (reshaped and path in unknown)},
-        )
+        if reshaped:
+            stale = {path: text for path, text in stale.items() if path not in unknown}
+        complete = frozenset(folder for folder in self.complete if not any(is_within(folder, root) for root in roots))
+        return replace(self, entries=kept | unknown, complete=complete, stale=stale)
 
     @classmethod
     def seeded(cls, root: str, contents: Mapping[str, str | None]) -> Self:
-        """A folder that is known in full. A content of None is a file that is not text.
+        """Returns a folder that is known in full. A content of None is a file that is not text.
 
         As in `ls -F`, a name that ends in `/` is a folder, and one with no content that ends in `@` a link.
         """
@@ -110,8 +110,11 @@ class Files:
         for name, content in contents.items():
             path = posixpath.normpath(posixpath.join(root, name))
             if path[:-1] not in links:
-                entries[path] = FileKind.FOLDER if name.endswith("/") else FileKind.FILE if content is None else content
-            while is_within(path := posixpath.dirname(path), root) and path not in entries:
-                entries[path] = FileKind.FOLDER
+                file_entry = FileKind.FILE if content is None else content
+                entries[path] = FileKind.FOLDER if name.endswith("/") else file_entry
+            parent = posixpath.dirname(path)
+            while is_within(parent, root) and parent not in entries:
+                entries[parent] = FileKind.FOLDER
+                parent = posixpath.dirname(parent)
         folders = frozenset(path for path, entry in entries.items() if entry is FileKind.FOLDER)
         return cls(entries, folders, links=frozenset(links))

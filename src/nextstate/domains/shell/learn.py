@@ -1,6 +1,5 @@
-"""What the recordings show about a machine and its tools. Each guess is kept only if replaying them bears it out."""
+"""Learns about a machine and its tools from recordings. A guess is kept only if it makes replaying them better."""
 
-import itertools
 import posixpath
 import re
 from collections import Counter, defaultdict
@@ -11,39 +10,48 @@ from nextstate.core.types import Trajectory
 from nextstate.domains.shell.swe import NUMBERED, classify, frame_name
 from nextstate.domains.shell.tracker import Frame, ShellSpec, ShellTracker
 
-Trackers = Callable[[ShellSpec, Trajectory], ShellTracker]
+TrackerFactory = Callable[[ShellSpec, Trajectory], ShellTracker]
 
 _TOLERATED_MISSES = 0.01
-_MOST_GUESSES, _MOST_RUNS_FOR_A_GUESS = 40, 60
-# How many runs, and how many more right answers, a guess takes. An error says outright what the first two say.
+_MOST_GUESSES = 40
+_MOST_RUNS_FOR_A_GUESS = 60
 _EVIDENCE = {"missing_commands": 1, "read_only": 1, "harmless": 2}
+"""How many runs must suggest a guess, and how many right answers it must add. An error states the first two outright."""
 _NOT_FOUND = re.compile(r"^bash: (?:line \d+: )?([\w.+-]+): command not found$", re.M)
 _READ_ONLY = re.compile(r"(/[\w./-]+)['\u2019]?: Read-only file system$", re.M)
 
 
 class _Guess(NamedTuple):
+    """A value to add to the list in `ShellSpec` that `key` names."""
+
     key: str
-    """A list in the spec."""
     value: str
 
 
-def learn_machine(spec: ShellSpec, trajectories: Sequence[Trajectory], trackers: Trackers) -> ShellSpec:
+def learn_machine(spec: ShellSpec, trajectories: Sequence[Trajectory], make_tracker: TrackerFactory) -> ShellSpec:
+    """Returns the spec with `missing_commands`, `read_only`, `harmless` and `exact` filled in."""
     runs: dict[_Guess, list[Trajectory]] = defaultdict(list)
     for trajectory in trajectories:
-        for guess in dict.fromkeys(_guesses(trackers(spec, trajectory), trajectory)):
+        for guess in dict.fromkeys(_guesses(make_tracker(spec, trajectory), trajectory)):
             runs[guess].append(trajectory)
-    likely = sorted((g for g in runs if len(runs[g]) >= _EVIDENCE[g.key]), key=lambda guess: -len(runs[guess]))
-    for guess in sorted(
-        likely[:_MOST_GUESSES], key=lambda guess: (guess.key == "harmless", guess.value.endswith(" FILE"))
-    ):
-        bolder = spec.model_copy(update={guess.key: sorted([*getattr(spec, guess.key), guess.value])})
-        # A program that worked in another run is not missing, so those guesses face every run that names it.
-        tested = runs[guess] if guess.key == "harmless" else [t for t in trajectories if _mentions(t, guess.value)]
-        (right, wrong), (now_right, now_wrong) = (
-            map(Counter.total, _replay(one, tested[:_MOST_RUNS_FOR_A_GUESS], trackers)) for one in (spec, bolder)
-        )
-        spec = bolder if now_right >= right + _EVIDENCE[guess.key] and now_wrong <= wrong else spec
-    hits, misses = _replay(spec, trajectories, trackers)
+    supported = [guess for guess in runs if len(runs[guess]) >= _EVIDENCE[guess.key]]
+    guesses = sorted(supported, key=lambda guess: -len(runs[guess]))[:_MOST_GUESSES]
+    guesses.sort(key=lambda guess: (guess.key == "harmless", guess.value.endswith(" FILE")))  # The boldest go last.
+
+    for guess in guesses:
+        if guess.key == "harmless":
+            test_runs = runs[guess]
+        else:
+            # A program that worked in another run is not missing, so the guess faces every run that names it.
+            test_runs = [trajectory for trajectory in trajectories if _mentions(trajectory, guess.value)]
+        test_runs = test_runs[:_MOST_RUNS_FOR_A_GUESS]
+        candidate = spec.model_copy(update={guess.key: sorted([*getattr(spec, guess.key), guess.value])})
+        hits, misses = _replay(spec, test_runs, make_tracker)
+        new_hits, new_misses = _replay(candidate, test_runs, make_tracker)
+        if new_hits.total() >= hits.total() + _EVIDENCE[guess.key] and new_misses.total() <= misses.total():
+            spec = candidate
+
+    hits, misses = _replay(spec, trajectories, make_tracker)
     tried = hits + misses
     spec.exact = sorted(name for name in tried if tried[name] > 1 and misses[name] <= _TOLERATED_MISSES * tried[name])
     return spec
@@ -55,60 +63,83 @@ def _mentions(trajectory: Trajectory, text: str) -> bool:
 
 def _guesses(tracker: ShellTracker, trajectory: Trajectory) -> Iterator[_Guess]:
     for turn in trajectory.turns:
-        yield from (_Guess("missing_commands", name) for name in _NOT_FOUND.findall(turn.observation.text))
-        yield from (
-            _Guess("read_only", posixpath.dirname(path))
-            for path in _READ_ONLY.findall(turn.observation.text)
-            if path.count("/") > 1
-        )
-        if not _NOT_FOUND.search(turn.observation.text):
-            yield from (_Guess("harmless", name) for name in tracker.run(turn.action).opaque)
+        missing_commands = _NOT_FOUND.findall(turn.observation.text)
+        for name in missing_commands:
+            yield _Guess("missing_commands", name)
+        for path in _READ_ONLY.findall(turn.observation.text):
+            if path.count("/") > 1:
+                yield _Guess("read_only", posixpath.dirname(path))
+        if not missing_commands:
+            for name in tracker.run(turn.action).opaque_commands:
+                yield _Guess("harmless", name)
         tracker.commit(turn.action, turn.observation)
 
 
-def _replay(spec: ShellSpec, runs: Sequence[Trajectory], trackers: Trackers) -> tuple[Counter[str], Counter[str]]:
-    """For each action, how often code answers rightly, and how often wrongly."""
-    right, wrong = Counter[str](), Counter[str]()
+def _replay(
+    spec: ShellSpec, runs: Sequence[Trajectory], make_tracker: TrackerFactory
+) -> tuple[Counter[str], Counter[str]]:
+    """Counts, for each action's name, the computed replies that match the recordings and those that do not."""
+    hits: Counter[str] = Counter()
+    misses: Counter[str] = Counter()
     for trajectory in runs:
-        tracker = trackers(spec, trajectory)
+        tracker = make_tracker(spec, trajectory)
         for turn in trajectory.turns:
-            if reply := tracker.by_code(turn.action):
-                (right if reply.text == turn.observation.text else wrong)[turn.action.name] += 1
+            if reply := tracker.compute_reply(turn.action):
+                counts = hits if reply.text == turn.observation.text else misses
+                counts[turn.action.name] += 1
             tracker.commit(turn.action, turn.observation)
-    return right, wrong
+    return hits, misses
 
 
 def learn_frames(trajectories: Sequence[Trajectory]) -> dict[str, Frame]:
+    """Learns how each coding tool words a success."""
     replies: dict[str, list[str]] = defaultdict(list)
-    for turn in (turn for trajectory in trajectories for turn in trajectory.turns):
-        call, text = classify(turn.action), turn.observation.text
-        if not turn.observation.is_error and call.kind not in ("look", "other"):
-            # Only a confirmation names the file anywhere. Elsewhere, the later lines are the file's own.
-            head, newline, rest = (text, "", "") if call.kind in ("write", "edit") else text.partition("\n")
-            replies[frame_name(turn.action)].append(
-                head.replace(call.path, "{path}") + newline + rest if call.path else text
-            )
-    return {name: frame for name, texts in replies.items() if (frame := _frame(name.rpartition(" ")[2], texts))}
+    for trajectory in trajectories:
+        for turn in trajectory.turns:
+            call = classify(turn.action)
+            if turn.observation.is_error or call.kind in ("look", "other"):
+                continue
+            text = turn.observation.text
+            if call.kind in ("write", "edit"):
+                text = text.replace(call.path, "{path}")
+            elif call.kind == "read":
+                # Only the first line can be the tool's wording. The path on a later line is the file's content.
+                first_line, newline, rest = text.partition("\n")
+                text = first_line.replace(call.path, "{path}") + newline + rest
+            replies[frame_name(turn.action)].append(text)
+    frames = {name: _frame(name.rpartition(" ")[2], texts) for name, texts in replies.items()}
+    return {name: frame for name, frame in frames.items() if frame}
 
 
-def _shared_lines(texts: list[list[str]]) -> list[str]:
-    return [lines[0] for lines in itertools.takewhile(lambda lines: len(set(lines)) == 1, zip(*texts, strict=False))]
-
-
-def _frame(kind: str, replies: list[str]) -> Frame | None:
-    """The wording that successes share, around what varies."""
-    if kind in ("write", "edit"):
+def _frame(call_kind: str, replies: list[str]) -> Frame | None:
+    """Returns the wording that the replies share, around the part that varies."""
+    if call_kind in ("write", "edit"):
         return Frame(before=replies[0]) if len(set(replies)) == 1 else None
     texts = [reply.splitlines(keepends=True) for reply in dict.fromkeys(replies)]
-    numbered = [number for lines in texts if (number := next(filter(None, map(NUMBERED.match, lines[:5])), None))]
-    if kind == "read" and len(numbered) == len(texts):
-        places = [at for at, line in enumerate(texts[0]) if NUMBERED.match(line)]
-        before, after = "".join(texts[0][: places[0]]), "".join(texts[0][places[-1] :]).partition("\n")[1:]
-        after_text = "".join(after) if places[-1] + 1 < len(texts[0]) or texts[0][-1].endswith("\n") else ""
-        return Frame(
-            before=before, after=after_text, numbering=f"{{:>{len(numbered[0][1] + numbered[0][2])}}}{numbered[0][3]}"
-        )
+    if call_kind == "read" and all(any(map(NUMBERED.match, lines[:5])) for lines in texts):
+        return _numbered_frame(texts[0])
     if len(texts) < 3:
         return Frame()
-    ending = _shared_lines([lines[::-1] for lines in texts])[::-1]
-    return Frame(before="".join(_shared_lines(texts)), after="".join(ending))
+    last_lines = _shared_first_lines([lines[::-1] for lines in texts])[::-1]
+    return Frame(before="".join(_shared_first_lines(texts)), after="".join(last_lines))
+
+
+def _numbered_frame(lines: list[str]) -> Frame:
+    """Returns the frame of a reply that numbers a file's lines."""
+    numbered = [(index, prefix) for index, prefix in enumerate(map(NUMBERED.match, lines)) if prefix]
+    first, first_prefix = numbered[0]
+    last, _ = numbered[-1]
+    padding, number, separator = first_prefix.groups()
+    _, newline, rest = "".join(lines[last:]).partition("\n")
+    return Frame(
+        before="".join(lines[:first]), after=newline + rest, numbering=f"{{:>{len(padding + number)}}}{separator}"
+    )
+
+
+def _shared_first_lines(texts: list[list[str]]) -> list[str]:
+    shared = []
+    for lines in zip(*texts, strict=False):
+        if len(set(lines)) > 1:
+            break
+        shared.append(lines[0])
+    return shared

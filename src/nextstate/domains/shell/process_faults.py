@@ -1,4 +1,4 @@
-"""Conditions that strike a program: it is missing, is killed, hangs, or finds no network."""
+"""Conditions that stop a program: it is missing, is killed, hangs, or finds no network."""
 
 import fnmatch
 import functools
@@ -13,7 +13,7 @@ from nextstate.domains.shell.conditions import Conditions
 _HEAVY = ("pytest", "unittest", "make", "npm", "cargo", "go", "mvn", "python*", "node")
 USUAL_COMMANDS = {"missing_command": ("python", "python3"), "out_of_memory": _HEAVY, "hanging_command": _HEAVY}
 _UNRESOLVED = "Temporary failure in name resolution"
-_OFFLINE = {
+_NETWORK_ERRORS = {
     r"curl\b": ("curl: (6) Could not resolve host: {host}", 6),
     r"wget\b": ("wget: unable to resolve host address \u2018{host}\u2019", 4),
     r"ping\b": (f"ping: {{host}}: {_UNRESOLVED}", 2),
@@ -34,44 +34,59 @@ class ProcessFault(NamedTuple):
 
 
 def commands_of(rule: Fault) -> Sequence[str]:
+    """Returns the patterns of the commands that a rule affects."""
     return rule.command or USUAL_COMMANDS[rule.kind]
 
 
 @functools.lru_cache(maxsize=256)
-def _beginning_with(patterns: tuple[str, ...]) -> re.Pattern[str]:
+def _prefix_regex(patterns: tuple[str, ...]) -> re.Pattern[str]:
     return re.compile("|".join(fnmatch.translate(f"{pattern} *") for pattern in patterns))
 
 
-def mishap(conditions: Conditions, words: Sequence[str], shell: str) -> ProcessFault | None:
-    """`shell` is what stands before the shell's own messages."""
-    words = words[1:] if words[0] == "sudo" and words[1:] else words
+def process_fault_for(conditions: Conditions, words: Sequence[str], shell_prefix: str) -> ProcessFault | None:
+    """Returns how the conditions stop a command, if they do. `shell_prefix` starts the shell's own messages."""
+    if words[0] == "sudo" and len(words) > 1:
+        words = words[1:]
     program = posixpath.basename(words[0])
-    lines = [" ".join([program, *words[1:]])]
-    if program.startswith("python") and list(words[1:2]) == ["-m"] and words[2:]:
-        lines.append(" ".join(words[2:]))
+    arguments = words[1:]
+    # A rule can name `python -m pytest` as python or as pytest.
+    spellings = [" ".join([program, *arguments])]
+    if program.startswith("python") and len(arguments) > 1 and arguments[0] == "-m":
+        spellings.append(" ".join(arguments[1:]))
     for rule in conditions.rules:
-        if rule.kind == "network_down" and (offline := _offline(lines[-1])):
-            return offline
+        if rule.kind == "network_down" and (error := _network_error(spellings[-1])):
+            return error
         if rule.kind not in USUAL_COMMANDS:
             continue
         patterns = tuple(pattern for pattern in commands_of(rule) if pattern not in conditions.installed)
-        struck = [line for line in lines if patterns and _beginning_with(patterns).match(f"{line} ")]
-        if rule.kind != "missing_command":
-            if struck:
-                return ProcessFault("Killed\n", 137) if rule.kind == "out_of_memory" else ProcessFault("", None)
-        elif lines[0] in struck:
-            return ProcessFault(f"{shell}{program}: command not found\n", 127)
-        elif struck:
-            return ProcessFault(f"/usr/bin/{program}: No module named {words[2]}\n", 1)
-        elif program == "which" and words[1:] and set(words[1:]) <= set(patterns):
-            return ProcessFault("", 1)
+        matched = [line for line in spellings if patterns and _prefix_regex(patterns).match(f"{line} ")]
+        if rule.kind == "out_of_memory" and matched:
+            return ProcessFault("Killed\n", 137)
+        if rule.kind == "hanging_command" and matched:
+            return ProcessFault("", None)
+        if rule.kind == "missing_command":
+            if spellings[0] in matched:
+                return ProcessFault(f"{shell_prefix}{program}: command not found\n", 127)
+            if matched:
+                return ProcessFault(f"/usr/bin/{program}: No module named {arguments[1]}\n", 1)
+            if program == "which" and arguments and set(arguments) <= set(patterns):
+                return ProcessFault("", 1)
     return None
 
 
-def _offline(line: str) -> ProcessFault | None:
-    for pattern, (message, status) in _OFFLINE.items():
-        hosts = sorted(_HOST.findall(line), key=lambda found: not found[0])
-        has_somewhere_to_go = hosts or "{host}" not in message or line.startswith("git")
-        if re.match(pattern, line) and has_somewhere_to_go and not _LOCAL.search(line):
-            return ProcessFault(message.format(host="".join(hosts[0]) if hosts else "origin") + "\n", status)
+def _network_error(line: str) -> ProcessFault | None:
+    """Returns the error of a command that needs another host, or None for any other command."""
+    for pattern, (message, status) in _NETWORK_ERRORS.items():
+        if not re.match(pattern, line) or _LOCAL.search(line):
+            continue
+        host = _host_in(line)
+        if host or "{host}" not in message or line.startswith("git"):
+            return ProcessFault(message.format(host=host or "origin") + "\n", status)
     return None
+
+
+def _host_in(line: str) -> str | None:
+    """Returns the host of the first URL or `user@host` in a command, or else its first word with a dot."""
+    found = _HOST.findall(line)
+    hosts = [in_url for in_url, _ in found if in_url] or [bare for _, bare in found]
+    return hosts[0] if hosts else None

@@ -1,9 +1,14 @@
-"""The few programs that are followed: what each prints, and what it does to the known files."""
+"""The few programs that the simulator follows: what each prints, and what it does to the known files.
+
+Each function returns what its program prints, errors included, and sets `run.status` if the program fails.
+It raises `Unsure` whenever the outcome depends on something that is not known. A `name` is a path as it was typed,
+and a `path` is absolute.
+"""
 
 import posixpath
 import re
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from nextstate.domains.shell.conditions import (
     DENIED,
@@ -16,260 +21,300 @@ from nextstate.domains.shell.conditions import (
 )
 from nextstate.domains.shell.files import FileKind, is_within
 from nextstate.domains.shell.machine import Unsure
-from nextstate.domains.shell.readers import ReaderOutput, listing, reading, substitution
-from nextstate.domains.shell.writer import FileWriter, Refused
+from nextstate.domains.shell.readers import FileFilter, list_folder, parse_filter, parse_substitution
+from nextstate.domains.shell.run import ScriptRun, WriteRefused
 
+_KNOWN_OPTIONS = {"mkdir": {"-p"}, "rm": {"-f", "-r", "-rf"}, "ls": {"-A", "-R"}, "df": {"-h"}, "chmod": {"-R"}}
 _PLAIN_NAME = re.compile(r"[\w./-]+", re.A)
 _GRANTS_WRITING = re.compile(r"[uag]*\+r?wx?|0?[67][0-7][0-7]")
 
 
-class Asks(Exception):
-    """The program waits for an answer to this question."""
+class AwaitsAnswer(Exception):
+    """The program waits for an answer to the question that this holds."""
 
 
-@dataclass
-class Programs(FileWriter):
-    on_terminal: bool = False
-    asks: bool = False
-    """Programs may ask before they act, as they do on a terminal."""
-    status: int = 0
-    unread: list[str] = field(default_factory=list)
-    """Files that it printed, and whose content is not known."""
+def run_program(
+    run: ScriptRun, program: str, arguments: list[str], heredoc: str | None, *, to_screen: bool
+) -> str | None:
+    """Runs one program and returns what it prints, or None if it prints text that is not known."""
+    if program == "echo":
+        return _echo(arguments)
+    if file_filter := parse_filter(program, arguments):
+        return _filter_file(run, file_filter)
+    if program == "sed" and (substitution := parse_substitution(arguments)):
+        return _sed_in_place(run, substitution)
+    options = {word for word in arguments if word.startswith("-")}
+    operands = [word for word in arguments if word not in options]
+    if not options.issubset(_KNOWN_OPTIONS.get(program, ())):
+        raise Unsure
+    match program:
+        case ":":
+            return ""
+        case "printf":
+            return _printf(operands)
+        case "pwd":
+            return run.machine.path(".") + "\n"
+        case "cat":
+            return _cat(run, operands) if operands else heredoc
+        case "cd" if len(operands) <= 1:
+            return _cd(run, operands[0] if operands else run.machine.home or "")
+        case "ls" if len(operands) <= 1:
+            return _ls(run, operands[0] if operands else ".", options, in_a_row=to_screen)
+        case "df" if len(operands) <= 1:
+            return _df(run, operands, human=bool(options))
+        case "touch" if operands:
+            return "".join(_touch(run, name) for name in operands)
+        case "mkdir" if operands:
+            return "".join(_mkdir(run, name, parents=bool(options)) for name in operands)
+        case "rm" if operands:
+            letters = "".join(options)
+            return "".join(_rm(run, name, force="f" in letters, recursive="r" in letters) for name in operands)
+        case "cp" | "mv" if len(operands) == 2:
+            return _cp_or_mv(run, program, *operands)
+        case "chmod" if len(operands) >= 2:
+            return _chmod(run, operands[0], operands[1:], recursive=bool(options))
+    raise Unsure
 
-    def printed_by(self, program: str, rest: list[str], heredoc: str | None, *, to_screen: bool) -> str | None:
-        if read := reading(program, rest):
-            return self._read(read)
-        if program == "sed" and (edit := substitution(rest)):
-            return self._edit(edit)
-        options = {word for word in rest if word.startswith("-")} if program != "echo" else set()
-        operands = [word for word in rest if word not in options]
-        forms: dict[str, tuple[set[str], Callable[[], str | None]]] = {
-            ":": (set(), lambda: ""),
-            "echo": (set(), lambda: self._echo(rest)),
-            "printf": (set(), lambda: self._printf(rest)),
-            "pwd": (set(), lambda: self.machine.path(".") + "\n"),
-            "cat": (set(), lambda: heredoc if not operands else self._cat(operands)),
-            "cd": (set(), lambda: self._cd(operands)),
-            "touch": (set(), lambda: self._each(operands, self._touch)),
-            "mkdir": ({"-p"}, lambda: self._each(operands, lambda name: self._mkdir(name, parents=bool(options)))),
-            "rm": ({"-f", "-r", "-rf"}, lambda: self._each(operands, lambda name: self._rm(name, "".join(options)))),
-            "mv": (set(), lambda: self._copy(operands, move=True)),
-            "cp": (set(), lambda: self._copy(operands, move=False)),
-            "ls": ({"-A", "-R"}, lambda: self._ls(operands, options, in_a_row=to_screen)),
-            "df": ({"-h"}, lambda: self._df(operands, human=bool(options))),
-            "chmod": ({"-R"}, lambda: self._chmod(operands, recursive=bool(options))),
-        }
-        if program not in forms or not options <= forms[program][0]:
+
+def _fail(run: ScriptRun, name: str, message: str, reason: str = NOT_FOUND, *, status: int = 1) -> str:
+    """Sets the exit status, and returns the line of an error whose message quotes `name`."""
+    _require_plain_name(name)
+    run.status = status
+    return f"{message}: {reason}\n"
+
+
+def _require_plain_name(name: str) -> None:
+    if not _PLAIN_NAME.fullmatch(name):
+        raise Unsure  # Each GNU tool has its own way to quote an odd name.
+
+
+def _echo(words: list[str]) -> str:
+    if words[:1] == ["-n"] and words[1:2] != ["-n"]:
+        return _echo(words[1:])[:-1]
+    if words and re.fullmatch(r"-[neE]+", words[0]):
+        raise Unsure
+    return " ".join(words) + "\n"
+
+
+def _printf(words: list[str]) -> str:
+    if len(words) != 1 or re.search(r"%|\\(?![nt])", words[0]):
+        raise Unsure
+    return words[0].replace("\\n", "\n").replace("\\t", "\t")
+
+
+def _cat(run: ScriptRun, names: list[str]) -> str | None:
+    printed = ""
+    is_known = True
+    for name in names:
+        path = run.machine.path(name)
+        entry = run.machine.files.get(path)
+        if isinstance(entry, str):
+            printed += entry
+        elif entry is FileKind.ABSENT:
+            printed += _fail(run, name, f"cat: {name}")
+        elif entry is FileKind.FOLDER:
             raise Unsure
-        return forms[program][1]()
+        else:
+            run.unknown_files.append(path)
+            is_known = False
+    return printed if is_known else None
 
-    def _each(self, names: list[str], act: Callable[[str], str | None]) -> str:
-        if not names:
+
+def _filter_file(run: ScriptRun, file_filter: FileFilter) -> str:
+    name = file_filter.name
+    entry = run.machine.files.get(run.machine.path(name))
+    if entry is FileKind.ABSENT:
+        return _fail(run, name, file_filter.missing_message, status=file_filter.missing_status)
+    if not isinstance(entry, str):
+        raise Unsure
+    _require_plain_name(name)
+    output = file_filter.apply(entry)
+    if file_filter.fails_if_empty and not output:
+        run.status = 1
+    return output
+
+
+def _sed_in_place(run: ScriptRun, substitution: FileFilter) -> str:
+    text = _filter_file(run, substitution)
+    if run.status:
+        return text
+    path = run.machine.path(substitution.name)
+    # sed writes a temporary file beside the old one, and its errors then name that file.
+    if run.obstacle(posixpath.dirname(path)) or run.obstacle(path) or run.machine.conditions.disk_at(path):
+        raise Unsure
+    run.write(substitution.name, text)
+    return ""
+
+
+def _cd(run: ScriptRun, name: str) -> str:
+    machine = run.machine
+    path = machine.locate(name) if run.assume_success else machine.path(name)
+    if machine.files.get(path) is not FileKind.FOLDER and not run.assume_success:
+        raise Unsure
+    run.machine = replace(machine, cwd=path, files=machine.files.put(path, FileKind.FOLDER))
+    return ""
+
+
+def _ls(run: ScriptRun, name: str, options: set[str], *, in_a_row: bool) -> str:
+    path = run.machine.path(name)
+    if run.machine.files.get(path) is FileKind.ABSENT:
+        return _fail(run, name, f"ls: cannot access '{name}'", status=2)
+    heading = name if "-R" in options else None
+    if heading and (heading.endswith("/") or not _PLAIN_NAME.fullmatch(heading)):
+        raise Unsure
+    return list_folder(run.machine.files, path, hidden="-A" in options, in_a_row=in_a_row, heading=heading)
+
+
+def _df(run: ScriptRun, names: list[str], *, human: bool) -> str:
+    """Only the disk of a `low_disk` condition is known."""
+    disk = run.machine.conditions.disk
+    if not disk or not all(is_within(run.machine.path(name), disk.mount) for name in names):
+        raise Unsure
+    run.hit_condition = True
+    return disk.report(human=human)
+
+
+def _chmod(run: ScriptRun, mode: str, names: list[str], *, recursive: bool) -> str:
+    """It is followed only where it lifts a `permission_denied` condition."""
+    files, conditions = run.machine.files, run.machine.conditions
+    if not conditions.modes or not _GRANTS_WRITING.fullmatch(mode):
+        raise Unsure
+    for path in map(run.machine.path, names):
+        if files.get(path) is FileKind.ABSENT or conditions.is_read_only(path):
             raise Unsure
-        return "".join(act(name) or "" for name in names)
+        conditions = conditions.with_mode(path, writable=True, recursive=recursive)
+    run.update(files, conditions)
+    return ""
 
-    def fail(self, name: str, message: str, reason: object = NOT_FOUND) -> str:
-        if not _PLAIN_NAME.fullmatch(name):
-            raise Unsure  # The GNU tools quote an odd name in ways of their own.
-        self.status = 1
-        return f"{message}: {reason}\n"
 
-    def _echo(self, words: list[str]) -> str:
-        if words[:1] == ["-n"] and words[1:2] != ["-n"]:
-            return self._echo(words[1:])[:-1]
-        if words and re.fullmatch(r"-[neE]+", words[0]):
+def _touch(run: ScriptRun, name: str) -> str:
+    try:
+        run.write(name, "", append=True)
+    except WriteRefused as refused:
+        # The owner may set the time of a file even without write permission.
+        if refused.reason != DENIED or not run.machine.files.is_file(run.machine.path(name)):
+            return _fail(run, name, f"touch: cannot touch '{name}'", refused.reason)
+    return ""
+
+
+def _mkdir(run: ScriptRun, name: str, *, parents: bool) -> str:
+    entry = run.machine.files.get(run.machine.path(name.rstrip("/")))
+    if not parents and entry not in (None, FileKind.ABSENT):
+        return _fail(run, name, f"mkdir: cannot create directory \u2018{name}\u2019", "File exists")
+    try:
+        run.make_folder(name.rstrip("/"), parents=parents)
+    except WriteRefused as refused:
+        return _fail(run, name, f"mkdir: cannot create directory \u2018{refused.folder}\u2019", refused.reason)
+    return ""
+
+
+def _rm(run: ScriptRun, name: str, *, force: bool, recursive: bool) -> str:
+    files, conditions = run.machine.files, run.machine.conditions
+    path = run.machine.path(name)
+    parent = posixpath.dirname(path)
+    entry = files.get(path)
+    if entry is FileKind.ABSENT:
+        return "" if force else _fail(run, name, f"rm: cannot remove '{name}'")
+    if not force and run.may_ask and conditions.is_locked(path):
+        run.hit_condition = True
+        if not files.is_file(path):
             raise Unsure
-        return " ".join(words) + "\n"
+        description = "regular empty file" if entry == "" else "regular file"
+        raise AwaitsAnswer(f"rm: remove write-protected {description} '{name}'? ")
+    if entry is not FileKind.FOLDER and (reason := run.obstacle(parent)):
+        return _fail(run, name, f"rm: cannot remove '{name}'", reason)
+    folders = [known for known in files.entries if is_within(known, path) and files.get(known) is FileKind.FOLDER]
+    if any(run.obstacle(folder) for folder in [parent, *folders]):
+        raise Unsure  # The errors come in the order of the entries on the disk, which is not known.
+    is_removable = files.is_file(path) or (entry is FileKind.FOLDER and recursive)
+    if not run.assume_success and (not is_removable or any(is_within(suspect, path) for suspect in files.suspect)):
+        raise Unsure
+    run.require_sure_write(f"{path}.sibling")  # Removing an entry takes the same permission as adding one.
+    freed = UNKNOWN_PAGES if entry is None else pages_within(files, path)
+    run.update(files.remove(path), conditions.freeing(path, freed))
+    return ""
 
-    def _printf(self, words: list[str]) -> str:
-        if len(words) != 1 or re.search(r"%|\\(?![nt])|^-", words[0]):
-            raise Unsure
-        return words[0].replace("\\n", "\n").replace("\\t", "\t")
 
-    def _cat(self, names: list[str]) -> str | None:
-        parts: list[str | None] = []
-        for name in names:
-            entry = self.machine.files.get(path := self.machine.path(name))
-            if entry is FileKind.ABSENT:
-                parts.append(self.fail(name, f"cat: {name}"))
-            elif entry is FileKind.FOLDER:
-                raise Unsure
-            else:
-                parts.append(entry if isinstance(entry, str) else None)
-                self.unread += [path] * (parts[-1] is None)
-        return None if None in parts else "".join(filter(None, parts))
+class _Operand(NamedTuple):
+    name: str
+    path: str
 
-    def _read(self, read: ReaderOutput) -> str:
-        entry = self.machine.files.get(self.machine.path(read.name))
-        if entry is FileKind.ABSENT:
-            message, self.status = self.fail(read.name, read.missing), read.missing_status
-            return message
-        if not isinstance(entry, str) or not _PLAIN_NAME.fullmatch(read.name):
-            raise Unsure
-        output = read.output(entry)
-        self.status = int(read.needs_output and not output)
-        return output
 
-    def _edit(self, edit: ReaderOutput) -> str:
-        """sed writes a new file beside the old one, which any condition would have a say in."""
-        text, path = self._read(edit), self.machine.path(edit.name)
-        if self.status:
-            return text
-        if self._obstacle(posixpath.dirname(path)) or self._obstacle(path) or self.machine.conditions.disk_at(path):
-            raise Unsure
-        self.write(edit.name, text)
-        return ""
+def _cp_or_mv(run: ScriptRun, program: str, source_name: str, target_name: str) -> str:
+    files = run.machine.files
+    source = _Operand(source_name, run.machine.path(source_name))
+    target = _Operand(target_name, run.machine.path(target_name))
+    source_entry = files.get(source.path)
+    if source_entry is FileKind.ABSENT:
+        return _fail(run, source.name, f"{program}: cannot stat '{source.name}'")
+    if files.get(target.path) is FileKind.FOLDER:
+        base_name = posixpath.basename(source.path)
+        target = _Operand(posixpath.join(target.name, base_name), posixpath.join(target.path, base_name))
+    if source.path == target.path and files.is_file(source.path):
+        _require_plain_name(source.name + target.name)
+        run.status = 1
+        return f"{program}: '{source.name}' and '{target.name}' are the same file\n"
 
-    def _ls(self, names: list[str], options: set[str], *, in_a_row: bool) -> str:
-        if len(names) > 1:
-            raise Unsure
-        name = names[0] if names else "."
-        if self.machine.files.get(path := self.machine.path(name)) is FileKind.ABSENT:
-            message, self.status = self.fail(name, f"ls: cannot access '{name}'"), 2
-            return message
-        heading = name if "-R" in options else None
-        if heading and (heading.endswith("/") or not _PLAIN_NAME.fullmatch(heading)):
-            raise Unsure
-        return listing(self.machine.files, path, hidden="-A" in options, in_a_row=in_a_row, heading=heading)
+    target_entry = files.get(target.path)
+    # A target that is not known could be a folder, unless it is named like a file.
+    if target_entry is None and ("." not in posixpath.basename(target.path) or files.may_be_folder(target.path)):
+        raise Unsure
+    renames_folder = program == "mv" and source_entry is FileKind.FOLDER and target_entry is FileKind.ABSENT
+    if not (files.is_file(source.path) or renames_folder):
+        raise Unsure
+    if is_within(target.path, source.path) or source.path in files.suspect:
+        raise Unsure
+    return _move(run, source, target) if program == "mv" else _copy(run, source, target)
 
-    def _cd(self, names: list[str]) -> str:
-        name = names[0] if len(names) == 1 else "" if names else self.machine.home or ""
-        path = self.machine.locate(name) if self.trusting else self.machine.path(name)
-        if self.machine.files.get(path) is not FileKind.FOLDER and not self.trusting:
-            raise Unsure
-        self.machine = replace(self.machine, cwd=path, files=self.machine.files.put(path, FileKind.FOLDER))
-        return ""
 
-    def _df(self, names: list[str], *, human: bool) -> str:
-        disk = self.machine.conditions.disk
-        if not disk or len(names) > 1 or (names and not is_within(self.machine.path(names[0]), disk.mount)):
-            raise Unsure
-        self.hindered = True
-        return disk.report(human=human)
+def _copy(run: ScriptRun, source: _Operand, target: _Operand) -> str:
+    content = run.machine.files.get(source.path)
+    is_new = run.machine.files.get(target.path) is FileKind.ABSENT
+    try:
+        run.write(target.path, content if isinstance(content, str) else None)
+    except WriteRefused as refused:
+        if refused.reason == NO_SPACE:
+            message = f"cp: error copying '{source.name}' to '{target.name}'"
+            return _fail(run, source.name + target.name, message, NO_SPACE)
+        return _fail(run, target.name, f"cp: cannot create regular file '{target.name}'", refused.reason)
+    if is_new and run.machine.conditions.is_locked(source.path):
+        run.update(run.machine.files, run.machine.conditions.with_mode(target.path, writable=False))
+    return ""
 
-    def _chmod(self, words: list[str], *, recursive: bool) -> str:
-        """Followed only as the cure of a condition."""
-        conditions, files = self.machine.conditions, self.machine.files
-        paths = [self.machine.path(name) for name in words[1:]]
-        if not (conditions.modes and paths and _GRANTS_WRITING.fullmatch(words[0])):
-            raise Unsure
-        for path in paths:
-            if files.get(path) is FileKind.ABSENT or conditions.is_read_only(path):
-                raise Unsure
-            conditions = conditions.with_mode(path, writable=True, recursive=recursive)
-        self._set(files, conditions)
-        return ""
 
-    def _touch(self, name: str) -> str | None:
-        try:
-            self.write(name, "", append=True)
-        except Refused as refused:
-            # The owner may set the time of a file that is locked.
-            if refused.args[0] != DENIED or not self.machine.files.is_file(self.machine.path(name)):
-                return self.fail(name, f"touch: cannot touch '{name}'", refused)
-        return None
+def _move(run: ScriptRun, source: _Operand, target: _Operand) -> str:
+    files, conditions = run.machine.files, run.machine.conditions
+    target_parent = posixpath.dirname(target.path)
+    source_obstacle = run.obstacle(posixpath.dirname(source.path))
+    target_obstacle = run.obstacle(target_parent)
+    changes_disk = conditions.disk_at(source.path) != conditions.disk_at(target.path)
+    if changes_disk or files.get(target_parent) is FileKind.ABSENT:
+        if conditions.disk is not None:
+            run.hit_condition = True
+        raise Unsure
+    if files.is_file(target.path) and run.may_ask and run.obstacle(target.path):
+        mode = "0444 (r--r--r--)" if conditions.is_locked(target.path) else "0644 (rw-r--r--)"
+        raise AwaitsAnswer(f"mv: replace '{target.name}', overriding mode {mode}? ")
+    if (source_obstacle == READ_ONLY) != (target_obstacle == READ_ONLY):
+        return _move_between_mounts(run, source, target)
+    if reason := source_obstacle or target_obstacle:
+        return _fail(run, source.name + target.name, f"mv: cannot move '{source.name}' to '{target.name}'", reason)
+    run.require_sure_write(target.path)
+    conditions = conditions.freeing(target.path, pages(files.get(target.path)))
+    conditions = conditions.with_mode(target.path, writable=not conditions.is_locked(source.path), recursive=True)
+    run.update(files.copy(source.path, target.path).remove(source.path), conditions)
+    return ""
 
-    def _mkdir(self, name: str, *, parents: bool) -> str | None:
-        entry = self.machine.files.get(self.machine.path(name.rstrip("/")))
-        if not parents and entry not in (None, FileKind.ABSENT):
-            return self.fail(name, f"mkdir: cannot create directory \u2018{name}\u2019", "File exists")
-        try:
-            self.make_folder(name.rstrip("/"), parents=parents)
-        except Refused as refused:
-            reason, first = refused.args
-            return self.fail(name, f"mkdir: cannot create directory \u2018{first}\u2019", reason)
-        return None
 
-    def _rm(self, name: str, options: str) -> str | None:
-        files, conditions = self.machine.files, self.machine.conditions
-        entry = files.get(path := self.machine.path(name))
-        if entry is FileKind.ABSENT:
-            return None if "f" in options else self.fail(name, f"rm: cannot remove '{name}'")
-        if "f" not in options and self.asks and conditions.is_locked(path):
-            self.hindered = True
-            if not files.is_file(path):
-                raise Unsure
-            raise Asks(f"rm: remove write-protected regular {'empty ' * (entry == '')}file '{name}'? ")
-        if entry is not FileKind.FOLDER and (reason := self._obstacle(posixpath.dirname(path))):
-            return self.fail(name, f"rm: cannot remove '{name}'", reason)
-        inside = [known for known in files.entries if is_within(known, path) and files.get(known) is FileKind.FOLDER]
-        if any(map(self._obstacle, [posixpath.dirname(path), *inside])):
-            raise Unsure  # The complaints come in the order of the disk.
-        is_removable = files.is_file(path) or (entry is FileKind.FOLDER and "r" in options)
-        if not self.trusting and (not is_removable or any(is_within(p, path) for p in files.suspect)):
-            raise Unsure
-        self._writable(f"{path}.sibling")
-        freed = UNKNOWN_PAGES if entry is None else pages_within(files, path)
-        self._set(files.remove(path), conditions.freeing(path, freed))
-        return None
-
-    def _copy(self, names: list[str], *, move: bool) -> str:
-        if len(names) != 2:
-            raise Unsure
-        files, (source, target), (old, new) = self.machine.files, map(self.machine.path, names), names
-        if files.get(source) is FileKind.ABSENT:
-            return self.fail(old, f"{'mv' if move else 'cp'}: cannot stat '{old}'")
-        if files.get(target) is FileKind.FOLDER:
-            target, new = (posixpath.join(folder, posixpath.basename(source)) for folder in (target, new))
-        if source == target and files.is_file(source):
-            self.fail(old + new, "")
-            return f"{'mv' if move else 'cp'}: '{old}' and '{new}' are the same file\n"
-        # A target that is not known could be a folder, unless it is named like a file.
-        is_placed = files.get(target) is not None or (
-            "." in posixpath.basename(target) and not files.may_be_folder(target)
-        )
-        is_folder = move and files.get(source) is FileKind.FOLDER and files.get(target) is FileKind.ABSENT
-        if (
-            not is_placed
-            or is_within(target, source)
-            or not (files.is_file(source) or is_folder)
-            or source in files.suspect
-        ):
-            raise Unsure
-        return self._move(source, target, old, new) if move else self._duplicate(source, target, old, new)
-
-    def _duplicate(self, source: str, target: str, old: str, new: str) -> str:
-        content, was_absent = self.machine.files.get(source), self.machine.files.get(target) is FileKind.ABSENT
-        try:
-            self.write(target, content if isinstance(content, str) else None)
-        except Refused as refused:
-            if refused.args[0] == NO_SPACE:
-                return self.fail(old + new, f"cp: error copying '{old}' to '{new}'", refused)
-            return self.fail(new, f"cp: cannot create regular file '{new}'", refused)
-        if was_absent and self.machine.conditions.is_locked(source):
-            self._set(self.machine.files, self.machine.conditions.with_mode(target, writable=False))
-        return ""
-
-    def _move(self, source: str, target: str, old: str, new: str) -> str:
-        files, conditions = self.machine.files, self.machine.conditions
-        leaving, entering = (self._obstacle(posixpath.dirname(path)) for path in (source, target))
-        if (
-            conditions.disk_at(source) != conditions.disk_at(target)
-            or files.get(posixpath.dirname(target)) is FileKind.ABSENT
-        ):
-            self.hindered |= conditions.disk is not None
-            raise Unsure
-        if files.is_file(target) and self.asks and self._obstacle(target):
-            mode = "0444 (r--r--r--)" if conditions.is_locked(target) else "0644 (rw-r--r--)"
-            raise Asks(f"mv: replace '{new}', overriding mode {mode}? ")
-        if (leaving == READ_ONLY) != (entering == READ_ONLY):
-            return self._move_between_mounts(source, target, old, new)
-        if leaving or entering:
-            return self.fail(old + new, f"mv: cannot move '{old}' to '{new}'", leaving or entering)
-        self._writable(target)
-        conditions = conditions.freeing(target, pages(files.get(target)))
-        moved = conditions.with_mode(target, writable=not conditions.is_locked(source), recursive=True)
-        self._set(files.copy(source, target).remove(source), moved)
-        return ""
-
-    def _move_between_mounts(self, source: str, target: str, old: str, new: str) -> str:
-        """That is a copy and then a removal, and one of the two mounts is read-only."""
-        files = self.machine.files
-        if not files.is_file(source):
-            raise Unsure
-        if self.machine.conditions.is_read_only(source):
-            return self._duplicate(source, target, old, new) or self.fail(old, f"mv: cannot remove '{old}'", READ_ONLY)
-        if files.is_file(target):
-            message = f"mv: inter-device move failed: '{old}' to '{new}'; unable to remove target"
-            return self.fail(old + new, message, READ_ONLY)
-        return self.fail(new, f"mv: cannot create regular file '{new}'", READ_ONLY)
+def _move_between_mounts(run: ScriptRun, source: _Operand, target: _Operand) -> str:
+    """`mv` copies and then removes. One of the two mounts is read-only, so one of those steps fails."""
+    files = run.machine.files
+    if not files.is_file(source.path):
+        raise Unsure
+    if run.machine.conditions.is_read_only(source.path):
+        copy_error = _copy(run, source, target)
+        return copy_error or _fail(run, source.name, f"mv: cannot remove '{source.name}'", READ_ONLY)
+    if files.is_file(target.path):
+        message = f"mv: inter-device move failed: '{source.name}' to '{target.name}'; unable to remove target"
+        return _fail(run, source.name + target.name, message, READ_ONLY)
+    return _fail(run, target.name, f"mv: cannot create regular file '{target.name}'", READ_ONLY)

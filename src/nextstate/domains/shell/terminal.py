@@ -1,4 +1,4 @@
-"""A terminal: keystrokes in, and the new part of the screen out."""
+"""The tracker of a terminal, whose actions are keystrokes and whose replies are the new part of the screen."""
 
 import re
 from dataclasses import dataclass, replace
@@ -9,6 +9,7 @@ from nextstate.core.values import leaves
 from nextstate.domains.shell.actions import COLUMNS, ROWS, on_screen
 from nextstate.domains.shell.machine import Machine
 from nextstate.domains.shell.run import ScriptRun
+from nextstate.domains.shell.script import run_script
 from nextstate.domains.shell.tracker import ShellTracker
 
 _PROMPT = re.compile(r"(?P<user>[a-z_][\w-]{0,31})@(?P<host>[\w.-]+):(?P<cwd>[~/][^\n$#]*)(?P<sign>[$#])\s*\Z")
@@ -18,7 +19,7 @@ _HEADER = re.compile(r"\A(New Terminal Output|Current Terminal Screen):\n+")
 
 
 def typed_lines(action: Action) -> list[str] | None:
-    """Each command with its here-document, if the keystrokes are just whole lines of plain text."""
+    """Returns each command with its here-document, or None unless the keystrokes are whole lines of plain text."""
     commands = action.arguments.get("commands")
     if not commands or not isinstance(commands, list):
         return None
@@ -29,19 +30,37 @@ def typed_lines(action: Action) -> list[str] | None:
             return None
         typed += keys
     lines: list[str] = []
-    marker = None
+    end_marker = None
     for line in typed.split("\n")[:-1]:
-        if marker:
+        if end_marker:
             lines[-1] += f"\n{line}"
-            marker = None if line == marker else marker
+            if line == end_marker:
+                end_marker = None
         else:
             lines.append(line)
-            marker = found[1] if (found := _HEREDOC.search(line)) else None
+            if heredoc := _HEREDOC.search(line):
+                end_marker = heredoc[1]
     return lines
 
 
-class Waiting(NamedTuple):
-    """A command that a condition keeps from ending."""
+def _final_prompt(screen: str) -> re.Match[str] | None:
+    """Finds the prompt that the screen ends with, if it has one."""
+    return _PROMPT.search(screen, max(0, len(screen) - 500))
+
+
+class PromptStyle(NamedTuple):
+    """The parts of a prompt before and after the directory, such as `user@box:` and `$`."""
+
+    prefix: str
+    sign: str
+
+    @classmethod
+    def of(cls, prompt: re.Match[str]) -> "PromptStyle":
+        return cls(f"{prompt['user']}@{prompt['host']}:", prompt["sign"])
+
+
+class WaitingCommand(NamedTuple):
+    """A command that a condition keeps from ending: it hangs, or has asked a question."""
 
     line: str
     shown: str
@@ -49,142 +68,183 @@ class Waiting(NamedTuple):
 
 
 class TerminalState(NamedTuple):
+    """The terminal after some of an action's lines have been typed."""
+
     machine: Machine
     shown: str
     changed: bool = False
-    hindered: bool = False
-    waiting: Waiting | None = None
+    hit_condition: bool = False
+    waiting: WaitingCommand | None = None
+
+
+class _CachedRun(NamedTuple):
+    machine: Machine
+    arguments: tuple[str | None, bool, bool]
+    run: ScriptRun
 
 
 @dataclass
 class TerminalTracker(ShellTracker):
-    prompt: tuple[str, str] | None = None
-    """What stands before and after the directory in the prompt."""
+    prompt: PromptStyle | None = None
     at_prompt: bool = False
     leftover: str = ""
     """Output that did not end its line, and so stands before the prompt."""
-    waiting: Waiting | None = None
-    _latest: tuple[Machine, str, bool, bool, ScriptRun] | None = None
+    waiting: WaitingCommand | None = None
+    _cached: _CachedRun | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.start = self.start or (f"user@box:{self.spec.root}$" if self.episode.invent else "")
-        found = _PROMPT.search(self.start[-500:])
-        user = found["user"] if found else "root"
-        home = "/root" if user == "root" else f"/home/{user}"
-        self.begin_in(found["cwd"].replace("~", home, 1) if found else self.spec.root, home)
-        self.prompt = found and (f"{found['user']}@{found['host']}:", found["sign"])
-        self.at_prompt = found is not None
+        if not self.start and self.episode.invent:
+            self.start = f"user@box:{self.spec.root}$"
+        if prompt := _final_prompt(self.start):
+            home = "/root" if prompt["user"] == "root" else f"/home/{prompt['user']}"
+            self.begin_in(prompt["cwd"].replace("~", home, 1), home)
+            self.prompt = PromptStyle.of(prompt)
+            self.at_prompt = True
+        else:
+            self.begin_in(self.spec.root, "/root")
 
-    def _prompt(self, machine: Machine) -> str:
-        before, sign = self.prompt or ("", "")
-        cwd, home = machine.cwd or "", machine.home or "\0"
-        return f"{before}{'~' + cwd[len(home) :] if f'{cwd}/'.startswith(f'{home}/') else cwd}{sign} "
-
-    def run(self, action: Action, *, trusting: bool = False) -> ScriptRun:
+    def run(self, action: Action, *, assume_success: bool = False) -> ScriptRun:
         lines = typed_lines(action) if self.at_prompt else None
-        return self._ran(self.machine, "(" if lines is None else "\n".join(lines), trusting=trusting)
+        script = None if lines is None else "\n".join(lines)
+        return self._run_script(self.machine, script, assume_success=assume_success)
 
-    def _ran(self, machine: Machine, script: str, *, trusting: bool = False, asks: bool = True) -> ScriptRun:
-        """Predicting and committing ask about the same run, so the latest is kept."""
-        given = machine, script, trusting, asks
-        if not (self._latest and self._latest[0] is machine and self._latest[1:-1] == given[1:]):
-            self._latest = *given, ScriptRun(machine, trusting, asks=asks, on_terminal=True).script(script)
-        return self._latest[-1]
+    def _run_script(
+        self, machine: Machine, script: str | None, *, assume_success: bool = False, may_ask: bool = True
+    ) -> ScriptRun:
+        """Runs a script. Predicting and committing a step need the same run, so the latest is cached."""
+        arguments = (script, assume_success, may_ask)
+        if self._cached is None or self._cached.machine is not machine or self._cached.arguments != arguments:
+            run = run_script(machine, script, assume_success=assume_success, on_terminal=True, may_ask=may_ask)
+            self._cached = _CachedRun(machine, arguments, run)
+        return self._cached.run
+
+    def _prompt_text(self, machine: Machine) -> str:
+        prefix, sign = self.prompt or ("", "")
+        directory = machine.cwd or ""
+        if machine.home and f"{directory}/".startswith(f"{machine.home}/"):
+            directory = "~" + directory.removeprefix(machine.home)
+        return f"{prefix}{directory}{sign} "
 
     def _echo(self, line: str, machine: Machine) -> str:
-        return self._prompt(machine) + line.replace("\n", "\n> ") + "\n"
+        """Returns the prompt and the line, as the terminal shows them once the line is typed."""
+        return self._prompt_text(machine) + line.replace("\n", "\n> ") + "\n"
 
-    def by_code(self, action: Action) -> Observation | None:
-        if not (session := self._session(action)):
+    def compute_reply(self, action: Action) -> Observation | None:
+        state = self._state_after(action)
+        if state is None:
             return None
-        text = session.shown if session.waiting else session.shown + self._prompt(session.machine)
-        return Observation(on_screen(text), source="code" if session.changed or session.hindered else "state")
+        text = state.shown if state.waiting else state.shown + self._prompt_text(state.machine)
+        return Observation(on_screen(text), source="code" if state.changed or state.hit_condition else "state")
 
-    def _session(self, action: Action) -> TerminalState | None:
-        """What the keystrokes lead to, if code can tell."""
-        session: TerminalState | None = TerminalState(self.machine, self.leftover)
+    def _state_after(self, action: Action) -> TerminalState | None:
+        """Returns what the keystrokes lead to, or None if that cannot be computed."""
         if self.waiting:
-            session = TerminalState(self.machine, self.waiting.shown, hindered=True, waiting=self.waiting)
-        elif not self.at_prompt:
+            state = TerminalState(self.machine, self.waiting.shown, hit_condition=True, waiting=self.waiting)
+        elif self.at_prompt:
+            state = TerminalState(self.machine, self.leftover)
+        else:
             return None
-        if (lines := typed_lines(action)) is None:
-            keys = "".join(leaf for leaf in leaves(action.arguments) if isinstance(leaf, str))
-            if not (session and session.waiting) or keys not in ("", "C-c"):
-                return None
-            return session._replace(shown=f"{session.shown}^C\n", waiting=None) if keys else session
+        lines = typed_lines(action)
+        if lines is None:
+            return _wait_or_interrupt(state, action) if state.waiting else None
         for line in lines:
-            if session:
-                waiting = session.waiting
-                session = self._type_meanwhile(session, waiting, line) if waiting else self._enter(session, line)
-        return session
+            after = self._type_while_waiting(state, state.waiting, line) if state.waiting else self._enter(state, line)
+            if after is None:
+                return None
+            state = after
+        return state
 
-    def _enter(self, session: TerminalState, line: str, echo: str | None = None) -> TerminalState | None:
-        """With an `echo`, that was the yes to the line's question."""
-        run = self._ran(session.machine, line, asks=echo is None)
-        echo = echo or self._echo(line, session.machine)
-        # The line editor redraws a line that wraps, and wide or control characters take other room.
-        is_plain = run.output is not None and not _ODD_CHARACTER.search(run.output + echo)
-        if not is_plain or max(map(len, (session.shown.rpartition("\n")[2] + echo).split("\n"))) >= COLUMNS:
+    def _enter(self, state: TerminalState, line: str, confirmation: str | None = None) -> TerminalState | None:
+        """Runs a line. With a `confirmation`, runs it again without the question that the agent has said yes to."""
+        run = self._run_script(state.machine, line, may_ask=confirmation is None)
+        echo = confirmation or self._echo(line, state.machine)
+        # Wide and control characters take other room than one column, and the line editor redraws a line that wraps.
+        if run.output is None or _ODD_CHARACTER.search(run.output + echo):
             return None
-        shown = f"{session.shown}{echo}{run.output}"
-        waiting = Waiting(line, shown, has_asked=shown.endswith("? ")) if run.waits else None
-        if waiting and waiting.has_asked and len(run.named) > 1 + line.startswith("mv "):
-            return None  # The yes runs the line again, which only a lone command bears.
+        typed_rows = (state.shown.rpartition("\n")[2] + echo).split("\n")
+        if max(map(len, typed_rows)) >= COLUMNS:
+            return None
+        shown = f"{state.shown}{echo}{run.output}"
+        waiting = WaitingCommand(line, shown, has_asked=shown.endswith("? ")) if run.waits else None
+        operands_of_one_call = 2 if line.startswith("mv ") else 1
+        if waiting and waiting.has_asked and len(run.named_paths) > operands_of_one_call:
+            return None  # A yes runs the whole line again, which is right only if it does one thing.
         return TerminalState(
-            run.machine, shown, session.changed or run.changed, session.hindered or run.hindered, waiting
+            run.machine, shown, state.changed or run.changed, state.hit_condition or run.hit_condition, waiting
         )
 
-    def _type_meanwhile(self, session: TerminalState, waiting: Waiting, typed: str) -> TerminalState | None:
+    def _type_while_waiting(self, state: TerminalState, waiting: WaitingCommand, typed: str) -> TerminalState | None:
         if waiting.has_asked and typed.lower().startswith("y"):
-            return self._enter(session, waiting.line, f"{typed}\n")
-        shown = f"{session.shown}{typed}\n"
-        return session._replace(shown=shown, waiting=None if waiting.has_asked else waiting._replace(shown=shown))
+            return self._enter(state, waiting.line, f"{typed}\n")
+        shown = f"{state.shown}{typed}\n"
+        return state._replace(shown=shown, waiting=None if waiting.has_asked else waiting._replace(shown=shown))
+
+    def grounded(self, action: Action, observation: Observation) -> Observation:
+        """Replaces the echo and the final prompt in a model's reply, since both are known."""
+        lines = typed_lines(action)
+        if not lines or len(lines) > 1 or not self.at_prompt or not self.prompt:
+            return observation
+        body = observation.text.rstrip("\n")
+        first_row, _, later_rows = body.partition("\n")
+        if first_row.rstrip().endswith(lines[0].strip()) or first_row.startswith(self.prompt.prefix):
+            body = later_rows
+        model_prompt = _final_prompt(body)
+        may_change_directory = self.run(action, assume_success=True).machine.cwd != self.machine.cwd
+        if model_prompt is None:
+            body = (f"{body}\n" if body else "") + self._prompt_text(self.machine)
+        elif not may_change_directory:
+            body = body[: body.rfind("\n", 0, model_prompt.start()) + 1] + self._prompt_text(self.machine)
+        echo = self.leftover + self._echo(lines[0], self.machine)
+        return replace(observation, text=on_screen(echo + body), is_error=False)
+
+    def note(self, action: Action, observation: Observation) -> None:
+        screen = observation.text
+        output = self._output_in(action, screen)
+        run = expected = self.run(action)
+        if expected.output is None and output == "":
+            run = self.run(action, assume_success=True)
+        # Under a condition, the computed state is adopted only if it gives exactly this screen.
+        computed = self.compute_reply(action) if self.waiting or run.hit_condition else None
+        state = self._state_after(action) if computed and computed.text == screen else None
+        if state:
+            run = ScriptRun(state.machine, changed=state.changed, hit_condition=True)
+        elif expected.output is not None and output is not None and on_screen(output) != on_screen(expected.output):
+            run = run_script(self.machine, None)  # The machine is not as it was thought to be, so all is forgotten.
+        self.adopt_run(action, observation, run, output)
+        self.waiting = state.waiting if state else None
+        self._note_prompt(screen)
 
     def _output_in(self, action: Action, screen: str) -> str | None:
-        """What the commands printed, if the screen shows all of it."""
-        lines, ending = typed_lines(action), _PROMPT.search(screen, max(0, len(screen) - 500))
-        if not lines or not ending or not self.prompt or screen.rstrip().count("\n") + 1 >= ROWS:
+        """Returns what the commands printed, or None unless the screen shows all of it."""
+        lines = typed_lines(action)
+        if not lines or not self.prompt or not _final_prompt(screen) or screen.rstrip().count("\n") + 1 >= ROWS:
             return None
-        shown = _HEADER.sub("", screen[: screen.rfind(self.prompt[0])])
+        shown = _HEADER.sub("", screen[: screen.rfind(self.prompt.prefix)])
         if len(lines) > 1:
-            # Several commands tell only whether they were silent.
+            # With several commands, the screen tells only whether all of them were silent.
             return "" if shown.count("\n") == sum(line.count("\n") + 1 for line in lines) else None
         echo = on_screen(self.leftover + self._echo(lines[0], self.machine)) + "\n"
         return shown.removeprefix(echo) if shown.startswith(echo) else None
 
-    def grounded(self, action: Action, observation: Observation) -> Observation:
-        """The echo and the prompts are known, whatever the model made of them."""
-        lines = typed_lines(action)
-        if not lines or len(lines) > 1 or not self.at_prompt or not self.prompt:
-            return observation
-        echo, body = self.leftover + self._echo(lines[0], self.machine), observation.text.rstrip("\n")
-        first, _, rest = body.partition("\n")
-        body = rest if first.rstrip().endswith(lines[0].strip()) or first.startswith(self.prompt[0]) else body
-        ending = _PROMPT.search(body, max(0, len(body) - 500))
-        after = self.run(action, trusting=True).machine
-        if ending and after.cwd != self.machine.cwd:
-            return replace(observation, text=on_screen(echo + body), is_error=False)
-        body = body[: body.rfind("\n", 0, ending.start()) + 1] if ending else body + "\n" * bool(body)
-        return replace(observation, text=on_screen(echo + body + self._prompt(self.machine)), is_error=False)
-
-    def note(self, action: Action, observation: Observation) -> None:
-        screen, expected = observation.text, self.run(action)
-        output = self._output_in(action, screen)
-        run = self.run(action, trusting=True) if expected.output is None and output == "" else expected
-        foreseen = self.by_code(action) if self.waiting or run.hindered else None
-        session = self._session(action) if foreseen and foreseen.text == screen else None
-        if session:
-            run = ScriptRun(session.machine, changed=session.changed, hindered=True)
-        elif expected.output is not None and output is not None and on_screen(output) != on_screen(expected.output):
-            run = ScriptRun(self.machine).script("(")  # The machine is not as it was thought to be.
-        self.settle(action, observation, run, output)
-        self.waiting = session and session.waiting
-        ending = _PROMPT.search(screen, max(0, len(screen) - 500))
-        if ending and self.prompt is None:
-            self.prompt = f"{ending['user']}@{ending['host']}:", ending["sign"]
-        self.at_prompt = bool(ending and self.prompt and f"{self.prompt[0]}{ending['cwd']}" in screen[-600:])
-        if ending and self.at_prompt and self.prompt:
-            self.leftover = screen[: screen.rfind(self.prompt[0])].rpartition("\n")[2]
-            if (cwd := ending["cwd"].replace("~", self.machine.home or "~", 1)) != self.machine.cwd:
+    def _note_prompt(self, screen: str) -> None:
+        """Learns from the end of the screen whether the shell is ready, and in which directory."""
+        prompt = _final_prompt(screen)
+        if prompt is None:
+            self.at_prompt = False
+            return
+        self.prompt = self.prompt or PromptStyle.of(prompt)
+        self.at_prompt = f"{self.prompt.prefix}{prompt['cwd']}" in screen[-600:]
+        if self.at_prompt:
+            self.leftover = screen[: screen.rfind(self.prompt.prefix)].rpartition("\n")[2]
+            cwd = prompt["cwd"].replace("~", self.machine.home or "~", 1)
+            if cwd != self.machine.cwd:
                 self.machine = replace(self.machine, cwd=cwd)
+
+
+def _wait_or_interrupt(state: TerminalState, action: Action) -> TerminalState | None:
+    """Returns the state after no keys or Ctrl-C are sent to a waiting command, or None after any other keys."""
+    keys = "".join(leaf for leaf in leaves(action.arguments) if isinstance(leaf, str))
+    if keys == "C-c":
+        return state._replace(shown=f"{state.shown}^C\n", waiting=None)
+    return None if keys else state

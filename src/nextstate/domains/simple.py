@@ -15,35 +15,38 @@ from nextstate.state.facts import Fact, RecordedFacts
 
 
 def arguments_schema(*required: str, **properties: Json) -> dict[str, Json]:
-    """A type's name stands for its schema."""
-    schemas = {name: {"type": kind} if isinstance(kind, str) else kind for name, kind in properties.items()}
+    """Returns the JSON schema of a tool's arguments. Each property is a schema, or just the name of a type."""
+    schemas = {name: {"type": schema} if isinstance(schema, str) else schema for name, schema in properties.items()}
     return {"type": "object", "properties": schemas, "required": list(required)}
 
 
 def refusal(tools: Sequence[Tool], action: Action) -> str | None:
-    """What real and simulated environments alike say to an action outside their action space."""
+    """Returns the error for an unknown action or bad arguments. Real and simulated environments both use it."""
     tool = next((tool for tool in tools if tool.name == action.name), None)
     if tool is None:
         return f'Error: unknown action "{action.name}". {suggest(action.name, (tool.name for tool in tools))}'
-    problem = Checker(tool.input_schema).problem(action.arguments)
-    return problem and f"Error: invalid arguments for {action.name}: {problem}"
+    if problem := Checker(tool.input_schema).problem(action.arguments):
+        return f"Error: invalid arguments for {action.name}: {problem}"
+    return None
 
 
 def action_space(trajectories: Sequence[Trajectory], given: Iterable[Tool]) -> tuple[dict[str, ToolSpec], bool]:
-    """The declared actions and any others that were taken, and whether all were declared."""
-    declared = {tool.name: tool for t in trajectories for tool in t.tools} | {tool.name: tool for tool in given}
+    """Returns the declared actions together with any others that were taken, and whether all were declared."""
+    declared = {tool.name: tool for trajectory in trajectories for tool in trajectory.tools}
+    declared |= {tool.name: tool for tool in given}
     tools = {
         name: ToolSpec(description=tool.description, input_schema=tool.input_schema)
         for name, tool in declared.items()
         if not schema_fault(tool.input_schema)
     }
-    others: dict[str, list[Json]] = {}
-    for turn in (turn for trajectory in trajectories for turn in trajectory.turns):
-        if turn.action.name not in tools and not turn.observation.is_error:
-            others.setdefault(turn.action.name, []).append(turn.action.arguments)
-    for name, calls in others.items():
+    undeclared: dict[str, list[Json]] = {}
+    for trajectory in trajectories:
+        for turn in trajectory.turns:
+            if turn.action.name not in tools and not turn.observation.is_error:
+                undeclared.setdefault(turn.action.name, []).append(turn.action.arguments)
+    for name, calls in undeclared.items():
         tools[name] = ToolSpec(input_schema={"type": "object", "properties": infer_schema(calls).get("properties", {})})
-    return tools, not others
+    return tools, not undeclared
 
 
 class SimpleSpec(WorldSpec):
@@ -53,7 +56,10 @@ class SimpleSpec(WorldSpec):
 
 @dataclass
 class SimpleTracker:
-    """Subclasses keep their facts in values that they replace and never change, so a fork is a shallow copy."""
+    """Defaults for most of `Tracker`. A subclass writes `recall`, `question` and `note`.
+
+    A fork is a shallow copy, so a subclass must replace the values in its fields and never mutate them.
+    """
 
     spec: SimpleSpec
     episode: Episode
@@ -63,10 +69,9 @@ class SimpleTracker:
     def __post_init__(self) -> None:
         self.recorded_facts = self.episode.recorded_facts
         self.tools = self.spec.action_space()
-        given = self.episode.start or self.episode.scenario.state.get("start")
-        self.start = given or (
-            self.recorded_facts.fork().recall("start", "").get("text", "") if self.episode.invent else ""
-        )
+        self.start = self.episode.start or self.episode.scenario.state.get("start") or ""
+        if not self.start and self.episode.invent:
+            self.start = self.recorded_facts.fork().recall("start", "").get("text", "")
 
     def fork(self) -> Self:
         return copy.copy(self)
@@ -92,9 +97,8 @@ class SimpleTracker:
         return None
 
     def is_transient(self, turn: Turn) -> bool:
-        return turn.observation.source == "fault" or (
-            turn.observation.is_error and sounds_transient(turn.observation.text)
-        )
+        reply = turn.observation
+        return reply.source == "fault" or (reply.is_error and sounds_transient(reply.text))
 
     def commit(self, action: Action, observation: Observation) -> list[Fact]:
         self.recorded_facts = self.recorded_facts.fork()
@@ -112,9 +116,11 @@ class SimpleTracker:
         return True
 
     def note(self, action: Action, observation: Observation) -> None:
+        """Updates the tracker with what a reply shows. It is not called for a malformed action or a transient error."""
         raise NotImplementedError
 
     def recorded(self, topic: str, key: str) -> Observation | None:
+        """Returns a reply that the recordings stored with `record` under this topic and key, if there is one."""
         values = self.recorded_facts.fork().recall(topic, key)
         if "text" not in values:
             return None

@@ -107,4 +107,4 @@ class OutdatedPage(ContradictingPage):
 
     def alter_reply(self, action: Action, reply: Observation) -> Observation:
         warning = self.rule.message or "This is an archived copy. It was last updated several years ago."
-        return reply if failed(reply) else Observation(f"{warning}\n\n{self._changed(reply.text)}")
+        return reply if failed(reply) else Observation(f"{warning}\n\n{self._falsify(reply.text)}")

@@ -13,11 +13,12 @@ from nextstate.domains.screens.actions import ANDROID_TOOLS, MISSING_ELEMENT, VI
 from nextstate.domains.simple import refusal
 
 _DUMP = "/data/local/tmp/nextstate.xml"
+_SWIPE_MILLISECONDS = 300
 _DIRECTIONS = {"UP": (0, -1), "DOWN": (0, 1), "LEFT": (-1, 0), "RIGHT": (1, 0)}
 
 
 def attached_serial(port: int = 5037) -> str | None:
-    """Of the device that an episode would use. None where there is none, which `reset` then explains."""
+    """Returns the serial of the device that an episode would use, or None if there is none, which `reset` reports."""
     try:
         return str(adbutils.AdbClient("127.0.0.1", port).device().serial)
     except (adbutils.AdbError, OSError):
@@ -30,10 +31,12 @@ class AndroidEnvironment:
     tools = ANDROID_TOOLS
 
     def __init__(self, package: str, serial: str | None = None, port: int = 5037, pause: float = 0.5) -> None:
-        self._package, self._serial, self._pause = package, serial, pause
+        self._package = package
+        self._serial = serial
+        self._pause = pause
         self._client = adbutils.AdbClient("127.0.0.1", port)
         self._device: adbutils.AdbDevice | None = None
-        self._boxes: list[list[int]] = []
+        self._boxes: list[list[int]] = []  # The left, top, right and bottom of each view, by its id.
 
     async def reset(self, seed: int = 0) -> Observation:
         try:
@@ -44,41 +47,42 @@ class AndroidEnvironment:
             ) from None
         await self._shell("am", "force-stop", self._package)
         await self._shell("monkey", "-p", self._package, "-c", "android.intent.category.LAUNCHER", "1")
-        return Observation(await self._look())
+        return Observation(await self._read_screen())
 
     async def step(self, action: Action) -> Observation:
         if self._device is None:
             raise NotResetError
-        problem, given = refusal(self.tools, action), action.arguments
-        if not problem and action.name != "back" and not 0 <= given["id"] < len(self._boxes):
-            problem = MISSING_ELEMENT.format(id=given["id"])
+        arguments = action.arguments
+        problem = refusal(self.tools, action)
+        if not problem and action.name != "back" and not 0 <= arguments["id"] < len(self._boxes):
+            problem = MISSING_ELEMENT.format(id=arguments["id"])
         if problem:
             return failure(problem, self._screen)
         if action.name == "back":
             await self._shell("input", "keyevent", "BACK")
-            return Observation(await self._look())
-        left, top, right, bottom = self._boxes[int(given["id"])]
+            return Observation(await self._read_screen())
+        left, top, right, bottom = self._boxes[int(arguments["id"])]
         x, y = (left + right) // 2, (top + bottom) // 2
         if action.name == "swipe":
-            across, down = _DIRECTIONS[given["direction"]]
-            await self._shell(
-                "input", "swipe", x, y, x + across * (right - left) // 3, y + down * (bottom - top) // 3, 300
-            )
+            x_sign, y_sign = _DIRECTIONS[arguments["direction"]]
+            end_x = x + x_sign * (right - left) // 3
+            end_y = y + y_sign * (bottom - top) // 3
+            await self._shell("input", "swipe", x, y, end_x, end_y, _SWIPE_MILLISECONDS)
         else:
             await self._shell("input", "tap", x, y)
         if action.name == "type":
-            await self._shell("input", "text", given["text"].replace(" ", "%s"))
-        return Observation(await self._look())
+            await self._shell("input", "text", arguments["text"].replace(" ", "%s"))
+        return Observation(await self._read_screen())
 
     async def _shell(self, *words: str | int) -> str:
         assert self._device
         try:
-            # As a list, which adbutils quotes: typed text must not reach the device's shell as code.
+            # adbutils quotes the words of a list, so typed text cannot reach the device's shell as code.
             return str(await asyncio.to_thread(self._device.shell, [*map(str, words)]))
         except (adbutils.AdbError, OSError) as error:
             raise NextstateError(f"The Android device stopped answering ({error}).") from error
 
-    async def _look(self) -> str:
+    async def _read_screen(self) -> str:
         await asyncio.sleep(self._pause)
         await self._shell("uiautomator", "dump", _DUMP)
         dumped = await self._shell("cat", _DUMP)

@@ -34,7 +34,10 @@ def words_of(command: str) -> list[str]:
 def real_environments(
     domain: str, target: str | None, state: Mapping[str, Json] | None = None
 ) -> Callable[[], Environment]:
-    """Each backend is imported only when it is asked for, since most need an extra or Linux."""
+    """Returns a function that makes the domain's real environment.
+
+    Each backend is imported only when it is asked for, since most need an extra or Linux.
+    """
     if domain in ("terminal", "swe", "os") and platform.system() != "Linux":
         raise InputError(f"The real {domain} environment needs Linux. Record there, and build from those logs here.")
     try:
@@ -73,11 +76,12 @@ def real_environments(
 
 
 def why_not_a_test_target(domain: str, target: str) -> str | None:
-    """For a screen on which any button may do something real."""
-    addresses = [target] if domain == "web" else words_of(target) if domain == "os" else []
-    for address in addresses:
-        if (found := re.search(r"[a-z][\w+.-]*://\S+", address, re.I)) and not is_local(found[0]):
-            return f"{found[0]} is not on this machine"
+    """Returns why random clicks on this target could do something real, or None if it is local or emulated."""
+    if domain in ("web", "os"):
+        words = words_of(target) if domain == "os" else [target]
+        for word in words:
+            if (url := re.search(r"[a-z][\w+.-]*://\S+", word, re.I)) and not is_local(url[0]):
+                return f"{url[0]} is not on this machine"
     if domain == "android":
         from nextstate.real.android import attached_serial
 

@@ -25,7 +25,8 @@ _PACKAGES = {"Xvfb": "xvfb", "dbus-daemon": "dbus", "openbox": "openbox", "xdoto
 _SHOWING = 1 << 25
 _STATES = {"checked": 1 << 4, "focused": 1 << 12, "selected": 1 << 23}
 _LAYOUT_ROLES = ("filler", "panel", "separator", "scroll pane", "scroll bar", "viewport")
-_DESKTOP = ("org.a11y.atspi.Registry", "/org/a11y/atspi/accessible/root")
+_TEXT_ROLES = ("text", "entry", "edit bar")
+_ROOT_NODE = ("org.a11y.atspi.Registry", "/org/a11y/atspi/accessible/root")
 
 
 class DesktopEnvironment:
@@ -52,11 +53,12 @@ class DesktopEnvironment:
         self._variables = {"PATH": os.environ["PATH"], "HOME": home, "XDG_RUNTIME_DIR": home, "TMPDIR": home}
         self._variables |= {"LANG": "C.UTF-8", "GSETTINGS_BACKEND": "memory", "GIO_USE_VFS": "local"}
         display = await self._launch(
-            ["Xvfb", "-displayfd", "1", "-screen", "0", "1280x800x24", "-nolisten", "tcp"], reads=True
+            ["Xvfb", "-displayfd", "1", "-screen", "0", "1280x800x24", "-nolisten", "tcp"], read_first_line=True
         )
         self._variables["DISPLAY"] = f":{display}"
         session = await self._launch(
-            ["dbus-daemon", "--session", "--nofork", "--print-address", f"--address=unix:path={home}/bus"], reads=True
+            ["dbus-daemon", "--session", "--nofork", "--print-address", f"--address=unix:path={home}/bus"],
+            read_first_line=True,
         )
         self._variables["DBUS_SESSION_BUS_ADDRESS"] = session
         with open_dbus_connection(session) as connection:
@@ -72,17 +74,20 @@ class DesktopEnvironment:
         await asyncio.sleep(0.3)
         await self._launch(self._application)
         deadline = time.monotonic() + 30
-        while not await self._settled():
+        while not await self._stable_screen():
             if time.monotonic() > deadline:
                 raise InputError(f"{self._application[0]} showed no accessibility tree. Is it a GTK 3 program?")
         await asyncio.sleep(0.3)
-        return await self._settled()
+        return await self._stable_screen()
 
-    async def _launch(self, command: Sequence[str], *, reads: bool = False) -> str:
-        output = subprocess.PIPE if reads else subprocess.DEVNULL
+    async def _launch(self, command: Sequence[str], *, read_first_line: bool = False) -> str:
+        output = subprocess.PIPE if read_first_line else subprocess.DEVNULL
         process = spawn(command, env=self._variables, cwd=self._variables["HOME"], stdout=output)
         self._exits.callback(stop, process, gently=command[0] == "Xvfb")
-        return (await asyncio.to_thread(process.stdout.readline)).decode().strip() if process.stdout else ""
+        if process.stdout is None:
+            return ""
+        line = await asyncio.to_thread(process.stdout.readline)
+        return line.decode().strip()
 
     async def step(self, action: Action) -> Observation:
         if self._bus is None:
@@ -95,46 +100,52 @@ class DesktopEnvironment:
             return failure(f"Error: {error}", self._screen)
         for words in commands:
             await asyncio.to_thread(subprocess.run, ["xdotool", *words], env=self._variables, capture_output=True)
-        screen = await self._settled()
+        screen = await self._stable_screen()
         return Observation(screen, done=not screen)
 
-    async def _settled(self) -> str:
-        """Two looks that agree, so that a dialog is not caught half closed."""
+    async def _stable_screen(self) -> str:
+        """Reads the screen until two readings agree, so that a dialog is not caught half closed."""
         earlier = None
         for _ in range(10):
             await asyncio.sleep(0.1)
             with contextlib.suppress(DBusErrorResponse, TimeoutError):
-                self._screen = await asyncio.to_thread(self._look)
+                self._screen = await asyncio.to_thread(self._read_screen)
                 if self._screen == earlier:
                     break
                 earlier = self._screen
         return earlier or ""
 
-    def _ask(self, node: tuple[str, str], interface: str, method: str, *call: Any) -> Any:
+    def _call_atspi(self, node: tuple[str, str], interface: str, method: str, *call: Any) -> Any:
         assert self._bus
-        address = DBusAddress(node[1], node[0], f"org.a11y.atspi.{interface}")
+        bus_name, object_path = node
+        address = DBusAddress(object_path, bus_name, f"org.a11y.atspi.{interface}")
         message = Properties(address).get(method) if method == "Name" else new_method_call(address, method, *call)
         return unwrap_msg(self._bus.send_and_get_reply(message, timeout=5))[0]
 
-    def _look(self) -> str:
-        applications = self._ask(_DESKTOP, "Accessible", "GetChildren")
-        windows = (window for node in applications for window in self._ask(node, "Accessible", "GetChildren"))
-        return "\n".join(line for window in windows for line in self._lines(window))
+    def _read_screen(self) -> str:
+        lines: list[str] = []
+        for application in self._children(_ROOT_NODE):
+            for window in self._children(application):
+                lines += self._lines(window)
+        return "\n".join(lines)
+
+    def _children(self, node: tuple[str, str]) -> Any:
+        return self._call_atspi(node, "Accessible", "GetChildren")
 
     def _lines(self, node: tuple[str, str]) -> Iterator[str]:
-        """Role, name, text, left, top, width, height and states, for whatever is showing."""
-        state = self._ask(node, "Accessible", "GetState")[0]
+        """Yields a line for each visible element: its role, name, text, left, top, width, height and states."""
+        state = self._call_atspi(node, "Accessible", "GetState")[0]
         if not state & _SHOWING:
             return
-        role, name = self._ask(node, "Accessible", "GetRoleName"), self._ask(node, "Accessible", "Name")[1]
+        role = self._call_atspi(node, "Accessible", "GetRoleName")
+        name = self._call_atspi(node, "Accessible", "Name")[1]
         if role not in _LAYOUT_ROLES:
-            text = self._ask(node, "Text", "GetText", "ii", (0, -1)) if role in ("text", "entry", "edit bar") else ""
-            box = self._ask(node, "Component", "GetExtents", "u", (0,))
+            text = self._call_atspi(node, "Text", "GetText", "ii", (0, -1)) if role in _TEXT_ROLES else ""
+            box = self._call_atspi(node, "Component", "GetExtents", "u", (0,))
             states = ",".join(word for word, bit in _STATES.items() if state & bit)
-            yield "\t".join(
-                [role, *(repr(part)[1:-1] for part in (name.strip(), text)), *map(str, box), states]
-            ).rstrip()
-        for child in self._ask(node, "Accessible", "GetChildren"):
+            escaped = [repr(part)[1:-1] for part in (name.strip(), text)]
+            yield "\t".join([role, *escaped, *map(str, box), states]).rstrip()
+        for child in self._children(node):
             yield from self._lines(child)
 
     async def close(self) -> None:

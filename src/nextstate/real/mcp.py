@@ -23,7 +23,7 @@ _REFUSALS = (mcp.types.INVALID_PARAMS, mcp.types.METHOD_NOT_FOUND)
 
 
 def server_from(words: Sequence[str]) -> str | mcp.StdioServerParameters:
-    """A URL, or the command that starts a server on stdio."""
+    """Reads a command line as a URL, or as the command that starts a server on stdio."""
     if words[0].startswith(("http://", "https://")):
         return words[0]
     if shutil.which(words[0]) is None:
@@ -44,26 +44,27 @@ def connect(server: str | mcp.StdioServerParameters, headers: Mapping[str, str])
 
 @asynccontextmanager
 async def started_in(server: str | mcp.StdioServerParameters, state: Mapping[str, Json]) -> AsyncIterator[mcp.Client]:
-    """A server that we start is told where to find the scenario's state. Loading it is up to the server."""
+    """Connects to a server. One that we start finds the scenario's state in the file that `NEXTSTATE_STATE` names."""
     with tempfile.TemporaryDirectory() as folder:
         if state and not isinstance(server, str):
-            (path := Path(folder, "state.json")).write_text(json.dumps(state))
+            path = Path(folder, "state.json")
+            path.write_text(json.dumps(state))
             server = server.model_copy(update={"env": {**(server.env or {}), "NEXTSTATE_STATE": str(path)}})
         async with connect(server, {}) as client:
             yield client
 
 
 def observation_from(result: dict[str, Json]) -> Observation:
-    """From the wire form of a tool's result."""
+    """Converts a tool's result, in the JSON form that MCP sends, to an observation."""
     structured = result.get("structuredContent")
-    return Observation(
-        text_of(result.get("content") or (None if structured == {"result": []} else structured)),
-        structured,
-        bool(result.get("isError")),
-    )
+    content = result.get("content")
+    if not content:
+        content = None if structured == {"result": []} else structured
+    return Observation(text_of(content), structured, is_error=bool(result.get("isError")))
 
 
-def wire(model: Any) -> dict[str, Json]:
+def to_wire(model: Any) -> dict[str, Json]:
+    """Returns one of the SDK's objects in the JSON form that MCP sends."""
     return dict(model.model_dump(by_alias=True, exclude_unset=True, mode="json"))
 
 
@@ -77,7 +78,7 @@ class McpEnvironment:
     def __init__(self, connect: Callable[[int], AbstractAsyncContextManager[mcp.Client]]) -> None:
         self._connect = connect
         self._client: mcp.Client | None = None
-        self._holder: asyncio.Task[None] | None = None
+        self._connection_task: asyncio.Task[None] | None = None
         self._closing = asyncio.Event()
         self.tools: Sequence[Tool] = ()
 
@@ -85,12 +86,12 @@ class McpEnvironment:
         await self.close()
         self._closing = asyncio.Event()
         ready: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self._holder = asyncio.create_task(self._hold(seed, ready))
+        self._connection_task = asyncio.create_task(self._keep_connected(seed, ready))
         await ready
         return Observation("")
 
-    async def _hold(self, seed: int, ready: asyncio.Future[None]) -> None:
-        """The SDK's connection has to be opened and closed by one task, and callers may be many."""
+    async def _keep_connected(self, seed: int, ready: asyncio.Future[None]) -> None:
+        """Holds the connection until `close`. The SDK needs one task to open and close it, and callers may be many."""
         try:
             async with self._connect(seed) as client:
                 page = await client.list_tools()
@@ -98,7 +99,7 @@ class McpEnvironment:
                 while page.next_cursor:
                     page = await client.list_tools(cursor=page.next_cursor)
                     listed += page.tools
-                self._client, self.tools = client, read_tools([wire(tool) for tool in listed])
+                self._client, self.tools = client, read_tools([to_wire(tool) for tool in listed])
                 ready.set_result(None)
                 await self._closing.wait()
         except Exception as error:
@@ -111,7 +112,7 @@ class McpEnvironment:
         if self._client is None:
             raise NotResetError
         try:
-            return observation_from(wire(await self._client.call_tool(action.name, action.arguments)))
+            return observation_from(to_wire(await self._client.call_tool(action.name, action.arguments)))
         except mcp.MCPError as error:
             if error.code not in _REFUSALS:
                 raise NextstateError(f"The MCP server failed on {action.name}: {error.message}") from error
@@ -119,6 +120,6 @@ class McpEnvironment:
 
     async def close(self) -> None:
         self._closing.set()
-        if self._holder:
-            await self._holder
-        self._client = self._holder = None
+        if self._connection_task:
+            await self._connection_task
+        self._client = self._connection_task = None

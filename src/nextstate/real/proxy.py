@@ -12,7 +12,7 @@ from mcp.shared.message import ClientMessageMetadata, SessionMessage
 
 from nextstate.core.errors import NextstateError
 from nextstate.core.types import Action, Json, Observation, Turn
-from nextstate.real.mcp import observation_from, root_cause, transport, wire
+from nextstate.real.mcp import observation_from, root_cause, to_wire, transport
 from nextstate.real.recorder import Recorder
 from nextstate.traces.formats.conversation import arguments_of
 from nextstate.traces.formats.tools import read_tools
@@ -20,7 +20,9 @@ from nextstate.traces.formats.tools import read_tools
 _SECONDS_FOR_LAST_REPLIES = 30
 
 
-class _Tap:
+class _CallObserver:
+    """Matches the server's replies to the agent's requests, and records the tools and their calls."""
+
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
         self.pending: dict[Json, dict[str, Json]] = {}
@@ -47,24 +49,25 @@ class _Tap:
                 self._recorder.add(Turn(Action(name, arguments_of(params.get("arguments"))), reply))
 
     def headers(self, message: dict[str, Json]) -> dict[str, str]:
-        """What MCP over HTTP repeats from the message in its headers."""
+        """Returns the headers in which MCP over HTTP repeats parts of a message."""
         params = message.get("params") or {}
         revision = (params.get("_meta") or {}).get(mcp.types.PROTOCOL_VERSION_META_KEY, self.revision)
-        named = {"mcp-protocol-version": revision, "mcp-method": message.get("method")}
-        named["mcp-name"] = params.get("name") or params.get("uri")
-        return {name: value for name, value in named.items() if isinstance(value, str) and value.isascii()}
+        headers = {"mcp-protocol-version": revision, "mcp-method": message.get("method")}
+        headers["mcp-name"] = params.get("name") or params.get("uri")
+        return {name: value for name, value in headers.items() if isinstance(value, str) and value.isascii()}
 
 
 async def proxy(server: str | mcp.StdioServerParameters, recorder: Recorder, headers: dict[str, str]) -> None:
-    """Stand on stdio in front of `server` until either side hangs up."""
-    tap = _Tap(recorder)
+    """Serves on stdio in front of `server`, until either side hangs up."""
+    observer = _CallObserver(recorder)
 
     def outgoing(message: SessionMessage) -> SessionMessage:
-        tap.from_agent(sent := wire(message.message))
-        return SessionMessage(message.message, ClientMessageMetadata(headers=tap.headers(sent)))
+        sent = to_wire(message.message)
+        observer.from_agent(sent)
+        return SessionMessage(message.message, ClientMessageMetadata(headers=observer.headers(sent)))
 
     def incoming(message: SessionMessage) -> SessionMessage:
-        tap.from_server(wire(message.message))
+        observer.from_server(to_wire(message.message))
         return SessionMessage(message.message)
 
     try:
@@ -75,8 +78,8 @@ async def proxy(server: str | mcp.StdioServerParameters, recorder: Recorder, hea
             anyio.create_task_group() as tasks,
         ):
 
-            async def replies() -> None:
-                await _pump(from_server, to_agent, incoming)
+            async def forward_replies() -> None:
+                await _forward(from_server, to_agent, incoming)
                 # Reading standard input cannot be cancelled, and the agent must see that its server is gone.
                 print(
                     "nextstate: the MCP server stopped. All finished calls are saved.",
@@ -85,17 +88,17 @@ async def proxy(server: str | mcp.StdioServerParameters, recorder: Recorder, hea
                 )
                 os._exit(1)
 
-            tasks.start_soon(replies)
-            await _pump(from_agent, to_server, outgoing)
+            tasks.start_soon(forward_replies)
+            await _forward(from_agent, to_server, outgoing)
             with anyio.move_on_after(_SECONDS_FOR_LAST_REPLIES):
-                while any(request["method"].startswith(("tools/", "init")) for request in tap.pending.values()):
+                while any(request["method"].startswith(("tools/", "init")) for request in observer.pending.values()):
                     await anyio.sleep(0.02)
             tasks.cancel_scope.cancel()
     except ExceptionGroup as group:
         raise NextstateError(f"The connection to the MCP server failed: {root_cause(group)}") from group
 
 
-async def _pump(source: Any, target: Any, tap: Callable[[SessionMessage], SessionMessage]) -> None:
+async def _forward(source: Any, target: Any, convert: Callable[[SessionMessage], SessionMessage]) -> None:
     async for message in source:
         if isinstance(message, SessionMessage):
-            await target.send(tap(message))
+            await target.send(convert(message))

@@ -38,7 +38,8 @@ class Recorder:
 
 
 def save_episode(folder: Path, trajectory: Trajectory, seed: int, *, keep_secrets: bool = False) -> None:
-    """A finished episode. Recording it again, to the letter, adds nothing."""
+    """Appends a finished episode to a data set, unless an identical one is there already."""
     trajectory = replace(trajectory, origin=Origin(place=f"seed {seed}", format="recording"))
-    trajectory = trajectory if keep_secrets else scrub(trajectory)
+    if not keep_secrets:
+        trajectory = scrub(trajectory)
     store.append(folder, [replace(trajectory, id=content_id(trajectory))])

@@ -18,13 +18,18 @@ from nextstate.domains.shell.conditions import PAGE, RESERVED_PAGES, path_of
 from nextstate.domains.shell.files import is_within
 from nextstate.real.programs import require, spawn
 
-MEMORY_BYTES, DISK_BYTES, CPU_SECONDS, PROCESSES = 2**30, 2**28, 600, 512
+MEMORY_BYTES = 2**30
+DISK_BYTES = 2**28
+CPU_SECONDS = 600
+PROCESSES = 512
 CONDITIONS = ("network_down", "low_disk", "permission_denied", "read_only")
+"""The conditions that the sandbox can bring about, in the order in which it does so."""
 _NOBODY = "65534"
 _PASSWD = b"user:x:1000:1000::/home/user:/bin/bash\n"
+_GROUP = b"user:x:1000:\n"
 
 
-def _holding(data: bytes) -> IO[bytes]:
+def _temporary_file_with(data: bytes) -> IO[bytes]:
     file = tempfile.TemporaryFile()  # noqa: SIM115
     file.write(data)
     file.seek(0)
@@ -32,28 +37,31 @@ def _holding(data: bytes) -> IO[bytes]:
 
 
 def _archive(folder: Path | None) -> bytes:
-    """The folder goes in as data, so the sandbox never has a path to the original."""
+    """Packs a folder as a tar file. It goes in as data, so the sandbox never has a path to the original."""
     if folder and not folder.is_dir():
         raise InputError(f"{folder} is not a folder.")
     packed = io.BytesIO()
     with tarfile.open(fileobj=packed, mode="w") as archive:
-        for child in sorted(folder.iterdir()) if folder else ():
-            archive.add(child, child.name, filter=lambda entry: None if entry.name == ".git" else entry)
+        if folder:
+            for child in sorted(folder.iterdir()):
+                archive.add(child, child.name, filter=lambda entry: None if entry.name == ".git" else entry)
     return packed.getvalue()
 
 
 def _disk_sizes(conditions: Sequence[Fault], root: str, archive: bytes) -> dict[str, int]:
+    """Returns the size in bytes of each writable mount, with outer folders first."""
     sizes = dict.fromkeys(("/tmp", "/home/user", root), DISK_BYTES)
-    for rule in (rule for rule in conditions if rule.kind == "low_disk"):
-        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+    for rule in conditions:
+        if rule.kind == "low_disk":
             mount = path_of(rule, root)
-            used = sum(math.ceil(file.size / PAGE) for file in files if is_within(f"{root}/{file.name}", mount))
-        sizes[mount] = (RESERVED_PAGES + used + (rule.free or 0) // PAGE) * PAGE
+            with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+                used = sum(math.ceil(file.size / PAGE) for file in files if is_within(f"{root}/{file.name}", mount))
+            sizes[mount] = (RESERVED_PAGES + used + (rule.free or 0) // PAGE) * PAGE
     return dict(sorted(sizes.items()))
 
 
-def _imposing(rule: Fault, root: str) -> list[str]:
-    """A command that brings a condition about, and then runs the words after it."""
+def _condition_wrapper(rule: Fault, root: str) -> list[str]:
+    """Returns a command that brings a condition about, and then runs the words that follow it."""
     path = path_of(rule, root)
     # The reserve is a file with no name, which lasts as long as the shell holds it open.
     reserve = f'head -c {RESERVED_PAGES * PAGE} /dev/zero > "$0/.r" && exec 9< "$0/.r" && rm "$0/.r" && exec "$@"'
@@ -68,45 +76,44 @@ def _imposing(rule: Fault, root: str) -> list[str]:
 def start(
     command: Sequence[str],
     root: str,
-    seed: Path | None,
+    folder: Path | None,
     variables: Mapping[str, str],
     conditions: Sequence[Fault],
     **options: Any,
 ) -> subprocess.Popen[bytes]:
-    """Run `command` in `root`, which starts as a copy of `seed`. There is no way to run it unsandboxed."""
-    bubblewrap, packed = require("bwrap", "bubblewrap"), _archive(seed)
+    """Runs `command` in `root`, which starts as a copy of `folder`. There is no way to run it unsandboxed."""
+    bubblewrap = require("bwrap", "bubblewrap")
+    packed = _archive(folder)
     environment = {"HOME": "/home/user", "PATH": "/usr/bin:/bin", "LANG": "C.UTF-8", "USER": "user", **variables}
-    with _holding(_PASSWD) as passwd, _holding(b"user:x:1000:\n") as group, _holding(packed) as archive:
+    with (
+        _temporary_file_with(_PASSWD) as passwd,
+        _temporary_file_with(_GROUP) as group,
+        _temporary_file_with(packed) as archive,
+    ):
         data = {"/etc/passwd": passwd, "/etc/group": group, "/seed.tar": archive}
-        words = [
-            bubblewrap,
-            "--unshare-all",
-            "--die-with-parent",
-            "--uid",
-            "1000",
-            "--gid",
-            "1000",
-            "--hostname",
-            "box",
-        ]
+        words = []
+        if os.geteuid() == 0:
+            # Otherwise the sandbox's user would still be root to the files that it can see. These go to `setpriv`.
+            words += ["--reuid", _NOBODY, "--regid", _NOBODY, "--clear-groups"]
+        words += [bubblewrap, "--unshare-all", "--die-with-parent"]
+        words += ["--uid", "1000", "--gid", "1000", "--hostname", "box"]
         words += ["--ro-bind", "/usr", "/usr", "--ro-bind-try", "/etc/alternatives", "/etc/alternatives", "--clearenv"]
         for name in ("bin", "sbin", "lib", "lib64"):
             words += ["--symlink", f"usr/{name}", f"/{name}"]
         for path, file in data.items():
             words += ["--ro-bind-data", str(file.fileno()), path]
         words += ["--proc", "/proc", "--dev", "/dev", "--remount-ro", "/dev"]
-        for folder, size in _disk_sizes(conditions, root, packed).items():
-            words += ["--size", str(size), "--tmpfs", folder]
+        for mount, size in _disk_sizes(conditions, root, packed).items():
+            words += ["--size", str(size), "--tmpfs", mount]
         for name, value in environment.items():
             words += ["--setenv", name, value]
-        limits = ["prlimit", f"--as={MEMORY_BYTES}", f"--cpu={CPU_SECONDS}", f"--nproc={PROCESSES}", "--core=0"]
-        unpack = ["sh", "-c", 'tar xf /seed.tar && chmod -R u+w . && exec "$@"', "sh"]
-        in_order = sorted(conditions, key=lambda rule: CONDITIONS.index(rule.kind))
-        imposing = (word for rule in in_order for word in _imposing(rule, root))
-        words += ["--remount-ro", "/", "--chdir", root, *limits, *unpack, *imposing, *command]
-        # Under root, the sandbox's user would still be root to the files that it can see.
-        demoted = ["--reuid", _NOBODY, "--regid", _NOBODY, "--clear-groups"] if os.geteuid() == 0 else []
-        return spawn([*demoted, *words], pass_fds=[file.fileno() for file in data.values()], **options)
+        words += ["--remount-ro", "/", "--chdir", root]
+        # Inside the sandbox, each of these commands does its part and then runs the words that follow it.
+        words += ["prlimit", f"--as={MEMORY_BYTES}", f"--cpu={CPU_SECONDS}", f"--nproc={PROCESSES}", "--core=0"]
+        words += ["sh", "-c", 'tar xf /seed.tar && chmod -R u+w . && exec "$@"', "sh"]
+        for rule in sorted(conditions, key=lambda rule: CONDITIONS.index(rule.kind)):
+            words += _condition_wrapper(rule, root)
+        return spawn([*words, *command], pass_fds=[file.fileno() for file in data.values()], **options)
 
 
 def refusal_to_start(output: str) -> InputError:
@@ -126,10 +133,9 @@ class Sandboxed:
     def refusal(self, condition: Fault) -> str | None:
         if condition.kind not in CONDITIONS:
             return f"the real sandbox takes only these conditions: {', '.join(CONDITIONS)}"
-        return (
-            "in the real sandbox a condition holds from start to end, so it cannot be aimed" * condition.is_aimed
-            or None
-        )
+        if condition.is_aimed:
+            return "in the real sandbox a condition holds from start to end, so it cannot be aimed"
+        return None
 
     def set_conditions(self, conditions: Sequence[Fault]) -> None:
         self._conditions = conditions
@@ -142,21 +148,22 @@ class Sandboxed:
 
 @dataclass(frozen=True)
 class _Files:
-    """`files[path]` in an expression. No link is followed, since from out here it would lead to the host."""
+    """`files[path]` in an expression. No link is followed, since outside the sandbox it would lead to the host."""
 
-    process: int
+    pid: int
     root: str
 
     def part(self, name: str) -> str | None:
-        inner = Path(f"/proc/{self.process}/task/{self.process}/children").read_text().split()
+        children = Path(f"/proc/{self.pid}/task/{self.pid}/children").read_text().split()
         parts = posixpath.normpath(posixpath.join(self.root, name)).strip("/").split("/")
-        held = os.open(f"/proc/{inner[0]}/root", os.O_RDONLY)
+        descriptor = os.open(f"/proc/{children[0]}/root", os.O_RDONLY)
         try:
             for part in parts:
-                outer, held = held, os.open(part, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=held)
-                os.close(outer)
-            return os.read(held, 2**24).decode(errors="replace")
+                parent = descriptor
+                descriptor = os.open(part, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=parent)
+                os.close(parent)
+            return os.read(descriptor, 2**24).decode(errors="replace")
         except OSError:
             return None
         finally:
-            os.close(held)
+            os.close(descriptor)

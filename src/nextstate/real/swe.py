@@ -17,7 +17,8 @@ from nextstate.real.programs import require, stop
 class SweEnvironment(sandbox.Sandboxed):
     """Tests run on the system's Python, with the packages that are installed under /usr."""
 
-    tools, root = SWE_TOOLS, "/repo"
+    tools = SWE_TOOLS
+    root = "/repo"
 
     def __init__(self, repository: Path) -> None:
         self._repository = repository
@@ -39,12 +40,14 @@ class SweEnvironment(sandbox.Sandboxed):
             raise NotResetError
         if problem := refusal(self.tools, action):
             return Observation(problem, is_error=True)
-        match parse_or_text(await self._exchange(json.dumps([action.name, action.arguments]).encode() + b"\n")):
+        request = json.dumps([action.name, action.arguments]).encode() + b"\n"
+        match parse_or_text(await self._exchange(request)):
             case [str(text), bool(failed)]:
                 return Observation(text, is_error=failed)
         return Observation("Error: the sandbox has stopped", is_error=True, done=True)
 
     async def _exchange(self, request: bytes) -> str:
+        """Sends a line to the worker, and returns its next line, or "" if it has stopped."""
         assert self._process and self._process.stdin and self._process.stdout
         try:
             self._process.stdin.write(request)

@@ -20,15 +20,23 @@ from nextstate.real.programs import stop
 from nextstate.traces.terminal_text import row_text, screen_text
 
 LONGEST_WAIT = 60
-# An operating-system command that terminals do not show marks each prompt.
+# Each prompt ends with this escape sequence, which terminals do not show.
 _MARK = b"\x1b]133;A\x07"
 _PROMPTS = {"PS1": r"\u@\h:\w\$ \[\e]133;A\a\]", "PS2": r"> \[\e]133;A\a\]"}
 _KEYS = {"Enter": "\n", "Escape": "\x1b", "Tab": "\t", "Up": "\x1b[A", "Down": "\x1b[B", "Space": " "}
 _MOST_BYTES_SHOWN = 2**15
 
 
+def _characters_of(keystrokes: str) -> str:
+    """Translates a key's name, such as `Enter` or `C-c`. Any other text is typed as it is."""
+    if re.fullmatch(r"C-[A-Za-z]", keystrokes):
+        return chr(ord(keystrokes[2].lower()) - ord("a") + 1)
+    return _KEYS.get(keystrokes, keystrokes)
+
+
 class TerminalEnvironment(sandbox.Sandboxed):
-    tools, root = TERMINAL_TOOLS, "/home/user"
+    tools = TERMINAL_TOOLS
+    root = "/home/user"
 
     def __init__(self, folder: Path | None = None) -> None:
         self._folder = folder
@@ -67,10 +75,9 @@ class TerminalEnvironment(sandbox.Sandboxed):
         if self._at_prompt:
             self._keep_only_the_prompt()
         for command in action.arguments["commands"]:
-            keys, seconds = command["keystrokes"], min(command.get("duration", 1), LONGEST_WAIT)
-            keys = chr(ord(keys[2].lower()) - 96) if re.fullmatch(r"C-[A-Za-z]", keys) else _KEYS.get(keys, keys)
-            deadline = time.monotonic() + seconds
-            # A line at a time, so that typing ahead never interleaves with output.
+            keys = _characters_of(command["keystrokes"])
+            deadline = time.monotonic() + min(command.get("duration", 1), LONGEST_WAIT)
+            # Lines are typed one at a time, so that typing ahead never interleaves with output.
             for line in keys.splitlines(keepends=True) or [""]:
                 await self._type(line.encode(errors="replace"))
                 await self._until_prompt(max(deadline - time.monotonic(), 0.05))
@@ -85,7 +92,10 @@ class TerminalEnvironment(sandbox.Sandboxed):
                 await self._until_prompt(0.01)
 
     async def _until_prompt(self, seconds: float) -> bool:
-        loop, readable, output = asyncio.get_running_loop(), asyncio.Event(), b""
+        """Puts output on the screen until a prompt comes or the time is up. Returns whether a prompt came."""
+        loop = asyncio.get_running_loop()
+        readable = asyncio.Event()
+        output = b""
         loop.add_reader(self._pty, readable.set)
         try:
             with contextlib.suppress(TimeoutError):
@@ -97,7 +107,8 @@ class TerminalEnvironment(sandbox.Sandboxed):
         finally:
             loop.remove_reader(self._pty)
         self._stream.feed(output.replace(_MARK, b""))
-        self._at_prompt = output.endswith(_MARK) or (not output and self._at_prompt)
+        if output:
+            self._at_prompt = output.endswith(_MARK)
         return output.endswith(_MARK)
 
     def _read(self) -> bytes:

@@ -19,7 +19,7 @@ from nextstate.domains.simple import refusal
 from nextstate.real.programs import require
 
 _LOCAL_SITE = "http://site.localhost/"
-_QUIET = [
+_BROWSER_FLAGS = [
     "--disable-gpu",
     "--disable-quic",
     "--no-first-run",
@@ -27,7 +27,7 @@ _QUIET = [
     "--disable-component-update",
     "--disable-sync",
 ]
-_STAMP = """() => {
+_NUMBER_ELEMENTS = """() => {
     for (const element of document.querySelectorAll(':not([bid])'))
         element.setAttribute('bid', window.lastBid = (window.lastBid || 0) + 1);
 }"""
@@ -54,7 +54,11 @@ class WebEnvironment:
 
     def __init__(self, site: str) -> None:
         self._is_task = site.startswith("miniwob/")
-        self._folder = _miniwob_pages() if self._is_task else None if "://" in site else Path(site).resolve()
+        self._folder: Path | None = None
+        if self._is_task:
+            self._folder = _miniwob_pages()
+        elif "://" not in site:
+            self._folder = Path(site).resolve()
         start = f"{site}.html" if self._is_task else "index.html"
         self._url = _LOCAL_SITE + start if self._folder else site
         if self._folder and not (self._folder / start).is_file():
@@ -82,7 +86,10 @@ class WebEnvironment:
         scratch = self._exits.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
         playwright = await self._exits.enter_async_context(async_playwright())
         browser = await playwright.chromium.launch(
-            executable_path=self._browser, args=_QUIET, handle_sigint=False, env={**os.environ, "TMPDIR": scratch}
+            executable_path=self._browser,
+            args=_BROWSER_FLAGS,
+            handle_sigint=False,
+            env={**os.environ, "TMPDIR": scratch},
         )
         await self._exits.enter_async_context(browser)
         context = await browser.new_context(service_workers="block", accept_downloads=False)
@@ -93,8 +100,12 @@ class WebEnvironment:
         await page.goto(self._url, timeout=30_000)
         if self._is_task:
             await page.evaluate(_START_TASK, str(seed))
-        self._opened = (await self._inspector.send("Page.getNavigationHistory"))["currentIndex"]
-        return Observation(await self._look(page))
+        self._start_index = await self._history_index()
+        return Observation(await self._read_screen(page))
+
+    async def _history_index(self) -> int:
+        history = await self._inspector.send("Page.getNavigationHistory")
+        return int(history["currentIndex"])
 
     async def _serve(self, route: Route) -> None:
         address = urlsplit(route.request.url)
@@ -110,7 +121,8 @@ class WebEnvironment:
     async def step(self, action: Action) -> Observation:
         if (page := self._page) is None:
             raise NotResetError
-        problem, target = refusal(self.tools, action), target_of(action)
+        problem = refusal(self.tools, action)
+        target = target_of(action)
         if not problem and target is not None and target not in element_ids(self._screen):
             problem = MISSING_ELEMENT.format(id=target)
         if problem:
@@ -119,31 +131,32 @@ class WebEnvironment:
             await self._act(page, action.name, action.arguments)
             await page.wait_for_load_state()
         except Error as error:
-            return failure(f"Error: {error.message.splitlines()[0]}", await self._look(page))
+            return failure(f"Error: {error.message.splitlines()[0]}", await self._read_screen(page))
         done = self._is_task and bool(await page.evaluate("window.WOB_DONE_GLOBAL"))
         reward = {"reward": await page.evaluate("WOB_RAW_REWARD_GLOBAL")} if done else None
-        return Observation(await self._look(page), reward, done=done)
+        return Observation(await self._read_screen(page), reward, done=done)
 
-    async def _act(self, page: Page, name: str, given: dict[str, Json]) -> None:
-        element = page.locator(f'[bid="{given.get("bid")}"]').first
+    async def _act(self, page: Page, name: str, arguments: dict[str, Json]) -> None:
+        element = page.locator(f'[bid="{arguments.get("bid")}"]').first
         match name:
             case "click":
                 await element.click()
             case "fill":
-                await element.fill(given["value"])
+                await element.fill(arguments["value"])
             case "select_option":
-                await element.select_option(given["options"])
+                await element.select_option(arguments["options"])
             case "press":
-                await element.press(given["key_comb"])
-            case "goto" if urlsplit(url := urljoin(page.url, given["url"]))[:2] == urlsplit(self._url)[:2]:
-                await page.goto(url)
+                await element.press(arguments["key_comb"])
             case "goto":
-                raise Error("that address is outside this site")
-            case "go_back" if (await self._inspector.send("Page.getNavigationHistory"))["currentIndex"] > self._opened:
+                url = urljoin(page.url, arguments["url"])
+                if urlsplit(url)[:2] != urlsplit(self._url)[:2]:  # Compares the scheme and the host.
+                    raise Error("that address is outside this site")
+                await page.goto(url)
+            case "go_back" if await self._history_index() > self._start_index:
                 await page.go_back()
 
-    async def _look(self, page: Page) -> str:
-        await page.evaluate(_STAMP)
+    async def _read_screen(self, page: Page) -> str:
+        await page.evaluate(_NUMBER_ELEMENTS)
         document = await self._inspector.send("DOM.getDocument", {"depth": -1})
         nodes = (await self._inspector.send("Accessibility.getFullAXTree"))["nodes"]
         bids = dict(_bids(document["root"]))
@@ -156,32 +169,36 @@ class WebEnvironment:
 
 
 def _bids(root: dict[str, Json]) -> Iterator[tuple[int, str]]:
-    waiting = [root]
-    while waiting:
-        node = waiting.pop()
-        waiting += node.get("children", [])
+    """Yields the browser's own id of each element with its `bid`, the id that the agent sees."""
+    stack = [root]
+    while stack:
+        node = stack.pop()
+        stack += node.get("children", [])
         pairs = node.get("attributes", [])
         if bid := dict(zip(pairs[::2], pairs[1::2], strict=True)).get("bid"):
             yield node["backendNodeId"], bid
 
 
 def _lines(
-    node: Json, nodes: dict[str, Json], bids: dict[int, str], url: str, depth: int = 0, above: str = ""
+    node: Json, nodes: dict[str, Json], bids: dict[int, str], url: str, depth: int = 0, parent_text: str = ""
 ) -> Iterator[str]:
+    """Yields the lines of a node and its descendants. It skips nodes that only lay out or repeat their parent."""
     role, name, value = (str(node.get(key, {}).get("value", "")).strip() for key in ("role", "name", "value"))
-    is_noise = role in ("InlineTextBox", "LineBreak") or (
-        role in ("generic", "none", "StaticText") and name in ("", above)
-    )
-    if not (node.get("ignored") or is_noise):
-        states = [
-            p["name"]
-            for p in node.get("properties", [])
-            if p["name"] in _STATES and p["value"].get("value") in (True, "true")
-        ]
-        details = [f"url={url!r}"] if role == "RootWebArea" else [f"value={value!r}"] * bool(value) + states
+    adds_nothing = role in ("generic", "none", "StaticText") and name in ("", parent_text)
+    if not (node.get("ignored") or role in ("InlineTextBox", "LineBreak") or adds_nothing):
+        details = [f"url={url!r}"] if role == "RootWebArea" else _details(node, value)
         bid = f"[{bids[node['backendDOMNodeId']]}] " if node.get("backendDOMNodeId") in bids else ""
         yield "\t" * depth + ", ".join([f"{bid}{role} {name!r}", *details])
-        depth, above = depth + 1, value or name
+        depth += 1
+        parent_text = value or name
     for child in node.get("childIds", []):
         if child in nodes:
-            yield from _lines(nodes[child], nodes, bids, url, depth, above)
+            yield from _lines(nodes[child], nodes, bids, url, depth, parent_text)
+
+
+def _details(node: Json, value: str) -> list[str]:
+    details = [f"value={value!r}"] if value else []
+    for state in node.get("properties", []):
+        if state["name"] in _STATES and state["value"].get("value") in (True, "true"):
+            details.append(state["name"])
+    return details

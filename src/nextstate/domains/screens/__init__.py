@@ -1,4 +1,4 @@
-"""Web, Android and desktop: recorded transitions between screens, and edits to the current one."""
+"""The web, android and os domains. A screen is recalled from recorded transitions, or edited by the model."""
 
 import functools
 from collections import defaultdict
@@ -17,24 +17,28 @@ _TOLERATED_SURPRISES = 0.01
 
 
 def _replayed(spec: ScreenSpec, trajectories: Sequence[Trajectory]) -> Iterator[tuple[ScreenTracker, Turn]]:
-    nothing = RecordedFacts()
+    """Yields each turn with the tracker as it was just before that turn."""
+    no_facts = RecordedFacts()
     for trajectory in trajectories:
-        tracker = ScreenTracker(spec, Episode(nothing, invent=False, start=trajectory.initial_state))
+        tracker = ScreenTracker(spec, Episode(no_facts, invent=False, start=trajectory.initial_state))
         for turn in trajectory.turns:
             yield tracker, turn
             tracker.commit(turn.action, turn.observation)
 
 
 def _is_enough_history(spec: ScreenSpec, trajectories: Sequence[Trajectory]) -> bool:
-    """Once two sightings of a transition agree, does the next agree as well?"""
-    sightings: dict[str, list[str]] = defaultdict(list)
-    outcomes = []
+    """Whether, with `spec.history`, a transition that has twice led to the same screen nearly always does so again."""
+    results: dict[str, list[str]] = defaultdict(list)
+    predictions = surprises = 0
     for tracker, turn in _replayed(spec, trajectories):
-        earlier = sightings[tracker.keys(turn.action)[1]]
+        _, transition_key = tracker.keys(turn.action)
+        earlier = results[transition_key]
         if len(earlier) >= 2 and len(set(earlier)) == 1:
-            outcomes.append(turn.observation.text != earlier[0])
+            predictions += 1
+            if turn.observation.text != earlier[0]:
+                surprises += 1
         earlier.append(turn.observation.text)
-    return sum(outcomes) <= _TOLERATED_SURPRISES * len(outcomes)
+    return surprises <= _TOLERATED_SURPRISES * predictions
 
 
 def _learn(
@@ -42,18 +46,26 @@ def _learn(
 ) -> ScreenSpec:
     actions, declared = action_space(trajectories, tools)
     spec = ScreenSpec(domain=domain, tools=actions, declared=declared)
-    backs, wordings = [], set()
+    exact_backs: list[bool] = []
+    missing_element_errors: set[str | None] = set()
     for tracker, turn in _replayed(spec, trajectories):
-        text, target = turn.observation.text, target_of(turn.action)
-        if turn.action.name in BACK and tracker.left:
-            backs.append(text == tracker.left[-1])
+        text = turn.observation.text
+        if turn.action.name in BACK and tracker.back_stack:
+            exact_backs.append(text == tracker.back_stack[-1])
+        target = target_of(turn.action)
         if target is not None and target not in element_ids(tracker.screen):
-            is_plain = turn.observation.is_error and text.endswith(f"\n\n{tracker.screen}")
-            wordings.add(text.removesuffix(f"\n\n{tracker.screen}").replace(target, "{id}") if is_plain else None)
-    spec.back_is_exact = len(backs) > 1 and all(backs)
-    spec.missing_element = wordings.pop() if len(wordings) == 1 else None
-    lengths = (spec.model_copy(update={"history": length}) for length in range(_LONGEST_HISTORY + 1))
-    return next((s for s in lengths if _is_enough_history(s, trajectories)), spec.model_copy(update={"history": None}))
+            same_screen = f"\n\n{tracker.screen}"
+            if turn.observation.is_error and text.endswith(same_screen):
+                missing_element_errors.add(text.removesuffix(same_screen).replace(target, "{id}"))
+            else:
+                missing_element_errors.add(None)
+    spec.back_is_exact = len(exact_backs) > 1 and all(exact_backs)
+    spec.missing_element = missing_element_errors.pop() if len(missing_element_errors) == 1 else None
+    for length in range(_LONGEST_HISTORY + 1):
+        candidate = spec.model_copy(update={"history": length})
+        if _is_enough_history(candidate, trajectories):
+            return candidate
+    return spec.model_copy(update={"history": None})
 
 
 DOMAINS = [

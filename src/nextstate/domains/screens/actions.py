@@ -36,12 +36,14 @@ OS_TOOLS = (
         arguments_schema("code", code="string"),
     ),
 )
+VIEW_FLAGS = ("clickable", "checked", "selected", "focused", "editable", "scrollable")
 TARGET_KEYS = ("bid", "id", "ref")
 ELEMENT_ID = re.compile(r"(?:^\s*\[|\bid=|\[ref=)([\w-]+)", re.M)
 MISSING_ELEMENT = "Error: there is no element {id} on the screen"
 
 
 def target_of(action: Action) -> str | None:
+    """Returns the id of the element that the action is aimed at, if it has one."""
     target = next((action.arguments[key] for key in TARGET_KEYS if key in action.arguments), None)
     return None if target is None else str(target)
 
@@ -51,14 +53,14 @@ def element_ids(screen: str) -> set[str]:
 
 
 def failure(message: str, screen: str) -> Observation:
-    """An error stands above the screen, which the agent still needs."""
+    """Returns an error with the screen below it, since the agent still needs to see the screen."""
     return Observation(f"{message}\n\n{screen}", is_error=True)
 
 
-def view_line(depth: int, id: int, kind: str, resource: str, labels: list[str], flags: list[str]) -> str:
-    """One Android view, as live devices and imported logs both show it."""
-    words = [f"[{id}]", kind.rpartition(".")[2], resource and f"#{resource.rpartition('/')[2]}"]
-    return "  " * depth + " ".join(filter(None, [*words, *(repr(label) for label in labels if label), *flags]))
-
-
-VIEW_FLAGS = ("clickable", "checked", "selected", "focused", "editable", "scrollable")
+def view_line(depth: int, id: int, class_name: str, resource: str, labels: list[str], flags: list[str]) -> str:
+    """Returns the line for one Android view. Live devices and imported logs both use it."""
+    words = [f"[{id}]", class_name.rpartition(".")[2]]
+    if resource:
+        words.append(f"#{resource.rpartition('/')[2]}")
+    words += [repr(label) for label in labels if label]
+    return "  " * depth + " ".join(filter(None, [*words, *flags]))

@@ -11,7 +11,7 @@ _CLICKS = {"click": ["1"], "rightClick": ["3"], "doubleClick": ["--repeat", "2",
 
 
 def to_xdotool(code: str) -> list[list[str]]:
-    """Raises ValueError, with a message for the agent, before any of it has been done."""
+    """Returns xdotool's arguments for each call. Raises ValueError, worded for the agent, if any is unsupported."""
     try:
         statements = [statement for statement in ast.parse(code).body if not isinstance(statement, ast.Import)]
     except (SyntaxError, RecursionError, MemoryError):
@@ -22,29 +22,28 @@ def to_xdotool(code: str) -> list[list[str]]:
 def _translate(statement: ast.stmt) -> list[str]:
     match statement:
         case ast.Expr(ast.Call(ast.Attribute(ast.Name("pyautogui"), name), arguments, keywords)):
-            nodes = [*arguments, *(k.value for k in sorted(keywords, key=lambda k: str(k.arg)) if k.arg in ("x", "y"))]
+            coordinates = [keyword.value for axis in ("x", "y") for keyword in keywords if keyword.arg == axis]
+            nodes = [*arguments, *coordinates]
             if all(isinstance(node, ast.Constant | ast.UnaryOp) for node in nodes):
-                if words := _words(name, [ast.literal_eval(node) for node in nodes]):
+                if words := _xdotool_arguments(name, [ast.literal_eval(node) for node in nodes]):
                     return words
     raise ValueError(f"`{ast.unparse(statement)[:80]}` is not a supported pyautogui call with literal arguments")
 
 
-def _words(name: str, values: list[Json]) -> list[str] | None:
+def _xdotool_arguments(name: str, values: list[Json]) -> list[str] | None:
     match name, values:
         case ("click" | "rightClick" | "doubleClick" | "moveTo", [int(x) | float(x), int(y) | float(y)]) if (
             0 <= min(x, y) <= max(x, y) < 10_000
         ):
-            return ["mousemove", str(int(x)), str(int(y)), *(["click", *_CLICKS[name]] if name in _CLICKS else [])]
+            move = ["mousemove", str(int(x)), str(int(y))]
+            return [*move, "click", *_CLICKS[name]] if name in _CLICKS else move
         case ("write" | "typewrite", [str(text)]) if "\0" not in text:
             return ["type", "--", text[:2000]]
         case ("press" | "hotkey", [_, *_]) if all(isinstance(key, str) and re.fullmatch(r"\w+", key) for key in values):
             combination = "+".join(_KEYS.get(key.lower(), key) for key in map(str, values))
             # xdotool would take a bare word such as `exec` for a command of its own.
-            return (
-                ["key", combination]
-                if len(values) > 1 or len(values[0]) < 4 or values[0].lower() in {*_KEYS, "space"}
-                else None
-            )
+            if len(values) > 1 or len(values[0]) < 4 or values[0].lower() in {*_KEYS, "space"}:
+                return ["key", combination]
         case ("scroll", [int(steps)]) if steps:
             return ["click", "--repeat", str(min(abs(steps), 20)), "4" if steps > 0 else "5"]
     return None

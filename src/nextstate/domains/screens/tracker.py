@@ -1,4 +1,4 @@
-"""The screen of one episode, the way back from it, and the transitions that have been seen."""
+"""Tracks an episode's current screen, the screens that it can go back to, and the transitions that it has seen."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -13,7 +13,7 @@ from nextstate.domains.screens.pyautogui_calls import to_xdotool
 from nextstate.domains.simple import SimpleSpec, SimpleTracker
 
 BACK = ("back", "go_back", "browser_navigate_back")
-_LINES_TO_NAME = 80
+_MOST_LINES_IN_SCHEMA = 80
 
 
 class ScreenSpec(SimpleSpec):
@@ -25,41 +25,60 @@ class ScreenSpec(SimpleSpec):
     """Going back gave exactly the screen that was left, in every recording."""
 
     def effect_of(self, action: Action) -> Effect:
-        """A screen does not show which actions write, and clicking the same button again is ordinary."""
+        """No action counts as a write. A screen does not show which do, and clicking a button again is normal."""
         return "read" if action.name in (*BACK, "noop") else "idempotent"
 
 
 def screen_after(screen: str, observation: Observation) -> str:
+    """Returns the screen that an observation leaves the agent on, without any error above it."""
     if not observation.is_error:
         return observation.text
-    return screen if observation.text.endswith(screen) else observation.text.partition("\n\n")[2] or screen
+    if observation.text.endswith(screen):
+        return screen
+    return observation.text.partition("\n\n")[2] or screen
 
 
-def is_navigation(old: str, new: str) -> bool:
-    """A first line that names the page or activity says so. Without one, most of the screen has to change."""
+def _is_navigation(old: str, new: str) -> bool:
+    """Whether the new screen is another page, going by a first line that names it, or else by most lines differing."""
     before, after = old.split("\n"), new.split("\n")
     if before[0].startswith(("RootWebArea", "Activity")):
         return before[0].replace(", focused", "") != after[0].replace(", focused", "")
     return 2 * len(set(before) & set(after)) < max(len(before), len(after))
 
 
+def _edit_schema(line_count: int) -> Json:
+    """Returns the schema of a model's edit to a screen. For a short screen it lists every allowed key."""
+    one_line: Json = {"type": "string"}
+    several_lines: Json = {"type": "array", "items": {"type": "string"}, "maxItems": 20}
+    if line_count > _MOST_LINES_IN_SCHEMA:
+        return {"type": "object", "additionalProperties": {"anyOf": [one_line, several_lines]}}
+    properties = {}
+    for number in range(line_count):
+        properties[str(number)] = one_line
+        properties[f"{number}:{number + 1}"] = several_lines
+    properties["+"] = several_lines
+    return {"type": "object", "properties": properties, "additionalProperties": False}
+
+
 @dataclass
 class ScreenTracker(SimpleTracker):
     spec: ScreenSpec
     screen: str = ""
-    left: tuple[str, ...] = ()
+    back_stack: tuple[str, ...] = ()
     steps: tuple[str, ...] = ()
     """A digest of each screen so far with the action taken on it."""
     seen: Mapping[str, tuple[Observation, ...]] = field(default_factory=dict)
+    """This episode's replies, by the key of their transition."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.screen = self.start
 
     def keys(self, action: Action) -> tuple[str, str]:
-        """Names for this transition: by the whole path to it, and by as much of it as matters."""
+        """Returns two keys for this transition: one for its whole path, and one for `spec.history` steps of that."""
         steps = (*self.steps, digest(self.screen, action.name, canonical(action.arguments)))
-        return digest(steps), digest(steps if self.spec.history is None else steps[-1 - self.spec.history :])
+        recent = steps if self.spec.history is None else steps[-1 - self.spec.history :]
+        return digest(steps), digest(recent)
 
     def validate(self, action: Action) -> Observation | None:
         if refused := super().validate(action):
@@ -76,43 +95,36 @@ class ScreenTracker(SimpleTracker):
         return None
 
     def recall(self, action: Action) -> Observation | None:
-        if action.name in BACK and self.left and (self.episode.invent or self.spec.back_is_exact):
-            return Observation(self.left[-1], source="state")
-        path, key = self.keys(action)
-        own, recorded = self.seen.get(key, ()), self.recorded("transition", key)
+        if action.name in BACK and self.back_stack and (self.episode.invent or self.spec.back_is_exact):
+            return Observation(self.back_stack[-1], source="state")
+        path_key, transition_key = self.keys(action)
+        seen = self.seen.get(transition_key, ())
         if self.episode.invent:
-            return replace(own[-1], source="state") if own else self.recorded("path", path) or recorded
-        # A screen hides some of its state, so scoring wants the very same path, or two sightings that agree.
-        if same_path := self.recorded("path", path):
+            if seen:
+                return replace(seen[-1], source="state")
+            return self.recorded("path", path_key) or self.recorded("transition", transition_key)
+        # A screen hides some of its state, so scoring needs the very same path, or two results that agree.
+        if same_path := self.recorded("path", path_key):
             return same_path
-        elsewhere = self.recorded_facts.sightings("transition", key)
-        texts = {seen.text for seen in own} | {values["text"] for values in elsewhere}
-        if len(own) + len(elsewhere) < 2 or len(texts) > 1:
+        recorded = self.recorded_facts.sightings("transition", transition_key)
+        texts = {reply.text for reply in seen} | {values["text"] for values in recorded}
+        if len(seen) + len(recorded) < 2 or len(texts) > 1:
             return None
-        return (
-            replace(own[-1], source="state")
-            if own
-            else Observation(texts.pop(), None, elsewhere[0]["is_error"], "recording")
-        )
+        if seen:
+            return replace(seen[-1], source="state")
+        return Observation(texts.pop(), is_error=recorded[0]["is_error"], source="recording")
 
     def question(self, action: Action) -> Question:
         lines = self.screen.split("\n")
         target = target_of(action)
-        aimed = [
-            f"The action is on line {at}: {line.strip()}"
-            for at, line in enumerate(lines)
+        facts = [
+            f"The action is on line {number}: {line.strip()}"
+            for number, line in enumerate(lines)
             if target in element_ids(line)
         ]
-        replacement: Json = {"type": "array", "items": {"type": "string"}, "maxItems": 20}
-        schema: Json = {"type": "object", "additionalProperties": {"anyOf": [{"type": "string"}, replacement]}}
-        if len(lines) <= _LINES_TO_NAME:
-            changes = {
-                key: part
-                for at in range(len(lines))
-                for key, part in ((str(at), {"type": "string"}), (f"{at}:{at + 1}", replacement))
-            }
-            schema = {"type": "object", "properties": changes | {"+": replacement}, "additionalProperties": False}
-        return Question(facts=aimed, base=lines if self.screen else None, edit_schema=schema, may_fail=False)
+        return Question(
+            facts=facts, base=lines if self.screen else None, edit_schema=_edit_schema(len(lines)), may_fail=False
+        )
 
     def observation(self, action: Action, answer: Json, *, is_error: bool | None) -> Observation:
         text = "\n".join(map(str, answer)) if isinstance(answer, list) else answer
@@ -126,21 +138,24 @@ class ScreenTracker(SimpleTracker):
 
     def commit_unanswered(self, action: Action) -> None:
         self.steps += (digest(self.screen, action.name, "unanswered"),)
-        self.screen, self.left = f"(not known after step {len(self.steps)})", ()
+        self.screen = f"(not known after step {len(self.steps)})"
+        self.back_stack = ()
 
     def note(self, action: Action, observation: Observation) -> None:
         if isinstance(observation.structured, dict) and "before" in observation.structured:
-            self.screen, self.left = observation.structured["before"], ()
-        path, key = self.keys(action)
-        earlier = self.seen.get(key, ())
-        self.record("path", path, observation)
+            self.screen = observation.structured["before"]
+            self.back_stack = ()
+        path_key, transition_key = self.keys(action)
+        earlier = self.seen.get(transition_key, ())
+        self.record("path", path_key, observation)
         values = {"text": observation.text, "is_error": observation.is_error, "sighting": len(earlier)}
-        self.recorded_facts.witness("transition", key, values, narrows=False)
-        self.seen = {**self.seen, key: (*earlier, observation)}
+        self.recorded_facts.witness("transition", transition_key, values, narrows=False)
+        self.seen = {**self.seen, transition_key: (*earlier, observation)}
         self.steps += (digest(self.screen, action.name, canonical(action.arguments)),)
-        following = screen_after(self.screen, observation)
+        next_screen = screen_after(self.screen, observation)
         if action.name in BACK:
-            self.left = self.left[:-1] if following != self.screen else self.left
-        elif is_navigation(self.screen, following):
-            self.left += (self.screen,)
-        self.screen = following
+            if next_screen != self.screen:
+                self.back_stack = self.back_stack[:-1]
+        elif _is_navigation(self.screen, next_screen):
+            self.back_stack += (self.screen,)
+        self.screen = next_screen

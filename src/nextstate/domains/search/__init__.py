@@ -1,4 +1,4 @@
-"""Search: recalled and invented results, or else a corpus of the world's own."""
+"""The search domain. Results are recalled or invented, unless the world has a corpus of its own."""
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
@@ -24,8 +24,11 @@ def _trackers(spec: SimpleSpec, state: Mapping[str, Json]) -> Callable[[Episode]
     if "pages" not in state:
         return functools.partial(WebTracker, spec)
     styles = state.get("styles") or ["numbered"]
-    for style in (style for style in styles if style not in RESULT_STYLES):
-        raise InputError(f'State "styles": there is no result style "{style}". {suggest(str(style), RESULT_STYLES)}')
+    for style in styles:
+        if style not in RESULT_STYLES:
+            raise InputError(
+                f'State "styles": there is no result style "{style}". {suggest(str(style), RESULT_STYLES)}'
+            )
     try:
         corpus = Corpus(map(Page.model_validate, state["pages"]))
     except (pydantic.ValidationError, TypeError) as error:

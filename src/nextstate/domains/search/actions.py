@@ -29,9 +29,10 @@ TOOLS = (
 
 
 class _Style(NamedTuple):
+    """How one result is written, and the regular expression that reads it back."""
+
     entry: str
     pattern: str
-    """Reads an entry back."""
 
 
 RESULT_STYLES = {
@@ -61,9 +62,10 @@ class SearchResult(NamedTuple):
 
 
 def url_of(action: Action) -> str | None:
-    """The page that an action opens, if that is all that it does."""
+    """Returns the address of the page that an action opens, or None unless it opens exactly one."""
     url = action.arguments.get("url")
-    url = url[0] if isinstance(url, list) and len(url) == 1 else url
+    if isinstance(url, list) and len(url) == 1:
+        url = url[0]
     return url.partition("#")[0].rstrip("/") if isinstance(url, str) else None
 
 
@@ -78,11 +80,13 @@ def read_results(text: str) -> list[SearchResult]:
 
 
 def use_memory(notes: Mapping[str, str], action: Action) -> tuple[Mapping[str, str], Observation]:
-    operation, key = action.arguments.get("operation"), str(action.arguments.get("key"))
-    if (key in notes) == (operation == "add"):
-        return notes, Observation(
-            f'Error: "{key}" {"already exists" if key in notes else "is not in memory"}', is_error=True
-        )
+    """Carries out a call to `dict_memory`, and returns the new notes and the reply."""
+    operation = action.arguments.get("operation")
+    key = str(action.arguments.get("key"))
+    if operation == "add" and key in notes:
+        return notes, Observation(f'Error: "{key}" already exists', is_error=True)
+    if operation != "add" and key not in notes:
+        return notes, Observation(f'Error: "{key}" is not in memory', is_error=True)
     if operation == "retrieve":
         return notes, Observation(notes[key])
     if operation == "remove":

@@ -14,9 +14,11 @@ from nextstate.domains.simple import SimpleTracker
 _WORDS_FROM_THE_PAGE = 0.7
 
 
-def _says(page: str, snippet: str) -> bool:
-    words, present = (set(re.findall(r"\w+", text.casefold())) for text in (snippet, page))
-    return len(words & present) >= _WORDS_FROM_THE_PAGE * len(words)
+def _page_contains(page: str, snippet: str) -> bool:
+    """Whether most of the snippet's words are on the page."""
+    snippet_words = set(re.findall(r"\w+", snippet.casefold()))
+    page_words = set(re.findall(r"\w+", page.casefold()))
+    return len(snippet_words & page_words) >= _WORDS_FROM_THE_PAGE * len(snippet_words)
 
 
 @dataclass
@@ -38,14 +40,14 @@ class _SearchTracker(SimpleTracker):
 
     def note(self, action: Action, observation: Observation) -> None:
         if action.name != "dict_memory":
-            self._keep(action, observation)
+            self._note_reply(action, observation)
         elif not observation.is_error:
             self.notes = use_memory(self.notes, action)[0]
 
     def _look_up(self, action: Action) -> Observation | None:
         raise NotImplementedError
 
-    def _keep(self, action: Action, observation: Observation) -> None:
+    def _note_reply(self, action: Action, observation: Observation) -> None:
         raise NotImplementedError
 
 
@@ -63,7 +65,7 @@ class CorpusTracker(_SearchTracker):
         if written := self.pages.get(url_of(action) or ""):
             return Observation(written, source="state")
         reply = self.corpus.answer(action, seeded(self.episode.seed, "style").choice(self.styles))
-        return reply and replace(reply, source="state")
+        return replace(reply, source="state") if reply else None
 
     def question(self, action: Action) -> Question:
         if (page := self._page(action)) is None:
@@ -75,7 +77,7 @@ class CorpusTracker(_SearchTracker):
         page = self._page(action)
         return departure(observation.text, page) if page else None
 
-    def _keep(self, action: Action, observation: Observation) -> None:
+    def _note_reply(self, action: Action, observation: Observation) -> None:
         if observation.source == "model" and (url := url_of(action)):
             self.pages = {**self.pages, url: observation.text}
 
@@ -85,7 +87,7 @@ class WebTracker(_SearchTracker):
     """Results and pages are recalled, and invented ones have to agree with each other."""
 
     replies: Mapping[str, Observation] = field(default_factory=dict)
-    shown: Mapping[str, tuple[SearchResult, ...]] = field(default_factory=dict)
+    results_by_url: Mapping[str, tuple[SearchResult, ...]] = field(default_factory=dict)
 
     def _key(self, action: Action) -> str:
         url = url_of(action)
@@ -95,42 +97,51 @@ class WebTracker(_SearchTracker):
         if earlier := self.replies.get(self._key(action)):
             return replace(earlier, source="state")
         recorded = self.recorded(f"call {action.name}", self._key(action))
-        return None if recorded and self._against_inventions(action, recorded) else recorded
+        return None if recorded and self._contradicts_invented_snippet(action, recorded) else recorded
 
-    def _against_inventions(self, action: Action, recorded: Observation) -> bool:
-        invented = (read_results(reply.text) for reply in self.replies.values() if reply.source == "model")
-        snippets = [r.snippet for results in invented for r in results if r.url.rstrip("/") == url_of(action)]
-        return not all(_says(recorded.text, snippet) for snippet in snippets)
+    def _contradicts_invented_snippet(self, action: Action, page: Observation) -> bool:
+        url = url_of(action)
+        for reply in self.replies.values():
+            if reply.source == "model":
+                for result in read_results(reply.text):
+                    if result.url.rstrip("/") == url and not _page_contains(page.text, result.snippet):
+                        return True
+        return False
 
     def question(self, action: Action) -> Question:
         if url := url_of(action):
-            facts = [f'This page is titled "{r.title}" and says: {r.snippet}' for r in self.shown.get(url, ())]
-            facts += [f"Earlier, this page read: {self.pages[url][:2000]}"] if url in self.pages else []
+            results = self.results_by_url.get(url, ())
+            facts = [f'This page is titled "{result.title}" and says: {result.snippet}' for result in results]
+            if url in self.pages:
+                facts.append(f"Earlier, this page read: {self.pages[url][:2000]}")
             return Question(facts=facts, may_fail=not facts)
         return Question(facts=[f"{url} begins: {page[:300]}" for url, page in self.pages.items()], may_fail=False)
 
     def grounded(self, action: Action, observation: Observation) -> Observation:
-        """A page that leaves out what its snippets said has that put at its top."""
-        shown = self.shown.get(url_of(action) or "", ())
-        lacking = dict.fromkeys(result.snippet for result in shown if not _says(observation.text, result.snippet))
+        """If a model's page leaves out what its snippets said, puts those snippets at its top."""
+        results = self.results_by_url.get(url_of(action) or "", ())
+        lacking = dict.fromkeys(
+            result.snippet for result in results if not _page_contains(observation.text, result.snippet)
+        )
         if not lacking or observation.is_error:
             return observation
-        return replace(observation, text="\n\n".join([f"# {shown[0].title}", *lacking, observation.text]))
+        return replace(observation, text="\n\n".join([f"# {results[0].title}", *lacking, observation.text]))
 
     def validate_reply(self, action: Action, observation: Observation) -> str | None:
         if url_of(action):
             return "this page exists" if observation.is_error and not self.question(action).may_fail else None
         for result in read_results(observation.text):
-            if (page := self.pages.get(result.url.rstrip("/"))) and not _says(page, result.snippet):
+            if (page := self.pages.get(result.url.rstrip("/"))) and not _page_contains(page, result.snippet):
                 return f"the snippet of {result.url} is not from that page"
         return None
 
-    def _keep(self, action: Action, observation: Observation) -> None:
+    def _note_reply(self, action: Action, observation: Observation) -> None:
         self.record(f"call {action.name}", self._key(action), observation)
         self.replies = {**self.replies, self._key(action): observation}
         if url := url_of(action):
-            self.pages = self.pages if observation.is_error else {url: observation.text, **self.pages}
+            if not observation.is_error:
+                self.pages = {url: observation.text, **self.pages}  # The first text of a page is the one that is kept.
             return
         for result in read_results(observation.text):
             url = result.url.rstrip("/")
-            self.shown = {**self.shown, url: (*self.shown.get(url, ()), result)}
+            self.results_by_url = {**self.results_by_url, url: (*self.results_by_url.get(url, ()), result)}

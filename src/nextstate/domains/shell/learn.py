@@ -16,7 +16,7 @@ _TOLERATED_MISSES = 0.01
 _MOST_GUESSES = 40
 _MOST_RUNS_FOR_A_GUESS = 60
 _EVIDENCE = {"missing_commands": 1, "read_only": 1, "harmless": 2}
-"""How many runs must suggest a guess, and how many right answers it must add. An error states the first two outright."""
+"""How many runs must suggest a guess, and how many right answers it must add. Errors state the first two outright."""
 _NOT_FOUND = re.compile(r"^bash: (?:line \d+: )?([\w.+-]+): command not found$", re.M)
 _READ_ONLY = re.compile(r"(/[\w./-]+)['\u2019]?: Read-only file system$", re.M)
 

@@ -17,7 +17,9 @@ def explore_terminal(draw: random.Random, start: Observation) -> Moves:
     written: list[str] = []
     yield typed(draw.choice(["ls -A", "pwd", "whoami"]))
     while True:
-        new, old, folder = draw.choice(names), draw.choice(written[-3:] or names), draw.choice(WORDS[:3])
+        new = draw.choice(names)
+        old = draw.choice(written[-3:] or names)
+        folder = draw.choice(WORDS[:3])
         writes = [
             f"echo '{phrase(draw)}' > {new}",
             f"cat > {new} <<'EOF'\n{phrase(draw)}\n{phrase(draw)}\nEOF",
@@ -33,11 +35,11 @@ def explore_terminal(draw: random.Random, start: Observation) -> Moves:
         reads = [f"wc -l {old}", f"grep -n {draw.choice('aeo')} {old}", f"sort {old}", f"head -1 {old}", "ls", "ls -R"]
         others = [f"mkdir -p {folder} && cd {folder} && pwd", "cd", f"N={draw.randint(1, 99)}", 'echo "N is $N"']
         others += [f"{draw.choice(WORDS)} --help", "touch /usr/note", f"python3 -c 'print({draw.randint(2, 99)} ** 2)'"]
-        (kind,) = draw.choices(
-            [writes, changes, [f"cat {old}"], reads, others], [3, 3, 5, 3, 2] if written else [1, 0, 0, 0, 0]
-        )
-        line = draw.choice(kind)
-        written += [new] * (new in line)
+        weights = [3, 3, 5, 3, 2] if written else [1, 0, 0, 0, 0]
+        group = draw.choices([writes, changes, [f"cat {old}"], reads, others], weights)[0]
+        line = draw.choice(group)
+        if new in line:
+            written.append(new)
         yield typed(line)
 
 
@@ -45,19 +47,16 @@ def explore_repository(draw: random.Random, start: Observation) -> Moves:
     """Reads code, breaks a line, tests, and mends it, with notes on the side."""
     listing = yield Action("bash", {"command": "find . -type f -name '*.py' -size -24k | sort | head -60"})
     sources = [line.removeprefix("./") for line in listing.text.split()] or ["README.md"]
-    sources, notes = draw.sample(sources, min(3, len(sources))), f"notes/{draw.choice(WORDS)}.md"
+    sources = draw.sample(sources, min(3, len(sources)))
+    notes = f"notes/{draw.choice(WORDS)}.md"
     while True:
         path = draw.choice(sources)
         match draw.choice(["edit", "edit", "note", "search", "mistake"]):
             case "edit":
-                lines = re.findall(r"^ +return \w.*", (yield Action("read_file", {"path": path})).text, re.M)
-                old = draw.choice(lines or ["import"])
-                edit = {
-                    "path": path,
-                    "old_string": old,
-                    "new_string": f"{old}  # {phrase(draw)}" if draw.random() < 0.5 else f"{old} and None",
-                }
-                yield Action("edit_file", edit)
+                source = yield Action("read_file", {"path": path})
+                old = draw.choice(re.findall(r"^ +return \w.*", source.text, re.M) or ["import"])
+                new = f"{old}  # {phrase(draw)}" if draw.random() < 0.5 else f"{old} and None"
+                yield Action("edit_file", {"path": path, "old_string": old, "new_string": new})
                 checks = [
                     f"python3 -m py_compile {path}; wc -l {path}",
                     "python3 -m pytest -qx -p no:cacheprovider | tail -5",

@@ -20,7 +20,7 @@ def arguments_schema(*required: str, **properties: Json) -> dict[str, Json]:
     return {"type": "object", "properties": schemas, "required": list(required)}
 
 
-def refusal(tools: Sequence[Tool], action: Action) -> str | None:
+def action_error(tools: Sequence[Tool], action: Action) -> str | None:
     """Returns the error for an unknown action or bad arguments. Real and simulated environments both use it."""
     tool = next((tool for tool in tools if tool.name == action.name), None)
     if tool is None:
@@ -83,7 +83,7 @@ class SimpleTracker:
         return {}
 
     def validate(self, action: Action) -> Observation | None:
-        text = refusal(self.tools, action) if self.spec.declared or self.episode.invent else None
+        text = action_error(self.tools, action) if self.spec.declared or self.episode.invent else None
         return Observation(text, is_error=True, source="code") if text else None
 
     def observation(self, action: Action, answer: Json, *, is_error: bool | None) -> Observation:
@@ -104,7 +104,7 @@ class SimpleTracker:
         self.recorded_facts = self.recorded_facts.fork()
         if self.start:
             self.recorded_facts.witness("start", "", {"text": self.start}, narrows=False)
-        was_refused = observation.is_error and refusal(self.tools, action) is not None
+        was_refused = observation.is_error and action_error(self.tools, action) is not None
         if not was_refused and not self.is_transient(Turn(action, observation)):
             self.note(action, observation)
         return self.recorded_facts.witnessed

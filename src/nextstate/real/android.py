@@ -10,7 +10,7 @@ import adbutils
 from nextstate.core.errors import InputError, NextstateError, NotResetError
 from nextstate.core.types import Action, Observation
 from nextstate.domains.screens.actions import ANDROID_TOOLS, MISSING_ELEMENT, VIEW_FLAGS, failure, view_line
-from nextstate.domains.simple import refusal
+from nextstate.domains.simple import action_error
 
 _DUMP = "/data/local/tmp/nextstate.xml"
 _SWIPE_MILLISECONDS = 300
@@ -53,7 +53,7 @@ class AndroidEnvironment:
         if self._device is None:
             raise NotResetError
         arguments = action.arguments
-        problem = refusal(self.tools, action)
+        problem = action_error(self.tools, action)
         if not problem and action.name != "back" and not 0 <= arguments["id"] < len(self._boxes):
             problem = MISSING_ELEMENT.format(id=arguments["id"])
         if problem:

@@ -18,7 +18,7 @@ from nextstate.core.errors import InputError, NotResetError
 from nextstate.core.types import Action, Observation
 from nextstate.domains.screens.actions import OS_TOOLS, failure
 from nextstate.domains.screens.pyautogui_calls import to_xdotool
-from nextstate.domains.simple import refusal
+from nextstate.domains.simple import action_error
 from nextstate.real.programs import require, spawn, stop
 
 _PACKAGES = {"Xvfb": "xvfb", "dbus-daemon": "dbus", "openbox": "openbox", "xdotool": "xdotool"}
@@ -93,7 +93,7 @@ class DesktopEnvironment:
         if self._bus is None:
             raise NotResetError
         try:
-            if problem := refusal(self.tools, action):
+            if problem := action_error(self.tools, action):
                 return failure(problem, self._screen)
             commands = to_xdotool(action.arguments["code"])
         except ValueError as error:

@@ -12,7 +12,7 @@ from nextstate.core.files import read_text
 from nextstate.core.types import Action, Observation
 from nextstate.domains.search.actions import TOOLS, use_memory
 from nextstate.domains.search.corpus import Corpus, Page
-from nextstate.domains.simple import refusal
+from nextstate.domains.simple import action_error
 
 SITE = "https://corpus.example"
 _SUFFIXES = (".txt", ".md", ".rst")
@@ -55,7 +55,7 @@ class SearchEnvironment:
     async def step(self, action: Action) -> Observation:
         if self._notes is None:
             raise NotResetError
-        if problem := refusal(self.tools, action):
+        if problem := action_error(self.tools, action):
             return Observation(problem, is_error=True)
         if action.name == "dict_memory":
             self._notes, reply = use_memory(self._notes, action)

@@ -9,7 +9,7 @@ from nextstate.core.errors import NotResetError
 from nextstate.core.types import Action, Observation
 from nextstate.core.values import parse_or_text
 from nextstate.domains.shell.actions import SWE_TOOLS
-from nextstate.domains.simple import refusal
+from nextstate.domains.simple import action_error
 from nextstate.real import sandbox, swe_worker
 from nextstate.real.programs import require, stop
 
@@ -38,7 +38,7 @@ class SweEnvironment(sandbox.Sandboxed):
     async def step(self, action: Action) -> Observation:
         if self._process is None:
             raise NotResetError
-        if problem := refusal(self.tools, action):
+        if problem := action_error(self.tools, action):
             return Observation(problem, is_error=True)
         request = json.dumps([action.name, action.arguments]).encode() + b"\n"
         match parse_or_text(await self._exchange(request)):

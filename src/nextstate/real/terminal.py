@@ -14,7 +14,7 @@ import pyte
 from nextstate.core.errors import NotResetError
 from nextstate.core.types import Action, Observation
 from nextstate.domains.shell.actions import COLUMNS, ROWS, TERMINAL_TOOLS
-from nextstate.domains.simple import refusal
+from nextstate.domains.simple import action_error
 from nextstate.real import sandbox
 from nextstate.real.programs import stop
 from nextstate.traces.terminal_text import row_text, screen_text
@@ -70,7 +70,7 @@ class TerminalEnvironment(sandbox.Sandboxed):
     async def step(self, action: Action) -> Observation:
         if self._process is None:
             raise NotResetError
-        if problem := refusal(self.tools, action):
+        if problem := action_error(self.tools, action):
             return Observation(problem, is_error=True)
         if self._at_prompt:
             self._keep_only_the_prompt()

@@ -15,7 +15,7 @@ from playwright.async_api import Error, Page, Route, async_playwright
 from nextstate.core.errors import InputError, NotResetError, suggest
 from nextstate.core.types import Action, Json, Observation
 from nextstate.domains.screens.actions import MISSING_ELEMENT, WEB_TOOLS, element_ids, failure, target_of
-from nextstate.domains.simple import refusal
+from nextstate.domains.simple import action_error
 from nextstate.real.programs import require
 
 _LOCAL_SITE = "http://site.localhost/"
@@ -121,7 +121,7 @@ class WebEnvironment:
     async def step(self, action: Action) -> Observation:
         if (page := self._page) is None:
             raise NotResetError
-        problem = refusal(self.tools, action)
+        problem = action_error(self.tools, action)
         target = target_of(action)
         if not problem and target is not None and target not in element_ids(self._screen):
             problem = MISSING_ELEMENT.format(id=target)

@@ -11,7 +11,7 @@ from nextstate.domains.shell import read_folder
 from nextstate.evaluate.axes import make_cases, read_cases, try_cases
 from nextstate.example.explorer import marketing_environment, record_episode
 from nextstate.example.stress import SCENARIOS
-from nextstate.sim.predictor import Predictor
+from nextstate.sim.simulator import Predictor
 from tests.helpers import ROOT, cli, scripted
 
 SERVER = shlex.join([sys.executable, "-m", "nextstate.example.server"])

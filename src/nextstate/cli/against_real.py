@@ -43,7 +43,7 @@ def rules(
 
     from nextstate.evaluate.axes import AXES, CaseResult, try_cases
     from nextstate.evaluate.statistics import estimate
-    from nextstate.sim.predictor import Predictor
+    from nextstate.sim.simulator import Predictor
     from nextstate.sim.world import World
 
     loaded, chosen = World.load(world), options.world_model(model, base_url, preset, context, max_tokens)

@@ -1,10 +1,11 @@
-"""What a domain gives the simulator, whose loop is the same for all of them."""
+"""The interface between a domain and the simulator. The simulator's step is the same for every domain."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Any, Literal, Protocol, Self, runtime_checkable
+from typing import Annotated, Any, Literal, Protocol, Self
 
 import pydantic
 
@@ -102,7 +103,7 @@ class Episode:
 
 
 class Tracker(Protocol):
-    """The facts of one episode. Only the two commits and `set_conditions` change them."""
+    """Holds the facts of one episode. Only `commit`, `commit_unanswered` and `set_conditions` change them."""
 
     @property
     def tools(self) -> Sequence[Tool]: ...
@@ -112,36 +113,37 @@ class Tracker(Protocol):
         """What the agent first sees."""
 
     def validate(self, action: Action) -> Observation | None:
-        """The error that a malformed action gets."""
+        """Returns the error for a malformed action, or None for a valid one."""
 
     def recall(self, action: Action) -> Observation | None:
-        """The reply, where the state or a recording determines it."""
+        """Returns the reply if it can be computed from the state or recalled from a recording."""
 
     def may_invent(self, action: Action) -> bool:
         """Whether nothing that is known could contradict the reply, so that even a weak model may write it."""
 
-    def question(self, action: Action) -> Question: ...
+    def question(self, action: Action) -> Question:
+        """Returns what the model is told about this action."""
 
     def observation(self, action: Action, answer: Json, *, is_error: bool | None) -> Observation:
-        """A model's answer, dressed as this environment would send it."""
+        """Returns a model's answer in the form in which this environment would send it."""
 
     def grounded(self, action: Action, observation: Observation) -> Observation:
-        """The model's observation, with whatever is known for certain put right."""
+        """Returns the model's observation, corrected wherever the truth is known."""
 
     def validate_reply(self, action: Action, observation: Observation) -> str | None:
-        """Why this cannot be the reply."""
+        """Returns the reason why this cannot be the reply, or None if it can."""
 
     def is_transient(self, turn: Turn) -> bool:
         """Whether this is an error that says nothing about the state, such as a rate limit."""
 
     def commit(self, action: Action, observation: Observation) -> Sequence[Fact]:
-        """Returns what the turn showed of the state that the episode started in."""
+        """Updates the state with this turn. Returns what it showed of the state that the episode started in."""
 
     def commit_unanswered(self, action: Action) -> None:
-        """The action was taken, and nothing is known of its outcome."""
+        """Updates the state for an action that was taken, and whose reply is unknown."""
 
     def set_conditions(self, conditions: Sequence[Fault]) -> None:
-        """Replaces those that held so far."""
+        """Replaces the conditions that held so far, such as a full disk."""
 
     def visible_state(self) -> dict[str, Any]:
         """The names that a fault's or a verifier's expression can use."""
@@ -149,12 +151,38 @@ class Tracker(Protocol):
     def fork(self) -> Self: ...
 
 
-@runtime_checkable
-class Programmed(Protocol):
-    """A tracker whose world can have a program."""
+class CodeRun(Protocol):
+    """The run of a world's code for one action in one state. The code runs at most once, when first needed."""
 
+    @property
+    def action(self) -> Action: ...
+
+
+class Programmed(ABC):
+    """A tracker whose world can have a program or Python tools."""
+
+    @abstractmethod
+    def code_run(self, action: Action) -> CodeRun | None:
+        """Returns None if the world has no code."""
+
+    @abstractmethod
+    def using(self, code_run: Any) -> Tracker:
+        """Returns a copy that takes the code's result from this run until its next commit."""
+
+    @abstractmethod
     def why_unanswered(self, action: Action) -> str:
-        """The reason that the program gives, if any."""
+        """Returns the program's reason for not answering, if it gives one."""
+
+
+def code_run_for(tracker: Tracker, action: Action) -> CodeRun | None:
+    return tracker.code_run(action) if isinstance(tracker, Programmed) else None
+
+
+def with_code_run(tracker: Tracker, code_run: CodeRun | None) -> Tracker:
+    """Returns the tracker to go on with. It answers and commits the run's action without running the code again."""
+    if code_run and isinstance(tracker, Programmed):
+        return tracker.using(code_run)
+    return tracker
 
 
 def _no_exports(paths: Sequence[Path]) -> dict[str, Json]:
@@ -170,7 +198,7 @@ class Domain:
     name: str
     spec: type[WorldSpec]
     learn: Callable[[Sequence[Trajectory], Sequence[Tool], Mapping[str, Json]], WorldSpec]
-    """From recordings, tool definitions and the state that the recordings started in."""
+    """Learns a spec from recordings, tool definitions and the state that the recordings started in."""
     trackers: Callable[[Any, Mapping[str, Json]], Callable[[Episode], Tracker]]
     """Prepares a spec and an initial state once, for any number of episodes."""
     task_prompt: Path

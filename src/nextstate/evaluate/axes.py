@@ -19,7 +19,7 @@ from nextstate.faults.conditions import SYMPTOMS
 from nextstate.faults.failures import TROUBLES
 from nextstate.faults.wrapper import WithFaults
 from nextstate.models.chat import CutOff
-from nextstate.sim.predictor import Predictor
+from nextstate.sim.simulator import Prediction, Predictor
 from nextstate.sim.world import World
 from nextstate.traces.documents import Damage, read_json
 
@@ -167,12 +167,16 @@ class _Taught:
 
     async def step(self, action: Action) -> Observation:
         turn, self.position = self.cases.run.turns[self.position], self.position + 1
+        real = Prediction(turn.action, turn.observation)
         try:
-            return (
-                await self.predictor.predict(action) if self.position - 1 in self.cases.positions else turn.observation
-            )
+            if self.position - 1 not in self.cases.positions:
+                return turn.observation
+            prediction = await self.predictor.predict(action)
+            if action == turn.action:
+                real = prediction.with_observation(turn.observation)
+            return prediction.observation
         finally:
-            self.predictor.commit(turn.action, turn.observation)
+            self.predictor.commit(real)
 
     async def close(self) -> None:
         await self.predictor.close()

@@ -225,8 +225,13 @@ class WithFaults:
     def fork(self) -> Self:
         if not isinstance(self._environment, Forkable):
             raise InputError("Only a simulated environment can be forked.")
+        return self._copy_around(self._environment.fork())
+
+    def _copy_around(self, environment: Environment) -> Self:
+        """Returns a copy of this wrapper, with its faults as they stand, around another environment."""
         forked = copy.copy(self)
-        forked._environment, forked._one_at_a_time = self._environment.fork(), asyncio.Lock()
+        forked._environment = environment
+        forked._one_at_a_time = asyncio.Lock()
         return forked
 
     def forked_under(self, rule: Fault) -> Self:

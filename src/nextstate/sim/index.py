@@ -11,7 +11,7 @@ from typing import NamedTuple
 from nextstate.core.edits import make_edit
 from nextstate.core.types import Action, Json, Observation, Trajectory, Turn
 from nextstate.core.values import compact, digest, failed, parse_or_text
-from nextstate.domains.base import Episode, Tracker
+from nextstate.domains.base import Episode, Tracker, code_run_for, with_code_run
 from nextstate.domains.mcp.replies import wording
 from nextstate.state.facts import Fact, FactIndex, RecordedFacts
 from nextstate.traces.rewrite import all_text
@@ -69,6 +69,7 @@ class Index:
             witnessed: list[Fact] = []
             tracker = trackers(Episode(RecordedFacts(nothing), invent=False, start=trajectory.initial_state))
             for turn in trajectory.turns:
+                tracker = with_code_run(tracker, code_run_for(tracker, turn.action))
                 if kept[turn.action.name] < _EXAMPLES_FOR_EACH_TOOL and not tracker.is_transient(turn):
                     kept[turn.action.name] += 1
                     self._add_example(number, turn, tracker.question(turn.action).base)

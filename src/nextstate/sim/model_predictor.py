@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from nextstate.core.edits import EditError
@@ -10,14 +10,16 @@ from nextstate.core.errors import CheckError, ContextOverflowError
 from nextstate.core.types import Action, Observation, Thought
 from nextstate.core.values import seeded
 from nextstate.domains.base import Question, Tracker
+from nextstate.models.asking import Rejected, ask_until_accepted
 from nextstate.models.chat import Completion, CutOff, Message, Request
 from nextstate.models.loading import WorldModel
 from nextstate.sim.index import Example
-from nextstate.sim.layouts import UnreadableAnswer, layout_for
+from nextstate.sim.layouts import ModelAnswer, PromptLayout, UnreadableAnswer, layout_for
 from nextstate.sim.prompt import Briefing, Exchange, Prompt, Renderer
 
 _ASSUMED_CONTEXT = 262_144
 _RETRY_ROOM = 200
+_TRIES_TO_FIT = 4
 
 
 @dataclass
@@ -40,15 +42,16 @@ class Usage:
         self.output_tokens += completion.output_tokens
 
 
-class ModelPrediction(NamedTuple):
-    exchange: Exchange
-    first_turn: int
-    thought: Thought | None = None
+class _PromptSetup(NamedTuple):
+    renderer: Renderer
+    system_prompt: str
+    max_tokens: int
+    """The most tokens that an answer may take."""
 
 
 @dataclass
 class ModelPredictor:
-    """The world model's side of one episode."""
+    """Renders the prompts of one episode, and asks the world model."""
 
     model: WorldModel
     plain: bool
@@ -56,51 +59,49 @@ class ModelPredictor:
     examples: Callable[[Action, bool], Sequence[Example]]
     seed: int
     usage: Usage
-    _setting: tuple[Renderer, str, int] | None = field(default=None, init=False)
-    _episode: str = field(default_factory=lambda: uuid.uuid4().hex, init=False)
+    _setup: _PromptSetup | None = field(default=None, init=False)
+    _episode_id: str = field(default_factory=lambda: uuid.uuid4().hex, init=False)
 
     @property
-    def is_bare(self) -> bool:
-        """The prompt is the plain one, whether or not the state answers and checks around it."""
+    def has_plain_prompt(self) -> bool:
+        """Whether the prompt leaves out known facts and examples. The state may still answer and check replies."""
         return self.plain or not self.model.preset.knows_facts
 
-    async def _prepare(self) -> tuple[Renderer, str, int]:
-        """The renderer, the system prompt, and the most tokens that an answer may take."""
-        if self._setting is None:
-            preset, chat = self.model.preset, self.model.chat
-            context = preset.context or await chat.context_length() or _ASSUMED_CONTEXT
+    async def _prompt_setup(self) -> _PromptSetup:
+        if self._setup is None:
+            preset = self.model.preset
+            context = preset.context or await self.model.chat.context_length() or _ASSUMED_CONTEXT
             max_tokens = min(preset.max_tokens, context // 3)
-            self._settle(min(context - max_tokens - _RETRY_ROOM, preset.prompt_budget or context), max_tokens)
-        assert self._setting is not None
-        return self._setting
+            budget = min(context - max_tokens - _RETRY_ROOM, preset.prompt_budget or context)
+            self._setup = self._setup_within(budget, max_tokens)
+        return self._setup
 
-    def _settle(self, budget: int, max_tokens: int) -> None:
+    def _setup_within(self, budget: int, max_tokens: int) -> _PromptSetup:
         renderer = Renderer(layout_for(self.model.preset, plain=self.plain), self.model.chat.count_tokens, budget)
         # A grounded turn brings its own examples, so fewer are needed up front.
-        share = self.model.preset.demonstrations / (1 if self.is_bare else 8)
-        system = renderer.system(self.briefing(), demonstrations_share=share)
-        self._setting = renderer, system, max_tokens
+        share = self.model.preset.demonstrations / (1 if self.has_plain_prompt else 8)
+        return _PromptSetup(renderer, renderer.system(self.briefing(), demonstrations_share=share), max_tokens)
 
     async def render(self, history: Sequence[Exchange], first_turn: int, action: Action, question: Question) -> Prompt:
-        renderer, system, _ = await self._prepare()
-        edits = question.base is not None and self.model.preset.layout == "compact"
-        return renderer.render(
-            system, history, first_turn, action, question, [] if self.is_bare else self.examples(action, edits)
-        )
+        setup = await self._prompt_setup()
+        wants_edits = question.base is not None and self.model.preset.layout == "compact"
+        examples = [] if self.has_plain_prompt else self.examples(action, wants_edits)
+        return setup.renderer.render(setup.system_prompt, history, first_turn, action, question, examples)
 
     async def imagine(
         self, tracker: Tracker, history: Sequence[Exchange], first_turn: int, action: Action, question: Question
-    ) -> ModelPrediction:
-        for _attempt in range(4):
-            renderer, _, max_tokens = await self._prepare()
+    ) -> tuple[Observation, Prompt, Thought]:
+        """Asks the model. If the server's context is smaller than expected, asks again with a shorter prompt."""
+        for _ in range(_TRIES_TO_FIT):
+            renderer, _system_prompt, max_tokens = await self._prompt_setup()
             prompt = await self.render(history, first_turn, action, question)
             try:
                 observation, thought = await self._ask(prompt, tracker, action, question, turn=len(history))
-                return ModelPrediction(Exchange(action, observation, prompt.material), prompt.first_turn, thought)
+                return observation, prompt, thought
             except ContextOverflowError as error:
-                # The server holds less than it let us know, so the same rule applies to a smaller budget.
-                overflow, sent = error, sum(renderer.count(message["content"]) for message in prompt.messages)
-                self._settle(max(sent * 2 // 3, 512), max(max_tokens // 2, 256))
+                overflow = error
+                sent = sum(renderer.count(message["content"]) for message in prompt.messages)
+                self._setup = self._setup_within(max(sent * 2 // 3, 512), max(max_tokens // 2, 256))
         raise overflow
 
     async def _complete(self, request: Request) -> Completion:
@@ -115,36 +116,46 @@ class ModelPredictor:
     async def _ask(
         self, prompt: Prompt, tracker: Tracker, action: Action, question: Question, turn: int
     ) -> tuple[Observation, Thought]:
-        renderer, _, max_tokens = await self._prepare()
-        request = Request(
-            prompt.messages,
-            max_tokens,
-            0,
-            self.model.preset.temperature,
-            renderer.layout.schema(question),
-            self._episode,
-        )
-        for attempt in range(1 if self.plain else 2):
+        renderer, _, max_tokens = await self._prompt_setup()
+        schema = renderer.layout.schema(question)
+        messages_sent = prompt.messages
+
+        async def complete(messages: list[Message], attempt: int) -> Completion:
+            nonlocal messages_sent
+            messages_sent = messages
             seed = seeded(self.seed, "model", f"{turn}/{attempt}").getrandbits(31)
-            completion = await self._complete(replace(request, seed=seed))
-            try:
-                value, is_error, is_edit = renderer.layout.read(completion.text, question)
-                self.usage.edits += is_edit
-                self.usage.edits_applied += is_edit
-                observation = tracker.observation(action, value, is_error=is_error)
-                observation = observation if self.plain else tracker.grounded(action, observation)
-                reason = tracker.validate_reply(action, observation) if question.is_checked and not self.plain else None
-            except UnreadableAnswer as error:
-                reason = str(error)
-                self.usage.edits += isinstance(error.__cause__, EditError)
-            if reason is None:
-                return observation, Thought(request.messages, completion.reasoning, completion.text)
-            correction: list[Message] = [
-                {"role": "assistant", "content": completion.text[:300]},
-                {
-                    "role": "user",
-                    "content": f"That cannot be right: {reason[:300]}. Answer the same call again.",
-                },
-            ]
-            request = replace(request, messages=prompt.messages + correction)
-        raise CheckError(f"The model's answer to {action.name} was rejected: {reason}.")
+            temperature = self.model.preset.temperature
+            return await self._complete(Request(messages, max_tokens, seed, temperature, schema, self._episode_id))
+
+        def accept(completion: Completion) -> tuple[Observation, Thought]:
+            answer = self._read(renderer.layout, completion.text, question)
+            observation = tracker.observation(action, answer.value, is_error=answer.is_error)
+            if not self.plain:
+                observation = tracker.grounded(action, observation)
+                if question.is_checked and (reason := tracker.validate_reply(action, observation)) is not None:
+                    raise Rejected(reason)
+            return observation, Thought(messages_sent, completion.reasoning, completion.text)
+
+        try:
+            return await ask_until_accepted(
+                prompt.messages, complete=complete, accept=accept, correction=_correction, tries=1 if self.plain else 2
+            )
+        except Rejected as rejection:
+            raise CheckError(f"The model's answer to {action.name} was rejected: {rejection}.") from None
+
+    def _read(self, layout: PromptLayout, text: str, question: Question) -> ModelAnswer:
+        """Parses an answer, and counts it in the usage if it is an edit."""
+        try:
+            answer = layout.read(text, question)
+        except UnreadableAnswer as error:
+            if isinstance(error.__cause__, EditError):
+                self.usage.edits += 1
+            raise Rejected(str(error)) from error
+        if answer.is_edit:
+            self.usage.edits += 1
+            self.usage.edits_applied += 1
+        return answer
+
+
+def _correction(answer: str, reason: str) -> tuple[str, str]:
+    return answer[:300], f"That cannot be right: {reason[:300]}. Answer the same call again."

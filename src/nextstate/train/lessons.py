@@ -1,6 +1,7 @@
 """Recorded turns as the simulator would put them to a model."""
 
 import asyncio
+import contextlib
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -14,7 +15,8 @@ from nextstate.evaluate.scores import ScoredTurn
 from nextstate.models.chat import Completion, Message, Request
 from nextstate.models.loading import WorldModel
 from nextstate.sim.layouts import AgentWorld
-from nextstate.sim.predictor import Predictor
+from nextstate.sim.prompt import Prompt
+from nextstate.sim.simulator import Prediction, Predictor
 from nextstate.sim.world import World
 from nextstate.train.recipe import Form, Rendering
 
@@ -87,18 +89,17 @@ class TurnRenderer:
         for at, turn in enumerate(run.turns):
             is_instructed = bool(instruction) and at == len(run.turns) - 1
             predictor.set_conditions([Fault(kind="instruction", text=[instruction])] if is_instructed else [])
+            prompt = None
             if positions is None or at in positions:
                 known = None if is_instructed else predictor.known(turn.action)
                 if form == "plain" or not known:
                     is_determined = bool(known and same_reply(known.text, turn.observation.text))
-                    yield from self._lesson(predictor, ScoredTurn(run, at), is_determined or is_instructed)
-            predictor.commit(turn.action, turn.observation)
+                    with contextlib.suppress(ContextOverflowError):
+                        prompt = self._loop.run(predictor.render(turn.action))
+                    yield from self._lesson(prompt, ScoredTurn(run, at), is_determined or is_instructed)
+            predictor.commit(Prediction(turn.action, turn.observation, prompt=prompt))
 
-    def _lesson(self, predictor: Predictor, moment: ScoredTurn, is_determined: bool) -> Iterator[RenderedTurn]:
-        try:
-            prompt = self._loop.run(predictor.rehearse(moment.turn.action))
-        except ContextOverflowError:
-            prompt = None
+    def _lesson(self, prompt: Prompt | None, moment: ScoredTurn, is_determined: bool) -> Iterator[RenderedTurn]:
         answer = AgentWorld().answer(moment.turn.observation.text)
         if prompt and self._count(answer) + _ROOM_FOR_REASONING <= self.rendering.max_answer:
             yield RenderedTurn(moment, prompt.messages, prompt.first_turn, is_determined)

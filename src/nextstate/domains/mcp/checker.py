@@ -9,8 +9,9 @@ from typing import Literal, NamedTuple
 
 from nextstate.core.errors import ProgramError
 from nextstate.core.types import Json, Observation, Trajectory, Turn
-from nextstate.core.values import failed, same_reply
+from nextstate.core.values import failed
 from nextstate.domains.base import Episode
+from nextstate.domains.mcp.code_step import agrees_with
 from nextstate.domains.mcp.spec import RefusalRule
 from nextstate.domains.mcp.tracker import Computed, Toolbox, ToolTracker
 from nextstate.state.facts import RecordedFacts
@@ -55,27 +56,30 @@ class CheckedTurn:
 
 def check_recording(toolbox: Toolbox, recording: Trajectory, recorded_facts: RecordedFacts) -> list[CheckedTurn]:
     tracker = toolbox(Episode(recorded_facts, invent=False))
-    checked = []
-    written: list[tuple[str, str, str]] = []
+    checked_turns = []
+    written: list[tuple[str, str, str]] = []  # The tool, table and key of each record that the program has written.
     for turn in recording.turns:
-        one, writes, before = check_turn(tracker, turn), len(tracker.writes), tracker.state
-        tracker.commit(turn.action, turn.observation)
-        if one.verdict == "wrong":
-            read = {(table, key) for table, key, *_ in one.reads}
+        tracker = tracker.using(tracker.code_run(turn.action))
+        checked = check_turn(tracker, turn)
+        before = tracker.fork()
+        findings = tracker.commit_with_trace(turn.action, turn.observation).findings
+        wrote = len(tracker.writes) > len(before.writes)
+        if checked.verdict == "wrong":
+            read = {(table, key) for table, key, *_ in checked.reads}
             writers = {tool for tool, table, key in written if (table, key) in read or (table, None) in read}
-            one = replace(one, writers=frozenset(writers))
-        elif one.verdict == "exact" and one.by_program and len(tracker.writes) > writes:
-            rows = tracker.state.rows.items()
-            written += [(turn.action.name, *at) for at, row in rows if row.touched and row != before.rows.get(at)]
-        findings = tracker.trace.findings
-        if findings.crash and one.verdict in ("exact", "unknown"):
-            one = replace(one, verdict="crashed", reason=findings.crash, took_from_reply=False)
-        checked.append(replace(one, contradictions=findings.contradictions, wrote=len(tracker.writes) > writes))
-    return checked
+            checked = replace(checked, writers=frozenset(writers))
+        elif checked.verdict == "exact" and checked.by_program and wrote:
+            for (table, key), row in tracker.state.rows.items():
+                if row.touched and row != before.state.rows.get((table, key)):
+                    written.append((turn.action.name, table, key))
+        if findings.crash and checked.verdict in ("exact", "unknown"):
+            checked = replace(checked, verdict="crashed", reason=findings.crash, took_from_reply=False)
+        checked_turns.append(replace(checked, contradictions=findings.contradictions, wrote=wrote))
+    return checked_turns
 
 
 def check_turn(tracker: ToolTracker, turn: Turn) -> CheckedTurn:
-    """Changes nothing."""
+    """Compares the computed reply with the real one. The tracker stays as it is."""
     if turn.action.name not in tracker.toolbox.tools:
         return CheckedTurn(turn, "unknown", reason=NEW_TOOL)
     checked = _compare(tracker, turn)
@@ -94,7 +98,7 @@ def _compare(tracker: ToolTracker, turn: Turn) -> CheckedTurn:
     predicted = computed.observation
     if predicted is None:
         return CheckedTurn(turn, "unknown", reason=computed.reason, line=computed.line, by_program=by_program)
-    if same_reply(predicted.text, real.text) and (failed(predicted) or not real.is_error):
+    if agrees_with(predicted, real):
         return CheckedTurn(turn, "exact", predicted, by_program=by_program, took_from_reply=computed.took_from_reply)
     reads = _reads(computed, tracker.state)
     return CheckedTurn(turn, "wrong", predicted, by_program=by_program, case=computed.case, reads=reads)
@@ -114,12 +118,13 @@ def _reads(computed: Computed, state: State) -> list[Read]:
         if key is None:
             reads.append(Read(table, None, "searched", None))
             continue
-        row, own = state.row(table, key), state.rows.get((table, key))
-        if own and own.touched:
+        row = state.row(table, key)
+        episode_row = state.rows.get((table, key))
+        if episode_row and episode_row.touched:
             origin = "written earlier in this episode"
         elif table in state.export and (key in state.export[table] or table not in state.incomplete):
             origin = "from the starting data"
         else:
-            origin = "shown earlier in this episode" if own else "from other recordings"
+            origin = "shown earlier in this episode" if episode_row else "from other recordings"
         reads.append(Read(table, key, origin, Record(state, table, key, row).disclosed() if row.exists else None))
     return reads

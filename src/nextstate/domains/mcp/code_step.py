@@ -8,29 +8,34 @@ from nextstate.core.types import Action, Json, Observation
 from nextstate.core.values import failed, same_reply
 from nextstate.domains.mcp import questions, rules
 from nextstate.domains.mcp.replies import write_reply
-from nextstate.domains.mcp.scope import Scope
+from nextstate.domains.mcp.rules import Scope
 from nextstate.programs.call import Randomness
 from nextstate.programs.code import Code, HookFindings, ToolResult
 from nextstate.state.records import Record
 from nextstate.state.store import State
 
 
+def agrees_with(computed: Observation, real: Observation) -> bool:
+    """Whether the texts match, and the computed reply is a failure if the real one is marked as an error."""
+    return same_reply(computed.text, real.text) and (failed(computed) or not real.is_error)
+
+
 @dataclass
 class CodeStep:
-    """`predict` and `commit` share one of these, so that the tool runs once."""
+    """The code's run for one action in one state. A prediction hands it to its commit, so that the tool runs once."""
 
     code: Code
     action: Action
     scope: Scope
     """The call, in the state before it. It is only read."""
-    chance: Randomness
+    randomness: Randomness
     has_tool: bool
     """The code has this tool, and may answer for it."""
 
     @cached_property
     def _first_run(self) -> ToolResult | ProgramError:
         try:
-            return self.code.run(self.action, self.scope.state, self.chance, self._to_observation)
+            return self.code.run(self.action, self.scope.state, self.randomness, self._to_observation)
         except ProgramError as error:
             return error
 
@@ -43,7 +48,7 @@ class CodeStep:
         return replace(reply, structured=structured, source="code")
 
     def result(self, real: Observation | None = None) -> ToolResult:
-        """Raises `ProgramError`. Given the `real` reply, new ids and times come from that."""
+        """Returns the tool's run, or raises `ProgramError`. New ids and times come from `real`, if given."""
         first, state = self._first_run, self.scope.state
         if isinstance(first, ProgramError):
             raise first
@@ -54,17 +59,17 @@ class CodeStep:
         return self.code.without_guesses(first, self.action, state, self._to_observation, real)
 
     def result_behind(self, observation: Observation) -> ToolResult | None:
-        """The tool's run, if this is the reply that it gives."""
+        """Returns the tool's run if it gives this reply, and otherwise None."""
+        if not self.has_tool or observation.source == "fault":
+            return None
         try:
             result = self.result(observation)
         except ProgramError:
             return None
-        own = result.observation
-        is_same = own and same_reply(own.text, observation.text) and (failed(own) or not observation.is_error)
-        return result if is_same else None
+        return result if result.observation and agrees_with(result.observation, observation) else None
 
     def facts_for_the_model(self) -> list[str]:
-        """Why the tool abstained, and the records that it had read by then."""
+        """Returns why the tool abstained, and the records that it had read by then."""
         if isinstance(self._first_run, ProgramError) or self.result().observation:
             return []
         call, state = self.result().call, self.scope.state
@@ -82,9 +87,10 @@ class CodeStep:
         return facts[: questions.MOST_FACTS]
 
     def as_if_unanswered(self, scope: Scope, findings: HookFindings | None = None, *, has_succeeded: bool) -> Scope:
-        """The call, in a state where whatever it may change in the code's tables is unknown.
+        """Returns the scope with a state in which whatever it may change in the code's tables is unknown.
 
-        A tool that lacked only the wording has said what changes, unless it expected a refusal and there was none.
+        If the tool abstained only from the wording, its writes are applied instead. The exception is a tool that
+        expected a refusal, when the call has succeeded.
         """
         if scope.tool.effect == "read":
             return scope
@@ -94,15 +100,15 @@ class CodeStep:
             for write in run.call.writes:
                 write.apply(self.code.tables, state)
             return scope.but(state=state)
-        return scope.but(state=self.code.forget_touched(self._with_defaults, scope.state, self.chance, findings))
+        return scope.but(state=self.code.forget_touched(self._with_defaults, scope.state, self.randomness, findings))
 
     def reveal(self, observation: Observation, state: State, findings: HookFindings) -> None:
         if self.action.name in self.code.reveals:
             value = self.scope.tool.parse(observation.text)
-            self.code.reveal(self._with_defaults, observation, value, state, self.chance, findings)
+            self.code.reveal(self._with_defaults, observation, value, state, self.randomness, findings)
 
     def contradiction(self, scope: Scope, observation: Observation) -> str | None:
-        """How a reply that the code did not give goes against what is known."""
+        """Returns how a reply that the code did not give goes against what is known."""
         if not failed(observation):
             scope = self.as_if_unanswered(scope, has_succeeded=True)
         if found := questions.contradiction(scope, observation):

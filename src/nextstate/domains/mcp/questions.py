@@ -7,10 +7,8 @@ from nextstate.core.times import mask_times
 from nextstate.core.types import Json, Observation
 from nextstate.core.values import canonical, compact, failed, is_prose, leaves, value_at
 from nextstate.domains.base import Question
-from nextstate.domains.mcp.commits import gives
-from nextstate.domains.mcp.observed import ObservedRecord, lists_in, shown_in, shows_every_match
-from nextstate.domains.mcp.rules import apply_changes, evaluate, items_of, refusal, unaccounted
-from nextstate.domains.mcp.scope import ListQuery, Scope
+from nextstate.domains.mcp.commits import ObservedRecord, gives, lists_in, shown_in, shows_every_match
+from nextstate.domains.mcp.rules import ListQuery, Scope, apply_changes, evaluate, items_of, refusal, unaccounted
 from nextstate.domains.mcp.spec import RefusalRule, View
 from nextstate.rules.expressions import holds
 from nextstate.rules.inspection import missing_record
@@ -213,7 +211,7 @@ def _edit_of(value: Json, shape: Json) -> Json:
     return shape
 
 
-def misshapen(call: Scope, observation: Observation) -> str | None:
+def shape_problem(call: Scope, observation: Observation) -> str | None:
     if failed(observation):
         return "this call cannot fail in the known state" if _sure_to_succeed(call) else None
     schema = _pinned_schema(call, _succeeded(call))

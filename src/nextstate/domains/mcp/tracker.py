@@ -1,4 +1,4 @@
-"""The facts of one episode with a set of tools."""
+"""The tracker of the tool domain. It computes or recalls the reply to a call, and commits replies to the state."""
 
 import contextlib
 import copy
@@ -11,9 +11,9 @@ from nextstate.core.faults import Fault
 from nextstate.core.times import mask_times
 from nextstate.core.types import Action, Json, Observation, Source, Tool, Turn
 from nextstate.core.values import failed, same_reply, sounds_transient
-from nextstate.domains.base import Episode, Question
+from nextstate.domains.base import Episode, Programmed, Question
 from nextstate.domains.mcp import questions, rules
-from nextstate.domains.mcp.calls import UNDECLARED, PastWrite, call_key, call_topic, make_write
+from nextstate.domains.mcp.calls import UNDECLARED, History, PastWrite, Validator, call_key, call_topic, make_write
 from nextstate.domains.mcp.code_step import CodeStep
 from nextstate.domains.mcp.commits import (
     Trace,
@@ -22,12 +22,9 @@ from nextstate.domains.mcp.commits import (
     commit_success,
     commit_unanswered_write,
 )
-from nextstate.domains.mcp.new_ids import new_id, note_first_id
-from nextstate.domains.mcp.repeats import History
 from nextstate.domains.mcp.replies import wording, write_reply
-from nextstate.domains.mcp.scope import Scope
+from nextstate.domains.mcp.rules import Scope, new_id, note_first_id
 from nextstate.domains.mcp.spec import McpSpec, McpTool, RefusalRule
-from nextstate.domains.mcp.validation import Validator
 from nextstate.programs.call import ANOTHER_TIME, Randomness
 from nextstate.programs.code import Code, HookFindings
 from nextstate.programs.made_up import Differs, real_values
@@ -59,7 +56,7 @@ class Toolbox:
     def __call__(self, episode: Episode) -> "ToolTracker":
         state = State(self.collections, self.export, episode.recorded_facts, episode.invent, incomplete=self.incomplete)
         state.hidden_fields = self.hidden_fields
-        # No recording started from a scenario's own state.
+        # An episode that starts from its scenario's own state cannot be a repeat of any recording.
         has_own_start = episode.scenario.state or episode.scenario.state_files
         return ToolTracker(self, episode, state, None if has_own_start else History())
 
@@ -78,7 +75,7 @@ class Computed:
 
 
 @dataclass
-class ToolTracker:
+class ToolTracker(Programmed):
     toolbox: Toolbox
     episode: Episode
     state: State
@@ -86,10 +83,10 @@ class ToolTracker:
     """None once the episode is known to differ from every recording."""
     writes: tuple[PastWrite, ...] = ()
     replies: dict[tuple[str, str], Observation] = field(default_factory=dict)
+    """This episode's replies to reads and to failed calls, by the topic and key of the call."""
     turn: int = 0
-    trace: Trace = field(default_factory=Trace)
-    """What the last commit did."""
-    _latest_step: CodeStep | None = None
+    given_code_run: CodeStep | None = None
+    """Only the copy that `using` returns has one."""
 
     @property
     def tools(self) -> list[Tool]:
@@ -112,36 +109,59 @@ class ToolTracker:
         names |= self.toolbox.code.tables.collections
         return {name: scope.lookup(collection) for name, collection in names.items()}
 
-    def validate(self, action: Action) -> Observation | None:
-        validator, is_scoring = self.toolbox.validator, not self.episode.invent
-        if action.name not in self.toolbox.tools:
-            return validator.unknown_tool(action.name, is_scoring=is_scoring)
-        error = validator.invalid_arguments(action, self.state.recorded_facts, is_scoring=is_scoring)
-        return error and (self._recorded(action) or error)
-
     def scope(self, action: Action, observation: Observation | None = None) -> Scope:
-        """The call, against a scratch copy of the state."""
+        """Returns the names that the call's rules can use, over a scratch copy of the state."""
         tool = self.toolbox.tools.get(action.name, UNDECLARED)
         given = self.toolbox.defaults.get(action.name, {}) | action.arguments
         arguments = {name: value for name, value in given.items() if value is not None}
         scope = Scope(tool, self.state.fork(), arguments, name=action.name, seed=self.episode.seed)
-        scope.clock, scope.elapsed = self.episode.scenario.clock, timedelta(seconds=self.turn)
+        scope.clock = self.episode.scenario.clock
+        scope.elapsed = timedelta(seconds=self.turn)
         scope.new_id = new_id(scope, observation, self.turn)
         return scope
 
+    def code_run(self, action: Action) -> CodeStep | None:
+        code = self.toolbox.code
+        if not code.used:
+            return None
+        if self.given_code_run and self.given_code_run.action == action:
+            return self.given_code_run
+        elapsed = timedelta(seconds=self.turn)
+        clock = self.episode.scenario.clock
+        now = clock + elapsed if clock else None
+        made_up_time = (self.episode.latest_recorded_time or _SOME_TIME) + elapsed
+        randomness = Randomness(f"{self.episode.seed}/python/{self.turn}", now, made_up_time)
+        has_tool = action.name in code.tools and action.name not in self.toolbox.withheld
+        return CodeStep(code, action, self.scope(action), randomness, has_tool)
+
+    def using(self, code_run: CodeStep | None) -> Self:
+        return replace(self, given_code_run=code_run)
+
+    def validate(self, action: Action) -> Observation | None:
+        validator = self.toolbox.validator
+        is_scoring = not self.episode.invent
+        if action.name not in self.toolbox.tools:
+            return validator.unknown_tool(action.name, is_scoring=is_scoring)
+        error = validator.invalid_arguments(action, self.state.recorded_facts, is_scoring=is_scoring)
+        if error is None:
+            return None
+        return self._recorded_reply(action) or error
+
     def recall(self, action: Action) -> Observation | None:
-        if (repeated := self._repeated(action)) is None:
-            return self.compute(action).observation or self._recorded(action)
-        if (computed := self.compute(action, repeated).observation) is None:
+        repeated = self._repeated_reply(action)
+        if repeated is None:
+            return self.compute(action).observation or self._recorded_reply(action)
+        computed = self.compute(action, repeated).observation
+        if computed is None:
             return repeated
         if same_reply(mask_times(computed.text), mask_times(repeated.text)):
             return replace(repeated, source=computed.source)
         if action.name not in self.toolbox.code.tools and self.scope(action).tool.volatile:
-            return repeated  # The rules made up a token of their own.
+            return repeated  # The two differ only because the rules made up a random value.
         return self.compute(action).observation  # An edited rule or the user's code overrules the recording.
 
-    def _repeated(self, action: Action) -> Observation | None:
-        """The reply of a recording that this episode has repeated so far. It settles even new ids and times."""
+    def _repeated_reply(self, action: Action) -> Observation | None:
+        """Returns the reply of a recording that this episode has repeated so far. It settles even new ids and times."""
         if self.history is None or not self.episode.invent:
             return None
         reply = self.history.recorded_reply(action, self.state.recorded_facts)
@@ -150,27 +170,29 @@ class ToolTracker:
         return reply
 
     def compute(self, action: Action, real: Observation | None = None) -> Computed:
-        """The reply by code, or else by the learned rules. Given the `real` one, new ids and times come from that."""
+        """Computes the reply by code, or else by the learned rules. New ids and times come from `real`, if given."""
         if action.name in self.toolbox.withheld:
             return Computed(None, "it gives a wrong reply on a recording, which `nextstate check` shows")
-        if action.name in self.toolbox.code.tools:
-            result = self._code_step(action).result(real)
-            call = result.call
-            reason, reads = call.abstention or "", list(call.reads)
-            return Computed(result.observation, reason, call.line, reads, took_from_reply=result.took_from_reply)
+        if action.name in self.toolbox.code.tools and (code_run := self.code_run(action)):
+            result = code_run.result(real)
+            reason = result.call.abstention or ""
+            reads = list(result.call.reads)
+            return Computed(result.observation, reason, result.call.line, reads, took_from_reply=result.took_from_reply)
         scope = self.scope(action, real)
         if scope.tool.unreliable:
             return Computed(None, "its replies are known not to follow from what the world keeps track of")
         if scope.tool.inferred and self.toolbox.validator.breaks_schema(action):
             return Computed(None, "no recorded call that worked has arguments like these")
-        computed = self._apply_rules(scope)
-        return computed if real is None or computed.observation else self._with_real_times(action, real)
+        computed = _apply_rules(scope, self.state)
+        if real is None or computed.observation:
+            return computed
+        return self._with_real_times(action, real)
 
     def _with_real_times(self, action: Action, real: Observation) -> Computed:
-        """The rules run under two clocks. Only what differs between those replies is taken from the real one."""
+        """Runs the rules under two clocks. Only what differs between those replies is taken from the real one."""
         scopes = [self.scope(action, real).but(clock=time) for time in (_SOME_TIME, _SOME_TIME + ANOTHER_TIME)]
-        first = self._apply_rules(scopes[0])
-        if first.observation is None or (second := self._apply_rules(scopes[1]).observation) is None:
+        first = _apply_rules(scopes[0], self.state)
+        if first.observation is None or (second := _apply_rules(scopes[1], self.state).observation) is None:
             return replace(first, observation=None)
         try:
             real_values(*(scopes[0].tool.parse(reply.text) for reply in (first.observation, second, real)))
@@ -178,45 +200,14 @@ class ToolTracker:
             return first
         return replace(first, observation=replace(first.observation, text=real.text), took_from_reply=True)
 
-    def _apply_rules(self, scope: Scope) -> Computed:
-        try:
-            value, case = rules.answer(scope)
-        except Undetermined:
-            return Computed(None, "no program has this tool, and the learned rules do not settle the call")
-        source: Source = "code" if case or scope.tool.effect == "write" else self._source_of_read(scope)
-        observation = self._to_observation(scope, value, source, is_error=bool(case and case.is_error))
-        return Computed(observation, reads=scope.records_found(), case=case)
-
-    def _code_step(self, action: Action) -> CodeStep:
-        if self._latest_step is None or self._latest_step.action != action:
-            elapsed, clock = timedelta(seconds=self.turn), self.episode.scenario.clock
-            made_up_time = (self.episode.latest_recorded_time or _SOME_TIME) + elapsed
-            chance = Randomness(f"{self.episode.seed}/python/{self.turn}", clock and clock + elapsed, made_up_time)
-            self._latest_step = CodeStep(
-                self.toolbox.code, action, self.scope(action), chance, self._is_answered_by_code(action)
-            )
-        return self._latest_step
-
-    def _is_answered_by_code(self, action: Action) -> bool:
-        return action.name in self.toolbox.code.tools and action.name not in self.toolbox.withheld
-
     def why_unanswered(self, action: Action) -> str:
         is_programmed = action.name in self.toolbox.code.tools or action.name in self.toolbox.withheld
         return self.compute(action).reason if is_programmed else ""
 
-    def _source_of_read(self, scope: Scope) -> Source:
-        """A record that the episode has not met before comes straight from a recording."""
-        places = [(record.collection, record.key) for name, record in scope.known_records() if name in scope.tool.shows]
-        own = (self.state.rows.get((collection, key or "")) for collection, key in places)
-        met = any(collection in self.state.export for collection, _ in places) or any(
-            row and (row.touched or row.known.keys() >= self.state.collections[place[0]].fields.keys())
-            for row, place in zip(own, places, strict=True)
-        )
-        return "recording" if places and not met else "state"
-
-    def _recorded(self, action: Action) -> Observation | None:
+    def _recorded_reply(self, action: Action) -> Observation | None:
+        """Returns the reply to the same call after the same relevant writes, in this episode or in a recording."""
         scope = self.scope(action)
-        topic, key = call_topic(scope.name), self._key(scope)
+        topic, key = call_topic(scope.name), self._call_key(scope)
         if scope.tool.unreliable or (scope.tool.volatile and not self.episode.invent):
             return None
         if earlier := self.replies.get((topic, key)):
@@ -224,96 +215,151 @@ class ToolTracker:
         values = scope.state.recorded_facts.recall(topic, key)
         if "text" not in values or (scope.tool.effect == "write" and "is_error" not in values):
             return None
-        if not self.episode.invent and mask_times(values["text"]) != values["text"] and self._stamped_anything():
+        if not self.episode.invent and mask_times(values["text"]) != values["text"] and self._has_written_a_time():
             return None  # The recording may show the time of its own write.
         recorded = Observation(values["text"], values.get("structured"), values.get("is_error", False), "recording")
         scope = scope.but(new_id=new_id(scope, recorded, self.turn))
         return None if self._contradiction(action, scope, recorded) else recorded
 
-    def _stamped_anything(self) -> bool:
-        tools = (self.toolbox.tools.get(write.tool, UNDECLARED) for write in self.writes)
-        sources = (source for tool in tools for change in tool.changes or () for source in change.set.values())
-        return any(map(tells_the_time, sources))
+    def _has_written_a_time(self) -> bool:
+        for write in self.writes:
+            for change in self.toolbox.tools.get(write.tool, UNDECLARED).changes or ():
+                if any(map(tells_the_time, change.set.values())):
+                    return True
+        return False
 
-    def _key(self, scope: Scope) -> str:
+    def _call_key(self, scope: Scope) -> str:
         return call_key(scope.name, scope.args, self.writes, self.toolbox.tools)
 
     def may_invent(self, action: Action) -> bool:
         scope = self.scope(action)
-        return questions.nothing_can_contradict(scope, self._key(scope) == call_key(scope.name, scope.args, (), {}))
+        is_as_at_start = self._call_key(scope) == call_key(scope.name, scope.args, (), {})
+        return questions.nothing_can_contradict(scope, is_as_at_start)
 
     def question(self, action: Action) -> Question:
-        if action.name not in self.toolbox.code.tools:
+        code_run = self.code_run(action) if action.name in self.toolbox.code.tools else None
+        if code_run is None:
             return questions.ask(self.scope(action))
-        step = self._code_step(action)
-        question = questions.ask(step.as_if_unanswered(self.scope(action), has_succeeded=True))
-        facts = step.facts_for_the_model() if self._is_answered_by_code(action) else []
+        question = questions.ask(code_run.as_if_unanswered(self.scope(action), has_succeeded=True))
+        facts = code_run.facts_for_the_model() if code_run.has_tool else []
         return replace(question, facts=[*facts, *question.facts])
-
-    def _as_if_unanswered(
-        self, action: Action, scope: Scope, findings: HookFindings | None = None, *, has_succeeded: bool = True
-    ) -> Scope:
-        if not self.toolbox.code.used:
-            return scope
-        return self._code_step(action).as_if_unanswered(scope, findings, has_succeeded=has_succeeded)
 
     def observation(self, action: Action, answer: Json, *, is_error: bool | None) -> Observation:
         scope = self.scope(action)
         text = write_reply(answer, scope.tool.style)
-        like = next((c for c in scope.tool.fails if wording(c.example, {}) == wording(text, action.arguments)), None)
+        worded_alike = [
+            case for case in scope.tool.fails if wording(case.example, {}) == wording(text, action.arguments)
+        ]
         if is_error is None:
-            is_error = bool(like) or failed(Observation(text))
+            is_error = bool(worded_alike) or failed(Observation(text))
         # Some servers send failures as ordinary replies, and the simulator does as they do.
         if is_error and failed(Observation(text)) and scope.tool.fails:
-            is_error = (like or scope.tool.fails[0]).is_error
-        return self._to_observation(scope, scope.tool.parse(text), "model", is_error=is_error)
-
-    def _to_observation(self, scope: Scope, value: Json, source: Source, *, is_error: bool) -> Observation:
-        structured = None if is_error else rules.structured_content(scope, value)
-        return Observation(write_reply(value, scope.tool.style), structured, is_error, source)
+            is_error = (worded_alike or scope.tool.fails)[0].is_error
+        return _to_observation(scope, scope.tool.parse(text), "model", is_error=is_error)
 
     def grounded(self, action: Action, observation: Observation) -> Observation:
-        return observation  # Known fields are already fixed by the schema, and checked below.
+        return observation  # The schema has already fixed the known fields, and `validate_reply` checks them.
 
     def validate_reply(self, action: Action, observation: Observation) -> str | None:
         scope = self.scope(action, observation)
-        misshapen = questions.misshapen(self._as_if_unanswered(action, scope), observation)
-        return misshapen or self._contradiction(action, scope, observation)
+        code_run = self.code_run(action)
+        shape_scope = code_run.as_if_unanswered(scope, has_succeeded=True) if code_run else scope
+        return questions.shape_problem(shape_scope, observation) or self._contradiction(action, scope, observation)
 
     def _contradiction(self, action: Action, scope: Scope, observation: Observation) -> str | None:
-        if self.toolbox.code.used:
-            return self._code_step(action).contradiction(scope, observation)
+        if code_run := self.code_run(action):
+            return code_run.contradiction(scope, observation)
         return questions.contradiction(scope, observation)
 
+    def is_transient(self, turn: Turn) -> bool:
+        observation = turn.observation
+        if observation.source == "fault":
+            return True
+        if not failed(observation):
+            return False
+        if wording(observation.text, turn.action.arguments) in self.toolbox.spec.passing_errors:
+            return True
+        return observation.source == "model" and sounds_transient(observation.text)
+
     def commit(self, action: Action, observation: Observation) -> list[Fact]:
-        result = None
-        if self._is_answered_by_code(action) and observation.source != "fault":
-            result = self._code_step(action).result_behind(observation)
-        scope = self._code_step(action).scope if result else self.scope(action, observation)
-        has_failed = result.has_failed if result else failed(observation)
-        wrote = scope.tool.effect == "write" and not has_failed
-        if result:
-            state, trace = self._commit_result(action, observation, scope.but(state=result.state.fork()), wrote)
-        elif self.is_transient(Turn(action, observation)):
-            state, trace = scope.state, Trace()
+        self.commit_with_trace(action, observation)
+        return self.state.recorded_facts.witnessed
+
+    def commit_with_trace(self, action: Action, observation: Observation) -> Trace:
+        """Commits the turn, and returns what that did to the state, for the learner and the checker."""
+        code_run = self.code_run(action)
+        is_transient = self.is_transient(Turn(action, observation))
+        if code_run and (result := code_run.result_behind(observation)):
+            scope = code_run.scope
+            has_written = scope.tool.effect == "write" and not result.has_failed
+            state = result.state.fork()
+            trace = self._commit_code_result(code_run, observation, scope.but(state=state), has_written)
         else:
-            state, trace = self._commit_reply(action, observation, scope)
-        if wrote:
+            scope = self.scope(action, observation)
+            has_written = scope.tool.effect == "write" and not failed(observation)
+            if is_transient:
+                state, trace = scope.state, Trace()
+            else:
+                state, trace = self._commit_reply(action, observation, scope, code_run)
+        if has_written:
             self._note_write(scope, scope.tool.parse(observation.text))
-        self._note_history(action, observation, state)
-        self._advance(state, trace)
-        return state.recorded_facts.witnessed
+        if not is_transient:
+            self._note_history(action, observation, state)
+        self.state = state
+        self.given_code_run = None
+        self.turn += 1
+        return trace
 
     def commit_unanswered(self, action: Action) -> None:
         scope = self.scope(action).but(new_id=None)
         self.history = None
         if scope.tool.effect == "write":
             self._note_write(scope, "(unanswered)")
-            scope = self._as_if_unanswered(action, scope, has_succeeded=False)
-            self._advance(commit_unanswered_write(scope), Trace())
+            if code_run := self.code_run(action):
+                scope = code_run.as_if_unanswered(scope, has_succeeded=False)
+            self.state = commit_unanswered_write(scope)
+            self.turn += 1
+        self.given_code_run = None
+
+    def _commit_code_result(
+        self, code_run: CodeStep, observation: Observation, after: Scope, has_written: bool
+    ) -> Trace:
+        """Commits a reply that a written tool gave. `after` has the state that the tool left, which is updated."""
+        trace = Trace()
+        # The user's own Python tool is taken to do all that the call does.
+        if has_written and self.toolbox.code.tools[after.name].is_sandboxed:
+            commit_computed_write(after)
+        if observation.source == "real":
+            self.toolbox.validator.note(code_run.action, observation, after.state.recorded_facts)
+            self._note_reply(after, observation)
+            code_run.reveal(observation, after.state, trace.findings)
+        return trace
+
+    def _commit_reply(
+        self, action: Action, observation: Observation, scope: Scope, code_run: CodeStep | None
+    ) -> tuple[State, Trace]:
+        """Commits a reply that no written tool gave."""
+        self.toolbox.validator.note(action, observation, scope.state.recorded_facts)
+        self._note_reply(scope, observation)
+        if observation.source != "real" and scope.state.recorded_facts.index.contested:
+            # A rule may pick among recordings that disagree. Running it again holds the episode to that pick.
+            with contextlib.suppress(Undetermined):
+                rules.answer(scope)
+        findings = HookFindings()
+        if failed(observation):
+            state, trace = commit_refusal(scope, observation)
+        else:
+            note_first_id(scope)
+            if code_run:
+                scope = code_run.as_if_unanswered(scope, findings, has_succeeded=True)
+            state, trace = commit_success(scope, observation)
+        if code_run:
+            code_run.reveal(observation, state, findings)
+        trace.findings = findings
+        return state, trace
 
     def _note_history(self, action: Action, observation: Observation, state: State) -> None:
-        if self.history is None or self.is_transient(Turn(action, observation)):
+        if self.history is None:
             return
         if observation.source == "real":
             self.history.witness(action, observation, state.recorded_facts)
@@ -329,74 +375,51 @@ class ToolTracker:
             write = write._replace(mentions=None)
         self.writes += (write,)
 
-    def _advance(self, state: State, trace: Trace) -> None:
-        self.state, self.trace, self._latest_step = state, trace, None
-        self.turn += 1
-
-    def _commit_result(
-        self, action: Action, observation: Observation, after: Scope, wrote: bool
-    ) -> tuple[State, Trace]:
-        """For the reply that a written tool gave. `after` has the state that the tool left."""
-        trace = Trace()
-        # The user's own Python tool is taken to do all that the call does.
-        if wrote and self.toolbox.code.tools[action.name].is_sandboxed:
-            commit_computed_write(after)
-        if observation.source == "real":
-            self.toolbox.validator.note(action, observation, after.state.recorded_facts)
-            self._note_reply(after, observation)
-            self._code_step(action).reveal(observation, after.state, trace.findings)
-        return after.state, trace
-
-    def _commit_reply(self, action: Action, observation: Observation, scope: Scope) -> tuple[State, Trace]:
-        """For any other reply."""
-        self.toolbox.validator.note(action, observation, scope.state.recorded_facts)
-        self._note_reply(scope, observation)
-        if observation.source != "real":
-            self._keep_picks(scope)
-        findings = HookFindings()
-        if failed(observation):
-            state, trace = commit_refusal(scope, observation)
-        else:
-            note_first_id(scope)
-            state, trace = commit_success(self._as_if_unanswered(action, scope, findings), observation)
-        if action.name in self.toolbox.code.reveals:
-            self._code_step(action).reveal(observation, state, findings)
-        trace.findings = findings
-        return state, trace
-
-    def _keep_picks(self, scope: Scope) -> None:
-        """A rule may pick among recordings that disagree. Running it again holds the episode to that pick."""
-        if scope.state.recorded_facts.index.contested:
-            with contextlib.suppress(Undetermined):
-                rules.answer(scope)
-
-    def is_transient(self, turn: Turn) -> bool:
-        action, observation = turn.action, turn.observation
-        if observation.source == "fault":
-            return True
-        return failed(observation) and (
-            wording(observation.text, action.arguments) in self.toolbox.spec.passing_errors
-            or (observation.source == "model" and sounds_transient(observation.text))
-        )
-
     def _note_reply(self, scope: Scope, observation: Observation) -> None:
-        topic, key = call_topic(scope.name), self._key(scope)
-        reads = scope.tool.effect == "read"
+        topic, key = call_topic(scope.name), self._call_key(scope)
+        is_read = scope.tool.effect == "read"
         if (topic, key) not in self.replies:
-            values = {
-                "text": observation.text,
-                "is_error": observation.is_error,
-                "structured": observation.structured,
-            }
-            scope.state.recorded_facts.witness(topic, key, values, narrows=reads and not scope.tool.volatile)
-        if reads or failed(observation):
+            values = {"text": observation.text, "is_error": observation.is_error, "structured": observation.structured}
+            scope.state.recorded_facts.witness(topic, key, values, narrows=is_read and not scope.tool.volatile)
+        if is_read or failed(observation):
             self.replies = self.replies | {(topic, key): observation}
 
 
+def _apply_rules(scope: Scope, committed: State) -> Computed:
+    try:
+        value, case = rules.answer(scope)
+    except Undetermined:
+        return Computed(None, "no program has this tool, and the learned rules do not settle the call")
+    source: Source = "code" if case or scope.tool.effect == "write" else _source_of_read(scope, committed)
+    observation = _to_observation(scope, value, source, is_error=bool(case and case.is_error))
+    return Computed(observation, reads=scope.records_found(), case=case)
+
+
+def _source_of_read(scope: Scope, committed: State) -> Source:
+    """The source is a recording if the reply shows only records that the episode has not met before."""
+    shown = [record for name, record in scope.known_records() if name in scope.tool.shows]
+    for record in shown:
+        if record.collection in committed.export:
+            return "state"
+        row = committed.rows.get((record.collection, record.key or ""))
+        if row and (row.touched or row.known.keys() >= committed.collections[record.collection].fields.keys()):
+            return "state"
+    return "recording" if shown else "state"
+
+
+def _to_observation(scope: Scope, value: Json, source: Source, *, is_error: bool) -> Observation:
+    structured = None if is_error else rules.structured_content(scope, value)
+    return Observation(write_reply(value, scope.tool.style), structured, is_error, source)
+
+
 def with_defaults(arguments: dict[str, Json], tool: McpTool) -> dict[str, Json]:
-    """Leaving an argument out and passing its default are the same call."""
+    """Fills in the schema's defaults, because leaving an argument out and passing its default are the same call."""
     properties = tool.input_schema.get("properties", {})
-    defaults = {name: p["default"] for name, p in properties.items() if isinstance(p, dict) and "default" in p}
+    defaults = {
+        name: schema["default"]
+        for name, schema in properties.items()
+        if isinstance(schema, dict) and "default" in schema
+    }
     # Documents generated from Python signatures spell a missing default as text.
     defaults = {name: value for name, value in defaults.items() if value != "None"}
     return {name: value for name, value in (defaults | arguments).items() if value is not None}

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 from nextstate.core.types import Turn
 from nextstate.domains.mcp.checker import check_turn
+from nextstate.domains.mcp.commits import lists_in, shows_every_match
 from nextstate.domains.mcp.learn.blame import Interval, blame
 from nextstate.domains.mcp.learn.effects import declared_effect
 from nextstate.domains.mcp.learn.reads import LOOKS_TO_CLEAR_A_TOOL
 from nextstate.domains.mcp.learn.replay import Replay, ReplayedTurn, differences
-from nextstate.domains.mcp.observed import lists_in, shows_every_match
 from nextstate.domains.mcp.rules import items_of, unaccounted
 from nextstate.domains.mcp.spec import Change, McpSpec, McpTool, RefusalRule
 from nextstate.state.collection import EXISTENCE

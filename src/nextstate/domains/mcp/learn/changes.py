@@ -9,7 +9,7 @@ from nextstate.domains.mcp.learn.bindings import Binding
 from nextstate.domains.mcp.learn.explain import Explainer, literal
 from nextstate.domains.mcp.learn.replay import UNLISTED, Replay, ReplayedTurn
 from nextstate.domains.mcp.learn.samples import UNKNOWN, ObservedValue, distinct, matches, value_of
-from nextstate.domains.mcp.scope import Scope
+from nextstate.domains.mcp.rules import Scope
 from nextstate.domains.mcp.spec import Change
 from nextstate.rules.expressions import Local, access, expression
 from nextstate.rules.inspection import calls

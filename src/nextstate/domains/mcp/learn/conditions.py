@@ -19,7 +19,7 @@ from nextstate.domains.mcp.learn.samples import UNKNOWN, ObservedValue, agreed, 
 from nextstate.domains.mcp.learn.steps import looks_like_id
 from nextstate.domains.mcp.learn.terms import labels
 from nextstate.domains.mcp.replies import wording, write_reply
-from nextstate.domains.mcp.scope import Scope
+from nextstate.domains.mcp.rules import Scope
 from nextstate.domains.mcp.spec import RefusalRule
 from nextstate.rules.expressions import access, holds
 from nextstate.rules.inspection import calls, missing_record, uses

@@ -13,7 +13,7 @@ from nextstate.domains.mcp.learn.conditions import Refusals
 from nextstate.domains.mcp.learn.queries import SIZE_NAME
 from nextstate.domains.mcp.learn.samples import UNKNOWN, distinct, value_of
 from nextstate.domains.mcp.learn.steps import looks_like_id
-from nextstate.domains.mcp.scope import Scope
+from nextstate.domains.mcp.rules import Scope
 from nextstate.domains.mcp.spec import Change, McpTool
 from nextstate.rules.expressions import access, expression, holds
 from nextstate.rules.inspection import calls, is_label, last_name, subtracts_from, uses

@@ -12,8 +12,7 @@ from nextstate.domains.mcp.learn.queries import learn_query, related_conditions
 from nextstate.domains.mcp.learn.replay import Replay, ReplayedTurn
 from nextstate.domains.mcp.learn.samples import ObservedValue
 from nextstate.domains.mcp.learn.terms import terms_for
-from nextstate.domains.mcp.rules import items_of, unaccounted
-from nextstate.domains.mcp.scope import Scope
+from nextstate.domains.mcp.rules import Scope, items_of, unaccounted
 from nextstate.domains.mcp.spec import Change, McpTool, View
 from nextstate.rules.expressions import access, expression
 from nextstate.rules.inspection import is_amount, is_label

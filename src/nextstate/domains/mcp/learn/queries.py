@@ -8,12 +8,12 @@ from itertools import islice, pairwise
 from typing import NamedTuple
 
 from nextstate.core.types import Json
+from nextstate.domains.mcp.commits import shown_by, shows_every_match
 from nextstate.domains.mcp.learn.catalogue import LearnedCollection
 from nextstate.domains.mcp.learn.replay import ReplayedTurn
 from nextstate.domains.mcp.learn.samples import UNKNOWN, agreed, value_of
 from nextstate.domains.mcp.learn.terms import labels
-from nextstate.domains.mcp.observed import shown_by, shows_every_match
-from nextstate.domains.mcp.scope import ListQuery, Scope
+from nextstate.domains.mcp.rules import ListQuery, Scope
 from nextstate.domains.mcp.spec import View
 from nextstate.rules.expressions import Local, access, expression, holds
 from nextstate.state.exports import plain_name

@@ -6,10 +6,9 @@ from dataclasses import dataclass, replace
 
 from nextstate.core.types import Json
 from nextstate.domains.base import Episode
+from nextstate.domains.mcp.commits import ObservedRecord, lists_in, shown_in, shows_every_match
 from nextstate.domains.mcp.learn.steps import RecordedCall
-from nextstate.domains.mcp.observed import ObservedRecord, lists_in, shown_in, shows_every_match
-from nextstate.domains.mcp.rules import Touch, unaccounted
-from nextstate.domains.mcp.scope import Scope
+from nextstate.domains.mcp.rules import Scope, Touch, unaccounted
 from nextstate.domains.mcp.spec import McpSpec
 from nextstate.domains.mcp.tracker import Toolbox, ToolTracker
 from nextstate.state.collection import EXISTENCE, key_text
@@ -65,8 +64,8 @@ class Replay:
             scope = tracker.scope(step.action, step.observation)
             scope.new_id = step.created if scope.new_id is None else scope.new_id
             before = tracker.fork()
-            tracker.commit(step.action, step.observation)
-            trace, after = tracker.trace, tracker.state
+            trace = tracker.commit_with_trace(step.action, step.observation)
+            after = tracker.state
             seen = shown_in(scope, step.reply) if step.ok else trace.gone
             unlisted = list(_unlisted(scope.but(after=after), step.reply, after)) if step.ok else []
             moments.append(

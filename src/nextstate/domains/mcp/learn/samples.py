@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 from nextstate.core.types import Json
 from nextstate.core.values import canonical
-from nextstate.domains.mcp.rules import evaluate
-from nextstate.domains.mcp.scope import Scope
+from nextstate.domains.mcp.rules import Scope, evaluate
 from nextstate.rules.expressions import Local, Names
 from nextstate.state.records import Undetermined
 

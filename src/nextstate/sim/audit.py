@@ -21,8 +21,8 @@ _BARE_STATUS = re.compile(r"\W*((error|http)\W*)*(429|50[0234])\b", re.I)
 
 Field = tuple[str, str, str]
 """A collection, a key and a field."""
-FirstLooks = dict[Field, Json]
-"""What a recording saw before its first write, which no mistake about writes can have spoiled."""
+FirstReads = dict[Field, Json]
+"""What a recording read before its first write. A mistake in the rules for writes cannot affect these values."""
 
 
 @dataclass(frozen=True)
@@ -45,68 +45,75 @@ class Audit:
     """The wordings of errors that say nothing about the state, in the world and in the new logs."""
 
     def wrong_tools(self) -> Counter[str]:
-        """A wrong reply that rests on an earlier write may be the fault of either tool, so it counts for both.
+        """Counts the wrong replies of each tool.
 
-        That is unless the tool is also wrong where no write is involved.
+        A wrong reply that rests on an earlier write may be the fault of either tool, so it counts for both,
+        unless the reading tool is also wrong where no write is involved.
         """
-        wrong = [one for run in self.recordings for one in run.turns if one.verdict == "wrong"]
-        wrong_alone = {one.turn.action.name for one in wrong if not one.writers}
-        counts = Counter(one.turn.action.name for one in wrong)
-        counts.update(writer for one in wrong if one.turn.action.name not in wrong_alone for writer in one.writers)
+        wrong = [checked for run in self.recordings for checked in run.turns if checked.verdict == "wrong"]
+        wrong_alone = {checked.turn.action.name for checked in wrong if not checked.writers}
+        counts = Counter(checked.turn.action.name for checked in wrong)
+        for checked in wrong:
+            if checked.turn.action.name not in wrong_alone:
+                counts.update(checked.writers)
         return counts
 
 
 def audit(
-    exported: Toolbox, bare: Toolbox, own: Sequence[Trajectory], sealed: Set[str], others: Sequence[Trajectory] = ()
+    with_export: Toolbox,
+    without_export: Toolbox,
+    own: Sequence[Trajectory],
+    sealed: Set[str],
+    others: Sequence[Trajectory] = (),
 ) -> Audit:
-    """Checks the `others`, or else the world's `own` recordings. `bare` is the same world without its export.
+    """Checks the `others`, or else the world's `own` recordings.
 
     No recording draws on facts from itself or from a sealed one.
     """
     others = [_with_marked_errors(run) for run in others]
-    passing = {*exported.spec.passing_errors, *_passing_errors(others)}
-    exported, bare = _with_passing_errors(exported, passing), _with_passing_errors(bare, passing)
+    passing = {*with_export.spec.passing_errors, *_passing_errors(others)}
+    with_export = _with_passing_errors(with_export, passing)
+    without_export = _with_passing_errors(without_export, passing)
     runs = list({run.id: run for run in (*others, *own)}.values())
-    nothing = FactIndex()
-    mined = {run.id: _mine(bare, run, nothing) for run in runs}
-    first_looks = {id: looks for id, (_, looks) in mined.items()}
-    strays = _other_starts(first_looks, sealed, exported.export, exported.incomplete)
+    no_facts = FactIndex()
+    shown_by_run = {run.id: _facts_shown_by(without_export, run, no_facts) for run in runs}
+    first_reads = {run_id: reads for run_id, (_, reads) in shown_by_run.items()}
+    other_starts = _other_starts(first_reads, sealed, with_export.export, with_export.incomplete)
     own_ids = {run.id for run in own}
-    # Where many differ, so do some that happened to write before they looked.
-    for group in (own_ids, mined.keys() - own_ids):
-        if 3 * len(group & strays.keys()) > len(group):
-            strays = dict.fromkeys(group, "over a third of these recordings did") | strays
+    # If many started from other data, so probably did those that wrote before they read, and cannot show it.
+    for group in (own_ids, shown_by_run.keys() - own_ids):
+        if 3 * len(group & other_starts.keys()) > len(group):
+            other_starts = dict.fromkeys(group, "over a third of these recordings did") | other_starts
     numbers = {run.id: number for number, run in enumerate(runs)}
-    usable = own_ids - sealed - strays.keys()
-    facts = FactIndex().fill((numbers[id], fact) for id in usable for fact in mined[id][0])
-    checked = []
+    usable = own_ids - sealed - other_starts.keys()
+    facts = FactIndex().fill((numbers[run_id], fact) for run_id in usable for fact in shown_by_run[run_id][0])
+    results = []
     for run in others or own:
-        if run.id in strays:
-            turns = check_recording(bare, run, RecordedFacts(nothing))
+        if run.id in other_starts:
+            turns = check_recording(without_export, run, RecordedFacts(no_facts))
         else:
-            turns = check_recording(exported, run, RecordedFacts(facts, excluded=frozenset([numbers[run.id]])))
+            turns = check_recording(with_export, run, RecordedFacts(facts, excluded=frozenset([numbers[run.id]])))
         alone = turns
-        if others and run.id not in strays and any(one.verdict in ("wrong", "crashed") for one in turns):
-            alone = check_recording(bare, run, RecordedFacts(nothing))
-        checked.append(CheckedRecording(run, turns, run.id in sealed, strays.get(run.id), alone))
-    return Audit(checked, facts, passing)
+        if others and run.id not in other_starts and any(checked.verdict in ("wrong", "crashed") for checked in turns):
+            alone = check_recording(without_export, run, RecordedFacts(no_facts))
+        results.append(CheckedRecording(run, turns, run.id in sealed, other_starts.get(run.id), alone))
+    return Audit(results, facts, passing)
 
 
 def _with_marked_errors(run: Trajectory) -> Trajectory:
-    """A log need not mark a reply such as `503 Service Unavailable` as an error."""
-    turns = [
-        replace(turn, observation=replace(turn.observation, is_error=True))
-        if _BARE_STATUS.match(turn.observation.text) and sounds_transient(turn.observation.text)
-        else turn
-        for turn in run.turns
-    ]
+    """Marks replies such as `503 Service Unavailable` as errors, which a log need not have done."""
+    turns = []
+    for turn in run.turns:
+        if _BARE_STATUS.match(turn.observation.text) and sounds_transient(turn.observation.text):
+            turn = replace(turn, observation=replace(turn.observation, is_error=True))
+        turns.append(turn)
     return replace(run, turns=tuple(turns))
 
 
 def _passing_errors(runs: Sequence[Trajectory]) -> set[str]:
     errors = (turn for run in runs for turn in run.turns if failed(turn.observation))
-    bare = (turn for turn in errors if _BARE_STATUS.match(turn.observation.text))
-    return {*passing_errors(runs), *(wording(turn.observation.text, turn.action.arguments) for turn in bare)}
+    statuses = (turn for turn in errors if _BARE_STATUS.match(turn.observation.text))
+    return {*passing_errors(runs), *(wording(turn.observation.text, turn.action.arguments) for turn in statuses)}
 
 
 def _with_passing_errors(toolbox: Toolbox, wordings: Set[str]) -> Toolbox:
@@ -115,28 +122,30 @@ def _with_passing_errors(toolbox: Toolbox, wordings: Set[str]) -> Toolbox:
     return changed
 
 
-def _mine(toolbox: Toolbox, run: Trajectory, nothing: FactIndex) -> tuple[list[Fact], FirstLooks]:
-    tracker = toolbox(Episode(RecordedFacts(nothing), invent=False))
+def _facts_shown_by(toolbox: Toolbox, run: Trajectory, no_facts: FactIndex) -> tuple[list[Fact], FirstReads]:
+    tracker = toolbox(Episode(RecordedFacts(no_facts), invent=False))
     tables = {record_topic(name): name for name in toolbox.collections}
     facts: list[Fact] = []
-    looks: FirstLooks = {}
+    reads: FirstReads = {}
     for turn in run.turns:
         new = tracker.commit(turn.action, turn.observation)
         facts += new
-        for topic, key, values in () if tracker.writes else new:
+        if tracker.writes:
+            continue
+        for topic, key, values in new:
             if topic in tables:
-                looks |= {(tables[topic], key, name): value for name, value in values.items() if name != FIELDS}
-    return facts, looks
+                reads |= {(tables[topic], key, name): value for name, value in values.items() if name != FIELDS}
+    return facts, reads
 
 
 def _other_starts(
-    looks: dict[str, FirstLooks], sealed: Set[str], export: Export, incomplete: Set[str]
+    reads: dict[str, FirstReads], sealed: Set[str], export: Export, incomplete: Set[str]
 ) -> dict[str, str]:
-    """The recordings whose first looks go against the export, or against most open recordings, and how."""
+    """Returns the recordings whose first reads go against the export, or against most open recordings, and how."""
     seen: dict[Field, dict[str, Json]] = defaultdict(dict)
-    for id, own in looks.items():
-        for field, value in own.items():
-            seen[field][id] = value
+    for run_id, first_reads in reads.items():
+        for field, value in first_reads.items():
+            seen[field][run_id] = value
     expected = dict(_expected_values(seen, sealed, export, incomplete))
     # A field that never agrees with the export is more likely in another form there, which is for the program to get
     # right. So that is no sign of other data, unless the recordings also differ among themselves.
@@ -145,14 +154,16 @@ def _other_starts(
         for field, (value, _) in expected.items()
         if _any_agrees(seen[field].values(), value) or len(set(map(canonical, seen[field].values()))) > 1
     }
-    strays: dict[str, str] = {}
+    other_starts: dict[str, str] = {}
     for field, (value, source) in expected.items():
         table, key, name = field
-        for id, own_value in seen[field].items():
-            if (table, name) in comparable and not _any_agrees([own_value], value):
+        for run_id, shown in seen[field].items():
+            if (table, name) in comparable and not _any_agrees([shown], value):
                 subject = f"whether {table} {key} exists" if name == EXISTENCE else f'"{name}" of {table} {key}'
-                strays.setdefault(id, f"{subject} is {compact(own_value)[:80]}, and {compact(value)[:80]} in {source}")
-    return strays
+                other_starts.setdefault(
+                    run_id, f"{subject} is {compact(shown)[:80]}, and {compact(value)[:80]} in {source}"
+                )
+    return other_starts
 
 
 def _expected_values(
@@ -160,12 +171,13 @@ def _expected_values(
 ) -> Iterator[tuple[Field, tuple[Json, str]]]:
     for field, values in seen.items():
         table, key, name = field
-        row = export.get(table, {}).get(key, ABSENT if table in export and table not in incomplete else None)
+        is_whole_table = table in export and table not in incomplete
+        row = export.get(table, {}).get(key, ABSENT if is_whole_table else None)
         if row and name in row.known:
             yield field, (row.known[name], "the export")
-        elif len(values) > 1 and (shown := [value for id, value in values.items() if id not in sealed]):
+        elif len(values) > 1 and (shown := [value for run_id, value in values.items() if run_id not in sealed]):
             ((commonest, _),) = Counter(map(canonical, shown)).most_common(1)
-            yield field, (next(one for one in shown if canonical(one) == commonest), "other recordings")
+            yield field, (next(value for value in shown if canonical(value) == commonest), "other recordings")
 
 
 def _any_agrees(values: Iterable[Json], expected: Json) -> bool:

@@ -1,5 +1,6 @@
 """The columns of an export that no reply shows. Programs see them, and prompts, briefs and reports do not."""
 
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,32 +12,35 @@ from nextstate.domains.mcp.spec import McpSpec
 from nextstate.state.exports import as_tables, best_collection, plain_name, unique_columns
 
 _WORD = re.compile(r"[^\W_]+")
-_MOST_CALLS, _MOST_ROWS = 20_000, 500
+_MOST_CALLS = 20_000
+_MOST_ROWS = 500
 Calls = Mapping[str, list[set[str]]]
 """For each word, the words of the calls that have it in their arguments or their reply."""
 
 
 def hidden_columns(spec: McpSpec, state: Mapping[str, Json], recordings: Iterable[Trajectory]) -> dict[str, set[str]]:
-    """By table. `shown_columns` in `world.yaml` overrules it."""
-    hidden, calls = {}, None
+    """Returns the hidden columns of each table. A column in `shown_columns` of `world.yaml` is never hidden."""
+    hidden = {}
+    calls = None
     for table, rows in as_tables(state).items():
-        kind = spec.collections.get(best_collection(table, rows, spec.collections) or "")
-        learned = {plain_name(field) for field in (*kind.key, *kind.fields)} if kind else set()
-        others = [
-            column
-            for column in dict.fromkeys(column for row in rows for column in row)
-            if column
-            and not {plain_name(column), plain_name(column.partition(".")[0])} & learned
-            and not is_named(f"{table}.{column}", spec.shown_columns)
-        ]
-        if others:
-            calls = _calls_by_word(recordings) if calls is None else calls
-            hidden[table] = set(others) - _seen_in_calls(others, rows, calls)
+        collection = spec.collections.get(best_collection(table, rows, spec.collections) or "")
+        learned = {plain_name(field) for field in (*collection.key, *collection.fields)} if collection else set()
+        candidates = []
+        for column in dict.fromkeys(column for row in rows for column in row):
+            if not column:
+                continue
+            is_learned = plain_name(column) in learned or plain_name(column.partition(".")[0]) in learned
+            if not is_learned and not is_named(f"{table}.{column}", spec.shown_columns):
+                candidates.append(column)
+        if candidates:
+            if calls is None:
+                calls = _calls_by_word(recordings)
+            hidden[table] = set(candidates) - _seen_in_calls(candidates, rows, calls)
     return {table: columns for table, columns in hidden.items() if columns}
 
 
 def without_columns(state: Mapping[str, Json], columns: Mapping[str, set[str]]) -> dict[str, Json]:
-    """Each table keeps its form: a list of records, records by their keys, or one record."""
+    """Drops these columns. Each table keeps its form: a list of records, records by their keys, or one record."""
 
     def stripped(part: Json, dropped: set[str]) -> Json:
         if isinstance(part, list):
@@ -49,17 +53,21 @@ def without_columns(state: Mapping[str, Json], columns: Mapping[str, set[str]]) 
 
 
 def _words(value: Json) -> set[str]:
-    texts = (leaf if isinstance(leaf, str) else canonical(leaf) for leaf in leaves(value) if leaf is not None)
-    numbers_as_json = (
-        canonical(number) if isinstance(number := parse_or_text(text), float) else text for text in texts
-    )
-    return {word.casefold() for text in numbers_as_json for word in _WORD.findall(text)}
+    words: set[str] = set()
+    for leaf in leaves(value):
+        if leaf is None:
+            continue
+        text = leaf if isinstance(leaf, str) else canonical(leaf)
+        if isinstance(number := parse_or_text(text), float):
+            text = canonical(number)  # So that "5.50" and 5.5 have the same words.
+        words.update(word.casefold() for word in _WORD.findall(text))
+    return words
 
 
 def _calls_by_word(recordings: Iterable[Trajectory]) -> Calls:
     calls = defaultdict(list)
     turns = (turn for run in recordings for turn in run.turns)
-    for _, turn in zip(range(_MOST_CALLS), turns, strict=False):
+    for turn in itertools.islice(turns, _MOST_CALLS):
         reply = turn.observation
         words = _words([turn.action.arguments, parse_or_text(reply.text), reply.structured])
         for word in words:
@@ -73,17 +81,18 @@ def _calls_with(words: set[str], calls: Calls) -> list[set[str]]:
 
 
 def _seen_in_calls(columns: Sequence[str], rows: Sequence[dict[str, Json]], calls: Calls) -> set[str]:
-    """The columns whose values stand beside their record's key, for most of the records that calls are about."""
+    """Returns the columns whose values appear in a call with their row's key, for most rows that calls mention."""
     key = next(unique_columns(rows), None) if len(rows) > 1 else None
     verdicts: dict[str, list[bool]] = defaultdict(list)
     mentioned = 0
     for row in rows:
-        own = _words(row.get(key)) if key is not None else set()
-        if key is not None and not _calls_with(own, calls):
+        key_words = _words(row.get(key)) if key is not None else set()
+        if key is not None and not _calls_with(key_words, calls):
             continue
         for column in columns:
             if words := _words(row.get(column)):
-                verdicts[column].append(bool(_calls_with(own | words, calls)))
-        if (mentioned := mentioned + 1) == _MOST_ROWS:
+                verdicts[column].append(bool(_calls_with(key_words | words, calls)))
+        mentioned += 1
+        if mentioned == _MOST_ROWS:
             break
     return {column for column, seen in verdicts.items() if 2 * sum(seen) > len(seen)}

@@ -7,7 +7,16 @@ from nextstate.core.types import Json
 
 ABSENT = object()
 Path = tuple[str, ...]
-_SETS = ("doubts", "forget", "spares", "spares_unless_linked", "passing_errors", "volatile", "shown_columns", "fails")
+_SET_LIKE_LISTS = (
+    "doubts",
+    "forget",
+    "spares",
+    "spares_unless_linked",
+    "passing_errors",
+    "volatile",
+    "shown_columns",
+    "fails",
+)
 """Lists whose items stand alone, so that an edit to one leaves the others to the learner."""
 
 
@@ -31,21 +40,22 @@ def edits_between(learned: Json, edited: Json, path: Path = ()) -> Iterator[Edit
 
 
 def with_edit(document: dict[str, Json], edit: Edit, user_document: dict[str, Json]) -> dict[str, Json]:
-    """A copy. Where what was edited is no longer learned at all, the user's version of it comes back whole."""
+    """Returns a copy with the edit. If the edited part is no longer learned, the user's version of it is kept."""
     return dict(_put(document, edit, edit.path, user_document))
 
 
-def _put(node: Json, edit: Edit, path: Path, users: Json) -> Json:
+def _put(node: Json, edit: Edit, path: Path, user_node: Json) -> Json:
     key, *rest = path
     if rest and isinstance(node.get(key), dict):
-        return node | {key: _put(node[key], edit, tuple(rest), users[key])}
-    value = users[key] if rest else _merged(edit, node.get(key, ABSENT))
+        return node | {key: _put(node[key], edit, tuple(rest), user_node[key])}
+    value = user_node[key] if rest else _merged(edit, node.get(key, ABSENT))
     return {name: part for name, part in (node | {key: value}).items() if part is not ABSENT}
 
 
 def _merged(edit: Edit, fresh: Json) -> Json:
+    """Returns the user's value. For a list of independent items, it merges in what was newly learned."""
     sides: list[Json] = [[] if side is ABSENT else side for side in (edit.learned, edit.edited, fresh)]
-    if edit.path[-1] not in _SETS or not all(isinstance(side, list) for side in sides):
+    if edit.path[-1] not in _SET_LIKE_LISTS or not all(isinstance(side, list) for side in sides):
         return edit.edited
     learned, edited, new = sides
     kept = [item for item in edited if item not in learned or item in new]
@@ -56,7 +66,7 @@ def _merged(edit: Edit, fresh: Json) -> Json:
 
 
 def _is_about_the_same(new: Json, old: Json) -> bool:
-    """Two refusals with one wording, or two doubts about one value."""
+    """Whether these are two refusals with one wording, or two doubts about one value."""
     if isinstance(new, str) and isinstance(old, str):
         return " not in [" in old and new.partition("[")[0] == old.partition("[")[0]
     if not (isinstance(new, dict) and isinstance(old, dict)):

@@ -22,7 +22,7 @@ _OWN_FILES += ["program.py", "seal.json", ".gitignore"]
 
 
 def learned_document(folder: Path) -> dict[str, Json] | None:
-    """`world.yaml` as it would be without edits. Worlds of the first release have no such record."""
+    """Returns `world.yaml` as it would be without edits. Worlds of the first release have no such record."""
     if not (folder / LEARNED_FILE).is_file():
         return None
     stored = parse_or_text(read_text(folder / LEARNED_FILE))
@@ -37,7 +37,9 @@ def write_spec(folder: Path, text: str, learned: dict[str, Json] | None) -> None
     """Writes `world.yaml`, with the comments of the one that is there. No earlier version is ever overwritten."""
     current = folder / "world.yaml"
     old = read_text(current) if current.exists() else None
-    text = _HEADER + (with_comments_of(old.replace(_HEADER, ""), text) if old and _has_comments(old) else text)
+    if old and _has_comments(old):
+        text = with_comments_of(old.replace(_HEADER, ""), text)
+    text = _HEADER + text
     if old is not None and old != text:
         if (folder / PREVIOUS_FILE).exists():
             numbered = (folder / f"world.previous.{number}.yaml" for number in range(1, 10**6))
@@ -64,8 +66,8 @@ def remove_unused_data(folder: Path) -> None:
 
 
 def keep_from_git(folder: Path, *, is_private: bool) -> None:
-    """All files of a private world. Of any other, the brief and the earlier versions, which may have been private."""
-    current = _data_files_of([path for path in [folder / "world.yaml"] if path.exists()])
+    """Makes git ignore a private world whole, or else just the brief and earlier versions, which may be private."""
+    current = _data_files_of(list(folder.glob("world.yaml")))
     earlier = sorted(_data_files_of(list(folder.glob("world.previous*.yaml"))) - current)
     ignore_in_git(folder, [_PRIVATE, *_OWN_FILES] if is_private else [*_DERIVED_FILES, *earlier])
 
@@ -75,9 +77,9 @@ def is_kept_from_git(folder: Path) -> bool:
 
 
 def ignore_in_git(folder: Path, lines: list[str]) -> None:
-    """The user's own lines in `.gitignore` stay."""
+    """Replaces nextstate's part of `.gitignore` by these lines. The user's lines stay."""
     path = folder / ".gitignore"
-    own = re.escape(_IGNORE_BEGINS) + ".*?" + re.escape(_IGNORE_ENDS)
-    users = re.sub(own, "", read_text(path), flags=re.S).strip() if path.exists() else ""
+    our_part = re.escape(_IGNORE_BEGINS) + ".*?" + re.escape(_IGNORE_ENDS)
+    users = re.sub(our_part, "", read_text(path), flags=re.S).strip() if path.exists() else ""
     rules = "".join(f"{line}\n" if line.startswith("#") else f"/{line}\n" for line in lines)
     write_text(path, f"{users}\n{_IGNORE_BEGINS}{rules}{_IGNORE_ENDS}".lstrip())

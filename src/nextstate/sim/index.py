@@ -51,7 +51,8 @@ class Index:
         self.facts.fill(self._replay(trajectories, trackers))
 
     def note_program(self, withheld: Mapping[str, int], latest_time: datetime | None) -> None:
-        self.withheld, self.latest_time = dict(withheld), latest_time
+        self.withheld = dict(withheld)
+        self.latest_time = latest_time
         self._database.executemany("INSERT INTO withheld VALUES (?, ?)", withheld.items())
         if latest_time:
             self._database.execute("INSERT INTO latest_time VALUES (?)", (latest_time.isoformat(),))
@@ -60,24 +61,24 @@ class Index:
     def _replay(
         self, trajectories: Iterable[Trajectory], trackers: Callable[[Episode], Tracker]
     ) -> Iterator[tuple[int, Fact]]:
-        """Real observations go through the same `commit` as simulated ones."""
-        nothing = FactIndex()
-        kept: Counter[str] = Counter()
+        """Commits each recording's turns, stores examples and errors, and yields the facts with their recording."""
+        no_facts = FactIndex()
+        example_counts: Counter[str] = Counter()
         for number, trajectory in enumerate(trajectories):
             self._database.execute("INSERT OR IGNORE INTO recordings VALUES (?, ?)", (trajectory.id, number))
             self.placeholders.update(PLACEHOLDER.findall(all_text(trajectory)))
             witnessed: list[Fact] = []
-            tracker = trackers(Episode(RecordedFacts(nothing), invent=False, start=trajectory.initial_state))
+            tracker = trackers(Episode(RecordedFacts(no_facts), invent=False, start=trajectory.initial_state))
             for turn in trajectory.turns:
                 tracker = with_code_run(tracker, code_run_for(tracker, turn.action))
-                if kept[turn.action.name] < _EXAMPLES_FOR_EACH_TOOL and not tracker.is_transient(turn):
-                    kept[turn.action.name] += 1
+                if example_counts[turn.action.name] < _EXAMPLES_FOR_EACH_TOOL and not tracker.is_transient(turn):
+                    example_counts[turn.action.name] += 1
                     self._add_example(number, turn, tracker.question(turn.action).base)
                 if failed(turn.observation) and turn.observation.source != "fault":
                     self._add_error(turn)
                 witnessed += tracker.commit(turn.action, turn.observation)
             yield from ((number, fact) for fact in witnessed)
-        self._database.executemany("INSERT INTO placeholders VALUES (?)", [(p,) for p in self.placeholders])
+        self._database.executemany("INSERT INTO placeholders VALUES (?)", [(name,) for name in self.placeholders])
 
     def _add_example(self, number: int, turn: Turn, base: Json) -> None:
         reply = turn.observation.text.split("\n") if isinstance(base, list) else parse_or_text(turn.observation.text)
@@ -94,14 +95,15 @@ class Index:
 
     def _add_error(self, turn: Turn) -> None:
         # On a screen, the error is the first paragraph.
-        action, text = turn.action, turn.observation.text.partition("\n\n")[0]
+        text = turn.observation.text.partition("\n\n")[0]
+        action = turn.action
         if len(text) <= _LONGEST_ERROR:
             row = json.dumps([action.name, action.arguments, text, turn.observation.is_error])
             key = digest(action.name, wording(text, action.arguments))
             self._database.execute("INSERT OR IGNORE INTO errors VALUES (?, ?)", (key, row))
 
     def errors(self) -> list[Turn]:
-        """Recorded failures, one for each tool and wording."""
+        """Returns recorded failures, one for each tool and wording."""
         rows = (
             json.loads(row) for (row,) in self._database.execute("SELECT turn FROM errors LIMIT ?", (_MOST_ERRORS,))
         )
@@ -112,19 +114,22 @@ class Index:
         return row[0] if row else None
 
     def similar(self, action: Action, without: int | None, *, edits: bool, most: int) -> list[Example]:
-        """Recorded turns with the same tool, those with the most alike arguments first."""
+        """Returns recorded turns of the same tool, most similar first. The recording numbered `without` is skipped."""
         words = dict.fromkeys(re.findall(r"[A-Za-z0-9]+", compact(action.arguments)))
         query = " OR ".join(f'"{word}"' for word in list(words)[:40])
-        select = "SELECT * FROM examples WHERE name = ? AND recording IS NOT ?" + " AND edit != 'null'" * edits
+        select = "SELECT * FROM examples WHERE name = ? AND recording IS NOT ?"
+        if edits:
+            select += " AND edit != 'null'"
         rows = []
         if query:
             ranked = f"{select} AND examples MATCH ? ORDER BY rank, rowid LIMIT 20"
             rows += self._database.execute(ranked, (action.name, without, query)).fetchall()
         rows += self._database.execute(f"{select} LIMIT 20", (action.name, without)).fetchall()
-        return [_example(row) for row in {row[0]: row for row in rows}.values()][:most]
+        by_arguments = {row[0]: row for row in rows}
+        return [_example(row) for row in by_arguments.values()][:most]
 
     def demonstrations(self, without: int | None) -> list[Example]:
-        """Each tool's shortest success, shortest first."""
+        """Returns each tool's shortest success, shortest first."""
         rows = self._database.execute(
             """SELECT *, min(length(reply) + length(arguments)) AS size FROM examples
             WHERE NOT is_error AND recording IS NOT ? GROUP BY name ORDER BY size, name""",

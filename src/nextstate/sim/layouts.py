@@ -72,13 +72,13 @@ def _section(title: str, lines: Sequence[str]) -> list[str]:
     return ["\n".join([title, *lines])] if lines else []
 
 
-def _known(question: Question, heading: str) -> list[str]:
+def _known(question: Question) -> list[str]:
     parts = {
         "Known facts": question.facts,
         "Errors that this call can give": question.errors,
         "Simulation instruction for this turn": question.orders,
     }
-    return [section for title, lines in parts.items() for section in _section(heading.format(title), lines)]
+    return [section for title, lines in parts.items() for section in _section(f"{title}:", lines)]
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ class Whole:
 
     def material(self, question: Question, examples: Sequence[Example]) -> str:
         shown = [f"{call_text(example.action)}\n{self._example(example, question)}" for example in examples]
-        return "\n\n".join(_section("From other sessions:", shown) + _known(question, "{}:"))
+        return "\n\n".join(_section("From other sessions:", shown) + _known(question))
 
     def _example(self, example: Example, question: Question) -> str:
         return self.observation(example.observation)
@@ -147,13 +147,13 @@ class Compact(Whole):
         return compact({"edit": example.edit})
 
     def schema(self, question: Question) -> Json:
-        forms = {"reply": question.schema or {"type": "string"}}
-        if question.base is not None:
+        forms: dict[str, Json] = {}
+        if question.may_succeed:
+            if question.base is not None:
+                forms["edit"] = question.edit_schema or {"type": "object"}
             # A screen may give way to a whole new one, while a record can only change.
-            forms = {"edit": question.edit_schema or {"type": "object"}} | (
-                forms if isinstance(question.base, list) else {}
-            )
-        forms = forms if question.may_succeed else {}
+            if question.base is None or isinstance(question.base, list):
+                forms["reply"] = question.schema or {"type": "string"}
         if question.may_fail or not forms:
             forms["error"] = {"type": "string", "maxLength": 500}
         options = [closed_object(**{key: schema}) for key, schema in forms.items()]
@@ -202,7 +202,7 @@ class AgentWorld:
             # This model was trained to get the screen, and nothing else, here.
             return "\n".join([*question.base, *question.orders])
         base = [] if question.base is None else [compact(question.base)]
-        parts = _section("Replies in other sessions:", shown) + _known(question, "{}:")
+        parts = _section("Replies in other sessions:", shown) + _known(question)
         return "\n\n".join(parts + _section("The record concerned, which this action may change further:", base))
 
     def request(self) -> str:
@@ -213,7 +213,7 @@ class AgentWorld:
 
     def answer(self, observation: str, reasoning: str = "") -> str:
         """What a model is trained to write."""
-        thinking = f"<think>{reasoning}</think>\n" * bool(reasoning)
+        thinking = f"<think>{reasoning}</think>\n" if reasoning else ""
         return f"{thinking}<predicted_observation>\n{observation}\n</predicted_observation>"
 
     def schema(self, question: Question) -> Json:
@@ -221,11 +221,15 @@ class AgentWorld:
 
     def read(self, text: str, question: Question) -> ModelAnswer:
         said = without_thinking(text).lstrip()
+        if blocks := _TAGGED.findall(said):
+            return ModelAnswer(without_heading(blocks[-1]))
         # After CPT alone, a model may well answer as the history does.
-        if not (blocks := _TAGGED.findall(said) or [said] * said.startswith(_HEADING)):
-            raise UnreadableAnswer("the observation must stand inside <predicted_observation> tags")
-        return ModelAnswer(without_heading(blocks[-1]))
+        if said.startswith(_HEADING):
+            return ModelAnswer(without_heading(said))
+        raise UnreadableAnswer("the observation must stand inside <predicted_observation> tags")
 
 
 def layout_for(preset: Preset, *, plain: bool) -> PromptLayout:
-    return AgentWorld() if preset.layout == "agentworld" else Whole() if plain else Compact()
+    if preset.layout == "agentworld":
+        return AgentWorld()
+    return Whole() if plain else Compact()

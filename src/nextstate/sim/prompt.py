@@ -57,7 +57,10 @@ class Renderer:
             tools = "\n".join(self.layout.tool(tool, brief=True) for tool in briefing.tools)
         if self.count(tools) > self.budget / 3:
             tools = ", ".join(self._within((tool.name for tool in briefing.tools), self.budget / 3))
-        shown = (f"{call_text(e.action)}\n{self.layout.observation(e.observation)}" for e in briefing.demonstrations)
+        shown = (
+            f"{call_text(example.action)}\n{self.layout.observation(example.observation)}"
+            for example in briefing.demonstrations
+        )
         state = "\n".join(self._within(briefing.initial_state.split("\n"), self.budget / 4)).strip()
         # Demonstrations take only what leaves the turns a good part of the budget.
         spare = self.budget * _MOST_OF_THE_BUDGET - self.count(briefing.task + tools + state)
@@ -72,9 +75,11 @@ class Renderer:
         return "\n\n".join(f"# {title}\n{text}" for title, text in parts.items() if text)
 
     def _within(self, blocks: Iterable[str], room: float) -> list[str]:
+        """Returns as many of the first blocks as fit in `room` tokens."""
         kept = []
         for block in blocks:
-            if (room := room - self.count(block) - 1) < 0:
+            room -= self.count(block) + 1
+            if room < 0:
                 break
             kept.append(block)
         return kept
@@ -107,20 +112,24 @@ class Renderer:
         sizes = [self._size(asked) + self._size(answered) for asked, answered in turns]
         dropped = 0
         if sum(sizes) > room:
-            dropped = next(at for at in range(len(sizes) + 1) if sum(sizes[at:]) <= room / 2)
+            dropped = next(count for count in range(len(sizes) + 1) if sum(sizes[count:]) <= room / 2)
         messages: list[Message] = [{"role": "system", "content": system}]
         for asked, answered in turns[dropped:]:
             messages += [{"role": "user", "content": asked}, {"role": "assistant", "content": answered}]
         return Prompt([*messages, {"role": "user", "content": current}], material, first_turn + dropped)
 
     def _material(self, question: Question, examples: Sequence[Example], room: float) -> str:
-        """The least alike examples go first, and then the last facts."""
-        kept, facts = list(examples), list(question.facts)
+        """Renders the examples and facts. To fit, it drops the least similar examples, and then the last facts."""
+        kept = list(examples)
+        facts = list(question.facts)
         while True:
             material = self.layout.material(replace(question, facts=facts), kept[::-1])
             if self.count(material) <= room or not (kept or facts):
                 return material
-            (kept or facts).pop()
+            if kept:
+                kept.pop()
+            else:
+                facts.pop()
 
     def _size(self, text: str) -> int:
         return self.count(text) + _TOKENS_AROUND_A_MESSAGE

@@ -11,7 +11,7 @@ from nextstate.core.values import digest
 
 SEAL_FILE, SEAL_FORMAT = "seal.json", 1
 _ONE_IN = 5
-_OPENING = 3
+_OPENING_TURNS = 3
 
 
 class Seal(Settings):
@@ -39,19 +39,19 @@ class Seal(Settings):
         self.shown = sorted({*self.shown, *marks})
 
     def sealed_among(self, recordings: Iterable[Trajectory]) -> set[str]:
-        """All runs of a fifth of the tasks. Where there are too few tasks, each run counts as a task."""
-        runs = {run.id: _task_of(run) for run in recordings}
-        if len(set(runs.values())) < _ONE_IN:
-            runs = {id: id for id in runs}
-        tasks, marks = set(runs.values()), set(self.shown)
-        shown = {task for id, task in runs.items() if id in marks or digest(task) in marks}
-        opened = {runs[id] for id in self.opened if id in runs}
+        """Returns the ids of all runs of a fifth of the tasks. With too few tasks, each run counts as a task."""
+        task_by_run = {run.id: _task_of(run) for run in recordings}
+        if len(set(task_by_run.values())) < _ONE_IN:
+            task_by_run = {run_id: run_id for run_id in task_by_run}
+        tasks, marks = set(task_by_run.values()), set(self.shown)
+        shown = {task for run_id, task in task_by_run.items() if run_id in marks or digest(task) in marks}
+        opened = {task_by_run[run_id] for run_id in self.opened if run_id in task_by_run}
         wanted = max(len(tasks) // _ONE_IN - len(opened), 0)
         chosen = set(sorted(tasks - shown - opened, key=lambda task: digest("seal", task))[:wanted])
-        return {id for id, task in runs.items() if task in chosen}
+        return {run_id for run_id, task in task_by_run.items() if task in chosen}
 
 
 def _task_of(run: Trajectory) -> str:
-    """A run that names no task is known by how it opens, which stays the same when its session goes on."""
-    opening = [(turn.action.name, turn.action.arguments, turn.observation.text) for turn in run.turns[:_OPENING]]
+    """Identifies the run's task. Without a name for it, the first turns do, as they stay the same if the log grows."""
+    opening = [(turn.action.name, turn.action.arguments, turn.observation.text) for turn in run.turns[:_OPENING_TURNS]]
     return run.task_id or run.task or digest(opening)

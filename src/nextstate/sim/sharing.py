@@ -24,11 +24,15 @@ SHARED_MARK = ".nextstate-shared"
 
 
 def unread_columns(world: World, state: dict[str, Json], code: Sequence[str]) -> dict[str, set[str]]:
-    """Hidden columns that no code names. `code` is Python or expressions. An agent that writes SQL can ask for any."""
+    """Returns the hidden columns that no Python or expression in `code` names. SQL may read any, so it keeps all."""
     names = {plain_name(name) for source in code for name in _names_in(source)}
-    hidden = {} if any(".sql(" in source for source in code) else world.hidden_columns(state)
-    unread = {table: {column for column in own if plain_name(column) not in names} for table, own in hidden.items()}
-    return {table: own for table, own in unread.items() if own}
+    if any(".sql(" in source for source in code):
+        return {}
+    unread = {}
+    for table, hidden in world.hidden_columns(state).items():
+        if columns := {column for column in hidden if plain_name(column) not in names}:
+            unread[table] = columns
+    return unread
 
 
 def _names_in(source: str) -> Iterator[str]:
@@ -43,30 +47,34 @@ def _names_in(source: str) -> Iterator[str]:
 
 class Sharing:
     def __init__(self, world: World, python: Path | None, personal_fields: Sequence[str]) -> None:
-        self._world, self.anonymizer = world, Anonymizer(personal_fields, is_thorough=True)
+        self._world = world
+        self.anonymizer = Anonymizer(personal_fields, is_thorough=True)
         files = sorted(world.folder.glob("scenarios/**/*.y*ml")) if world.folder else []
         self._scenarios = {file.relative_to(world.folder or ""): Scenario.load(file) for file in files}
         self._code = [world.program or "", read_text(python) if python else ""]
-        for tool in world.spec.tools.values() if isinstance(world.spec, McpSpec) else ():
-            self._code += [source for _, source in tool.sources() if source]
+        if isinstance(world.spec, McpSpec):
+            for tool in world.spec.tools.values():
+                self._code += [source for _, source in tool.sources() if source]
         world.study(self.anonymizer)
         for scenario in self._scenarios.values():
             self._code += [rule.when for rule in scenario.faults if rule.when]
-            self._code += scenario.verify.state if scenario.verify else []
-            self.anonymizer.study_value(self._own_state(scenario))
+            if scenario.verify:
+                self._code += scenario.verify.state
+            self.anonymizer.study_value(self._scenario_state(scenario))
             self.anonymizer.study_text(scenario.task)
         self.anonymizer.keep_alphabetical_order()
         self.dropped: dict[str, set[str]] = {}
         self.runs_left_out = 0
 
     def save(self, folder: Path) -> None:
-        """Scenarios come along, with their exports written into them. Nothing of an earlier copy stays."""
-        shared, scenarios = self._copy(), dict[str, str]()
+        """Writes the copy in place of any earlier one. Scenarios come along, with their exports written into them."""
+        shared = self._copy()
+        scenarios: dict[str, str] = {}
         for name, scenario in self._scenarios.items():
-            own = self._cleaned_state(self._own_state(scenario))
+            state = self._cleaned_state(self._scenario_state(scenario))
             plain = scenario.model_copy(update={"state": {}, "state_files": []}).portable()
             new_name = self.anonymizer.apply_to_value({"full_name": name.as_posix()})["full_name"]
-            scenarios[new_name] = dump_yaml(self._cleaned(plain) | ({"state": own} if own else {}))
+            scenarios[new_name] = dump_yaml(self._cleaned(plain) | ({"state": state} if state else {}))
         self._clear(folder)
         write_text(folder / SHARED_MARK, "".join(f"{name}\n" for name in scenarios))
         shared.save(folder, is_private=False)
@@ -74,7 +82,7 @@ class Sharing:
             write_text(folder / new_name, text)
 
     def _clear(self, folder: Path) -> None:
-        """Scenarios that were added to the copy, such as saved findings, are not ours to remove."""
+        """Removes an earlier copy, except for scenarios that were added to it, such as saved findings."""
         earlier = set(read_text(folder / SHARED_MARK).splitlines()) if (folder / SHARED_MARK).exists() else set()
         files = [file for file in folder.glob("scenarios/**/*") if file.relative_to(folder).as_posix() in earlier]
         for pattern in ("world.yaml", "world.previous*.yaml", LEARNED_FILE, PROGRAM_FILE):
@@ -88,7 +96,7 @@ class Sharing:
         spec = type(world.spec).model_validate(self._cleaned_spec(world.spec.model_dump(serialize_as_any=True)))
         originals = list(world.recordings())
         runs = [self._cleaned_run(run) for run in originals]
-        program = world.program and self._cleaned_program(world.program)
+        program = self._cleaned_program(world.program) if world.program else world.program
         spoiled = _wrong_runs(World(spec, runs, state, program=program)) - _wrong_runs(world)
         self.runs_left_out = len(spoiled)
         shared = World(spec, [run for run in runs if run.id not in spoiled], state, program=program)
@@ -98,14 +106,14 @@ class Sharing:
         shared.seal.show(run for run in runs if run.id not in sealed)
         return shared
 
-    def _own_state(self, scenario: Scenario) -> dict[str, Json]:
+    def _scenario_state(self, scenario: Scenario) -> dict[str, Json]:
         return self._world.domain.read_state(scenario.state_files) | scenario.state
 
     def _cleaned(self, value: Json) -> Json:
         return self.anonymizer.apply_to_value(scrub_value(value))
 
     def _cleaned_spec(self, document: dict[str, Json]) -> Json:
-        """Its data files are named anew."""
+        """Also drops the names of the data files, which saving gives anew."""
         return self._cleaned(document | {"recordings": None, "state": None})
 
     def _cleaned_run(self, run: Trajectory) -> Trajectory:
@@ -118,7 +126,7 @@ class Sharing:
         return self._cleaned(without_columns(state, unread))
 
     def _cleaned_program(self, source: str) -> str:
-        """Only its texts and comments change."""
+        """Replaces personal data in the program's strings and comments."""
         tokens = []
         for token in tokenize.generate_tokens(io.StringIO(source).readline):
             is_text = tokenize.tok_name[token.type] in ("STRING", "COMMENT", "FSTRING_MIDDLE")
@@ -127,5 +135,7 @@ class Sharing:
 
 
 def _wrong_runs(world: World) -> set[str]:
-    played = world.audit().recordings if isinstance(world.spec, McpSpec) else ()
-    return {one.recording.id for one in played if any(turn.verdict == "wrong" for turn in one.turns)}
+    if not isinstance(world.spec, McpSpec):
+        return set()
+    played = world.audit().recordings
+    return {run.recording.id for run in played if any(turn.verdict == "wrong" for turn in run.turns)}

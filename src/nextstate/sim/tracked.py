@@ -1,4 +1,4 @@
-"""The state of a real system's tools, as a world makes it out from their replies."""
+"""Infers the state of a real system from its replies, with a world's tracker."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -26,10 +26,12 @@ def state_after(world: World, scenario: Scenario, turns: Iterable[Turn]) -> Mapp
 
 
 class Tracked:
-    """A real environment that shows no state of its own. It gets the one that follows from its replies."""
+    """Wraps a real environment that cannot show its state, and gives it the state that follows from its replies."""
 
     def __init__(self, environment: Environment, world: World, scenario: Scenario) -> None:
-        self._environment, self._world, self._scenario = environment, world, scenario
+        self._environment = environment
+        self._world = world
+        self._scenario = scenario
         self._turns: list[Turn] = []
 
     @property

@@ -13,7 +13,7 @@ from nextstate.domains.base import WorldSpec
 from nextstate.sim.edits import ABSENT, Edit, edits_between, with_edit
 from nextstate.sim.world import World
 
-_DATA_FILES = ("format", "recordings", "state")
+_STORAGE_KEYS = ("format", "recordings", "state")
 
 
 @dataclass
@@ -35,7 +35,7 @@ class Update:
 
 
 def declared_tools(old: World, runs: Sequence[Trajectory]) -> list[Tool]:
-    """The definitions that the world was given, for the tools that the new logs do not define."""
+    """Returns the definitions that the world was given, for the tools that the new logs do not define."""
     defined = {tool.name for run in runs for tool in run.tools}
     spec = type(old.spec).model_validate(old.learned) if old.learned else old.spec
     return [
@@ -46,8 +46,9 @@ def declared_tools(old: World, runs: Sequence[Trajectory]) -> list[Tool]:
 
 
 def updated(old: World, new: World, *, keeps_edits: bool = True) -> tuple[World, Update]:
-    """`new` with the edits that were made to `old`. Nothing is written."""
-    update, merged = Update(), new
+    """Returns `new` with the edits that were made to `old`. Nothing is written."""
+    update = Update()
+    merged = new
     if old.spec.domain != new.spec.domain:
         raise InputError(
             f"{old.folder} is a {old.spec.domain} world, and this one is {new.spec.domain}. Choose another -o."
@@ -66,28 +67,32 @@ def updated(old: World, new: World, *, keeps_edits: bool = True) -> tuple[World,
 
 def _document(spec: WorldSpec) -> dict[str, Json]:
     document = spec.model_dump(mode="json", exclude_defaults=True, serialize_as_any=True)
-    return {key: part for key, part in document.items() if key not in _DATA_FILES}
+    return {key: part for key, part in document.items() if key not in _STORAGE_KEYS}
 
 
 def _edits_in(old: World, update: Update) -> list[Edit]:
+    """Finds the user's edits. A world with no record of what was learned is learned again, to compare with."""
     current = _document(old.spec)
     if old.learned:
         return list(edits_between(_document(type(old.spec).model_validate(old.learned)), current))
     runs = list(old.recordings())
     tools = declared_tools(old, runs)
-    again = World.build(runs, tools=tools, state=old.state, domain=old.spec.domain) if runs else None
-    edits = [
-        edit._replace(learned=_without_safeguards(edit))
-        for edit in edits_between(_document(again.spec) if again else {}, current)
-        # An older learner lacked some of today's keys, but never a tool or its refusals. Without a reply, it abstains.
-        if edit.edited is not ABSENT or edit.path[-1] in ("fails", "reply") or edit.path[:-1] == ("tools",)
-    ]
-    edits = [edit for edit in edits if edit.learned != edit.edited]
+    relearned = World.build(runs, tools=tools, state=old.state, domain=old.spec.domain) if runs else None
+    edits = []
+    for edit in edits_between(_document(relearned.spec) if relearned else {}, current):
+        # An older learner lacked some of today's keys, so a missing key is no edit. But it never lacked a tool or
+        # its refusals, and a missing reply only makes the tool abstain.
+        counts_as_deletion = edit.path[-1] in ("fails", "reply") or edit.path[:-1] == ("tools",)
+        if edit.edited is ABSENT and not counts_as_deletion:
+            continue
+        learned = _without_newer_doubts(edit)
+        if learned != edit.edited:
+            edits.append(edit._replace(learned=learned))
     update.edits_are_guessed = any(edit.path != ("notes",) for edit in edits)
     return edits
 
 
-def _without_safeguards(edit: Edit) -> Json:
+def _without_newer_doubts(edit: Edit) -> Json:
     """A doubt that an older file lacks was not deleted from it: the older learner did not have it."""
     if edit.path[-1] == "doubts" and isinstance(edit.learned, list):
         return [doubt for doubt in edit.learned if doubt in edit.edited]
@@ -95,15 +100,20 @@ def _without_safeguards(edit: Edit) -> Json:
 
 
 def _with_edits(spec: WorldSpec, edits: Sequence[Edit], old: World) -> WorldSpec:
-    """An edited rule may use names that are no longer learned. Its whole tool then stays, and then its collections."""
-    users, document = _document(old.spec), _document(spec)
+    """Applies the edits to a newly learned spec.
+
+    An edited rule may use names that are no longer learned. Then the user's whole tool is kept, and if that is not
+    enough, the old collections too.
+    """
+    user_document = _document(old.spec)
+    document = _document(spec)
     for edit in edits:
-        document = with_edit(document, edit, users)
+        document = with_edit(document, edit, user_document)
     edited_tools = {edit.path[1] for edit in edits if edit.path[0] == "tools" and edit.path[1:]}
-    whole_tools = [Edit(("tools", name), ABSENT, users["tools"].get(name, ABSENT)) for name in edited_tools]
-    for fallback in ([], whole_tools, _lost_collections(users, document)):
+    whole_tools = [Edit(("tools", name), ABSENT, user_document["tools"].get(name, ABSENT)) for name in edited_tools]
+    for fallback in ([], whole_tools, _lost_collections(user_document, document)):
         for edit in fallback:
-            document = with_edit(document, edit, users)
+            document = with_edit(document, edit, user_document)
         try:
             return type(spec).model_validate(_sparing_only_known_tools(document))
         except pydantic.ValidationError as error:
@@ -114,8 +124,8 @@ def _with_edits(spec: WorldSpec, edits: Sequence[Edit], old: World) -> WorldSpec
     )
 
 
-def _lost_collections(users: dict[str, Json], document: dict[str, Json]) -> list[Edit]:
-    gone = edits_between(document.get("collections", {}), users.get("collections", {}), ("collections",))
+def _lost_collections(user_document: dict[str, Json], document: dict[str, Json]) -> list[Edit]:
+    gone = edits_between(document.get("collections", {}), user_document.get("collections", {}), ("collections",))
     return [edit for edit in gone if edit.learned is ABSENT]
 
 
@@ -128,7 +138,7 @@ def _sparing_only_known_tools(document: dict[str, Json]) -> dict[str, Json]:
 
 
 def _contradictions(merged: World, unedited: World, edits: Sequence[Edit]) -> Iterator[tuple[str, str]]:
-    """The tools that get more recorded calls wrong with the edits than without them."""
+    """Yields the tools that get more recorded calls wrong with the edits than without them."""
     if merged.spec.domain != "mcp" or all(edit.path == ("notes",) for edit in edits):
         return
     with_edits, without = _wrong_turns(merged), _wrong_turns(unedited)
@@ -161,7 +171,7 @@ def _note_changes(old: World, new: World, update: Update) -> None:
 
 def _fields(document: dict[str, Json]) -> set[str]:
     collections = document.get("collections", {}).items()
-    return {f"{name}.{field}" for name, kind in collections for field in kind.get("fields", ())}
+    return {f"{name}.{field}" for name, collection in collections for field in collection.get("fields", ())}
 
 
 def existing_world(folder: Path) -> World | None:

@@ -68,12 +68,12 @@ class World:
         self._recordings = recordings
         self.folder = folder
         self.seal = Seal.load(folder)
-        self.learned = (
-            learned_document(folder)
-            if folder
-            else spec.model_dump(mode="json", exclude_defaults=True, serialize_as_any=True)
-        )
-        """`spec` as it was before any edit, if that is known. A later build tells the edits by it."""
+        self.learned: dict[str, Json] | None
+        """`spec` as it was before any edit, if that is known. A later build compares with it to find the edits."""
+        if folder:
+            self.learned = learned_document(folder)
+        else:
+            self.learned = spec.model_dump(mode="json", exclude_defaults=True, serialize_as_any=True)
         self._hidden: dict[tuple[Path, ...], dict[str, set[str]]] = {}
         self._trackers: dict[str, Callable[[Episode], Tracker]] = {}
 
@@ -87,7 +87,7 @@ class World:
         domain: str | None = None,
     ) -> Self:
         """Learn a world. `state` is an export of the state that the recordings started in."""
-        recordings = list({t.id: t for t in map(_identified, trajectories)}.values())
+        recordings = list({run.id: run for run in map(_with_id, trajectories)}.values())
         if not recordings:
             raise InputError("There are no trajectories to build a world from.")
         domain = domain or commonest_domain(recordings)
@@ -101,7 +101,7 @@ class World:
 
     @classmethod
     def describe(cls, tools: Sequence[Tool], description: str, state: Mapping[str, Json]) -> Self:
-        """With no logs. What the tools can create starts empty, unless `state` has some."""
+        """Makes a world from tool definitions, with no logs. Its collections start empty, unless `state` fills them."""
         spec = design(tools, description)
         given = fit_export(state, spec.collections)[0]
         return cls(spec, [], {**state, **{name: [] for name in spec.collections if name not in given}})
@@ -127,15 +127,15 @@ class World:
         return world
 
     def with_notes(self, notes: str) -> Self:
-        """For a world that has just been built."""
+        """Returns the same world with other notes. It must have just been built, not loaded."""
         return type(self)(self.spec.model_copy(update={"notes": notes}), self._recordings, self.state)
 
     def with_program(self, program: str | None) -> Self:
-        """The same world with another program. Nothing is written."""
+        """Returns the same world with another program. Nothing is written."""
         return type(self)(self.spec, list(self.recordings()), self.state, self.folder, program)
 
     def save(self, path: str | Path, *, is_private: bool | None = None) -> None:
-        """Data files are named for their content and `world.yaml` changes last, so a crash loses nothing.
+        """Writes the world. Data files are named by content and `world.yaml` changes last, so a crash loses nothing.
 
         Git ignores a private world. By default that is one with personal data, or with columns that no reply shows.
         """
@@ -163,7 +163,7 @@ class World:
         keep_from_git(folder, is_private=is_private)
 
     def study(self, anonymizer: Anonymizer) -> None:
-        """Shows it the people in this world."""
+        """Lets the anonymizer find the people in this world's state and recordings."""
         anonymizer.study_value(self.state)
         for run in self.recordings():
             anonymizer.study(run)
@@ -172,20 +172,28 @@ class World:
         return has_personal_data(list(self.recordings()), self.state)
 
     def hidden_columns(self, state: Mapping[str, Json]) -> dict[str, set[str]]:
-        """By table of an export, the columns that no reply shows."""
+        """Returns the columns that no reply shows, for each table of an export."""
         return hidden_columns(self.spec, state, self.recordings()) if isinstance(self.spec, McpSpec) else {}
 
     def hidden_from_prompts(self, scenario: Scenario) -> dict[str, set[str]]:
-        """Those of the world's export and the scenario's. What a scenario spells out is hidden only if they have it."""
-        if (key := tuple(scenario.state_files)) not in self._hidden:
-            own = self.hidden_columns(self.domain.read_state(key)) if key else self.hidden_columns(self.state)
-            self._hidden[key] = self.hidden_from_prompts(Scenario()) | own if key else own
-        return self._hidden[key]
+        """Returns the hidden columns of the world's export and of the scenario's state files.
 
-    def _hiding(self, toolbox: Toolbox, scenario: Scenario) -> Toolbox:
+        A column of the scenario's inline state is hidden only if it is among those.
+        """
+        files = tuple(scenario.state_files)
+        if files not in self._hidden:
+            if files:
+                in_files = self.hidden_columns(self.domain.read_state(files))
+                self._hidden[files] = self.hidden_from_prompts(Scenario()) | in_files
+            else:
+                self._hidden[files] = self.hidden_columns(self.state)
+        return self._hidden[files]
+
+    def _with_hidden_fields(self, toolbox: Toolbox, scenario: Scenario) -> Toolbox:
         @functools.cache
         def hidden_fields(collection: str) -> frozenset[str]:
-            hidden, tables = self.hidden_from_prompts(scenario), as_tables(self.initial_state(scenario))
+            hidden = self.hidden_from_prompts(scenario)
+            tables = as_tables(self.initial_state(scenario))
             targets = {name: best_collection(name, rows, toolbox.collections) for name, rows in tables.items()}
             sources = [name for name, target in targets.items() if target == collection] or list(hidden)
             return frozenset(plain_name(column) for name in sources for column in hidden.get(name, ()))
@@ -199,7 +207,9 @@ class World:
             write_text(folder / PROGRAM_FILE, self.program)
             self.seal.save(folder)
         elif present != self.program:
-            self.program, self.seal, self._trackers = present, Seal.load(folder), {}
+            self.program = present
+            self.seal = Seal.load(folder)
+            self._trackers = {}
             for cached in ("_bound", "setting", "index"):
                 vars(self).pop(cached, None)
 
@@ -239,36 +249,35 @@ class World:
         return iter(self._recordings or ())
 
     def trackers(self, scenario: Scenario, python: Path | None) -> Callable[[Episode], Tracker]:
-        """What starts an episode's tracker. Fitting an export takes time, so it is done once for each."""
+        """Returns the function that starts an episode's tracker. It is cached, because fitting an export is slow."""
         key = digest(scenario.state, [*map(str, scenario.state_files)], str(python))
         if key not in self._trackers:
             if len(self._trackers) > 64:
                 self._trackers.clear()
             made = self._prepare(self.initial_state(scenario), python)
-            self._trackers[key] = self._hiding(made, scenario) if isinstance(made, Toolbox) else made
+            self._trackers[key] = self._with_hidden_fields(made, scenario) if isinstance(made, Toolbox) else made
         return self._trackers[key]
 
     def _prepare(self, state: Mapping[str, Json], python: Path | None) -> Callable[[Episode], Tracker]:
         if self.program is None and python is None:
             return self.domain.trackers(self.spec, state)
         spec, code = self._bind(python) if python else self._bound
-        own = {name for name, tool in code.tools.items() if not tool.is_sandboxed}
-        return Toolbox(spec, state, code, self.index.withheld.keys() - own)
+        python_tools = {name for name, tool in code.tools.items() if not tool.is_sandboxed}
+        return Toolbox(spec, state, code, self.index.withheld.keys() - python_tools)
 
     def audit(self, others: Sequence[Trajectory] = ()) -> Audit:
         """Plays these recordings through the program and the learned rules, or else the world's own."""
         spec, code = self._bound
-        own = list(self.recordings())
-        sealed = set() if self.program is None else self.seal.sealed_among(own)
-        others = [_identified(run) for run in others]
-        return audit(
-            self._hiding(Toolbox(spec, self.state, code), Scenario()), Toolbox(spec, {}, code), own, sealed, others
-        )
+        recordings = list(self.recordings())
+        sealed = set() if self.program is None else self.seal.sealed_among(recordings)
+        others = [_with_id(run) for run in others]
+        with_export = self._with_hidden_fields(Toolbox(spec, self.state, code), Scenario())
+        return audit(with_export, Toolbox(spec, {}, code), recordings, sealed, others)
 
     def initial_state(self, scenario: Scenario) -> dict[str, Json]:
-        own = self.domain.read_state(scenario.state_files) | scenario.state
+        given = self.domain.read_state(scenario.state_files) | scenario.state
         collections = self.spec.collections if isinstance(self.spec, McpSpec) else {}
-        return own | without_replaced(self.state, own, collections)
+        return given | without_replaced(self.state, given, collections)
 
     @cached_property
     def setting(self) -> FaultContext:
@@ -289,7 +298,7 @@ class World:
         return index
 
     def _open_index(self) -> Index:
-        """Kept in the world's folder, for this exact `world.yaml` and program, or in memory where that cannot be."""
+        """Opens the index for this exact `world.yaml` and program. It is kept in the folder, or else in memory."""
         if self.folder:
             spec = self.spec.model_dump(serialize_as_any=True, exclude={"notes"})
             name = digest(INDEX_VERSION, spec, self.program, self.seal.model_dump())
@@ -320,7 +329,7 @@ class World:
         return index
 
 
-def _identified(trajectory: Trajectory) -> Trajectory:
+def _with_id(trajectory: Trajectory) -> Trajectory:
     trajectory = well_formed(trajectory)
     return trajectory if trajectory.id else replace(trajectory, id=content_id(trajectory))
 
@@ -331,10 +340,12 @@ def _sample(recordings: list[Trajectory]) -> list[Trajectory]:
         return recordings
     chosen = seeded(0, "learn").sample(recordings, max(1, len(recordings) * _MOST_TURNS_TO_LEARN_FROM // turns))
     # A rare tool must not fall out of the world.
-    missing = {turn.action.name for t in recordings for turn in t.turns} - {
-        turn.action.name for t in chosen for turn in t.turns
-    }
-    return chosen + [t for t in recordings if any(turn.action.name in missing for turn in t.turns)]
+    missing = _tools_called(recordings) - _tools_called(chosen)
+    return chosen + [run for run in recordings if missing & _tools_called([run])]
+
+
+def _tools_called(recordings: list[Trajectory]) -> set[str]:
+    return {turn.action.name for run in recordings for turn in run.turns}
 
 
 def _read_program(folder: Path) -> str | None:

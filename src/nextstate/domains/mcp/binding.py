@@ -38,34 +38,41 @@ class BoundSpec(McpSpec):
 def bind(
     spec: McpSpec, state: Mapping[str, Json], program: Program | None, python: Program | None
 ) -> tuple[McpSpec, Code]:
-    """`state` is the world's own export. The Python file overrules the program, and a stub changes nothing."""
-    programs = [one for one in (program, python) if one]
-    if not any(one.tools or one.hooks for one in programs):
+    """Returns the spec adjusted for the code, and the code. `state` is the world's own export.
+
+    The Python file overrules the program. A program with no tools and no hooks changes nothing.
+    """
+    programs = [source for source in (program, python) if source]
+    if not any(source.tools or source.hooks for source in programs):
         return spec, Code()
     collections, tables = _bind_tables(spec, state, programs)
-    written = {
-        _tool_name(name, spec): WrittenTool(one, function, is_sandboxed=one is program)
-        for one in programs
-        for name, function in one.tools.items()
-    }
-    named = {tables.collection_of(name) for one in written.values() for name in one.function.footprint.named}
-    is_new = {name: kind is not spec.collections.get(name) and not kind.fields for name, kind in collections.items()}
+    written = {}
+    for source in programs:
+        for name, function in source.tools.items():
+            written[_tool_name(name, spec)] = WrittenTool(source, function, is_sandboxed=source is program)
+    named = {tables.collection_of(name) for tool in written.values() for name in tool.function.footprint.named}
+    new_collections = [
+        name
+        for name, collection in collections.items()
+        if collection is not spec.collections.get(name) and not collection.fields
+    ]
     code = Code(
         tools=written,
         reveals=_hooks(programs, "reveals", [*spec.tools, *written]),
         touches=_hooks(programs, "touches", [*spec.tools, *written]),
         tables=tables,
         used=sorted({DATABASE, *tables.declarations, *named} - {ANY_TABLE}),
-        hidden_from_rules=[name for name in collections if is_new[name]],
+        hidden_from_rules=new_collections,
     )
-    dropped = {name for name in spec.collections if is_new.get(name, True)}
+    dropped = {name for name in spec.collections if name in new_collections or name not in collections}
+    unknown_to_code = {name: collection for name, collection in collections.items() if name not in code.used}
     tools = {name: _without_collections(tool, dropped) for name, tool in spec.tools.items()}
     effects = {}
-    for name, one in written.items():
-        effects[name] = _effect(spec.effect_of(Action(name)) if name in spec.tools else "read", one.function.footprint)
-        learned = tools.get(name) or _added_tool(one)
-        others = [other for other in collections if other not in code.used]
-        tools[name] = _written_tool(learned, effects[name], {n: collections[n] for n in others}, code)
+    for name, written_tool in written.items():
+        learned_effect = spec.effect_of(Action(name)) if name in spec.tools else "read"
+        effects[name] = _effect(learned_effect, written_tool.function.footprint)
+        learned = tools.get(name) or _added_tool(written_tool)
+        tools[name] = _written_tool(learned, effects[name], unknown_to_code, code)
     fields: dict[str, Json] = dict(spec) | {"collections": collections, "tools": _sparing_none_of(tools, written)}
     return BoundSpec.model_construct(**fields, effects=effects, declarations=dict(tables.declarations)), code
 
@@ -99,12 +106,15 @@ def _hooks(programs: Sequence[Program], role: str, tools: Sequence[str]) -> dict
 def _bind_tables(
     spec: McpSpec, state: Mapping[str, Json], programs: Sequence[Program]
 ) -> tuple[dict[str, Collection], Tables]:
-    collections, exported = dict(spec.collections), as_tables(state)
+    """Matches each table of the code with a learned collection, or else adds a collection for it."""
+    collections = dict(spec.collections)
+    exported = as_tables(state)
     keys = {name: list(key) for program in programs for name, key in program.keys.items()}
     declared = {name: declaration for program in programs for name, declaration in program.declarations.items()}
     names: dict[str, str] = {}
     for name, key in keys.items():
-        free = {n: kind for n, kind in spec.collections.items() if n == name or n not in [*keys, *names.values()]}
+        taken = {*keys, *names.values()} - {name}
+        free = {other: collection for other, collection in spec.collections.items() if other not in taken}
         rows = next((rows for table, rows in exported.items() if plain_name(table) == plain_name(name)), [])
         learned = best_collection(name, rows, free) if rows else collection_named(name, free)
         if learned and spec.collections[learned].key == key:
@@ -112,13 +122,16 @@ def _bind_tables(
             collections[learned] = spec.collections[learned].model_copy(update={"volatile": [], "opaque": False})
             names[name] = learned
         else:
-            # A namesake with another key would compete for the export's table.
+            # A collection with this name and another key would compete for the export's table.
             collections.pop(collection_named(name, free) or "", None)
-            collections[name], names[name] = Collection(key=key), name
-    for name, kind in collections.items():
-        links = {field: link for field, link in kind.links.items() if collections.get(link.to, Collection()).fields}
-        if links != kind.links:
-            collections[name] = kind.model_copy(update={"links": links})
+            collections[name] = Collection(key=key)
+            names[name] = name
+    for name, collection in collections.items():
+        links = {
+            field: link for field, link in collection.links.items() if collections.get(link.to, Collection()).fields
+        }
+        if links != collection.links:
+            collections[name] = collection.model_copy(update={"links": links})
     collections[DATABASE] = Collection()
     return collections, Tables(names, {names[name]: declaration for name, declaration in declared.items()})
 
@@ -126,9 +139,13 @@ def _bind_tables(
 def _without_collections(tool: McpTool, dropped: set[str]) -> McpTool:
     """A tool whose rules use a collection that the program has replaced keeps only its definition."""
     used = {name for _, source in tool.sources() if source for name in expression(source).names}
-    used |= {view.collection for view in tool.shows.values()} | ({tool.creates.collection} if tool.creates else set())
+    used |= {view.collection for view in tool.shows.values()}
+    if tool.creates:
+        used.add(tool.creates.collection)
     if used.isdisjoint(dropped):
-        changes = tool.changes and [change for change in tool.changes if change.collection not in dropped]
+        changes = tool.changes
+        if changes:
+            changes = [change for change in changes if change.collection not in dropped]
         return tool.model_copy(update={"changes": changes})
     kept = ("effect", "description", "input_schema", "output_schema", "annotations", "inferred", "volatile", "style")
     is_plain = tool.structured and expression(tool.structured).names <= {"reply", "args"}
@@ -148,20 +165,21 @@ def _added_tool(written: WrittenTool) -> McpTool:
 
 
 def _written_tool(tool: McpTool, effect: Effect, others: Mapping[str, Collection], code: Code) -> McpTool:
-    """What is left of a tool's learned rules once code answers for it. They never decide or change anything.
+    """Returns what is left of a tool's learned rules once code answers for it. They never decide or change anything.
 
     `others` are the learned collections that the code knows nothing of. A write makes unknown those that it was
     seen to change. In a program with no `reveals` hook, the learned rules still find the records in its replies.
     """
     changed = others.keys() if tool.changes is None else {change.collection for change in tool.changes}
-    forgotten = [name for name, kind in others.items() if name in changed or kind.opaque]
-    cases = [
-        case
-        if not code.reveals and missing_record(case.when)
-        else RefusalRule(example=case.example, is_error=case.is_error)
-        for case in tool.fails
-        if not case.quiet
-    ]
+    forgotten = [name for name, collection in others.items() if name in changed or collection.opaque]
+    cases = []
+    for case in tool.fails:
+        if case.quiet:
+            continue
+        if not code.reveals and missing_record(case.when):
+            cases.append(case)
+        else:
+            cases.append(RefusalRule(example=case.example, is_error=case.is_error))
     return tool.model_copy(
         update={
             "effect": "read" if effect == "read" else "write",
@@ -176,9 +194,13 @@ def _written_tool(tool: McpTool, effect: Effect, others: Mapping[str, Collection
 
 
 def _sparing_none_of(tools: Mapping[str, McpTool], written: Mapping[str, WrittenTool]) -> dict[str, McpTool]:
-    """Where code abstains, a recorded reply stands in only if it came after the very same writes."""
-    sections = ("spares", "spares_unless_linked")
-    return {
-        name: tool.model_copy(update={one: [n for n in getattr(tool, one) if n not in written] for one in sections})
-        for name, tool in tools.items()
-    }
+    """Takes the written tools off the lists of tools that a write spares.
+
+    Where code abstains, a recorded reply is then used only if it came after the very same writes.
+    """
+    changed = {}
+    for name, tool in tools.items():
+        spares = [other for other in tool.spares if other not in written]
+        unless_linked = [other for other in tool.spares_unless_linked if other not in written]
+        changed[name] = tool.model_copy(update={"spares": spares, "spares_unless_linked": unless_linked})
+    return changed

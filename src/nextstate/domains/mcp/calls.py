@@ -45,7 +45,8 @@ def make_write(tool: str, arguments: Json, reply: Json, *related: Json) -> PastW
     return PastWrite(tool, identity, names_in(arguments, reply, *related))
 
 
-def bears_on(write: PastWrite, writer: McpTool, tool: str, subject: frozenset[str]) -> bool:
+def _may_affect(write: PastWrite, writer: McpTool, tool: str, subject: frozenset[str]) -> bool:
+    """Whether an earlier write may have changed the reply of a call to `tool` about `subject`."""
     if tool in writer.spares:
         return False
     if tool not in writer.spares_unless_linked or not subject or write.mentions is None:
@@ -60,9 +61,10 @@ def subject_of(tool: McpTool, arguments: dict[str, Json]) -> frozenset[str]:
 
 
 def call_key(tool: str, arguments: Json, writes: tuple[PastWrite, ...], tools: Mapping[str, McpTool]) -> str:
+    """Returns a key that two calls share if they have the same arguments and follow the same relevant writes."""
     subject = subject_of(tools.get(tool, UNDECLARED), arguments) if writes else frozenset()
-    context = [w.identity for w in writes if bears_on(w, tools.get(w.tool, UNDECLARED), tool, subject)]
-    return digest(canonical(arguments), context)
+    relevant = [write for write in writes if _may_affect(write, tools.get(write.tool, UNDECLARED), tool, subject)]
+    return digest(canonical(arguments), [write.identity for write in relevant])
 
 
 def call_topic(tool: str) -> str:
@@ -71,7 +73,7 @@ def call_topic(tool: str) -> str:
 
 @dataclass(frozen=True, slots=True)
 class History:
-    """Names all of an episode's calls and replies so far."""
+    """A digest of all of an episode's calls and replies so far."""
 
     name: str = ""
 
@@ -98,11 +100,12 @@ class History:
 class Validator:
     def __init__(self, spec: McpSpec, programmed: Collection[str]) -> None:
         """For a `programmed` tool, the function's signature is a better guide than a schema inferred from calls."""
-        self._spec, self._programmed = spec, programmed
+        self._spec = spec
+        self._programmed = programmed
         self._checkers = {name: Checker(tool.input_schema) for name, tool in spec.tools.items()}
 
     def unknown_tool(self, name: str, *, is_scoring: bool) -> Observation | None:
-        """None where the real system may have tools that no log showed."""
+        """Returns the error for an unknown tool, or None if the real system may have tools that no log showed."""
         tools = self._spec.tools
         if is_scoring and any(tool.inferred for tool in tools.values()):
             return None
@@ -130,7 +133,7 @@ class Validator:
         return self._violation(action) is not None
 
     def note(self, action: Action, observation: Observation, recorded_facts: RecordedFacts) -> None:
-        """A real reply shows what the system does with arguments that break the schema in this way."""
+        """Notes what a real reply shows the system to do with arguments that break the schema in this way."""
         if observation.source != "real" or (violation := self._violation(action)) is None:
             return
         values: dict[str, Json] = {"accepted": True}
@@ -141,13 +144,13 @@ class Validator:
         recorded_facts.witness(_INVALID_TOPIC, violation, values, narrows=False)
 
     def _violation(self, action: Action) -> str | None:
-        """Names the way in which the arguments break the schema, apart from their values."""
+        """Returns a key for the way in which the arguments break the schema, apart from their values."""
         checker = self._checkers.get(action.name)
-        found = checker and checker.violation(action.arguments)
+        found = checker.violation(action.arguments) if checker else None
         return digest(action.name, found.rule) if found else None
 
     def _names_no_record(self, action: Action) -> bool:
-        """It leaves out the key of the record that the tool is about."""
+        """Whether the call leaves out the key of the record that the tool is about."""
         tool = self._spec.tools[action.name]
         if not tool.records or (tool.effect == "read" and any(view.many for view in tool.shows.values())):
             return False

@@ -18,16 +18,27 @@ from nextstate.programs.code import HookFindings
 from nextstate.rules.expressions import holds
 from nextstate.rules.inspection import calls, label_test, missing_record
 from nextstate.state.collection import EXISTENCE, LEFT_OUT, key_text
-from nextstate.state.records import Undetermined
+from nextstate.state.records import Record, Undetermined
 from nextstate.state.store import Listing, Provenance, State, listing_topic
+
+
+class ObservedRecord(NamedTuple):
+    """What a reply shows of one record."""
+
+    collection: str
+    key: str
+    values: dict[str, Json]
 
 
 @dataclass
 class Trace:
+    """What one commit did to the state."""
+
     touched: list[Touch] = field(default_factory=list)
     expected: State | None = None
-    """The state after the rules' changes, before the reply had its say."""
+    """The state after the rules' changes, before the records in the reply were taken in."""
     gone: list[ObservedRecord] = field(default_factory=list)
+    """The records that a refusal showed not to exist."""
     findings: HookFindings = field(default_factory=HookFindings)
 
 
@@ -35,7 +46,8 @@ def _provenance(observation: Observation) -> Provenance:
     return "invented" if observation.source == "model" else "recorded"
 
 
-def gives(case: RefusalRule, scope: Scope, observation: Observation) -> bool:
+def is_reply_of(case: RefusalRule, scope: Scope, observation: Observation) -> bool:
+    """Whether the observation is what this refusal would answer."""
     if calls(case.reply, "fresh"):
         return wording(case.example, {}) == wording(observation.text, scope.args)
     try:
@@ -44,7 +56,8 @@ def gives(case: RefusalRule, scope: Scope, observation: Observation) -> bool:
         return False
 
 
-def _items(call: Scope) -> list[Scope]:
+def known_items(call: Scope) -> list[Scope]:
+    """Returns the scopes of a batch's items, or none if they are undetermined."""
     try:
         return items_of(call)
     except Undetermined:
@@ -52,47 +65,59 @@ def _items(call: Scope) -> list[Scope]:
 
 
 def commit_refusal(call: Scope, observation: Observation) -> tuple[State, Trace]:
-    """A refusal changes nothing, but "not found" shows that a record does not exist."""
+    """A refusal changes nothing, but it may show that a record does not exist, or what one of its fields is."""
     trace = Trace(expected=call.state.copy())
-    missing = [(case, name) for case in call.tool.fails if (name := missing_record(case.when))]
-    suspects = [
-        record
-        for scope in _items(call)
-        for case, wanted in missing
-        if gives(case, scope, observation)
-        for name, record in scope.known_records()
-        if name == wanted
-    ]
-    suspects = [record for record in suspects if not record.row.exists] or suspects
-    if len(suspects) == 1 and (key := suspects[0].key) is not None:
-        trace.gone.append(ObservedRecord(suspects[0].collection, key, {EXISTENCE: False}))
-        call.state.reveal(*trace.gone[0], _provenance(observation))
-    for case in call.tool.fails if not call.tool.each else ():
-        is_telling = label_test(case.when) and gives(case, call, observation)
-        if is_telling and sum(gives(other, call, observation) for other in call.tool.fails) == 1:
-            _infer_label(case, call, held=True)
+    missing = _record_not_found(call, observation)
+    if missing is not None and missing.key is not None:
+        gone = ObservedRecord(missing.collection, missing.key, {EXISTENCE: False})
+        trace.gone.append(gone)
+        call.state.reveal(*gone, _provenance(observation))
+    if not call.tool.each:
+        for case in call.tool.fails:
+            if not label_test(case.when) or not is_reply_of(case, call, observation):
+                continue
+            if sum(is_reply_of(other, call, observation) for other in call.tool.fails) == 1:
+                _infer_label(case, call, held=True)
     return call.state, trace
 
 
+def _record_not_found(call: Scope, observation: Observation) -> Record | None:
+    """Returns the record that a refusal says is missing, if only one can be meant."""
+    candidates = []
+    for item in known_items(call):
+        for case in call.tool.fails:
+            wanted = missing_record(case.when)
+            if wanted and is_reply_of(case, item, observation):
+                candidates += [record for name, record in item.known_records() if name == wanted]
+    candidates = [record for record in candidates if not record.row.exists] or candidates
+    return candidates[0] if len(candidates) == 1 else None
+
+
 def _infer_label(case: RefusalRule, call: Scope, *, held: bool) -> None:
-    """Whether a call was refused can show a field that no reply does, such as being logged in."""
+    """Reveals a field that no reply shows, such as being logged in, from whether the refusal's condition `held`."""
     if not (test := label_test(case.when)) or holds(case.when or "", call) is not None:
         return
     name, flag, value = test
+    if not held and not isinstance(value, bool):
+        return  # The field has another value, and there is no telling which.
     with contextlib.suppress(Undetermined):
-        for record in call.records(name) if held or isinstance(value, bool) else ():
+        for record in call.records(name):
             if record.key is not None and record.row.exists:
                 call.state.reveal(record.collection, record.key, {flag: value if held else not value}, "recorded")
 
 
 def commit_success(call: Scope, observation: Observation) -> tuple[State, Trace]:
-    state, trace = call.state, Trace()
-    for case in call.tool.fails if not call.tool.each else ():
-        _infer_label(case, call, held=False)
+    """Applies a write's changes, and then takes in the records and lists that the reply shows."""
+    state = call.state
+    trace = Trace()
+    if not call.tool.each:
+        for case in call.tool.fails:
+            _infer_label(case, call, held=False)
     if call.tool.effect == "write":
-        items = _items(call.but())
+        items = known_items(call.but())
         for item in items:
-            scope, state = item if item.state is state else item.but(state=state), state.copy()
+            scope = item if item.state is state else item.but(state=state)
+            state = state.copy()
             skipped = _does_nothing(scope, observation, alone=len(items) == 1)
             if not skipped:
                 trace.touched += apply_changes(scope, state, blind=skipped is None)
@@ -101,21 +126,27 @@ def commit_success(call: Scope, observation: Observation) -> tuple[State, Trace]
         state.drop_partial_listings()
         state.last = {**state.last, call.name: call.args}
     trace.expected = state.copy()
-    absorb(call, call.tool.parse(observation.text), state, _provenance(observation), lists=not unaccounted(call))
+    reply = call.tool.parse(observation.text)
+    for shown in shown_in(call, reply):
+        for record in (shown, *_implied_by(shown, state)):
+            state.reveal(*record, _provenance(observation))
+    if not unaccounted(call):
+        for view, query, keys in lists_in(call.but(after=state), reply):
+            _note_listing(view.collection, query, keys, state)
     return state, trace
 
 
 def commit_computed_write(call: Scope) -> None:
-    """After a program's write, in place. The learned collections that the program does not keep up become unknown."""
+    """After a program's write, invalidates the learned collections that the program does not update. Works in place."""
     apply_changes(call, call.state)
     call.state.drop_partial_listings()
     call.state.last = {**call.state.last, call.name: call.args}
 
 
 def commit_unanswered_write(call: Scope) -> State:
-    """The write may or may not have happened."""
+    """Returns the state in which all that the write may have changed is unknown, as it may not have happened."""
     state = call.state.copy()
-    for item in _items(call) or [call]:
+    for item in known_items(call) or [call]:
         apply_changes(item, state, blind=True)
     _forget_mentioned(call, Observation(""), state, [])
     state.drop_partial_listings()
@@ -127,119 +158,123 @@ def _does_nothing(scope: Scope, observation: Observation, *, alone: bool) -> boo
     """Whether a quiet refusal applies, such as creating what is already there. None if that is unknown."""
     quiet = [case for case in scope.tool.fails if case.when and case.quiet]
     if alone:
-        return any(gives(case, scope, observation) for case in quiet)
+        return any(is_reply_of(case, scope, observation) for case in quiet)
     verdicts = {holds(case.when or "", scope) for case in quiet}
-    return True if True in verdicts else None if None in verdicts else False
+    if True in verdicts:
+        return True
+    return None if None in verdicts else False
 
 
 def _forget_mentioned(call: Scope, observation: Observation, state: State, touched: list[Touch]) -> list[Touch]:
-    opaque = [name for name, kind in state.collections.items() if kind.opaque]
-    words = names_in(call.args, call.tool.parse(observation.text)) if opaque else ()
+    """In each opaque collection, invalidates the records that the call or its reply names and no rule has touched."""
+    opaque = {name: collection for name, collection in state.collections.items() if collection.opaque}
+    if not opaque:
+        return []
+    mentioned = sorted(names_in(call.args, call.tool.parse(observation.text)))
     understood = {(touch.collection, touch.key) for touch in touched}
-    touches = [
-        Touch(name, key, frozenset(state.collections[name].everything()) - {*state.collections[name].key})
-        for name in opaque
-        for key in sorted(words)
-        if (name, key) not in understood and len(key) < 300
-    ]
-    for name, key, fields in touches:
-        state.update(name, key or "", {}, fields)
+    touches = []
+    for name, collection in opaque.items():
+        fields = frozenset(collection.everything()) - set(collection.key)
+        for key in mentioned:
+            if (name, key) not in understood and len(key) < 300:
+                state.update(name, key, {}, fields)
+                touches.append(Touch(name, key, fields))
     return touches
 
 
 def _forget_unaccounted(scope: Scope, state: State) -> list[Touch]:
-    """An argument that no recording showed may have changed the field of its name, or else any."""
+    """Invalidates what an argument that no recording showed may have changed: the field of its name, or else any."""
+    named = [name.rpartition(".")[2] for name in unaccounted(scope)]
+    if not named:
+        return []
     touches = []
-    for _, record in scope.known_records() if (extra := unaccounted(scope)) else ():
-        kind = state.collections[record.collection]
-        if record.key is not None and state.row(record.collection, record.key).exists is not False:
-            named = [name.rpartition(".")[2] for name in extra]
-            fields = named if set(named) <= kind.fields.keys() else [f for f in kind.fields if f not in kind.key]
-            state.update(record.collection, record.key, {}, fields)
-            touches.append(Touch(record.collection, record.key, frozenset(fields)))
+    for _, record in scope.known_records():
+        if record.key is None or state.row(record.collection, record.key).exists is False:
+            continue
+        collection = state.collections[record.collection]
+        fields = named
+        if not set(named) <= collection.fields.keys():
+            fields = [name for name in collection.fields if name not in collection.key]
+        state.update(record.collection, record.key, {}, fields)
+        touches.append(Touch(record.collection, record.key, frozenset(fields)))
     return touches
 
 
-class ObservedRecord(NamedTuple):
-    collection: str
-    key: str
-    values: dict[str, Json]
-
-
 def shown_by(name: str, view: View, scope: Scope, reply: Json) -> list[ObservedRecord]:
-    kind = scope.state.collections[view.collection]
+    """Returns the records that the reply shows in one view."""
+    collection = scope.state.collections[view.collection]
     found = value_at(reply, view.at)
     if view.bare and view.fields:
         found = {view.fields[0]: found}
-    sightings = []
-    for shown in (found if isinstance(found, list) else []) if view.many else [found]:
+    if not view.many:
+        found = [found]
+    if not isinstance(found, list):
+        return []
+    records = []
+    for shown in found:
         if not isinstance(shown, dict):
             continue
-        if kind.key_of(shown) is None:
+        if collection.key_of(shown) is None:
             named = next((record for known, record in scope.known_records() if known == name), None)
-            shown = shown | kind.key_fields(named.key_value) if named else shown
-        if (key := kind.key_of(shown)) is not None:
-            values = {field: shown.get(field, LEFT_OUT) for field in (*kind.key, *(view.fields or kind.fields))}
-            sightings.append(ObservedRecord(view.collection, key, {EXISTENCE: True} | values))
-    return sightings
+            if named:
+                shown = shown | collection.key_fields(named.key_value)
+        if (key := collection.key_of(shown)) is not None:
+            fields = (*collection.key, *(view.fields or collection.fields))
+            values = {field_name: shown.get(field_name, LEFT_OUT) for field_name in fields}
+            records.append(ObservedRecord(view.collection, key, {EXISTENCE: True} | values))
+    return records
 
 
 def shown_in(scope: Scope, reply: Json) -> list[ObservedRecord]:
-    return [seen for name, view in scope.tool.shows.items() for seen in shown_by(name, view, scope, reply)]
+    """Returns the records that the reply shows in any of the tool's views."""
+    return [record for name, view in scope.tool.shows.items() for record in shown_by(name, view, scope, reply)]
 
 
-def implied_by(sighting: ObservedRecord, state: State) -> Iterator[ObservedRecord]:
-    """A customer who lists an order tells us that the order exists, and whose it is."""
-    kind = state.collections[sighting.collection]
-    for field, link in kind.links.items():
-        other = state.collections[link.to]
-        if link.back and isinstance(keys := sighting.values.get(field), list):
+def _implied_by(record: ObservedRecord, state: State) -> Iterator[ObservedRecord]:
+    """Yields what a record's links show: a customer who lists an order shows that it exists, and whose it is."""
+    collection = state.collections[record.collection]
+    for field_name, link in collection.links.items():
+        linked = state.collections[link.to]
+        if link.back and isinstance(keys := record.values.get(field_name), list):
             for key in filter(None, leaves(keys)):
                 if state.row(link.to, key_text(key)).exists is None:
-                    values = {EXISTENCE: True, link.back: sighting.values[kind.key[0]]} | other.key_fields(key)
+                    values = {EXISTENCE: True, link.back: record.values[collection.key[0]]} | linked.key_fields(key)
                     yield ObservedRecord(link.to, key_text(key), values)
 
 
 def lists_in(scope: Scope, reply: Json) -> Iterator[tuple[View, ListQuery, list[str]]]:
-    """Each list in the reply whose filter is understood, with the keys in it."""
+    """Yields each list in the reply whose filter is understood, with the keys in it."""
     for name, view in scope.tool.shows.items():
         if view.many and view.where is not None and isinstance(value_at(reply, view.at), list):
             yield view, ListQuery(view, scope), [seen.key for seen in shown_by(name, view, scope, reply)]
 
 
-def is_last_page(query: ListQuery, keys: list[str]) -> bool:
+def _is_last_page(query: ListQuery, keys: list[str]) -> bool:
     size = query.window()[1]
     return size is None or len(keys) < size
 
 
 def shows_every_match(query: ListQuery, keys: list[str]) -> bool:
     try:
-        return not query.window()[0] and is_last_page(query, keys)
+        return not query.window()[0] and _is_last_page(query, keys)
     except Undetermined:
         return False
 
 
-def absorb(scope: Scope, reply: Json, state: State, provenance: Provenance, *, lists: bool) -> None:
-    for sighting in shown_in(scope, reply):
-        for seen in (sighting, *implied_by(sighting, state)):
-            state.reveal(*seen, provenance)
-    for view, query, keys in lists_in(scope.but(after=state), reply) if lists else ():
-        _note_listing(view.collection, query, keys, state)
-
-
 def _note_listing(collection: str, query: ListQuery, keys: list[str], state: State) -> None:
+    """Notes which records match the query's filter. A page counts only if the pages before it were seen."""
     try:
         start = query.window()[0]
     except Undetermined:
         return
-    filter = query.filter()
-    earlier = state.listings.get((collection, filter or ""), Listing((), False))
-    if filter is None or (start and (earlier.complete or start != len(earlier.keys))):
+    filter_key = query.filter()
+    earlier = state.listings.get((collection, filter_key or ""), Listing((), False))
+    if filter_key is None or (start and (earlier.complete or start != len(earlier.keys))):
         return
-    listing = Listing((*earlier.keys[:start], *keys), is_last_page(query, keys))
+    listing = Listing((*earlier.keys[:start], *keys), _is_last_page(query, keys))
     if earlier.complete and not listing.complete:
         return
     if not listing.complete or collection not in state.export or state.listed(collection) is None:
-        state.listings[collection, filter] = listing
+        state.listings[collection, filter_key] = listing
     if listing.complete and not state.has_changed(collection):
-        state.recorded_facts.witness(listing_topic(collection), filter, {"keys": list(listing.keys)})
+        state.recorded_facts.witness(listing_topic(collection), filter_key, {"keys": list(listing.keys)})

@@ -26,6 +26,7 @@ _VERBS = {
 }
 _ROLES = {verb: role for role, verbs in _VERBS.items() for verb in verbs.split()}
 _PAGING = {"size": ("limit", "maxresults", "pagesize", "perpage"), "start": ("offset", "skip")}
+_LIST_PARTS = {"integer": "total", "boolean": "more"}
 _SEARCH_TEXT = ("query", "q", "text", "search", "keyword")
 
 
@@ -42,38 +43,46 @@ def _type(schema: Json) -> str:
     return "|".join(dict.fromkeys(["null", *named])) if named else "any"
 
 
-class _Reading(NamedTuple):
+class _ParsedTool(NamedTuple):
+    """A tool, with the role and the noun that its name suggests. Both are empty if the name suggests none."""
+
     tool: Tool
     role: str
     noun: str
 
     @classmethod
-    def of(cls, tool: Tool) -> "_Reading":
+    def of(cls, tool: Tool) -> "_ParsedTool":
         words = re.findall(r"[A-Z]?[a-z0-9]+", tool.name.rpartition("__")[2])
-        verb = next((at for at, word in enumerate(words) if word.lower() in _ROLES), None)
+        verb = next((position for position, word in enumerate(words) if word.lower() in _ROLES), None)
         is_simple = all(_is_name(name) for name in _properties(tool.input_schema))
         if verb is None or len(words) < 2 or not is_simple:
             return cls(tool, "", "")
         noun = "_".join(words[verb + 1 :] or words[verb - 1 : verb]).lower().partition("_by_")[0].removeprefix("all_")
         role = _ROLES[words[verb].lower()]
-        return cls(tool, "list" if role == "get" and singular_of(noun) != noun else role, singular_of(noun))
+        if role == "get" and singular_of(noun) != noun:
+            role = "list"
+        return cls(tool, role, singular_of(noun))
 
     @property
     def arguments(self) -> dict[str, Json]:
         return _properties(self.tool.input_schema)
 
     @property
+    def required(self) -> Sequence[str]:
+        return list(self.tool.input_schema.get("required", ()))
+
+    @property
     def key(self) -> str | None:
-        required = self.tool.input_schema.get("required", ())
-        return next((name for name in required if plain_name(name) in ("id", plain_name(f"{self.noun}id"))), None)
+        """The required argument that identifies the noun's record."""
+        return next((name for name in self.required if plain_name(name) in ("id", plain_name(f"{self.noun}id"))), None)
 
 
 @dataclass(frozen=True)
-class _Kind:
+class _Entity:
     """A noun that some tool creates."""
 
     noun: str
-    readings: Sequence[_Reading]
+    parsed_tools: Sequence[_ParsedTool]
 
     @property
     def name(self) -> str:
@@ -85,42 +94,54 @@ class _Kind:
 
     @property
     def fields(self) -> dict[str, Json]:
-        shown = (_properties(one.tool.output_schema) for one in self.readings if one.role == "get")
-        written = (
-            {name: schema for name, schema in one.arguments.items() if name != one.key}
-            for one in self.readings
-            if one.role in ("create", "update")
-        )
-        key = next((one.arguments[one.key] for one in self.readings if one.key in one.arguments), {"type": "string"})
-        fields = {name: schema for part in (*shown, *written) for name, schema in part.items() if _is_name(name)}
-        return {"id": key} | {name: schema for name, schema in fields.items() if name != "id"}
+        """The schema of each field: what the tools that get a record show, and what those that write one take."""
+        schemas: dict[str, Json] = {}
+        for parsed in self.parsed_tools:
+            if parsed.role == "get":
+                schemas |= _properties(parsed.tool.output_schema)
+        for parsed in self.parsed_tools:
+            if parsed.role in ("create", "update"):
+                schemas |= {name: schema for name, schema in parsed.arguments.items() if name != parsed.key}
+        keys = [parsed.arguments[parsed.key] for parsed in self.parsed_tools if parsed.key in parsed.arguments]
+        fields = {"id": keys[0] if keys else {"type": "string"}}
+        return fields | {name: schema for name, schema in schemas.items() if name != "id" and _is_name(name)}
 
 
 class _Designer:
     def __init__(self, tools: Sequence[Tool]) -> None:
-        self._readings = [*map(_Reading.of, tools)]
-        made = dict.fromkeys(one.noun for one in self._readings if one.role == "create" and one.noun.isidentifier())
-        self._kinds = {noun: _Kind(noun, [one for one in self._readings if one.noun == noun]) for noun in made}
+        self._parsed_tools = [_ParsedTool.of(tool) for tool in tools]
+        self._entities: dict[str, _Entity] = {}
+        for parsed in self._parsed_tools:
+            if parsed.role == "create" and parsed.noun.isidentifier():
+                related = [other for other in self._parsed_tools if other.noun == parsed.noun]
+                self._entities[parsed.noun] = _Entity(parsed.noun, related)
 
     def spec(self, description: str) -> McpSpec:
-        tools = {one.tool.name: self._definition(one.tool) | self._rules(one) for one in self._readings}
-        collections = {kind.name: self._collection(kind) for kind in self._kinds.values()}
+        tools = {parsed.tool.name: self._definition(parsed.tool) | self._rules(parsed) for parsed in self._parsed_tools}
+        collections = {entity.name: self._collection(entity) for entity in self._entities.values()}
         return McpSpec.model_validate(
             {"domain": "mcp", "notes": description, "collections": collections, "tools": tools}
         )
 
-    def _named_by(self, name: str) -> _Kind | None:
-        return next((kind for kind in self._kinds.values() if plain_name(name) == plain_name(f"{kind.noun}id")), None)
+    def _named_by(self, name: str) -> _Entity | None:
+        """Returns the entity whose id an argument or a field of this name holds."""
+        for entity in self._entities.values():
+            if plain_name(name) == plain_name(f"{entity.noun}id"):
+                return entity
+        return None
 
-    def _collection(self, kind: _Kind) -> dict[str, Json]:
-        given = [s for one in self._readings for name, s in one.arguments.items() if self._named_by(name) is kind]
-        is_number = any(re.search("integer|number", _type(schema)) for schema in (kind.fields["id"], *given))
+    def _collection(self, entity: _Entity) -> dict[str, Json]:
+        id_schemas = [entity.fields["id"]]
+        for parsed in self._parsed_tools:
+            id_schemas += [schema for name, schema in parsed.arguments.items() if self._named_by(name) is entity]
+        is_number = any(re.search("integer|number", _type(schema)) for schema in id_schemas)
+        types = {name: _type(schema) for name, schema in entity.fields.items()}
+        types["id"] = "integer" if is_number else "string"
         return {
             "key": ["id"],
-            "fields": {name: _type(schema) for name, schema in kind.fields.items()}
-            | {"id": "integer" if is_number else "string"},
-            "links": {name: {"to": target.name} for name in kind.fields if (target := self._named_by(name))},
-            "ids": {"like": [1 if is_number else f"{kind.noun}_1"], "sequential": True},
+            "fields": types,
+            "links": {name: {"to": target.name} for name in entity.fields if (target := self._named_by(name))},
+            "ids": {"like": [1 if is_number else f"{entity.noun}_1"], "sequential": True},
         }
 
     def _definition(self, tool: Tool) -> dict[str, Json]:
@@ -129,111 +150,128 @@ class _Designer:
         replies = {"output_schema": output, "reply_schema": output, "structured": "reply"} if output else {}
         return declared | replies | {"style": "compact"}
 
-    def _rules(self, one: _Reading) -> dict[str, Json]:
-        kind, required = self._kinds.get(one.noun), one.tool.input_schema.get("required", ())
-        named = {name: target for name in one.arguments if (target := self._named_by(name))}
-        named |= {one.key: kind} if kind and one.key and one.role != "create" else {}
+    def _rules(self, parsed: _ParsedTool) -> dict[str, Json]:
+        entity = self._entities.get(parsed.noun)
+        named = {name: target for name in parsed.arguments if (target := self._named_by(name))}
+        if entity and parsed.key and parsed.role != "create":
+            named[parsed.key] = entity
         records = {target.record: f"{target.name}[args.{name}]" for name, target in named.items()}
-        fails = [
-            {
-                "when": f"args.{name} is not None and " * (name not in required) + f"missing({target.record})",
-                "reply": f"f'Error: no {target.noun} with the id {{args.{name}}}'",
-                "example": f"Error: no {target.noun} with the id 1",
-            }
-            for name, target in named.items()
-        ]
-        reads = one.role in ("get", "list") or (one.tool.annotations or {}).get("readOnlyHint")
-        rules = {"effect": "read" if reads else "write", "records": records, "fails": fails}
-        if (
-            kind is None
-            or (one.role not in ("create", "list") and one.key is None)
-            or (one.role == "create" and one.key)
-        ):
-            # The model's answer says what became of the records that the call names.
-            changes = [
-                {"collection": target.name, "record": target.record, "forget": self._unsettled(target)}
-                for target in named.values()
-            ]
-            return rules | ({} if reads else {"changes": changes})
-        roles = {"create": self._create, "get": self._get, "list": self._list, "update": self._update}
-        return rules | {"arguments": [*one.arguments]} | roles.get(one.role, self._delete)(one, kind, records)
+        fails = [_not_found(name, target, is_required=name in parsed.required) for name, target in named.items()]
+        reads = parsed.role in ("get", "list") or (parsed.tool.annotations or {}).get("readOnlyHint")
+        rules: dict[str, Json] = {"effect": "read" if reads else "write", "records": records, "fails": fails}
+        lacks_key = parsed.role not in ("create", "list") and parsed.key is None
+        chooses_own_id = parsed.role == "create" and parsed.key
+        if entity is None or lacks_key or chooses_own_id:
+            if not reads:
+                # The model's answer says what became of the records that the call names.
+                rules["changes"] = [
+                    {"collection": target.name, "record": target.record, "forget": self._changeable_fields(target)}
+                    for target in named.values()
+                ]
+            return rules
+        by_role = {"create": self._create, "get": self._get, "list": self._list, "update": self._update}
+        return (
+            rules
+            | {"arguments": list(parsed.arguments)}
+            | by_role.get(parsed.role, self._delete)(parsed, entity, records)
+        )
 
-    def _unsettled(self, kind: _Kind) -> list[str]:
-        """What a record was made with is taken to last, unless it is a flag or one of a few choices."""
-        given = {
-            name for one in kind.readings if one.role == "create" for name in one.tool.input_schema.get("required", ())
-        }
+    def _changeable_fields(self, entity: _Entity) -> list[str]:
+        """What a record must be made with is taken to last, unless it is a flag or one of a few choices."""
+        given = {name for parsed in entity.parsed_tools if parsed.role == "create" for name in parsed.required}
         return [
-            n
-            for n, s in kind.fields.items()
-            if n != "id" and (n not in given or "enum" in s or s.get("type") == "boolean")
+            name
+            for name, schema in entity.fields.items()
+            if name != "id" and (name not in given or "enum" in schema or schema.get("type") == "boolean")
         ]
 
-    def _get(self, one: _Reading, kind: _Kind, records: dict[str, str]) -> dict[str, Json]:
-        return self._shown(one, kind, kind.record)
+    def _get(self, parsed: _ParsedTool, entity: _Entity, records: dict[str, str]) -> dict[str, Json]:
+        return self._reply_rules(parsed, entity, entity.record)
 
-    def _create(self, one: _Reading, kind: _Kind, records: dict[str, str]) -> dict[str, Json]:
-        values = {name: self._first_value(name, schema, one) for name, schema in kind.fields.items() if name != "id"}
-        return self._shown(one, kind, f"after.{kind.record}") | {
-            "creates": {"collection": kind.name, "id_at": ["id"]},
-            "records": records | {kind.record: f"{kind.name}[new_id]"},
-            "changes": [{"collection": kind.name, "record": kind.record, "create": True, "set": values}],
+    def _create(self, parsed: _ParsedTool, entity: _Entity, records: dict[str, str]) -> dict[str, Json]:
+        values = {
+            name: self._first_value(name, schema, parsed) for name, schema in entity.fields.items() if name != "id"
+        }
+        return self._reply_rules(parsed, entity, f"after.{entity.record}") | {
+            "creates": {"collection": entity.name, "id_at": ["id"]},
+            "records": records | {entity.record: f"{entity.name}[new_id]"},
+            "changes": [{"collection": entity.name, "record": entity.record, "create": True, "set": values}],
         }
 
-    def _first_value(self, name: str, schema: Json, one: _Reading) -> str:
-        if name in one.tool.input_schema.get("required", ()) or (name in one.arguments and self._named_by(name)):
+    def _first_value(self, name: str, schema: Json, parsed: _ParsedTool) -> str:
+        """Returns the expression for a field of a new record."""
+        if name in parsed.required or (name in parsed.arguments and self._named_by(name)):
             return f"args.{name}"
         if schema.get("format") == "date-time" and "creat" in name.lower():
             return "now('2026-01-01T09:00:00Z', True)"
         empty = {"string": "", "integer": 0, "number": 0, "boolean": False, "array": []}.get(str(schema.get("type")))
         value = schema.get("default", next(iter(schema.get("enum") or [empty])))
         usual = "None" if isinstance(value, dict) else repr(value)
-        if name not in one.arguments:
+        if name not in parsed.arguments:
             return usual
         return f"args.{name}" if usual == "None" else f"first(args.{name}, {usual})"
 
-    def _update(self, one: _Reading, kind: _Kind, records: dict[str, str]) -> dict[str, Json]:
-        values = {name: f"first(args.{name}, {kind.record}.{name})" for name in one.arguments if name != one.key}
-        changes = [{"collection": kind.name, "record": kind.record, "set": values}]
-        return self._shown(one, kind, f"after.{kind.record}") | {"changes": changes}
+    def _update(self, parsed: _ParsedTool, entity: _Entity, records: dict[str, str]) -> dict[str, Json]:
+        values = {
+            name: f"first(args.{name}, {entity.record}.{name})" for name in parsed.arguments if name != parsed.key
+        }
+        changes = [{"collection": entity.name, "record": entity.record, "set": values}]
+        return self._reply_rules(parsed, entity, f"after.{entity.record}") | {"changes": changes}
 
-    def _delete(self, one: _Reading, kind: _Kind, records: dict[str, str]) -> dict[str, Json]:
-        reply = {} if one.tool.output_schema else {"reply": f"{{'deleted': True, 'id': args.{one.key}}}"}
-        return reply | {"changes": [{"collection": kind.name, "record": kind.record, "delete": True}]}
+    def _delete(self, parsed: _ParsedTool, entity: _Entity, records: dict[str, str]) -> dict[str, Json]:
+        reply = {} if parsed.tool.output_schema else {"reply": f"{{'deleted': True, 'id': args.{parsed.key}}}"}
+        return reply | {"changes": [{"collection": entity.name, "record": entity.record, "delete": True}]}
 
-    def _shown(self, one: _Reading, kind: _Kind, record: str) -> dict[str, Json]:
-        """With a declared reply that is more than the record's fields, the model writes it."""
-        if not (declared := [*_properties(one.tool.output_schema)]):
-            return {"shows": {kind.record: {"collection": kind.name}}, "reply": record}
-        if set(declared) - kind.fields.keys():
+    def _reply_rules(self, parsed: _ParsedTool, entity: _Entity, record: str) -> dict[str, Json]:
+        """Returns the rules for a reply that shows the record. If it has more than that, the model writes it."""
+        if not (declared := [*_properties(parsed.tool.output_schema)]):
+            return {"shows": {entity.record: {"collection": entity.name}}, "reply": record}
+        if set(declared) - entity.fields.keys():
             return {}
-        view = {"collection": kind.name, "fields": declared}
-        return {"shows": {kind.record: view}, "reply": f"pick({record}, {', '.join(map(repr, declared))})"}
+        view = {"collection": entity.name, "fields": declared}
+        return {"shows": {entity.record: view}, "reply": f"pick({record}, {', '.join(map(repr, declared))})"}
 
-    def _list(self, one: _Reading, kind: _Kind, records: dict[str, str]) -> dict[str, Json]:
-        paging = {part: name for part, names in _PAGING.items() for name in one.arguments if plain_name(name) in names}
-        filters = dict(self._filters(one, kind))
-        declared = _properties(one.tool.output_schema)
-        place = next((name for name, schema in declared.items() if "array" in types_of(schema)), kind.name)
-        view = {"collection": kind.name, "at": [place], "many": True, "where": [*filters.values()]}
+    def _list(self, parsed: _ParsedTool, entity: _Entity, records: dict[str, str]) -> dict[str, Json]:
+        paging = {
+            part: name for part, names in _PAGING.items() for name in parsed.arguments if plain_name(name) in names
+        }
+        filters = dict(self._filters(parsed, entity))
+        declared = _properties(parsed.tool.output_schema)
+        list_key = next((name for name, schema in declared.items() if "array" in types_of(schema)), entity.name)
+        view = {"collection": entity.name, "at": [list_key], "many": True, "where": [*filters.values()]}
         view |= {part: f"args.{name}" for part, name in paging.items()}
-        others = {name: {"integer": "total", "boolean": "more"}.get(str(s.get("type"))) for name, s in declared.items()}
-        parts = others | {place: "rows"}
+        parts = {name: _LIST_PARTS.get(str(schema.get("type"))) for name, schema in declared.items()}
+        parts[list_key] = "rows"
         reply = "{" + ", ".join(f"{name!r}: found.{part}" for name, part in parts.items()) + "}"
         rules = {"arguments": [*filters, *paging.values()], "shows": {"found": view}}
         return rules | ({"reply": reply} if all(parts.values()) else {})
 
-    def _filters(self, one: _Reading, kind: _Kind) -> Iterator[tuple[str, str]]:
-        texts = [f"lower(first(row.{n}, ''))" for n, s in kind.fields.items() if n != "id" and "string" in _type(s)]
-        for name in one.arguments:
-            if name in kind.fields:
-                choices = one.arguments[name].get("enum", ())
-                anything = [
-                    word for word in ("all", "any") if word in choices and word not in kind.fields[name].get("enum", ())
+    def _filters(self, parsed: _ParsedTool, entity: _Entity) -> Iterator[tuple[str, str]]:
+        """Yields each argument that filters the list, with its condition."""
+        text_fields = [name for name, schema in entity.fields.items() if name != "id" and "string" in _type(schema)]
+        texts = [f"lower(first(row.{name}, ''))" for name in text_fields]
+        for name, schema in parsed.arguments.items():
+            if name in entity.fields:
+                field_values = entity.fields[name].get("enum", ())
+                wildcards = [
+                    word for word in ("all", "any") if word in schema.get("enum", ()) and word not in field_values
                 ]
-                yield name, f"row.{name} == args.{name}" + f" or args.{name} in {anything}" * bool(anything)
+                condition = f"row.{name} == args.{name}"
+                if wildcards:
+                    condition += f" or args.{name} in {wildcards}"
+                yield name, condition
             elif plain_name(name) in _SEARCH_TEXT and texts:
                 yield name, f"contains(lower(args.{name}), {', '.join(texts)})"
+
+
+def _not_found(argument: str, entity: _Entity, *, is_required: bool) -> dict[str, str]:
+    """Returns the refusal for an id that names no record."""
+    condition = f"missing({entity.record})"
+    return {
+        "when": condition if is_required else f"args.{argument} is not None and {condition}",
+        "reply": f"f'Error: no {entity.noun} with the id {{args.{argument}}}'",
+        "example": f"Error: no {entity.noun} with the id 1",
+    }
 
 
 def design(tools: Sequence[Tool], description: str) -> McpSpec:

@@ -1,5 +1,6 @@
 """What the model is told and allowed to write, and the checks on what it wrote."""
 
+import contextlib
 from collections.abc import Iterator
 
 from nextstate.core.schemas import Checker, types_of
@@ -7,7 +8,14 @@ from nextstate.core.times import mask_times
 from nextstate.core.types import Json, Observation
 from nextstate.core.values import canonical, compact, failed, is_prose, leaves, value_at
 from nextstate.domains.base import Question
-from nextstate.domains.mcp.commits import ObservedRecord, gives, lists_in, shown_in, shows_every_match
+from nextstate.domains.mcp.commits import (
+    ObservedRecord,
+    is_reply_of,
+    known_items,
+    lists_in,
+    shown_in,
+    shows_every_match,
+)
 from nextstate.domains.mcp.rules import ListQuery, Scope, apply_changes, evaluate, items_of, refusal, unaccounted
 from nextstate.domains.mcp.spec import RefusalRule, View
 from nextstate.rules.expressions import holds
@@ -20,14 +28,12 @@ MOST_FACTS = 30
 _LONGEST_LIST = 20
 
 
-def _succeeded(call: Scope) -> State:
-    """The state as the rules have it if the call succeeds."""
+def _state_after_success(call: Scope) -> State:
     state = call.state.copy()
-    try:
-        for item in items_of(call) if call.tool.effect == "write" else ():
-            apply_changes(item.but(state=state.copy()), state)
-    except Undetermined:
-        pass
+    if call.tool.effect == "write":
+        with contextlib.suppress(Undetermined):
+            for item in items_of(call):
+                apply_changes(item.but(state=state.copy()), state)
     return state
 
 
@@ -38,7 +44,8 @@ def _single_views(call: Scope, after: State) -> Iterator[tuple[View, Record]]:
 
 
 def ask(call: Scope) -> Question:
-    after = _succeeded(call)
+    """Returns the known facts that bear on the call, and the forms that the model's answer may take."""
+    after = _state_after_success(call)
     schema = _pinned_schema(call, after)
     base = edit_schema = None
     for view, record in _single_views(call, after):
@@ -48,25 +55,31 @@ def ask(call: Scope) -> Question:
         fields = view.fields or list(after.collections[record.collection].fields)
         if not view.at and all(field in record.row.known or field in record.row.stale for field in fields):
             base = {field: value for field, value in record.last_seen().items() if field in fields}
-            # A list of members that the known records bear out is not the model's to rewrite.
-            is_borne_out = not _against_record(ObservedRecord(record.collection, record.key or "", base), after)
-            links = after.collections[record.collection].links
-            settled = {*record.row.known, *(field for field, link in links.items() if link.back and is_borne_out)}
-            edit_schema = _edit_schema(base, [f for f in fields if f not in settled], call.tool.reply_schema)
+            settled = _settled_fields(record, base, after)
+            open_fields = [field for field in fields if field not in settled]
+            edit_schema = _edit_schema(base, open_fields, call.tool.reply_schema)
     open_cases = [case for case in call.tool.fails if not case.when or holds(case.when, call) is not False]
     return Question(
         facts=list(dict.fromkeys(_facts(call, after, base)))[:MOST_FACTS],
-        schema=schema and _bounded(schema),
+        schema=_bounded(schema) if schema else schema,
         base=base,
-        edit_schema=edit_schema and _bounded(edit_schema),
-        errors=[_wording(case, call) for case in open_cases if not case.quiet],
+        edit_schema=_bounded(edit_schema) if edit_schema else None,
+        errors=[_error_text(case, call) for case in open_cases if not case.quiet],
         may_fail=bool(open_cases) or not _sure_to_succeed(call),
-        may_succeed=_sure_to_fail(call) is None,
+        may_succeed=_condition_for_failure(call) is None,
     )
 
 
+def _settled_fields(record: Record, base: dict[str, Json], after: State) -> set[str]:
+    """Returns the fields that the model may not edit: known ones, and lists of members that known records confirm."""
+    settled = set(record.row.known)
+    if not _record_contradiction(ObservedRecord(record.collection, record.key or "", base), after):
+        settled.update(field for field, link in after.collections[record.collection].links.items() if link.back)
+    return settled
+
+
 def nothing_can_contradict(call: Scope, is_as_at_start: bool) -> bool:
-    """The call reads a record that is in no export and that no write has reached, or asks about free text."""
+    """Whether the call reads a record that is in no export and that no write has reached, or asks about free text."""
     if call.tool.effect == "write" or any(view.many for view in call.tool.shows.values()):
         return False
     records = [record for name, record in call.known_records() if name in call.tool.shows]
@@ -80,18 +93,20 @@ def nothing_can_contradict(call: Scope, is_as_at_start: bool) -> bool:
 
 
 def _known_members(record: Record) -> dict[str, list[Json]]:
-    members = {}
+    """For each of the record's unseen lists of members, returns the keys of the known records that link back to it."""
+    members: dict[str, list[Json]] = {}
     for field, link in record.state.collections[record.collection].links.items():
-        if link.back and field not in record.row.known and field not in record.row.stale:
-            others = (
-                o for o in RecordTable(record.state, link.to).known() if o.row.known.get(link.back) == record.key_value
-            )
-            members[field] = [other.row.known[record.state.collections[link.to].key[0]] for other in others]
-    return {field: keys for field, keys in members.items() if keys}
+        if not link.back or field in record.row.known or field in record.row.stale:
+            continue
+        for other in RecordTable(record.state, link.to).known():
+            if other.row.known.get(link.back) == record.key_value:
+                key_field = record.state.collections[link.to].key[0]
+                members.setdefault(field, []).append(other.row.known[key_field])
+    return members
 
 
-def _sure_to_fail(call: Scope) -> str | None:
-    """A condition under which the call fails, though the wording may be for the model to find."""
+def _condition_for_failure(call: Scope) -> str | None:
+    """Returns a condition that holds and makes the call fail. The error's wording may still be unknown."""
     refusing = [case.when for case in call.tool.fails if case.when and not case.quiet]
     concerned = {*call.tool.shows, *(change.record for change in call.tool.changes or ())}
     absent = [doubt for doubt in call.tool.doubts if missing_record(doubt) in concerned - {None}]
@@ -105,7 +120,7 @@ def _sure_to_succeed(call: Scope) -> bool:
         return False
 
 
-def _wording(case: RefusalRule, call: Scope) -> str:
+def _error_text(case: RefusalRule, call: Scope) -> str:
     try:
         value = evaluate(case.reply, call)
     except Undetermined:
@@ -118,25 +133,27 @@ def _facts(call: Scope, after: State, base: Json) -> Iterator[str]:
         yield f"The time is {call.clock.isoformat()}."
     if call.new_id is not None:
         yield f"If this call creates a record, its id is {compact(call.new_id)}."
-    try:
-        items = items_of(call)
-    except Undetermined:
-        items = []
-    for name, record in (pair for item in items for pair in item.known_records()):
-        if record.row.exists is False and record.key is not None and call.new_id is None:
-            yield f"There is no {name} {record.key}."
-        elif record.last_seen() and not (base is not None and name in call.tool.shows):
-            yield describe_record(name, record)
+    for item in known_items(call):
+        for name, record in item.known_records():
+            is_the_value_to_edit = base is not None and name in call.tool.shows
+            if record.row.exists is False and record.key is not None and call.new_id is None:
+                yield f"There is no {name} {record.key}."
+            elif record.last_seen() and not is_the_value_to_edit:
+                yield describe_record(name, record)
     for view in call.tool.shows.values():
         if view.many:
-            query = ListQuery(view, call)
-            for (collection, key), row in after.rows.items():
-                if collection == view.collection and row.exists is False and row.touched:
-                    yield f"{key} was deleted from {collection}."
-            records = sorted(RecordTable(after, view.collection).known(), key=lambda record: not record.row.touched)
-            for record in records[:1000]:
-                if record.last_seen() and query.accepts(record) is not False:
-                    yield describe_record(f"In {view.collection}", record)
+            yield from _facts_for_list(view, call, after)
+
+
+def _facts_for_list(view: View, call: Scope, after: State) -> Iterator[str]:
+    query = ListQuery(view, call)
+    for (collection, key), row in after.rows.items():
+        if collection == view.collection and row.exists is False and row.touched:
+            yield f"{key} was deleted from {collection}."
+    written_first = sorted(RecordTable(after, view.collection).known(), key=lambda record: not record.row.touched)
+    for record in written_first[:1000]:
+        if record.last_seen() and query.accepts(record) is not False:
+            yield describe_record(f"In {view.collection}", record)
 
 
 def describe_record(name: str, record: Record) -> str:
@@ -146,14 +163,15 @@ def describe_record(name: str, record: Record) -> str:
 
 
 def _pinned_schema(call: Scope, after: State) -> Json:
-    """The reply's shape, with every known field fixed to its value."""
+    """Returns the reply's schema, with every known field fixed to its value."""
     schema = call.tool.reply_schema
     pins = [(call.tool.creates.id_at, call.new_id)] if call.tool.creates and call.new_id is not None else []
     for view, record in _single_views(call, after):
         known = after.collections[record.collection].key_fields(record.key_value) | record.row.known
         pins += [([*view.at, field], value) for field, value in known.items() if value != LEFT_OUT]
     for path, value in pins:
-        schema = _pin(schema, path, value) if path else schema
+        if path:
+            schema = _pin(schema, path, value)
     return schema
 
 
@@ -195,12 +213,13 @@ def _edit_schema(base: dict[str, Json], open_fields: list[str], reply_schema: Js
 
 
 def _edit_of(value: Json, shape: Json) -> Json:
+    """Returns the schema of an edit to this value."""
     if isinstance(value, dict):
         shapes = {key: shape.get("properties", {}).get(key, shape.get("additionalProperties", {})) for key in value}
         return {"type": "object", "properties": {key: _edit_of(value[key], shapes[key]) for key in value}}
     item = shape.get("items", {})
     if isinstance(value, list) and value and "object" in types_of(item):
-        positions = {str(at): _edit_of(element, item) for at, element in enumerate(value)}
+        positions = {str(position): _edit_of(element, item) for position, element in enumerate(value)}
         added = {"type": "array", "items": item, "maxItems": 4}
         return {
             "anyOf": [
@@ -214,57 +233,65 @@ def _edit_of(value: Json, shape: Json) -> Json:
 def shape_problem(call: Scope, observation: Observation) -> str | None:
     if failed(observation):
         return "this call cannot fail in the known state" if _sure_to_succeed(call) else None
-    schema = _pinned_schema(call, _succeeded(call))
+    schema = _pinned_schema(call, _state_after_success(call))
     if schema is None or types_of(schema) == ["string"]:
         return None
     reply = call.tool.parse(observation.text)
     if (problem := Checker(schema).problem(reply)) and "string" in types_of(schema):
         problem = Checker(schema).problem(observation.text)
-    return problem and f"the reply does not have this tool's shape ({problem})"
+    return f"the reply does not have this tool's shape ({problem})" if problem else None
 
 
 def contradiction(call: Scope, observation: Observation) -> str | None:
-    """How a reply, recorded or imagined, goes against what the episode knows."""
-    for case in call.tool.fails:
-        verdict = holds(case.when, call) if case.when and not case.quiet else None
-        if verdict is False and gives(case, call, observation):
-            if not any(o.when != case.when and not o.quiet and gives(o, call, observation) for o in call.tool.fails):
+    """Returns how a reply, recorded or imagined, goes against what the episode knows."""
+    refusals = [case for case in call.tool.fails if not case.quiet]
+    for case in refusals:
+        if case.when and holds(case.when, call) is False and is_reply_of(case, call, observation):
+            has_other_cause = any(
+                other.when != case.when and is_reply_of(other, call, observation) for other in refusals
+            )
+            if not has_other_cause:
                 return f"that error needs `{case.when}`, which is not so"
     if failed(observation):
         return None
-    if condition := _sure_to_fail(call):
+    if condition := _condition_for_failure(call):
         return f"the call must fail, because `{condition}`"
     creation = call.tool.creates
     if creation and call.new_id is not None and str(call.new_id) in call.state.keys_ever_used(creation.collection):
         if call.state.row(creation.collection, str(call.new_id)).exists is not None or observation.source == "model":
             return f"the id {call.new_id} is already in use"
-    after, reply = _succeeded(call), call.tool.parse(observation.text)
-    problems = (_against_record(seen, after) for seen in shown_in(call, reply))
-    return next(filter(None, problems), None) or next(_against_lists(call.but(after=after), after, reply), None)
+    after = _state_after_success(call)
+    reply = call.tool.parse(observation.text)
+    for shown in shown_in(call, reply):
+        if problem := _record_contradiction(shown, after):
+            return problem
+    return next(_list_contradictions(call.but(after=after), after, reply), None)
 
 
-def _against_record(seen: ObservedRecord, state: State) -> str | None:
+def _record_contradiction(seen: ObservedRecord, state: State) -> str | None:
     row = state.row(seen.collection, seen.key)
     if row.exists is False:
         return f"{seen.key} is not in {seen.collection}: it was deleted, or never existed"
     for field, value in seen.values.items():
         if field in row.known and mask_times(canonical(value)) != mask_times(canonical(row.known[field])):
             return f"the {field} of {seen.key} is known to be {compact(row.known[field])}"
-    kind = state.collections[seen.collection]
-    for field, link in kind.links.items():
+    definition = state.collections[seen.collection]
+    for field, link in definition.links.items():
         listed = seen.values.get(field)
         if not link.back or not isinstance(listed, list) or field in row.known:
             continue
         for (collection, key), other in state.rows.items():
             if collection == link.to and other.exists and link.back in other.known:
-                belongs = other.known[link.back] == seen.values[kind.key[0]]
+                belongs = other.known[link.back] == seen.values[definition.key[0]]
                 if belongs != (key in map(str, leaves(listed))):
                     return f"{key} {'belongs' if belongs else 'does not belong'} in the {field} of {seen.key}"
     return None
 
 
-def _against_lists(call: Scope, after: State, reply: Json) -> Iterator[str]:
-    for view, query, keys in lists_in(call, reply) if not unaccounted(call) else ():
+def _list_contradictions(call: Scope, after: State, reply: Json) -> Iterator[str]:
+    if unaccounted(call):
+        return
+    for view, query, keys in lists_in(call, reply):
         listed = set(keys)
         if len(listed) < len(keys):
             yield "a record is listed twice"
@@ -272,6 +299,8 @@ def _against_lists(call: Scope, after: State, reply: Json) -> Iterator[str]:
             row = after.row(view.collection, key)
             if query.accepts(Record(after, view.collection, key, Row({EXISTENCE: True} | row.known | shown))) is False:
                 yield f"{key} does not match the call's filter"
-        for record in RecordTable(after, view.collection).known() if shows_every_match(query, keys) else ():
+        if not shows_every_match(query, keys):
+            continue
+        for record in RecordTable(after, view.collection).known():
             if record.key not in listed and record.row.exists and query.accepts(record):
                 yield f"{record.key} matches the call's filter and is missing from the list"

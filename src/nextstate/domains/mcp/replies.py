@@ -1,4 +1,4 @@
-"""Between a reply's text and its value, and the wording that replies share."""
+"""Converts between a reply's text and its value, and finds the wording that replies share."""
 
 import ast
 import json
@@ -22,18 +22,20 @@ def parse_reply(text: str, style: str = "") -> Json:
         except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             return text
     if isinstance(value, dict | list):
-        return text if text.count("[") + text.count("{") > MAX_NESTING and too_deep(value) else value
+        is_too_deep = text.count("[") + text.count("{") > MAX_NESTING and too_deep(value)
+        return text if is_too_deep else value
     return value if not isinstance(value, str) and json.dumps(value) == text else text
 
 
 def _blocks(text: str) -> list[Json] | None:
-    """Many MCP servers send a list as one text block for each element."""
-    values, at = [], 0
+    """Parses a list that was sent as one text block for each element, as many MCP servers do."""
+    values = []
+    position = 0
     try:
-        while at < len(text):
-            value, end = json.JSONDecoder().raw_decode(text, at)
+        while position < len(text):
+            value, end = json.JSONDecoder().raw_decode(text, position)
             values.append(value)
-            at = end + 1
+            position = end + 1
     except (ValueError, RecursionError):
         return None
     return values if all(isinstance(value, dict) for value in values) and not too_deep(values) else None
@@ -53,16 +55,23 @@ def write_reply(value: Json, style: str) -> str:
 
 
 def style_of(texts: list[str]) -> str:
-    """The style that writes the most of these replies back to the letter."""
-    lengths = {len(blocks) for text in texts if (blocks := _blocks(text)) is not None}
-    joined = " blocks" if max(lengths, default=0) > 1 or lengths == {0, 1} else ""
-    pairs = [(value, text) for text in texts[:200] if not isinstance(value := parse_reply(text, joined), str)]
-    styles = [style + joined for style in (*_STYLES, *(f"{style} ascii" for style in _STYLES), "python")]
-    return max(styles, key=lambda style: sum(write_reply(v, style) == text for v, text in pairs)) if pairs else "text"
+    """Returns the style that reproduces the most of these replies exactly."""
+    block_counts = {len(blocks) for blocks in map(_blocks, texts) if blocks is not None}
+    suffix = " blocks" if max(block_counts, default=0) > 1 or block_counts == {0, 1} else ""
+    parsed = [(parse_reply(text, suffix), text) for text in texts[:200]]
+    structured = [(value, text) for value, text in parsed if not isinstance(value, str)]
+    if not structured:
+        return "text"
+    styles = [*_STYLES, *(f"{style} ascii" for style in _STYLES), "python"]
+
+    def matches(style: str) -> int:
+        return sum(write_reply(value, style + suffix) == text for value, text in structured)
+
+    return max(styles, key=matches) + suffix
 
 
 def wording(text: str, arguments: Json) -> str:
-    """The text with the call's own values, numbers and ids blanked, so that like replies are equal."""
+    """Returns the text with the call's own values, numbers and ids blanked, so that similar replies are equal."""
     values = {str(value) for value in leaves(arguments) if isinstance(value, str) and len(value) > 1}
     text = text[:1000]
     for value in sorted(values, key=lambda value: (-len(value), value)):

@@ -40,14 +40,14 @@ class Scope:
     _values: dict[str, Any] = field(default_factory=dict, init=False)
 
     def but(self, **changes: Any) -> Self:
-        """As `dataclasses.replace`, in a third of its time."""
-        scope = type(self)(*_GIVEN(self))
+        """Returns a changed copy, as `dataclasses.replace` does, in a third of its time."""
+        scope = type(self)(*_CONSTRUCTOR_ARGUMENTS(self))
         for name, value in changes.items():
             setattr(scope, name, value)
         return scope
 
     def ending_in(self, after: State) -> Self:
-        """The records that were already found in the state before the call need not be looked for again."""
+        """Returns a copy that has the state after the call. It keeps the records that were already looked up."""
         scope = self.but(after=after)
         if not any(view.many for view in self.tool.shows.values()):
             found = self._values.items()
@@ -56,7 +56,7 @@ class Scope:
 
     def lookup(self, name: str) -> Any:
         if name not in self._values:
-            self._values[name] = Undetermined  # Also what a name that is defined by itself comes to.
+            self._values[name] = Undetermined  # A name that is defined in terms of itself gets this value.
             self._values[name] = self._resolve(name)
         if (value := self._values[name]) is Undetermined:
             raise Undetermined
@@ -73,14 +73,20 @@ class Scope:
         match name:
             case "args" | "item" | "new_id":
                 value = getattr(self, name)
-            case "now" | "fresh":
-                value = getattr(self, f"_{name}")
+            case "now":
+                value = self._now
+            case "fresh":
+                value = self._fresh
+            case "after":
+                value = _After(self)
+            case "last":
+                value = self.state.last
             case _:
-                value = _After(self) if name == "after" else self.state.last if name == "last" else None
+                value = None
         return Undetermined if value is None else value
 
     def _now(self, like: str, unchanging: bool = False) -> str:
-        """The scenario's time. Without one, the recordings' own, which is a guess unless it never changed."""
+        """Returns the scenario's time, or else the recordings' time, which is a guess unless it never changed."""
         if self.clock:
             return written_like(self.clock + self.elapsed, like)
         if unchanging:
@@ -103,6 +109,7 @@ class Scope:
         return [(value.collection, value.key) for value in self._values.values() if isinstance(value, Record)]
 
     def known_records(self) -> Iterator[tuple[str, Record]]:
+        """Yields the records that the call is about, with their names. Undetermined ones are left out."""
         singles = [name for name, view in self.tool.shows.items() if name == view.collection]
         for name in (*self.tool.records, *singles):
             try:
@@ -111,11 +118,13 @@ class Scope:
                 continue
 
 
-_GIVEN = operator.attrgetter(*(one.name for one in fields(Scope) if one.init))
+_CONSTRUCTOR_ARGUMENTS = operator.attrgetter(*(attribute.name for attribute in fields(Scope) if attribute.init))
 
 
 @dataclass(frozen=True, slots=True)
 class _After:
+    """The name `after` in an expression: `after.order` is the record `order` once the call has changed it."""
+
     scope: Scope
 
     def part(self, name: str) -> Record:
@@ -129,7 +138,8 @@ class ListQuery:
     """A filtered, ordered and paged list of records."""
 
     def __init__(self, view: View, scope: Scope) -> None:
-        self._view, self._scope = view, scope
+        self._view = view
+        self._scope = scope
         self._state = scope.after or scope.state
         self._matches: list[Record] | None = None
         given = {name for name, value in scope.args.items() if value is not None}
@@ -148,39 +158,45 @@ class ListQuery:
         return {"total": len(matches), "count": len(page), "more": start + len(page) < len(matches)}[name]
 
     def window(self) -> tuple[int, int | None]:
-        start, size = (expression(s)(self._scope) if s else None for s in (self._view.start, self._view.size))
+        """Returns where the page starts, and its size if that is limited."""
+        start = expression(self._view.start)(self._scope) if self._view.start else None
+        size = expression(self._view.size)(self._scope) if self._view.size else None
         if not all(bound is None or (type(bound) is int and bound >= 0) for bound in (start, size)):
             raise Undetermined
         return start or 0, size
 
     def accepts(self, record: Record) -> bool | None:
+        """Whether the record meets every condition. None if that is unknown."""
         row = Local("row", record, self._scope)
         verdict: bool | None = True
         for source in self.conditions:
             if (held := holds(source, row)) is False:
                 return False
-            verdict = verdict and held
+            if held is None:
+                verdict = None
         return verdict
 
     def filter(self, conditions: list[str] | None = None) -> str | None:
-        """Names this call's filter, unless it depends on state and so has no lasting name."""
+        """Returns a key for this call's filter, or None if the filter depends on the state."""
         parsed = {source: expression(source) for source in (self.conditions if conditions is None else conditions)}
         if any(condition.names - {"row", "args"} for condition in parsed.values()):
             return None
-        values = {source: [self._scope.args[name] for name in sorted(c.arguments)] for source, c in parsed.items()}
+        values = {}
+        for source, condition in parsed.items():
+            values[source] = [self._scope.args[name] for name in sorted(condition.arguments)]
         return canonical(values) if values else UNFILTERED
 
     def matches(self) -> list[Record]:
         if self._matches is None:
-            found, descending = list(self._filtered()), self._view.descending
+            found = list(self._filtered())
+            descending = self._view.descending
             if isinstance(descending, str):
                 descending = bool(expression(descending)(self._scope))
             if order := self._view.order:
-                found.sort(
-                    key=lambda r: expression(order)(Local("row", r, self._scope)),
-                    reverse=descending,
-                )
-            self._matches = found[::-1] if descending and not order else found
+                found.sort(key=lambda record: expression(order)(Local("row", record, self._scope)), reverse=descending)
+            elif descending:
+                found.reverse()
+            self._matches = found
         return self._matches
 
     def _filtered(self) -> Iterator[Record]:
@@ -226,7 +242,7 @@ def evaluate(source: str | None, scope: Names) -> Json:
 
 
 def structured_content(call: Scope, reply: Json) -> Json:
-    """MCP's structured form of a reply, if the tool has one."""
+    """Returns MCP's structured form of a reply, if the tool has one."""
     try:
         return evaluate(call.tool.structured, Local("reply", reply, call))
     except Undetermined:
@@ -234,7 +250,7 @@ def structured_content(call: Scope, reply: Json) -> Json:
 
 
 def items_of(call: Scope) -> list[Scope]:
-    """One scope for each item of a batch, or the call's own."""
+    """Returns one scope for each item of a batch, or just the call's scope if the tool takes no batch."""
     if call.tool.each is None:
         return [call]
     items = evaluate(call.tool.each, call)
@@ -244,19 +260,18 @@ def items_of(call: Scope) -> list[Scope]:
 
 
 def unaccounted(call: Scope) -> list[str]:
-    """Arguments that no recording showed. Where rules read an object's keys one by one, those count too."""
+    """Returns the arguments that no recording showed. Where rules read an object's keys one by one, those count too."""
     if (accounted := call.tool.arguments) is None:
         return []
     given = dict(call.args)
     for owner in {name.partition(".")[0] for name in accounted if "." in name}:
-        given |= (
-            {f"{owner}.{key}": part for key, part in given[owner].items()} if isinstance(given.get(owner), dict) else {}
-        )
+        if isinstance(given.get(owner), dict):
+            given |= {f"{owner}.{key}": part for key, part in given[owner].items()}
     return [name for name, value in given.items() if value is not None and name not in accounted]
 
 
 def refusal(scope: Scope) -> RefusalRule | None:
-    """The first case that applies. Raises Undetermined unless it, or success, is certain."""
+    """Returns the first refusal that applies, or None for success. Raises `Undetermined` if neither is certain."""
     for case in scope.tool.fails:
         verdict = holds(case.when, scope) if case.when else None
         if verdict is None or (verdict and any(holds(doubt, scope) for doubt in case.doubts)):
@@ -269,10 +284,11 @@ def refusal(scope: Scope) -> RefusalRule | None:
 
 
 def answer(call: Scope) -> RuleAnswer:
-    """The reply that the rules determine. Raises Undetermined where they do not."""
+    """Returns the reply that the rules determine. Raises `Undetermined` where they do not."""
     if unaccounted(call):
         raise Undetermined
-    state, answers = call.state, []
+    state = call.state
+    answers = []
     for item in items_of(call):
         scope = item if item.state is state else item.but(state=state)
         if case := refusal(scope):
@@ -284,26 +300,30 @@ def answer(call: Scope) -> RuleAnswer:
             state = state.copy()
             apply_changes(scope, state)
         answers.append(RuleAnswer(evaluate(call.tool.reply, scope.ending_in(state))))
-    if all(canonical(other.value) == canonical(answers[0].value) for other in answers[1:]) and (
-        len(answers) == 1 or not isinstance(answers[0].value, list)
-    ):
+    if len(answers) == 1:
         return answers[0]
+    # The items of a batch either all give the same reply, or give lists that are joined.
+    first, *others = answers
+    if not isinstance(first.value, list) and all(canonical(other.value) == canonical(first.value) for other in others):
+        return first
     if all(isinstance(value, list) for value, _ in answers):
         return RuleAnswer([element for value, _ in answers for element in value])
     raise Undetermined
 
 
 def apply_changes(scope: Scope, state: State, *, blind: bool = False) -> list[Touch]:
-    """Make a successful write's changes in `state`. A `blind` one may or may not have happened."""
+    """Makes a successful write's changes in `state`. If the write is `blind`, the fields become unknown instead."""
     changes = scope.tool.changes
     if changes is None:
-        changes = [Change(collection=name, forget=kind.everything()) for name, kind in state.collections.items()]
+        changes = [
+            Change(collection=name, forget=definition.everything()) for name, definition in state.collections.items()
+        ]
     return [touch for change in changes for touch in _apply(change, scope, state, blind)]
 
 
 def _apply(change: Change, scope: Scope, state: State, blind: bool) -> Iterator[Touch]:
-    kind = state.collections[change.collection]
-    fields = frozenset(kind.everything() if change.create or change.delete else [*change.set, *change.forget])
+    definition = state.collections[change.collection]
+    fields = frozenset(definition.everything() if change.create or change.delete else [*change.set, *change.forget])
     try:
         records = None if change.record is None else scope.records(change.record)
     except Undetermined:
@@ -329,7 +349,8 @@ def _apply(change: Change, scope: Scope, state: State, blind: bool) -> Iterator[
 
 
 def _write(change: Change, record: Record, key: str, scope: Scope, state: State) -> None:
-    values, forget = {}, list(change.forget)
+    values = {}
+    forget = list(change.forget)
     for name, source in change.set.items():
         try:
             values[name] = evaluate(source, Local("row", record, scope))
@@ -342,44 +363,52 @@ def _write(change: Change, record: Record, key: str, scope: Scope, state: State)
 
 
 def new_id(call: Scope, observation: Observation | None, turn: int) -> Json:
-    """From the reply, if there is one. None where it is not known, and may not be made up."""
+    """Returns the id of the record that the call creates. None where it is not known and may not be made up.
+
+    The id is read from the reply, if there is one.
+    """
     if (creation := call.tool.creates) is None:
         return None
-    state, kind = call.state, call.state.collections[creation.collection]
+    state = call.state
+    definition = state.collections[creation.collection]
     if observation and creation.id_at is not None:
         given = value_at(call.tool.parse(observation.text), creation.id_at)
-        if kind.ids and isinstance(given, str) and " " in given:
-            return next(iter(ids_in(given, kind.ids, call.args)), None)
+        if definition.ids and isinstance(given, str) and " " in given:
+            return next(iter(ids_in(given, definition.ids, call.args)), None)
         return given if isinstance(given, str | int) else None
-    if kind.ids and not kind.ids.sequential and is_counted(kind.ids) and creation.id_at is not None:
+    if definition.ids and not definition.ids.sequential and is_counted(definition.ids) and creation.id_at is not None:
         # Small numbers are not random, and the recordings did not show how they go on.
-        is_first = not _created(state, creation.collection) and not _has_lost_count(state, creation.collection)
-        return _recorded_first_id(state, creation.collection) if is_first else None
-    if kind.ids and kind.ids.sequential:
+        return _recorded_first_id(state, creation.collection) if _has_created_none(state, creation.collection) else None
+    if definition.ids and definition.ids.sequential:
         if _has_lost_count(state, creation.collection):
             return None
         if used := _numbers_used(state, creation.collection):
             highest = max(used, key=lambda key: number_in(key) or 0)
             # Some systems give a deleted record's number out again, and some do not.
-            return next_id(kind.ids, used) if state.row(creation.collection, highest).exists else None
+            return next_id(definition.ids, used) if state.row(creation.collection, highest).exists else None
         if state.listed(creation.collection):
-            return next_id(kind.ids, set())
+            return next_id(definition.ids, set())
         if (first := _recorded_first_id(state, creation.collection)) is not None:
             return first
     if not state.invent:
         return None
-    return fresh_id(kind, state.keys_ever_used(creation.collection), seeded(call.seed, "id", turn))
+    return fresh_id(definition, state.keys_ever_used(creation.collection), seeded(call.seed, "id", turn))
 
 
 def note_first_id(call: Scope) -> None:
-    """After a successful call, in the state before it."""
+    """Notes the id of the episode's first new record. `call` has succeeded, and has the state from before it."""
     if call.tool.creates and call.new_id is not None:
         collection = call.tool.creates.collection
-        if not _created(call.state, collection) and not _has_lost_count(call.state, collection):
+        if _has_created_none(call.state, collection):
             call.state.recorded_facts.witness(_FIRST_ID_TOPIC, collection, {"id": call.new_id}, narrows=False)
 
 
+def _has_created_none(state: State, collection: str) -> bool:
+    return not _created(state, collection) and not _has_lost_count(state, collection)
+
+
 def _has_lost_count(state: State, collection: str) -> bool:
+    """Whether the episode may have added or deleted records that it does not know of."""
     is_forgotten = collection in state.grown or EXISTENCE in state.forgotten.get(collection, ())
     return is_forgotten and not state.listed(collection)
 
@@ -389,12 +418,12 @@ def _created(state: State, collection: str) -> set[str]:
 
 
 def _numbers_used(state: State, collection: str) -> set[str]:
-    """Enough of them to include the highest, or none."""
+    """Returns used ids that are sure to include the highest, or else no ids."""
     return state.keys_ever_used(collection) if state.listed(collection) else _created(state, collection)
 
 
 def _recorded_first_id(state: State, collection: str) -> Json:
-    """Known where every recording gave the same id to its first new record."""
+    """Returns the id that every recording gave to its first new record, or None if they differ."""
     firsts = [values["id"] for values in state.recorded_facts.sightings(_FIRST_ID_TOPIC, collection)]
     is_agreed = len(set(map(key_text, firsts))) == 1 and (len(firsts) > 1 or state.invent)
     return firsts[0] if is_agreed else None

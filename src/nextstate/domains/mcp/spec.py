@@ -61,7 +61,7 @@ class RefusalRule(Settings):
 
     @property
     def quiet(self) -> bool:
-        """No failure, only a call that has nothing to do, such as creating what is already there."""
+        """Whether this is no failure, but a call that has nothing to do, such as creating what is already there."""
         return not self.is_error and not self.example
 
 
@@ -86,7 +86,7 @@ class Creation(Settings):
 class ToolRules(Settings):
     effect: Literal["read", "write"]
     volatile: bool = False
-    """Replies differ from run to run in the same state, so a recording of one is only a likeness."""
+    """Replies differ from run to run in the same state, so a recorded one is only an example."""
     unreliable: bool = False
     """Replies change by themselves, or held-out ones came out wrong. Neither rules nor recordings answer."""
     arguments: list[str] | None = None
@@ -121,26 +121,34 @@ class McpTool(ToolSpec, ToolRules):
 
     @property
     def is_understood(self) -> bool:
-        """A write of which at least one effect is known."""
+        """Whether this is a write of which at least one effect is known."""
         return any(change.set or change.create or change.delete for change in self.changes or ())
 
     def sources(self) -> Iterator[tuple[Location, str | None]]:
-        """Every expression, with its place."""
-        yield from (((name,), getattr(self, name)) for name in ("each", "reply", "structured"))
+        """Yields every expression, with its location in the tool's part of `world.yaml`."""
+        for name in ("each", "reply", "structured"):
+            yield (name,), getattr(self, name)
         for section in ("records", "let"):
-            yield from (((section, name), source) for name, source in getattr(self, section).items())
-        yield from ((("doubts", at), source) for at, source in enumerate(self.doubts))
-        for at, case in enumerate(self.fails):
-            yield from ((("fails", at, name), getattr(case, name)) for name in ("when", "reply"))
-            yield from ((("fails", at, "doubts", n), source) for n, source in enumerate(case.doubts))
-        for at, change in enumerate(self.changes or []):
-            yield ("changes", at, "record"), change.record
-            yield from ((("changes", at, "set", name), source) for name, source in change.set.items())
+            for name, source in getattr(self, section).items():
+                yield (section, name), source
+        for number, source in enumerate(self.doubts):
+            yield ("doubts", number), source
+        for number, case in enumerate(self.fails):
+            yield ("fails", number, "when"), case.when
+            yield ("fails", number, "reply"), case.reply
+            for doubt_number, source in enumerate(case.doubts):
+                yield ("fails", number, "doubts", doubt_number), source
+        for number, change in enumerate(self.changes or []):
+            yield ("changes", number, "record"), change.record
+            for name, source in change.set.items():
+                yield ("changes", number, "set", name), source
         for name, view in self.shows.items():
-            yield from ((("shows", name, part), getattr(view, part)) for part in ("order", "start", "size"))
+            for part in ("order", "start", "size"):
+                yield ("shows", name, part), getattr(view, part)
             if isinstance(view.descending, str):
                 yield ("shows", name, "descending"), view.descending
-            yield from ((("shows", name, "where", at), source) for at, source in enumerate(view.where or []))
+            for number, source in enumerate(view.where or []):
+                yield ("shows", name, "where", number), source
 
 
 class McpSpec(WorldSpec):
@@ -154,27 +162,27 @@ class McpSpec(WorldSpec):
     tools: Mapping[str, McpTool] = {}
 
     def action_space(self) -> list[Tool]:
-        """A client refuses a reply without structured content from a tool that promised some."""
+        """Drops an output schema where there is no structured content, because clients would refuse the replies."""
         tools = super().action_space()
         return [tool if self.tools[tool.name].structured else replace(tool, output_schema=None) for tool in tools]
 
     def effect_of(self, action: Action) -> Effect:
-        if (tool := self.tools.get(action.name)) is None or tool.effect == "read":
-            return "read" if tool else "write"
-        deletes = any(change.delete and change.record for change in tool.changes or ())
-        if (tool.annotations or {}).get("idempotentHint") is True or (deletes and not tool.creates):
+        tool = self.tools.get(action.name)
+        if tool is None:
+            return "write"
+        if tool.effect == "read":
+            return "read"
+        if (tool.annotations or {}).get("idempotentHint") is True:
             return "idempotent"
-        given = {"args", "item", *tool.records}
-        only_sets = tool.changes and not any(
-            change.create
-            or change.forget
-            or any(does_arithmetic(new) or expression(new).names - given for new in change.set.values())
-            for change in tool.changes
-        )
-        return "idempotent" if only_sets and not tool.creates else "write"
+        if tool.creates or not tool.changes:
+            return "write"
+        deletes = any(change.delete and change.record for change in tool.changes)
+        if deletes or all(_only_sets_given_values(change, tool) for change in tool.changes):
+            return "idempotent"
+        return "write"
 
     def fit(self, state: Mapping[str, Json]) -> tuple[Export, dict[str, Collection]]:
-        """An export's rows by collection and key, and the collections with any new tables added."""
+        """Returns an export's rows by collection and key, and the collections with any new tables added."""
         return fit_export(state, self.collections)
 
     def unused(self, state: Mapping[str, Json]) -> list[str]:
@@ -213,8 +221,8 @@ class McpSpec(WorldSpec):
             _require(tool.creates.collection, self.collections, "collection", ["creates", "collection"])
         for name, view in tool.shows.items():
             self._check_fields(view.collection, ["shows", name], {"fields": view.fields or []})
-        for at, change in enumerate(tool.changes or []):
-            self._check_fields(change.collection, ["changes", at], {"set": change.set, "forget": change.forget})
+        for number, change in enumerate(tool.changes or []):
+            self._check_fields(change.collection, ["changes", number], {"set": change.set, "forget": change.forget})
         for location, source in tool.sources():
             if source:
                 self._check_expression(tool, source, location)
@@ -231,14 +239,21 @@ class McpSpec(WorldSpec):
             _require(name, names, "record, collection or value", location, " Put text in quotes.")
         arguments = [*tool.input_schema.get("properties", ()), *(tool.arguments or ())]
         for owner, name in expression(source).parts:
-            kind = self.collections.get(collection_looked_up(tool.records.get(owner, "None")) or owner)
-            if kind and (owner in tool.records or not kind.key):
-                _require(name, kind.fields, "field", location)
+            collection = self.collections.get(collection_looked_up(tool.records.get(owner, "None")) or owner)
+            if collection and (owner in tool.records or not collection.key):
+                _require(name, collection.fields, "field", location)
             # A schema need not list every argument, so only a near miss is taken for a typo.
             elif owner == "args" and difflib.get_close_matches(name, arguments, cutoff=0.8):
                 _require(name, arguments, "argument", location)
 
 
-def _require(name: str, known: Json, kind: str, location: Location, hint: str = "") -> None:
+def _only_sets_given_values(change: Change, tool: McpTool) -> bool:
+    if change.create or change.forget:
+        return False
+    given = {"args", "item", *tool.records}
+    return not any(does_arithmetic(source) or expression(source).names - given for source in change.set.values())
+
+
+def _require(name: str, known: Json, noun: str, location: Location, hint: str = "") -> None:
     if name not in known:
-        raise LocatedError(location, f'there is no {kind} named "{name}". {suggest(name, known)}{hint}')
+        raise LocatedError(location, f'there is no {noun} named "{name}". {suggest(name, known)}{hint}')

@@ -44,7 +44,9 @@ class Toolbox:
         self, spec: McpSpec, state: Mapping[str, Json], code: Code | None = None, withheld: Collection[str] = ()
     ) -> None:
         """The `withheld` tools are known to give a wrong reply, so neither code nor rules answer for them."""
-        self.spec, self.code, self.withheld = spec, code or Code(), withheld
+        self.spec = spec
+        self.code = code or Code()
+        self.withheld = withheld
         self.export, self.collections = spec.fit(state)
         self.incomplete = frozenset(name for name, table in self.code.tables.declarations.items() if not table.complete)
         self.tools = dict(spec.tools)
@@ -414,12 +416,9 @@ def _to_observation(scope: Scope, value: Json, source: Source, *, is_error: bool
 
 def with_defaults(arguments: dict[str, Json], tool: McpTool) -> dict[str, Json]:
     """Fills in the schema's defaults, because leaving an argument out and passing its default are the same call."""
-    properties = tool.input_schema.get("properties", {})
-    defaults = {
-        name: schema["default"]
-        for name, schema in properties.items()
-        if isinstance(schema, dict) and "default" in schema
-    }
-    # Documents generated from Python signatures spell a missing default as text.
-    defaults = {name: value for name, value in defaults.items() if value != "None"}
+    defaults = {}
+    for name, schema in tool.input_schema.get("properties", {}).items():
+        # Documents generated from Python signatures spell a missing default as the text "None".
+        if isinstance(schema, dict) and schema.get("default", "None") != "None":
+            defaults[name] = schema["default"]
     return {name: value for name, value in (defaults | arguments).items() if value is not None}

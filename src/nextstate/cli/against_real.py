@@ -41,7 +41,7 @@ def rules(
 
     from nextstate.evaluate.axes import AXES, CaseResult, try_cases
     from nextstate.evaluate.statistics import estimate
-    from nextstate.sim.predictor import Predictor
+    from nextstate.sim.simulator import Predictor
     from nextstate.sim.world import World
 
     loaded = World.load(world)

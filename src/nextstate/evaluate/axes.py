@@ -19,7 +19,7 @@ from nextstate.faults.conditions import SYMPTOMS
 from nextstate.faults.failures import TROUBLES
 from nextstate.faults.wrapper import WithFaults
 from nextstate.models.chat import CutOff
-from nextstate.sim.predictor import Predictor
+from nextstate.sim.simulator import Prediction, Predictor
 from nextstate.sim.world import World
 from nextstate.traces.documents import Damage, read_json
 
@@ -179,10 +179,16 @@ class _TeacherForced:
         turn = self.cases.run.turns[self.position]
         is_a_case = self.position in self.cases.positions
         self.position += 1
+        real = Prediction(turn.action, turn.observation)
         try:
-            return await self.predictor.predict(action) if is_a_case else turn.observation
+            if not is_a_case:
+                return turn.observation
+            prediction = await self.predictor.predict(action)
+            if action == turn.action:
+                real = prediction.with_observation(turn.observation)
+            return prediction.observation
         finally:
-            self.predictor.commit(turn.action, turn.observation)
+            self.predictor.commit(real)
 
     async def close(self) -> None:
         await self.predictor.close()

@@ -240,8 +240,12 @@ class WithFaults:
     def fork(self) -> Self:
         if not isinstance(self._environment, Forkable):
             raise InputError("Only a simulated environment can be forked.")
+        return self._copy_around(self._environment.fork())
+
+    def _copy_around(self, environment: Environment) -> Self:
+        """Returns a copy of this wrapper, with its faults as they stand, around another environment."""
         forked = copy.copy(self)
-        forked._environment = self._environment.fork()
+        forked._environment = environment
         forked._one_at_a_time = asyncio.Lock()
         return forked
 

@@ -14,8 +14,7 @@ import transformers
 from nextstate.core.errors import ContextOverflowError, ModelError
 from nextstate.core.types import Json
 from nextstate.models.chat import Completion, CutOff, Request, Unusable
-from nextstate.models.decoding import Decoder, Job
-from nextstate.models.engine import Engine
+from nextstate.models.decoding import Decoder, Engine, Job
 from nextstate.models.precision import dtype_for_use
 
 
@@ -51,7 +50,8 @@ class EmbeddedModel:
 
     @cached_property
     def _model(self) -> Any:
-        device, dtype = "cuda" if torch.cuda.is_available() else "cpu", dtype_for_use(self._config)
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+        dtype = dtype_for_use(self._config)
         return self._load(transformers.AutoModelForCausalLM, dtype=dtype).to(device).eval()
 
     @cached_property
@@ -68,7 +68,8 @@ class EmbeddedModel:
         return llguidance.hf.from_tokenizer(self.tokenizer, n_vocab=self._config.vocab_size)
 
     async def context_length(self) -> int | None:
-        config = await asyncio.to_thread(lambda: self.tokenizer and self._config)
+        # The tokenizer is loaded now too, so that `count_tokens` does not block the event loop later.
+        _, config = await asyncio.to_thread(lambda: (self.tokenizer, self._config))
         return getattr(config, "max_position_embeddings", None)
 
     def count_tokens(self, text: str) -> int:
@@ -93,11 +94,12 @@ class EmbeddedModel:
         with self._loading:
             text = self.tokenizer.apply_chat_template(request.messages, add_generation_prompt=True, tokenize=False)
             prompt = self.tokenizer.encode(text, add_special_tokens=False)
-            room = getattr(self._config, "max_position_embeddings", 1 << 30) - len(prompt)
-            if room <= 0:
+            free_tokens = getattr(self._config, "max_position_embeddings", 1 << 30) - len(prompt)
+            if free_tokens <= 0:
                 raise ContextOverflowError(f"A prompt of {len(prompt)} tokens does not fit {self.name}.")
             matcher = self._matcher(request.schema) if request.schema else None
-            job = Job(prompt, min(room, request.max_tokens), request.temperature or 0, request.seed or 0, matcher)
+            limit = min(free_tokens, request.max_tokens)
+            job = Job(prompt, limit, request.temperature or 0, request.seed or 0, matcher)
             return job, self._engine
 
     async def sample(self, prompt: list[int], limit: int, temperature: float, seed: int) -> list[int]:

@@ -7,6 +7,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import openai
+from openai.types import CompletionUsage
 from openai.types.chat import ChatCompletion
 
 from nextstate.core.errors import ContextOverflowError, ModelError
@@ -50,17 +51,17 @@ class EndpointModel:
 
     @property
     def _client(self) -> openai.AsyncOpenAI:
-        """Connections belong to one event loop, and a model may outlive it."""
+        """The client for the running event loop. Connections belong to one loop, and a model may outlive it."""
         loop = asyncio.get_running_loop()
         if self._connected is None or self._connected[0] is not loop:
-            key, http = self._api_key or "unused", openai.DefaultAsyncHttpxClient()
-            patience = openai.Timeout(_LONGEST_WAIT, connect=5)
-            self._connected = (
-                loop,
-                openai.AsyncOpenAI(
-                    base_url=self._base_url, api_key=key, max_retries=4, timeout=patience, http_client=http
-                ),
+            client = openai.AsyncOpenAI(
+                base_url=self._base_url,
+                api_key=self._api_key or "unused",
+                max_retries=4,
+                timeout=openai.Timeout(_LONGEST_WAIT, connect=5),
+                http_client=openai.DefaultAsyncHttpxClient(),
             )
+            self._connected = loop, client
         return self._connected[1]
 
     def count_tokens(self, text: str) -> int:
@@ -69,14 +70,13 @@ class EndpointModel:
     async def context_length(self) -> int | None:
         if not self._asked_for_context:
             try:
-                cards = [
-                    card.model_dump()
-                    for card in (await self._client.with_options(max_retries=0, timeout=10).models.list()).data
-                ]
+                listing = await self._client.with_options(max_retries=0, timeout=10).models.list()
+                cards = [card.model_dump() for card in listing.data]
             except (openai.OpenAIError, AttributeError, TypeError, ValueError):
                 return None  # Listing models is optional; `complete` reports a server that is down.
             card = next((card for card in cards if card["id"] == self.name), cards[0] if cards else {})
-            self._context, self._asked_for_context = _declared_context(card), True
+            self._context = _declared_context(card)
+            self._asked_for_context = True
         return self._context
 
     async def complete(self, request: Request) -> Completion:
@@ -95,12 +95,14 @@ class EndpointModel:
             raise ModelError(f"{self._base_url} did not send a chat completion ({error}).") from None
 
     async def _send(self, request: Request) -> Any:
+        """Sends the request. If the server refuses an option by name, sends it again with that option's fallback."""
         while True:
             options = self._options(request)
             try:
                 # `chat.completions.create` would spend milliseconds of our one thread on each message.
                 messages = [
-                    one | {"content": one["content"].encode(errors="replace").decode()} for one in request.messages
+                    message | {"content": message["content"].encode(errors="replace").decode()}
+                    for message in request.messages
                 ]
                 body = {"model": self.name, "messages": messages, **options}
                 return await self._client.post("/chat/completions", body=body, cast_to=ChatCompletion)
@@ -112,29 +114,32 @@ class EndpointModel:
                 self._refused.add(refused[0])
 
     def _options(self, request: Request) -> dict[str, Json]:
-        # `max_tokens` goes first: Ollama ignores the newer name, while OpenAI refuses the older one aloud.
+        # `max_tokens` goes first: Ollama ignores the newer name, while OpenAI refuses the older one with an error.
         wanted: dict[str, Json] = {
             "max_tokens": request.max_tokens,
             "seed": request.seed,
             "temperature": request.temperature,
-            "response_format": request.schema
-            and {"type": "json_schema", "json_schema": {"name": "answer", "schema": request.schema}},
         }
-        renamed = {_FALLBACKS[name] if name in self._refused else name: v for name, v in wanted.items()}
+        if request.schema:
+            schema = {"name": "answer", "schema": request.schema}
+            wanted["response_format"] = {"type": "json_schema", "json_schema": schema}
+        renamed = {_FALLBACKS[name] if name in self._refused else name: value for name, value in wanted.items()}
         return {name: value for name, value in renamed.items() if name and value is not None}
 
     def _read(self, response: Any, request: Request) -> Completion:
-        choice, usage = response.choices[0], response.usage
-        message, details = choice.message, usage and usage.prompt_tokens_details
+        choice = response.choices[0]
+        message = choice.message
+        usage = response.usage or CompletionUsage(prompt_tokens=0, completion_tokens=0, total_tokens=0)
+        details = usage.prompt_tokens_details
         completion = Completion(
             text=message.content if isinstance(message.content, str) else "",
             reasoning=getattr(message, "reasoning", None) or getattr(message, "reasoning_content", None) or "",
-            prompt_tokens=(usage and usage.prompt_tokens) or 0,
-            output_tokens=(usage and usage.completion_tokens) or 0,
+            prompt_tokens=usage.prompt_tokens or 0,
+            output_tokens=usage.completion_tokens or 0,
             cached_tokens=details.cached_tokens if details else None,
         )
         # A server that counts nothing must not make a budget endless.
-        read = completion.prompt_tokens or sum(estimated_tokens(one["content"]) for one in request.messages)
+        read = completion.prompt_tokens or sum(estimated_tokens(sent["content"]) for sent in request.messages)
         BUDGET.charge(read, completion.output_tokens or estimated_tokens(completion.reasoning + completion.text))
         if choice.finish_reason == "length":
             advice = "Raise --max-tokens or the context."

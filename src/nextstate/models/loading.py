@@ -23,7 +23,7 @@ class WorldModel:
     _chat: ChatModel | None = None
     api_key: str | None = field(default=None, repr=False)
     is_default: bool = False
-    """Nobody named it, so it may write only what nothing can contradict."""
+    """The user did not choose this model, so it may write only the replies that nothing can contradict."""
 
     @property
     def is_remote(self) -> bool:
@@ -32,18 +32,19 @@ class WorldModel:
     @property
     def chat(self) -> ChatModel:
         if self._chat is None:
-            if self.base_url:
-                from nextstate.models.endpoint import EndpointModel
-
-                servers = [EndpointModel(self.name, url.strip(), self.api_key) for url in self.base_url.split(",")]
-                self._chat = ServerPool(servers) if servers[1:] else servers[0]
-                if self.is_remote and not keeps_personal_data():
-                    self._chat = PrivateModel(self._chat)
-            else:
-                from nextstate.models.embedded import EmbeddedModel
-
-                self._chat = EmbeddedModel(self.name)
+            self._chat = self._make_chat()
         return self._chat
+
+    def _make_chat(self) -> ChatModel:
+        if not self.base_url:
+            from nextstate.models.embedded import EmbeddedModel
+
+            return EmbeddedModel(self.name)
+        from nextstate.models.endpoint import EndpointModel
+
+        servers = [EndpointModel(self.name, url.strip(), self.api_key) for url in self.base_url.split(",")]
+        chat: ChatModel = ServerPool(servers) if len(servers) > 1 else servers[0]
+        return PrivateModel(chat) if self.is_remote and not keeps_personal_data() else chat
 
 
 def load_model(
@@ -55,7 +56,8 @@ def load_model(
     max_tokens: int | None = None,
 ) -> WorldModel:
     """A Hub id or a folder runs in this process. With `base_url`, `name` is the served model's name."""
-    is_default, name = name is None, name or DEFAULT_MODEL
+    is_default = name is None
+    name = name or DEFAULT_MODEL
     if base_url is None:
         for package in ("torch", "transformers", "llguidance"):
             if importlib.util.find_spec(package) is None:

@@ -1,4 +1,4 @@
-"""Where bfloat16 is faster than float32."""
+"""Decides where bfloat16 is faster than float32."""
 
 from typing import Any
 
@@ -12,7 +12,10 @@ def gpu_has_bfloat16() -> bool:
 
 
 def gains_by_bfloat16(config: Any) -> bool:
-    """A CPU that has the instructions multiplies over twice as fast. A narrow model spends its time elsewhere."""
+    """Returns whether this model runs faster in bfloat16 here.
+
+    A CPU that has the instructions multiplies over twice as fast, but a narrow model spends its time elsewhere.
+    """
     if torch.accelerator.is_available():
         return gpu_has_bfloat16()
     abilities: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()

@@ -7,7 +7,8 @@ from typing import Literal
 from nextstate.core.errors import InputError, suggest
 from nextstate.core.files import Settings, YamlFile, write_text
 
-CARD_FORMAT, _CARD = 1, "nextstate.json"
+CARD_FORMAT = 1
+_CARD = "nextstate.json"
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Preset:
     knows_facts: bool = True
     """False for a model that was trained on plain prompts alone, which known facts would only confuse."""
     demonstrations: float = 0.4
-    """The share of a plain prompt that they may take."""
+    """The share of a plain prompt that demonstrations may take."""
 
 
 PRESETS = {
@@ -34,7 +35,7 @@ PRESETS = {
 
 
 class ModelCard(Settings):
-    """How a checkpoint of ours was trained to be asked."""
+    """The prompt settings that a checkpoint was trained with. They are saved in its folder."""
 
     format: Literal[1] = 1
     context: int
@@ -58,12 +59,15 @@ class ModelCard(Settings):
 
 
 def choose_preset(preset: str | None, model_name: str, *, served: bool) -> Preset:
-    if preset is None and (path := Path(model_name, _CARD)).is_file():
+    """Returns the named preset. Without a name, it is taken from the model's card, or guessed from its name."""
+    if preset is not None:
+        if preset not in PRESETS:
+            raise InputError(f'There is no preset named "{preset}". {suggest(preset, PRESETS)}')
+        return PRESETS[preset]
+    if (path := Path(model_name, _CARD)).is_file():
         file = YamlFile(path)
         file.require_format(CARD_FORMAT)
         return file.validate(ModelCard).preset
-    if preset is None:
-        preset = "agentworld" if "agentworld" in model_name.lower() else "chat" if served else "small"
-    if preset not in PRESETS:
-        raise InputError(f'There is no preset named "{preset}". {suggest(preset, PRESETS)}')
-    return PRESETS[preset]
+    if "agentworld" in model_name.lower():
+        return PRESETS["agentworld"]
+    return PRESETS["chat" if served else "small"]

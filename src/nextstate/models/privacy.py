@@ -29,11 +29,16 @@ def keeps_personal_data() -> bool:
 
 
 def learn_names_from(source: HasPeople) -> None:
-    """A world knows names that a prompt may have only in prose. It is studied before the next request is sent."""
+    """Has the anonymizer study `source` before the next request.
+
+    A world knows names that the anonymizer would not recognise in a prompt's prose.
+    """
     _is_studied.setdefault(source, False)
 
 
 class PrivateModel:
+    """Wraps a model, to disguise each request and restore the real values in its answer."""
+
     def __init__(self, model: ChatModel) -> None:
         self._model = model
 
@@ -56,7 +61,7 @@ class PrivateModel:
 
 
 def disguise(request: Request) -> tuple[Request, dict[str, str]]:
-    """The request with look-alikes, and what each of them stands for."""
+    """Returns the request with look-alikes for personal data and secrets, and the original of each look-alike."""
     for source in [source for source, is_studied in _is_studied.items() if not is_studied]:
         source.study(_anonymizer)
         _is_studied[source] = True
@@ -79,23 +84,28 @@ def disguise(request: Request) -> tuple[Request, dict[str, str]]:
 
 
 def restore(text: str, originals: dict[str, str]) -> str:
-    """A look-alike that the model wrote in another case gets its original in that case."""
+    """Puts the originals back. A look-alike that the model wrote in another case gets its original in that case."""
     if not originals:
         return text
     in_any_case = {new.casefold(): old for new, old in originals.items()}
-    longest_first = "|".join(map(_standing_alone, sorted(originals, key=len, reverse=True)))
+    longest_first = "|".join(map(_pattern_for, sorted(originals, key=len, reverse=True)))
 
     def original(found: re.Match[str]) -> str:
         if found[0] in originals:
             return originals[found[0]]
         old = in_any_case.get(found[0].casefold(), found[0])
-        return old.upper() if found[0].isupper() else old.lower() if found[0].islower() else old.title()
+        if found[0].isupper():
+            return old.upper()
+        return old.lower() if found[0].islower() else old.title()
 
     return re.sub(longest_first, original, text, flags=re.I)
 
 
-def _standing_alone(lookalike: str) -> str:
-    """A made-up number must not be found inside a longer one. A made-up word is like no real one."""
+def _pattern_for(lookalike: str) -> str:
+    """Returns a pattern that finds the look-alike, but not inside a longer number.
+
+    A made-up word needs no such care, because it resembles no real word.
+    """
     before = r"(?<!\d)(?<!\d\.)" if lookalike[0].isdigit() else ""
     after = r"(?!\.?\d)" if lookalike[-1].isdigit() else ""
     return f"{before}{re.escape(lookalike)}{after}"

@@ -14,7 +14,7 @@ _LONGEST_PAUSE = 60
 
 
 @dataclass(frozen=True)
-class _Patient:
+class _RetryingModel:
     chat: ChatModel
 
     @property
@@ -40,4 +40,5 @@ class _Patient:
 
 
 def with_retries(model: WorldModel) -> WorldModel:
-    return replace(model, _chat=_Patient(model.chat))
+    """Returns the same model, except that a rate limit makes it wait and ask again for as long as it takes."""
+    return replace(model, _chat=_RetryingModel(model.chat))

@@ -7,13 +7,14 @@ from collections.abc import Sequence
 from nextstate.core.values import digest
 from nextstate.models.chat import ChatModel, Completion, Request, Unusable
 
-_SECONDS_OF_REST = 30
+_COOLDOWN_SECONDS = 30
 
 
 class ServerPool:
     def __init__(self, servers: Sequence[ChatModel]) -> None:
-        self._servers, self.name = servers, servers[0].name
-        self._resting_until = [0.0] * len(servers)
+        self._servers = servers
+        self.name = servers[0].name
+        self._cooldown_ends = [0.0] * len(servers)
         self._context: int | None = None
 
     def count_tokens(self, text: str) -> int:
@@ -26,14 +27,15 @@ class ServerPool:
         return self._context
 
     async def complete(self, request: Request) -> Completion:
-        """By rendezvous hashing: when a server fails, only its own episodes move."""
-        episode, now = request.episode or digest(request.messages[:2]), time.monotonic()
-        *first, last = sorted(
-            range(len(self._servers)), key=lambda at: (self._resting_until[at] > now, digest(episode, at))
+        """Tries the servers in an order given by rendezvous hashing, so only a failed server's episodes move."""
+        episode = request.episode or digest(request.messages[:2])
+        now = time.monotonic()
+        *preferred, last = sorted(
+            range(len(self._servers)), key=lambda index: (self._cooldown_ends[index] > now, digest(episode, index))
         )
-        for at in first:
+        for index in preferred:
             try:
-                return await self._servers[at].complete(request)
+                return await self._servers[index].complete(request)
             except Unusable:
-                self._resting_until[at] = time.monotonic() + _SECONDS_OF_REST
+                self._cooldown_ends[index] = time.monotonic() + _COOLDOWN_SECONDS
         return await self._servers[last].complete(request)

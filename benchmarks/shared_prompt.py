@@ -30,7 +30,7 @@ def measure(is_ours, prompt, answer, layers, width, steps, checkpointing):
 
     from nextstate.models.precision import gpu_has_bfloat16
     from nextstate.train.gspo import GSPO, SharedPromptTrainer
-    from nextstate.train.scratch import train_tokenizer
+    from nextstate.train.scratch.model import train_tokenizer
 
     def now():
         if torch.cuda.is_available():

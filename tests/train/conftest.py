@@ -7,7 +7,7 @@ from benchmarks.domains import explore
 from nextstate.evaluate.bench.make import system_prompt, wire_turns
 from nextstate.sim.layouts import AgentWorld
 from nextstate.traces import store
-from nextstate.train.scratch import train_tokenizer
+from nextstate.train.scratch.model import train_tokenizer
 from nextstate.train.tokens import Encoder
 
 SIZES = {"cpt": 16, "sft": 4, "rl": 8, "test": 2}

@@ -22,14 +22,14 @@ from nextstate.core.scenario import read_scenarios
 from nextstate.core.types import Action, Utterance
 from nextstate.example.stress import SCENARIOS
 from nextstate.traces import store
-from nextstate.train.agent.examination import AgentTest
 from nextstate.train.agent.recipe import AgentRecipe, AgentRl, Tasks
 from nextstate.train.agent.rollouts import Rollouts, episode_reward, rollout_func
 from nextstate.train.agent.stages import FaultMix, reference_runs, rl_trainer
+from nextstate.train.agent.study import AgentTest
 from nextstate.train.agent.tasks import TaskSet
 from nextstate.train.fitting import processes
-from nextstate.train.recipe import Learner, Scratch
-from nextstate.train.scratch import scratch_config
+from nextstate.train.recipe import BaseRecipe, Scratch
+from nextstate.train.scratch.model import scratch_config
 from tests.helpers import ROOT, SMALL_MODEL, cli, episode
 
 FUNDS, FUND = read_scenarios([SCENARIOS])["funds"], Action("add_funds", {"amount": 5})
@@ -77,10 +77,10 @@ def test_a_test_in_which_the_simulator_always_fails_stops_and_is_played_again(ma
         journal.append({"place": "funds", "scenario": "funds", "invalid": next(outcomes), "reasons": ["It is down."]})
 
     monkeypatch.setattr(AgentTest, "_play", play)
-    examination = AgentTest(recipe, lambda _: TaskSet(tasks), "m", tmp_path, print)
+    test = AgentTest(recipe, lambda _: TaskSet(tasks), "m", tmp_path, print)
     with pytest.raises(NextstateError, match="It is down"):
-        examination.episodes()
-    assert [entry["invalid"] for entry in examination.episodes()] == [False]
+        test.episodes()
+    assert [entry["invalid"] for entry in test.episodes()] == [False]
 
 
 @pytest.fixture
@@ -93,10 +93,10 @@ def blank(encoder):
 
 
 def trainer_of(model, encoder, world, folder, **stage):
-    playground = TaskSet(Tasks(world=world, scenarios=[SCENARIOS / "funds.yaml"]))
+    task_set = TaskSet(Tasks(world=world, scenarios=[SCENARIOS / "funds.yaml"]))
     stage = AgentRl(tasks="", batch=1, group=3, micro_batch=3, steps=1, **stage)
     trainer = rl_trainer(
-        "rl", stage, Learner(model="", output=folder), AgentConfig(), playground, model, encoder.tokenizer, processes()
+        "rl", stage, BaseRecipe(model="", output=folder), AgentConfig(), task_set, model, encoder.tokenizer, processes()
     )
     trainer.current_gradient_accumulation_steps = 1
     return trainer
@@ -162,13 +162,13 @@ def test_solutions_show_every_layout_of_search_results(tmp_path):
 
 
 def test_the_fault_mix_leans_toward_failures_and_remembers_them(marketing_folder, tmp_path):
-    playground = TaskSet(
+    task_set = TaskSet(
         Tasks(world=marketing_folder, scenarios=[SCENARIOS], faults=[{"kind": "timeout"}, {"kind": "rate_limit"}])
     )
     (journal := Journal(tmp_path / "faults.jsonl")).rewrite(
         [{"step": 0, "scores": [["timeout", 1], ["rate_limit", 0]]}]
     )
-    mix = FaultMix(playground, journal, lean=True)
+    mix = FaultMix(task_set, journal, lean=True)
     mix.step = lambda: 1
     for seed in range(240):
         mix.plays(str(seed), seed)

@@ -9,7 +9,7 @@ import transformers
 import trl
 
 from nextstate.train.recipe import Recipe, Scratch
-from nextstate.train.scratch import scratch_config
+from nextstate.train.scratch.model import scratch_config
 from nextstate.train.shared_prompt import enable_sharing, sample_group
 from nextstate.train.stages import make_trainer
 from nextstate.train.tokens import NO_LOSS

@@ -19,12 +19,12 @@ from safetensors.torch import load_file
 from nextstate import InputError, load_model
 from nextstate.sim.layouts import AgentWorld
 from nextstate.traces import store
+from nextstate.train.callbacks import TrainingStopped
 from nextstate.train.reasoning import Teacher
 from nextstate.train.recipe import Recipe, Scratch
 from nextstate.train.rewards import trl_reward
-from nextstate.train.scratch import scratch_config
+from nextstate.train.scratch.model import scratch_config
 from nextstate.train.training import Training
-from nextstate.train.watch import TrainingStopped
 from tests.helpers import ROOT, cli
 
 TINY = yaml.safe_load((ROOT / "recipes/tiny.yaml").read_text())
@@ -125,9 +125,9 @@ def test_the_35b_models_architecture_steps_with_lora_and_says_that_it_cannot_sha
 def test_a_teachers_answers_are_learned_from_and_not_asked_for_twice(pools, tmp_path, monkeypatch):
     asked = []
 
-    async def answer(self, lesson):
-        asked.append(lesson)
-        return None if len(asked) == 1 else AgentWorld().answer(lesson.truth, "So the teacher thinks.")
+    async def answer(self, rendered):
+        asked.append(rendered)
+        return None if len(asked) == 1 else AgentWorld().answer(rendered.truth, "So the teacher thinks.")
 
     monkeypatch.setattr(Teacher, "answer", answer)
     sft = {"steps": 1, "batch": 2, "turns_each": 1, "teacher": {"model": "t", "base_url": "http://127.0.0.1:9/v1"}}

@@ -65,16 +65,16 @@ def test_cpt_supervises_each_turn_that_keeps_its_loss_exactly_once(runs, encoder
 
 
 @pytest.mark.parametrize("form", ["plain", "grounded"])
-def test_a_lesson_is_the_very_prompt_that_the_simulator_sends(runs, form):
-    tutor = TurnRenderer(Rendering(context=4096, forms=[form]), runs, lambda text: len(text) // 4)
-    (run, lessons), *_ = ((run, own) for run in runs if len(own := list(tutor.lessons(run, form))) > 1)
-    model = replace(scripted(*(tagged(lesson.truth) for lesson in lessons)), preset=tutor.rendering.card.preset)
-    simulator = Simulator(tutor.world_of(run), model=model, plain=form == "plain")
+def test_a_rendered_turn_is_the_very_prompt_that_the_simulator_sends(runs, form):
+    renderer = TurnRenderer(Rendering(context=4096, forms=[form]), runs, lambda text: len(text) // 4)
+    (run, turns), *_ = ((run, own) for run in runs if len(own := list(renderer.lessons(run, form))) > 1)
+    model = replace(scripted(*(tagged(rendered.truth) for rendered in turns)), preset=renderer.rendering.card.preset)
+    simulator = Simulator(renderer.world_of(run), model=model, plain=form == "plain")
     simulator.follow(run)
     for turn in run.turns:
         asyncio.run(simulator.predict(turn.action))
         simulator.commit(turn.action, turn.observation)
-    assert [request.messages for request in model.chat.requests] == [lesson.messages for lesson in lessons]
+    assert [request.messages for request in model.chat.requests] == [rendered.messages for rendered in turns]
 
 
 def test_reasoning_names_the_turn_that_decides_the_reply(runs, encoder):
@@ -82,28 +82,28 @@ def test_reasoning_names_the_turn_that_decides_the_reply(runs, encoder):
         return "keystrokes", typed(line).arguments, f"user@box:~$ {line}\n{output}user@box:~$"
 
     calls = call("echo a > x"), call("echo b > x"), call("echo c > y"), call("cat x", "b\n")
-    run, tutor = (
+    run, renderer = (
         episode(*calls, domain="terminal", initial_state="user@box:~$"),
         TurnRenderer(Rendering(), runs, encoder.count),
     )
-    assert deciding_turn(tutor.world_of(runs[0]), ScoredTurn(run, 3)) == 1
-    made = [sample for one in runs[:8] for sample in samples.sft_samples(tutor, one, 4)]
+    assert deciding_turn(renderer.world_of(runs[0]), ScoredTurn(run, 3)) == 1
+    made = [sample for one in runs[:8] for sample in samples.sft_samples(renderer, one, 4)]
     assert {sample["reasoning"] for sample in made} == {"state"}
     assert len({sample["messages"][0]["content"].split("\n")[2] for sample in made}) > 5
 
 
 def test_instructions_leave_out_the_held_out_kinds_and_rl_takes_one_turn_of_each_run(runs, encoder):
-    tutor = TurnRenderer(Rendering(control_share=1, held_out_faults=["timeout"]), runs, encoder.count)
-    prompts = [list(samples.rl_prompts(tutor, run)) for run in runs]
+    renderer = TurnRenderer(Rendering(control_share=1, held_out_faults=["timeout"]), runs, encoder.count)
+    prompts = [list(samples.rl_prompts(renderer, run)) for run in runs]
     asked = [prompt["prompt"][-1]["content"] for (prompt,) in prompts]
     assert any("429" in text for text in asked) and not any("504" in text for text in asked)
 
 
 @pytest.mark.parametrize(("scores", "kept"), [((2, 5, 4), "second"), ((2, 3, 3), None)])
 def test_the_teachers_best_candidate_is_kept_if_it_reaches_the_threshold(runs, encoder, scores, kept):
-    lesson = next(TurnRenderer(Rendering(), runs, encoder.count).lessons(runs[0], "plain"))
+    rendered = next(TurnRenderer(Rendering(), runs, encoder.count).lessons(runs[0], "plain"))
     answers = (f"<think>{word}</think>{tagged(word)}" for word in ("first", "second", "third"))
-    answer = asyncio.run(Teacher(scripted(*answers), Judge(scripted(*map(grade, scores))), 3, 4).answer(lesson))
+    answer = asyncio.run(Teacher(scripted(*answers), Judge(scripted(*map(grade, scores))), 3, 4).answer(rendered))
     assert answer == (kept and f"<think>{kept}</think>\n{tagged(kept)}")
 
 

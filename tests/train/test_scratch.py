@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from nextstate.train.recipe import Scratch
-from nextstate.train.scratch import scratch_config, train_tokenizer, untrained_model
+from nextstate.train.scratch.model import scratch_config, train_tokenizer, untrained_model
 
 
 @pytest.fixture(scope="module")

@@ -1,4 +1,4 @@
-"""From a recipe's pools to each stage's rows, with every check that can be made before training starts."""
+"""Reads and checks a recipe's pools, and turns them into the rows that each stage trains on."""
 
 import asyncio
 import itertools
@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nextstate.core.errors import InputError, suggest
+from nextstate.core.parallel import map_concurrently
 from nextstate.core.runs import Journal
 from nextstate.core.types import DOMAIN_NAMES, Json, Trajectory
 from nextstate.core.values import seeded
@@ -27,102 +28,107 @@ Pools = dict[str, list[Trajectory]]
 _TEACHER_REQUESTS = 16
 
 
-def served(model: Served) -> WorldModel:
+def _load(model: Served) -> WorldModel:
     return with_retries(load_model(model.model, base_url=model.base_url, preset="agentworld"))
 
 
 def judge_of(model: Served | None) -> Judge | None:
-    return Judge(served(model)) if model else None
+    return Judge(_load(model)) if model else None
 
 
 def read_pools(recipe: Recipe) -> Pools:
+    """Reads the pools that the recipe uses. Raises if one is empty, two overlap, or a held-out fault is unknown."""
+    names = list(recipe.stages)
+    if recipe.evaluation.turns:
+        names.append("test")
     pools: Pools = {}
-    for name in [*recipe.stages, *["test"] * bool(recipe.evaluation.turns)]:
-        pools[name] = list(read_logs(recipe.data / name)) if any((recipe.data / name).glob("*")) else []
+    for name in names:
+        folder = recipe.data / name
+        pools[name] = list(read_logs(folder)) if any(folder.glob("*")) else []
         if not pools[name]:
-            raise InputError(f"The pool {recipe.data / name} is empty or missing. Run `nextstate split`.")
+            raise InputError(f"The pool {folder} is empty or missing. Run `nextstate split`.")
     for first, second in itertools.combinations(pools, 2):
         seen = TrainingData(pools[first])
-        if shared := [(run, kind) for run in pools[second] if (kind := seen.overlap(run))]:
+        if shared := [run for run in pools[second] if seen.overlap(run)]:
             raise InputError(
-                f"The pools {first} and {second} overlap in {len(shared)} trajectories, such as {shared[0][0].id} "
-                f"({shared[0][1]}). Make them with one call of `nextstate split`."
+                f"The pools {first} and {second} overlap in {len(shared)} trajectories, such as {shared[0].id} "
+                f"({seen.overlap(shared[0])}). Make them with one call of `nextstate split`."
             )
     known = {kind for domain in DOMAIN_NAMES for kind in kinds_of(domain)}
-    for kind in set(recipe.held_out_faults) - known:
-        raise InputError(f'held_out_faults: no kind of fault named "{kind}". {suggest(kind, known)}')
+    if unknown := [kind for kind in recipe.held_out_faults if kind not in known]:
+        raise InputError(f'held_out_faults: no kind of fault named "{unknown[0]}". {suggest(unknown[0], known)}')
     return pools
 
 
-def refuse_losses(tutor: TurnRenderer) -> int:
-    """How many turns did not fit, where the recipe allows that."""
-    lost = {(run.id, at): run.domain for run, at in tutor.too_long}
-    if lost and tutor.rendering.too_long == "stop":
-        (id, at), counts = next(iter(lost)), Counter(lost.values())
+def check_too_long(renderer: TurnRenderer) -> int:
+    """Returns how many turns did not fit. Raises if there are any and the recipe does not allow skipping them."""
+    domain_by_turn = {(run.id, position): run.domain for run, position in renderer.too_long}
+    if domain_by_turn and renderer.rendering.too_long == "stop":
+        run_id, position = next(iter(domain_by_turn))
+        counts = ", ".join(f"{count} in {domain}" for domain, count in Counter(domain_by_turn.values()).items())
         raise InputError(
-            f"{len(lost)} turns would be cut off: {', '.join(f'{n} in {d}' for d, n in counts.items())}, "
-            f"such as turn {at + 1} of {id}. Raise `context` and `max_answer`, or set `too_long: skip`."
+            f"{len(domain_by_turn)} turns would be cut off: {counts}, "
+            f"such as turn {position + 1} of {run_id}. Raise `context` and `max_answer`, or set `too_long: skip`."
         )
-    return len(lost)
+    return len(domain_by_turn)
 
 
 @dataclass(frozen=True)
 class Curriculum:
     recipe: Recipe
     pools: Pools
-    tutor: TurnRenderer
+    renderer: TurnRenderer
     encoder: Encoder
     track: Callable[[Sequence[Trajectory], str], Iterable[Trajectory]]
 
-    def rows(self, stage: str) -> list[Json]:
-        """Where there is a teacher, this is what SFT would be without it, which has the same prompts."""
-        runs, settings = self.track(self.pools[stage], f"Rendering {stage}"), self.recipe.stages[stage]
-        if isinstance(settings, Cpt):
-            return self._with_corpora(
-                self._encoded(
-                    s for run in runs for s in samples.cpt_samples(self.tutor, run, masked=settings.loss_mask)
-                ),
-                settings,
-            )
-        if isinstance(settings, Sft):
-            return self._encoded(s for run in runs for s in samples.sft_samples(self.tutor, run, settings.turns_each))
-        prompts = (prompt for run in runs for prompt in samples.rl_prompts(self.tutor, run))
-        return [{**prompt, "prompt": self.encoder.prompt(prompt["prompt"])} for prompt in prompts]
-
-    def _encoded(self, made: Iterable[samples.TrainingSample]) -> list[Encoded]:
-        return [*map(self.encoder.encode, made)]
+    def rows(self, name: str) -> list[Json]:
+        """Returns a stage's rows. For SFT they are those without a teacher, which `taught_rows` may then replace."""
+        stage = self.recipe.stages[name]
+        rows: list[Json] = []
+        for run in self.track(self.pools[name], f"Rendering {name}"):
+            if isinstance(stage, Cpt):
+                rows += map(self.encoder.encode, samples.cpt_samples(self.renderer, run, masked=stage.loss_mask))
+            elif isinstance(stage, Sft):
+                rows += map(self.encoder.encode, samples.sft_samples(self.renderer, run, stage.turns_each))
+            else:
+                for prompt in samples.rl_prompts(self.renderer, run):
+                    rows.append({**prompt, "prompt": self.encoder.prompt(prompt["prompt"])})
+        return self._with_corpora(rows, stage) if isinstance(stage, Cpt) else rows
 
     def _with_corpora(self, rows: list[Encoded], stage: Cpt) -> list[Encoded]:
-        """The corpora make up their share of the tokens, as far as they reach."""
+        """Adds pieces of the corpora until they make up their share of the tokens, or run out."""
         pieces = list(self.encoder.corpus(stage.corpora, self.recipe.context))
         seeded(self.recipe.seed, "corpus").shuffle(pieces)
         room = sum(len(row["input_ids"]) for row in rows) * stage.corpus_share / (1 - stage.corpus_share)
         totals = itertools.accumulate(len(piece["input_ids"]) for piece in pieces)
         return rows + [piece for piece, total in zip(pieces, totals, strict=True) if total <= room]
 
-    def taught_rows(self, stage: Sft, teacher: Served, path: Path) -> tuple[list[Encoded], int]:
-        """The rows, and how many lessons were dropped. The teacher's answers are saved in `path` as they come."""
-        drawn = (one for run in self.pools["sft"] for one in samples.draw_lessons(self.tutor, run, stage.turns_each))
-        lessons = [samples.reworded(lesson, self.recipe.seed) for lesson, _ in drawn]
-        asked = Teacher(served(teacher), judge_of(stage.judge), stage.candidates, stage.threshold)
-        answers = asyncio.run(_answers(asked, lessons, Journal(path)))
-        fitting = {
-            at: text for at, text in answers.items() if text and self.encoder.count(text) < self.recipe.max_answer
-        }
-        return self._encoded(samples.taught_sample(lessons[at], fitting[at]) for at in sorted(fitting)), len(
-            lessons
-        ) - len(fitting)
+    def taught_rows(self, stage: Sft, served: Served, path: Path) -> tuple[list[Encoded], int]:
+        """Returns the rows with a teacher's answers, and how many turns were dropped. Answers are saved in `path`."""
+        turns = []
+        for run in self.pools["sft"]:
+            for drawn in samples.draw_turns(self.renderer, run, stage.turns_each):
+                turns.append(samples.reworded(drawn.rendered, self.recipe.seed))
+        teacher = Teacher(_load(served), judge_of(stage.judge), stage.candidates, stage.threshold)
+        answers = asyncio.run(_answers(teacher, turns, Journal(path)))
+        rows = [
+            self.encoder.encode(samples.taught_sample(turn, answer))
+            for turn, answer in zip(turns, answers, strict=True)
+            if answer and self.encoder.count(answer) < self.recipe.max_answer
+        ]
+        return rows, len(turns) - len(rows)
 
 
-async def _answers(teacher: Teacher, lessons: Sequence[RenderedTurn], journal: Journal) -> dict[int, str | None]:
-    journal.rewrite(saved := list(journal))
-    answers = {entry["lesson"]: entry["answer"] for entry in saved}
-    waiting = (at for at in range(len(lessons)) if at not in answers)
+async def _answers(teacher: Teacher, turns: Sequence[RenderedTurn], journal: Journal) -> list[str | None]:
+    """Returns the teacher's answer to each turn. It is asked only for those that the journal does not have."""
+    entries = list(journal)
+    journal.rewrite(entries)
+    answers: dict[int, str | None] = {entry["lesson"]: entry["answer"] for entry in entries}
 
-    async def work() -> None:
-        for at in waiting:
-            answers[at] = await teacher.answer(lessons[at])
-            journal.append({"lesson": at, "answer": answers[at]})
+    async def answer(index: int) -> str | None:
+        if index not in answers:
+            answers[index] = await teacher.answer(turns[index])
+            journal.append({"lesson": index, "answer": answers[index]})
+        return answers[index]
 
-    await asyncio.gather(*(work() for _ in range(_TEACHER_REQUESTS)))
-    return answers
+    return await map_concurrently(answer, range(len(turns)), _TEACHER_REQUESTS)

@@ -1,4 +1,4 @@
-"""What a run will take, worked out without loading its weights."""
+"""Estimates a stage's tokens, memory and time without loading the model's weights."""
 
 import time
 from collections.abc import Sequence
@@ -22,15 +22,15 @@ class CostEstimate:
     rows: int
     steps: int
     tokens: int
-    """That pass through the model in training. In RL, each answer is counted at its longest."""
+    """The tokens that pass through the model in training. In RL, each answer is counted at its longest."""
     tokens_with_loss: int
     gigabytes: float
-    """On each device."""
+    """The memory needed on each device."""
     hours: float
 
 
 def _peak_speed() -> float:
-    """Floating-point operations a second, on this machine's device."""
+    """Measures how many floating-point operations a second this machine's device can do."""
     device, size = ("cuda", 4096) if torch.cuda.is_available() else ("cpu", 768)
     matrix = torch.randn(size, size, device=device, dtype=torch.bfloat16 if gpu_has_bfloat16() else torch.float32)
 
@@ -43,37 +43,52 @@ def _peak_speed() -> float:
 
 
 def _parameters(config: Any) -> tuple[int, int]:
-    """All of them, and those that one token uses."""
+    """Returns the number of parameters, and the number that one token uses."""
     with torch.device("meta"):
-        sizes = {
-            name: p.numel() for name, p in transformers.AutoModelForCausalLM.from_config(config).named_parameters()
-        }
+        model = transformers.AutoModelForCausalLM.from_config(config)
+    sizes = {name: weight.numel() for name, weight in model.named_parameters()}
+    total = sum(sizes.values())
     in_experts = sum(size for name, size in sizes.items() if ".experts." in name)
     used = config.num_experts_per_tok / config.num_experts if in_experts and hasattr(config, "num_experts") else 1
-    return sum(sizes.values()), round(sum(sizes.values()) - in_experts * (1 - used))
+    return total, round(total - in_experts * (1 - used))
+
+
+def _gigabytes(recipe: Recipe, config: Any, parameters: int, tokens_at_once: int, devices: int) -> float:
+    value_bytes = 2 if gpu_has_bfloat16() else 4
+    # In full training each weight has a gradient and Adam's two moments, all in float32.
+    state = parameters * (value_bytes if recipe.lora else 16) / (devices if recipe.fsdp else 1)
+    layers = 1 + config.num_hidden_layers / (_ACTIVATIONS_FOR_EACH_UNIT if recipe.activation_checkpointing else 1)
+    activations = tokens_at_once * config.hidden_size * layers * _ACTIVATIONS_FOR_EACH_UNIT * value_bytes
+    return float(state + activations) / 1e9
 
 
 def estimate(
     recipe: Recipe, stage: Stage, rows: Sequence[Json], config: Any, encoder: Encoder, devices: int
 ) -> CostEstimate:
     config = config.get_text_config()
+    # The backward pass costs as much as two forward passes, and checkpointing repeats the forward pass.
+    forward_passes = 4 if recipe.activation_checkpointing else 3
     if isinstance(stage, Rl):
-        answers = stage.group * recipe.max_answer
-        lengths, learned = [encoder.count(row["prompt"]) + answers for row in rows], answers * len(rows)
+        forward_passes += 2  # RL samples and scores first.
+        answer_tokens = stage.group * recipe.max_answer
+        lengths = [encoder.count(row["prompt"]) + answer_tokens for row in rows]
+        with_loss = answer_tokens * len(rows)
     else:
         lengths = [len(row["input_ids"]) for row in rows]
-        learned = sum(label != NO_LOSS for row in rows for label in row["labels"])
+        with_loss = sum(label != NO_LOSS for row in rows for label in row["labels"])
     steps = stage.steps_for(len(rows))
-    passes, (total, active) = steps * stage.batch / len(rows), _parameters(config)
+    epochs = steps * stage.batch / len(rows)
+    parameters, active_parameters = _parameters(config)
     attention = config.num_hidden_layers * config.hidden_size * sum(length**2 for length in lengths)
-    # A forward pass takes two operations for each weight, and the backward one four. RL samples and scores first.
-    forwards = 3 + recipe.activation_checkpointing + 2 * isinstance(stage, Rl)
-    seconds = passes * forwards * 2 * (active * sum(lengths) + attention) / (_peak_speed() * _SHARE_OF_PEAK * devices)
-    number = 2 if gpu_has_bfloat16() else 4
-    # In full training each weight has a gradient and Adam's two moments, all in float32.
-    state = total * (number if recipe.lora else 16) / (devices if recipe.fsdp else 1)
-    layers = 1 + config.num_hidden_layers / (_ACTIVATIONS_FOR_EACH_UNIT if recipe.activation_checkpointing else 1)
-    held = max(lengths) * (stage.micro_batch if isinstance(stage, Supervised) else 1)
-    activations = held * config.hidden_size * layers * _ACTIVATIONS_FOR_EACH_UNIT * number
-    tokens = round(passes * sum(lengths)), round(passes * learned)
-    return CostEstimate(len(rows), steps, *tokens, round((state + activations) / 1e9, 2), round(seconds / 3600, 3))
+    # A forward pass takes two operations for each weight.
+    operations = epochs * forward_passes * 2 * (active_parameters * sum(lengths) + attention)
+    seconds = operations / (_peak_speed() * _SHARE_OF_PEAK * devices)
+    tokens_at_once = max(lengths) * (stage.micro_batch if isinstance(stage, Supervised) else 1)
+    return CostEstimate(
+        rows=len(rows),
+        steps=steps,
+        tokens=round(epochs * sum(lengths)),
+        tokens_with_loss=round(epochs * with_loss),
+        gigabytes=round(_gigabytes(recipe, config, parameters, tokens_at_once, devices), 2),
+        hours=round(seconds / 3600, 3),
+    )

@@ -1,4 +1,4 @@
-"""Training data for other stacks, each with the loss mask in the form that it understands."""
+"""Writes training data for other stacks, with the loss mask in the form that each understands."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator
@@ -15,9 +15,13 @@ _SPEAKERS = {"user": "human", "assistant": "gpt"}
 
 
 def _targets(sample: TrainingSample) -> Iterator[list[Json]]:
-    """For a stack with no mask for each turn: the conversation up to each turn that has loss."""
-    answers = (at for at, message in enumerate(sample["messages"]) if message["role"] == "assistant")
-    return (sample["messages"][: at + 1] for at, has_loss in zip(answers, sample["losses"], strict=True) if has_loss)
+    """Yields the conversation up to each turn that has loss, for a stack that trains only on the last turn."""
+    answers = (position for position, message in enumerate(sample["messages"]) if message["role"] == "assistant")
+    return (
+        sample["messages"][: position + 1]
+        for position, has_loss in zip(answers, sample["losses"], strict=True)
+        if has_loss
+    )
 
 
 def _for_trl(sample: TrainingSample) -> Iterator[dict[str, Json]]:
@@ -45,24 +49,34 @@ SUPERVISED: dict[str, Callable[[TrainingSample], Iterator[dict[str, Json]]]] = {
 def _write_jsonl(path: Path, rows: Iterable[Json]) -> int:
     count = 0
     with replacing(path) as draft, draft.open("w", encoding="ascii") as file:
-        for count, row in enumerate(rows, 1):  # noqa: B007
+        for row in rows:
             file.write(json.dumps(row) + "\n")
+            count += 1
     return count
 
 
+def _register_with_llama_factory(path: Path) -> None:
+    index = path.with_name("dataset_info.json")
+    entries = json.loads(index.read_text()) if index.exists() else {}
+    columns = {"messages": "conversations", "system": "system"}
+    entries[f"nextstate_{path.stem}"] = {"file_name": path.name, "formatting": "sharegpt", "columns": columns}
+    write_text(index, json.dumps(entries, indent=1))
+
+
 def export_samples(samples: Iterable[TrainingSample], stack: str, path: Path) -> int:
+    """Writes supervised samples for a stack, and returns the number of rows."""
+
     def labelled(sample: TrainingSample) -> Iterator[dict[str, Json]]:
         label = {"reasoning_by": sample["reasoning"]} if "reasoning" in sample else {}
         return (row | label for row in SUPERVISED[stack](sample))
 
     if stack == "llama-factory":
-        index, columns = path.with_name("dataset_info.json"), {"messages": "conversations", "system": "system"}
-        entry = {f"nextstate_{path.stem}": {"file_name": path.name, "formatting": "sharegpt", "columns": columns}}
-        write_text(index, json.dumps((json.loads(index.read_text()) if index.exists() else {}) | entry, indent=1))
+        _register_with_llama_factory(path)
     return _write_jsonl(path, (row for sample in samples for row in labelled(sample)))
 
 
 def export_prompts(prompts: Iterable[RlPrompt], stack: str, path: Path) -> int:
+    """Writes RL prompts for TRL or verl, and returns the number of rows."""
     if stack == "trl":
         return _write_jsonl(path, prompts)
     rows = [

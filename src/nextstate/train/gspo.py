@@ -26,10 +26,10 @@ GSPO = {
 
 
 @dataclass(frozen=True)
-class _Order:
-    """The prompts of a whole run, each repeated as TRL expects.
+class _PromptSampler:
+    """Gives the order of the prompts for a whole run, with each repeated as TRL expects.
 
-    TRL's own sampler starts its shuffles afresh when a run resumes, and deals a step other prompts on more devices.
+    TRL's own sampler starts its shuffles afresh when a run resumes, and gives a step other prompts on more devices.
     """
 
     prompts: int
@@ -46,41 +46,45 @@ class _Order:
         return int(self._rollouts * self.settings.steps_per_generation * self.settings.generation_batch_size)
 
     def __iter__(self) -> Iterator[int]:
-        settings, processes = self.settings, self.settings.world_size
+        settings = self.settings
+        processes = settings.world_size
         size = settings.generation_batch_size // settings.num_generations
-        whole = self.prompts - self.prompts % size
-        epochs = (seeded(settings.seed, "prompts", n).sample(range(self.prompts), whole) for n in itertools.count())
+        epoch_size = self.prompts - self.prompts % size
+        epochs = (
+            seeded(settings.seed, "prompts", n).sample(range(self.prompts), epoch_size) for n in itertools.count()
+        )
         stream = itertools.chain.from_iterable(epochs)
         for _ in range(self._rollouts):
             drawn = list(itertools.islice(stream, size))
-            dealt = [prompt for process in range(processes) for prompt in drawn[process::processes]]
-            yield from [
-                prompt for prompt in dealt for _ in range(settings.num_generations)
-            ] * settings.steps_per_generation
+            by_process = [prompt for process in range(processes) for prompt in drawn[process::processes]]
+            batch = [prompt for prompt in by_process for _ in range(settings.num_generations)]
+            yield from batch * settings.steps_per_generation
 
 
 class OrderedTrainer(trl.GRPOTrainer):  # type: ignore[misc]
-    """It needs `max_steps`."""
+    """TRL's trainer, with an order of prompts that survives a resume. `max_steps` must be set."""
 
-    def _get_train_sampler(self, dataset: Any = None) -> _Order:
-        return _Order(len(self.train_dataset), self.args)
+    def _get_train_sampler(self, dataset: Any = None) -> _PromptSampler:
+        return _PromptSampler(len(self.train_dataset), self.args)
 
 
 class SharedPromptTrainer(OrderedTrainer):
-    """It needs one group as a device's batch.
+    """Runs each group's prompt once for all its samples. A device's batch must be exactly one group.
 
-    Where the architecture cannot share a prompt, this is TRL's trainer."""
+    Where the architecture cannot share a prompt, it behaves as TRL's trainer does.
+    """
 
     _buffered_inputs: Any
 
     def __init__(self, model: Any, **options: Any) -> None:
-        self._backbone, self.unshared_because = model.base_model, enable_sharing(model)
+        self._backbone = model.base_model
+        self.unshared_because = enable_sharing(model)
         if self.unshared_because:
             _log.warning("The prompt is run again for each sample, since %s.", self.unshared_because)
         super().__init__(model=model, **options)
 
     def _prepare_inputs(self, batch: Any) -> Any:
-        """As TRL's, but it does not shuffle the samples, which would scatter the groups."""
+        """Does what TRL's method does, except for shuffling the samples, which would scatter the groups."""
         if self.unshared_because or not self.model.training:
             return super()._prepare_inputs(batch)
         period = self.args.steps_per_generation
@@ -112,34 +116,36 @@ class SharedPromptTrainer(OrderedTrainer):
         def pick(logits: Any) -> Any:
             return torch.multinomial((logits.float() / self.temperature).softmax(-1), 1, generator=random)[:, 0]
 
-        def is_wanted(here: bool) -> bool:
-            """A sharded model's every step takes all processes."""
+        def should_continue(is_unfinished: bool) -> bool:
+            """Every pass of a sharded model takes all processes, so each continues until all have finished."""
             if not self.is_fsdp_enabled:
-                return here
-            return bool(self.accelerator.reduce(torch.tensor(float(here), device=model.device)))
+                return is_unfinished
+            return bool(self.accelerator.reduce(torch.tensor(float(is_unfinished), device=model.device)))
 
         count, limit = self.num_generations, self.max_completion_length
-        return sample_group(model, prompt, count, limit, self.eos_token_ids, pick, is_wanted)
+        return sample_group(model, prompt, count, limit, self.eos_token_ids, pick, should_continue)
 
     def _get_per_token_logps_and_entropies(
         self, model: Any, input_ids: Any, attention_mask: Any, logits_to_keep: int, *others: Any, **options: Any
     ) -> tuple[Any, Any, Any]:
         if self.unshared_because:
-            stock = super()._get_per_token_logps_and_entropies
-            return tuple(stock(model, input_ids, attention_mask, logits_to_keep, *others, **options))
+            trl_score = super()._get_per_token_logps_and_entropies
+            return tuple(trl_score(model, input_ids, attention_mask, logits_to_keep, *others, **options))
         routing = {"output_router_logits": True} if options.get("compute_aux_loss") else {}
-        outputs, present = [], attention_mask.bool()
+        outputs = []
+        present = attention_mask.bool()
         for ids, mask in zip(input_ids.split(self.num_generations), present.split(self.num_generations), strict=True):
-            prompt, answers = ids[0, :-logits_to_keep][mask[0, :-logits_to_keep]], ids[:, -logits_to_keep:]
+            prompt = ids[0, :-logits_to_keep][mask[0, :-logits_to_keep]]
+            answers = ids[:, -logits_to_keep:]
             with self.accelerator.autocast():
                 outputs.append(
                     score_group(model, self._backbone, prompt, answers, mask[:, -logits_to_keep:], **routing)
                 )
 
-        def laid_out(name: str) -> Any:
+        def padded(name: str) -> Any:
             values = torch.cat([getattr(output, name)[0] for output in outputs])
             return values.new_zeros(len(input_ids), logits_to_keep).masked_scatter(present[:, -logits_to_keep:], values)
 
-        entropies = laid_out("entropy") if options.get("compute_entropy") else None
-        balance = torch.stack([output.aux_loss for output in outputs]).mean() if routing else None
-        return laid_out("log_probs"), entropies, balance
+        entropies = padded("entropy") if options.get("compute_entropy") else None
+        aux_loss = torch.stack([output.aux_loss for output in outputs]).mean() if routing else None
+        return padded("log_probs"), entropies, aux_loss

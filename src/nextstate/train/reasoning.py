@@ -21,34 +21,43 @@ from nextstate.train.rewards import rubric, strict_prediction
 _TURNS_LOOKED_BACK = 30
 
 
-def _reply_without(world: World, moment: ScoredTurn, skipped: int | None) -> str | None:
-    run = moment.trajectory
+def _reply_without(world: World, scored: ScoredTurn, skipped: int | None) -> str | None:
+    """Returns the reply that the tracked state gives to this turn if the turn at `skipped` never happened."""
+    run = scored.trajectory
     tracker = world.trackers(Scenario(), None)(Episode(RecordedFacts(), start=run.initial_state))
-    for at, turn in enumerate(run.turns[: moment.position]):
-        if at != skipped:
+    for position, turn in enumerate(run.turns[: scored.position]):
+        if position != skipped:
             tracker.commit(turn.action, turn.observation)
-    reply = tracker.validate(moment.turn.action) or tracker.recall(moment.turn.action)
+    reply = tracker.validate(scored.turn.action) or tracker.recall(scored.turn.action)
     return reply.text if reply else None
 
 
-def deciding_turn(world: World, moment: ScoredTurn) -> int | None:
-    """The latest turn without which the state would give another reply, or else the latest with this very reply."""
-    earlier = range(moment.position)[::-1][:_TURNS_LOOKED_BACK]
-    if (reply := _reply_without(world, moment, None)) is None:
+def deciding_turn(world: World, scored: ScoredTurn) -> int | None:
+    """Returns the latest turn without which the state would give another reply, or else the latest with this reply."""
+    reply = _reply_without(world, scored, None)
+    if reply is None:
         return None
-    repeated = (at for at in earlier if moment.trajectory.turns[at].observation.text == reply)
-    return next((at for at in earlier if _reply_without(world, moment, at) != reply), next(repeated, None))
+    latest_first = range(scored.position)[::-1][:_TURNS_LOOKED_BACK]
+    for position in latest_first:
+        if _reply_without(world, scored, position) != reply:
+            return position
+    turns = scored.trajectory.turns
+    return next((position for position in latest_first if turns[position].observation.text == reply), None)
 
 
-def reasoning_from_state(world: World, lesson: RenderedTurn, *, is_instructed: bool) -> str:
-    moment, turn = lesson.moment, lesson.moment.turn
+def reasoning_from_state(world: World, rendered: RenderedTurn, *, is_instructed: bool) -> str:
+    """Writes two sentences that say what decides the reply, and whether the action fails."""
+    scored = rendered.scored
     if is_instructed:
         cause = "The instruction decides this."
-    elif (at := deciding_turn(world, moment)) is not None:
-        cause = f"Turn {at + 1} decides this."
+    elif (position := deciding_turn(world, scored)) is not None:
+        cause = f"Turn {position + 1} decides this."
+    elif rendered.is_determined:
+        cause = "The action alone decides this."
     else:
-        cause = "The action alone decides this." if lesson.is_determined else "No earlier turn settles this."
-    return f"{cause} It {'fails' if error_of(turn.observation, turn.action, moment.trajectory.domain) else 'works'}."
+        cause = "No earlier turn settles this."
+    error = error_of(scored.turn.observation, scored.turn.action, scored.trajectory.domain)
+    return f"{cause} It {'fails' if error else 'works'}."
 
 
 @dataclass(frozen=True)
@@ -58,25 +67,23 @@ class Teacher:
     candidates: int
     threshold: float
 
-    async def answer(self, lesson: RenderedTurn) -> str | None:
-        """The best of its candidates, reasoning and all, if that reaches the threshold."""
-        graded = await asyncio.gather(*(self._candidate(lesson, number) for number in range(self.candidates)))
+    async def answer(self, rendered: RenderedTurn) -> str | None:
+        """Returns the best of several answers with its reasoning, or None if its score is under the threshold."""
+        graded = await asyncio.gather(*(self._candidate(rendered, number) for number in range(self.candidates)))
         score, answer = max(graded)
         return answer if score >= self.threshold else None
 
-    async def _candidate(self, lesson: RenderedTurn, number: int) -> tuple[float, str]:
-        preset, moment = self.model.preset, lesson.moment
-        seed = seeded(number, moment.trajectory.id, moment.position).getrandbits(31)
+    async def _candidate(self, rendered: RenderedTurn, number: int) -> tuple[float, str]:
+        """Returns a score of up to 5 and the answer. One that cannot be read or graded scores 0."""
+        preset = self.model.preset
+        scored = rendered.scored
+        seed = seeded(number, scored.trajectory.id, scored.position).getrandbits(31)
+        request = Request(rendered.messages, preset.max_tokens, seed, preset.temperature)
         with contextlib.suppress(CutOff, ContextOverflowError, NoVerdict):
-            completion = await self.model.chat.complete(
-                Request(lesson.messages, preset.max_tokens, seed, preset.temperature)
-            )
+            completion = await self.model.chat.complete(request)
             if (prediction := strict_prediction(completion.text)) is not None:
-                aloud = (
-                    completion.text.rpartition("<predicted_observation>")[0]
-                    .replace("<think>", "")
-                    .replace("</think>", "")
-                )
-                answer = AgentWorld().answer(prediction, (completion.reasoning or aloud).strip())
-                return await rubric(moment, prediction, self.judge) / 5, answer
+                preamble = completion.text.rpartition("<predicted_observation>")[0]
+                reasoning = completion.reasoning or preamble.replace("<think>", "").replace("</think>", "")
+                answer = AgentWorld().answer(prediction, reasoning.strip())
+                return await rubric(scored, prediction, self.judge) / 5, answer
         return 0, ""

@@ -19,9 +19,11 @@ Share = Annotated[float, pydantic.Field(ge=0, le=1)]
 
 
 class Served(Settings):
+    """A teacher or a judge."""
+
     model: str
     base_url: str | None = None
-    """Without one, it runs in process."""
+    """Without one, the model runs in this process."""
 
 
 class Scratch(Settings):
@@ -46,18 +48,19 @@ class Rendering(Settings):
     context: Annotated[int, pydantic.Field(ge=512)] = 8192
     max_answer: PositiveInt = 2048
     demonstrations: Share = Preset.demonstrations
-    """Of a plain prompt. A model that is trained on its own world needs few, and they cost time."""
+    """The share of a plain prompt that demonstrations may take. A model trained on its own world needs few."""
     too_long: Literal["stop", "skip"] = "stop"
     """What to do about turns that do not fit."""
     control_share: Share = 0
-    """Of the trajectories, those that also give a turn under an instruction."""
+    """The share of the trajectories that also give a turn under an instruction."""
     held_out_faults: Texts = []
-    """Kinds that training never shows, and testing does."""
+    """Kinds of fault that are left out of training and used in testing."""
     seed: int = 0
 
     @pydantic.model_validator(mode="after")
     def _answer_fits(self) -> Self:
-        self.max_answer = self.max_answer if "max_answer" in self.model_fields_set else min(2048, self.context // 3)
+        if "max_answer" not in self.model_fields_set:
+            self.max_answer = min(2048, self.context // 3)
         if self.max_answer > self.context // 3:
             raise LocatedError(["max_answer"], f"it can be a third of `context` at most, which is {self.context // 3}.")
         return self
@@ -92,7 +95,7 @@ class Cpt(Supervised):
     """Plain-text files, or folders of them."""
     corpus_share: Annotated[float, pydantic.Field(ge=0, lt=1)] = 0.1
     loss_mask: bool = True
-    """It spares a model that can already copy. One from scratch has yet to learn that."""
+    """Leaves out of the loss the turns that teach little but copying. A model from scratch still needs those."""
 
 
 class Sft(Supervised):
@@ -112,7 +115,7 @@ class Rl(Stage):
     temperature: PositiveFloat = 1
     judge: Served | None = None
     patience: PositiveInt = 10
-    """Batches in a row in which no group's rewards differ, before the run stops."""
+    """The run stops after this many batches in a row in which no group's rewards differ."""
 
 
 class Evaluation(Settings):
@@ -125,8 +128,8 @@ class Evaluation(Settings):
     """An untrained model rambles. To save time, give up on an answer this far past twice the true reply's length."""
 
 
-class Learner(Settings):
-    """What every recipe says: which model is trained, and how it is held."""
+class BaseRecipe(Settings):
+    """The settings that all recipes have: which model is trained, and how it is kept in memory."""
 
     format: Literal[1] = 1
     model: str | None = None
@@ -148,21 +151,25 @@ class Learner(Settings):
 
     @classmethod
     def load(cls, path: Path, **overrides: Json) -> Self:
-        """Its paths are relative to the working directory, as a command's would be. `{output}` is the run's folder."""
+        """Reads a recipe's file.
+
+        Paths in it are relative to the working directory, and `{output}` is the run's folder.
+        """
         file = YamlFile(path)
         file.require_format(RECIPE_FORMAT)
         file.data |= {key: value for key, value in overrides.items() if value is not None}
         for key in {"tasks", "stages", "arms"} & file.data.keys():
-            file.data[key] = _placed(file.data[key], str(file.data.get("output")))
+            file.data[key] = _with_output(file.data[key], str(file.data.get("output")))
         return file.validate(cls)
 
 
-def _placed(value: Json, output: str) -> Json:
+def _with_output(value: Json, output: str) -> Json:
+    """Replaces `{output}` by the run's folder in all strings, except in a stage's command."""
     if isinstance(value, dict):
-        # In a stage's command, it is the folder for that stage.
-        return {key: part if key == "command" else _placed(part, output) for key, part in value.items()}
+        # In a stage's command, `{output}` is the folder for that stage.
+        return {key: part if key == "command" else _with_output(part, output) for key, part in value.items()}
     if isinstance(value, list):
-        return [_placed(part, output) for part in value]
+        return [_with_output(part, output) for part in value]
     return value.replace("{output}", output) if isinstance(value, str) else value
 
 
@@ -171,7 +178,9 @@ def require_whole_rollouts(save_every: int, steps_per_rollout: int, location: Lo
         raise LocatedError(location, "it must be a multiple of `steps_per_rollout`, to resume exactly.")
 
 
-class Recipe(Rendering, Learner):
+class Recipe(Rendering, BaseRecipe):
+    """The recipe for a world model."""
+
     data: Path
     """A folder from `nextstate split`, with the pools `cpt`, `sft`, `rl` and `test`."""
     cpt: Cpt | None = None
@@ -180,7 +189,7 @@ class Recipe(Rendering, Learner):
     evaluation: Evaluation = Evaluation()
 
     @pydantic.model_validator(mode="after")
-    def _is_whole(self) -> Self:
+    def _has_valid_stages(self) -> Self:
         if not self.stages:
             raise ValueError("give at least one of the stages `cpt`, `sft` and `rl`, even if only as `cpt: {}`.")
         if self.rl:
@@ -189,4 +198,4 @@ class Recipe(Rendering, Learner):
 
     @property
     def stages(self) -> dict[str, Stage]:
-        return {name: stage for name in STAGES if (stage := getattr(self, name))}
+        return {name: getattr(self, name) for name in STAGES if getattr(self, name)}

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, NotRequired, TypedDict
@@ -15,8 +15,7 @@ from nextstate.faults.catalogue import kinds_of
 from nextstate.models.chat import Message
 from nextstate.sim.layouts import AgentWorld
 from nextstate.traces.samples import expand
-from nextstate.train.control_lessons import control_lessons
-from nextstate.train.lessons import RenderedTurn, TurnRenderer
+from nextstate.train.lessons import RenderedTurn, TurnRenderer, instructed_turns
 from nextstate.train.reasoning import reasoning_from_state
 from nextstate.train.recipe import Form
 from nextstate.train.rewards import write_truth
@@ -37,49 +36,58 @@ class RlPrompt(TypedDict):
     ground_truth: str
 
 
-class Drawn(NamedTuple):
-    lesson: RenderedTurn
+class DrawnTurn(NamedTuple):
+    rendered: RenderedTurn
     is_instructed: bool
 
 
-def _form(tutor: TurnRenderer, run: Trajectory) -> Form:
-    return seeded(tutor.rendering.seed, "form", run.id).choice(tutor.rendering.forms)
+def _form(renderer: TurnRenderer, run: Trajectory) -> Form:
+    return seeded(renderer.rendering.seed, "form", run.id).choice(renderer.rendering.forms)
 
 
-def _instructed(tutor: TurnRenderer, run: Trajectory) -> list[RenderedTurn]:
-    rendering = tutor.rendering
+def _instructed(renderer: TurnRenderer, run: Trajectory) -> list[RenderedTurn]:
+    """Returns a turn with an instruction for a share `control_share` of the runs, and nothing for the others."""
+    rendering = renderer.rendering
     if seeded(rendering.seed, "is instructed", run.id).random() >= rendering.control_share:
         return []
-    return list(control_lessons(tutor, run, _form(tutor, run), kinds_of(run.domain).keys() - rendering.held_out_faults))
+    kinds = kinds_of(run.domain).keys() - rendering.held_out_faults
+    return instructed_turns(renderer, run, _form(renderer, run), kinds)
 
 
-def _answered(lesson: RenderedTurn, answer: str, losses: Sequence[bool] | None = None) -> TrainingSample:
-    earlier = lesson.moment.position - lesson.first_turn
-    messages: list[Message] = [*lesson.messages, {"role": "assistant", "content": answer}]
-    return {"messages": messages, "losses": list(losses or [*[False] * earlier, True])}
+def _answered(rendered: RenderedTurn, answer: str, losses: list[bool] | None = None) -> TrainingSample:
+    """Adds the answer to the turn's prompt. By default, only that answer has loss."""
+    if losses is None:
+        losses = [False] * (rendered.scored.position - rendered.first_turn) + [True]
+    return {"messages": [*rendered.messages, {"role": "assistant", "content": answer}], "losses": losses}
 
 
-def cpt_samples(tutor: TurnRenderer, run: Trajectory, *, masked: bool = True) -> Iterator[TrainingSample]:
-    """Every turn in one pass, or in as few as the context allows. Each turn that keeps its loss has it once."""
-    has_loss = [sample.has_loss or not masked for sample in expand(run, tutor.rendering.seed)]
-    for first, grouped in itertools.groupby(tutor.lessons(run, _form(tutor, run)), lambda lesson: lesson.first_turn):
-        *_, last = window = list(grouped)
-        taught = {lesson.moment.position for lesson in window}
-        losses = [at in taught and has_loss[at] for at in range(first, last.moment.position + 1)]
+def cpt_samples(renderer: TurnRenderer, run: Trajectory, *, masked: bool = True) -> Iterator[TrainingSample]:
+    """Yields the whole run in as few samples as the context allows. No turn has loss in more than one of them."""
+    has_loss = [sample.has_loss or not masked for sample in expand(run, renderer.rendering.seed)]
+    turns = renderer.lessons(run, _form(renderer, run))
+    for first, grouped in itertools.groupby(turns, lambda rendered: rendered.first_turn):
+        window = list(grouped)
+        last = window[-1]
+        positions = {rendered.scored.position for rendered in window}
+        losses = [position in positions and has_loss[position] for position in range(first, last.scored.position + 1)]
         if any(losses):
             yield _answered(last, _LAYOUT.answer(last.truth), losses)
-    yield from (_answered(lesson, _LAYOUT.answer(lesson.truth)) for lesson in _instructed(tutor, run))
+    for rendered in _instructed(renderer, run):
+        yield _answered(rendered, _LAYOUT.answer(rendered.truth))
 
 
-def draw_lessons(tutor: TurnRenderer, run: Trajectory, count: int) -> list[Drawn]:
-    """A GUI turn that leaves the screen as it was would teach the model to copy."""
-    screens = [run.initial_state, *(turn.observation.text for turn in run.turns)]
-    useful = [at for at in range(len(run.turns)) if run.domain not in SCREEN_DOMAINS or screens[at] != screens[at + 1]]
-    drawn = [Drawn(lesson, True) for lesson in _instructed(tutor, run)]
-    for at in seeded(tutor.rendering.seed, "turns", run.id).sample(useful, len(useful)):
+def draw_turns(renderer: TurnRenderer, run: Trajectory, count: int) -> list[DrawnTurn]:
+    """Draws up to `count` turns of a run. A turn with an instruction comes first, if the run gives one."""
+    positions = list(range(len(run.turns)))
+    if run.domain in SCREEN_DOMAINS:
+        # A turn that leaves the screen as it was would teach the model to copy.
+        screens = [run.initial_state, *(turn.observation.text for turn in run.turns)]
+        positions = [position for position in positions if screens[position] != screens[position + 1]]
+    drawn = [DrawnTurn(rendered, True) for rendered in _instructed(renderer, run)]
+    for position in seeded(renderer.rendering.seed, "turns", run.id).sample(positions, len(positions)):
         if len(drawn) >= count:
             break
-        drawn += [Drawn(lesson, False) for lesson in tutor.lessons(run, _form(tutor, run), [at])]
+        drawn += [DrawnTurn(rendered, False) for rendered in renderer.lessons(run, _form(renderer, run), [position])]
     return drawn
 
 
@@ -89,25 +97,29 @@ def _templates() -> list[str]:
     return [_LAYOUT.rules, *parse_yaml(read_text(path), path)]
 
 
-def reworded(lesson: RenderedTurn, seed: int) -> RenderedTurn:
-    rules = seeded(seed, lesson.moment.trajectory.id, lesson.moment.position).choice(_templates())
-    system: Message = {"role": "system", "content": lesson.messages[0]["content"].replace(_LAYOUT.rules, rules, 1)}
-    return replace(lesson, messages=[system, *lesson.messages[1:]])
+def reworded(rendered: RenderedTurn, seed: int) -> RenderedTurn:
+    """Swaps the rules in the system prompt for one of several wordings, so that the model depends on none."""
+    rules = seeded(seed, rendered.scored.trajectory.id, rendered.scored.position).choice(_templates())
+    system: Message = {"role": "system", "content": rendered.messages[0]["content"].replace(_LAYOUT.rules, rules, 1)}
+    return replace(rendered, messages=[system, *rendered.messages[1:]])
 
 
-def taught_sample(lesson: RenderedTurn, answer: str) -> TrainingSample:
-    return {**_answered(lesson, answer), "reasoning": "teacher"}
+def taught_sample(rendered: RenderedTurn, answer: str) -> TrainingSample:
+    return {**_answered(rendered, answer), "reasoning": "teacher"}
 
 
-def sft_samples(tutor: TurnRenderer, run: Trajectory, count: int) -> Iterator[TrainingSample]:
-    """With no teacher."""
-    for lesson, is_instructed in draw_lessons(tutor, run, count):
-        reasoning = reasoning_from_state(tutor.world_of(run), lesson, is_instructed=is_instructed)
-        sample = _answered(reworded(lesson, tutor.rendering.seed), _LAYOUT.answer(lesson.truth, reasoning))
+def sft_samples(renderer: TurnRenderer, run: Trajectory, count: int) -> Iterator[TrainingSample]:
+    """Yields up to `count` samples of a run, with reasoning that is written by code and not by a teacher."""
+    for rendered, is_instructed in draw_turns(renderer, run, count):
+        reasoning = reasoning_from_state(renderer.world_of(run), rendered, is_instructed=is_instructed)
+        sample = _answered(reworded(rendered, renderer.rendering.seed), _LAYOUT.answer(rendered.truth, reasoning))
         yield {**sample, "reasoning": "state"}
 
 
-def rl_prompts(tutor: TurnRenderer, run: Trajectory) -> Iterator[RlPrompt]:
-    """One for each trajectory: prompts that share a prefix made the paper's training collapse."""
-    for lesson, _ in draw_lessons(tutor, run, 1):
-        yield {"prompt": lesson.messages, "ground_truth": write_truth(lesson.moment, has_rule=lesson.is_determined)}
+def rl_prompts(renderer: TurnRenderer, run: Trajectory) -> Iterator[RlPrompt]:
+    """Yields at most one prompt for a run, because prompts that share a prefix made the paper's training collapse."""
+    for rendered, _ in draw_turns(renderer, run, 1):
+        yield {
+            "prompt": rendered.messages,
+            "ground_truth": write_truth(rendered.scored, has_rule=rendered.is_determined),
+        }

@@ -1,4 +1,4 @@
-"""A stage of a recipe, as one of TRL's trainers."""
+"""Builds the TRL trainer for a stage of a recipe."""
 
 import itertools
 from collections.abc import Sequence
@@ -12,60 +12,90 @@ import trl
 from nextstate.core.errors import InputError
 from nextstate.core.types import Json
 from nextstate.models.precision import gains_by_bfloat16, gpu_has_bfloat16
-from nextstate.train.cpu import CpuTrainer
 from nextstate.train.curriculum import judge_of
 from nextstate.train.gspo import GSPO, SharedPromptTrainer
-from nextstate.train.muon import Muon
-from nextstate.train.recipe import Learner, Recipe, Rl, Stage, Supervised
+from nextstate.train.recipe import BaseRecipe, Recipe, Rl, Stage, Supervised
 from nextstate.train.rewards import rewards
+from nextstate.train.scratch.muon import Muon
+from nextstate.train.shared_prompt import logits_only_at
+from nextstate.train.tokens import NO_LOSS
 
 
-def accumulation(name: str, sequences: int, at_once: int) -> int:
-    """How many passes each device makes for one step, so that `batch` means the same on any number of them."""
+def accumulation_steps(name: str, sequences: int, at_once: int) -> int:
+    """Returns the passes that each device makes for a step, so that `batch` means the same on any devices."""
     if sequences % at_once:
         raise InputError(f"{name}.batch gives {sequences}, which must be a multiple of the {at_once} that run at once.")
     return sequences // at_once
 
 
-def passes_of(name: str, stage: Stage, processes: int) -> int:
-    return accumulation(name, stage.batch, processes * (stage.micro_batch if isinstance(stage, Supervised) else 1))
+def accumulation_steps_of(name: str, stage: Stage, processes: int) -> int:
+    micro_batch = stage.micro_batch if isinstance(stage, Supervised) else 1
+    return accumulation_steps(name, stage.batch, processes * micro_batch)
 
 
 def common_arguments(
-    name: str, stage: Stage, learner: Learner, rows: int, passes: int, processes: int
+    name: str, stage: Stage, recipe: BaseRecipe, rows: int, passes: int, processes: int
 ) -> dict[str, Any]:
+    """Returns the trainer's settings that are the same for supervised training and for RL."""
     is_cpu = not torch.accelerator.is_available()
     return {
-        "output_dir": str(learner.output / "checkpoints" / name),
+        "output_dir": str(recipe.output / "checkpoints" / name),
         "learning_rate": stage.learning_rate,
         "max_steps": stage.steps_for(rows),
         "dataloader_drop_last": True,
         "gradient_accumulation_steps": passes,
-        "activation_checkpointing": learner.activation_checkpointing,
+        "activation_checkpointing": recipe.activation_checkpointing,
         "save_steps": stage.save_every,
         "save_total_limit": 2,
         "logging_steps": 1,
         "logging_nan_inf_filter": False,
         "report_to": "tensorboard",
         "disable_tqdm": True,
-        "seed": learner.seed,
+        "seed": recipe.seed,
         "use_cpu": is_cpu,
         "bf16": gpu_has_bfloat16(),
         "ddp_backend": "gloo" if is_cpu and processes > 1 else None,
-        **({"fsdp": True, "fsdp_config": {"version": 2}} if learner.fsdp else {}),
+        **({"fsdp": True, "fsdp_config": {"version": 2}} if recipe.fsdp else {}),
     }
 
 
-def lora_of(learner: Learner) -> Any:
-    return learner.lora and peft.LoraConfig(
-        r=learner.lora.rank, lora_alpha=learner.lora.alpha, target_modules="all-linear", task_type="CAUSAL_LM"
+def lora_config(recipe: BaseRecipe) -> Any:
+    if recipe.lora is None:
+        return None
+    return peft.LoraConfig(
+        r=recipe.lora.rank, lora_alpha=recipe.lora.alpha, target_modules="all-linear", task_type="CAUSAL_LM"
     )
 
 
+class CpuTrainer(trl.SFTTrainer):  # type: ignore[misc]
+    """Runs the output layer only at the positions that have loss. On a CPU, TRL would run it at all of them."""
+
+    def __init__(self, model: Any, **options: Any) -> None:
+        self._backbone = model.base_model
+        super().__init__(model=model, **options)
+
+    def compute_loss(self, model: Any, inputs: Any, num_items_in_batch: Any = None, **_: Any) -> Any:
+        targets = torch.nn.functional.pad(inputs["labels"][:, 1:], (0, 1), value=NO_LOSS).flatten()
+        arguments = {name: value for name, value in inputs.items() if name != "labels"}
+        if self.aux_loss_enabled:
+            arguments["output_router_logits"] = True
+        has_loss = targets != NO_LOSS
+        with logits_only_at(self._backbone, has_loss):
+            output = model(**arguments, use_cache=False)
+        loss = torch.nn.functional.cross_entropy(output.logits[0], targets[has_loss], reduction="sum")
+        # The count is of all processes' tokens, and their gradients are then averaged.
+        loss = loss * self.accelerator.num_processes / (num_items_in_batch or has_loss.sum())
+        if not self.aux_loss_enabled:
+            return loss
+        self._metrics["train"]["aux_loss"].append(output.aux_loss.item())
+        return loss + self.router_aux_loss_coef * output.aux_loss / self.current_gradient_accumulation_steps
+
+
 def supervised_trainer(
-    name: str, stage: Supervised, learner: Learner, model: Any, tokenizer: Any, rows: Sequence[Json], processes: int
+    name: str, stage: Supervised, recipe: BaseRecipe, model: Any, tokenizer: Any, rows: Sequence[Json], processes: int
 ) -> Any:
-    common = common_arguments(name, stage, learner, len(rows), passes_of(name, stage, processes), processes)
+    passes = accumulation_steps_of(name, stage, processes)
+    common = common_arguments(name, stage, recipe, len(rows), passes, processes)
     common["bf16"] = gains_by_bfloat16(model.config)
     settings = trl.SFTConfig(
         per_device_train_batch_size=stage.micro_batch,
@@ -79,19 +109,20 @@ def supervised_trainer(
     filled = [*rows, *itertools.islice(itertools.cycle(rows), -len(rows) % stage.batch)]
     parts = {"processing_class": tokenizer, "train_dataset": datasets.Dataset.from_list(filled)}
     if stage.optimizer == "muon":
-        if learner.lora or learner.fsdp:
+        if recipe.lora or recipe.fsdp:
             raise InputError(f"{name}.optimizer: muon is for full training without `fsdp`.")
         parts["optimizers"] = Muon(model.to(settings.device), stage.learning_rate), None
-    return (CpuTrainer if settings.use_cpu else trl.SFTTrainer)(
-        model, args=settings, peft_config=lora_of(learner), **parts
-    )
+    trainer_class = CpuTrainer if settings.use_cpu else trl.SFTTrainer
+    return trainer_class(model, args=settings, peft_config=lora_config(recipe), **parts)
 
 
 def make_trainer(name: str, recipe: Recipe, model: Any, tokenizer: Any, rows: Sequence[Json], processes: int) -> Any:
-    if isinstance(stage := recipe.stages[name], Supervised):
+    stage = recipe.stages[name]
+    if isinstance(stage, Supervised):
         return supervised_trainer(name, stage, recipe, model, tokenizer, rows, processes)
     assert isinstance(stage, Rl)
-    judge, passes = judge_of(stage.judge), passes_of(name, stage, processes)
+    judge = judge_of(stage.judge)
+    passes = accumulation_steps_of(name, stage, processes)
 
     async def fidelity(completions: Sequence[str], ground_truth: Sequence[str], **_: Any) -> list[float | None]:
         return await rewards(completions, ground_truth, judge)
@@ -107,4 +138,4 @@ def make_trainer(name: str, recipe: Recipe, model: Any, tokenizer: Any, rows: Se
         **common_arguments(name, stage, recipe, len(rows), passes, processes),
     )
     parts = {"processing_class": tokenizer, "train_dataset": datasets.Dataset.from_list(rows)}
-    return SharedPromptTrainer(model, reward_funcs=fidelity, args=settings, peft_config=lora_of(recipe), **parts)
+    return SharedPromptTrainer(model, reward_funcs=fidelity, args=settings, peft_config=lora_config(recipe), **parts)

@@ -1,4 +1,4 @@
-"""Where a run's model comes from, and how a stage leaves it."""
+"""Loads and saves the models and tokenizers of a run."""
 
 import contextlib
 import shutil
@@ -12,11 +12,11 @@ import transformers
 from nextstate.core.errors import InputError
 from nextstate.core.files import new_folder
 from nextstate.models.precision import dtype_for_use, gpu_has_bfloat16
-from nextstate.train.recipe import Learner
+from nextstate.train.recipe import BaseRecipe
 
 
 class SavedCard(Protocol):
-    """Tells how a checkpoint is to be used."""
+    """Settings that are saved beside a model, and say how to prompt it."""
 
     def save(self, folder: Path) -> None: ...
 
@@ -30,9 +30,9 @@ def load(loader: Any, name: str | Path, **options: Any) -> Any:
         ) from error
 
 
-def load_for_training(name: str | Path, learner: Learner) -> Any:
+def load_for_training(name: str | Path, recipe: BaseRecipe) -> Any:
     """Weights that are updated stay in float32, in which small steps are not rounded away."""
-    dtype = torch.bfloat16 if learner.lora and gpu_has_bfloat16() else torch.float32
+    dtype = torch.bfloat16 if recipe.lora and gpu_has_bfloat16() else torch.float32
     return load(transformers.AutoModelForCausalLM, name, dtype=dtype)
 
 
@@ -58,11 +58,12 @@ def evaluating(model: Any) -> Iterator[None]:
 
 
 def save(model: Any, tokenizer: Any, card: SavedCard, folder: Path) -> None:
-    """An ordinary Hugging Face folder, which appears only once it is whole."""
+    """Saves an ordinary Hugging Face folder, which appears only once it is complete."""
     model.config.use_cache = True
     with new_folder(folder) as draft:
         model.save_pretrained(draft)
-        for shard in draft.glob("*.safetensors"):  # Written for their owner alone, which a server is often not.
+        # safetensors makes files that only their owner can read, and a server often runs as another user.
+        for shard in draft.glob("*.safetensors"):
             shutil.copymode(draft / "config.json", shard)
         tokenizer.save_pretrained(draft)
         card.save(draft)

@@ -1,4 +1,4 @@
-"""The user's own commands in a recipe. They run without a shell, and a path stays one word."""
+"""Runs the user's own commands from a recipe."""
 
 import subprocess
 import sys
@@ -9,16 +9,16 @@ from nextstate.core.errors import InputError, NextstateError
 from nextstate.real.catalogue import words_of
 
 
-def run_command(command: str, places: Mapping[str, str | Path]) -> str:
-    """Returns the last line that it printed."""
+def run_command(command: str, placeholders: Mapping[str, str | Path]) -> str:
+    """Fills in the placeholders, runs the command without a shell, and returns the last line that it printed."""
+    # The command is split first, so that a path with spaces stays one word.
     words = words_of(command)
-    for name, place in places.items():
-        words = [word.replace(f"{{{name}}}", str(place)) for word in words]
-    own = {"nextstate": [sys.executable, "-m", "nextstate"], "python": [sys.executable]}
+    for name, value in placeholders.items():
+        words = [word.replace(f"{{{name}}}", str(value)) for word in words]
+    in_this_environment = {"nextstate": [sys.executable, "-m", "nextstate"], "python": [sys.executable]}
     try:
-        done = subprocess.run(
-            [*own.get(words[0], words[:1]), *words[1:]], stdout=subprocess.PIPE, text=True, errors="replace"
-        )
+        program = in_this_environment.get(words[0], words[:1])
+        done = subprocess.run([*program, *words[1:]], stdout=subprocess.PIPE, text=True, errors="replace")
     except (OSError, IndexError) as error:
         raise InputError(f"`{command}` cannot be started ({error}).") from None
     if done.returncode:

@@ -12,8 +12,8 @@ from nextstate.core.faults import Fault
 from nextstate.core.files import LocatedError, Location, Settings
 from nextstate.core.patterns import Texts
 from nextstate.train.recipe import (
+    BaseRecipe,
     Cpt,
-    Learner,
     Paths,
     Rendering,
     Rl,
@@ -26,7 +26,7 @@ from nextstate.train.recipe import (
 
 
 class Tasks(Settings):
-    """Scenarios, and where they are played."""
+    """A set of scenarios, and the environment that they are played in."""
 
     world: Path
     """A world, or a folder of worlds."""
@@ -34,28 +34,28 @@ class Tasks(Settings):
     """Files or folders. By default, each world's own."""
     skip: NonNegativeInt = 0
     most: PositiveInt | None = None
-    """Of the scenarios in a fixed shuffled order, so `skip` leaves out those that such a `most` takes."""
+    """The scenarios have a fixed shuffled order, so `most: N` and `skip: N` divide them without overlap."""
     real: str | None = None
-    """As `--real`. Without it, the world's simulator."""
+    """A real environment, named as for `--real`. Without one, the world's simulator is used."""
     model: str | None = None
     base_url: str | None = None
     plain: bool = False
     python: Path | None = None
     faults: list[Fault] = []
-    """An episode gets one of these, or all that have one name."""
+    """An episode gets one of these faults. Faults that share a name are applied together."""
     fault_share: Share = 1
     steps: PositiveInt = 20
 
 
 class Imitation(Supervised):
     tasks: Texts = []
-    """Their reference solutions are played."""
+    """The tasks whose reference solutions are played and imitated."""
     logs: Paths = []
-    """Their runs that did not fail."""
+    """The logs whose runs are imitated, except for those that failed."""
     echo: Share = 0
-    """Of the observations' tokens, those that have loss too."""
+    """The share of the observations' tokens that are trained on too."""
     compute_of: str | None = None
-    """An arm. In place of `steps`, train for as much as its warm-up took."""
+    """The name of an arm. The stage then trains for as much compute as that arm's warm-up took, and ignores `steps`."""
 
 
 class AgentRl(Stage):
@@ -88,7 +88,7 @@ class WarmUp(Rendering):
 
 
 class RecipeStep(Settings):
-    """Exactly one of these."""
+    """One entry of `stages` or of an arm. Exactly one of its fields is set."""
 
     imitate: Imitation | None = None
     warm_up: WarmUp | None = None
@@ -114,11 +114,18 @@ class RecipeStep(Settings):
 
     @property
     def tasks(self) -> list[str]:
-        """Those that it trains on."""
-        return [self.agent_rl.tasks] if self.agent_rl else self.imitate.tasks if self.imitate else []
+        """The names of the tasks that it trains on."""
+        if self.agent_rl:
+            return [self.agent_rl.tasks]
+        return self.imitate.tasks if self.imitate else []
 
 
-class AgentRecipe(Learner):
+def _require_known(name: str, known: list[str], noun: str, location: Location) -> None:
+    if name not in known:
+        raise LocatedError(location, f'no {noun} named "{name}". {suggest(name, known)}')
+
+
+class AgentRecipe(BaseRecipe):
     agent: AgentConfig = AgentConfig()
     prepare: Texts = []
     """Commands that make what the tasks need. Each runs until it has once succeeded."""
@@ -134,21 +141,25 @@ class AgentRecipe(Learner):
 
     @pydantic.model_validator(mode="after")
     def _names_resolve(self) -> Self:
-        def require(name: str | None, known: list[str], kind: str, location: Location) -> None:
-            if name is not None and name not in known:
-                raise LocatedError(location, f'no {kind} named "{name}". {suggest(name, known)}')
-
-        for at, name in enumerate(self.tests):
-            require(name, [*self.tasks], "tasks", ["tests", at])
-        lists: list[tuple[Location, list[RecipeStep]]] = [
-            (["stages"], self.stages),
-            *((["arms", n], s) for n, s in self.arms.items()),
-        ]
-        for number, (place, steps) in enumerate(lists):
-            warmed = [str(earlier[-1]) for earlier, own in lists[1:number] if any(step.warm_up for step in own)]
-            for at, step in enumerate(steps):
-                for name in step.tasks:
-                    require(name, [*self.tasks], "tasks", [*place, at, step.kind, "tasks"])
-                if step.imitate:
-                    require(step.imitate.compute_of, warmed, "earlier arm with a warm-up", [*place, at, "imitate"])
+        for position, name in enumerate(self.tests):
+            _require_known(name, list(self.tasks), "tasks", ["tests", position])
+        self._check_steps(self.stages, ["stages"], [])
+        warmed_up: list[str] = []
+        for arm, steps in self.arms.items():
+            self._check_steps(steps, ["arms", arm], warmed_up)
+            if any(step.warm_up for step in steps):
+                warmed_up.append(arm)
         return self
+
+    def _check_steps(self, steps: list[RecipeStep], location: Location, warmed_up: list[str]) -> None:
+        for position, step in enumerate(steps):
+            step_location: Location = [*location, position, step.kind]
+            for name in step.tasks:
+                _require_known(name, list(self.tasks), "tasks", [*step_location, "tasks"])
+            if step.imitate and step.imitate.compute_of is not None:
+                _require_known(step.imitate.compute_of, warmed_up, "earlier arm with a warm-up", step_location)
+
+    @property
+    def all_steps(self) -> list[RecipeStep]:
+        """The shared steps, followed by those of each arm."""
+        return self.stages + [step for steps in self.arms.values() for step in steps]

@@ -1,8 +1,8 @@
-"""Batches of whole episodes, in the form that TRL's `rollout_func` returns."""
+"""Plays batches of whole episodes, and returns them in the form that TRL expects from a `rollout_func`."""
 
 import asyncio
 import logging
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,28 +16,31 @@ from nextstate.core.errors import InputError, suggest
 from nextstate.core.scenario import Scenario
 from nextstate.core.types import Json
 from nextstate.core.values import seeded
-from nextstate.models.decoding import Decoder
-from nextstate.models.engine import Engine
+from nextstate.models.decoding import Decoder, Engine
 from nextstate.models.loading import WorldModel
 from nextstate.sim.simulator import Simulator
 from nextstate.sim.world import World
-from nextstate.train.watch import TrainingStopped
+from nextstate.train.callbacks import TrainingStopped
 from nextstate.train.weights import evaluating
 
 Play = Callable[[Agents], Awaitable[Attempt]]
 WIDTH = 64
-_BATCHES_BEFORE_A_WARNING, _GATHERING_SECONDS = 3, 0.05
+"""How many episodes the model writes for at once."""
+_BATCHES_BEFORE_A_WARNING = 3
+_GATHERING_SECONDS = 0.05
 _log = logging.getLogger(__name__)
 
 
-class _TrainersOwn:
+class _TrainerSampler:
     """Samples through the trainer, which is how TRL reaches vLLM. Requests that come together go as one batch."""
 
     def __init__(self, trainer: Any) -> None:
-        self._trainer, self._waiting = trainer, list[tuple[list[int], asyncio.Future[list[int]]]]()
+        self._trainer = trainer
+        self._waiting: list[tuple[list[int], asyncio.Future[list[int]]]] = []
 
     async def sample(self, prompt: list[int], limit: int, temperature: float, seed: int) -> list[int]:
-        self._waiting.append((prompt, answer := asyncio.Future[list[int]]()))
+        answer: asyncio.Future[list[int]] = asyncio.Future()
+        self._waiting.append((prompt, answer))
         await asyncio.sleep(_GATHERING_SECONDS)
         if not answer.done():
             batch, self._waiting = self._waiting, []
@@ -52,8 +55,8 @@ class Rollouts:
     """A `rollout_func`. The episodes of a group share their scenario, fault and seed."""
 
     plays: Callable[[str, int], Play]
-    """For a row's prompt and a seed."""
-    manner: AgentConfig
+    """Returns the function that plays an episode, given a row's prompt and a seed."""
+    config: AgentConfig
     through_trainer: bool = False
     on_batch: Callable[[Sequence[str], Sequence[Attempt]], None] = lambda prompts, attempts: None
     _streaks: Counter[str] = field(default_factory=Counter)
@@ -61,76 +64,86 @@ class Rollouts:
     def __call__(self, prompts: Sequence[str], trainer: Any) -> dict[str, list[Json]]:
         template = Template(trainer.processing_class)
         with unwrap_model_for_generation(trainer.model_wrapped, trainer.accelerator) as model, evaluating(model):
-            is_trainers = self.through_trainer or trainer.use_vllm
-            sampler = _TrainersOwn(trainer) if is_trainers else Engine(Decoder(model, template.stops, WIDTH))
+            uses_trainer = self.through_trainer or trainer.use_vllm
+            sampler = _TrainerSampler(trainer) if uses_trainer else Engine(Decoder(model, template.stops, WIDTH))
             agents, attempts = asyncio.run(self._play(prompts, trainer, template, sampler.sample))
         self.on_batch(prompts, attempts)
-        self._watch(prompts, attempts, trainer._metrics["train"])
-        # With no reward it has no advantage, and with no observation in it, nothing to echo.
+        _add_metrics(attempts, trainer._metrics["train"])
+        self._warn_or_stop(prompts, attempts)
+        # An episode that is left out becomes one token with no reward, so it has no advantage and nothing to echo.
         kept = [
-            None if one.is_invalid or not agent.transcript.completion else agent.transcript
-            for agent, one in zip(agents, attempts, strict=True)
+            None if result.is_invalid or not agent.transcript.completion else agent.transcript
+            for agent, result in zip(agents, attempts, strict=True)
         ]
         end = [template.end_of_turn]
         return {
-            "prompt_ids": [one.prompt if one else end for one in kept],
-            "completion_ids": [one.completion if one else end for one in kept],
-            "env_mask": [one.own if one else [1] for one in kept],
+            "prompt_ids": [transcript.prompt if transcript else end for transcript in kept],
+            "completion_ids": [transcript.completion if transcript else end for transcript in kept],
+            "env_mask": [transcript.own if transcript else [1] for transcript in kept],
             "logprobs": None,  # type: ignore[dict-item]
-            "episode_score": [result.score if one else None for one, result in zip(kept, attempts, strict=True)],
+            "episode_score": [
+                result.score if transcript else None for transcript, result in zip(kept, attempts, strict=True)
+            ],
         }
 
     async def _play(
         self, prompts: Sequence[str], trainer: Any, template: Template, sample: Sampler
     ) -> tuple[list[PolicyAgent], list[Attempt]]:
         seed, step, rank = trainer.args.seed, trainer.state.global_step, trainer.accelerator.process_index
-        agents = [
-            PolicyAgent(
-                template,
-                sample,
-                self.manner,
-                "",
-                seeded(seed, f"sample {step} {rank}", at).getrandbits(31),
-                trainer.temperature,
-            )
-            for at in range(len(prompts))
-        ]
+        agents = []
+        for index in range(len(prompts)):
+            sampling_seed = seeded(seed, f"sample {step} {rank}", index).getrandbits(31)
+            agents.append(PolicyAgent(template, sample, self.config, "", sampling_seed, trainer.temperature))
 
         async def play(prompt: str, agent: PolicyAgent) -> Attempt:
-            def briefed(task: str, _: int) -> PolicyAgent:
+            def agent_for(task: str, _: int) -> PolicyAgent:
                 agent.task = task
                 return agent
 
-            return await self.plays(prompt, seeded(seed, f"episode {step}", prompt).getrandbits(31))(briefed)
+            play_episode = self.plays(prompt, seeded(seed, f"episode {step}", prompt).getrandbits(31))
+            return await play_episode(agent_for)
 
         return agents, await asyncio.gather(*map(play, prompts, agents))
 
-    def _watch(self, prompts: Sequence[str], attempts: Sequence[Attempt], metrics: dict[str, list[float]]) -> None:
-        steps, scores = [step for one in attempts for step in one.steps], defaultdict[str, set[float]](set)
-        for prompt, one in zip(prompts, attempts, strict=True):
-            scores[prompt] |= set() if one.is_invalid else {one.score}
-        left_out = [one for one in attempts if one.is_invalid]
-        metrics["episodes/calls"].append(len(steps) / len(attempts))
-        metrics["episodes/left_out"].append(len(left_out) / len(attempts))
-        metrics["episodes/by_model"].append(sum(s.observation.source == "model" for s in steps) / max(len(steps), 1))
-        signs = {
-            "the agent called a tool in under a tenth of its episodes": 10 * sum(bool(one.steps) for one in attempts)
-            < len(attempts) - len(left_out),
-            "no group's rewards differed, so there was nothing to learn from": all(
-                len(own) < 2 for own in scores.values()
-            ),
-            "the simulator failed in over half of the episodes": 2 * len(left_out) > len(attempts),
-        }
-        self._streaks["lost"] = self._streaks["lost"] + 1 if len(left_out) == len(attempts) else 0
-        if self._streaks["lost"] == _BATCHES_BEFORE_A_WARNING:
+    def _warn_or_stop(self, prompts: Sequence[str], attempts: Sequence[Attempt]) -> None:
+        """Warns of a problem that lasts for several batches, and stops if the simulator fails in all their episodes."""
+        failed = [result for result in attempts if result.is_invalid]
+        if self._has_lasted("all failed", len(failed) == len(attempts)):
             raise TrainingStopped(
-                f"The simulator fails in every episode: {left_out[-1].reasons[0]} The same command resumes."
+                f"The simulator fails in every episode: {failed[-1].reasons[0]} The same command resumes."
             )
-        for sign, is_shown in signs.items():
-            self._streaks[sign] = self._streaks[sign] + 1 if is_shown else 0
-            if self._streaks[sign] == _BATCHES_BEFORE_A_WARNING:
-                cause = f" The last failure: {left_out[-1].reasons[0]}" if left_out else ""
-                _log.warning("In %d batches in a row, %s.%s", _BATCHES_BEFORE_A_WARNING, sign, cause)
+        with_calls = sum(1 for result in attempts if result.steps)
+        are_rewards_flat = all(len(set(scores)) < 2 for scores in scores_by_prompt(prompts, attempts).values())
+        problems = {
+            "the agent called a tool in under a tenth of its episodes": 10 * with_calls < len(attempts) - len(failed),
+            "no group's rewards differed, so there was nothing to learn from": are_rewards_flat,
+            "the simulator failed in over half of the episodes": 2 * len(failed) > len(attempts),
+        }
+        for problem, is_present in problems.items():
+            if self._has_lasted(problem, is_present):
+                cause = f" The last failure: {failed[-1].reasons[0]}" if failed else ""
+                _log.warning("In %d batches in a row, %s.%s", _BATCHES_BEFORE_A_WARNING, problem, cause)
+
+    def _has_lasted(self, problem: str, is_present: bool) -> bool:
+        """Counts the batches in a row that have a problem, and is true when the count reaches the limit."""
+        self._streaks[problem] = self._streaks[problem] + 1 if is_present else 0
+        return self._streaks[problem] == _BATCHES_BEFORE_A_WARNING
+
+
+def _add_metrics(attempts: Sequence[Attempt], metrics: dict[str, list[float]]) -> None:
+    sources = [step.observation.source for result in attempts for step in result.steps]
+    metrics["episodes/calls"].append(len(sources) / len(attempts))
+    metrics["episodes/left_out"].append(sum(result.is_invalid for result in attempts) / len(attempts))
+    metrics["episodes/by_model"].append(sources.count("model") / max(len(sources), 1))
+
+
+def scores_by_prompt(prompts: Sequence[str], attempts: Sequence[Attempt]) -> dict[str, list[float]]:
+    """Returns the scores of each group, without those of episodes in which the simulator failed."""
+    scores: dict[str, list[float]] = {prompt: [] for prompt in prompts}
+    for prompt, result in zip(prompts, attempts, strict=True):
+        if not result.is_invalid:
+            scores[prompt].append(result.score)
+    return scores
 
 
 def episode_reward(episode_score: list[float | None], **_: Any) -> list[float | None]:
@@ -152,7 +165,8 @@ def rollout_func(
     def plays(name: str, seed: int) -> Play:
         if name not in scenarios:
             raise InputError(f'The prompt "{name}" is no scenario\'s name. {suggest(name, scenarios)}')
-        scenario, limits = scenarios[name], Limits(steps, seconds=float("inf"))
+        scenario = scenarios[name]
+        limits = Limits(steps, seconds=float("inf"))
         return lambda agents: attempt(Simulator(world, scenario, model=model), scenario, agents, seed, limits)
 
     return Rollouts(plays, AgentConfig(context=context, max_answer=max_answer))

@@ -1,4 +1,4 @@
-"""Imitation and multi-turn RL, as TRL's trainers."""
+"""Builds the rows for an agent's imitation stage, and the trainer for its multi-turn RL."""
 
 import asyncio
 import statistics
@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import datasets
+import torch
 import trl
 
 from nextstate.agents.attempt import Attempt
@@ -17,119 +18,182 @@ from nextstate.core.types import Trajectory
 from nextstate.core.values import seeded
 from nextstate.evaluate.stress import CLEAN, Trial
 from nextstate.train.agent.recipe import AgentRl
-from nextstate.train.agent.rollouts import Play, Rollouts, episode_reward
+from nextstate.train.agent.rollouts import Play, Rollouts, episode_reward, scores_by_prompt
 from nextstate.train.agent.tasks import TaskSet
-from nextstate.train.agent.trainer import EpisodeTrainer
-from nextstate.train.gspo import GSPO
-from nextstate.train.recipe import Learner
-from nextstate.train.stages import accumulation, common_arguments, lora_of
+from nextstate.train.gspo import GSPO, OrderedTrainer
+from nextstate.train.recipe import BaseRecipe
+from nextstate.train.stages import accumulation_steps, common_arguments, lora_config
 from nextstate.train.tokens import NO_LOSS, Encoded
 
-_RECENT_GROUPS, _LEAST_WEIGHT = 20, 0.1
+_RECENT_GROUPS = 20
+_LEAST_WEIGHT = 0.1
 
 
-def reference_runs(playground: TaskSet) -> Iterator[Trajectory]:
-    """Each solution, played without faults, where it succeeds. One for a user does not say when to ask them."""
+def reference_runs(task_set: TaskSet) -> Iterator[Trajectory]:
+    """Plays each scenario's solution without faults, and yields the episodes that succeed.
+
+    Scenarios with a simulated user are skipped, because a solution does not say when to ask the user.
+    """
     with asyncio.Runner() as loop:
-        for name in (name for name in playground.names if not playground.scenario(name).user):
-            agent = ReferenceAgent(scenario := playground.scenario(name))
+        for name in task_set.names:
+            scenario = task_set.scenario(name)
+            if scenario.user:
+                continue
+            agent = ReferenceAgent(scenario)
             # A seed decides how results are laid out, among other things, and the agent will meet every layout.
             trial = Trial(name, CLEAN, seeded(0, "solution", name).getrandbits(31))
-            played = playground.play(trial, lambda *_, one=agent: one, len(scenario.solution))
-            if (result := loop.run(played)).succeeded:
+            result = loop.run(task_set.play(trial, lambda *_, agent=agent: agent, len(scenario.solution)))
+            if result.succeeded:
                 yield result.rollout.trajectory
 
 
-def imitation_rows(runs: Sequence[Trajectory], template: Template, manner: AgentConfig, echo: float) -> list[Encoded]:
-    """Those that fit. A share `echo` of the observations' tokens has loss too."""
-    rows, draw = [], seeded(0, "echo")
-    for one in (transcript_of(run, template, manner) for run in runs):
-        labels = [
-            id if own or draw.random() < echo else NO_LOSS for id, own in zip(one.completion, one.own, strict=True)
-        ]
-        if any(one.own) and len(one.prompt) + len(labels) <= manner.context:
-            rows.append(Encoded(input_ids=one.prompt + one.completion, labels=[NO_LOSS] * len(one.prompt) + labels))
+def imitation_rows(runs: Sequence[Trajectory], template: Template, config: AgentConfig, echo: float) -> list[Encoded]:
+    """Encodes the runs that fit the context. The loss is on the agent's tokens, and on a share `echo` of the rest."""
+    rows = []
+    draw = seeded(0, "echo")
+    for run in runs:
+        transcript = transcript_of(run, template, config)
+        labels = [NO_LOSS] * len(transcript.prompt)
+        for token, is_from_agent in zip(transcript.completion, transcript.own, strict=True):
+            labels.append(token if is_from_agent or draw.random() < echo else NO_LOSS)
+        if any(transcript.own) and len(labels) <= config.context:
+            rows.append(Encoded(input_ids=transcript.prompt + transcript.completion, labels=labels))
     return rows
 
 
 class FaultMix:
-    """Which fault a group gets. What the agent lately scored under each is kept on disk, for a resumed run."""
+    """Chooses the fault for each group of episodes. With `lean`, it prefers those under which the agent scores low.
 
-    def __init__(self, playground: TaskSet, journal: Journal, *, lean: bool) -> None:
-        self._playground, self._journal, self._lean = playground, journal, lean
-        journal.rewrite(entries := list(journal))
-        self._batches = {entry["step"]: entry["scores"] for entry in entries}
+    The scores are kept in `journal`, so that a resumed run makes the same choices.
+    """
+
+    def __init__(self, task_set: TaskSet, journal: Journal, *, lean: bool) -> None:
+        self._task_set, self._journal, self._lean = task_set, journal, lean
+        entries = list(journal)
+        journal.rewrite(entries)
+        self._scores_by_step = {entry["step"]: entry["scores"] for entry in entries}
         self._trials: dict[str, Trial] = {}
         self.step: Callable[[], int] = lambda: 0
 
     def weights(self) -> dict[str, float]:
-        recent = defaultdict[str, list[float]](list)
-        for fault, score in (
-            pair for step in sorted(self._batches) if step < self.step() for pair in self._batches[step]
-        ):
-            recent[fault].append(score)
+        scores: dict[str, list[float]] = defaultdict(list)
+        for step in sorted(self._scores_by_step):
+            if step < self.step():
+                for fault, score in self._scores_by_step[step]:
+                    scores[fault].append(score)
         return {
-            fault: 1 + _LEAST_WEIGHT - statistics.fmean(recent[fault][-_RECENT_GROUPS:] or [0])
-            for fault in self._playground.faults
+            fault: 1 + _LEAST_WEIGHT - statistics.fmean(scores[fault][-_RECENT_GROUPS:] or [0])
+            for fault in self._task_set.faults
         }
 
     def plays(self, prompt: str, seed: int) -> Play:
+        """Returns the function that plays an episode of this prompt's group. A group's fault is drawn once."""
         if prompt not in self._trials:
-            self._trials[prompt] = self._playground.trial(
-                prompt, seeded(seed, "fault"), self.weights() if self._lean else None
-            )
+            weights = self.weights() if self._lean else None
+            self._trials[prompt] = self._task_set.trial(prompt, seeded(seed, "fault"), weights)
         trial = self._trials[prompt]
-        return lambda agents: self._playground.play(trial, agents)
+        return lambda agents: self._task_set.play(trial, agents)
 
     def learn(self, prompts: Sequence[str], attempts: Sequence[Attempt]) -> None:
-        groups = defaultdict[str, list[float]](list)
-        for prompt, one in zip(prompts, attempts, strict=True):
-            groups[prompt] += [] if one.is_invalid else [one.score]
-        scores = [(self._trials[prompt].fault, statistics.fmean(own)) for prompt, own in groups.items() if own]
-        self._batches[self.step()], self._trials = scores, {}
-        self._journal.append({"step": self.step(), "scores": scores})
+        """Records each group's mean score under its fault, and ends the batch."""
+        groups = scores_by_prompt(prompts, attempts)
+        means = [(self._trials[prompt].fault, statistics.fmean(scores)) for prompt, scores in groups.items() if scores]
+        self._scores_by_step[self.step()] = means
+        self._journal.append({"step": self.step(), "scores": means})
+        self._trials = {}
+
+
+class EpisodeTrainer(OrderedTrainer):
+    """Computes TRL's loss on whole episodes, without the passes that cannot change the gradient.
+
+    With `echo`, it adds ECHO's loss on the environment's tokens (arXiv 2605.24517), which the same pass has scored.
+    """
+
+    def __init__(self, model: Any, echo: float, **options: Any) -> None:
+        self._echo = echo
+        super().__init__(model=model, **options)
+
+    def _compute_loss(self, model: Any, inputs: Any) -> Any:
+        if not self._echo:
+            kept = inputs["advantages"] != 0
+            if not kept.any():
+                kept[0] = True  # The other processes wait for this one's pass, so it must make one.
+            rows = {name: value[kept] for name, value in inputs.items() if getattr(value, "ndim", 0)}
+            return super()._compute_loss(model, inputs | rows) * kept.float().mean()
+        loss = super()._compute_loss(model, inputs)
+        observed = inputs["completion_mask"] * (1 - inputs["tool_mask"])
+        echo_loss = -((self._log_probs * observed).sum(-1) / observed.sum(-1).clamp(min=1)).mean()
+        self._metrics["train"]["echo_loss"].append(echo_loss.item())
+        return loss + self._echo * echo_loss / self.current_gradient_accumulation_steps
+
+    def _get_per_token_logps_and_entropies(
+        self, model: Any, ids: Any, mask: Any, width: int, *others: Any, **options: Any
+    ) -> tuple[Any, Any, Any]:
+        """Scores identical episodes of a micro-batch only once. A group's episodes are often identical."""
+        trl_score = super()._get_per_token_logps_and_entropies
+        distinct, inverse = torch.stack([ids, mask]).unique(dim=1, return_inverse=True)
+        # A CPU loses more to padding than it gains by one large pass. All processes must make as many passes.
+        parts = distinct.split(1, dim=1) if ids.is_cpu and self.accelerator.num_processes == 1 else [distinct]
+        scored = [_trimmed(lambda *rows: trl_score(model, *rows, *others, **options), part, width) for part in parts]
+        log_probs, entropies, aux_losses = zip(*scored, strict=True)
+        self._log_probs = torch.cat(log_probs)[inverse]
+        return (
+            self._log_probs,
+            None if entropies[0] is None else torch.cat(entropies)[inverse],
+            None if aux_losses[0] is None else torch.stack(aux_losses).mean(),
+        )
+
+
+def _trimmed(score: Callable[..., Any], rows: Any, width: int) -> tuple[Any, Any, Any]:
+    """Scores the last `width` columns, without those on either side that are padding in every row."""
+    ids, mask = rows
+    first, last = mask.any(0).nonzero()[[0, -1], 0].tolist()
+    padding = ids.shape[1] - 1 - last
+    log_probs, entropies, aux_loss = score(ids[:, first : last + 1], mask[:, first : last + 1], width - padding)
+    if entropies is not None:
+        entropies = torch.nn.functional.pad(entropies, (0, padding))
+    return torch.nn.functional.pad(log_probs, (0, padding)), entropies, aux_loss
 
 
 def rl_trainer(
     name: str,
     stage: AgentRl,
-    learner: Learner,
-    manner: AgentConfig,
-    playground: TaskSet,
+    recipe: BaseRecipe,
+    config: AgentConfig,
+    task_set: TaskSet,
     model: Any,
     tokenizer: Any,
     processes: Any,
 ) -> Any:
-    passes = accumulation(name, stage.batch * stage.group, stage.micro_batch * processes.num_processes)
+    passes = accumulation_steps(name, stage.batch * stage.group, stage.micro_batch * processes.num_processes)
     vllm = {
         "use_vllm": True,
         "vllm_mode": "colocate",
-        "vllm_max_model_length": manner.context,
+        "vllm_max_model_length": config.context,
         "vllm_importance_sampling_correction": False,
     }
     settings = trl.GRPOConfig(
         num_generations=stage.group,
         per_device_train_batch_size=stage.micro_batch,
         steps_per_generation=passes * stage.steps_per_rollout,
-        max_completion_length=manner.max_answer,
+        max_completion_length=config.max_answer,
         temperature=stage.temperature,
         lr_scheduler_type="constant",
         **(GSPO if stage.algorithm == "gspo" else {"loss_type": "grpo", "beta": 0.0}),
         **(vllm if stage.vllm else {}),
-        **common_arguments(name, stage, learner, len(playground.names), passes, processes.num_processes),
+        **common_arguments(name, stage, recipe, len(task_set.names), passes, processes.num_processes),
     )
-    mix = FaultMix(
-        playground, Journal(learner.output / "faults" / f"{name}-{processes.process_index}.jsonl"), lean=stage.lean
-    )
+    journal = Journal(recipe.output / "faults" / f"{name}-{processes.process_index}.jsonl")
+    mix = FaultMix(task_set, journal, lean=stage.lean)
     trainer = EpisodeTrainer(
         model,
         stage.echo,
         reward_funcs=episode_reward,
-        rollout_func=Rollouts(mix.plays, manner, on_batch=mix.learn),
+        rollout_func=Rollouts(mix.plays, config, on_batch=mix.learn),
         args=settings,
         processing_class=tokenizer,
-        train_dataset=datasets.Dataset.from_dict({"prompt": playground.names}),
-        peft_config=lora_of(learner),
+        train_dataset=datasets.Dataset.from_dict({"prompt": task_set.names}),
+        peft_config=lora_config(recipe),
     )
     mix.step = lambda: trainer.state.global_step
     return trainer

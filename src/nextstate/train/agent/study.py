@@ -1,47 +1,106 @@
-"""Runs an agent's recipe: every arm under every seed, each tested on the same episodes."""
+"""Runs an agent's recipe: trains every arm under every seed, and tests each model on the same episodes."""
 
 import asyncio
 import functools
 import json
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 import torch
 
-from nextstate.core.errors import InputError
+from nextstate.agents.policy import PolicyAgent, Template
+from nextstate.core.errors import InputError, NextstateError
 from nextstate.core.files import write_text
-from nextstate.core.inputs import digests_of, paths_in
-from nextstate.core.parallel import in_processes
+from nextstate.core.parallel import in_processes, map_concurrently
 from nextstate.core.runs import Journal, Run
 from nextstate.core.types import Json, Trajectory
-from nextstate.core.values import digest
+from nextstate.core.values import digest, parse_or_text, seeded
+from nextstate.evaluate.stress import outcome_of
 from nextstate.evaluate.transfer import report
+from nextstate.models.decoding import Decoder, Engine
 from nextstate.traces import store
 from nextstate.traces.secrets import scrub_value
+from nextstate.train import weights
 from nextstate.train.agent.commands import run_command
-from nextstate.train.agent.course import Course
-from nextstate.train.agent.examination import AgentTest
 from nextstate.train.agent.recipe import AgentRecipe, RecipeStep
+from nextstate.train.agent.rollouts import WIDTH
+from nextstate.train.agent.seed_models import SeedModels, model_name
 from nextstate.train.agent.stages import reference_runs
 from nextstate.train.agent.tasks import TaskSet
-from nextstate.train.fitting import Report, processes, quieten, sole_maker
+from nextstate.train.fitting import Report, job_lock, open_run, processes, quieten
 
-_MENDABLE = ("prepare", "stages", "arms", "test_commands")
+# These may be edited before a run is resumed. A model's folder is named for its stages, so none is reused wrongly.
+_EDITABLE_KEYS = ("prepare", "stages", "arms", "test_commands")
 
 
-class Point(NamedTuple):
-    """Where a model is tested."""
+class Variant(NamedTuple):
+    """A model to train and test: the end of an arm or a `test` step, under one seed."""
 
     label: str
     steps: Sequence[RecipeStep]
     seed: int
 
 
-class Reached(NamedTuple):
+class VariantResult(NamedTuple):
     model: str
     episodes: list[dict[str, Json]]
     commands: list[dict[str, Json]]
+
+
+@dataclass(frozen=True)
+class AgentTest:
+    """Runs a recipe's tests on one model. Results are saved as they come, so a resumed run does only the rest."""
+
+    recipe: AgentRecipe
+    task_set: Callable[[str], TaskSet]
+    model: str
+    folder: Path
+    note: Callable[[str], None]
+
+    def episodes(self) -> list[dict[str, Json]]:
+        """Plays the test episodes and returns their results. The next run replays those whose simulator failed."""
+        journal = Journal(self.folder / "episodes.jsonl")
+        valid = [entry for entry in journal if not entry["invalid"]]
+        journal.rewrite(valid)
+        done = {(entry["place"], entry["scenario"]) for entry in valid}
+        cases = [(test, name) for test in self.recipe.tests for name in self.task_set(test).names]
+        if remaining := [case for case in cases if case not in done]:
+            self.note(f"Testing {self.model} on {len(remaining)} episodes...")
+            asyncio.run(self._play(remaining, journal))
+        entries = list(journal)
+        for test in self.recipe.tests:
+            results = [entry for entry in entries if entry["place"] == test]
+            if all(entry["invalid"] for entry in results):
+                reason = results[-1]["reasons"][0]
+                raise NextstateError(f'The simulator failed throughout "{test}": {reason} The same command resumes.')
+        return entries
+
+    def commands(self, seed: int) -> list[dict[str, Json]]:
+        """Runs the user's test commands and returns what they printed."""
+        journal = Journal(self.folder / "commands.jsonl")
+        kept = [entry for entry in journal if entry["test"] in self.recipe.test_commands]
+        journal.rewrite(kept)
+        for test, command in self.recipe.test_commands.items():
+            if not any(entry["test"] == test for entry in kept):
+                printed = run_command(command, {"model": self.model, "seed": str(seed)})
+                journal.append({"test": test, "result": parse_or_text(printed)})
+        return list(journal)
+
+    async def _play(self, cases: Sequence[tuple[str, str]], journal: Journal) -> None:
+        template = Template(weights.load_tokenizer(self.model))
+        engine = Engine(Decoder(weights.load_for_use(self.model, processes().device), template.stops, WIDTH))
+        agents = functools.partial(PolicyAgent, template, engine.sample, self.recipe.agent)
+
+        async def play(case: tuple[str, str]) -> None:
+            test, name = case
+            task_set = self.task_set(test)
+            trial = task_set.trial(name, seeded(0, test, name))
+            result = outcome_of(trial, await task_set.play(trial, agents))
+            journal.append(scrub_value({"place": test} | asdict(result)))
+
+        await map_concurrently(play, cases, WIDTH)
 
 
 @dataclass
@@ -51,94 +110,117 @@ class Study:
     report: Report
 
     def __post_init__(self) -> None:
-        self.playground = functools.cache(lambda name: TaskSet(self.recipe.tasks[name]))
-
-    def _points(self) -> Iterator[tuple[str, Sequence[RecipeStep]]]:
-        shared = self.recipe.stages
-        yield from ((step.test, shared[:at]) for at, step in enumerate(shared) if step.test)
-        for arm, own in self.recipe.arms.items():
-            yield from ((f"{arm}, {step.test}", [*shared, *own[:at]]) for at, step in enumerate(own) if step.test)
-            yield arm, [*shared, *own]
-
-    def check(self) -> None:
-        for name in self.recipe.tasks:
-            asyncio.run(self.playground(name).check())
-        steps = [step for own in (self.recipe.stages, *self.recipe.arms.values()) for step in own]
-        for rl in filter(None, (step.agent_rl for step in steps)):
-            count, least = len(self.playground(rl.tasks).names), rl.batch * rl.steps_per_rollout
-            if count < least:
-                raise InputError(f'The tasks "{rl.tasks}" have {count} scenarios, and one batch takes {least}.')
-        learned = {file for step in steps for name in step.tasks for file in self.playground(name).files}
-        for test in self.recipe.tests:
-            if shared := learned & self.playground(test).files:
-                self.note(f'{len(shared)} scenarios of the test "{test}" are also trained on.')
+        self.task_set = functools.cache(lambda name: TaskSet(self.recipe.tasks[name]))
 
     def run(self, jobs: int = 1) -> dict[str, Json]:
-        """Under torchrun, only the first process has the results."""
+        """Trains and tests every variant, and returns the comparison. Only torchrun's first process has it."""
         if jobs > 1 and processes().num_processes > 1:
             raise InputError("--jobs trains several models at once, and torchrun one on several devices. Choose one.")
-        run = self._start() if processes().is_main_process else None
+        run = self._open() if processes().is_main_process else None
         processes().wait_for_everyone()
-        points = [Point(*point, seed) for point in self._points() for seed in self.recipe.seeds]
-        reached = self._in_parallel(points, jobs) if jobs > 1 else [*map(self.reach, points)]
+        variants = [Variant(label, steps, seed) for label, steps in self._tested_steps() for seed in self.recipe.seeds]
+        if jobs > 1:
+            results = self._in_parallel(variants, jobs)
+        else:
+            results = [self.train_and_test(variant) for variant in variants]
         if run is None:
             return {}
-        models, episodes, commands = dict[str, dict[str, str]](), list[Json](), list[Json]()
-        for (label, _, seed), one in zip(points, reached, strict=True):
-            models.setdefault(label, {})[str(seed)] = one.model
-            episodes += ({"agent": label, "training_seed": seed} | entry for entry in one.episodes)
-            commands += ({"agent": label, "training_seed": seed} | entry for entry in one.commands)
+        models: dict[str, dict[str, str]] = {}
+        episodes: list[Json] = []
+        commands: list[Json] = []
+        for variant, result in zip(variants, results, strict=True):
+            models.setdefault(variant.label, {})[str(variant.seed)] = result.model
+            origin = {"agent": variant.label, "training_seed": variant.seed}
+            episodes += [origin | entry for entry in result.episodes]
+            commands += [origin | entry for entry in result.commands]
         run.episodes.rewrite(episodes)
-        run.finish(results := report(episodes) | {"models": models, "commands": commands})
-        return results
-
-    def _in_parallel(self, points: Sequence[Point], jobs: int) -> list[Reached]:
-        """The longest ways are begun first. They make the models on the shorter ones in passing."""
-        order = sorted(range(len(points)), key=lambda at: -len(points[at].steps))
-        given = self.recipe, self.note, self.report, max(torch.get_num_threads() // jobs, 1)
-        found = dict(zip(order, in_processes(_reach, [(*given, points[at]) for at in order], jobs), strict=True))
-        return [found[at] for at in range(len(points))]
-
-    def reach(self, point: Point) -> Reached:
-        self.note(f"{point.label}, seed {point.seed}")
-        course = Course(self.recipe, point.seed, self.playground, self._references, self.note, self.report)
-        reached = Reached(str(course.model_after(point.steps)), [], [])
-        if processes().is_main_process:
-            with sole_maker(folder := course.folder / "tests" / course.name(point.steps)):
-                trial = AgentTest(self.recipe, self.playground, reached.model, folder, self.note)
-                reached = Reached(reached.model, trial.episodes(), trial.commands(point.seed))
-        processes().wait_for_everyone()
-        return reached
-
-    def _references(self, tasks: str) -> list[Trajectory]:
-        with sole_maker(path := self.recipe.output / "solutions" / f"{digest(tasks)[:8]}.parquet"):
-            if not path.exists():
-                store.write_part(path, reference_runs(self.playground(tasks)))
-        return list(store.read_part(path))
+        comparison = report(episodes) | {"models": models, "commands": commands}
+        run.finish(comparison)
+        return comparison
 
     def prepare(self) -> None:
-        done = list(journal := Journal(self.recipe.output / "prepared.jsonl"))
+        """Runs the `prepare` commands that have not yet succeeded, and checks the tasks."""
+        journal = Journal(self.recipe.output / "prepared.jsonl")
+        done = list(journal)
         if self.recipe.prepare:
             journal.rewrite(done)
-        for command in (command for command in self.recipe.prepare if {"command": digest(command)} not in done):
-            self.note(f"Running: {command}")
-            run_command(command, {"output": self.recipe.output})
-            journal.append({"command": digest(command)})
-        self.check()
+        for command in self.recipe.prepare:
+            entry = {"command": digest(command)}
+            if entry not in done:
+                self.note(f"Running: {command}")
+                run_command(command, {"output": self.recipe.output})
+                journal.append(entry)
+        self._check_tasks()
 
-    def _start(self) -> Run:
-        """Stages and commands can be mended in the middle of a run, since a model's folder is named for its stages."""
+    def _check_tasks(self) -> None:
+        for name in self.recipe.tasks:
+            asyncio.run(self.task_set(name).check())
+        trained_on: set[Path] = set()
+        for step in self.recipe.all_steps:
+            if rl := step.agent_rl:
+                count = len(self.task_set(rl.tasks).names)
+                needed = rl.batch * rl.steps_per_rollout
+                if count < needed:
+                    raise InputError(f'The tasks "{rl.tasks}" have {count} scenarios, and one batch takes {needed}.')
+            for name in step.tasks:
+                trained_on |= self.task_set(name).files
+        for test in self.recipe.tests:
+            if shared := trained_on & self.task_set(test).files:
+                self.note(f'{len(shared)} scenarios of the test "{test}" are also trained on.')
+
+    def _open(self) -> Run:
         self.prepare()
-        whole = scrub_value(self.recipe.model_dump(mode="json", exclude={"output"}))
-        inputs = digests_of(paths_in(self.recipe.model_dump(exclude={"output"})))
-        fixed = {key: part for key, part in whole.items() if key not in _MENDABLE}
-        run = Run(self.recipe.output, "train", fixed, inputs)
-        write_text(self.recipe.output / "recipe.json", json.dumps(whole, indent=1))
+        settings = scrub_value(self.recipe.model_dump(mode="json", exclude={"output"}))
+        run = open_run(self.recipe, {key: value for key, value in settings.items() if key not in _EDITABLE_KEYS})
+        write_text(self.recipe.output / "recipe.json", json.dumps(settings, indent=1))
         return run
 
+    def _tested_steps(self) -> Iterator[tuple[str, Sequence[RecipeStep]]]:
+        """Yields the label of each model that is tested, with the steps that lead to it."""
+        shared = self.recipe.stages
+        for position, step in enumerate(shared):
+            if step.test:
+                yield step.test, shared[:position]
+        for arm, steps in self.recipe.arms.items():
+            for position, step in enumerate(steps):
+                if step.test:
+                    yield f"{arm}, {step.test}", [*shared, *steps[:position]]
+            yield arm, [*shared, *steps]
 
-def _reach(given: tuple[AgentRecipe, Callable[[str], None], Report, int, Point]) -> Reached:
-    recipe, note, report, threads, point = given
+    def _in_parallel(self, variants: Sequence[Variant], jobs: int) -> list[VariantResult]:
+        """Starts the variants with the most steps first, because they also train the models of the shorter ones."""
+        order = sorted(range(len(variants)), key=lambda index: -len(variants[index].steps))
+        threads = max(torch.get_num_threads() // jobs, 1)
+        job = functools.partial(_run_job, self.recipe, self.note, self.report, threads)
+        results = dict(zip(order, in_processes(job, [variants[index] for index in order], jobs), strict=True))
+        return [results[index] for index in range(len(variants))]
+
+    def train_and_test(self, variant: Variant) -> VariantResult:
+        self.note(f"{variant.label}, seed {variant.seed}")
+        models = SeedModels(self.recipe, variant.seed, self.task_set, self._solutions, self.note, self.report)
+        model = str(models.model_after(variant.steps))
+        result = VariantResult(model, [], [])
+        if processes().is_main_process:
+            folder = models.folder / "tests" / model_name(variant.steps)
+            with job_lock(folder):
+                test = AgentTest(self.recipe, self.task_set, model, folder, self.note)
+                result = VariantResult(model, test.episodes(), test.commands(variant.seed))
+        processes().wait_for_everyone()
+        return result
+
+    def _solutions(self, tasks: str) -> list[Trajectory]:
+        """Returns the played reference solutions of these tasks. They are saved, so that all seeds share them."""
+        path = self.recipe.output / "solutions" / f"{digest(tasks)[:8]}.parquet"
+        with job_lock(path):
+            if not path.exists():
+                store.write_part(path, reference_runs(self.task_set(tasks)))
+        return list(store.read_part(path))
+
+
+def _run_job(
+    recipe: AgentRecipe, note: Callable[[str], None], report: Report, threads: int, variant: Variant
+) -> VariantResult:
+    """Trains and tests one variant in a worker process."""
     quieten()
     torch.set_num_threads(threads)
-    return Study(recipe, note, report).reach(point)
+    return Study(recipe, note, report).train_and_test(variant)

@@ -1,4 +1,4 @@
-"""A recipe's tasks, ready to be played."""
+"""Loads a recipe's tasks, draws a fault for each episode, and plays it."""
 
 import functools
 import math
@@ -21,27 +21,30 @@ from nextstate.sim.simulator import Simulator
 from nextstate.sim.world import World
 from nextstate.train.agent.recipe import Tasks
 
-_WORLDS_IN_MEMORY, _SCENARIOS_CHECKED = 64, 20
+_WORLDS_IN_MEMORY = 64
+_SCENARIOS_CHECKED = 20
 
 
-class _Case(NamedTuple):
+class _ScenarioFiles(NamedTuple):
     world: Path
     file: Path
 
 
 class TaskSet:
     def __init__(self, tasks: Tasks) -> None:
-        self.tasks, self.faults = tasks, by_name(tasks.faults)
+        self.tasks = tasks
+        self.faults = by_name(tasks.faults)
         self._model = with_retries(load_model(tasks.model, base_url=tasks.base_url)) if tasks.model else None
-        worlds = sorted(path.parent for path in tasks.world.glob("*/world.yaml")) or [tasks.world]
         self.world = functools.lru_cache(_WORLDS_IN_MEMORY)(World.load)
         self._environments = functools.lru_cache(_WORLDS_IN_MEMORY)(self._environments_of)
-        self.cases = {
-            f"{world.name}/{name}" if worlds[1:] else name: _Case(world, file)
-            for world in worlds
-            for name, file in scenario_files(tasks.scenarios or [world / "scenarios"]).items()
-        }
-        self.names = sorted(seeded(0, "tasks").sample([*self.cases], len(self.cases))[tasks.skip :][: tasks.most])
+        self.cases: dict[str, _ScenarioFiles] = {}
+        worlds = sorted(path.parent for path in tasks.world.glob("*/world.yaml")) or [tasks.world]
+        for world in worlds:
+            prefix = f"{world.name}/" if len(worlds) > 1 else ""
+            for name, file in scenario_files(tasks.scenarios or [world / "scenarios"]).items():
+                self.cases[prefix + name] = _ScenarioFiles(world, file)
+        shuffled = seeded(0, "tasks").sample(list(self.cases), len(self.cases))
+        self.names = sorted(shuffled[tasks.skip :][: tasks.most])
         self.scenario = functools.lru_cache(4096)(lambda name: Scenario.load(self.cases[name].file))
 
     @property
@@ -63,15 +66,16 @@ class TaskSet:
             await check_scenario(name, scenario, self._environments(self.cases[name].world))
 
     def trial(self, name: str, draw: random.Random, weights: Mapping[str, float] | None = None) -> Trial:
+        """Draws the fault and the seed for one episode of a scenario. Without `weights`, all faults are as likely."""
         faults = [fault for fault in self.faults if fault != CLEAN]
-        is_struck = draw.random() < self.tasks.fault_share and faults
-        (fault,) = draw.choices(faults, [weights[one] if weights else 1 for one in faults]) if is_struck else [CLEAN]
-        return Trial(name, fault, draw.getrandbits(31))
+        chosen = CLEAN
+        if draw.random() < self.tasks.fault_share and faults:
+            (chosen,) = draw.choices(faults, [weights[fault] if weights else 1 for fault in faults])
+        return Trial(name, chosen, draw.getrandbits(31))
 
     async def play(self, trial: Trial, agents: Agents, steps: int | None = None) -> Attempt:
         scenario = self.scenario(trial.scenario).with_faults(self.faults[trial.fault])
         environment = self._environments(self.cases[trial.scenario].world)(scenario)
         # Episodes wait for each other in a batch, so the time that one takes says nothing about the agent.
-        return await attempt(
-            environment, scenario, agents, trial.seed, Limits(steps or self.tasks.steps, seconds=math.inf)
-        )
+        limits = Limits(steps or self.tasks.steps, seconds=math.inf)
+        return await attempt(environment, scenario, agents, trial.seed, limits)

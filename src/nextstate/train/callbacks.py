@@ -1,4 +1,4 @@
-"""What is watched while a stage runs: progress, the experts' load, and the signs that it should stop."""
+"""The trainer's callbacks. One reports progress and the experts' load, and one stops a run that has collapsed."""
 
 import json
 import math
@@ -17,7 +17,7 @@ class TrainingStopped(NextstateError):
 
 
 def last_checkpoint(folder: Path) -> Path | None:
-    """The trainer's state is written last, so a checkpoint that has it is whole."""
+    """Returns the newest complete checkpoint. The trainer's state is written last, so it marks a complete one."""
     for path in sorted(folder.glob("checkpoint-*"), key=lambda path: -int(path.name.rpartition("-")[2])):
         try:
             json.loads((path / "trainer_state.json").read_text())
@@ -28,10 +28,14 @@ def last_checkpoint(folder: Path) -> Path | None:
 
 
 class CollapseGuard(transformers.TrainerCallback):  # type: ignore[misc]
-    """Stops before a bad step is taken, so that no checkpoint holds one."""
+    """Stops a run whose gradient is not finite, or whose rewards have been flat for `patience` batches.
+
+    The gradient is checked before the optimizer's step, so that no checkpoint holds a bad step.
+    """
 
     def __init__(self, patience: int | None) -> None:
-        self._patience, self._flat_batches = patience, 0
+        self._patience = patience
+        self._flat_batches = 0
 
     def on_pre_optimizer_step(self, args: Any, state: Any, control: Any, model: Any, **_: Any) -> None:
         gradients = [weight.grad for weight in model.parameters() if weight.grad is not None]
@@ -59,19 +63,20 @@ class Monitor(transformers.TrainerCallback):  # type: ignore[misc]
     def __init__(
         self, model: Any, report: Callable[[int, int, dict[str, float]], None], test: Callable[[int], dict[str, float]]
     ) -> None:
-        self._report, self._test, self._load = report, test, torch.zeros(0)
-        self._experts_each = getattr(model.config.get_text_config(), "num_experts_per_tok", 0)
-        self._hook = model.base_model.register_forward_hook(self._count)
+        self._report, self._test = report, test
+        self._load = torch.zeros(0)
+        self._experts_per_token = getattr(model.config.get_text_config(), "num_experts_per_tok", 0)
+        self._expert_hook = model.base_model.register_forward_hook(self._count_experts)
         self._token_passes = 0
         self._token_hook = model.get_input_embeddings().register_forward_hook(self._count_tokens)
 
     def _count_tokens(self, module: Any, inputs: Any, output: Any) -> None:
-        """A measure of compute: a token's backward pass counts as two forward ones."""
+        """Measures compute in forward passes of one token. A backward pass counts as two."""
         self._token_passes += inputs[0].numel() * (3 if torch.is_grad_enabled() else 1)
 
-    def _count(self, module: Any, inputs: Any, output: Any) -> None:
+    def _count_experts(self, module: Any, inputs: Any, output: Any) -> None:
         if layers := getattr(output, "router_logits", None):
-            chosen = (logits.detach().topk(self._experts_each).indices.flatten() for logits in layers)
+            chosen = (logits.detach().topk(self._experts_per_token).indices.flatten() for logits in layers)
             load = torch.stack([torch.bincount(picks, minlength=layers[0].shape[-1]) for picks in chosen]).float()
             self._load = load + self._load if self._load.numel() else load
 
@@ -80,7 +85,7 @@ class Monitor(transformers.TrainerCallback):  # type: ignore[misc]
             return
         added = {"token_passes": float(self._token_passes)}
         if self._load.numel():
-            # As a multiple of an even share, in the worst layer.
+            # The load is given as a multiple of an even share, in the worst layer.
             shares = self._load / self._load.mean(dim=1, keepdim=True)
             added |= {"expert_load/busiest": float(shares.max()), "expert_load/idlest": float(shares.min())}
             self._load = torch.zeros(0)
@@ -92,5 +97,5 @@ class Monitor(transformers.TrainerCallback):  # type: ignore[misc]
         self._token_passes = 0
 
     def on_train_end(self, *_: Any, **__: Any) -> None:
-        self._hook.remove()
+        self._expert_hook.remove()
         self._token_hook.remove()

@@ -6,10 +6,12 @@ from typing import Any
 import tokenizers
 import transformers
 
-from nextstate.train.induction import has_room_for_induction, wire_induction
 from nextstate.train.recipe import Scratch
+from nextstate.train.scratch.induction import has_room_for_induction, wire_induction
 
-_END, _SPECIAL = "<|im_end|>", ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
+_PAD = "<|endoftext|>"
+_END = "<|im_end|>"
+_SPECIAL = [_PAD, "<|im_start|>", _END]
 _TAGS = [f"<{end}{tag}>" for tag in ("think", "predicted_observation", "tool_call") for end in ("", "/")]
 # A model from scratch learns its tools from examples, so it is told only their names.
 _CHATML = (
@@ -23,9 +25,13 @@ _HEAD_SIZE = 32
 
 
 def train_tokenizer(texts: Iterable[str], size: int) -> Any:
-    """Byte-level. Digits stand apart, and so does the space before a name, address or path. Each is then the same
-    tokens in prose as between quotes, and can be copied."""
-    splitting, model = tokenizers.pre_tokenizers, tokenizers.Tokenizer(tokenizers.models.BPE())
+    """Trains a byte-level BPE tokenizer.
+
+    Each digit is a token, and so is the space before a name, address or path. These are then the same tokens in prose
+    as between quotes, so the model can copy them.
+    """
+    splitting = tokenizers.pre_tokenizers
+    model = tokenizers.Tokenizer(tokenizers.models.BPE())
     apart = splitting.Split(tokenizers.Regex(r"\p{N}| (?=\p{Lu}|\S*[@_./]\w)"), "isolated")
     model.pre_tokenizer = splitting.Sequence([apart, splitting.ByteLevel(add_prefix_space=False)])
     model.decoder = tokenizers.decoders.ByteLevel()
@@ -37,7 +43,7 @@ def train_tokenizer(texts: Iterable[str], size: int) -> Any:
     model.train_from_iterator(texts, tokenizers.trainers.BpeTrainer(vocab_size=size - len(_TAGS), **options))
     model.add_tokens(_TAGS)
     return transformers.PreTrainedTokenizerFast(
-        tokenizer_object=model, eos_token=_END, pad_token=_SPECIAL[0], chat_template=_CHATML
+        tokenizer_object=model, eos_token=_END, pad_token=_PAD, chat_template=_CHATML
     )
 
 
@@ -55,7 +61,7 @@ def scratch_config(shape: Scratch, tokenizer: Any, context: int) -> Any:
         "moe_intermediate_size": shape.width,
         "router_aux_loss_coef": 0.01,
     }
-    own: dict[str, dict[str, Any]] = {
+    by_architecture: dict[str, dict[str, Any]] = {
         "qwen3": {"intermediate_size": 3 * shape.width},
         "qwen3_moe": experts | {"norm_topk_prob": True},
         "qwen3_5_moe_text": experts | hybrid,
@@ -73,7 +79,7 @@ def scratch_config(shape: Scratch, tokenizer: Any, context: int) -> Any:
         tie_word_embeddings=True,
         eos_token_id=tokenizer.eos_token_id,
         pad_token_id=tokenizer.pad_token_id,
-        **own[shape.architecture],
+        **by_architecture[shape.architecture],
     )
 
 

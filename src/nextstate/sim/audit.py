@@ -10,7 +10,7 @@ from nextstate.core.types import Json, Trajectory
 from nextstate.core.values import canonical, compact, failed, sounds_transient
 from nextstate.domains.base import Episode
 from nextstate.domains.mcp.checker import CheckedTurn, check_recording
-from nextstate.domains.mcp.learn.steps import passing_errors
+from nextstate.domains.mcp.learn.recorded_calls import passing_errors
 from nextstate.domains.mcp.replies import wording
 from nextstate.domains.mcp.tracker import Toolbox
 from nextstate.state.collection import EXISTENCE, FIELDS

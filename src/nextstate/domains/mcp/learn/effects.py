@@ -1,24 +1,31 @@
-"""Which tools read and which write, from what their calls did and never from their names."""
+"""Decides which tools read and which write, from what their calls did and never from their names.
 
+Taking a write for a read would leave stale state behind, so a tool may write until there is evidence that it reads.
+"""
+
+import math
 import re
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter, defaultdict
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
+from nextstate.core.times import is_date
 from nextstate.core.types import Json
-from nextstate.core.values import canonical, is_number, leaves
-from nextstate.domains.mcp.learn.blame import Interval, blame, repeats, reply_identity
-from nextstate.domains.mcp.learn.places import RecordPath
-from nextstate.domains.mcp.learn.reads import (
-    LONGEST_ACKNOWLEDGEMENT,
-    cleared_by_looks,
-    evidence_in_replies,
-    news_in,
-    shows_records_as_they_were,
+from nextstate.core.values import is_number, leaves
+from nextstate.domains.mcp.learn.record_paths import PathGroup, RecordPath, ShownRecord
+from nextstate.domains.mcp.learn.recorded_calls import (
+    Interval,
+    RecordedCall,
+    Recordings,
+    blame,
+    by_tool,
+    count_distinct,
+    looks_like_id,
+    looks_like_page_size,
+    masked_reply,
+    repeats,
+    repeats_after_writes,
 )
-from nextstate.domains.mcp.learn.samples import distinct
-from nextstate.domains.mcp.learn.steps import RecordedCall, by_tool, looks_like_id
 from nextstate.domains.mcp.spec import McpTool
 
 _DONE = re.compile(
@@ -26,8 +33,15 @@ _DONE = re.compile(
     r"|mov|renam|clear|clos|writt|acknowledg|accept|appli)e[dn])\b",
     re.I,
 )
-_REPORTS_A_DEED = re.compile(r"(?!Matched|Returned|Retrieved|Listed|Fetched|Loaded)[A-Z][a-z]{2,}ed [^\n]{1,100}$")
-_RARELY = 0.05
+_REPORTS_AN_ACTION = re.compile(r"(?!Matched|Returned|Retrieved|Listed|Fetched|Loaded)[A-Z][a-z]{2,}ed [^\n]{1,100}$")
+_WORD = re.compile(r"[\w#@-]+(?:\.\w+)*")
+_VERDICT = re.compile(r"success\w*|already|ok|done", re.I)
+OBSERVATIONS_TO_PROVE_A_READ = 6
+_MAX_ACKNOWLEDGEMENT_WORDS = 20
+_FEW_WORDS = 6
+_MANY_REPLIES = 8
+_MAX_CALLS = 100
+_UNRELIABLE_SHARE = 0.05
 
 
 class KnownEffects(NamedTuple):
@@ -37,156 +51,313 @@ class KnownEffects(NamedTuple):
     reads: set[str]
 
 
-def declared_effect(tool: McpTool) -> bool | None:
-    """Whether MCP's annotations say that the tool writes."""
+def is_declared_write(tool: McpTool) -> bool | None:
+    """Whether MCP's annotations say that the tool writes. Returns None if they say nothing."""
     hints = tool.annotations or {}
     read_only = hints.get("readOnlyHint")
-    return not read_only if isinstance(read_only, bool) else True if hints.get("destructiveHint") else None
+    if isinstance(read_only, bool):
+        return not read_only
+    return True if hints.get("destructiveHint") else None
 
 
 def find_writes(
-    tools: dict[str, McpTool], recordings: list[list[RecordedCall]], groups: list[list[RecordPath]], found: KnownEffects
+    tools: dict[str, McpTool], recordings: Recordings, groups: list[PathGroup], known: KnownEffects
 ) -> tuple[set[str], set[str]]:
-    """The writes, and those of them that may yet be shown to be reads. Sets `volatile` on tools along the way."""
-    worked = by_tool(step for steps in recordings for step in steps if step.ok)
-    keys = {
-        str(record[p.key[0]])
-        for g in groups
-        for p in g
-        if len(p.key) == 1 and len(p.fields) > 2
-        for _, record in p.shown
-    }
-    shows_records = {p.tool for group in groups for p in group if p.key and len(p.fields) > 2}
-    writes = found.writes | {
-        name
-        for name in tools
-        if not worked[name] or _acknowledges(worked[name], keys, has_records=name in shows_records)
-    }
-    writes |= {place.tool for group in groups for place in group if _stores_arguments(place, group)}
-    writes |= {name for name, steps in worked.items() if name not in shows_records and _moves_an_amount(steps, keys)}
-    declared = {name: effect for name, tool in tools.items() if (effect := declared_effect(tool)) is not None}
+    """Returns the writes, and those of them that may yet prove to be reads. Also marks tools as `volatile`."""
+    worked = by_tool(call for calls in recordings for call in calls if call.ok)
+    keyed_paths = [path for group in groups for path in group if path.key and len(path.fields) > 2]
+    keys = {str(record[path.key[0]]) for path in keyed_paths if len(path.key) == 1 for _, record in path.shown}
+    shows_records = {path.tool for path in keyed_paths}
+    declared = {name for name, tool in tools.items() if is_declared_write(tool) is not None}
+    declared_writes = {name for name in declared if is_declared_write(tools[name])}
 
-    def settled(names: set[str]) -> set[str]:
-        return {name for name in tools if declared.get(name, name in names)}
+    def as_declared(names: set[str]) -> set[str]:
+        return (names - declared) | declared_writes
 
-    writes |= {place.tool for group in groups for place in group if _changes_the_only_record(place, group)}
-    writes |= {group[0].tool for group in groups if len(group) == 1 and _gives_a_receipt(group[0], recordings)}
-    whole = {p.tool for group in groups for p in group if shows_records_as_they_were(p, group, recordings)}
-    evidence = {name: evidence_in_replies(worked[name], recordings, keys) for name in tools.keys() - whole - writes}
-    writes = settled(writes | {name for name, own in evidence.items() if own == "none"})
-    # A write, too, may answer with its record.
-    doubtful = {name for name, own in evidence.items() if own == "weak" or name in shows_records} - declared.keys()
-    unproven = doubtful - found.reads - cleared_by_looks(doubtful, recordings, writes)
+    writes = set(known.writes)
+    for name in tools:
+        has_records = name in shows_records
+        if not worked[name] or _only_acknowledges(worked[name], keys, has_records=has_records):
+            writes.add(name)
+        if not has_records and _moves_an_amount(worked[name], keys):
+            writes.add(name)
+    for group in groups:
+        writes |= {path.tool for path in group if _stores_arguments(path, group) or _changes_a_singleton(path, group)}
+        if len(group) == 1 and _gives_a_receipt(group[0], recordings):
+            writes.add(group[0].tool)
+
+    readers = {path.tool for group in groups for path in group if _shows_unchanged_records(path, group, recordings)}
+    evidence = {name: _evidence_of_reading(worked[name], recordings, keys) for name in tools.keys() - readers - writes}
+    writes = as_declared(writes | {name for name in evidence if evidence[name] == "none"})
+    # Showing a record does not prove a read, since a write may answer with the record that it changed.
+    doubtful = {name for name in evidence if evidence[name] == "weak" or name in shows_records} - declared
+    unproven = doubtful - known.reads - _never_changed_later_replies(doubtful, recordings, writes)
     writes |= unproven
-    writes = settled(writes | {tool for group in groups for tool in _changing(group, recordings, writes)})
-    return settled(writes | _behind_changed_replies(tools, recordings, writes, set(declared))), unproven
+
+    changers = {tool for group in groups for tool in _tools_showing_changed_records(group, recordings, writes)}
+    writes = as_declared(writes | changers)
+    writes = as_declared(writes | _tools_behind_changed_replies(tools, recordings, writes, declared))
+    return writes, unproven
 
 
-def _acknowledges(steps: list[RecordedCall], keys: set[str], *, has_records: bool) -> bool:
-    """A reply that tells the agent nothing new was not what the call was for."""
-    if not has_records and 3 * sum(bool(_REPORTS_A_DEED.match(s.observation.text)) for s in steps) > len(steps):
+def _new_words(call: RecordedCall) -> list[str]:
+    """Returns the words of a reply that the call did not supply, without dates."""
+    given = {word for leaf in leaves(call.args) for word in _WORD.findall(str(leaf))}
+    texts = [str(leaf) for leaf in leaves(call.reply) if not is_date(leaf)]
+    return [word for text in texts for word in _WORD.findall(text) if word not in given]
+
+
+# Evidence that a tool writes
+
+
+def _only_acknowledges(calls: list[RecordedCall], keys: set[str], *, has_records: bool) -> bool:
+    """Whether the replies tell the agent so little that the calls must have been made for their effect."""
+    reports = sum(bool(_REPORTS_AN_ACTION.match(call.observation.text)) for call in calls)
+    if not has_records and 3 * reports > len(calls):
         return True
-    news = [news_in(step) for step in steps]
-    if max(map(len, news)) > LONGEST_ACKNOWLEDGEMENT or all(step.reply == [] for step in steps):
+    new_words = [_new_words(call) for call in calls]
+    if max(map(len, new_words)) > _MAX_ACKNOWLEDGEMENT_WORDS or all(call.reply == [] for call in calls):
         return False
-    constant = set.intersection(*map(set, news))
-    varying = [word for words in news for word in words if word not in constant]
-    calls = len({canonical(step.args) for step in steps})
-    says_done = all(not step.observation.text or _DONE.search(step.observation.text) for step in steps)
-    if has_records and not steps[0].args:
+    if has_records and not calls[0].args:
         return False
+    constant = set.intersection(*map(set, new_words))
+    varying = [word for words in new_words for word in words if word not in constant]
+    says_done = all(not call.observation.text or _DONE.search(call.observation.text) for call in calls)
     if not varying:
-        return calls >= 3 or (says_done and not has_records)
+        return count_distinct(call.args for call in calls) >= 3 or (says_done and not has_records)
     is_fresh_id = all(any(map(str.isdigit, word)) and len(word) >= 4 and word not in keys for word in varying)
     names_an_id = all(
-        isinstance(s.reply, dict) and len(s.reply) < 3 and any(map(looks_like_id, s.reply)) for s in steps
+        isinstance(call.reply, dict) and len(call.reply) < 3 and any(map(looks_like_id, call.reply)) for call in calls
     )
     is_verdict = all(word in ("True", "False") for word in varying) and not constant
     return not has_records and ((is_fresh_id and (says_done or names_an_id)) or (is_verdict and says_done))
 
 
-def _changes_the_only_record(place: RecordPath, group: list[RecordPath]) -> bool:
-    """It takes arguments, and answers with what another tool shows without any, such as a cart."""
-    has_reader = any(not step.args for other in group if other.tool != place.tool for step, _ in other.shown)
-    return not place.key and has_reader and all(step.args for step, _ in place.shown)
+def _changes_a_singleton(path: RecordPath, group: PathGroup) -> bool:
+    """Whether the tool takes arguments, and answers with what another tool shows without any, such as a cart."""
+    has_reader = any(not call.args for other in group if other.tool != path.tool for call, _ in other.shown)
+    return not path.key and has_reader and all(call.args for call, _ in path.shown)
 
 
-def _gives_a_receipt(place: RecordPath, recordings: list[list[RecordedCall]]) -> bool:
-    """Each reply is a record with an id of its own, which no other call or reply of the recording has."""
-    if place.many or len(place.key) != 1 or distinct(place.key_of(r) for _, r in place.shown) < len(place.shown):
+def _gives_a_receipt(path: RecordPath, recordings: Recordings) -> bool:
+    """Whether each reply is a record with an id of its own, which no other call or reply of the recording has."""
+    if path.many or len(path.key) != 1 or len({path.key_of(record) for _, record in path.shown}) < len(path.shown):
         return False
 
-    def is_known_elsewhere(step: RecordedCall, key: Json) -> bool:
-        others = [other.reply for other in recordings[step.recording] if other is not step]
-        return key in leaves([others, [other.args for other in recordings[step.recording]]])
+    def is_known_elsewhere(call: RecordedCall, key: Json) -> bool:
+        other_replies = [other.reply for other in recordings[call.recording] if other is not call]
+        arguments = [other.args for other in recordings[call.recording]]
+        return key in leaves([other_replies, arguments])
 
-    return all(step.args and not is_known_elsewhere(step, record[place.key[0]]) for step, record in place.shown)
-
-
-def _moves_an_amount(steps: list[RecordedCall], keys: set[str]) -> bool:
-    """The call names a record and an amount, and gets little back. To take that for a read would risk stale state."""
-
-    def does(step: RecordedCall) -> bool:
-        named = any(
-            str(value) in keys and (isinstance(value, str) or looks_like_id(n)) for n, value in step.args.items()
-        )
-        amount = any(is_number(value) and not looks_like_id(name) for name, value in step.args.items())
-        return named and amount and not isinstance(step.reply, list) and len(news_in(step)) <= 4
-
-    return 2 * sum(map(does, steps)) > len(steps)
+    return all(call.args and not is_known_elsewhere(call, record[path.key[0]]) for call, record in path.shown)
 
 
-def _stores_arguments(place: RecordPath, group: list[RecordPath]) -> bool:
-    """The call names a record and gives it values, where another tool shows it for its key alone."""
+def _moves_an_amount(calls: list[RecordedCall], keys: set[str]) -> bool:
+    """Whether most calls name a record and an amount, and get little back."""
 
-    def extra(step: RecordedCall, record: dict[str, Json]) -> list[Json]:
-        key = [record[name] for name in place.key]
-        return [value for value in step.args.values() if value not in key]
+    def moves(call: RecordedCall) -> bool:
+        arguments = call.args.items()
+        has_key = any(str(value) in keys and (isinstance(value, str) or looks_like_id(n)) for n, value in arguments)
+        has_amount = any(is_number(value) and not looks_like_id(name) for name, value in arguments)
+        return has_key and has_amount and not isinstance(call.reply, list) and len(_new_words(call)) <= 4
 
-    if place.many or not any(other.many or not extra(*other.shown[0]) for other in group if other.tool != place.tool):
+    return 2 * sum(map(moves, calls)) > len(calls)
+
+
+def _stores_arguments(path: RecordPath, group: PathGroup) -> bool:
+    """Whether each call names a record and gives it values, while another tool shows it for its key alone."""
+
+    def other_arguments(call: RecordedCall, record: dict[str, Json]) -> list[Json]:
+        key = [record[name] for name in path.key]
+        return [value for value in call.args.values() if value not in key]
+
+    def stores(call: RecordedCall, record: dict[str, Json]) -> bool:
+        if not all(record[name] in call.args.values() for name in path.key):
+            return False
+        given = leaves(other_arguments(call, record))
+        return any(isinstance(leaf, str | int | float) and leaf in leaves(record) for leaf in given)
+
+    if path.many:
         return False
-    return all(
-        all(record[name] in step.args.values() for name in place.key)
-        and any(isinstance(leaf, str | int | float) and leaf in leaves(record) for leaf in leaves(extra(step, record)))
-        for step, record in place.shown
-    )
+    has_reader = any(other.many or not other_arguments(*other.shown[0]) for other in group if other.tool != path.tool)
+    return has_reader and all(stores(call, record) for call, record in path.shown)
 
 
-def _changing(group: list[RecordPath], recordings: list[list[RecordedCall]], writes: set[str]) -> Iterator[str]:
-    """Tools whose own reply shows a record unlike its last sighting, with no known write in between."""
-    sightings: dict[tuple[int, str], list[tuple[RecordedCall, RecordPath, dict[str, Json]]]] = defaultdict(list)
-    for place in group:
-        for step, record in place.shown if place.key else ():
-            sightings[step.recording, place.key_of(record)].append((step, place, record))
+def _tools_showing_changed_records(group: PathGroup, recordings: Recordings, writes: set[str]) -> set[str]:
+    """Returns the tools that mostly show a record changed since another tool showed it, with no write in between."""
+    if not group[0].key:
+        return set()
+    histories: dict[tuple[int, str], list[tuple[RecordedCall, RecordPath, dict[str, Json]]]] = defaultdict(list)
+    for path in group:
+        for call, record in path.shown:
+            histories[call.recording, path.key_of(record)].append((call, path, record))
     differed: dict[str, list[bool]] = defaultdict(list)
-    for seen in sightings.values():
-        seen.sort(key=lambda sighting: sighting[0].turn)
-        for (earlier, _, old), (step, place, new) in pairwise(seen):
-            between = recordings[step.recording][earlier.turn + 1 : step.turn]
-            key = [new[name] for name in place.key]
-            disturbed = any(o.ok and (o.tool in writes or key[0] in leaves(o.args)) for o in between)
-            if not place.many and not disturbed and key[0] in leaves(step.args) and earlier.tool != step.tool:
-                differed[step.tool].append(any(old[name] != value for name, value in new.items() if name in old))
-    return (tool for tool, outcomes in differed.items() if sum(outcomes) > len(outcomes) / 2)
+    for history in histories.values():
+        history.sort(key=lambda entry: entry[0].turn)
+        for (earlier, _, old), (call, path, new) in pairwise(history):
+            between = recordings[call.recording][earlier.turn + 1 : call.turn]
+            key = new[path.key[0]]
+            is_disturbed = any(other.ok and (other.tool in writes or key in leaves(other.args)) for other in between)
+            if not path.many and not is_disturbed and key in leaves(call.args) and earlier.tool != call.tool:
+                differed[call.tool].append(any(old[name] != value for name, value in new.items() if name in old))
+    return {tool for tool, verdicts in differed.items() if sum(verdicts) > len(verdicts) / 2}
 
 
-def _behind_changed_replies(
-    tools: dict[str, McpTool], recordings: list[list[RecordedCall]], writes: set[str], declared: set[str]
+def _tools_behind_changed_replies(
+    tools: dict[str, McpTool], recordings: Recordings, writes: set[str], declared: set[str]
 ) -> set[str]:
-    """Where a repeated call was answered differently with no known write in between, something wrote."""
+    """Returns the tools that must have written, since a repeated call got a new reply with no known write in between.
+
+    Where the repeated tool is the likelier cause, it is marked as `volatile` instead.
+    """
     intervals: list[Interval[tuple[str, bool]]] = []
-    for earlier, step, between in repeats(recordings):
-        if step.tool in writes or any(other.tool in writes for other in between):
+    for earlier, call, between in repeats(recordings):
+        if call.tool in writes or any(other.tool in writes for other in between):
             continue
-        changed = reply_identity(earlier) != reply_identity(step)
-        if earlier.reply != step.reply and not changed:
-            tools[step.tool].volatile = True
+        changed = masked_reply(earlier) != masked_reply(call)
+        if earlier.reply != call.reply and not changed:
+            tools[call.tool].volatile = True
         # Each suspect is a tool and whether it wrote. A call that worked and now fails may have used
         # something up itself. One that merely answers differently may just be volatile.
         suspects = {(other.tool, True) for other in between if other.tool not in declared}
-        intervals.append(Interval(changed, frozenset({*suspects, (step.tool, earlier.ok and not step.ok)})))
-    guilty = blame(intervals, lambda suspect: 1.0 if suspect[1] else 0.9)
-    for (name, wrote), share in guilty.items():
-        tools[name].volatile |= not wrote
-        tools[name].unreliable |= not wrote and share > _RARELY
-    return {name for name, wrote in guilty if wrote}
+        suspects.add((call.tool, earlier.ok and not call.ok))
+        intervals.append(Interval(changed, frozenset(suspects)))
+    found = set()
+    for (name, wrote), share in blame(intervals, lambda suspect: 1.0 if suspect[1] else 0.9).items():
+        if wrote:
+            found.add(name)
+        else:
+            tools[name].volatile = True
+            tools[name].unreliable |= share > _UNRELIABLE_SHARE
+    return found
+
+
+# Evidence that a tool reads
+
+
+def _shows_unchanged_records(path: RecordPath, group: PathGroup, recordings: Recordings) -> bool:
+    """Whether the path shows a list, records that no other tool shows, or records as another tool last showed them."""
+    shown_by_others: dict[str, list[ShownRecord]] = defaultdict(list)
+    for other in group:
+        if other.tool != path.tool:
+            for call, record in other.shown:
+                shown_by_others[path.key_of(record)].append((call, record))
+    if not path.key or path.many or not shown_by_others:
+        return bool(path.key)
+    if len(path.fields) < len(group[0].fields) / 2:
+        return False  # A write's acknowledgement, too, may quote a field or two.
+    agreements = []
+    for call, record in path.shown[:_MAX_CALLS]:
+        if old := _record_before(call, record[path.key[0]], shown_by_others[path.key_of(record)], recordings):
+            agreements.append(all(record.get(name, value) == value for name, value in old.items()))
+    if agreements:
+        return 2 * sum(agreements) > len(agreements)
+    # Agents read records more often than they change them.
+    return len(path.shown) >= max(len(other.shown) for other in group if not other.many)
+
+
+def _record_before(
+    call: RecordedCall, key: Json, shown: list[ShownRecord], recordings: Recordings
+) -> dict[str, Json] | None:
+    """Returns the record as it was before the call, if that is known.
+
+    It is known if this recording showed it after the last call that named it. If no call has named it yet, any
+    recording that showed it before naming it will do.
+    """
+
+    def last_named(before: RecordedCall) -> int:
+        earlier = recordings[before.recording][: before.turn]
+        return max((other.turn for other in earlier if other.ok and key in leaves(other.args)), default=-1)
+
+    since = last_named(call)
+    for other, record in shown:
+        if other.recording == call.recording and since <= other.turn < call.turn:
+            return record
+    if since < 0:
+        for other, record in shown[:_MAX_CALLS]:
+            if last_named(other) < 0 and key not in leaves(other.args):
+                return record
+    return None
+
+
+def _evidence_of_reading(
+    calls: list[RecordedCall], recordings: Recordings, keys: set[str]
+) -> Literal["none", "weak", "strong"]:
+    """Judges one tool's replies. An agent reads to learn something, so a read's replies vary and bring new words."""
+    new_words = [_new_words(call) for call in calls]
+    if not any(call.args for call in calls):
+        if count_distinct(new_words) > 1 or len(new_words[0]) > _FEW_WORDS or len([*leaves(calls[0].reply)]) > 1:
+            return "strong"
+        return "weak" if is_number(calls[0].reply) else "none"
+    if max(map(len, new_words)) > _MAX_ACKNOWLEDGEMENT_WORDS or _reads_back_texts(calls, recordings):
+        return "strong"
+    informative = _informative_replies(calls[:_MAX_CALLS], recordings)
+    if not informative:
+        return "none"
+    all_have_numbers = all(any(word[0].isdigit() for word in words) for words in informative)
+    may_be_a_balance = all_have_numbers and _takes_an_amount(calls)
+    if count_distinct(informative) > 3 and max(map(len, informative)) > 2 and not may_be_a_balance:
+        return "strong"
+    if all(len(words) == 1 and words[0] in keys and not words[0].isdecimal() for words in new_words):
+        return "strong"  # It finds the key of a record.
+    if count_distinct(informative) >= _short_replies_needed(calls, keys):
+        return "strong"
+    # Replies that differ only in whether the call worked are a write's.
+    varying = set().union(*new_words) - set.intersection(*map(set, new_words))
+    is_a_verdict = varying <= {"True", "False"} or any(_VERDICT.fullmatch(word) for word in varying)
+    return "none" if is_a_verdict else "weak"
+
+
+def _informative_replies(calls: list[RecordedCall], recordings: Recordings) -> list[list[str]]:
+    """Returns the new words of each reply that has a word which is not in all of them, nor in an earlier reply."""
+    new_words = [_new_words(call) for call in calls]
+    constant = set.intersection(*map(set, new_words)) if count_distinct(call.args for call in calls) > 1 else set()
+    informative = []
+    for call, words in zip(calls, new_words, strict=True):
+        earlier = " ".join(other.observation.text for other in recordings[call.recording][: call.turn])
+        if set(words) - constant - set(_WORD.findall(earlier)):
+            informative.append(words)
+    return informative
+
+
+def _takes_an_amount(calls: list[RecordedCall]) -> bool:
+    numbers = {name for call in calls for name, value in call.args.items() if is_number(value)}
+    return any(not looks_like_id(name) and not looks_like_page_size(name) for name in numbers)
+
+
+def _short_replies_needed(calls: list[RecordedCall], keys: set[str]) -> float:
+    """Returns how many different short replies it takes to prove a read.
+
+    A tool that takes an amount may be moving it, so no number is enough. Two are enough for a tool that works out a
+    figure from arguments that name no record.
+    """
+    if _takes_an_amount(calls):
+        return math.inf
+    arguments = [pair for call in calls for pair in call.args.items()]
+    names_a_record = any(looks_like_id(name) or str(value) in keys for name, value in arguments)
+    return 2 if not names_a_record and all(isinstance(call.reply, float) for call in calls) else _MANY_REPLIES
+
+
+def _reads_back_texts(calls: list[RecordedCall], recordings: Recordings) -> bool:
+    """Whether the replies are mostly texts that another tool was given."""
+
+    def reads_back(call: RecordedCall) -> bool:
+        given = [other.args for other in recordings[call.recording][: call.turn] if other.tool != call.tool]
+        return isinstance(call.reply, str) and call.reply in leaves(given) and call.reply not in leaves(call.args)
+
+    return 2 * sum(map(reads_back, calls)) > len(calls)
+
+
+def _never_changed_later_replies(doubtful: set[str], recordings: Recordings, writes: set[str]) -> set[str]:
+    """Returns the doubtful tools after which enough other calls were answered just as they are without them."""
+    comparisons = list(repeats_after_writes(recordings, doubtful | writes))
+    for earlier, call, between in repeats(recordings):
+        comparisons.append((call, masked_reply(earlier) != masked_reply(call), between))
+    intervals = []
+    for call, changed, between in comparisons:
+        tools = {other.tool for other in between}
+        if call.tool not in writes and not (changed and tools & writes):
+            intervals.append(Interval(changed, frozenset(doubtful & tools)))
+    harmless = Counter(tool for interval in intervals if not interval.changed for tool in interval.suspects)
+    proven = {tool for tool, count in harmless.items() if count >= OBSERVATIONS_TO_PROVE_A_READ}
+    return proven - blame(intervals).keys()

@@ -2,16 +2,16 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice, pairwise
 from typing import NamedTuple
 
 from nextstate.core.types import Json
-from nextstate.domains.mcp.learn.catalogue import LearnedCollection
+from nextstate.domains.mcp.learn.learned_collections import LearnedCollection
+from nextstate.domains.mcp.learn.recorded_calls import all_names, looks_like_page_size
 from nextstate.domains.mcp.learn.replay import ReplayedTurn
-from nextstate.domains.mcp.learn.samples import UNKNOWN, agreed, value_of
-from nextstate.domains.mcp.learn.terms import labels
+from nextstate.domains.mcp.learn.terms import UNKNOWN, agreed, label_conditions, value_of
 from nextstate.domains.mcp.observed import shown_by, shows_every_match
 from nextstate.domains.mcp.scope import ListQuery, Scope
 from nextstate.domains.mcp.spec import View
@@ -19,17 +19,18 @@ from nextstate.rules.expressions import Local, access, expression, holds
 from nextstate.state.exports import plain_name
 from nextstate.state.records import Record, RecordTable, Undetermined
 
-SIZE_NAME = re.compile(r"limit|size|per.?page|max|count|top|first|^[nk]$|num", re.I)
-_START = re.compile(r"offset|skip|start|page|cursor|from", re.I)
-_MOST_CALLS = 120
-_MOST_ROWS = 200
+_PAGE_START_NAME = re.compile(r"offset|skip|start|page|cursor|from", re.I)
+_MAX_CALLS = 120
+_MAX_ROWS = 200
 _SMALLEST_PAGE = 3
 _CALLS_WITHOUT_AN_ARGUMENT = 3
 _PAIRS_TO_TRUST_AN_ORDER = 4
 
 
 @dataclass
-class _Result:
+class _Listing:
+    """The records that one call listed, and the known records that it left out."""
+
     scope: Scope
     listed: list[Record]
     unlisted: list[Record]
@@ -39,261 +40,333 @@ class _Result:
         return [record.key or "" for record in self.listed]
 
 
-Pair = tuple[Scope, Record]
-
-
 def learn_query(
-    name: str, view: View, kind: LearnedCollection, moments: list[ReplayedTurn], related: list[str]
+    name: str, view: View, collection: LearnedCollection, turns: list[ReplayedTurn], related: list[str]
 ) -> View:
-    """The view with its query filled in, or with none if no query fits every recording.
+    """Returns the view with its query filled in, or with none if no query fits every recording.
 
     `related` are conditions that tie this list to others in the same reply.
     """
-    bare = view.model_copy(update={"where": None, "order": None, "descending": False, "start": None, "size": None})
-    results = [_result(name, bare, moment) for moment in moments[:_MOST_CALLS]]
-    if query := _query(bare, kind, results, related):
+    blank = view.model_copy(update={"where": None, "order": None, "descending": False, "start": None, "size": None})
+    listings = [_listing(name, blank, turn) for turn in turns[:_MAX_CALLS]]
+    if query := _find_query(blank, collection, listings, related):
         return query
     # One argument that is not understood need not spoil the calls that do without it.
-    for argument in dict.fromkeys(name for result in results for name in result.scope.args):
-        others = [result for result in results if argument not in result.scope.args]
-        if len(others) >= _CALLS_WITHOUT_AN_ARGUMENT and (query := _query(bare, kind, others, related)):
+    for argument in all_names(listing.scope.args for listing in listings):
+        others = [listing for listing in listings if argument not in listing.scope.args]
+        if len(others) >= _CALLS_WITHOUT_AN_ARGUMENT and (query := _find_query(blank, collection, others, related)):
             return query
-    return bare
+    return blank
 
 
-def _query(bare: View, kind: LearnedCollection, results: list[_Result], related: list[str]) -> View | None:
-    sorting = _sorting(kind, results)
-    unsorted = [result for result in results if not sorting or sorting.by not in result.scope.args]
-    for size, start, used in _pagings(results):
-        paged = bare.model_copy(update={"where": [], "size": size, "start": start})
-        paged.where = _Filters(paged, kind, results, used | {*(sorting or ())}, related).learn()
-        for usual in _orders(kind, unsorted) if paged.where is not None else ():
-            order, descending = sorting.or_else(*usual) if sorting else usual
+def related_conditions(collection: LearnedCollection, earlier: dict[str, tuple[View, LearnedCollection]]) -> list[str]:
+    """Returns conditions such as "either end is among the records found", for a second list in one reply."""
+    conditions = []
+    links = collection.spec.links
+    for name, (view, other) in earlier.items():
+        if view.where is not None and len(other.spec.key) == 1:
+            keys = f"[{access('x', other.spec.key[0])} for x in {name}.rows]"
+            ends = [f"{access('row', field)} in {keys}" for field, link in links.items() if link.to == other.name]
+            conditions += ends
+            if len(ends) > 1:
+                conditions += [" and ".join(ends), " or ".join(ends)]
+    return conditions
+
+
+def _listing(name: str, view: View, turn: ReplayedTurn) -> _Listing:
+    table = RecordTable(turn.after, view.collection)
+    keys = [seen.key for seen in shown_by(name, view, turn.scope, turn.call.reply)]
+    listed = [Record(turn.after, view.collection, key, turn.after.row(view.collection, key)) for key in keys]
+    shown = set(keys)
+    unlisted = (record for record in table.known() if record.row.exists and record.key not in shown)
+    return _Listing(turn.scope.but(after=turn.after), listed, list(islice(unlisted, _MAX_ROWS)))
+
+
+def _find_query(
+    blank: View, collection: LearnedCollection, listings: list[_Listing], related: list[str]
+) -> View | None:
+    """Returns the first combination of paging, filters and order that reproduces every listing."""
+    sorting = _find_sort_arguments(collection, listings)
+    in_default_order = [listing for listing in listings if not sorting or sorting.by not in listing.scope.args]
+    for size, start, paging_arguments in _pagings(listings):
+        paged = blank.model_copy(update={"where": [], "size": size, "start": start})
+        not_filters = paging_arguments | set(sorting or ())
+        paged.where = _FilterSearch(paged, collection, listings, not_filters, related).learn()
+        if paged.where is None:
+            continue
+        for default_order in _orders(collection, in_default_order):
+            order, descending = sorting.with_default(*default_order) if sorting else default_order
             candidate = paged.model_copy(update={"order": order, "descending": descending})
-            if all(_reproduces(candidate, result) for result in results):
+            if all(_reproduces(candidate, listing) for listing in listings):
                 return candidate
     return None
 
 
-def _result(name: str, view: View, moment: ReplayedTurn) -> _Result:
-    table = RecordTable(moment.after, view.collection)
-    keys = [seen.key for seen in shown_by(name, view, moment.scope, moment.step.reply)]
-    listed = [Record(moment.after, view.collection, key, moment.after.row(view.collection, key)) for key in keys]
-    shown = set(keys)
-    unlisted = (record for record in table.known() if record.row.exists and record.key not in shown)
-    return _Result(moment.scope.but(after=moment.after), listed, list(islice(unlisted, _MOST_ROWS)))
+def _reproduces(view: View, listing: _Listing) -> bool:
+    query = ListQuery(view, listing.scope.but(after=None))
+    try:
+        start, size = query.window()
+        return [record.key for record in query.matches()][start:][:size] == listing.keys
+    except Undetermined:
+        return True
 
 
-def _pagings(results: list[_Result]) -> Iterator[tuple[str | None, str | None, set[str]]]:
-    """Candidates for a page's size and start, with the arguments that they use."""
-    whole = list(dict.fromkeys(n for result in results for n, value in result.scope.args.items() if type(value) is int))
+# Paging
+
+
+def _pagings(listings: list[_Listing]) -> Iterator[tuple[str | None, str | None, set[str]]]:
+    """Yields candidates for a page's size and start, with the arguments that they use."""
+    arguments = [pair for listing in listings for pair in listing.scope.args.items()]
+    integers = list(dict.fromkeys(name for name, value in arguments if type(value) is int))
     limits = [
-        n for n in whole if SIZE_NAME.search(n) and all(len(r.listed) <= r.scope.args.get(n, 1e9) for r in results)
+        name
+        for name in filter(looks_like_page_size, integers)
+        if all(len(listing.listed) <= listing.scope.args.get(name, 1e9) for listing in listings)
     ]
     for limit in [*limits, None]:
-        unlimited = [len(result.listed) for result in results if limit not in result.scope.args]
-        longest = max(unlimited, default=0)
-        defaults = [None, longest] if unlimited.count(longest) > 1 and longest >= _SMALLEST_PAGE else [None]
-        for default in defaults:
-            parts = [part for part in (limit and access("args", limit), default and str(default)) if part]
-            size = f"first({', '.join(parts)})" if len(parts) > 1 else next(iter(parts), None)
-            for position in (name for name in whole if name != limit and _START.search(name) and size):
-                given = access("args", position)
-                from_one = all(result.scope.args.get(position, 1) > 0 for result in results)
-                pages = [f"({given} - 1) * {size}"] * from_one + [f"{given} * {size}"]
-                pages = [f"{page} if {given} is not None else 0" for page in pages]
-                for start in [*pages, given] if "page" in position.lower() else [given, *pages]:
-                    yield size, start, {position, limit or ""}
+        positions = [name for name in integers if name != limit and _PAGE_START_NAME.search(name)]
+        for size in _page_sizes(limit, listings):
+            if size:
+                for position in positions:
+                    for start in _page_starts(position, size, listings):
+                        yield size, start, {position, limit or ""}
             yield size, None, {limit or ""}
 
 
-class _Filters:
+def _page_sizes(limit: str | None, listings: list[_Listing]) -> Iterator[str | None]:
+    """Yields the argument `limit` alone, and then with a default if several lists without it stop at one length."""
+    given = access("args", limit) if limit else None
+    yield given
+    lengths = [len(listing.listed) for listing in listings if limit not in listing.scope.args]
+    longest = max(lengths, default=0)
+    if lengths.count(longest) > 1 and longest >= _SMALLEST_PAGE:
+        yield f"first({given}, {longest})" if given else str(longest)
+
+
+def _page_starts(position: str, size: str, listings: list[_Listing]) -> list[str]:
+    """Returns the readings of the argument `position`: as an offset, or as a page number from one or from zero."""
+    given = access("args", position)
+    pages = [f"{given} * {size} if {given} is not None else 0"]
+    if all(listing.scope.args.get(position, 1) > 0 for listing in listings):
+        pages.insert(0, f"({given} - 1) * {size} if {given} is not None else 0")
+    return [*pages, given] if "page" in position.lower() else [given, *pages]
+
+
+# Filters
+
+_Example = tuple[Scope, Record]
+"""A call, and a record that it did or did not list."""
+
+
+class _FilterSearch:
+    """Adds conditions that admit every listed record, until they rule out every record that was left out."""
+
     def __init__(
-        self, view: View, kind: LearnedCollection, results: list[_Result], paging: set[str], related: list[str]
+        self,
+        view: View,
+        collection: LearnedCollection,
+        listings: list[_Listing],
+        not_filters: set[str],
+        related: list[str],
     ) -> None:
-        self._kind, self._related = kind, related
-        self._arguments = {n: v for r in results for n, v in r.scope.args.items() if n not in paging}
-        self._listed: list[Pair] = [
-            (result.scope, record) for result in results for record in result.listed[:_MOST_ROWS]
-        ]
-        self._unexplained: list[Pair] = [
-            (result.scope, record)
-            for result in results
-            if shows_every_match(ListQuery(view, result.scope), result.keys)
-            for record in result.unlisted
-        ]
+        self._collection = collection
+        self._fields = collection.spec.fields
+        self._related = related
+        self._arguments: dict[str, Json] = {}
+        self._listed: list[_Example] = []
+        self._unexplained: list[_Example] = []
         self._where: list[str] = []
+        for listing in listings:
+            self._arguments |= {name: value for name, value in listing.scope.args.items() if name not in not_filters}
+            self._listed += [(listing.scope, record) for record in listing.listed[:_MAX_ROWS]]
+            if shows_every_match(ListQuery(view, listing.scope), listing.keys):
+                self._unexplained += [(listing.scope, record) for record in listing.unlisted]
 
     def learn(self) -> list[str] | None:
-        searches = []
+        unused_texts = []
         for name, value in self._arguments.items():
-            namesake = next((f for f in self._kind.collection.fields if plain_name(f) == plain_name(name)), None)
-            exact = [*self._comparisons(name, value, [namesake])] if namesake else []
-            if not self._adopt(exact, needed=0) and not (
-                isinstance(value, str) or self._adopt(self._any_field(name, value))
-            ):
-                continue
+            namesakes = [field for field in self._fields if plain_name(field) == plain_name(name)]
+            is_adopted = self._adopt_best(self._comparisons(name, value, namesakes[:1]), min_excluded=0)
+            if not is_adopted and not isinstance(value, str):
+                self._adopt_best(self._comparisons(name, value, self._fields))
             if isinstance(value, str) and not self._uses(name):
-                searches.append(name)
-        for name in searches:
-            self._adopt(self._any_field(name, ""), must_beat=self._search(name, dry=True))
-        for name in searches:
-            if not self._uses(name):
-                self._adopt([self._search(name)], needed=0)
-        while self._unexplained and self._adopt([*self._related, *labels(self._kind)]):
-            pass
+                unused_texts.append(name)
+        # A text argument may have to equal some field. Failing that, it may be searched for in several.
+        for name in unused_texts:
+            rival_search = self._text_search(name, narrowest=True)
+            self._adopt_best(self._comparisons(name, "", self._fields), rival_search=rival_search)
+        for name in unused_texts:
+            if not self._uses(name) and (search := self._text_search(name)):
+                self._adopt_best([search], min_excluded=0)
+        while self._unexplained:
+            if not self._adopt_best([*self._related, *label_conditions(self._collection)]):
+                break
         # A record of which too little is known to tell is no evidence against the filter.
-        return None if any(self._passes(pair, self._where) for pair in self._unexplained) else self._where
+        for example in self._unexplained:
+            if all(_admits(source, example) for source in self._where):
+                return None
+        return self._where
 
     def _uses(self, name: str) -> bool:
         return any(name in expression(source).arguments for source in self._where)
 
-    def _any_field(self, name: str, value: Json) -> list[str]:
-        return list(self._comparisons(name, value, list(self._kind.collection.fields)))
-
-    def _comparisons(self, name: str, value: Json, fields: list[str]) -> Iterator[str]:
+    def _comparisons(self, name: str, value: Json, fields: Iterable[str]) -> Iterator[str]:
+        """Yields the ways in which an argument with a value like this may be compared with each field."""
         given = access("args", name)
         for field in fields:
-            stored, types = access("row", field), self._kind.collection.fields[field]
-            if isinstance(value, list):
-                yield f"all([x in {stored} for x in {given}])" if "array" in types else f"{stored} in {given}"
-                yield from [f"any([x in {stored} for x in {given}])"] * ("array" in types)
+            stored = access("row", field)
+            types = self._fields[field]
+            if isinstance(value, list) and "array" in types:
+                yield f"all([x in {stored} for x in {given}])"
+                yield f"any([x in {stored} for x in {given}])"
+            elif isinstance(value, list):
+                yield f"{stored} in {given}"
             elif "array" in types:
                 yield f"{given} in {stored}"
             else:
-                yield from (f"{stored} == {given}", f"lower({stored}) == lower({given})")
+                yield f"{stored} == {given}"
+                yield f"lower({stored}) == lower({given})"
                 if "date" in types or (type(value) in (int, float) and ("number" in types or "integer" in types)):
                     yield from (f"{stored} {relation} {given}" for relation in (">=", "<=", ">", "<"))
 
-    def _verdict(self, source: str, pair: Pair) -> bool | None:
-        scope, record = pair
-        return holds(source, Local("row", record, scope)) if expression(source).arguments <= scope.args.keys() else True
-
-    def _passes(self, pair: Pair, sources: list[str]) -> bool:
-        return all(self._verdict(source, pair) for source in sources)
-
-    def _is_sound(self, source: str) -> bool:
-        applies = [pair for pair in self._listed if expression(source).arguments <= pair[0].args.keys()]
-        return all(self._verdict(source, pair) is not False for pair in applies) and any(
-            self._verdict(source, pair) for pair in applies
-        )
-
-    def _excluded_by(self, source: str | None) -> int:
-        return sum(self._verdict(source, pair) is False for pair in self._unexplained) if source else 0
-
-    def _adopt(self, candidates: list[str] | list[str | None], needed: int = 1, must_beat: str | None = None) -> bool:
-        """Take the condition that admits every listed record and rules out the most others."""
-        scores = {source: self._excluded_by(source) for source in candidates if source and self._is_sound(source)}
-        best = max(scores, key=scores.__getitem__, default=None)
-        if best is None or scores[best] < needed or (must_beat and not self._is_label(best, must_beat, scores[best])):
+    def _admits_listed(self, source: str) -> bool:
+        """Whether the condition holds for some listed record, and fails for none."""
+        examples = [(scope, row) for scope, row in self._listed if expression(source).arguments <= scope.args.keys()]
+        if any(_admits(source, example) is False for example in examples):
             return False
+        return any(_admits(source, example) for example in examples)
+
+    def _excluded_by(self, source: str) -> int:
+        return sum(_admits(source, example) is False for example in self._unexplained)
+
+    def _adopt_best(self, candidates: Iterable[str], min_excluded: int = 1, rival_search: str | None = None) -> bool:
+        """Adopts the condition that admits every listed record and rules out the most others, if there is one."""
+        excluded = {source: self._excluded_by(source) for source in candidates if self._admits_listed(source)}
+        best = max(excluded, key=excluded.__getitem__, default=None)
+        if best is None or excluded[best] < min_excluded:
+            return False
+        # An exact match beats a search only where it rules out more, or the field holds a few labels.
+        if rival_search and excluded[best] <= self._excluded_by(rival_search):
+            if not any(self._collection.labels(field) for field in self._fields if access("row", field) in best):
+                return False
         self._where.append(best)
-        self._unexplained = [pair for pair in self._unexplained if self._verdict(best, pair) is not False]
+        self._unexplained = [example for example in self._unexplained if _admits(best, example) is not False]
         return True
 
-    def _is_label(self, exact: str, search: str, excluded: int) -> bool:
-        """An exact match beats a search where it rules out more, or the field holds only a few labels."""
-        fields = (field for field in self._kind.collection.fields if access("row", field) in exact)
-        return excluded > self._excluded_by(search) or any(self._kind.choices(field) for field in fields)
+    def _text_search(self, name: str, *, narrowest: bool = False) -> str | None:
+        """Returns a condition that the argument is a substring of some field, if one fits.
 
-    def _search(self, name: str, *, dry: bool = False) -> str | None:
-        """A substring search, over the fewest fields that it needs and the most that it could cover."""
-        given = access("args", name)
-        fields = [f for f, types in self._kind.collection.fields.items() if "string" in types or "array" in types]
-
-        def search(over: list[str], fold: bool) -> str:
-            parts = [given, *(access("row", field) for field in over)]
-            return f"contains({', '.join(f'lower({part})' if fold else part for part in parts)})"
-
-        listed = [pair for pair in self._listed if name in pair[0].args]
-        others = [pair for pair in self._unexplained if name in pair[0].args and not dry]
+        The recordings rarely show just which fields are searched, or whether case matters. So the condition holds where
+        the narrowest and the widest reading agree, unless only the `narrowest` is asked for.
+        """
+        fields = [field for field, types in self._fields.items() if "string" in types or "array" in types]
+        links = self._collection.spec.links
+        listed = [(scope, row) for scope, row in self._listed if name in scope.args]
+        unlisted = [] if narrowest else [(scope, row) for scope, row in self._unexplained if name in scope.args]
         readings = []
-        for fold in (False, True):
-            wrong = {f: sum(bool(self._verdict(search([f], fold), pair)) for pair in others) for f in fields}
-            needed, uncovered = [], listed
-            while uncovered and fields:
-                hits = {f: [pair for pair in uncovered if self._verdict(search([f], fold), pair)] for f in fields}
-                best = max(fields, key=lambda field: (bool(hits[field]), not wrong[field], len(hits[field])))
-                if not hits[best]:
-                    break
-                needed.append(best)
-                covered = set(map(id, hits[best]))
-                uncovered = [pair for pair in uncovered if id(pair) not in covered]
-            if needed and self._is_sound(search(needed, fold)):
-                possible = [f for f in fields if f in needed or not (wrong[f] or f in self._kind.collection.links)]
-                readings.append(
-                    (
-                        sum(wrong[f] for f in needed),
-                        search([f for f in fields if f in needed], fold),
-                        search(possible, fold),
-                    )
+        for ignore_case in (False, True):
+            searches = {field: _contains(name, [field], ignore_case) for field in fields}
+            false_hits = {field: len(_hits(searches[field], unlisted)) for field in fields}
+            needed = _covering_fields(searches, listed, false_hits)
+            if needed and self._admits_listed(_contains(name, needed, ignore_case)):
+                possible = [field for field in fields if field in needed or not (false_hits[field] or field in links)]
+                reading = _SearchReading(
+                    false_hits=sum(false_hits[field] for field in needed),
+                    narrowest=_contains(name, [field for field in fields if field in needed], ignore_case),
+                    widest=_contains(name, possible, ignore_case),
                 )
-        fitting = [reading for reading in readings if reading[0] == min(readings)[0]]
-        return agreed(fitting[0][1], None if dry else fitting[-1][2]) if fitting else None
+                readings.append(reading)
+        if not readings:
+            return None
+        best = [reading for reading in readings if reading.false_hits == min(readings).false_hits]
+        return best[0].narrowest if narrowest else agreed(best[0].narrowest, best[-1].widest)
 
 
-class _Sorting(NamedTuple):
+class _SearchReading(NamedTuple):
+    false_hits: int
+    narrowest: str
+    widest: str
+
+
+def _admits(source: str, example: _Example) -> bool | None:
+    """Whether the record passes the condition, or None if that is unknown. It passes if the call omits an argument."""
+    scope, record = example
+    return holds(source, Local("row", record, scope)) if expression(source).arguments <= scope.args.keys() else True
+
+
+def _hits(source: str, examples: list[_Example]) -> list[_Example]:
+    return [example for example in examples if _admits(source, example)]
+
+
+def _contains(argument: str, fields: list[str], ignore_case: bool) -> str:
+    parts = [access("args", argument), *(access("row", field) for field in fields)]
+    return f"contains({', '.join(f'lower({part})' if ignore_case else part for part in parts)})"
+
+
+def _covering_fields(searches: dict[str, str], listed: list[_Example], false_hits: dict[str, int]) -> list[str]:
+    """Greedily picks fields until their searches find every listed record that any field's search finds."""
+    needed = []
+    uncovered = listed
+    while uncovered and searches:
+        hits = {field: _hits(search, uncovered) for field, search in searches.items()}
+        best = max(searches, key=lambda field: (bool(hits[field]), not false_hits[field], len(hits[field])))
+        if not hits[best]:
+            break
+        needed.append(best)
+        covered = set(map(id, hits[best]))
+        uncovered = [example for example in uncovered if id(example) not in covered]
+    return needed
+
+
+# Order
+
+
+class _SortArguments(NamedTuple):
     """The arguments that name the field to sort by, and the direction."""
 
     by: str
     direction: str = ""
 
-    def or_else(self, order: str | None, descending: bool) -> tuple[str, bool | str]:
-        by, direction = access("args", self.by), access("args", self.direction)
+    def with_default(self, order: str | None, descending: bool) -> tuple[str, bool | str]:
+        """Returns a view's `order` and `descending`, which fall back to these where a call names no field."""
+        by = access("args", self.by)
         chosen = f"row[{by}] if {by} is not None else {order or 0}"
         if not self.direction:
             return chosen, f"{by} is None" if descending else False
-        return chosen, f"lower({direction}) == 'desc' if {by} is not None else {descending}"
+        return chosen, f"lower({access('args', self.direction)}) == 'desc' if {by} is not None else {descending}"
 
 
-def _sorting(kind: LearnedCollection, results: list[_Result]) -> _Sorting | None:
+def _find_sort_arguments(collection: LearnedCollection, listings: list[_Listing]) -> _SortArguments | None:
     values = defaultdict(set)
-    for name, value in (pair for result in results for pair in result.scope.args.items()):
-        values[name].add(str(value))
-    by = next((name for name, own in values.items() if own <= kind.collection.fields.keys()), None)
-    direction = next((name for name, own in values.items() if {*map(str.lower, own)} <= {"asc", "desc"}), "")
-    return _Sorting(by, direction) if by and by not in kind.collection.fields else None
+    for listing in listings:
+        for name, value in listing.scope.args.items():
+            values[name].add(str(value))
+    by = next((name for name, texts in values.items() if texts <= collection.spec.fields.keys()), None)
+    direction = next((name for name, texts in values.items() if {*map(str.lower, texts)} <= {"asc", "desc"}), "")
+    return _SortArguments(by, direction) if by and by not in collection.spec.fields else None
 
 
-def _orders(kind: LearnedCollection, results: list[_Result]) -> Iterator[tuple[str | None, bool]]:
-    """Orders that the lists are in, best supported first. None is the order in which records were made."""
-    fields = [*kind.collection.key[:1], *kind.collection.fields]
+def _orders(collection: LearnedCollection, listings: list[_Listing]) -> Iterator[tuple[str | None, bool]]:
+    """Yields the orders that the lists are in, best supported first, each with whether it descends.
+
+    None stands for the order in which records were made.
+    """
+    fields = [*collection.spec.key[:1], *collection.spec.fields]
     sources = dict.fromkeys(form.format(access("row", field)) for field in fields for form in ("{}", "lower({})"))
-    supported: dict[tuple[str | None, bool], int] = {}
+    support: dict[tuple[str | None, bool], int] = {}
     for source in sources:
-        columns = [
-            [value_of(source, Local("row", r, result.scope)) for r in result.listed[:_MOST_ROWS]] for result in results
-        ]
-        pairs = [(a, b) for column in columns for a, b in pairwise(column) if a != b and UNKNOWN not in (a, b)]
+        neighbours = []
+        for listing in listings:
+            values = [value_of(source, Local("row", record, listing.scope)) for record in listing.listed[:_MAX_ROWS]]
+            neighbours += [(a, b) for a, b in pairwise(values) if a != b and UNKNOWN not in (a, b)]
         try:
-            directions = {a > b for a, b in pairs}
+            directions = {a > b for a, b in neighbours}
         except TypeError:
             continue
         if len(directions) == 1:
-            supported[source, directions.pop()] = len({repr(pair) for pair in pairs})
-    best_first = sorted(supported, key=lambda order: -supported[order])
-    yield from (order for order in best_first if supported[order] >= _PAIRS_TO_TRUST_AN_ORDER)
-    yield from ((None, False), (None, True))
-    yield from (order for order in best_first if supported[order] < _PAIRS_TO_TRUST_AN_ORDER)
-
-
-def _reproduces(view: View, result: _Result) -> bool:
-    query = ListQuery(view, result.scope.but(after=None))
-    try:
-        start, size = query.window()
-        return [record.key for record in query.matches()][start:][:size] == result.keys
-    except Undetermined:
-        return True
-
-
-def related_conditions(kind: LearnedCollection, earlier: dict[str, tuple[View, LearnedCollection]]) -> list[str]:
-    """Conditions such as "either end is among the records found", for a second list in one reply."""
-    conditions = []
-    for name, (view, other) in earlier.items():
-        if view.where is not None and len(other.collection.key) == 1:
-            keys = f"[{access('x', other.collection.key[0])} for x in {name}.rows]"
-            ends = [
-                f"{access('row', f)} in {keys}" for f, link in kind.collection.links.items() if link.to == other.name
-            ]
-            conditions += [*ends, " and ".join(ends), " or ".join(ends)] if len(ends) > 1 else ends
-    return conditions
+            support[source, directions.pop()] = len({repr(pair) for pair in neighbours})
+    best_first = sorted(support, key=lambda order: -support[order])
+    yield from (order for order in best_first if support[order] >= _PAIRS_TO_TRUST_AN_ORDER)
+    yield None, False
+    yield None, True
+    yield from (order for order in best_first if support[order] < _PAIRS_TO_TRUST_AN_ORDER)

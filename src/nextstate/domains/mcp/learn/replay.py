@@ -1,4 +1,4 @@
-"""Plays the recordings through the tracker under the rules so far, and keeps what each turn knew."""
+"""Plays the recordings through the tracker under the rules so far, and keeps the state around each call."""
 
 from collections import defaultdict
 from collections.abc import Container, Iterator, Mapping
@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from nextstate.core.types import Json
 from nextstate.domains.base import Episode
-from nextstate.domains.mcp.learn.steps import RecordedCall
+from nextstate.domains.mcp.learn.recorded_calls import RecordedCall, Recordings
 from nextstate.domains.mcp.observed import ObservedRecord, lists_in, shown_in, shows_every_match
 from nextstate.domains.mcp.rules import Touch, unaccounted
 from nextstate.domains.mcp.scope import Scope
@@ -18,12 +18,12 @@ from nextstate.state.records import Record
 from nextstate.state.store import State
 
 UNLISTED = "(unlisted)"
-"""Among a record's next-seen values: it was missing from a list, which a change to it may also cause."""
+"""Among a record's next-seen values, this name says that a list lacked it. It was either deleted or changed."""
 
 
 @dataclass(eq=False)
 class ReplayedTurn:
-    step: RecordedCall
+    call: RecordedCall
     before: ToolTracker
     scope: Scope
     """The call, in the state before it."""
@@ -37,29 +37,33 @@ class ReplayedTurn:
     """Records that were written to, and are now missing from a list that they belonged in."""
 
 
+ScopedTurn = tuple[ReplayedTurn, Scope]
+"""A turn with the scope of its call, or of one item if the call is a batch."""
+
+
 class Replay:
     def __init__(
         self,
         spec: McpSpec,
-        recordings: list[list[RecordedCall]],
+        recordings: Recordings,
         state: Mapping[str, Json],
         exported: Container[int],
-        pool: FactIndex | None = None,
+        shared_facts: FactIndex | None = None,
     ) -> None:
         """`exported` are the numbers of the recordings that started from `state`."""
         self.spec = spec
         toolboxes = {True: Toolbox(spec, state), False: Toolbox(spec, {})}
         self.recordings = [
-            self._play(toolboxes[number in exported], number, steps, pool or FactIndex())
-            for number, steps in enumerate(recordings)
+            self._play(toolboxes[number in exported], number, calls, shared_facts or FactIndex())
+            for number, calls in enumerate(recordings)
         ]
         self.by_tool: dict[str, list[ReplayedTurn]] = defaultdict(list)
-        for moments in self.recordings:
-            for moment in moments:
-                self.by_tool[moment.step.tool].append(moment)
+        for turns in self.recordings:
+            for turn in turns:
+                self.by_tool[turn.call.tool].append(turn)
 
-    def _play(self, toolbox: Toolbox, number: int, steps: list[RecordedCall], pool: FactIndex) -> list[ReplayedTurn]:
-        tracker = toolbox(Episode(RecordedFacts(pool), seed=number, invent=False))
+    def _play(self, toolbox: Toolbox, number: int, steps: list[RecordedCall], facts: FactIndex) -> list[ReplayedTurn]:
+        tracker = toolbox(Episode(RecordedFacts(facts), seed=number, invent=False))
         moments = []
         for step in steps:
             scope = tracker.scope(step.action, step.observation)
@@ -74,24 +78,27 @@ class Replay:
             )
         return moments
 
-    def afterwards(self, moment: ReplayedTurn, collection: str, key: str, *, strict: bool = True) -> dict[str, Json]:
-        """A record's fields as next seen from this turn on. If `strict`, before any other write reached them."""
+    def next_seen(
+        self, turn: ReplayedTurn, collection: str, key: str, *, despite_writes: bool = False
+    ) -> dict[str, Json]:
+        """Returns a record's fields as next seen from this turn on, without those that another write reached first."""
         values: dict[str, Json] = {}
-        blocked: set[str] = set()
-        for later in self.recordings[moment.step.recording][moment.step.turn :]:
-            for touch in later.touched if strict and later is not moment else ():
-                if touch.collection == collection and touch.key in (key, None):
-                    blocked |= touch.fields
+        overwritten: set[str] = set()
+        for later in self.recordings[turn.call.recording][turn.call.turn :]:
+            if not despite_writes and later is not turn:
+                for touch in later.touched:
+                    if touch.collection == collection and touch.key in (key, None):
+                        overwritten |= touch.fields
             for seen in later.seen:
                 if (seen.collection, seen.key) == (collection, key):
-                    values = {name: value for name, value in seen.values.items() if name not in blocked} | values
-            if (collection, key) in later.unlisted and EXISTENCE not in blocked:
+                    values = {name: value for name, value in seen.values.items() if name not in overwritten} | values
+            if (collection, key) in later.unlisted and EXISTENCE not in overwritten:
                 values.setdefault(UNLISTED, True)
         return values
 
 
-def first_reads(spec: McpSpec, recordings: list[list[RecordedCall]]) -> FactIndex:
-    """What recordings saw before they wrote anything, which no mistaken rule can have spoiled."""
+def first_reads(spec: McpSpec, recordings: Recordings) -> FactIndex:
+    """Returns what the recordings saw before they wrote anything, which no mistaken rule can have spoiled."""
     toolbox = Toolbox(spec, {})
 
     def facts() -> Iterator[tuple[int, Fact]]:
@@ -106,44 +113,56 @@ def first_reads(spec: McpSpec, recordings: list[list[RecordedCall]]) -> FactInde
     return FactIndex().fill(facts())
 
 
-def starting_from(state: Mapping[str, Json], spec: McpSpec, recordings: list[list[RecordedCall]]) -> set[int]:
-    """The recordings that started from this export. Where many did not, it is from another time, and none did."""
+def starting_from(state: Mapping[str, Json], spec: McpSpec, recordings: Recordings) -> set[int]:
+    """Returns the numbers of the recordings that started from this export.
+
+    If many contradict it, the export is from another time, and none did.
+    """
     if not state:
         return set()
     replay = Replay(spec, recordings, state, range(len(recordings)))
-    verdicts = [_fits_export(moments) for moments in replay.recordings]
+    verdicts = [_fits_export(turns) for turns in replay.recordings]
     if 2 * verdicts.count(False) > verdicts.count(True):
         return set()
     return {number for number, verdict in enumerate(verdicts) if verdict is not False}
 
 
-def _fits_export(moments: list[ReplayedTurn]) -> bool | None:
-    """Judged up to the first write, since the rules are not yet to be trusted. None where nothing shows."""
+def _fits_export(turns: list[ReplayedTurn]) -> bool | None:
+    """Whether a recording agrees with the export, or None if it shows no record.
+
+    Only the turns up to the first write count, since the rules are not yet to be trusted.
+    """
     verdict = None
-    for moment in moments:
-        scope, is_write = moment.scope, moment.step.ok and moment.scope.tool.effect == "write"
-        if is_write and scope.tool.creates and scope.new_id is not None:
-            return not scope.state.row(scope.tool.creates.collection, key_text(scope.new_id)).exists
-        if is_write:
+    for turn in turns:
+        scope = turn.scope
+        if turn.call.ok and scope.tool.effect == "write":
+            if scope.tool.creates and scope.new_id is not None:
+                return not scope.state.row(scope.tool.creates.collection, key_text(scope.new_id)).exists
             break
-        if any(differences(seen, moment.expected) for seen in moment.seen):
+        if any(differences(seen, turn.expected) for seen in turn.seen):
             return False
-        verdict = verdict or bool(moment.seen) or None
+        if turn.seen:
+            verdict = True
     return verdict
 
 
 def differences(seen: ObservedRecord, expected: State) -> list[str]:
-    """The fields in which a reply differs from what the state held."""
+    """Returns the fields in which a reply differs from what the state held."""
     known = expected.row(seen.collection, seen.key).known
     if known.get(EXISTENCE) is False:
-        return [EXISTENCE] * seen.values[EXISTENCE]
+        return [EXISTENCE] if seen.values[EXISTENCE] else []
     return [name for name, value in seen.values.items() if name in known and known[name] != value]
 
 
 def _unlisted(scope: Scope, reply: Json, state: State) -> Iterator[tuple[str, str]]:
-    for view, query, keys in lists_in(scope, reply) if not unaccounted(scope) else ():
+    """Yields the records that were written to, and that a complete list lacks though their last values belong in it."""
+    if unaccounted(scope):
+        return
+    for view, query, keys in lists_in(scope, reply):
+        if not shows_every_match(query, keys):
+            continue
         listed = set(keys)
-        for (collection, key), row in state.rows.items() if shows_every_match(query, keys) else ():
+        for (collection, key), row in state.rows.items():
             if collection == view.collection and row.touched and key not in listed:
                 last = replace(row, known=row.stale | row.known | {EXISTENCE: True})
                 if query.accepts(Record(state, collection, key, last)):

@@ -9,8 +9,9 @@ import random
 import pytest
 
 from nextstate import Simulator, World
+from nextstate.core.errors import NoModelError
 from nextstate.evaluate.fidelity import predict_turns
-from tests.helpers import episode
+from tests.helpers import Session, episode
 
 NAMES = ["id", "user_id", "name", "status", "items", "total", "from", "a b", "", "limit", "page", "value", "it's", "é"]
 SCALARS = [0, 1, 2, 7, -1, 2.5, 10**30, True, False, None, "", "a", "u_1", "u_2", "open", "it's {x}\n\\", "2026-01-02"]
@@ -56,10 +57,40 @@ def odd_logs(seed):
     return [episode(*(call() for _ in range(draw.randint(1, 12)))) for _ in range(10)]
 
 
+def predictions(world, logs):
+    results = []
+    asyncio.run(predict_turns(functools.partial(Simulator, world), logs, results.append, invent=True))
+    return results
+
+
 @pytest.mark.parametrize("seed", range(int(os.environ.get("NEXTSTATE_FUZZ", 60))))
 def test_no_log_breaks_the_learner(tmp_path, seed):
     logs = odd_logs(seed)
-    World.build(logs[:8]).save(tmp_path)
-    outcomes = []
-    asyncio.run(predict_turns(functools.partial(Simulator, World.load(tmp_path)), logs, outcomes.append, invent=True))
-    assert len(outcomes) == sum(len(log.turns) for log in logs)
+    built = World.build(logs[:8])
+    built.save(tmp_path)
+    results = predictions(World.load(tmp_path), logs)
+    assert [result.turn for result in results] == [turn for log in logs for turn in log.turns]
+    assert [result.predicted for result in results] == [result.predicted for result in predictions(built, logs)]
+    recorded = [(turn.action, turn.observation.text) for log in logs for turn in log.turns]
+    for result in results:
+        if result.predicted is None:
+            assert isinstance(result.failure, NoModelError)
+        elif result.predicted.source == "recording":
+            assert (result.turn.action, result.predicted.text) in recorded
+
+
+def test_rules_with_odd_names_give_the_right_values_after_saving_and_loading(tmp_path):
+    def log(number):
+        note = {"id": f"u_{number}", "a b": f"old note {number}", "it's": number, "from": None}
+        text = f"it's {{note}} {number}"
+        return episode(
+            ("for", {"id": note["id"]}, note),
+            ("set-it", {"id": note["id"], "a b": text}, "ok"),
+            ("for", {"id": note["id"]}, note | {"a b": text}),
+        )
+
+    World.build([log(number) for number in range(6)]).save(tmp_path)
+    session = Session(World.load(tmp_path))
+    assert getattr(session, "set-it")(**{"id": "u_2", "a b": "it's {never} seen"}) == "ok"
+    assert getattr(session, "for")(id="u_2") == {"id": "u_2", "a b": "it's {never} seen", "it's": 2, "from": None}
+    assert session.last.source == "state"

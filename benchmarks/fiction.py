@@ -15,16 +15,19 @@ from nextstate import Scenario, Simulator, World
 from nextstate.agents.cells import same_cell
 from nextstate.agents.tables import table_f1
 from nextstate.domains.search.corpus import PageStatement
-from nextstate.synth.fiction.design import words
+from nextstate.synth.fiction.design import load_word_lists
 from nextstate.synth.fiction.questions import QuestionQuery
-from nextstate.synth.fiction.research import Research
+from nextstate.synth.fiction.research import ReferenceSearcher
 
 
 def reader(labels):
     """Reads facts from a page's text alone. It knows the language, which is every phrase that any world may use."""
     slots = {"label": f"(?P<label>{'|'.join(labels)})", "subject": "(?P<subject>.+?)", "value": "(?P<value>.+?)"}
     forms = {
-        kind: [re.compile(re.sub(r"\\{(\w+)\\}", lambda m: slots[m[1]], re.escape(f))) for f in words("phrases")[kind]]
+        kind: [
+            re.compile(re.sub(r"\\{(\w+)\\}", lambda m: slots[m[1]], re.escape(f)))
+            for f in load_word_lists("phrases")[kind]
+        ]
         for kind in ("sentences", "fields", "lists")
     }
 
@@ -51,7 +54,7 @@ def reader(labels):
     return read
 
 
-class Skimming(Research):
+class Skimming(ReferenceSearcher):
     """Never opens a page. Where it finds no list, it takes the names in the results for the members."""
 
     def __init__(self, step, read, names):
@@ -102,7 +105,7 @@ async def audit(folder):
         scenario = Scenario.load(folder / "scenarios" / f"{name}.yaml")
         simulator, truth = Simulator(world, scenario), scenario.verify.table
         await simulator.reset(seed)
-        opened = table_f1(await Research(simulator.step, read).answer(query), truth)
+        opened = table_f1(await ReferenceSearcher(simulator.step, read).answer(query), truth)
         await simulator.reset(seed)
         skimmed = table_f1(await Skimming(simulator.step, read, names).answer(query), truth, count_given=False)
         seen = " ".join(step.observation.text for step in simulator.steps)

@@ -17,8 +17,8 @@ from nextstate.domains.base import Question
 from nextstate.evaluate.statistics import estimate
 from nextstate.models.chat import CutOff, Request
 from nextstate.sim.layouts import AgentWorld, UnreadableAnswer
-from nextstate.train.lessons import TurnRenderer
 from nextstate.train.recipe import Rendering
+from nextstate.train.rendering import TurnRenderer
 
 LONGEST_ANSWER, AT_ONCE = 96, 16
 
@@ -31,8 +31,8 @@ def stock(name):
 
     async def answers(episodes):
         turns = []
-        for lessons in zip(*episodes, strict=True):
-            chats = [lesson.messages for lesson in lessons]
+        for rendered_turns in zip(*episodes, strict=True):
+            chats = [lesson.messages for lesson in rendered_turns]
             given = tokenizer.apply_chat_template(chats, add_generation_prompt=True, padding=True, return_tensors="pt")
             ids = model.generate(**given.to(model.device), max_new_tokens=LONGEST_ANSWER, do_sample=False)
             turns.append(tokenizer.batch_decode(ids[:, given["input_ids"].shape[1] :], skip_special_tokens=True))
@@ -50,8 +50,8 @@ async def ours(name, base_url=None):
         except CutOff:
             return ""
 
-    async def play(lessons):
-        return [await answer(lesson.messages) for lesson in lessons]
+    async def play(rendered_turns):
+        return [await answer(lesson.messages) for lesson in rendered_turns]
 
     with contextlib.suppress(CutOff):
         await chat.complete(Request([{"role": "user", "content": "Load."}], 1))
@@ -77,7 +77,7 @@ async def report(name, answers, episodes):
 async def speed(model, turns):
     runs = [replace(await explore("terminal", None, 5000 + n, turns), id=str(n)) for n in range(AT_ONCE + 1)]
     tutor = TurnRenderer(Rendering(context=4096, demonstrations=0), runs, load_model(model).chat.count_tokens)
-    first, *others = await asyncio.to_thread(lambda: [list(tutor.lessons(run, "plain")) for run in runs])
+    first, *others = await asyncio.to_thread(lambda: [list(tutor.rendered_turns(run, "plain")) for run in runs])
     for episodes in ([first], others):
         await report("stock generate", stock(model), episodes)
         await report("embedded", await ours(model), episodes)

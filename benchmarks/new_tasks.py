@@ -7,7 +7,7 @@ from collections import Counter
 from dataclasses import replace
 
 from nextstate import Simulator, World, load_model, read_logs
-from nextstate.core.schemas import Checker, infer_schema
+from nextstate.core.schemas import SchemaChecker, infer_schema
 from nextstate.core.values import failed, parse_or_text
 from nextstate.evaluate.fidelity import Fidelity, PlainReplay, predict_turns
 from nextstate.models.loading import DEFAULT_MODEL
@@ -32,7 +32,7 @@ async def measure(log, model, plain, limit, lookalikes):
         fidelity.add(outcome)
         if reply := outcome.predicted:
             turns = (turn for t in trajectories for turn in t.turns if turn.action.name == outcome.turn.action.name)
-            shape = Checker(
+            shape = SchemaChecker(
                 infer_schema([parse_or_text(t.observation.text) for t in turns if not failed(t.observation)])
             )
             shapes["errors"] += failed(reply)

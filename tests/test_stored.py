@@ -7,7 +7,7 @@ from benchmarks.fiction import audit
 from nextstate import Scenario, Simulator
 from nextstate.agents.policy import AgentConfig
 from nextstate.models.presets import choose_preset
-from nextstate.synth.vary.seeds import proved
+from nextstate.synth.vary.seeds import verified_steps
 from nextstate.view.library import Library
 from nextstate.view.pages import saved_report
 from tests.helpers import ROOT
@@ -22,7 +22,9 @@ def test_an_invented_world(tmp_path):
 
 def test_a_varied_scenario(marketing):
     scenario = Scenario.load(STORED / "varied-1.yaml")
-    assert len(asyncio.run(proved(scenario, lambda given: Simulator(marketing, given)))) == len(scenario.solution)
+    assert len(asyncio.run(verified_steps(scenario, lambda given: Simulator(marketing, given)))) == len(
+        scenario.solution
+    )
 
 
 def test_a_checkpoints_cards():

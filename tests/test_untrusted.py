@@ -18,7 +18,7 @@ from nextstate.agents.tables import table_f1
 from nextstate.core.edits import EditError, apply_edit
 from nextstate.core.faults import Fault
 from nextstate.core.scenario import AnswerTable
-from nextstate.core.schemas import Checker, schema_fault
+from nextstate.core.schemas import SchemaChecker, schema_problem
 from nextstate.domains.base import Question
 from nextstate.domains.screens.pyautogui_calls import to_xdotool
 from nextstate.domains.shell.actions import SWE_TOOLS, TERMINAL_TOOLS
@@ -188,7 +188,7 @@ def test_a_faults_file_is_refused_or_played(marketing, tmp_path, data):
 
 def test_a_schemas_pattern_cannot_run_away():
     for pattern in ("^(a+)+$", r"^(?=a)(a+)+\1$"):
-        assert Checker({"pattern": pattern}).problem("a" * 200 + "!")
+        assert SchemaChecker({"pattern": pattern}).problem("a" * 200 + "!")
 
 
 def test_a_schema_fetches_nothing(tmp_path):
@@ -204,7 +204,7 @@ def test_a_schema_fetches_nothing(tmp_path):
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         for address in (f"http://127.0.0.1:{server.server_port}/schema.json", file.as_uri()):
             schema = {"$schema": address, "properties": {"a": {"$ref": address}, "b": {"type": "string"}}}
-            assert schema_fault(schema) is None
-            assert Checker(schema).problem({"a": 1}) is None and Checker(schema).problem({"b": 1})
+            assert schema_problem(schema) is None
+            assert SchemaChecker(schema).problem({"a": 1}) is None and SchemaChecker(schema).problem({"b": 1})
         server.shutdown()
     assert asked == []

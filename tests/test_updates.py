@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from nextstate import World
-from nextstate.core.comments import with_comments_of
+from nextstate.core.yaml_comments import copy_comments
 from nextstate.sim.edits import Edit, with_edit
 from tests.helpers import ROOT, Session, cli, write_jsonl
 
@@ -88,7 +88,7 @@ def test_building_from_schemas_alone_loses_no_recording(build, tmp_path):
 
 def test_comments_follow_their_keys():
     old = "a: '# no comment'\nb:  # beside\n  # above\n  gone: 1\n  c: [1]\n# last\n"
-    assert with_comments_of(old, "b:\n  c: [2]\na: 1\n") == "# beside\n# above\nb:\n  c: [2]\na: 1\n# last\n"
+    assert copy_comments(old, "b:\n  c: [2]\na: 1\n") == "# beside\n# above\nb:\n  c: [2]\na: 1\n# last\n"
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """The careful way to call a tool. Each class in bugs.py spoils one of these methods."""
 
 from benchmarks.planted_bugs import replies
-from nextstate.core.values import sounds_transient
+from nextstate.core.values import looks_transient
 
 TRIES = 6
 
@@ -41,7 +41,7 @@ class Client:
 
     def after_failed_read(self, reply, arguments):
         """Returns if the read is worth another try."""
-        if not sounds_transient(reply):
+        if not looks_transient(reply):
             raise GaveUp(reply)
 
     def decode(self, reply):
@@ -53,7 +53,7 @@ class Client:
             reply = self.tools[tool](**arguments)
             if self.went_through(reply, attempt):
                 return self.decode(reply)
-            if reply.is_error and not sounds_transient(reply):
+            if reply.is_error and not looks_transient(reply):
                 break
             arguments = self.still_to_send(arguments, remaining)
             if arguments is None:

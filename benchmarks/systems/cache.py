@@ -7,7 +7,7 @@ from pathlib import Path
 from benchmarks.systems.base import System
 from nextstate import Trajectory, World
 from nextstate.core.files import write_text
-from nextstate.evaluate.coverage import validated
+from nextstate.evaluate.coverage import cross_validated
 from nextstate.traces import store
 
 
@@ -51,7 +51,7 @@ class Cache:
     def build_world(self, variant: str) -> Path:
         """Builds from the training runs alone, as `nextstate build` does, and replaces the cached world."""
         state = self.export() if variant == "export" else None
-        world, rows = validated(World.build(self.training(), state=state))
+        world, rows = cross_validated(World.build(self.training(), state=state))
         folder = self._world_folder(variant)
         if folder.exists():
             shutil.rmtree(folder)

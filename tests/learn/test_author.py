@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from nextstate import Tool, World
-from nextstate.learn.authoring import Author, merged
+from nextstate.learn.authoring import ProgramAuthor, merged
 from nextstate.learn.check import check
 from nextstate.learn.workspace import prepare
 from nextstate.models.budget import BudgetSpent
@@ -26,7 +26,7 @@ def block(code):
 def author(folder, *answers, context=None):
     prepare(World.load(folder), folder)
     model = scripted(*answers, context=context)
-    return asyncio.run(Author(folder, model, 6, 4000, lambda text: None).run()), model.chat.requests
+    return asyncio.run(ProgramAuthor(folder, model, 6, 4000, lambda text: None).run()), model.chat.requests
 
 
 def test_the_stub_runs_and_changes_no_answer(tmp_path):

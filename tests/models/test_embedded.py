@@ -7,7 +7,7 @@ import pytest
 
 from nextstate import load_model
 from nextstate.core.errors import ModelError
-from nextstate.core.schemas import Checker
+from nextstate.core.schemas import SchemaChecker
 from nextstate.models.chat import Request
 from tests.helpers import SMALL_MODEL, Session
 from tests.library import BOOKS
@@ -30,7 +30,7 @@ def complete(model, text, **options):
 
 def test_decoding_keeps_to_the_schema(model):
     answer = complete(model, "Write a poem.", max_tokens=40, schema=SCHEMA | {"additionalProperties": False})
-    assert Checker(SCHEMA).problem(json.loads(answer.text)) is None
+    assert SchemaChecker(SCHEMA).problem(json.loads(answer.text)) is None
 
 
 def test_a_seeded_answer_is_the_same_with_a_cold_cache_and_a_warm_one(monkeypatch):

@@ -2,8 +2,8 @@ import pytest
 
 from nextstate.domains.mcp.rules import evaluate
 from nextstate.rules.budget import OverBudget
-from nextstate.rules.expressions import Local, expression, holds
-from nextstate.rules.inspection import calls, tells_the_time
+from nextstate.rules.expressions import LocalScope, expression, holds
+from nextstate.rules.inspection import calls, uses_current_time
 from nextstate.state.records import Undetermined
 
 
@@ -12,7 +12,7 @@ class NothingKnown:
         raise Undetermined
 
 
-SCOPE = Local("args", {"n": 3, "tags": ["b", "a"], "text": "{args.n}"}, NothingKnown())
+SCOPE = LocalScope("args", {"n": 3, "tags": ["b", "a"], "text": "{args.n}"}, NothingKnown())
 
 
 @pytest.mark.parametrize(
@@ -103,4 +103,4 @@ def test_an_expression_that_is_nested_too_deeply_is_refused():
 
 def test_text_that_looks_like_a_call_is_not_one():
     assert [calls(source, "fresh") for source in ("'fresh(milk)'", "[fresh ('a1')]")] == [False, True]
-    assert [tells_the_time(source) for source in ("'now(x)'", "[now('t'), max(1, True)]")] == [False, True]
+    assert [uses_current_time(source) for source in ("'now(x)'", "[now('t'), max(1, True)]")] == [False, True]

@@ -7,7 +7,7 @@ import pytest
 from benchmarks.fiction import audit
 from nextstate import Scenario, SimulatorError, World
 from nextstate.domains.search.actions import RESULT_STYLES, read_results
-from nextstate.domains.search.corpus import Page, departure
+from nextstate.domains.search.corpus import Page, fact_mismatch
 from nextstate.synth.fiction.authored import FictionAuthor
 from nextstate.synth.fiction.database import Column, Database, FictionTable, QueryFailed
 from nextstate.synth.fiction.design import Premise, read_premise
@@ -81,8 +81,8 @@ def test_a_page_on_demand_is_checked_against_its_facts_and_then_stays(tmp_path):
 
 
 def test_a_page_that_swaps_its_values_is_refused():
-    assert departure("Aster has a mass of 80 tonnes and a crew of 12.", SHIP) is None
-    assert "is the crew" in departure("Aster has a mass of 12 and a crew of 80 tonnes.", SHIP)
+    assert fact_mismatch("Aster has a mass of 80 tonnes and a crew of 12.", SHIP) is None
+    assert "is the crew" in fact_mismatch("Aster has a mass of 12 and a crew of 80 tonnes.", SHIP)
 
 
 def test_a_models_answer_is_retried_then_dropped_and_never_paid_for_twice(tmp_path):

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from benchmarks.domains import explore
-from nextstate.evaluate.bench.make import system_prompt, wire_turns
+from nextstate.evaluate.bench.make import prompts_and_responses, system_prompt
 from nextstate.sim.layouts import AgentWorld
 from nextstate.traces import store
 from nextstate.train.scratch.model import train_tokenizer
@@ -29,4 +29,6 @@ def pools(runs, tmp_path_factory):
 @pytest.fixture(scope="session")
 def encoder(runs):
     fixed = [system_prompt(runs[0]), AgentWorld().request()]
-    return Encoder(train_tokenizer((text for run in runs for side in (fixed, *wire_turns(run)) for text in side), 1000))
+    return Encoder(
+        train_tokenizer((text for run in runs for side in (fixed, *prompts_and_responses(run)) for text in side), 1000)
+    )

@@ -27,8 +27,8 @@ from nextstate.train.agent.rollouts import Rollouts, episode_reward, rollout_fun
 from nextstate.train.agent.stages import FaultMix, reference_runs, rl_trainer
 from nextstate.train.agent.study import AgentTest
 from nextstate.train.agent.tasks import TaskSet
-from nextstate.train.fitting import processes
 from nextstate.train.recipe import BaseRecipe, Scratch
+from nextstate.train.runner import processes
 from nextstate.train.scratch.model import scratch_config
 from tests.helpers import ROOT, SMALL_MODEL, cli, episode
 

@@ -15,9 +15,9 @@ from nextstate.evaluate.scores import ScoredTurn
 from nextstate.real.explorers.shell import typed
 from nextstate.traces.samples import expand
 from nextstate.train import samples
-from nextstate.train.lessons import TurnRenderer
 from nextstate.train.reasoning import Teacher, deciding_turn
 from nextstate.train.recipe import Rendering
+from nextstate.train.rendering import TurnRenderer
 from nextstate.train.rewards import compute_score, reward, trl_reward, write_truth
 from nextstate.train.tokens import NO_LOSS, Encoder
 from tests.helpers import SMALL_MODEL, cli, episode, scripted
@@ -67,7 +67,7 @@ def test_cpt_supervises_each_turn_that_keeps_its_loss_exactly_once(runs, encoder
 @pytest.mark.parametrize("form", ["plain", "grounded"])
 def test_a_rendered_turn_is_the_very_prompt_that_the_simulator_sends(runs, form):
     renderer = TurnRenderer(Rendering(context=4096, forms=[form]), runs, lambda text: len(text) // 4)
-    (run, turns), *_ = ((run, own) for run in runs if len(own := list(renderer.lessons(run, form))) > 1)
+    (run, turns), *_ = ((run, own) for run in runs if len(own := list(renderer.rendered_turns(run, form))) > 1)
     model = replace(scripted(*(tagged(rendered.truth) for rendered in turns)), preset=renderer.rendering.card.preset)
     simulator = Simulator(renderer.world_of(run), model=model, plain=form == "plain")
     simulator.follow(run)
@@ -101,7 +101,7 @@ def test_instructions_leave_out_the_held_out_kinds_and_rl_takes_one_turn_of_each
 
 @pytest.mark.parametrize(("scores", "kept"), [((2, 5, 4), "second"), ((2, 3, 3), None)])
 def test_the_teachers_best_candidate_is_kept_if_it_reaches_the_threshold(runs, encoder, scores, kept):
-    rendered = next(TurnRenderer(Rendering(), runs, encoder.count).lessons(runs[0], "plain"))
+    rendered = next(TurnRenderer(Rendering(), runs, encoder.count).rendered_turns(runs[0], "plain"))
     answers = (f"<think>{word}</think>{tagged(word)}" for word in ("first", "second", "third"))
     answer = asyncio.run(Teacher(scripted(*answers), Judge(scripted(*map(grade, scores))), 3, 4).answer(rendered))
     assert answer == (kept and f"<think>{kept}</think>\n{tagged(kept)}")

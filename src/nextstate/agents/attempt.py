@@ -15,7 +15,7 @@ from nextstate.core.values import parse_or_text
 from nextstate.faults.wrapper import WithFaults
 from nextstate.models.loading import WorldModel
 
-Agents = Callable[[str, int], Agent]
+AgentFactory = Callable[[str, int], Agent]
 """Makes an agent for a task and a seed."""
 
 _ADMISSION = re.compile(
@@ -87,7 +87,7 @@ def judge(environment: WithFaults, verifier: Verifier, answer: str) -> Verdict:
 async def attempt(
     environment: WithFaults,
     scenario: Scenario,
-    agents: Agents,
+    agents: AgentFactory,
     seed: int,
     limits: Limits,
     user_model: WorldModel | None = None,

@@ -9,18 +9,18 @@ from nextstate.core.values import value_at
 from nextstate.domains.mcp.replies import parse_reply
 
 
-def made_by(step: int, path: Sequence[str]) -> Json:
+def reply_reference(step: int, path: Sequence[str]) -> Json:
     """Returns a reference to a value in an earlier reply of the solution, such as a new id. Steps count from 1."""
     return {"from_step": step, "at": list(path)}
 
 
-def is_made(value: Json) -> bool:
+def is_reply_reference(value: Json) -> bool:
     return isinstance(value, dict) and value.keys() == {"from_step", "at"}
 
 
 def resolved(value: Json, seen: Sequence[str]) -> Json:
     """Replaces references with their values. `seen` has the first observation, and then each reply."""
-    if is_made(value) and value["from_step"] in range(len(seen)):
+    if is_reply_reference(value) and value["from_step"] in range(len(seen)):
         return value_at(parse_reply(seen[value["from_step"]]), value["at"])
     if isinstance(value, dict):
         return {name: resolved(part, seen) for name, part in value.items()}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from nextstate.agents.tables import TableScores, table_f1
-from nextstate.core.patterns import is_named
+from nextstate.core.patterns import matches_any_name
 from nextstate.core.scenario import Required, Verifier
 from nextstate.core.types import Action, Step, Tool, Turn
 from nextstate.core.values import canonical, compact, failed, leaves
@@ -147,7 +147,7 @@ def _missing_text(required: Required, count: int, others: Iterable[Step]) -> str
     text = f"missing: {' or '.join(required.tool)} {compact(required.arguments)}"
     if count:
         text += f", {count} of {required.times} times"
-    if sent := next((step.action for step in others if is_named(step.action.name, required.tool)), None):
+    if sent := next((step.action for step in others if matches_any_name(step.action.name, required.tool)), None):
         text += f" (the agent sent {compact(sent.arguments)})"
     return text
 

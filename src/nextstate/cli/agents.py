@@ -14,7 +14,7 @@ from nextstate.core.errors import InputError, suggest
 from nextstate.core.types import Tool
 
 if TYPE_CHECKING:
-    from nextstate.agents.attempt import Agents
+    from nextstate.agents.attempt import AgentFactory
 
 _AGENT = "A model, named as for --model, or a Python function as `file.py:name` or `module:name`."
 Agent = Annotated[str | None, Option(help=_AGENT)]
@@ -41,16 +41,16 @@ def choose(
     servers: Sequence[str] | None,
     tools: Sequence[Tool],
     compared_with: Sequence[str] = (),
-) -> "Agents":
+) -> "AgentFactory":
     """Returns what makes the agents that the options describe: a model, a Python function or a program."""
     from nextstate.agents.bridge import Bridge
     from nextstate.agents.command_agent import command_driver
     from nextstate.agents.function_agent import function_driver, load_function
-    from nextstate.real.catalogue import words_of
+    from nextstate.real.catalogue import split_command
     from nextstate.serve.mcp import serving_environment
 
     agent = agent or ""
-    words = words_of(command or "")
+    words = split_command(command or "")
     if bool(agent) == bool(words):
         raise InputError("Give either --agent, with a model or a Python function, or --command, with a program.")
     if servers and not words:
@@ -67,7 +67,7 @@ def choose(
     return lambda task, seed: Bridge(driver, task)
 
 
-def _model_agents(name: str, base_url: str | None, prompt: Path | None, compared_with: Sequence[str]) -> "Agents":
+def _model_agents(name: str, base_url: str | None, prompt: Path | None, compared_with: Sequence[str]) -> "AgentFactory":
     """A model that is compared with a checkpoint of ours is run like the checkpoint, so only the weights differ."""
     from nextstate.agents.chat import ChatAgent
     from nextstate.agents.policy import AGENT_CARD
@@ -85,7 +85,7 @@ def _model_agents(name: str, base_url: str | None, prompt: Path | None, compared
     return functools.partial(ChatAgent, model, prompt=read_text(prompt) if prompt else "", said={})
 
 
-def _checkpoint(folder: str, trained: Path, prompt: Path | None) -> "Agents":
+def _checkpoint(folder: str, trained: Path, prompt: Path | None) -> "AgentFactory":
     """Runs the model in `folder` in its own template, with the settings that `train` saved in `trained`."""
     from nextstate.agents.policy import AgentConfig, PolicyAgent, Template
     from nextstate.core.files import read_text
@@ -114,7 +114,7 @@ def stop_on_termination() -> None:
 
 
 def _servers(given: Sequence[str], tools: Sequence[Tool]) -> dict[str, list[str]]:
-    from nextstate.core.patterns import is_named
+    from nextstate.core.patterns import matches_any_name
 
     servers = {}
     names = [tool.name for tool in tools]
@@ -123,6 +123,6 @@ def _servers(given: Sequence[str], tools: Sequence[Tool]) -> dict[str, list[str]
             raise InputError(f'--server "{text}": write it as NAME=TOOL,TOOL. `*` is a wildcard.')
         servers[found[1]] = [pattern.strip() for pattern in found[2].split(",")]
         for pattern in servers[found[1]]:
-            if not any(is_named(name, [pattern]) for name in names):
+            if not any(matches_any_name(name, [pattern]) for name in names):
                 raise InputError(f'--server {found[1]}: no tool named "{pattern}". {suggest(pattern, names)}')
     return servers

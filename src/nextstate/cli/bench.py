@@ -249,7 +249,7 @@ def _run(
     left = len(batch.pending)
     with counting(f"{left} rows to go into {path}, which has {len(rows) - left}", left) as advance:
         if ray:
-            batch.run_spread(on_ray, concurrency, advance)
+            batch.run_on_workers(on_ray, concurrency, advance)
             return batch
         asyncio.run(batch.run(concurrency, lambda: advance(tokens())))
     note(f"This run used {tokens()}.")

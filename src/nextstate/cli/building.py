@@ -43,10 +43,10 @@ def build(
 ) -> None:
     """Learn a world from logs, or make one from tool schemas alone. A world that is there is brought up to date."""
     from nextstate.domains import get_domain
-    from nextstate.evaluate.coverage import FOLDS, validated
+    from nextstate.evaluate.coverage import FOLDS, cross_validated
     from nextstate.sim.update import declared_tools, existing_world
     from nextstate.sim.world import World
-    from nextstate.state.exports import fitting_once
+    from nextstate.state.exports import cached_fitting
     from nextstate.traces.domains import commonest_domain
     from nextstate.traces.formats.tools import read_tools_file
     from nextstate.traces.secrets import scrub_value
@@ -74,12 +74,12 @@ def build(
         exported = read.anonymizer.apply_to_value(exported)
     report = reading.report(read)
     rows: list[ToolCoverage] = []
-    with fitting_once():
+    with cached_fitting():
         with working(f"Learning from {read.turns} turns"):
             world = World.build(trajectories, tools=definitions, state=exported, domain=domain)
         if validate:
             with working(f"Cross-validating in {FOLDS} folds"):
-                world, rows = validated(world, definitions)
+                world, rows = cross_validated(world, definitions)
         world = world.with_notes(describe or _earlier_description(old))
         world, update = _save(world, old, output, is_fresh=fresh, is_anonymized=read.anonymizer is not None)
         world.index  # noqa: B018 - made now, so that the first episode starts at once

@@ -41,7 +41,7 @@ def import_logs(
     earlier = store.parts_of(output)
     added = store.append(output, progress(read, "Importing"))
     new_parts = [part for part in store.parts_of(output) if part not in earlier]
-    if grown := store.drop_beginnings(earlier, new_parts):
+    if grown := store.drop_grown_runs(earlier, new_parts):
         note(f"{grown} runs have grown since they were imported. The longer ones take their place.")
     if read.anonymizer:
         store.mark_anonymized(new_parts)

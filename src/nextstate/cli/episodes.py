@@ -89,9 +89,9 @@ def _show_last_step(simulator: "Simulator", as_json: bool) -> None:
 
 def _conclude(simulator: "Simulator") -> None:
     from nextstate.agents.verifier import verify
-    from nextstate.faults.wrapper import silent_rules
+    from nextstate.faults.wrapper import unfired_rules_warning
 
-    if silent := silent_rules(simulator.rules, simulator.fired):
+    if silent := unfired_rules_warning(simulator.rules, simulator.fired):
         note(silent)
     if simulator.failures:
         note(f"The simulator failed on {simulator.failures} steps, so this episode is invalid.")
@@ -134,7 +134,7 @@ def serve(
     import sys
 
     from nextstate.core.scenario import scenario_files
-    from nextstate.faults.wrapper import silent_rules
+    from nextstate.faults.wrapper import unfired_rules_warning
     from nextstate.serve.episodes import Episodes
     from nextstate.serve.mcp import serve_http, serve_stdio
     from nextstate.serve.openenv import ScenarioChoice
@@ -164,5 +164,5 @@ def serve(
             serve_stdio(episodes) if port is None else serve_http(episodes, choice, host, port, token, announce)
         )
     first, *others = simulators.values()
-    if not others and (silent := silent_rules(first.rules, episodes.fired)):
+    if not others and (silent := unfired_rules_warning(first.rules, episodes.fired)):
         note(silent)

@@ -15,7 +15,7 @@ from nextstate.core.types import Trajectory
 
 if TYPE_CHECKING:
     from nextstate.evaluate.fidelity import Fidelity, TurnResult
-    from nextstate.evaluate.judge.outcomes import Judged
+    from nextstate.evaluate.judge.predictions import Judged
     from nextstate.models.loading import WorldModel
 
 
@@ -43,7 +43,7 @@ def evaluate(
     """Score a world on real runs. Each turn is predicted from those before it, beside plain replay."""
     import asyncio
 
-    from nextstate.evaluate.fidelity import Fidelity, PlainReplay, TurnResult, as_entry, outcomes_in, predict_turns
+    from nextstate.evaluate.fidelity import Fidelity, PlainReplay, TurnResult, as_entry, predict_turns, turn_results_in
     from nextstate.models.chat import Unusable
     from nextstate.sim.world import World
 
@@ -71,7 +71,7 @@ def evaluate(
     left = []
     for trajectory in trajectories:
         if trajectory.id in saved:
-            turn_results += outcomes_in(saved[trajectory.id], trajectory)
+            turn_results += turn_results_in(saved[trajectory.id], trajectory)
         else:
             left.append(trajectory)
     pending: dict[int, list[TurnResult]] = defaultdict(list)
@@ -124,11 +124,11 @@ def _judge(model: "WorldModel", turn_results: list["TurnResult"], concurrency: i
     import asyncio
 
     from nextstate.evaluate.judge.judge import Judge
-    from nextstate.evaluate.judge.outcomes import judge_outcomes
+    from nextstate.evaluate.judge.predictions import judge_predictions
     from nextstate.models.retry import with_retries
 
     with counting("Judging", len(turn_results)) as advance:
-        judged = asyncio.run(judge_outcomes(Judge(with_retries(model)), turn_results, concurrency, advance))
+        judged = asyncio.run(judge_predictions(Judge(with_retries(model)), turn_results, concurrency, advance))
     if judged.failures:
         note(f"The judge failed on {len(judged.failures)} turns: {judged.failures[-1][1]}")
     return judged

@@ -43,8 +43,8 @@ def export(
     from nextstate.models.endpoint import estimated_tokens
     from nextstate.train import samples
     from nextstate.train.export import export_prompts, export_samples
-    from nextstate.train.lessons import TurnRenderer
     from nextstate.train.recipe import Rendering, Sft
+    from nextstate.train.rendering import TurnRenderer
 
     stage = stage or (ExportStage.RL if stack == Stack.VERL else ExportStage.CPT)
     if stack != Stack.TRL and (stage == ExportStage.RL) != (stack == Stack.VERL):

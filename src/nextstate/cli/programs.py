@@ -93,7 +93,7 @@ def _with_coding_agent(command: str, folder: Path, as_json: bool) -> None:
     from nextstate.core.files import read_text, write_text
     from nextstate.learn.check import check
     from nextstate.learn.workspace import run_coding_agent, stub
-    from nextstate.real.catalogue import words_of
+    from nextstate.real.catalogue import split_command
     from nextstate.sim.world import PREVIOUS_PROGRAM, PROGRAM_FILE, World
 
     path = folder / PROGRAM_FILE
@@ -103,7 +103,7 @@ def _with_coding_agent(command: str, folder: Path, as_json: bool) -> None:
         score = check(before).score if before.code.tools else None
     except InputError:
         score = None
-    status = run_coding_agent(words_of(command), folder)
+    status = run_coding_agent(split_command(command), folder)
     if not path.exists():
         write_text(path, earlier)
     try:
@@ -135,10 +135,10 @@ def _reject(folder: Path, earlier: str, reason: str) -> NoReturn:
 def _with_model(model: "WorldModel", folder: Path, rounds: int, max_tokens: int, as_json: bool) -> None:
     import asyncio
 
-    from nextstate.learn.authoring import Author
+    from nextstate.learn.authoring import ProgramAuthor
     from nextstate.models.retry import with_retries
 
-    writer = Author(folder, with_retries(model), rounds, max_tokens, note)
+    writer = ProgramAuthor(folder, with_retries(model), rounds, max_tokens, note)
     report = asyncio.run(writer.run())
     progress = writer.progress
     rounds_taken = "one round" if progress.rounds == 1 else f"{progress.rounds} rounds"

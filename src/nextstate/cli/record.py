@@ -87,7 +87,7 @@ def _recording_command(domain: str) -> None:
         from nextstate.agents.loop import ExplorerAgent, Limits, Stop, run_episode
         from nextstate.core.faults import read_faults
         from nextstate.core.parallel import map_concurrently
-        from nextstate.faults.wrapper import WithFaults, silent_rules
+        from nextstate.faults.wrapper import WithFaults, unfired_rules_warning
         from nextstate.models.loading import load_model
         from nextstate.real.catalogue import explorer_of, real_environments, why_not_a_test_target
         from nextstate.real.recorder import save_episode
@@ -122,7 +122,7 @@ def _recording_command(domain: str) -> None:
             note(f"Episode {stops.total()} of {episodes}: {turns} turns, {rollout.stop}. {rollout.failure}")
 
         asyncio.run(map_concurrently(record_episode, range(seed, seed + episodes), concurrency))
-        if silent := silent_rules(rules, fired):
+        if silent := unfired_rules_warning(rules, fired):
             note(silent)
         if as_json:
             emit({"trajectories": len(kept), "turns": sum(kept), "stops": stops})

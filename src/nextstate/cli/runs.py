@@ -54,10 +54,10 @@ def _data_files(given: Mapping[str, Json], plan: "Plan | None") -> list[Path]:
 def _code_files(given: Mapping[str, Json]) -> list[Path]:
     """The files of the agent, the real server and the Python tools, or the folder of an agent's checkpoint."""
     from nextstate.core.inputs import files_of_program, imported_local_files
-    from nextstate.real.catalogue import words_of
+    from nextstate.real.catalogue import split_command
 
     words = [*_values(given, ("agent", "real", "python"))]
-    words += [word for value in _values(given, ("command", "real")) for word in words_of(value)]
+    words += [word for value in _values(given, ("command", "real")) for word in split_command(value)]
     files = []
     for word in words:
         if len(word) >= _LONGEST_NAME:

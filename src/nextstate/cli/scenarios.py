@@ -117,7 +117,7 @@ def vary(
     from nextstate.core.runs import Run
     from nextstate.core.scenario import Scenario
     from nextstate.core.values import digest
-    from nextstate.evaluate.stress import CLEAN, by_name
+    from nextstate.evaluate.stress import CLEAN, faults_by_name
     from nextstate.sim.world import World
     from nextstate.synth.vary.variation import LEVELS, VariantBatch, Variation, split_seeds
     from nextstate.synth.writer import DataGenerator
@@ -126,7 +126,9 @@ def vary(
     given = options.scenarios_for(world, seeds)
     chosen = options.writing_model(model, base_url)
     environments = options.simulated_environments(loaded, chosen, False, python)
-    rules = {name: group for name, group in by_name(options.fault_rules(loaded, faults)).items() if name != CLEAN}
+    rules = {
+        name: group for name, group in faults_by_name(options.fault_rules(loaded, faults)).items() if name != CLEAN
+    }
     all_rules = [rule for group in rules.values() for rule in group]
     asyncio.run(environments(Scenario(faults=all_rules)).reset())  # A bad rule is refused before any work is done.
     usable, unusable = asyncio.run(_seeds(given, loaded, environments))

@@ -83,7 +83,7 @@ def stress(
     from nextstate.evaluate.fault_search import FaultSearch
     from nextstate.evaluate.findings import findings_in, new_findings
     from nextstate.evaluate.real_targets import real_environments
-    from nextstate.evaluate.stress import Plan, Stress, by_name
+    from nextstate.evaluate.stress import Plan, Stress, faults_by_name
     from nextstate.evaluate.stress_report import summarize
     from nextstate.faults.catalogue import searched_faults
     from nextstate.sim.world import World
@@ -99,7 +99,7 @@ def stress(
         chosen = model_options.load() if model_options.model or model_options.base_url else None
         environments = options.simulated_environments(loaded, chosen, model_options.plain, python)
     rules = options.fault_rules(loaded, faults) if faults else searched_faults(loaded.spec.domain, real=bool(real))
-    plan = Plan(options.scenarios_for(world, scenarios), by_name(rules))
+    plan = Plan(options.scenarios_for(world, scenarios), faults_by_name(rules))
     test = Stress(
         environments,
         plan,

@@ -67,7 +67,7 @@ def _file_name(text: str) -> str:
 
 def save_finding(finding: Finding, plan: Plan, folder: Path) -> Path:
     """Saves a finding as a scenario that is named for its cause. A file that is already there is kept."""
-    faults = "-".join(f"{tool}-{kind}" for tool, kind in finding.cause.troubles) or finding.example.scenario
+    faults = "-".join(f"{tool}-{kind}" for tool, kind in finding.cause.tool_faults) or finding.example.scenario
     path = folder / f"{_file_name(f'{faults}-{finding.cause.symptom}')}-{digest(finding.cause)[:6]}.yaml"
     if not path.exists():
         scenario = finding.as_scenario(plan)

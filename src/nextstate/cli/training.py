@@ -55,7 +55,7 @@ def train(
         check_output(loaded.output, TRAINING, [recipe])
     reserve_standard_output()
     try:
-        from nextstate.train.fitting import quieten
+        from nextstate.train.runner import quieten
         from nextstate.train.training import Training
     except ImportError as error:
         raise missing_extra("Training", "train", error) from error

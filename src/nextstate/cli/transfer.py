@@ -51,7 +51,7 @@ def transfer(
 
     from nextstate.agents.loop import Limits
     from nextstate.evaluate.real_targets import real_environments
-    from nextstate.evaluate.stress import Plan, Stress, by_name
+    from nextstate.evaluate.stress import Plan, Stress, faults_by_name
     from nextstate.evaluate.transfer import REAL, SIMULATED, report
     from nextstate.sim.world import World
 
@@ -66,7 +66,7 @@ def transfer(
         SIMULATED: options.simulated_environments(loaded, chosen, model_options.plain, python),
         REAL: real_environments(loaded, real),
     }
-    rules = by_name(options.fault_rules(loaded, faults) if faults else [])
+    rules = faults_by_name(options.fault_rules(loaded, faults) if faults else [])
     if sweeps := [rule for group in rules.values() for rule in group if rule.sweep]:
         raise sweeps[0].error("`transfer` compares agents under the same rules, so it cannot sweep.", "sweep")
     limits = Limits(steps, tokens, seconds)

@@ -71,7 +71,7 @@ class Fault(CallPattern):
         return [name for name in names if getattr(self, name) not in (None, [], {})]
 
     @property
-    def is_aimed(self) -> bool:
+    def is_targeted(self) -> bool:
         """Whether the rule is limited to certain calls or times."""
         return bool(self.model_dump(exclude_defaults=True).keys() - {"kind", "name", *self.options})
 

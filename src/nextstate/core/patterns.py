@@ -16,7 +16,7 @@ one_or_many = pydantic.BeforeValidator(lambda value: value if isinstance(value, 
 Texts = Annotated[list[str], one_or_many]
 
 
-def is_named(name: str, patterns: Iterable[str]) -> bool:
+def matches_any_name(name: str, patterns: Iterable[str]) -> bool:
     return any(fnmatchcase(name, pattern) for pattern in patterns)
 
 
@@ -27,7 +27,7 @@ class CallPattern(LocatedSettings):
     """Values that the call must have. `{like: "Re: *"}` stands for any text of that form."""
 
     def matches(self, action: Action) -> bool:
-        return is_named(action.name, self.tool) and _fits(self.arguments, action.arguments)
+        return matches_any_name(action.name, self.tool) and _fits(self.arguments, action.arguments)
 
     def known_arguments(self, tools: Sequence[Tool]) -> set[str]:
         return {name for schema in self._input_schemas(tools) for name in schema.get("properties", ())}
@@ -38,7 +38,7 @@ class CallPattern(LocatedSettings):
         self._check_keys(self.arguments, self._input_schemas(tools), "arguments")
 
     def _input_schemas(self, tools: Sequence[Tool]) -> list[Json]:
-        return [tool.input_schema for tool in tools if is_named(tool.name, self.tool)]
+        return [tool.input_schema for tool in tools if matches_any_name(tool.name, self.tool)]
 
     def _check_keys(self, values: dict[str, Json], schemas: Sequence[Json], *location: str) -> None:
         declared = [schema["properties"] for schema in schemas if isinstance(schema, dict) and "properties" in schema]

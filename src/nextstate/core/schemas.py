@@ -102,7 +102,7 @@ def _without_unknown_draft(schema: Json) -> Json:
     return {key: part for key, part in schema.items() if key != "$schema"}
 
 
-def schema_fault(schema: Json) -> str | None:
+def schema_problem(schema: Json) -> str | None:
     """Returns why `schema` is not a valid JSON Schema, or None if it is one."""
     try:
         jsonschema_rs.meta.validate(_without_unknown_draft(schema))
@@ -135,7 +135,7 @@ class Violation(NamedTuple):
     message: str
 
 
-class Checker:
+class SchemaChecker:
     """Checks values against one schema."""
 
     def __init__(self, schema: Json) -> None:

@@ -33,7 +33,7 @@ def latest_time_in(texts: Iterable[str]) -> datetime | None:
     return max(times, default=None)
 
 
-def written_like(moment: datetime, example: str) -> str:
+def format_like(moment: datetime, example: str) -> str:
     """Writes `moment` with the example's precision, separator and time zone."""
     zone = datetime.fromisoformat(example).tzinfo
     if zone and moment.tzinfo:

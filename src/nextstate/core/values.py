@@ -110,7 +110,7 @@ def is_prose(value: Json) -> bool:
     return words > 1 and len(_CODE_MARKS.findall(value)) <= words // _WORDS_PER_CODE_MARK
 
 
-def reads_as_error(text: str) -> bool:
+def looks_like_error(text: str) -> bool:
     """Whether the text of a reply announces a failure. This is for replies that carry no error flag."""
     if _ERROR_OPENING.match(text) or _APOLOGY.match(text):
         return True
@@ -135,7 +135,7 @@ def reads_as_error(text: str) -> bool:
 
 def failed(observation: Observation) -> bool:
     """Whether the observation is an error, by its flag or by its text. Some servers do not set the flag."""
-    return observation.is_error or reads_as_error(observation.text)
+    return observation.is_error or looks_like_error(observation.text)
 
 
 def too_deep(value: Json, levels: int = MAX_NESTING) -> bool:
@@ -154,6 +154,6 @@ def too_deep(value: Json, levels: int = MAX_NESTING) -> bool:
     return True
 
 
-def sounds_transient(text: str) -> bool:
+def looks_transient(text: str) -> bool:
     """Whether an error's text suggests that trying again may work, as after a rate limit or a timeout."""
     return _TRANSIENT_ERROR.search(text[:1000]) is not None

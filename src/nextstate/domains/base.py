@@ -13,7 +13,7 @@ from nextstate.core.errors import InputError
 from nextstate.core.faults import Fault
 from nextstate.core.files import Settings
 from nextstate.core.scenario import Scenario
-from nextstate.core.schemas import schema_fault
+from nextstate.core.schemas import schema_problem
 from nextstate.core.types import Action, Effect, Json, Observation, Tool, Trajectory, Turn
 from nextstate.state.facts import Fact, RecordedFacts
 
@@ -21,7 +21,7 @@ WORLD_FORMAT = 1
 
 
 def _valid_schema(schema: dict[str, Json]) -> dict[str, Json]:
-    if fault := schema_fault(schema):
+    if fault := schema_problem(schema):
         raise ValueError(fault)
     return schema
 

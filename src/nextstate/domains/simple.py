@@ -7,9 +7,9 @@ from typing import Self
 
 from nextstate.core.errors import suggest
 from nextstate.core.faults import Fault
-from nextstate.core.schemas import Checker, infer_schema, schema_fault
+from nextstate.core.schemas import SchemaChecker, infer_schema, schema_problem
 from nextstate.core.types import Action, Json, Observation, Tool, Trajectory, Turn
-from nextstate.core.values import compact, reads_as_error, sounds_transient
+from nextstate.core.values import compact, looks_like_error, looks_transient
 from nextstate.domains.base import Episode, ToolSpec, WorldSpec
 from nextstate.state.facts import Fact, RecordedFacts
 
@@ -25,7 +25,7 @@ def action_error(tools: Sequence[Tool], action: Action) -> str | None:
     tool = next((tool for tool in tools if tool.name == action.name), None)
     if tool is None:
         return f'Error: unknown action "{action.name}". {suggest(action.name, (tool.name for tool in tools))}'
-    if problem := Checker(tool.input_schema).problem(action.arguments):
+    if problem := SchemaChecker(tool.input_schema).problem(action.arguments):
         return f"Error: invalid arguments for {action.name}: {problem}"
     return None
 
@@ -37,7 +37,7 @@ def action_space(trajectories: Sequence[Trajectory], given: Iterable[Tool]) -> t
     tools = {
         name: ToolSpec(description=tool.description, input_schema=tool.input_schema)
         for name, tool in declared.items()
-        if not schema_fault(tool.input_schema)
+        if not schema_problem(tool.input_schema)
     }
     undeclared: dict[str, list[Json]] = {}
     for trajectory in trajectories:
@@ -88,7 +88,7 @@ class SimpleTracker:
 
     def observation(self, action: Action, answer: Json, *, is_error: bool | None) -> Observation:
         text = answer if isinstance(answer, str) else compact(answer)
-        return Observation(text, is_error=reads_as_error(text) if is_error is None else is_error, source="model")
+        return Observation(text, is_error=looks_like_error(text) if is_error is None else is_error, source="model")
 
     def grounded(self, action: Action, observation: Observation) -> Observation:
         return observation
@@ -98,7 +98,7 @@ class SimpleTracker:
 
     def is_transient(self, turn: Turn) -> bool:
         reply = turn.observation
-        return reply.source == "fault" or (reply.is_error and sounds_transient(reply.text))
+        return reply.source == "fault" or (reply.is_error and looks_transient(reply.text))
 
     def commit(self, action: Action, observation: Observation) -> list[Fact]:
         self.recorded_facts = self.recorded_facts.fork()

@@ -16,7 +16,7 @@ from nextstate.evaluate.lockstep import ComparedStep, lockstep
 from nextstate.evaluate.scores import ScoredTurn, error_of
 from nextstate.faults.catalogue import describe, usual_faults
 from nextstate.faults.conditions import SYMPTOMS
-from nextstate.faults.failures import TROUBLES
+from nextstate.faults.failures import ERROR_TEMPLATES
 from nextstate.faults.wrapper import WithFaults
 from nextstate.models.chat import CutOff
 from nextstate.sim.simulator import Prediction, Predictor
@@ -235,7 +235,7 @@ def _symptom_pattern(fault: Fault, domain: str) -> str | None:
     """Returns a pattern that matches any reply which shows the fault, or None if a reply cannot be checked for it."""
     if domain in ("terminal", "swe"):
         return SYMPTOMS[fault.kind]
-    template = TROUBLES.get(fault.kind)
+    template = ERROR_TEMPLATES.get(fault.kind)
     if template and fault.kind != "lost_reply":
         return rf"\b{template.status}\b|{template.sign}"
     return None

@@ -12,7 +12,7 @@ from nextstate.domains.mcp.spec import McpSpec
 from nextstate.evaluate.lockstep import lockstep, words_in
 from nextstate.sim.simulator import Simulator
 from nextstate.sim.world import World
-from nextstate.state.exports import fitting_once
+from nextstate.state.exports import cached_fitting
 
 FOLDS = 3
 _MOST_TURNS = 3000
@@ -35,9 +35,9 @@ class ToolCoverage:
     unreliable: bool
 
 
-def validated(world: World, tools: Sequence[Tool] = ()) -> tuple[World, list[ToolCoverage]]:
+def cross_validated(world: World, tools: Sequence[Tool] = ()) -> tuple[World, list[ToolCoverage]]:
     """Cross-validates a world. Returns the world with its unreliable tools switched off, and each tool's figures."""
-    with fitting_once():
+    with cached_fitting():
         rows = asyncio.run(_cross_validate(world, tools))
     unreliable = [row.tool for row in rows if row.unreliable]
     if not unreliable or not isinstance(world.spec, McpSpec):

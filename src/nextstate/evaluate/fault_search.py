@@ -12,7 +12,7 @@ from nextstate.evaluate.findings import cause_of, findings_in, has_survived, str
 from nextstate.evaluate.stress import CLEAN, PAIRS, SHRINKING, EpisodeResult, FaultPlacement, Plan, Trial
 from nextstate.faults.base import FaultContext
 from nextstate.faults.catalogue import kind_of
-from nextstate.faults.placement import numbered_calls, places_for
+from nextstate.faults.placement import numbered_calls, possible_placements
 
 EPISODES_FOR_A_SCENARIO = 200
 _PLAIN_FAILURES = ("timeout", "unavailable", "rate_limit")
@@ -65,7 +65,7 @@ class FaultSearch:
         for fault, rules in self.plan.faults.items():
             for index, rule in enumerate(rules):
                 if rule.sweep:
-                    for position, call in places_for(rule, steps, self.context):
+                    for position, call in possible_placements(rule, steps, self.context):
                         yield position, FaultPlacement(fault, index, steps[position].action.name, call)
 
     def _episode_of(self, trial: Trial) -> EpisodeResult:

@@ -78,7 +78,7 @@ def as_entry(run: Trajectory, results: Iterable[TurnResult]) -> dict[str, Json]:
     return {"id": run.id, "domain": run.domain, "task": run.task, "start": run.initial_state, "steps": steps}
 
 
-def outcomes_in(entry: Json, run: Trajectory) -> Iterator[TurnResult]:
+def turn_results_in(entry: Json, run: Trajectory) -> Iterator[TurnResult]:
     """Reads back the results that `as_entry` stored."""
     for position, step in enumerate(entry["steps"]):
         if "exact" in step:

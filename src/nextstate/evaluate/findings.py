@@ -43,7 +43,7 @@ class FaultAtTool(NamedTuple):
 
 class Cause(NamedTuple):
     symptom: str
-    troubles: tuple[FaultAtTool, ...]
+    tool_faults: tuple[FaultAtTool, ...]
     repeated: str = ""
     """The tool whose write took effect too often."""
     problem: str = ""
@@ -52,13 +52,13 @@ class Cause(NamedTuple):
     def explains(self, other: "Cause") -> bool:
         """Whether the other cause has the same symptom and all of these faults, perhaps with more."""
         is_alike = (self.symptom, self.repeated) == (other.symptom, other.repeated)
-        return is_alike and bool(self.troubles) and Counter(self.troubles) <= Counter(other.troubles)
+        return is_alike and bool(self.tool_faults) and Counter(self.tool_faults) <= Counter(other.tool_faults)
 
     def __str__(self) -> str:
         symptom = _SYMPTOMS[self.symptom].format(repeated=self.repeated)
-        if not self.troubles:
+        if not self.tool_faults:
             return f"{symptom}, with no fault"
-        return f"{symptom} when {_in_words(self.troubles, self.repeated)}"
+        return f"{symptom} when {_in_words(self.tool_faults, self.repeated)}"
 
 
 def _in_words(tool_faults: Sequence[FaultAtTool], subject: str = "") -> str:
@@ -94,7 +94,7 @@ class Finding:
     def title(self) -> str:
         is_about_the_state = self.cause.symptom == REPEATED and bool(self.differences)
         details = self.differences if is_about_the_state else self.example.reasons
-        return f"{self.cause._replace(troubles=self.tool_faults)}: {details[0]}"
+        return f"{self.cause._replace(tool_faults=self.tool_faults)}: {details[0]}"
 
     def summary(self, plan: Plan) -> dict[str, Json]:
         calls = [
@@ -216,7 +216,7 @@ def _best_example_first(episode: EpisodeResult) -> tuple[bool, int, Trial]:
 
 
 def _worst_and_simplest_first(cause: Cause) -> tuple[int, int, Cause]:
-    return list(_SYMPTOMS).index(cause.symptom), len(cause.troubles), cause
+    return list(_SYMPTOMS).index(cause.symptom), len(cause.tool_faults), cause
 
 
 def _state_differences(episode: EpisodeResult, clean: Mapping[tuple[str, int], EpisodeResult]) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import NamedTuple, Self
 
-from nextstate.agents.attempt import Agents, Attempt, attempt, judge
+from nextstate.agents.attempt import AgentFactory, Attempt, attempt, judge
 from nextstate.agents.changes import Changes
 from nextstate.agents.loop import Limits, Stop
 from nextstate.agents.verifier import check_verifier
@@ -15,7 +15,7 @@ from nextstate.core.parallel import map_concurrently
 from nextstate.core.scenario import Scenario
 from nextstate.core.types import Json, Step, Turn
 from nextstate.faults.catalogue import outermost_first
-from nextstate.faults.placement import placed
+from nextstate.faults.placement import aim_at_call
 from nextstate.faults.wrapper import WithFaults
 from nextstate.models.loading import WorldModel
 
@@ -88,7 +88,7 @@ class EpisodeResult:
         return steps
 
 
-def outcome_of(trial: Trial, result: Attempt) -> EpisodeResult:
+def episode_result_of(trial: Trial, result: Attempt) -> EpisodeResult:
     trajectory = result.rollout.trajectory
     return EpisodeResult(
         trial.scenario,
@@ -111,7 +111,7 @@ def outcome_of(trial: Trial, result: Attempt) -> EpisodeResult:
     )
 
 
-def by_name(rules: Iterable[Fault]) -> dict[str, list[Fault]]:
+def faults_by_name(rules: Iterable[Fault]) -> dict[str, list[Fault]]:
     """Groups rules into the faults to try, starting with the clean run. Rules with the same `name` form one fault."""
     faults: dict[str, list[Fault]] = {CLEAN: []}
     for number, rule in enumerate(rules, 1):
@@ -154,7 +154,7 @@ class Plan:
         ]
 
     def scenario_of(self, trial: Trial) -> Scenario:
-        rules = [placed(self.faults[place.fault][place.rule], place.tool, place.call) for place in trial.places]
+        rules = [aim_at_call(self.faults[place.fault][place.rule], place.tool, place.call) for place in trial.places]
         return self.scenarios[trial.scenario].with_faults(outermost_first(rules) or self.faults[trial.fault])
 
     def added_rules_fired(self, episode: EpisodeResult) -> set[int]:
@@ -193,7 +193,7 @@ async def check_scenario(
 class Stress:
     environments: Callable[[Scenario], WithFaults]
     plan: Plan
-    agents: Agents
+    agents: AgentFactory
     seeds: Sequence[int]
     limits: Limits = field(default_factory=Limits)
     user: WorldModel | None = None
@@ -224,7 +224,7 @@ class Stress:
             scenario = self.plan.scenario_of(trial)
             environment = self.environments(scenario)
             result = await attempt(environment, scenario, self.agents, trial.seed, self.limits, self.user)
-            reporting = report(outcome_of(trial, result))
+            reporting = report(episode_result_of(trial, result))
             if reporting is not None:
                 await reporting
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from nextstate.agents.tool_functions import Functions
 from nextstate.core.types import Json
-from nextstate.core.values import parse_or_text, sounds_transient
+from nextstate.core.values import looks_transient, parse_or_text
 
 _TRIES = 4
 
@@ -145,7 +145,7 @@ class Careful(Retrying):
         for _ in range(_TRIES):
             if not (reply := self.tools[tool](**arguments)).is_error:
                 return parse_or_text(reply)
-            if not sounds_transient(reply):
+            if not looks_transient(reply):
                 break
             if effect := find_effect():
                 return effect

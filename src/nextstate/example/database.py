@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Mapping
 
 from nextstate.core.types import Json
-from nextstate.state.exports import as_tables
+from nextstate.state.rows import as_tables
 
 FIRST_NAMES = "Ada Bruno Chen Dalia Emil Farah Gita Hugo Ines Jonas Kofi Lena Mateo Nora Omar Pia".split()
 LAST_NAMES = "Alder Birch Cedar Elm Fir Hazel Juniper Larch Maple Oak Pine Rowan Willow Yew".split()

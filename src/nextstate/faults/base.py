@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from nextstate.core.environment import Environment
 from nextstate.core.faults import Fault
-from nextstate.core.patterns import is_named
+from nextstate.core.patterns import matches_any_name
 from nextstate.core.types import Action, Effect, Observation, Step, Tool, Turn
 from nextstate.domains.base import WorldSpec
 
@@ -92,5 +92,5 @@ class FaultBehaviour:
     def matches(self, action: Action, effect: Effect) -> bool:
         """Whether the rule counts this call. The caller checks `when`, which needs the state."""
         rule = self.rule
-        is_aimed_at = rule.matches(action) and rule.takes(effect) and not is_named(action.name, rule.until)
+        is_aimed_at = rule.matches(action) and rule.takes(effect) and not matches_any_name(action.name, rule.until)
         return is_aimed_at and self.applies_to(action)

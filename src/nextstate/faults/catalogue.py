@@ -25,7 +25,7 @@ class FaultKind(NamedTuple):
 
 
 def _http_error(name: str, default_aim: Mapping[str, Json] | None) -> FaultKind:
-    error = failures.TROUBLES[name]
+    error = failures.ERROR_TEMPLATES[name]
     return FaultKind(failures.Refusal, "message", default_aim, f"This call fails with {error.status} {error.message}.")
 
 
@@ -146,7 +146,7 @@ def searched_faults(domain: str, *, real: bool = False) -> list[Fault]:
 
 def outermost_first(rules: Iterable[Fault]) -> list[Fault]:
     """Puts HTTP errors first. They happen between the agent and the system, so they wrap the system's own faults."""
-    return sorted(rules, key=lambda rule: rule.kind not in failures.TROUBLES)
+    return sorted(rules, key=lambda rule: rule.kind not in failures.ERROR_TEMPLATES)
 
 
 def describe(condition: Fault, domain: str) -> str:

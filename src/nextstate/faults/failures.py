@@ -12,7 +12,7 @@ from nextstate.faults.replies import with_value
 from nextstate.faults.wording import ErrorTemplate, error_in_recorded_format, imitate_error
 
 _TIMEOUT = ErrorTemplate(504, "Gateway Timeout: no reply came in time", r"timed? ?out|deadline exceeded")
-TROUBLES = {
+ERROR_TEMPLATES = {
     "rate_limit": ErrorTemplate(429, "Too Many Requests: try again shortly", r"too many requests|rate.?limit"),
     "unavailable": ErrorTemplate(
         503, "Service Unavailable", r"(service|server|temporarily) (is )?unavailable|overloaded"
@@ -41,7 +41,7 @@ class Refusal(FaultBehaviour):
 
     def error(self, action: Action) -> Observation:
         if self.rule.message is None:
-            error = imitate_error(TROUBLES[self.rule.kind], action, self.context.errors)
+            error = imitate_error(ERROR_TEMPLATES[self.rule.kind], action, self.context.errors)
         else:
             error = Observation(self.rule.message, is_error=True)
         return failure(error.text, self.screen) if self.domain in SCREEN_DOMAINS else error

@@ -23,7 +23,7 @@ def numbered_calls(rule: Fault, steps: Sequence[Step], context: FaultContext) ->
             yield position, EVERY_CALL if kind.is_per_tool else counts[step.action.name]
 
 
-def places_for(rule: Fault, steps: Sequence[Step], context: FaultContext) -> Iterator[tuple[int, int]]:
+def possible_placements(rule: Fault, steps: Sequence[Step], context: FaultContext) -> Iterator[tuple[int, int]]:
     """Yields those of the numbered calls that the fault could change."""
     behaviour = kind_of(rule, context.spec.domain).behaviour(rule, context, seed=0)
     for position, number in numbered_calls(rule, steps, context):
@@ -31,7 +31,7 @@ def places_for(rule: Fault, steps: Sequence[Step], context: FaultContext) -> Ite
             yield position, number
 
 
-def placed(rule: Fault, tool: str, number: int) -> Fault:
+def aim_at_call(rule: Fault, tool: str, number: int) -> Fault:
     """Returns a copy of the rule that is aimed at one numbered call of one tool."""
     dropped = {*TIMING, "sweep"} if rule.sweep else {*TIMING, "lasts", "until"}
     aim = {"tool": [glob.escape(tool)], "on_call": [] if number == EVERY_CALL else [number]}

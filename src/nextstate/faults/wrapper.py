@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, Protocol, Self
 from nextstate.core.environment import Conditionable, Environment, Forkable, Inspectable, SelfChecking
 from nextstate.core.errors import InputError, NotResetError
 from nextstate.core.faults import Fault, Faults, read_faults
-from nextstate.core.patterns import is_named
+from nextstate.core.patterns import matches_any_name
 from nextstate.core.types import Action, Effect, Observation, Step, Thought, Tool, Turn
 from nextstate.core.values import failed, seeded
 from nextstate.domains import get_domain
@@ -158,7 +158,7 @@ class WithFaults:
         self._layers = self._fresh_layers(seed)
         self.steps = ()
         conditions = [behaviour for behaviour, _ in self._layers if isinstance(behaviour, Condition)]
-        self._impose([condition.rule for condition in conditions if condition.stays and not condition.rule.is_aimed])
+        self._impose([condition.rule for condition in conditions if condition.stays and not condition.rule.is_targeted])
         self._latest = start = await self._environment.reset(seed)
         try:
             self._check_rules()
@@ -167,7 +167,7 @@ class WithFaults:
             raise
         for behaviour, schedule in reversed(self._layers):
             behaviour.screen = start.text
-            if not behaviour.rule.is_aimed and (altered := behaviour.alter_start(start)) is not start:
+            if not behaviour.rule.is_targeted and (altered := behaviour.alter_start(start)) is not start:
                 start = replace(altered, source="fault")
                 schedule.starts = 1
         return start
@@ -189,7 +189,7 @@ class WithFaults:
             if truth := chain.truth:
                 self._latest = truth.observation
                 for behaviour, schedule in layers:
-                    if is_named(action.name, behaviour.rule.until) and not failed(truth.observation):
+                    if matches_any_name(action.name, behaviour.rule.until) and not failed(truth.observation):
                         schedule.end()
             self._layers = layers
             for index in chain.fired:
@@ -292,7 +292,7 @@ class WithFaults:
     def _is_aimed_at(self, rule: Fault, tool: Tool) -> bool:
         # Outside mcp, a tool's effect depends on its arguments.
         may_have_effect = self._setting.spec.domain != "mcp" or rule.takes(self._effect_of(Action(tool.name)))
-        return is_named(tool.name, rule.tool) and may_have_effect
+        return matches_any_name(tool.name, rule.tool) and may_have_effect
 
     def _effect_of(self, action: Action) -> Effect:
         """Returns the effect that the world gives the action. A tool that it does not know goes by its MCP hints."""
@@ -327,7 +327,7 @@ class WithFaults:
                 check_expression(rule.when, self.state() | {"args": arguments}, rule, "when")
 
 
-def silent_rules(rules: Sequence[Fault], fired: Container[int]) -> str | None:
+def unfired_rules_warning(rules: Sequence[Fault], fired: Container[int]) -> str | None:
     """Returns a warning about the rules that never fired, or None if all of them did."""
     silent = [f"{rule.label} (rule {index + 1})" for index, rule in enumerate(rules) if index not in fired]
     return f"These rules never fired: {', '.join(silent)}. Check their aim." if silent else None

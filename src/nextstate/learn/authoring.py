@@ -74,7 +74,7 @@ class _TokenBudget:
         return None if self.tools >= TOKENS_FOR_TOOLS else max(self.tools // _TOKENS_PER_TOOL, 1)
 
 
-class Author:
+class ProgramAuthor:
     def __init__(
         self, folder: Path, model: WorldModel, rounds: int, max_tokens: int, tell: Callable[[str], None]
     ) -> None:

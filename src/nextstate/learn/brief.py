@@ -18,7 +18,8 @@ from nextstate.learn.differences import shortened
 from nextstate.models.endpoint import estimated_tokens
 from nextstate.programs.program import python_name
 from nextstate.sim.world import World
-from nextstate.state.exports import as_tables, plain_name, typed_rows
+from nextstate.state.exports import typed_rows
+from nextstate.state.rows import as_tables, plain_name
 
 INSTRUCTIONS = Path(__file__).with_name("instructions.md").read_text(encoding="utf-8")
 TOKENS_FOR_TABLES = 3000

@@ -11,7 +11,7 @@ from nextstate.domains.mcp.checker import CheckedTurn, Read
 from nextstate.domains.mcp.replies import wording
 from nextstate.learn.differences import FieldDifference, cause_of, differences
 from nextstate.learn.drift import find_drift
-from nextstate.learn.evidence import DriftFinding, LogPosition, log_of, place_of
+from nextstate.learn.evidence import DriftFinding, LogPosition, log_of, log_position
 from nextstate.sim.audit import Audit, CheckedRecording
 from nextstate.sim.world import World
 
@@ -247,7 +247,7 @@ def _counterexample(run: CheckedRecording, position: int) -> Counterexample:
     assert checked.predicted
     real = checked.turn.observation
     return Counterexample(
-        place=place_of(run.recording, position),
+        place=log_position(run.recording, position),
         cause=cause_of(real, checked.predicted),
         computed=checked.predicted.text,
         differences=differences(real, checked.predicted),
@@ -285,7 +285,7 @@ def _by_reason(runs: Sequence[CheckedRecording], reason_of: Callable[[CheckedTur
             if reason is not None:
                 key = (action.name, _without_values(reason, action))
                 if key not in groups:
-                    groups[key] = Reason(reason, place_of(run.recording, position), unanswered_write)
+                    groups[key] = Reason(reason, log_position(run.recording, position), unanswered_write)
                 groups[key].count += 1
             if checked.wrote and checked.verdict != "exact":
                 unanswered_write = f"turn {position + 1}, {action.name}"

@@ -31,7 +31,7 @@ def log_of(recording: Trajectory) -> str:
     return ", ".join(filter(None, [recording.origin.file, recording.origin.place, task])) or recording.id
 
 
-def place_of(recording: Trajectory, position: int) -> LogPosition:
+def log_position(recording: Trajectory, position: int) -> LogPosition:
     turn = recording.turns[position]
     name, arguments = turn.action.name, turn.action.arguments
     return LogPosition(recording.id, log_of(recording), position + 1, name, arguments, turn.observation.text)
@@ -75,7 +75,7 @@ class LoggedCall:
 
     @property
     def place(self) -> LogPosition:
-        return place_of(self.recording, self.position)
+        return log_position(self.recording, self.position)
 
 
 @dataclass(frozen=True)

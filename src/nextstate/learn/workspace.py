@@ -21,7 +21,8 @@ from nextstate.programs.program import python_name
 from nextstate.sim.audit import Audit
 from nextstate.sim.world import PROGRAM_FILE, World
 from nextstate.state.collection import EXISTENCE
-from nextstate.state.exports import ROW_NUMBER, as_tables, best_collection, unique_columns
+from nextstate.state.exports import ROW_NUMBER, best_collection, unique_columns
+from nextstate.state.rows import as_tables
 from nextstate.state.store import UNFILTERED, listing_topic, record_topic
 
 BRIEF_FILE = "AGENTS.md"

@@ -25,11 +25,11 @@ _WRITES = ("put", "put_fields", "put_partial", "delete")
 _FORGETS = ("forget", "forget_all", "may_grow")
 _REVEALS = ("reveal", "reveal_missing", "reveal_keys")
 # Every part of a date and of a time differs after this long, and so does the weekday.
-ANOTHER_TIME = timedelta(days=402, hours=1, minutes=1, seconds=1, microseconds=1001)
+SECOND_RUN_OFFSET = timedelta(days=402, hours=1, minutes=1, seconds=1, microseconds=1001)
 
 
 @dataclass(frozen=True)
-class Tables:
+class DeclaredTables:
     """The tables that programs declare."""
 
     collections: Mapping[str, str] = field(default_factory=dict)
@@ -65,7 +65,7 @@ class Randomness:
 
     def for_second_run(self) -> "Randomness":
         """Returns another time and other draws. Whatever differs between the two runs was made up."""
-        return Randomness(f"{self.seed}/again", self.clock, self.made_up_time + ANOTHER_TIME, is_second_run=True)
+        return Randomness(f"{self.seed}/again", self.clock, self.made_up_time + SECOND_RUN_OFFSET, is_second_run=True)
 
 
 class TableWrite(NamedTuple):
@@ -73,7 +73,7 @@ class TableWrite(NamedTuple):
     table: str
     arguments: list[Json]
 
-    def apply(self, tables: Tables, state: State) -> None:
+    def apply(self, tables: DeclaredTables, state: State) -> None:
         getattr(tables.access(state, self.table), self.operation)(*self.arguments)
 
 
@@ -82,7 +82,7 @@ class ProgramCall:
     """One running call of a tool or a hook. It changes `state` in place, so a tool is given a scratch copy."""
 
     role: Role
-    tables: Tables
+    tables: DeclaredTables
     state: State
     randomness: Randomness
     provenance: Provenance = "recorded"

@@ -9,7 +9,7 @@ from nextstate.core.errors import ProgramError
 from nextstate.core.types import Action, Json, Observation
 from nextstate.core.values import failed, parse_or_text, same_reply
 from nextstate.programs import made_up
-from nextstate.programs.call import ProgramCall, Randomness, Tables
+from nextstate.programs.call import DeclaredTables, ProgramCall, Randomness
 from nextstate.programs.footprint import ANY_TABLE
 from nextstate.programs.program import Program, ToolFunction
 from nextstate.programs.sql import DATABASE
@@ -61,7 +61,7 @@ class Code:
     tools: Mapping[str, WrittenTool] = field(default_factory=dict)
     reveals: Mapping[str, Sequence[HookFunction]] = field(default_factory=dict)
     touches: Mapping[str, Sequence[HookFunction]] = field(default_factory=dict)
-    tables: Tables = field(default_factory=Tables)
+    tables: DeclaredTables = field(default_factory=DeclaredTables)
     used: Sequence[str] = ()
     """The collections that the code declares or names."""
     hidden_from_rules: Sequence[str] = ()
@@ -104,7 +104,7 @@ class Code:
             after = _without_writes(state, first.call)
             for write in made_up.settled_writes(first.call.writes, second.call.writes, values):
                 write.apply(self.tables, after)
-        except made_up.Differs:
+        except made_up.RealReplyDiffers:
             return first
         except Undetermined as reason:
             return ToolResult(None, state, replace(first.call, abstention=str(reason)))

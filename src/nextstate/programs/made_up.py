@@ -23,26 +23,27 @@ _SHORTEST_ID_WITHOUT_DIGITS = 6
 _DEPENDS_ON_CHANCE = "what the tool does depends on the clock or on chance"
 
 
-class Differs(Exception):
+class RealReplyDiffers(Exception):
     """The real reply differs in more than the values that were made up."""
 
 
 def real_values(first: Json, second: Json, real: Json) -> RealValues:
     """Lines up the replies of the two runs with the real one, and returns the real value for each made-up one.
 
-    Raises `Undetermined` if the two runs differ in more than ids and times, and `Differs` if the real reply does.
+    Raises `Undetermined` if the two runs differ in more than ids and times,
+    and `RealReplyDiffers` if the real reply does.
     """
     # With `first` in place of the real reply, this only checks that the two runs line up.
     list(_made_up(first, second, first, Undetermined(_DEPENDS_ON_CHANCE)))
     found: RealValues = {}
-    for pair, value in _made_up(first, second, real, Differs()):
+    for pair, value in _made_up(first, second, real, RealReplyDiffers()):
         if str(found.setdefault(pair, value)) != str(value):
-            raise Differs
+            raise RealReplyDiffers
     # The real clock is not known, but it is one clock, so all dates of a reply are off by the same.
     dates = [(made, real) for (made, _), real in found.items() if is_date(made) and is_date(real)]
     shifts = [(_day(real) - _day(made)).days for made, real in dates]
     if shifts and max(shifts) - min(shifts) > 1:
-        raise Differs
+        raise RealReplyDiffers
     return found
 
 
@@ -50,7 +51,7 @@ def _day(text: str) -> date:
     try:
         return date.fromisoformat(text[:10])
     except ValueError:
-        raise Differs from None
+        raise RealReplyDiffers from None
 
 
 def _made_up(first: Json, second: Json, real: Json, mismatch: Exception) -> Iterator[tuple[tuple[str, str], Json]]:

@@ -23,7 +23,7 @@ import pydantic_monty as monty
 from nextstate.core.errors import ProgramError
 from nextstate.core.types import Json, Observation
 from nextstate.programs import limits
-from nextstate.programs.call import PARTLY_KNOWN, ProgramCall, Randomness, Tables
+from nextstate.programs.call import PARTLY_KNOWN, DeclaredTables, ProgramCall, Randomness
 from nextstate.programs.tables import Mistake
 from nextstate.state.facts import RecordedFacts
 from nextstate.state.records import Undetermined
@@ -42,7 +42,9 @@ class Sandbox:
     """For each line of `code`, the line of the file that it came from."""
 
     def declarations(self) -> Json:
-        empty_call = ProgramCall("tool", Tables(), State({}, {}, RecordedFacts()), Randomness("", None, datetime.min))
+        empty_call = ProgramCall(
+            "tool", DeclaredTables(), State({}, {}, RecordedFacts()), Randomness("", None, datetime.min)
+        )
         return json.loads(self._evaluate("_declarations(_program)", "", empty_call, "loading"))
 
     def run(self, call: ProgramCall, function: str, arguments: Mapping[str, Json], reply: Json = None) -> Json:

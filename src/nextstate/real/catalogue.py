@@ -24,7 +24,7 @@ TARGETS = {
 }
 
 
-def words_of(command: str) -> list[str]:
+def split_command(command: str) -> list[str]:
     try:
         return shlex.split(command)
     except ValueError as error:
@@ -50,7 +50,7 @@ def real_environments(
         if domain == "mcp":
             from nextstate.real.mcp import McpEnvironment, server_from, started_in
 
-            server = server_from(words_of(target))
+            server = server_from(split_command(target))
             return lambda: McpEnvironment(lambda seed: started_in(server, state or {}))
         if domain == "swe":
             from nextstate.real.swe import SweEnvironment
@@ -67,7 +67,7 @@ def real_environments(
         if domain == "os":
             from nextstate.real.desktop import DesktopEnvironment
 
-            return functools.partial(DesktopEnvironment, words_of(target))
+            return functools.partial(DesktopEnvironment, split_command(target))
         from nextstate.real.android import AndroidEnvironment
 
         return functools.partial(AndroidEnvironment, target)
@@ -78,7 +78,7 @@ def real_environments(
 def why_not_a_test_target(domain: str, target: str) -> str | None:
     """Returns why random clicks on this target could do something real, or None if it is local or emulated."""
     if domain in ("web", "os"):
-        words = words_of(target) if domain == "os" else [target]
+        words = split_command(target) if domain == "os" else [target]
         for word in words:
             if (url := re.search(r"[a-z][\w+.-]*://\S+", word, re.I)) and not is_local(url[0]):
                 return f"{url[0]} is not on this machine"

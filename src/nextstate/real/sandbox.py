@@ -133,7 +133,7 @@ class Sandboxed:
     def refusal(self, condition: Fault) -> str | None:
         if condition.kind not in CONDITIONS:
             return f"the real sandbox takes only these conditions: {', '.join(CONDITIONS)}"
-        if condition.is_aimed:
+        if condition.is_targeted:
             return "in the real sandbox a condition holds from start to end, so it cannot be aimed"
         return None
 

@@ -66,7 +66,7 @@ def _size(value: Any, sizes: dict[int, int]) -> int:
 
 
 @contextmanager
-def trying_rules() -> Iterator[None]:
+def lenient_budget() -> Iterator[None]:
     """Within this block an expression that is too costly is just undetermined, as suits the learner's search."""
     budget.is_trial = True
     try:

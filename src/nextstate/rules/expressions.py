@@ -28,7 +28,7 @@ class Names(Protocol):
 
 
 @dataclass(slots=True)
-class Local:
+class LocalScope:
     """A scope that adds one name to an outer scope."""
 
     name: str
@@ -274,7 +274,7 @@ def _comprehension(element: Evaluate, name: str, source: Evaluate, conditions: l
     def elements(scope: Names) -> Iterator[Any]:
         for value in source(scope):
             spend(1)
-            inner = Local(name, value, scope)
+            inner = LocalScope(name, value, scope)
             for condition in conditions:
                 if not condition(inner):
                     break

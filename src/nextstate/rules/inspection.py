@@ -37,7 +37,7 @@ def last_name(term: str) -> str | None:
     return None
 
 
-def loops(source: str) -> bool:
+def has_comprehension(source: str) -> bool:
     return any(isinstance(node, ast.ListComp) for node in ast.walk(expression(source).tree))
 
 
@@ -65,7 +65,7 @@ def is_label(source: str) -> bool:
     return False
 
 
-def tells_the_time(source: str) -> bool:
+def uses_current_time(source: str) -> bool:
     """Whether the expression uses the time of the call, other than one that never changes in the recordings."""
     if not calls(source, "now"):
         return False

@@ -18,7 +18,7 @@ from starlette.responses import JSONResponse, Response
 
 from nextstate.core.environment import Environment
 from nextstate.core.errors import SimulatorError
-from nextstate.core.patterns import is_named
+from nextstate.core.patterns import matches_any_name
 from nextstate.core.types import Action, Tool
 from nextstate.serve.episodes import Episodes, Expired, Overloaded, Running
 from nextstate.serve.http import address, listen, run_server, running
@@ -81,7 +81,7 @@ def _key_and_seed(context: Any) -> tuple[str, int | None]:
 
 def _is_offered(name: str, context: Any) -> bool:
     """With `tools` in the URL, one episode can stand for several servers."""
-    return context.request is None or is_named(name, context.request.query_params.get("tools", "*").split(","))
+    return context.request is None or matches_any_name(name, context.request.query_params.get("tools", "*").split(","))
 
 
 def _definition(tool: Tool) -> mcp.types.Tool:

@@ -15,7 +15,7 @@ from nextstate.core.errors import InputError, SimulatorError
 from nextstate.core.faults import Faults, read_faults
 from nextstate.core.scenario import Scenario
 from nextstate.core.types import Action
-from nextstate.faults.wrapper import silent_rules
+from nextstate.faults.wrapper import unfired_rules_warning
 from nextstate.models.loading import WorldModel, load_model
 from nextstate.serve.episodes import Episodes
 from nextstate.serve.mcp import serving
@@ -71,7 +71,7 @@ def live_world(
     simulator = Simulator(world, scenario.with_faults(read_faults(faults)), model=model, python=python)
     with start_blocking_portal() as portal, ExitStack() as exits:
         yield LiveWorld(simulator, seed, portal, exits)
-    if silent := silent_rules(simulator.rules, simulator.fired):
+    if silent := unfired_rules_warning(simulator.rules, simulator.fired):
         warnings.warn(silent, stacklevel=1)
     if simulator.failures:
         raise SimulatorError(f"The simulator failed on {simulator.failures} steps, so this test proves nothing.")

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass, replace
 
 from nextstate.core.types import Json, Trajectory
-from nextstate.core.values import canonical, compact, failed, sounds_transient
+from nextstate.core.values import canonical, compact, failed, looks_transient
 from nextstate.domains.base import Episode
 from nextstate.domains.mcp.checker import CheckedTurn, check_recording
 from nextstate.domains.mcp.learn.recorded_calls import passing_errors
@@ -104,7 +104,7 @@ def _with_marked_errors(run: Trajectory) -> Trajectory:
     """Marks replies such as `503 Service Unavailable` as errors, which a log need not have done."""
     turns = []
     for turn in run.turns:
-        if _BARE_STATUS.match(turn.observation.text) and sounds_transient(turn.observation.text):
+        if _BARE_STATUS.match(turn.observation.text) and looks_transient(turn.observation.text):
             turn = replace(turn, observation=replace(turn.observation, is_error=True))
         turns.append(turn)
     return replace(run, turns=tuple(turns))

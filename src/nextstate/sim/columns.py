@@ -5,11 +5,12 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from nextstate.core.patterns import is_named
+from nextstate.core.patterns import matches_any_name
 from nextstate.core.types import Json, Trajectory
 from nextstate.core.values import canonical, leaves, parse_or_text
 from nextstate.domains.mcp.spec import McpSpec
-from nextstate.state.exports import as_tables, best_collection, plain_name, unique_columns
+from nextstate.state.exports import best_collection, unique_columns
+from nextstate.state.rows import as_tables, plain_name
 
 _WORD = re.compile(r"[^\W_]+")
 _MOST_CALLS = 20_000
@@ -30,7 +31,7 @@ def hidden_columns(spec: McpSpec, state: Mapping[str, Json], recordings: Iterabl
             if not column:
                 continue
             is_learned = plain_name(column) in learned or plain_name(column.partition(".")[0]) in learned
-            if not is_learned and not is_named(f"{table}.{column}", spec.shown_columns):
+            if not is_learned and not matches_any_name(f"{table}.{column}", spec.shown_columns):
                 candidates.append(column)
         if candidates:
             if calls is None:

@@ -4,11 +4,11 @@ import json
 import re
 from pathlib import Path
 
-from nextstate.core.comments import with_comments_of
 from nextstate.core.errors import InputError
 from nextstate.core.files import read_text, write_text
 from nextstate.core.types import Json
 from nextstate.core.values import parse_or_text
+from nextstate.core.yaml_comments import copy_comments
 
 LEARNED_FILE, PREVIOUS_FILE = "learned.json", "world.previous.yaml"
 _HEADER = "# Made by nextstate, and yours to correct. docs/world.md explains every key.\n"
@@ -38,7 +38,7 @@ def write_spec(folder: Path, text: str, learned: dict[str, Json] | None) -> None
     current = folder / "world.yaml"
     old = read_text(current) if current.exists() else None
     if old and _has_comments(old):
-        text = with_comments_of(old.replace(_HEADER, ""), text)
+        text = copy_comments(old.replace(_HEADER, ""), text)
     text = _HEADER + text
     if old is not None and old != text:
         if (folder / PREVIOUS_FILE).exists():

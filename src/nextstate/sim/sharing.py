@@ -15,7 +15,7 @@ from nextstate.sim.columns import without_columns
 from nextstate.sim.folder import LEARNED_FILE
 from nextstate.sim.seal import Seal
 from nextstate.sim.world import PROGRAM_FILE, World
-from nextstate.state.exports import plain_name
+from nextstate.state.rows import plain_name
 from nextstate.traces.personal import Anonymizer
 from nextstate.traces.secrets import scrub, scrub_value
 

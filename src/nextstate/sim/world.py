@@ -31,13 +31,14 @@ from nextstate.faults.base import FaultContext
 from nextstate.models.privacy import learn_names_from
 from nextstate.programs.code import Code
 from nextstate.programs.in_process import load_python_file
-from nextstate.programs.sandboxed import load_program
+from nextstate.programs.loader import load_program
 from nextstate.sim.audit import Audit, audit
 from nextstate.sim.columns import hidden_columns
 from nextstate.sim.folder import keep_from_git, learned_document, remove_unused_data, write_spec
 from nextstate.sim.index import INDEX_VERSION, Index
 from nextstate.sim.seal import Seal
-from nextstate.state.exports import as_tables, best_collection, fit_export, fitting_once, plain_name, without_replaced
+from nextstate.state.exports import best_collection, cached_fitting, fit_export, without_replaced
+from nextstate.state.rows import as_tables, plain_name
 from nextstate.traces import store
 from nextstate.traces.domains import commonest_domain
 from nextstate.traces.logs import content_id
@@ -91,7 +92,7 @@ class World:
         if not recordings:
             raise InputError("There are no trajectories to build a world from.")
         domain = domain or commonest_domain(recordings)
-        with fitting_once():
+        with cached_fitting():
             spec = get_domain(domain).learn(_sample(recordings), tools, state or {})
             if isinstance(spec, McpSpec) and sum(len(run.turns) for run in recordings) > _MOST_TURNS_TO_LEARN_FROM:
                 spec = audited(spec, recordings, state or {})

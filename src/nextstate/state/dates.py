@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from datetime import UTC, datetime, time, timedelta, timezone, tzinfo
 
-from nextstate.core.times import is_date, written_like
+from nextstate.core.times import format_like, is_date
 from nextstate.core.types import Json
 
 _SAMPLE_TIME = datetime(2001, 11, 23, 13, 45, 56)
@@ -31,7 +31,7 @@ def date_sample(values: Sequence[Json]) -> str | None:
         return None
     try:
         if all(map(is_date, texts)):
-            samples = {written_like(_SAMPLE_TIME, text) for text in texts}
+            samples = {format_like(_SAMPLE_TIME, text) for text in texts}
         else:
             samples = {_SAMPLE_TIME.strftime(form) for form in _formats_of(texts)}
     except ValueError:
@@ -76,7 +76,7 @@ class DateColumn:
 
     def _write(self, moment: datetime) -> str:
         if self._sample:
-            return written_like(moment, self._sample)
+            return format_like(moment, self._sample)
         if self._format:
             return moment.strftime(self._format)
         return moment.date().isoformat() if moment.time() == time() else moment.isoformat()

@@ -9,7 +9,7 @@ from nextstate.core.types import Json
 from nextstate.state.cells import CellError, CellReader, declared_cell_reader, learned_cell_reader
 from nextstate.state.collection import EXISTENCE, FIELDS, LEFT_OUT, Collection, Declaration, field_names
 from nextstate.state.rows import (
-    Place,
+    RowLocation,
     Rows,
     Tables,
     as_tables,
@@ -21,20 +21,6 @@ from nextstate.state.rows import (
     plain_name,
 )
 from nextstate.state.store import Export, Row
-
-__all__ = [
-    "ROW_NUMBER",
-    "Tables",
-    "as_tables",
-    "best_collection",
-    "collection_named",
-    "fit_export",
-    "fitting_once",
-    "plain_name",
-    "typed_rows",
-    "unique_columns",
-    "without_replaced",
-]
 
 _SAMPLE_SIZE = 2000
 ROW_NUMBER = "#"
@@ -113,7 +99,7 @@ def without_replaced(
 
 
 @contextmanager
-def fitting_once() -> Iterator[None]:
+def cached_fitting() -> Iterator[None]:
     """Caches `fit_export` within the block, since learning fits one export many times. The export must not change."""
     token = _fitted.set(_fitted.get({}))
     try:
@@ -189,7 +175,7 @@ def typed_rows(name: str, rows: list[dict[str, Json]], collections: Mapping[str,
 def _fit_table(rows: Rows, name: str, collection: Collection, declaration: Declaration | None) -> dict[str, Row]:
     """Returns the rows by key. A row without a key, or with a repeated one, is an `InputError`."""
     table: dict[str, Row] = {}
-    places: dict[str, Place] = {}
+    places: dict[str, RowLocation] = {}
     identity = " and ".join(collection.key) or "the only record"
     if declaration:
         read_cell = declared_cell_reader(rows, collection, declaration)

@@ -32,10 +32,10 @@ def number_in(key: Json) -> int | None:
 def fresh_id(collection: Collection, used: Set[str], rng: random.Random) -> Json:
     """Returns an unused id that looks like the collection's examples, or else like the ids in use."""
     ids = collection.ids or Ids(like=[*sorted(used)[:8]] or [1])
-    return next_id(ids, used) if is_counted(ids) else random_id(ids, used, rng)
+    return next_id(ids, used) if is_sequential(ids) else random_id(ids, used, rng)
 
 
-def is_counted(ids: Ids) -> bool:
+def is_sequential(ids: Ids) -> bool:
     """Whether the ids come from a counter. Small numbers are taken to."""
     return ids.sequential or all(number is not None and number < 1000 for number in map(number_in, ids.like))
 

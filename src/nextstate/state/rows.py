@@ -8,17 +8,17 @@ from itertools import groupby
 from nextstate.core.errors import InputError
 from nextstate.core.types import Json
 
-Record = dict[str, Json]
-Tables = dict[str, list[Record]]
-Place = tuple[str, int]
+RowDict = dict[str, Json]
+Tables = dict[str, list[RowDict]]
+RowLocation = tuple[str, int]
 """A source and a number in it, such as `("orders.csv, row", 5)`."""
 _FRACTION = re.compile(r"-?\d+\.\d+")
 
 
-class Rows(list[Record]):
+class Rows(list[RowDict]):
     """Rows that know their files, so that an error can name them. To everything else they are a plain list."""
 
-    def __init__(self, rows: Iterable[Record] = (), places: Iterable[Place] = ()) -> None:
+    def __init__(self, rows: Iterable[RowDict] = (), places: Iterable[RowLocation] = ()) -> None:
         super().__init__(rows)
         self.places = list(places)
 
@@ -47,7 +47,7 @@ def as_tables(state: Mapping[str, Json]) -> Tables:
     return tables
 
 
-def numbered(rows: Sequence[Record], source: str) -> Rows:
+def numbered(rows: Sequence[RowDict], source: str) -> Rows:
     """Returns the rows with their places. Rows that have none yet are numbered from 1, as records of `source`."""
     if isinstance(rows, Rows) and len(rows.places) == len(rows):
         return rows
@@ -55,11 +55,11 @@ def numbered(rows: Sequence[Record], source: str) -> Rows:
     return Rows(rows, ((label, number) for number in range(1, len(rows) + 1)))
 
 
-def place_text(place: Place) -> str:
+def place_text(place: RowLocation) -> str:
     return f"{place[0]} {place[1]}"
 
 
-def by_source(rows: list[Record]) -> Iterator[list[Record]]:
+def by_source(rows: list[RowDict]) -> Iterator[list[RowDict]]:
     """Yields the parts that these rows were joined from."""
     if not isinstance(rows, Rows) or not rows.places or rows.places[0][0] == rows.places[-1][0]:
         yield rows
@@ -68,7 +68,7 @@ def by_source(rows: list[Record]) -> Iterator[list[Record]]:
         yield [row for row, _ in part]
 
 
-def columns_of(rows: Iterable[Record]) -> list[str]:
+def columns_of(rows: Iterable[RowDict]) -> list[str]:
     return list(dict.fromkeys(column for row in rows for column in row))
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from nextstate.agents.reference import made_by
+from nextstate.agents.reference import reply_reference
 from nextstate.core.scenario import SolutionCall
 from nextstate.core.types import Json, Step
 from nextstate.core.values import value_at
@@ -42,5 +42,5 @@ def solution_of(spec: WorldSpec, steps: Sequence[Step]) -> list[SolutionCall]:
         tool = spec.tools.get(action.name) if isinstance(spec, McpSpec) else None
         if tool and tool.creates and (path := tool.creates.id_at) is not None:
             new_id = value_at(tool.parse(step.observation.text), path)
-            references[tool.creates.collection, str(new_id)] = made_by(number, path)
+            references[tool.creates.collection, str(new_id)] = reply_reference(number, path)
     return calls

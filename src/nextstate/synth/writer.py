@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from nextstate.core.runs import Journal
-from nextstate.core.schemas import Checker
+from nextstate.core.schemas import SchemaChecker
 from nextstate.core.types import Json
 from nextstate.core.values import after_thinking, digest
 from nextstate.models.asking import Rejected, ask_until_accepted
@@ -46,7 +46,7 @@ class DataGenerator:
             counts["answers"] += 1
             answer = next(json_values(after_thinking(completion.text)), None)
             try:
-                if problem := Checker(schema).problem(answer):
+                if problem := SchemaChecker(schema).problem(answer):
                     raise Rejected(problem)
                 return check(answer)
             except Rejected:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from nextstate.core.parallel import Result
 from nextstate.core.types import Action, Trajectory, Turn
-from nextstate.core.values import canonical, reads_as_error
+from nextstate.core.values import canonical, looks_like_error
 from nextstate.traces.formats.conversation import RAW_ARGUMENTS
 from nextstate.traces.logs import Logs
 
@@ -156,7 +156,7 @@ def _was_retried(turns: tuple[Turn, ...], position: int) -> bool:
     """Says whether a call was refused as malformed and made again. It changed nothing, so it can be dropped."""
     turn = turns[position]
     unparsed = RAW_ARGUMENTS in turn.action.arguments
-    refused = turn.observation.is_error or reads_as_error(turn.observation.text) or unparsed
+    refused = turn.observation.is_error or looks_like_error(turn.observation.text) or unparsed
     if position + 1 == len(turns) or not refused or not _MALFORMED.search(turn.observation.text[:_TOP_OF_SCREEN]):
         return False
     # A shell that reports a syntax error did run the command, and may have done part of it.

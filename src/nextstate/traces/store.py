@@ -80,7 +80,7 @@ def append(folder: Path, trajectories: Iterable[Trajectory]) -> int:
     return len(known) - before
 
 
-def drop_beginnings(earlier: list[Path], later: list[Path]) -> int:
+def drop_grown_runs(earlier: list[Path], later: list[Path]) -> int:
     """Removes the runs in `earlier` parts that have grown, and returns how many.
 
     A run has grown if a `later` part has a longer run, from the same place in the same log, that begins with it.

@@ -19,9 +19,9 @@ from nextstate.models.loading import WorldModel, load_model
 from nextstate.models.retry import with_retries
 from nextstate.traces.logs import read_logs
 from nextstate.train import samples
-from nextstate.train.lessons import RenderedTurn, TurnRenderer
 from nextstate.train.reasoning import Teacher
 from nextstate.train.recipe import Cpt, Recipe, Served, Sft
+from nextstate.train.rendering import RenderedTurn, TurnRenderer
 from nextstate.train.tokens import Encoded, Encoder
 
 Pools = dict[str, list[Trajectory]]

@@ -13,8 +13,8 @@ from nextstate.evaluate.scores import Scorecard
 from nextstate.evaluate.statistics import estimate
 from nextstate.models.decoding import Decoder, Job
 from nextstate.sim.layouts import AgentWorld, UnreadableAnswer
-from nextstate.train.lessons import RenderedTurn, TurnRenderer, instructed_turns
 from nextstate.train.recipe import Form, Recipe
+from nextstate.train.rendering import RenderedTurn, TurnRenderer, instructed_turns
 from nextstate.train.tokens import Encoder
 from nextstate.train.weights import evaluating
 
@@ -43,7 +43,7 @@ class HeldOutTest:
         draw = seeded(rendering.seed, "exam")
         by_domain: dict[str, list[RenderedTurn]] = defaultdict(list)
         for run in runs:
-            by_domain[run.domain] += [turn for turn in renderer.lessons(run, form) if not _is_silent(turn)]
+            by_domain[run.domain] += [turn for turn in renderer.rendered_turns(run, form) if not _is_silent(turn)]
         instructed: list[RenderedTurn] = []
         for run in draw.sample(runs, min(count, len(runs))):
             instructed += instructed_turns(renderer, run, form, rendering.held_out_faults)

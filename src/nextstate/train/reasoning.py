@@ -15,7 +15,7 @@ from nextstate.models.loading import WorldModel
 from nextstate.sim.layouts import AgentWorld
 from nextstate.sim.world import World
 from nextstate.state.facts import RecordedFacts
-from nextstate.train.lessons import RenderedTurn
+from nextstate.train.rendering import RenderedTurn
 from nextstate.train.rewards import rubric, strict_prediction
 
 _TURNS_LOOKED_BACK = 30

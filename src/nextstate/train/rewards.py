@@ -12,7 +12,7 @@ from typing import Any
 from nextstate.core.errors import InputError, ModelError
 from nextstate.core.types import Observation, Trajectory, Turn
 from nextstate.evaluate.judge.judge import Judge
-from nextstate.evaluate.judge.outcomes import case_of
+from nextstate.evaluate.judge.predictions import case_of
 from nextstate.evaluate.scores import ScoredTurn
 from nextstate.models.chat import Unusable
 from nextstate.models.loading import load_model

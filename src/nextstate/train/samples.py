@@ -15,9 +15,9 @@ from nextstate.faults.catalogue import kinds_of
 from nextstate.models.chat import Message
 from nextstate.sim.layouts import AgentWorld
 from nextstate.traces.samples import expand
-from nextstate.train.lessons import RenderedTurn, TurnRenderer, instructed_turns
 from nextstate.train.reasoning import reasoning_from_state
 from nextstate.train.recipe import Form
+from nextstate.train.rendering import RenderedTurn, TurnRenderer, instructed_turns
 from nextstate.train.rewards import write_truth
 
 _LAYOUT = AgentWorld()
@@ -64,7 +64,7 @@ def _answered(rendered: RenderedTurn, answer: str, losses: list[bool] | None = N
 def cpt_samples(renderer: TurnRenderer, run: Trajectory, *, masked: bool = True) -> Iterator[TrainingSample]:
     """Yields the whole run in as few samples as the context allows. No turn has loss in more than one of them."""
     has_loss = [sample.has_loss or not masked for sample in expand(run, renderer.rendering.seed)]
-    turns = renderer.lessons(run, _form(renderer, run))
+    turns = renderer.rendered_turns(run, _form(renderer, run))
     for first, grouped in itertools.groupby(turns, lambda rendered: rendered.first_turn):
         window = list(grouped)
         last = window[-1]
@@ -87,7 +87,9 @@ def draw_turns(renderer: TurnRenderer, run: Trajectory, count: int) -> list[Draw
     for position in seeded(renderer.rendering.seed, "turns", run.id).sample(positions, len(positions)):
         if len(drawn) >= count:
             break
-        drawn += [DrawnTurn(rendered, False) for rendered in renderer.lessons(run, _form(renderer, run), [position])]
+        drawn += [
+            DrawnTurn(rendered, False) for rendered in renderer.rendered_turns(run, _form(renderer, run), [position])
+        ]
     return drawn
 
 

@@ -13,15 +13,15 @@ from nextstate.core.errors import InputError
 from nextstate.core.files import read_text, write_text
 from nextstate.core.runs import Journal, Run
 from nextstate.core.types import Json, Trajectory
-from nextstate.evaluate.bench.make import system_prompt, wire_turns
+from nextstate.evaluate.bench.make import prompts_and_responses, system_prompt
 from nextstate.sim.layouts import AgentWorld
 from nextstate.train import weights
 from nextstate.train.curriculum import Curriculum, Pools, check_too_long, read_pools
 from nextstate.train.estimate import CostEstimate, estimate
-from nextstate.train.fitting import START, ModelMaker, ModelSource, Report, open_run, processes, run_unless_done
 from nextstate.train.held_out import HeldOutTest
-from nextstate.train.lessons import TurnRenderer
 from nextstate.train.recipe import Recipe, Rl, Sft
+from nextstate.train.rendering import TurnRenderer
+from nextstate.train.runner import START, ModelMaker, ModelSource, Report, open_run, processes, run_unless_done
 from nextstate.train.scratch.model import scratch_config, train_tokenizer
 from nextstate.train.stages import accumulation_steps_of, make_trainer
 from nextstate.train.tokens import Encoder
@@ -176,5 +176,5 @@ def _tokenizer_texts(runs: Iterable[Trajectory]) -> Iterator[str]:
     for run in runs:
         yield system_prompt(run)
         yield AgentWorld().request()
-        for texts in wire_turns(run):
+        for texts in prompts_and_responses(run):
             yield from texts

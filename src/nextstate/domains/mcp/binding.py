@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from nextstate.core.errors import InputError, suggest
 from nextstate.core.types import Action, Effect, Json
 from nextstate.domains.mcp.spec import Change, McpSpec, McpTool, RefusalRule
-from nextstate.programs.call import Tables
+from nextstate.programs.call import DeclaredTables
 from nextstate.programs.code import Code, HookFunction, WrittenTool
 from nextstate.programs.footprint import ANY_TABLE, Footprint
 from nextstate.programs.program import Program, python_name
@@ -17,7 +17,8 @@ from nextstate.programs.sql import DATABASE
 from nextstate.rules.expressions import expression
 from nextstate.rules.inspection import missing_record
 from nextstate.state.collection import Collection, Declaration
-from nextstate.state.exports import as_tables, best_collection, collection_named, fit_export, plain_name
+from nextstate.state.exports import best_collection, collection_named, fit_export
+from nextstate.state.rows import as_tables, plain_name
 from nextstate.state.store import Export
 
 
@@ -105,7 +106,7 @@ def _hooks(programs: Sequence[Program], role: str, tools: Sequence[str]) -> dict
 
 def _bind_tables(
     spec: McpSpec, state: Mapping[str, Json], programs: Sequence[Program]
-) -> tuple[dict[str, Collection], Tables]:
+) -> tuple[dict[str, Collection], DeclaredTables]:
     """Matches each table of the code with a learned collection, or else adds a collection for it."""
     collections = dict(spec.collections)
     exported = as_tables(state)
@@ -133,7 +134,7 @@ def _bind_tables(
         if links != collection.links:
             collections[name] = collection.model_copy(update={"links": links})
     collections[DATABASE] = Collection()
-    return collections, Tables(names, {names[name]: declaration for name, declaration in declared.items()})
+    return collections, DeclaredTables(names, {names[name]: declaration for name, declaration in declared.items()})
 
 
 def _without_collections(tool: McpTool, dropped: set[str]) -> McpTool:

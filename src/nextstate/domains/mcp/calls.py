@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from nextstate.core.errors import suggest
-from nextstate.core.schemas import Checker
+from nextstate.core.schemas import SchemaChecker
 from nextstate.core.times import mask_times
 from nextstate.core.types import Action, Json, Observation
 from nextstate.core.values import canonical, digest, failed, leaves
@@ -102,7 +102,7 @@ class Validator:
         """For a `programmed` tool, the function's signature is a better guide than a schema inferred from calls."""
         self._spec = spec
         self._programmed = programmed
-        self._checkers = {name: Checker(tool.input_schema) for name, tool in spec.tools.items()}
+        self._checkers = {name: SchemaChecker(tool.input_schema) for name, tool in spec.tools.items()}
 
     def unknown_tool(self, name: str, *, is_scoring: bool) -> Observation | None:
         """Returns the error for an unknown tool, or None if the real system may have tools that no log showed."""

@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 from nextstate.core.errors import InputError
 from nextstate.core.nouns import plural_of, singular_of
-from nextstate.core.schemas import schema_fault, types_of
+from nextstate.core.schemas import schema_problem, types_of
 from nextstate.core.types import Json, Tool
 from nextstate.domains.mcp.spec import BUILT_IN_NAMES, McpSpec
-from nextstate.state.exports import plain_name
+from nextstate.state.rows import plain_name
 
 _VERBS = {
     "create": "create add new insert register",
@@ -145,7 +145,7 @@ class _Designer:
         }
 
     def _definition(self, tool: Tool) -> dict[str, Json]:
-        output = None if tool.output_schema is None or schema_fault(tool.output_schema) else tool.output_schema
+        output = None if tool.output_schema is None or schema_problem(tool.output_schema) else tool.output_schema
         declared = {"description": tool.description, "input_schema": tool.input_schema, "annotations": tool.annotations}
         replies = {"output_schema": output, "reply_schema": output, "structured": "reply"} if output else {}
         return declared | replies | {"style": "compact"}

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 
-from nextstate.core.schemas import Checker, types_of
+from nextstate.core.schemas import SchemaChecker, types_of
 from nextstate.core.times import mask_times
 from nextstate.core.types import Json, Observation
 from nextstate.core.values import canonical, compact, failed, is_prose, leaves, value_at
@@ -207,7 +207,9 @@ def _edit_schema(base: dict[str, Json], open_fields: list[str], reply_schema: Js
         "properties": {field: _edit_of(base.get(field), shapes.get(field, {})) for field in open_fields},
         # A field whose old value would be out of shape in this reply has to be written.
         "required": [
-            field for field in open_fields if field in base and Checker(shapes.get(field, {})).problem(base[field])
+            field
+            for field in open_fields
+            if field in base and SchemaChecker(shapes.get(field, {})).problem(base[field])
         ],
     }
 
@@ -237,8 +239,8 @@ def shape_problem(call: Scope, observation: Observation) -> str | None:
     if schema is None or types_of(schema) == ["string"]:
         return None
     reply = call.tool.parse(observation.text)
-    if (problem := Checker(schema).problem(reply)) and "string" in types_of(schema):
-        problem = Checker(schema).problem(observation.text)
+    if (problem := SchemaChecker(schema).problem(reply)) and "string" in types_of(schema):
+        problem = SchemaChecker(schema).problem(observation.text)
     return f"the reply does not have this tool's shape ({problem})" if problem else None
 
 

@@ -5,7 +5,7 @@ import json
 import re
 
 from nextstate.core.types import Json
-from nextstate.core.values import MAX_NESTING, leaves, parse_or_text, reads_as_error, too_deep
+from nextstate.core.values import MAX_NESTING, leaves, looks_like_error, parse_or_text, too_deep
 
 _STYLES = ["json", "compact", "indent 2", "indent 4", "indent 1"]
 _DATA = re.compile(r"[\w#@.+-]*\d[\w@-]*")
@@ -13,7 +13,7 @@ _DATA = re.compile(r"[\w#@.+-]*\d[\w@-]*")
 
 def parse_reply(text: str, style: str = "") -> Json:
     """Objects, lists and numbers become values. Everything else stays text."""
-    if "blocks" in style and not reads_as_error(text) and (blocks := _blocks(text)) is not None:
+    if "blocks" in style and not looks_like_error(text) and (blocks := _blocks(text)) is not None:
         return blocks
     value = parse_or_text(text)
     if value is text and text[:1] in ("{", "[") and len(text) < 2**20:

@@ -9,13 +9,13 @@ from dataclasses import dataclass, field, fields
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple, Self
 
-from nextstate.core.times import written_like
+from nextstate.core.times import format_like
 from nextstate.core.types import Json, Observation
 from nextstate.core.values import canonical, seeded, value_at
 from nextstate.domains.mcp.spec import Change, McpTool, RefusalRule, View
-from nextstate.rules.expressions import Local, Names, expression, holds
+from nextstate.rules.expressions import LocalScope, Names, expression, holds
 from nextstate.state.collection import EXISTENCE, Ids, key_text
-from nextstate.state.ids import fresh_id, ids_in, is_counted, next_id, number_in, random_id
+from nextstate.state.ids import fresh_id, ids_in, is_sequential, next_id, number_in, random_id
 from nextstate.state.records import Record, RecordTable, Undetermined, plain
 from nextstate.state.store import UNFILTERED, State
 
@@ -88,11 +88,11 @@ class Scope:
     def _now(self, like: str, unchanging: bool = False) -> str:
         """Returns the scenario's time, or else the recordings' time, which is a guess unless it never changed."""
         if self.clock:
-            return written_like(self.clock + self.elapsed, like)
+            return format_like(self.clock + self.elapsed, like)
         if unchanging:
             return like
         if self.state.invent:
-            return written_like(datetime.fromisoformat(like) + self.elapsed, like)
+            return format_like(datetime.fromisoformat(like) + self.elapsed, like)
         raise Undetermined
 
     def _fresh(self, *like: str) -> Json:
@@ -167,7 +167,7 @@ class ListQuery:
 
     def accepts(self, record: Record) -> bool | None:
         """Whether the record meets every condition. None if that is unknown."""
-        row = Local("row", record, self._scope)
+        row = LocalScope("row", record, self._scope)
         verdict: bool | None = True
         for source in self.conditions:
             if (held := holds(source, row)) is False:
@@ -193,7 +193,9 @@ class ListQuery:
             if isinstance(descending, str):
                 descending = bool(expression(descending)(self._scope))
             if order := self._view.order:
-                found.sort(key=lambda record: expression(order)(Local("row", record, self._scope)), reverse=descending)
+                found.sort(
+                    key=lambda record: expression(order)(LocalScope("row", record, self._scope)), reverse=descending
+                )
             elif descending:
                 found.reverse()
             self._matches = found
@@ -244,7 +246,7 @@ def evaluate(source: str | None, scope: Names) -> Json:
 def structured_content(call: Scope, reply: Json) -> Json:
     """Returns MCP's structured form of a reply, if the tool has one."""
     try:
-        return evaluate(call.tool.structured, Local("reply", reply, call))
+        return evaluate(call.tool.structured, LocalScope("reply", reply, call))
     except Undetermined:
         return None
 
@@ -353,7 +355,7 @@ def _write(change: Change, record: Record, key: str, scope: Scope, state: State)
     forget = list(change.forget)
     for name, source in change.set.items():
         try:
-            values[name] = evaluate(source, Local("row", record, scope))
+            values[name] = evaluate(source, LocalScope("row", record, scope))
         except Undetermined:
             forget.append(name)
     if change.create and (not record.row.exists or scope.new_id is not None):
@@ -376,7 +378,12 @@ def new_id(call: Scope, observation: Observation | None, turn: int) -> Json:
         if definition.ids and isinstance(given, str) and " " in given:
             return next(iter(ids_in(given, definition.ids, call.args)), None)
         return given if isinstance(given, str | int) else None
-    if definition.ids and not definition.ids.sequential and is_counted(definition.ids) and creation.id_at is not None:
+    if (
+        definition.ids
+        and not definition.ids.sequential
+        and is_sequential(definition.ids)
+        and creation.id_at is not None
+    ):
         # Small numbers are not random, and the recordings did not show how they go on.
         return _recorded_first_id(state, creation.collection) if _has_created_none(state, creation.collection) else None
     if definition.ids and definition.ids.sequential:

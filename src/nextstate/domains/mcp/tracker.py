@@ -10,7 +10,7 @@ from typing import Self
 from nextstate.core.faults import Fault
 from nextstate.core.times import mask_times
 from nextstate.core.types import Action, Json, Observation, Source, Tool, Turn
-from nextstate.core.values import failed, same_reply, sounds_transient
+from nextstate.core.values import failed, looks_transient, same_reply
 from nextstate.domains.base import Episode, Programmed, Question
 from nextstate.domains.mcp import questions, rules
 from nextstate.domains.mcp.calls import UNDECLARED, History, PastWrite, Validator, call_key, call_topic, make_write
@@ -25,11 +25,11 @@ from nextstate.domains.mcp.commits import (
 from nextstate.domains.mcp.replies import wording, write_reply
 from nextstate.domains.mcp.rules import Scope, new_id, note_first_id
 from nextstate.domains.mcp.spec import McpSpec, McpTool, RefusalRule
-from nextstate.programs.call import ANOTHER_TIME, Randomness
+from nextstate.programs.call import SECOND_RUN_OFFSET, Randomness
 from nextstate.programs.code import Code, HookFindings
-from nextstate.programs.made_up import Differs, real_values
+from nextstate.programs.made_up import RealReplyDiffers, real_values
 from nextstate.programs.sql import DATABASE
-from nextstate.rules.inspection import tells_the_time
+from nextstate.rules.inspection import uses_current_time
 from nextstate.state.facts import Fact
 from nextstate.state.records import Undetermined
 from nextstate.state.store import State, nothing_hidden
@@ -192,13 +192,13 @@ class ToolTracker(Programmed):
 
     def _with_real_times(self, action: Action, real: Observation) -> Computed:
         """Runs the rules under two clocks. Only what differs between those replies is taken from the real one."""
-        scopes = [self.scope(action, real).but(clock=time) for time in (_SOME_TIME, _SOME_TIME + ANOTHER_TIME)]
+        scopes = [self.scope(action, real).but(clock=time) for time in (_SOME_TIME, _SOME_TIME + SECOND_RUN_OFFSET)]
         first = _apply_rules(scopes[0], self.state)
         if first.observation is None or (second := _apply_rules(scopes[1], self.state).observation) is None:
             return replace(first, observation=None)
         try:
             real_values(*(scopes[0].tool.parse(reply.text) for reply in (first.observation, second, real)))
-        except (Differs, Undetermined):
+        except (RealReplyDiffers, Undetermined):
             return first
         return replace(first, observation=replace(first.observation, text=real.text), took_from_reply=True)
 
@@ -226,7 +226,7 @@ class ToolTracker(Programmed):
     def _has_written_a_time(self) -> bool:
         for write in self.writes:
             for change in self.toolbox.tools.get(write.tool, UNDECLARED).changes or ():
-                if any(map(tells_the_time, change.set.values())):
+                if any(map(uses_current_time, change.set.values())):
                     return True
         return False
 
@@ -281,7 +281,7 @@ class ToolTracker(Programmed):
             return False
         if wording(observation.text, turn.action.arguments) in self.toolbox.spec.passing_errors:
             return True
-        return observation.source == "model" and sounds_transient(observation.text)
+        return observation.source == "model" and looks_transient(observation.text)
 
     def commit(self, action: Action, observation: Observation) -> list[Fact]:
         self.commit_with_trace(action, observation)

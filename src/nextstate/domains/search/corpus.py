@@ -34,7 +34,7 @@ class Page(Settings):
     facts: list[PageStatement] = []
 
 
-def departure(text: str, page: Page) -> str | None:
+def fact_mismatch(text: str, page: Page) -> str | None:
     """Says how a text that a model wrote disagrees with the page's facts, or returns None if it does not.
 
     It finds a missing fact, an invented number, and a value under the wrong label. It misses a new claim in words.

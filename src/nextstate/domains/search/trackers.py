@@ -8,7 +8,7 @@ from nextstate.core.types import Action, Json, Observation
 from nextstate.core.values import canonical, seeded
 from nextstate.domains.base import Question
 from nextstate.domains.search.actions import SearchResult, read_results, url_of, use_memory
-from nextstate.domains.search.corpus import Corpus, Page, departure
+from nextstate.domains.search.corpus import Corpus, Page, fact_mismatch
 from nextstate.domains.simple import SimpleTracker
 
 _WORDS_FROM_THE_PAGE = 0.7
@@ -75,7 +75,7 @@ class CorpusTracker(_SearchTracker):
 
     def validate_reply(self, action: Action, observation: Observation) -> str | None:
         page = self._page(action)
-        return departure(observation.text, page) if page else None
+        return fact_mismatch(observation.text, page) if page else None
 
     def _note_reply(self, action: Action, observation: Observation) -> None:
         if observation.source == "model" and (url := url_of(action)):

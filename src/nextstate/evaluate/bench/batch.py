@@ -86,7 +86,7 @@ class BenchBatch:
         finally:
             self._save()
 
-    def run_spread(self, parallel_map: ParallelMap, concurrency: int, report: Callable[[], None]) -> None:
+    def run_on_workers(self, parallel_map: ParallelMap, concurrency: int, report: Callable[[], None]) -> None:
         """Splits the pending rows among workers, each of which runs its part as a batch in a temporary file."""
         step = self.step  # `run_part` is pickled, so it must not refer to `self`.
         rows = [row for chain in _chains(self.pending) for row in chain]

@@ -63,7 +63,7 @@ def _hardest_screen_turns(run: Trajectory) -> list[int]:
     return sorted(changing, key=lambda position: -changed_lines[position])[:_TURNS_PER_RUN]
 
 
-def wire_turns(run: Trajectory) -> tuple[list[str], list[str]]:
+def prompts_and_responses(run: Trajectory) -> tuple[list[str], list[str]]:
     """Returns the prompts and the responses of the turns, as the benchmark writes them.
 
     Every web prompt shows the current screen. In other domains, only the first prompt shows the state.
@@ -83,7 +83,7 @@ def system_prompt(run: Trajectory) -> str:
 
 def rows_of(run: Trajectory, seed: int) -> Iterator[BenchRow]:
     system = system_prompt(run)
-    prompts, responses = wire_turns(run)
+    prompts, responses = prompts_and_responses(run)
     for position in sampled_turns(run, seed):
         data = {
             "task": run.domain,

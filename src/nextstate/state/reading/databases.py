@@ -14,7 +14,7 @@ from pathlib import Path
 from nextstate.core.errors import InputError
 from nextstate.core.types import Json
 from nextstate.state.reading.parts import Part, note_skipped, partition_values, table_name
-from nextstate.state.rows import Record, numbered
+from nextstate.state.rows import RowDict, numbered
 
 _INDEX_TABLES = "data idx content docsize config segments segdir stat node parent rowid".split()
 """A virtual table such as a full-text index keeps its own data in tables whose names end in these."""
@@ -63,7 +63,7 @@ def _read_tables(path: Path, database: sqlite3.Connection, size: int) -> Iterato
             yield Part(name, path, numbered(rows, place), is_named_exactly=True)
 
 
-def _select_all(database: sqlite3.Connection, name: str) -> list[Record]:
+def _select_all(database: sqlite3.Connection, name: str) -> list[RowDict]:
     quoted = name.replace('"', '""')
     cursor = database.execute(f'SELECT * FROM "{quoted}"')
     columns = [column[0] for column in cursor.description]

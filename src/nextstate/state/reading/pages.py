@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from nextstate.core.errors import InputError
 from nextstate.core.types import Json
-from nextstate.state.rows import Record, plain_name
+from nextstate.state.rows import RowDict, plain_name
 
 
 def _names(words: str) -> frozenset[str]:
@@ -44,7 +44,7 @@ class ReplyPage:
 @dataclass(frozen=True)
 class PagedReply:
     name: str
-    rows: list[Record]
+    rows: list[RowDict]
     page: ReplyPage
     rest: dict[str, Json]
     """What the reply holds besides the rows and what it says about pages."""

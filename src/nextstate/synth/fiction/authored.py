@@ -7,10 +7,10 @@ from datetime import date
 from nextstate.core.nouns import plural_of, singular_of
 from nextstate.core.schemas import closed_object
 from nextstate.core.types import Json
-from nextstate.domains.search.corpus import Page, departure
+from nextstate.domains.search.corpus import Page, fact_mismatch
 from nextstate.models.asking import Rejected
 from nextstate.synth.fiction.database import Column, FictionTable, Row
-from nextstate.synth.fiction.design import SORTS, Noun, Premise, words
+from nextstate.synth.fiction.design import SORTS, Noun, Premise, load_word_lists
 from nextstate.synth.writer import DataGenerator
 
 ROWS_AT_ONCE = 4
@@ -30,7 +30,7 @@ class FictionAuthor:
     draw: random.Random
 
     def __post_init__(self) -> None:
-        style = words("vocabulary")["styles"][self.style]
+        style = load_word_lists("vocabulary")["styles"][self.style]
         self._years = style["years"]
         self._names: set[str] = set()
         self._preamble = f"You are inventing a fictional world, {style['brief']}. {self.premise.text}".strip()
@@ -96,7 +96,7 @@ class FictionAuthor:
 
         def check(answer: Json) -> Page:
             text = f"# {page.title}\n\n{answer['text'].strip()}"
-            if reason := departure(text, page):
+            if reason := fact_mismatch(text, page):
                 raise Rejected(reason)
             return page.model_copy(update={"text": text})
 

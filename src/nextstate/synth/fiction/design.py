@@ -30,7 +30,7 @@ _VALUE_PATTERNS |= {"count": r"\D?[\d,]+( \D*)?", "code": r"[A-Z]+-?\d\S*", "per
 
 
 @functools.cache
-def words(name: str) -> Json:
+def load_word_lists(name: str) -> Json:
     """Loads the YAML file of word lists with this name, from beside this module."""
     path = Path(__file__).with_name(f"{name}.yaml")
     return parse_yaml(read_text(path), path)
@@ -97,7 +97,7 @@ def design(premise: Premise, style: str, rows: int, draw: random.Random) -> list
 
 def _nouns(premise: Premise, style: str, draw: random.Random) -> list[Noun]:
     """Draws a noun for each table: up to four from the premise, and at least one from the style."""
-    of_style = [Noun(noun, sort) for sort in SORTS for noun in words("vocabulary")["styles"][style][sort]]
+    of_style = [Noun(noun, sort) for sort in SORTS for noun in load_word_lists("vocabulary")["styles"][style][sort]]
     nouns = [*premise.nouns[:2], *draw.sample(premise.nouns[2:], min(len(premise.nouns[2:]), 2))]
     spare = [noun for noun in draw.sample(of_style, 12) if all(noun.singular != other.singular for other in nouns)]
     return nouns + spare[: max(draw.randint(3, 6) - len(nouns), 1)]
@@ -115,7 +115,7 @@ def _parents(depths: Sequence[int], draw: random.Random) -> list[int]:
 
 
 def _attributes(noun: Noun, premise: Premise, taken: set[str], draw: random.Random) -> list[Column]:
-    usual = [_column(*entry) for entry in words("vocabulary")["attributes"][noun.sort].items()]
+    usual = [_column(*entry) for entry in load_word_lists("vocabulary")["attributes"][noun.sort].items()]
     options = [*draw.sample(premise.attributes, min(len(premise.attributes), 3)), *draw.sample(usual, len(usual))]
     fresh = list({column.label: column for column in options if column.label not in taken}.values())
     # Where tables of one sort have used up their words, the noun tells the columns apart.
@@ -126,7 +126,7 @@ def _attributes(noun: Noun, premise: Premise, taken: set[str], draw: random.Rand
 
 
 def _link(target: FictionTable, noun: Noun, taken: set[str], draw: random.Random) -> Column:
-    forms = words("vocabulary")["links"][target.sort]
+    forms = load_word_lists("vocabulary")["links"][target.sort]
     labels = [
         *(f"{form} {target.noun}" for form in draw.sample(forms, len(forms))),
         f"{noun.singular} {target.noun}",

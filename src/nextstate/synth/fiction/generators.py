@@ -6,14 +6,14 @@ from datetime import date
 
 from nextstate.core.types import Json
 from nextstate.synth.fiction.database import Column, FictionTable, Row
-from nextstate.synth.fiction.design import words
+from nextstate.synth.fiction.design import load_word_lists
 
 
 class ValueGenerator:
     """Draws names and values from syllables that are chosen for each world. It never uses a word twice."""
 
     def __init__(self, style: str, draw: random.Random) -> None:
-        sounds = words("vocabulary")["sounds"]
+        sounds = load_word_lists("vocabulary")["sounds"]
         self._draw = draw
         self._used: set[str] = set()
         self._onsets = draw.sample(sounds["onsets"], 14)
@@ -22,7 +22,7 @@ class ValueGenerator:
         if style in ("realistic", "long-tail"):
             self._endings += sounds["english"]
         self._first_names = [self.word() for _ in range(40)]
-        self.years = range(*words("vocabulary")["styles"][style]["years"])
+        self.years = range(*load_word_lists("vocabulary")["styles"][style]["years"])
 
     def word(self, start: str = "") -> str:
         while True:

@@ -9,7 +9,7 @@ from datetime import date
 from nextstate.core.types import Json
 from nextstate.domains.search.corpus import Page, PageStatement
 from nextstate.synth.fiction.database import Column, Database, FictionTable, Row
-from nextstate.synth.fiction.design import words
+from nextstate.synth.fiction.design import load_word_lists
 from nextstate.synth.fiction.generators import ValueGenerator
 
 _DATES = ["{0:%Y-%m-%d}", "{0.day} {0:%B %Y}", "{0:%B} {0.day}, {0.year}", "{0.day} {0:%b %Y}"]
@@ -32,7 +32,7 @@ class Phrasing:
         self._grouping = draw.choice([",", ""])
         self.phrases = {
             kind: draw.sample(options, _FILLERS if kind == "fillers" else _PHRASES_PER_KIND)
-            for kind, options in words("phrases").items()
+            for kind, options in load_word_lists("phrases").items()
         }
 
     def pick(self, kind: str) -> str:
@@ -51,7 +51,7 @@ class PageWriter:
         self._database, self._values, self._phrasing, self._draw = database, values, phrasing, draw
         self._hosts = []
         organisation = values.word().lower()
-        for host in words("vocabulary")["styles"][style]["hosts"]:
+        for host in load_word_lists("vocabulary")["styles"][style]["hosts"]:
             domain = organisation if style == "private" else values.word().lower()
             self._hosts.append(f"{host}.{domain}.example")
         self._urls: set[str] = set()

@@ -12,7 +12,7 @@ from nextstate.synth.fiction.questions import Path, QuestionQuery
 
 
 @dataclass
-class Research:
+class ReferenceSearcher:
     step: Callable[[Action], Awaitable[Observation]]
     read: Callable[[str, str], Iterable[PageStatement]]
     """Returns the facts that a page states, given its address and text."""

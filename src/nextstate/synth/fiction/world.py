@@ -20,11 +20,11 @@ from nextstate.domains.simple import SimpleSpec, action_space
 from nextstate.sim.world import World
 from nextstate.synth.fiction.authored import ROWS_AT_ONCE, FictionAuthor
 from nextstate.synth.fiction.database import Database, FictionTable
-from nextstate.synth.fiction.design import Premise, design, words
+from nextstate.synth.fiction.design import Premise, design, load_word_lists
 from nextstate.synth.fiction.generators import ValueGenerator
 from nextstate.synth.fiction.pages import PageWriter, Phrasing
 from nextstate.synth.fiction.questions import KINDS, QuestionWriter, SearchQuestion
-from nextstate.synth.fiction.research import Research
+from nextstate.synth.fiction.research import ReferenceSearcher
 from nextstate.synth.writer import DataGenerator
 
 _DRAWS_FOR_A_QUESTION = 30
@@ -63,7 +63,7 @@ class QuestionSet:
             calls.append(SolutionCall(name=action.name, arguments=action.arguments))
             return self.corpus.answer(action) or Observation("")
 
-        answer = await Research(step, lambda url, _: self.corpus.pages[url].facts).answer(question.query)
+        answer = await ReferenceSearcher(step, lambda url, _: self.corpus.pages[url].facts).answer(question.query)
         return calls if table_f1(answer, question.answer).item_f1 == 1 else None
 
     def save(self, folder: Path, state: dict[str, Json], notes: str) -> dict[str, Json]:
@@ -129,7 +129,7 @@ class Commission:
             "pages": [page.model_dump(mode="json", exclude_defaults=True) for page in pages],
             "styles": [*RESULT_STYLES],
         }
-        brief = words("vocabulary")["styles"][style]["brief"]
+        brief = load_word_lists("vocabulary")["styles"][style]["brief"]
         return question_set.save(folder, state, f"This world is fictional, {brief}. {self.premise.text}".strip())
 
 

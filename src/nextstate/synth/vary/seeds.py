@@ -28,7 +28,7 @@ class Unfit(NextstateError):
     """A scenario cannot be kept. The message is the same for all with one cause, so that they can be counted."""
 
 
-async def proved(scenario: Scenario, environments: Environments) -> Sequence[Step]:
+async def verified_steps(scenario: Scenario, environments: Environments) -> Sequence[Step]:
     """Returns the solution's steps. Raises `Unfit` unless the solution passes the verifier and doing nothing fails."""
     clean = scenario.model_copy(update={"faults": [], "user": None})
     limits = Limits(steps=len(scenario.solution))
@@ -103,7 +103,7 @@ async def make_seed(name: str, scenario: Scenario, world: World, environments: E
     implied = simulated_checks(world, scenario) if verify.state and verify.required else []
     verify = verify.model_copy(update={"state": [check for check in verify.state if check not in implied]})
     scenario = scenario.model_copy(update={"verify": verify})
-    steps = await proved(scenario, environments)
+    steps = await verified_steps(scenario, environments)
     spec = world.bound_spec
     state = world.initial_state(scenario)
     if not isinstance(spec, McpSpec):
@@ -131,7 +131,7 @@ async def _with_recorded_state(seed: Seed, world: World, environments: Environme
             tables[name] = SeedTable(name, collection, complete)
     scenario = seed.scenario.model_copy(update={"state": {name: table.rows for name, table in tables.items()}})
     try:
-        steps = await proved(scenario, environments)
+        steps = await verified_steps(scenario, environments)
     except Unfit:
         return seed
     return Seed(seed.name, scenario, steps, tables) if outline(steps) == outline(seed.steps) else seed

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
-from nextstate.agents.reference import is_made
+from nextstate.agents.reference import is_reply_reference
 from nextstate.core.patterns import CallPattern
 from nextstate.core.scenario import Scenario
 from nextstate.core.types import Json
@@ -50,7 +50,7 @@ class Substitution:
     def data(self, value: Json) -> Json:
         if isinstance(value, str):
             return self._in_data.sub(lambda found: self.texts[found[0]], value)
-        if isinstance(value, dict) and not is_made(value):
+        if isinstance(value, dict) and not is_reply_reference(value):
             return {name: self.data(part) for name, part in value.items()}
         return [*map(self.data, value)] if isinstance(value, list) else value
 

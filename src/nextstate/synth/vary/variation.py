@@ -18,7 +18,7 @@ from nextstate.sim.world import World
 from nextstate.synth.vary.background import Background, named_records
 from nextstate.synth.vary.records import Tables
 from nextstate.synth.vary.renaming import Renaming
-from nextstate.synth.vary.seeds import Environments, Seed, Unfit, outline, proved
+from nextstate.synth.vary.seeds import Environments, Seed, Unfit, outline, verified_steps
 from nextstate.synth.vary.values import Values
 from nextstate.synth.vary.wording import SEPARATOR, combined, framed, reworded
 from nextstate.synth.writer import DataGenerator
@@ -94,7 +94,7 @@ class Variation:
                 tables = Background(spec, scenario, tables, replies, draw).vary(level.look_alikes)
             self._refuse_duplicate_records(scenario, tables)
             scenario = Renaming(spec, scenario, tables, self._spare_values, draw).apply()
-        steps = await proved(scenario, self.environments)
+        steps = await verified_steps(scenario, self.environments)
         if outline(steps) != outline([step for part in parts for step in part.steps]):
             raise Unfit("the task may no longer mean what its solution does")
         faults = draw.sample(sorted(self.faults), min(level.faults, len(self.faults)))

@@ -4,7 +4,7 @@ import random
 import re
 from collections.abc import Sequence
 
-from nextstate.agents.reference import is_made, made_by
+from nextstate.agents.reference import is_reply_reference, reply_reference
 from nextstate.core.scenario import Required, Scenario, SolutionCall, Verifier
 from nextstate.core.schemas import closed_object
 from nextstate.core.types import Json
@@ -62,8 +62,8 @@ def combined(parts: Sequence[Scenario]) -> Scenario:
 
 def _shift_references(value: Json, steps: int) -> Json:
     """Renumbers references to earlier calls, for a solution that now comes after `steps` other calls."""
-    if is_made(value):
-        return made_by(value["from_step"] + steps, value["at"])
+    if is_reply_reference(value):
+        return reply_reference(value["from_step"] + steps, value["at"])
     if isinstance(value, dict):
         return {name: _shift_references(part, steps) for name, part in value.items()}
     return [_shift_references(item, steps) for item in value] if isinstance(value, list) else value

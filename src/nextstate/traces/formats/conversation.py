@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from nextstate.core.types import Action, Json, Observation, Trajectory, Turn, Utterance
-from nextstate.core.values import MAX_NESTING, compact, is_number, parse_or_text, reads_as_error, too_deep
+from nextstate.core.values import MAX_NESTING, compact, is_number, looks_like_error, parse_or_text, too_deep
 from nextstate.traces.formats.base import BadRecord, decoded, first_of
 
 Speaker = Literal["system", "user", "assistant"]
@@ -149,5 +149,5 @@ class Conversation:
 def _observation(content: Json, is_error: Json, structured: Json = None) -> Observation:
     text = text_of(content)
     if is_error is None:
-        is_error = reads_as_error(text) or text.endswith("isError=True")
+        is_error = looks_like_error(text) or text.endswith("isError=True")
     return Observation(text, structured, bool(is_error))

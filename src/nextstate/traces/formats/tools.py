@@ -5,7 +5,7 @@ from pathlib import Path
 
 from nextstate.core.errors import InputError
 from nextstate.core.files import parse_yaml, read_text
-from nextstate.core.schemas import respell_types, schema_fault
+from nextstate.core.schemas import respell_types, schema_problem
 from nextstate.core.types import Json, Tool
 from nextstate.traces.documents import Damage, read_json
 from nextstate.traces.formats.base import decoded, first_of
@@ -58,7 +58,7 @@ def read_tools_file(path: Path) -> tuple[Tool, ...]:
     if not tools:
         raise InputError(f"{path}: no tool definitions found. Each needs a `name` and `parameters` or `inputSchema`.")
     for tool in tools:
-        if fault := schema_fault(tool.input_schema):
+        if fault := schema_problem(tool.input_schema):
             raise InputError(f'{path}, tool "{tool.name}": {fault}')
     return tools
 

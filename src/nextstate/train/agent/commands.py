@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from nextstate.core.errors import InputError, NextstateError
-from nextstate.real.catalogue import words_of
+from nextstate.real.catalogue import split_command
 
 
 def run_command(command: str, placeholders: Mapping[str, str | Path]) -> str:
     """Fills in the placeholders, runs the command without a shell, and returns the last line that it printed."""
     # The command is split first, so that a path with spaces stays one word.
-    words = words_of(command)
+    words = split_command(command)
     for name, value in placeholders.items():
         words = [word.replace(f"{{{name}}}", str(value)) for word in words]
     in_this_environment = {"nextstate": [sys.executable, "-m", "nextstate"], "python": [sys.executable]}

@@ -8,8 +8,8 @@ from nextstate.models.endpoint import estimated_tokens
 from nextstate.models.presets import PRESETS, choose_preset
 from nextstate.train.agent.recipe import AgentRl
 from nextstate.train.agent.study import Study
-from nextstate.train.lessons import TurnRenderer
 from nextstate.train.recipe import Rendering
+from nextstate.train.rendering import TurnRenderer
 
 _RECORDINGS = 200
 _USUAL_CONTEXT = 65_536
@@ -36,7 +36,7 @@ def _cost(stage: AgentRl, study: Study) -> Cost:
         return Cost(episodes, 0, 0, 0)
     preset = choose_preset(None, tasks.model, served=tasks.base_url is not None)
     renderer = TurnRenderer(Rendering(context=preset.context or _USUAL_CONTEXT), runs, estimated_tokens)
-    turns = [turn for run in runs for turn in renderer.lessons(run, "plain" if tasks.plain else "grounded")]
+    turns = [turn for run in runs for turn in renderer.rendered_turns(run, "plain" if tasks.plain else "grounded")]
     shortest_answer = _TOKENS_OF_A_REASONED_STEP if preset == PRESETS["agentworld"] else 0
     read = sum(estimated_tokens(message["content"]) for turn in turns for message in turn.messages)
     written = sum(max(estimated_tokens(turn.truth), shortest_answer) for turn in turns)

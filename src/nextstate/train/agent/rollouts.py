@@ -9,7 +9,7 @@ from typing import Any
 
 from trl.models import unwrap_model_for_generation
 
-from nextstate.agents.attempt import Agents, Attempt, attempt
+from nextstate.agents.attempt import AgentFactory, Attempt, attempt
 from nextstate.agents.loop import Limits
 from nextstate.agents.policy import AgentConfig, PolicyAgent, Sampler, Template
 from nextstate.core.errors import InputError, suggest
@@ -23,7 +23,7 @@ from nextstate.sim.world import World
 from nextstate.train.callbacks import TrainingStopped
 from nextstate.train.weights import evaluating
 
-Play = Callable[[Agents], Awaitable[Attempt]]
+Play = Callable[[AgentFactory], Awaitable[Attempt]]
 WIDTH = 64
 """How many episodes the model writes for at once."""
 _BATCHES_BEFORE_A_WARNING = 3

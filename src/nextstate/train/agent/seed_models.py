@@ -24,8 +24,8 @@ from nextstate.train.agent.commands import run_command
 from nextstate.train.agent.recipe import AgentRecipe, AgentRl, Imitation, RecipeStep, WarmUp
 from nextstate.train.agent.stages import imitation_rows, rl_trainer
 from nextstate.train.agent.tasks import TaskSet
-from nextstate.train.fitting import START, ModelMaker, ModelSource, Report, job_lock, processes, run_unless_done
 from nextstate.train.recipe import STAGES, BaseRecipe, Recipe
+from nextstate.train.runner import START, ModelMaker, ModelSource, Report, job_lock, processes, run_unless_done
 from nextstate.train.scratch.model import scratch_config, train_tokenizer
 from nextstate.train.stages import supervised_trainer
 from nextstate.train.training import Training

@@ -17,7 +17,7 @@ from nextstate.core.parallel import in_processes, map_concurrently
 from nextstate.core.runs import Journal, Run
 from nextstate.core.types import Json, Trajectory
 from nextstate.core.values import digest, parse_or_text, seeded
-from nextstate.evaluate.stress import outcome_of
+from nextstate.evaluate.stress import episode_result_of
 from nextstate.evaluate.transfer import report
 from nextstate.models.decoding import Decoder, Engine
 from nextstate.traces import store
@@ -29,7 +29,7 @@ from nextstate.train.agent.rollouts import WIDTH
 from nextstate.train.agent.seed_models import SeedModels, model_name
 from nextstate.train.agent.stages import reference_runs
 from nextstate.train.agent.tasks import TaskSet
-from nextstate.train.fitting import Report, job_lock, open_run, processes, quieten
+from nextstate.train.runner import Report, job_lock, open_run, processes, quieten
 
 # These may be edited before a run is resumed. A model's folder is named for its stages, so none is reused wrongly.
 _EDITABLE_KEYS = ("prepare", "stages", "arms", "test_commands")
@@ -97,7 +97,7 @@ class AgentTest:
             test, name = case
             task_set = self.task_set(test)
             trial = task_set.trial(name, seeded(0, test, name))
-            result = outcome_of(trial, await task_set.play(trial, agents))
+            result = episode_result_of(trial, await task_set.play(trial, agents))
             journal.append(scrub_value({"place": test} | asdict(result)))
 
         await map_concurrently(play, cases, WIDTH)

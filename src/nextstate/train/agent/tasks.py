@@ -7,13 +7,13 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from nextstate.agents.attempt import Agents, Attempt, attempt
+from nextstate.agents.attempt import AgentFactory, Attempt, attempt
 from nextstate.agents.loop import Limits
 from nextstate.core.errors import InputError
 from nextstate.core.scenario import Scenario, scenario_files
 from nextstate.core.values import seeded
 from nextstate.evaluate.real_targets import real_environments
-from nextstate.evaluate.stress import CLEAN, Trial, by_name, check_scenario
+from nextstate.evaluate.stress import CLEAN, Trial, check_scenario, faults_by_name
 from nextstate.faults.wrapper import WithFaults
 from nextstate.models.loading import load_model
 from nextstate.models.retry import with_retries
@@ -33,7 +33,7 @@ class _ScenarioFiles(NamedTuple):
 class TaskSet:
     def __init__(self, tasks: Tasks) -> None:
         self.tasks = tasks
-        self.faults = by_name(tasks.faults)
+        self.faults = faults_by_name(tasks.faults)
         self._model = with_retries(load_model(tasks.model, base_url=tasks.base_url)) if tasks.model else None
         self.world = functools.lru_cache(_WORLDS_IN_MEMORY)(World.load)
         self._environments = functools.lru_cache(_WORLDS_IN_MEMORY)(self._environments_of)
@@ -73,7 +73,7 @@ class TaskSet:
             (chosen,) = draw.choices(faults, [weights[fault] if weights else 1 for fault in faults])
         return Trial(name, chosen, draw.getrandbits(31))
 
-    async def play(self, trial: Trial, agents: Agents, steps: int | None = None) -> Attempt:
+    async def play(self, trial: Trial, agents: AgentFactory, steps: int | None = None) -> Attempt:
         scenario = self.scenario(trial.scenario).with_faults(self.faults[trial.fault])
         environment = self._environments(self.cases[trial.scenario].world)(scenario)
         # Episodes wait for each other in a batch, so the time that one takes says nothing about the agent.

@@ -17,7 +17,7 @@ from nextstate.domains.mcp.learn.record_paths import ShownRecord
 from nextstate.domains.mcp.learn.recorded_calls import RecordedCall, all_names, looks_like_id
 from nextstate.domains.mcp.spec import McpTool
 from nextstate.rules.expressions import access
-from nextstate.state.exports import plain_name
+from nextstate.state.rows import plain_name
 
 Role = Literal[
     "new",  # The record that the call creates.

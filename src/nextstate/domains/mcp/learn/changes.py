@@ -13,11 +13,11 @@ from nextstate.domains.mcp.learn.recorded_calls import count_distinct
 from nextstate.domains.mcp.learn.replay import UNLISTED, Replay, ScopedTurn
 from nextstate.domains.mcp.learn.terms import UNKNOWN, ObservedValue, matches, value_of
 from nextstate.domains.mcp.spec import Change
-from nextstate.rules.expressions import Local, access, expression
+from nextstate.rules.expressions import LocalScope, access, expression
 from nextstate.rules.inspection import calls
 from nextstate.state.collection import EXISTENCE
-from nextstate.state.exports import plain_name
 from nextstate.state.records import Record, Undetermined
+from nextstate.state.rows import plain_name
 
 # A balance that a refund left alone a few times may still move for another kind of payment.
 _OBSERVATIONS_TO_CLEAR_A_LINK = 4
@@ -68,7 +68,7 @@ def _holds_amounts_or_lists(collection: LearnedCollection, name: str) -> bool:
 class _Transition(NamedTuple):
     """One record before and after one call."""
 
-    scope: Local
+    scope: LocalScope
     before: Record
     after: dict[str, Json]
     """The fields that were seen before another write could reach them."""
@@ -93,7 +93,7 @@ class ChangeEvidence:
                 if sum((touch.collection, touch.key) == (collection, key) for touch in turn.touched) <= 1:
                     after = replay.next_seen(turn, collection, key)
                     eventually = replay.next_seen(turn, collection, key, despite_writes=True)
-                    self.transitions.append(_Transition(Local("row", record, scope), record, after, eventually))
+                    self.transitions.append(_Transition(LocalScope("row", record, scope), record, after, eventually))
 
     def samples(self, name: str, *, despite_writes: bool = False) -> list[ObservedValue]:
         """Returns the field's values after the calls."""

@@ -27,10 +27,10 @@ from nextstate.domains.mcp.learn.terms import (
     value_of,
     with_parts,
 )
-from nextstate.rules.expressions import Local, Names, access, expression
+from nextstate.rules.expressions import LocalScope, Names, access, expression
 from nextstate.rules.inspection import calls
 from nextstate.state.collection import LEFT_OUT
-from nextstate.state.exports import plain_name
+from nextstate.state.rows import plain_name
 
 _CALLS_TO_TRUST_A_NUMBER = 3
 _PAIRS_TO_SHOW_A_CLOCK = 3
@@ -234,7 +234,7 @@ class ExpressionSearch:
                 return None
             all_items += items
             for item, value in zip(items, sample.value, strict=True):
-                elements.append(ObservedValue(Local("x", item, sample.scope), value))
+                elements.append(ObservedValue(LocalScope("x", item, sample.scope), value))
         if len(elements) < 2 or "x" in self.terms.given:
             return None
         terms = self.terms.with_given(list(with_parts("x", all_items, depth=1)))

@@ -15,7 +15,8 @@ from nextstate.domains.mcp.learn.recorded_calls import RecordedCall, all_names, 
 from nextstate.domains.mcp.spec import BUILT_IN_NAMES, View
 from nextstate.state.collection import Collection, Link, key_text
 from nextstate.state.dates import date_sample
-from nextstate.state.exports import Tables, best_collection, plain_name
+from nextstate.state.exports import best_collection
+from nextstate.state.rows import Tables, plain_name
 
 _ENVELOPE_WORDS = {"data", "result", "results", "items", "output", "records", "rows", "value", "response"}
 

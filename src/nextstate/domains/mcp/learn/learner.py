@@ -26,13 +26,13 @@ from nextstate.domains.mcp.learn.replay import Replay, ReplayedTurn, first_reads
 from nextstate.domains.mcp.learn.tool_learner import ToolLearner
 from nextstate.domains.mcp.rules import items_of
 from nextstate.domains.mcp.spec import Creation, McpSpec, McpTool, RefusalRule
-from nextstate.rules.budget import trying_rules
+from nextstate.rules.budget import lenient_budget
 from nextstate.rules.expressions import access, expression
-from nextstate.rules.inspection import calls, tells_the_time
+from nextstate.rules.inspection import calls, uses_current_time
 from nextstate.state.collection import Ids
-from nextstate.state.exports import as_tables
 from nextstate.state.facts import FactIndex
 from nextstate.state.ids import next_id, number_in
+from nextstate.state.rows import as_tables
 from nextstate.state.store import record_topic
 
 _MAX_ROUNDS = 7
@@ -47,7 +47,7 @@ _TOOL_PLACEHOLDER = "\0tool"
 
 def learn(trajectories: Sequence[Trajectory], tools: Sequence[Tool], state: Mapping[str, Json]) -> McpSpec:
     """Learns a spec. If that shows a read to be a write, or a write to be a read, it starts over once."""
-    with trying_rules():
+    with lenient_budget():
         learner = _Learner(trajectories, tools, state, KnownEffects(writes=set(), reads=set()))
         corrections = learner.run()
         if corrections.writes or corrections.reads:
@@ -59,7 +59,7 @@ def learn(trajectories: Sequence[Trajectory], tools: Sequence[Tool], state: Mapp
 def audited(spec: McpSpec, trajectories: Sequence[Trajectory], state: Mapping[str, Json]) -> McpSpec:
     """Returns a spec that was learned from a sample, without the rules that any of the recordings shows to be wrong."""
     spec = spec.model_copy(deep=True)
-    with trying_rules():
+    with lenient_budget():
         for start in range(0, len(trajectories), _RECORDINGS_IN_AN_AUDIT):
             batch = trajectories[start : start + _RECORDINGS_IN_AN_AUDIT]
             recordings = read_calls(batch, dict(spec.tools), [*spec.passing_errors, *passing_errors(batch)])
@@ -269,7 +269,7 @@ def _is_volatile(tool: McpTool, turns: list[ReplayedTurn], spec: McpSpec) -> boo
     sources = [tool.reply or "None"]
     if tool.shows:
         sources += [source for change in tool.changes or [] for source in change.set.values()]
-    if any(calls(source, "fresh") or tells_the_time(source) for source in sources):
+    if any(calls(source, "fresh") or uses_current_time(source) for source in sources):
         return True
     replies = {(canonical(turn.call.args), turn.call.recording): turn.call.reply for turn in worked}
     is_repeated = len({arguments for arguments, _ in replies}) < len(replies)

@@ -15,9 +15,9 @@ from nextstate.domains.mcp.learn.replay import ReplayedTurn
 from nextstate.domains.mcp.learn.terms import UNKNOWN, agreed, label_conditions, value_of
 from nextstate.domains.mcp.rules import ListQuery, Scope
 from nextstate.domains.mcp.spec import View
-from nextstate.rules.expressions import Local, access, expression, holds
-from nextstate.state.exports import plain_name
+from nextstate.rules.expressions import LocalScope, access, expression, holds
 from nextstate.state.records import Record, RecordTable, Undetermined
+from nextstate.state.rows import plain_name
 
 _PAGE_START_NAME = re.compile(r"offset|skip|start|page|cursor|from", re.I)
 _MAX_CALLS = 120
@@ -291,7 +291,9 @@ class _SearchReading(NamedTuple):
 def _admits(source: str, example: _Example) -> bool | None:
     """Whether the record passes the condition, or None if that is unknown. It passes if the call omits an argument."""
     scope, record = example
-    return holds(source, Local("row", record, scope)) if expression(source).arguments <= scope.args.keys() else True
+    return (
+        holds(source, LocalScope("row", record, scope)) if expression(source).arguments <= scope.args.keys() else True
+    )
 
 
 def _hits(source: str, examples: list[_Example]) -> list[_Example]:
@@ -357,7 +359,9 @@ def _orders(collection: LearnedCollection, listings: list[_Listing]) -> Iterator
     for source in sources:
         neighbours = []
         for listing in listings:
-            values = [value_of(source, Local("row", record, listing.scope)) for record in listing.listed[:_MAX_ROWS]]
+            values = [
+                value_of(source, LocalScope("row", record, listing.scope)) for record in listing.listed[:_MAX_ROWS]
+            ]
             neighbours += [(a, b) for a, b in pairwise(values) if a != b and UNKNOWN not in (a, b)]
         try:
             directions = {a > b for a, b in neighbours}

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Generic, NamedTuple, TypeVar
 
-from nextstate.core.schemas import Checker, infer_schema, schema_fault
+from nextstate.core.schemas import SchemaChecker, infer_schema, schema_problem
 from nextstate.core.times import mask_times
 from nextstate.core.types import Action, Json, Observation, Tool, Trajectory, Turn
-from nextstate.core.values import canonical, failed, sounds_transient
+from nextstate.core.values import canonical, failed, looks_transient
 from nextstate.domains.mcp.replies import style_of, wording
 from nextstate.domains.mcp.spec import McpTool
 from nextstate.domains.mcp.tracker import with_defaults
@@ -78,7 +78,7 @@ def passing_errors(trajectories: Sequence[Trajectory]) -> list[str]:
     found = set()
     for trajectory in trajectories:
         for turn in trajectory.turns:
-            if failed(turn.observation) and sounds_transient(turn.observation.text):
+            if failed(turn.observation) and looks_transient(turn.observation.text):
                 found.add(wording(turn.observation.text, turn.action.arguments))
         for turn, retry in pairwise(trajectory.turns):
             if turn.action == retry.action and failed(turn.observation) and not failed(retry.observation):
@@ -88,7 +88,7 @@ def passing_errors(trajectories: Sequence[Trajectory]) -> list[str]:
 
 def describe_tools(trajectories: Sequence[Trajectory], given: Sequence[Tool]) -> dict[str, McpTool]:
     """Describes each tool from the user's file, else from the logs' definitions, else from the calls that worked."""
-    logged = [tool for trajectory in trajectories for tool in trajectory.tools if not schema_fault(tool.input_schema)]
+    logged = [tool for trajectory in trajectories for tool in trajectory.tools if not schema_problem(tool.input_schema)]
     declared = {tool.name: tool for tool in [*logged, *given]}
     turns: dict[str, list[Turn]] = {name: [] for name in declared}
     for trajectory in trajectories:
@@ -103,7 +103,7 @@ def describe_tools(trajectories: Sequence[Trajectory], given: Sequence[Tool]) ->
                 effect="write",
                 description=tool.description,
                 input_schema=tool.input_schema,
-                output_schema=None if schema_fault(tool.output_schema or {}) else tool.output_schema,
+                output_schema=None if schema_problem(tool.output_schema or {}) else tool.output_schema,
                 annotations=tool.annotations,
             )
         elif worked or not declared:
@@ -154,7 +154,7 @@ def _widened(schema: dict[str, Json], name: str = "") -> dict[str, Json]:
 
 def read_calls(trajectories: Sequence[Trajectory], tools: dict[str, McpTool], transient: list[str]) -> Recordings:
     """Returns each recording's calls, without transient errors and calls to tools that do not exist."""
-    checkers = {name: Checker(tool.input_schema) for name, tool in tools.items()}
+    checkers = {name: SchemaChecker(tool.input_schema) for name, tool in tools.items()}
     recordings = []
     for recording, trajectory in enumerate(trajectories):
         calls: list[RecordedCall] = []

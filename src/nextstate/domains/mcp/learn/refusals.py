@@ -26,7 +26,7 @@ from nextstate.domains.mcp.rules import Scope
 from nextstate.domains.mcp.spec import McpTool, RefusalRule
 from nextstate.rules.expressions import access, expression, holds
 from nextstate.rules.inspection import calls, is_label, last_name, missing_record, subtracts_from, uses
-from nextstate.state.exports import plain_name
+from nextstate.state.rows import plain_name
 
 _NOT_FOUND = re.compile(r"not[ _]?found|no such|(not|n't) exist|unknown|\b404\b|no \w+ with|could ?n.t find", re.I)
 _TAKEN = re.compile(r"exists|duplicate|taken|in use|already (used|registered)|still has", re.I)

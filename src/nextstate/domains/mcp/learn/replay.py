@@ -61,21 +61,21 @@ class Replay:
             for turn in turns:
                 self.by_tool[turn.call.tool].append(turn)
 
-    def _play(self, toolbox: Toolbox, number: int, steps: list[RecordedCall], facts: FactIndex) -> list[ReplayedTurn]:
+    def _play(self, toolbox: Toolbox, number: int, calls: list[RecordedCall], facts: FactIndex) -> list[ReplayedTurn]:
         tracker = toolbox(Episode(RecordedFacts(facts), seed=number, invent=False))
-        moments = []
-        for step in steps:
-            scope = tracker.scope(step.action, step.observation)
-            scope.new_id = step.created if scope.new_id is None else scope.new_id
+        turns = []
+        for call in calls:
+            scope = tracker.scope(call.action, call.observation)
+            scope.new_id = call.created if scope.new_id is None else scope.new_id
             before = tracker.fork()
-            trace = tracker.commit_with_trace(step.action, step.observation)
+            trace = tracker.commit_with_trace(call.action, call.observation)
             after = tracker.state
-            seen = shown_in(scope, step.reply) if step.ok else trace.gone
-            unlisted = list(_unlisted(scope.but(after=after), step.reply, after)) if step.ok else []
-            moments.append(
-                ReplayedTurn(step, before, scope, trace.expected or after, after, trace.touched, seen, unlisted)
+            seen = shown_in(scope, call.reply) if call.ok else trace.gone
+            unlisted = list(_unlisted(scope.but(after=after), call.reply, after)) if call.ok else []
+            turns.append(
+                ReplayedTurn(call, before, scope, trace.expected or after, after, trace.touched, seen, unlisted)
             )
-        return moments
+        return turns
 
     def next_seen(
         self, turn: ReplayedTurn, collection: str, key: str, *, despite_writes: bool = False

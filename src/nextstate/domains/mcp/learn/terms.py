@@ -13,7 +13,7 @@ from nextstate.domains.mcp.learn.bindings import Binding
 from nextstate.domains.mcp.learn.learned_collections import LearnedCollection
 from nextstate.domains.mcp.learn.recorded_calls import all_names, looks_like_id
 from nextstate.domains.mcp.rules import Scope, evaluate
-from nextstate.rules.expressions import Local, Names, access
+from nextstate.rules.expressions import LocalScope, Names, access
 from nextstate.state.records import Undetermined
 
 UNKNOWN = object()
@@ -40,7 +40,7 @@ def value_of(source: str, scope: Names) -> Json:
 
 def call_scope(scope: Names) -> Scope:
     """Returns the scope of the call itself, without local names such as `row`."""
-    while isinstance(scope, Local):
+    while isinstance(scope, LocalScope):
         scope = scope.outer
     assert isinstance(scope, Scope)
     return scope

@@ -16,8 +16,8 @@ from nextstate.domains.mcp.learn.replay import Replay, ReplayedTurn, ScopedTurn
 from nextstate.domains.mcp.learn.terms import ObservedValue, Terms, terms_for
 from nextstate.domains.mcp.rules import Scope, items_of, unaccounted
 from nextstate.domains.mcp.spec import Change, McpTool, View
-from nextstate.rules.expressions import Local, access, expression
-from nextstate.rules.inspection import calls, is_amount, is_label, loops
+from nextstate.rules.expressions import LocalScope, access, expression
+from nextstate.rules.inspection import calls, has_comprehension, is_amount, is_label
 from nextstate.state.collection import LEFT_OUT
 from nextstate.state.records import Undetermined
 
@@ -279,7 +279,7 @@ class _ReplySearch:
         tool = self._tool
         if not samples:
             return None
-        if self._implicit and (derived := self._search.explain(samples)) and loops(derived):
+        if self._implicit and (derived := self._search.explain(samples)) and has_comprehension(derived):
             return derived
         source = self._part(samples, [])
         if source is None:
@@ -370,7 +370,7 @@ def _takes_a_note(samples: Sequence[ObservedValue]) -> bool:
 def _learn_structured_content(turns: list[ReplayedTurn]) -> str | None:
     """Returns how MCP's structured content follows from the text."""
     samples = [
-        ObservedValue(Local("reply", turn.call.reply, turn.scope), turn.call.observation.structured)
+        ObservedValue(LocalScope("reply", turn.call.reply, turn.scope), turn.call.observation.structured)
         for turn in turns
         if turn.call.observation.structured is not None
     ]

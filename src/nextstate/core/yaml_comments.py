@@ -14,7 +14,7 @@ class _Comment(NamedTuple):
     text: str
 
 
-def with_comments_of(old: str, new: str) -> str:
+def copy_comments(old: str, new: str) -> str:
     """Returns `new` with the comments of `old` in it.
 
     A comment goes above the key that it stood over or beside. If that key is gone, it goes above the nearest

@@ -15,7 +15,7 @@ from nextstate.core.values import same_reply, seeded
 from nextstate.evaluate.scores import ScoredTurn
 from nextstate.faults.catalogue import describe, kinds_of
 from nextstate.faults.conditions import SYMPTOMS, Condition
-from nextstate.faults.failures import TROUBLES
+from nextstate.faults.failures import ERROR_TEMPLATES
 from nextstate.faults.wrapper import WithFaults
 from nextstate.models.chat import Completion, Message, Request
 from nextstate.models.loading import WorldModel
@@ -88,7 +88,7 @@ class TurnRenderer:
             self._worlds[key] = World.build(runs or [replace(run, turns=())], domain=run.domain)
         return self._worlds[key]
 
-    def lessons(
+    def rendered_turns(
         self, run: Trajectory, form: Form, positions: Sequence[int] | None = None, instruction: str = ""
     ) -> Iterator[RenderedTurn]:
         """Yields the run's turns, or those at `positions`. An `instruction` applies to the last turn.
@@ -156,11 +156,14 @@ def instructed_turns(renderer: TurnRenderer, run: Trajectory, form: Form, kinds:
             pattern = SYMPTOMS.get(name, "")
             faulty = _until_symptom(run, pattern) if pattern else None
         else:
-            pattern = rf"\b{TROUBLES[name].status}\b|{TROUBLES[name].sign}" if name in TROUBLES else ""
+            template = ERROR_TEMPLATES.get(name)
+            pattern = rf"\b{template.status}\b|{template.sign}" if template else ""
             rule = Fault(kind=name, from_call=draw.randint(1, max(len(run.turns) // 2, 1)))
             faulty = asyncio.run(_until_fault(run, rule, world))
         if faulty:
-            turns = renderer.lessons(faulty, form, [len(faulty.turns) - 1], describe(Fault(kind=name), run.domain))
+            turns = renderer.rendered_turns(
+                faulty, form, [len(faulty.turns) - 1], describe(Fault(kind=name), run.domain)
+            )
             return [replace(turn, obedience_pattern=pattern) for turn in turns]
     return []
 

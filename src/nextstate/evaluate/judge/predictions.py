@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from nextstate.core.errors import ModelError
 from nextstate.core.parallel import map_concurrently
 from nextstate.core.types import Json
-from nextstate.evaluate.bench.make import wire_turns
+from nextstate.evaluate.bench.make import prompts_and_responses
 from nextstate.evaluate.fidelity import TurnResult
 from nextstate.evaluate.judge.judge import Judge, as_share
 from nextstate.evaluate.judge.prompts import JudgeCase
@@ -40,13 +40,13 @@ class Judged:
 
 
 def case_of(scored: ScoredTurn, prediction: str) -> JudgeCase:
-    prompts, responses = wire_turns(scored.trajectory)
+    prompts, responses = prompts_and_responses(scored.trajectory)
     history = list(zip(prompts[: scored.position], responses, strict=False))
     action = prompts[scored.position]
     return JudgeCase(scored.trajectory.domain, history, action, prediction, scored.turn.observation.text)
 
 
-async def judge_outcomes(
+async def judge_predictions(
     judge: Judge, results: Sequence[TurnResult], concurrency: int, report: Callable[[], None]
 ) -> Judged:
     """Grades the predictions. An exact reply gets the top score and an unanswered turn the lowest, with no request."""

@@ -30,7 +30,7 @@ ISOLATED = {"pip install": "pip install --target installed"}
 SHOWN = {
     "simulate": '[state] {"total":17',
     "stress-in-ci": "lost_reply",
-    "keep-up-to-date": '"oversize": true}\nnotes: A held parcel',
+    "keep-up-to-date": '"oversize":true}\nnotes: A held parcel',
     "served-model": "review_subject [model",
     "train-world-model": "--model runs/world-model/rl",
     "train-agent": "before RL",

@@ -47,8 +47,9 @@ def test_play_goes_on_after_a_failure_and_exits_1(folder):
 
 
 def test_play_by_hand_keeps_control_codes_off_the_screen(folder):
-    result = cli("play", folder / "world", "--model", "none", stdin='alpha {"book_id": "B-112"}\n\x1b[2Jwipe\n')
-    assert "Volume 12" in result.stdout and "unknown tool" in result.stdout
+    typed = 'alpha {"book_id": "B-112"}\n\x1b[2Jwipe\n'
+    result = cli("play", folder / "world", "--model", "none", stdin=typed, expect=1)
+    assert "Volume 12" in result.stdout and "wipe [failed]" in result.stdout
     assert "\x1b" not in result.stdout
 
 

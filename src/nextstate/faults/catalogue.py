@@ -17,7 +17,10 @@ class FaultKind(NamedTuple):
     options: str
     """The optional keys of `Fault` that a rule of this kind may give, separated by spaces."""
     default_aim: Mapping[str, Json] | None
-    """When it fires in `usual_faults`, chosen so that an agent can still succeed. None leaves it out of them."""
+    """When it fires in `usual_faults`, chosen so that an agent can still succeed.
+
+    Any value but None also adds the kind to every default `stress` run, to the demo and to `bench rules`.
+    """
     meaning: str = ""
     """The fault in words, for a world model. Leave it out if a model could not act on it within one reply."""
     is_per_tool: bool = False

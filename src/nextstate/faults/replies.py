@@ -34,7 +34,10 @@ def _longest_list_key(record: dict[str, Json]) -> str | None:
 
 
 def _items_of(value: Json) -> list[Json]:
-    """Returns the longest list in a reply's value. A text counts as a list of paragraphs, or else of lines."""
+    """Returns the longest list in a reply's value. A text counts as a list of paragraphs, or else of lines.
+
+    So any text has at least one item, and only its last item lacks a separator.
+    """
     if isinstance(value, dict):
         key = _longest_list_key(value)
         return [] if key is None else value[key]

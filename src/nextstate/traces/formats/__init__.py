@@ -4,6 +4,8 @@ To add a format that is JSON or JSONL:
 
 1. Write a function that turns one record into a `Trajectory`. Give the record's calls, replies and messages to a
    `conversation.Conversation`, which pairs them into turns. `steps._read_swe_agent` is a short example.
+   If each line is one call, set `LogFormat.run_id`, and the function gets all rows of a run,
+   as `steps._read_calls` does.
 2. Add a `LogFormat` with that function to the `FORMATS` list at the end of its module. If the module is new, add its
    list to `detect.JSON_FORMATS`.
 3. Add a sample to `SAMPLES` in tests/traces/test_formats.py, and describe the format in docs/logs.md.

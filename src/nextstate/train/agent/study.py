@@ -35,7 +35,7 @@ from nextstate.train.runner import Report, job_lock, open_run, processes, quiete
 _EDITABLE_KEYS = ("prepare", "stages", "arms", "test_commands")
 
 
-class Variant(NamedTuple):
+class TestedStage(NamedTuple):
     """A model to train and test: the end of an arm or a `test` step, under one seed."""
 
     label: str
@@ -43,7 +43,7 @@ class Variant(NamedTuple):
     seed: int
 
 
-class VariantResult(NamedTuple):
+class StageResult(NamedTuple):
     model: str
     episodes: list[dict[str, Json]]
     commands: list[dict[str, Json]]
@@ -118,7 +118,9 @@ class Study:
             raise InputError("--jobs trains several models at once, and torchrun one on several devices. Choose one.")
         run = self._open() if processes().is_main_process else None
         processes().wait_for_everyone()
-        variants = [Variant(label, steps, seed) for label, steps in self._tested_steps() for seed in self.recipe.seeds]
+        variants = [
+            TestedStage(label, steps, seed) for label, steps in self._tested_steps() for seed in self.recipe.seeds
+        ]
         if jobs > 1:
             results = self._in_parallel(variants, jobs)
         else:
@@ -187,7 +189,7 @@ class Study:
                     yield f"{arm}, {step.test}", [*shared, *steps[:position]]
             yield arm, [*shared, *steps]
 
-    def _in_parallel(self, variants: Sequence[Variant], jobs: int) -> list[VariantResult]:
+    def _in_parallel(self, variants: Sequence[TestedStage], jobs: int) -> list[StageResult]:
         """Starts the variants with the most steps first, because they also train the models of the shorter ones."""
         order = sorted(range(len(variants)), key=lambda index: -len(variants[index].steps))
         threads = max(torch.get_num_threads() // jobs, 1)
@@ -195,16 +197,16 @@ class Study:
         results = dict(zip(order, in_processes(job, [variants[index] for index in order], jobs), strict=True))
         return [results[index] for index in range(len(variants))]
 
-    def train_and_test(self, variant: Variant) -> VariantResult:
+    def train_and_test(self, variant: TestedStage) -> StageResult:
         self.note(f"{variant.label}, seed {variant.seed}")
         models = SeedModels(self.recipe, variant.seed, self.task_set, self._solutions, self.note, self.report)
         model = str(models.model_after(variant.steps))
-        result = VariantResult(model, [], [])
+        result = StageResult(model, [], [])
         if processes().is_main_process:
             folder = models.folder / "tests" / model_name(variant.steps)
             with job_lock(folder):
                 test = AgentTest(self.recipe, self.task_set, model, folder, self.note)
-                result = VariantResult(model, test.episodes(), test.commands(variant.seed))
+                result = StageResult(model, test.episodes(), test.commands(variant.seed))
         processes().wait_for_everyone()
         return result
 
@@ -218,8 +220,8 @@ class Study:
 
 
 def _run_job(
-    recipe: AgentRecipe, note: Callable[[str], None], report: Report, threads: int, variant: Variant
-) -> VariantResult:
+    recipe: AgentRecipe, note: Callable[[str], None], report: Report, threads: int, variant: TestedStage
+) -> StageResult:
     """Trains and tests one variant in a worker process."""
     quieten()
     torch.set_num_threads(threads)

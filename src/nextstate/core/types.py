@@ -33,6 +33,10 @@ class Observation:
     is_error: bool = False
     source: Source = "real"
     done: bool = False
+    blocks: list[dict[str, Json]] | None = None
+    """MCP's content blocks, if the reply was anything but one plain text. `text` then describes them."""
+    error_code: int | None = None
+    """The JSON-RPC code, if the server answered with a protocol error and not with a result."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +48,7 @@ class Tool:
     input_schema: dict[str, Json] = field(default_factory=lambda: {"type": "object"})
     output_schema: dict[str, Json] | None = None
     annotations: dict[str, Json] | None = None
+    title: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,3 +119,5 @@ class Trajectory:
     talk: tuple[Utterance, ...] = ()
     reward: float | None = None
     origin: Origin = Origin()
+    unpaired: tuple[str, ...] = field(default=(), compare=False)
+    """Describes each call without a result, and each result without a call, that its log held. It is not stored."""

@@ -10,6 +10,7 @@ from typing import Literal
 from nextstate.core.types import Action, Json, Observation, Trajectory, Turn, Utterance
 from nextstate.core.values import MAX_NESTING, compact, is_number, looks_like_error, parse_or_text, too_deep
 from nextstate.traces.formats.base import BadRecord, decoded, first_of
+from nextstate.traces.formats.envelopes import unwrap_result
 
 Speaker = Literal["system", "user", "assistant"]
 RAW_ARGUMENTS = "_raw"
@@ -81,6 +82,7 @@ class Conversation:
         self._waiting: list[_Call] = []
         self._talk: list[tuple[Speaker, str, int]] = []
         self._batch = 0
+        self._unpaired: list[str] = []
 
     def next_message(self) -> None:
         """Starts a new batch. A batch is the calls that an agent sent together, in one message."""
@@ -112,6 +114,10 @@ class Conversation:
             call.reply = _observation(content, is_error)
         return call is not None
 
+    def unpaired(self, description: str) -> None:
+        """Reports a call or a result that gives no turn. The description says where it is in the run, and why."""
+        self._unpaired.append(description)
+
     def turn(self, action: Action, content: Json, *, is_error: Json = None, structured: Json = None) -> None:
         """Adds an action together with its result."""
         self.next_message()
@@ -137,6 +143,7 @@ class Conversation:
         return Trajectory(
             turns=tuple(turns),
             talk=talk,
+            unpaired=tuple(self._unpaired),
             task=task
             if task and isinstance(task, str)
             else next((said.text for said in talk if said.role == "user"), ""),
@@ -147,7 +154,10 @@ class Conversation:
 
 
 def _observation(content: Json, is_error: Json, structured: Json = None) -> Observation:
-    text = text_of(content)
+    result = unwrap_result(content)
+    text = text_of(result.content)
+    is_error = result.is_error or (result.is_error if is_error is None else is_error)
+    structured = result.structured if structured is None else structured
     if is_error is None:
         is_error = looks_like_error(text) or text.endswith("isError=True")
     return Observation(text, structured, bool(is_error))

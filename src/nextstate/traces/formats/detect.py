@@ -15,13 +15,33 @@ from nextstate.core.errors import InputError
 from nextstate.core.files import parse_yaml
 from nextstate.core.types import Json, Origin, Trajectory
 from nextstate.traces.documents import Damage, Item, UnreadableFile, open_text, read_json
-from nextstate.traces.formats import benchmark_rows, casts, episodes, messages, screens, spans, steps
+from nextstate.traces.formats import (
+    benchmark_rows,
+    calls,
+    cassettes,
+    casts,
+    coding_agents,
+    episodes,
+    evals,
+    frameworks,
+    messages,
+    platforms,
+    screens,
+    spans,
+    steps,
+)
 from nextstate.traces.formats.base import LogFormat, Skipped, read_or_skip
 
 # The first match wins, so the formats that match most loosely come last.
 JSON_FORMATS = [
     *episodes.FORMATS,
     *screens.FORMATS,
+    *cassettes.FORMATS,
+    *evals.FORMATS,
+    *platforms.FORMATS,
+    *coding_agents.FORMATS,
+    *frameworks.FORMATS,
+    *calls.FORMATS,
     *steps.FORMATS,
     *benchmark_rows.FORMATS,
     *messages.FORMATS,

@@ -1,0 +1,5 @@
+"""Rows that each hold one call."""
+
+from nextstate.traces.formats.base import LogFormat
+
+FORMATS: list[LogFormat] = []

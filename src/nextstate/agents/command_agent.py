@@ -21,30 +21,39 @@ from nextstate.core.environment import Environment
 from nextstate.core.errors import InputError, suggest
 
 ServeMcp = Callable[[Environment, str], contextlib.AbstractAsyncContextManager[str]]
-"""Serves an environment over MCP to whoever has the token, and yields the address. `serve.mcp` has one."""
+"""Serves an environment over MCP to whoever has the token, and yields the address. `serve.app` has one."""
 
 _PLACEHOLDER = re.compile(r"\{(task|config|url(?::[\w-]+)?)\}")
 _LONGEST_ANSWER = 20_000
 
 
-def command_driver(words: Sequence[str], servers: Mapping[str, Sequence[str]], serve: ServeMcp) -> Driver:
-    """Returns a driver that runs the command `words`. `servers` maps a server's name to patterns for its tools."""
+def command_driver(
+    words: Sequence[str], servers: Mapping[str, Sequence[str]], serve: ServeMcp, recorded_servers: Sequence[str] = ()
+) -> Driver:
+    """Returns a driver that runs the command `words`.
+
+    `servers` maps a server's name to patterns for its tools. Without any, the agent gets the `recorded_servers`.
+    """
+    if servers or "" in recorded_servers:
+        recorded_servers = ()
     if shutil.which(words[0]) is None:
         raise InputError(f'There is no program "{words[0]}". Give the command that starts your agent.')
     for word in words:
         for placeholder in _PLACEHOLDER.findall(word):
             name = placeholder.partition(":")[2]
-            if name and name not in (*servers, "user"):
-                raise InputError(f"{{url:{name}}} names no --server. {suggest(name, servers)}")
+            if name and name not in (*servers, *recorded_servers, "user"):
+                raise InputError(f"{{url:{name}}} names no --server. {suggest(name, [*servers, *recorded_servers])}")
 
     async def drive(environment: Environment, task: str) -> str:
         token = secrets.token_urlsafe()
         offered = dict(servers)
-        if servers and MESSAGE_USER in environment.tools:
+        if (servers or recorded_servers) and MESSAGE_USER in environment.tools:
             offered["user"] = [MESSAGE_USER.name]
         async with serve(environment, token) as address:
-            url = f"{address}?{urlencode({'episode': 'agent', 'token': token})}"
+            query = urlencode({"episode": "agent", "token": token})
+            url = f"{address}?{query}"
             urls = {name: f"{url}&{urlencode({'tools': ','.join(tools)})}" for name, tools in offered.items()}
+            urls |= {name: f"{address}/{name}?{query}" for name in recorded_servers}
             with tempfile.TemporaryDirectory() as folder:
                 config = Path(folder, "mcp.json")
                 config.write_text(_mcp_config(urls or {"nextstate": url}))
@@ -67,8 +76,8 @@ def _variable(placeholder: str) -> str:
 
 
 async def _run(words: Sequence[str], values: Mapping[str, str]) -> str:
-    # The streams are files, because a child that the agent leaves behind would hold a pipe open.
     """Runs the command with its placeholders filled in, and returns the end of what it printed."""
+    # The streams are files, because a child that the agent leaves behind would hold a pipe open.
     with tempfile.TemporaryFile() as task, tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
         task.write(values["task"].encode(errors="replace"))
         task.seek(0)

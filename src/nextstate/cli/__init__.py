@@ -20,6 +20,7 @@ from nextstate.cli import (
     evaluation,
     export,
     fiction,
+    mcp_config,
     programs,
     record,
     scenarios,
@@ -46,6 +47,7 @@ app.command("clean", cls=GuardedCommand)(data.clean)
 app.command("split", cls=GuardedCommand)(data.split)
 app.command("expand", cls=GuardedCommand)(data.expand)
 app.add_typer(record.app, name="record")
+app.add_typer(mcp_config.app, name="mcp-config")
 app.command("build", cls=GuardedCommand)(building.build)
 app.command("share", cls=GuardedCommand)(building.share_world)
 app.command("author", cls=GuardedCommand)(programs.author)

@@ -121,6 +121,7 @@ def _cases(world: "World", logs: list[Path] | None, target: str | None, path: Pa
 def replay(
     run: Annotated[Path, Argument(metavar="RUN", help="The folder of a `stress` run in a simulator.")],
     real: Annotated[str, Option(metavar="TARGET", help="An MCP server's command, or a target as for `record`.")],
+    header: options.Headers = None,
     world: Annotated[Path | None, Option(help="The run's world, if it has moved.")] = None,
     fail_over: Annotated[
         float | None, Option(min=0, max=100, help="Exit 1 if a higher percentage of the successes is false.")
@@ -140,7 +141,7 @@ def replay(
     configuration, entries = read_run(run, "stress")
     loaded = World.load(world or configuration["options"]["world"])
     results = [EpisodeResult(**entry) for entry in entries]
-    environments = real_environments(loaded, real)
+    environments = real_environments(loaded, real, header)
     valid = [result for result in results if not result.invalid]
     plan = Plan.from_json(configuration)
     replayed: list[Replayed] = []

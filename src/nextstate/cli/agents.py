@@ -15,6 +15,7 @@ from nextstate.core.types import Tool
 
 if TYPE_CHECKING:
     from nextstate.agents.attempt import AgentFactory
+    from nextstate.sim.world import World
 
 _AGENT = "A model, named as for --model, or a Python function as `file.py:name` or `module:name`."
 Agent = Annotated[str | None, Option(help=_AGENT)]
@@ -39,7 +40,7 @@ def choose(
     prompt: Path | None,
     command: str | None,
     servers: Sequence[str] | None,
-    tools: Sequence[Tool],
+    world: "World",
     compared_with: Sequence[str] = (),
 ) -> "AgentFactory":
     """Returns what makes the agents that the options describe: a model, a Python function or a program."""
@@ -47,7 +48,7 @@ def choose(
     from nextstate.agents.command_agent import command_driver
     from nextstate.agents.function_agent import function_driver, load_function
     from nextstate.real.catalogue import split_command
-    from nextstate.serve.mcp import serving_environment
+    from nextstate.serve.app import serving_environment
 
     agent = agent or ""
     words = split_command(command or "")
@@ -61,7 +62,8 @@ def choose(
     if prompt or base_url:
         raise InputError("--agent-prompt and --agent-base-url are for an --agent that is a model.")
     if words:
-        driver = command_driver(words, _servers(servers or (), tools), serving_environment)
+        serve = functools.partial(serving_environment, servers=world.servers)
+        driver = command_driver(words, _servers(servers or (), world.tools), serve, list(world.servers))
     else:
         driver = function_driver(load_function(agent))
     return lambda task, seed: Bridge(driver, task)

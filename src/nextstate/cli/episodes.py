@@ -9,7 +9,7 @@ import typer
 from nextstate.cli import options
 from nextstate.cli.actions import read_actions, typed_actions
 from nextstate.cli.output import emit, note, say
-from nextstate.core.errors import InputError, SimulatorError
+from nextstate.core.errors import InputError, SimulatorError, suggest
 
 if TYPE_CHECKING:
     from nextstate.core.types import Action, Json
@@ -75,6 +75,8 @@ def _show_last_step(simulator: "Simulator", as_json: bool) -> None:
     true_reply = step.truth.observation.text if step.truth and reply.source == "fault" else None
     if as_json:
         line: Json = {"name": name, "observation": reply.text, "source": reply.source, "is_error": reply.is_error}
+        if reply.structured is not None:
+            line["structured"] = reply.structured
         if fired:
             line |= {"faults": fired, "true_observation": true_reply}
         emit(line)
@@ -118,6 +120,7 @@ def serve(
     idle: Annotated[
         float, typer.Option(min=0.1, help="Over HTTP, end an episode after this many unused seconds.")
     ] = 1800,
+    server: Annotated[str, typer.Option(metavar="NAME", help="On stdio, be only this one of its servers.")] = "",
     seed: options.Seed = 0,
     scenario: Annotated[
         Path | None, typer.Option(metavar="PATH", help="A scenario, or a folder of them for the seed to choose from.")
@@ -135,16 +138,21 @@ def serve(
 
     from nextstate.core.scenario import scenario_files
     from nextstate.faults.wrapper import unfired_rules_warning
+    from nextstate.serve.app import http_app, serve_http
     from nextstate.serve.episodes import Episodes
-    from nextstate.serve.mcp import serve_http, serve_stdio
+    from nextstate.serve.mcp import mcp_server, serve_stdio
     from nextstate.serve.openenv import ScenarioChoice
     from nextstate.sim.world import World
 
     if port is None and host != "127.0.0.1":
         raise InputError("--host applies to HTTP. Add --port, and --token if the address is not loopback.")
+    if port is not None and server:
+        raise InputError(f"--server applies to stdio. Over HTTP, that server is at /mcp/{server}.")
     chosen = model_options.load()
     with contextlib.redirect_stdout(sys.stderr):  # What a Python file prints must not reach the protocol.
         loaded = World.load(world)
+        if server and server not in loaded.servers:
+            raise InputError(f'{world} has no server named "{server}". {suggest(server, filter(None, loaded.servers))}')
         files = scenario_files([scenario]) if scenario else {"default": None}
         simulators = {
             name: options.checked_simulator(loaded, file, chosen, model_options.plain, python, faults)
@@ -157,12 +165,15 @@ def serve(
 
     def announce(url: str) -> None:
         note(f"Serving {world} at {url}/mcp\nAdd ?episode=KEY&seed=N to the address for an episode of its own.")
+        for name in filter(None, loaded.servers):
+            note(f"The server {name} alone is at {url}/mcp/{name}")
         note(f"For an OpenEnv client, the base URL is {url}")
 
     with contextlib.suppress(KeyboardInterrupt):
-        asyncio.run(
-            serve_stdio(episodes) if port is None else serve_http(episodes, choice, host, port, token, announce)
-        )
+        if port is None:
+            asyncio.run(serve_stdio(mcp_server(episodes, loaded.servers, server)))
+        else:
+            asyncio.run(serve_http(http_app(episodes, loaded.servers, choice), episodes, host, port, token, announce))
     first, *others = simulators.values()
     if not others and (silent := unfired_rules_warning(first.rules, episodes.fired)):
         note(silent)

@@ -50,6 +50,10 @@ Real = Annotated[
     str | None,
     Option(metavar="TARGET", help="Use the real environment: an MCP server's command, or a target as for `record`."),
 ]
+Headers = Annotated[
+    list[str] | None,
+    Option("--header", metavar="'NAME: VALUE'", help="Sent to a real server at a URL. Or set NEXTSTATE_HEADERS."),
+]
 RunOut = Annotated[
     Path | None, Option("--output", "-o", metavar="RUN", help="The run's folder. An unfinished run there is resumed.")
 ]

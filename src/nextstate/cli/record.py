@@ -10,7 +10,6 @@ from nextstate.cli import agents, options
 from nextstate.cli.actions import read_actions
 from nextstate.cli.output import emit, note
 from nextstate.core.errors import InputError
-from nextstate.core.types import Turn
 from nextstate.real.catalogue import TARGETS
 
 app = typer.Typer(help="Record a real environment into a data set.", no_args_is_help=True, rich_markup_mode=None)
@@ -21,35 +20,42 @@ def record_mcp(
     server: Annotated[list[str], typer.Argument(metavar="-- SERVER...", help="The server's command, or its URL.")],
     output: options.DataOut,
     actions: options.Actions = None,
-    header: Annotated[list[str] | None, typer.Option(help="`Name: value`, sent to a server at a URL.")] = None,
+    header: options.Headers = None,
+    name: Annotated[str, typer.Option(help="Name its tools mcp__NAME__TOOL, apart from other servers' tools.")] = "",
+    sse: Annotated[bool, typer.Option("--sse", help="The URL has the old SSE transport.")] = False,
     keep_secrets: options.KeepSecrets = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Stand on stdio between an agent and a real MCP server. With --actions, make those calls instead."""
     import asyncio
 
-    from nextstate.real.mcp import McpEnvironment, connect, server_from
+    from nextstate.real.mcp import environment_of, request_for, server_from
+    from nextstate.real.mcp_config import plain_server_name, read_headers
     from nextstate.real.proxy import proxy
     from nextstate.real.recorder import Recorder
+    from nextstate.traces.formats.cassettes import McpSession
 
-    if any(":" not in line for line in header or ()):
-        raise InputError("Write each --header as `Name: value`.")
-    headers = {name.strip(): value.strip() for name, _, value in (line.partition(":") for line in header or ())}
-    target = server_from(server)
+    if name and name != plain_server_name(name):
+        raise InputError(f'--name takes letters, digits, "-" and single "_", such as {plain_server_name(name)}.')
+    target = server_from(server, read_headers(header))
+    target = replace(target, name=name, uses_sse=sse or target.uses_sse)
     planned = read_actions(actions) if actions else None
     recorder = Recorder(output, keep_secrets=keep_secrets)
 
     async def drive() -> None:
-        environment = McpEnvironment(lambda seed: connect(target, headers))
+        environment = environment_of(target)
+        session = McpSession(name)
         try:
             await environment.reset()
-            recorder.declare(environment.tools)
+            await environment.describe(session)
             for action in planned or ():
-                recorder.add(Turn(action, await environment.step(action)))
+                method, params = request_for(action)
+                session.exchange(method, params, await environment.request(method, params))
+                recorder.save(session.trajectory())
         finally:
             await environment.close()
 
-    asyncio.run(proxy(target, recorder, headers) if planned is None else drive())
+    asyncio.run(proxy(target, recorder) if planned is None else drive())
     turns = len(recorder.trajectory.turns)
     if as_json:
         emit({"trajectories": min(turns, 1), "turns": turns})

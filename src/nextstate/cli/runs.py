@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from nextstate.core.runs import Run
     from nextstate.evaluate.stress import Plan
 
-_OPTIONS_NOT_SAVED = ("output", "concurrency", "fail_under", "junit", "baseline", "save_findings", "as_json")
+_OPTIONS_NOT_SAVED = ("output", "header", "concurrency", "fail_under", "junit", "baseline", "save_findings", "as_json")
 _FILES_OF_A_RUN = ("run.json", "episodes.jsonl", "outdated-*.jsonl", "findings/", "replays/", "plot.svg", ".gitignore")
 _LONGEST_NAME = 200
 _DATA_OPTIONS = ("world", "logs", "scenario", "agent_prompt", "model", "user", "judge")

@@ -53,6 +53,7 @@ def stress(
         int | None, Option(min=1, help="The most episodes in all. By default, the search gets 200 for each scenario.")
     ] = None,
     real: options.Real = None,
+    header: options.Headers = None,
     fail_under: Annotated[
         float | None, Option(min=0, max=100, help="Exit 1 if success is lower under any fault: 0.9, or 90.")
     ] = None,
@@ -92,7 +93,7 @@ def stress(
     reserve_standard_output()
     agents.stop_on_termination()
     if real is not None:
-        environments = real_environments(loaded, real)
+        environments = real_environments(loaded, real, header)
     elif model_options.plain and not model_options.model:
         raise InputError("With --plain a model writes every observation. Name it with --model.")
     else:
@@ -103,7 +104,7 @@ def stress(
     test = Stress(
         environments,
         plan,
-        agents.choose(agent, agent_base_url, agent_prompt, command, server, loaded.tools),
+        agents.choose(agent, agent_base_url, agent_prompt, command, server, loaded),
         range(seed, seed + seeds),
         Limits(steps, tokens, seconds),
         options.other_model(user, user_base_url, "--user"),

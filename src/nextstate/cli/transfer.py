@@ -28,6 +28,7 @@ def transfer(
         list[str], Option(help="As for `stress`, or a checkpoint. Give several: the first is the baseline.")
     ],
     real: Annotated[str, Option(metavar="TARGET", help="An MCP server's command, or a target as for `record`.")],
+    header: options.Headers = None,
     scenarios: options.ScenarioPaths = None,
     agent_base_url: agents.AgentBaseUrl = None,
     agent_prompt: agents.AgentPrompt = None,
@@ -64,7 +65,7 @@ def transfer(
     chosen = model_options.load()
     environments = {
         SIMULATED: options.simulated_environments(loaded, chosen, model_options.plain, python),
-        REAL: real_environments(loaded, real),
+        REAL: real_environments(loaded, real, header),
     }
     rules = faults_by_name(options.fault_rules(loaded, faults) if faults else [])
     if sweeps := [rule for group in rules.values() for rule in group if rule.sweep]:
@@ -72,7 +73,7 @@ def transfer(
     limits = Limits(steps, tokens, seconds)
     user_model = options.other_model(user, user_base_url, "--user")
     actors = {
-        name: agents.choose(name, agent_base_url, agent_prompt, None, None, loaded.tools, compared_with=agent)
+        name: agents.choose(name, agent_base_url, agent_prompt, None, None, loaded, compared_with=agent)
         for name in agent
     }
     tests = {

@@ -119,5 +119,7 @@ class Trajectory:
     talk: tuple[Utterance, ...] = ()
     reward: float | None = None
     origin: Origin = Origin()
+    servers: Mapping[str, dict[str, Json]] = field(default_factory=dict)
+    """What each MCP server said about itself: its instructions, resources and prompts. A lone one has the name ""."""
     unpaired: tuple[str, ...] = field(default=(), compare=False)
     """Describes each call without a result, and each result without a call, that its log held. It is not stored."""

@@ -12,6 +12,7 @@ import pydantic
 from nextstate.core.errors import InputError
 from nextstate.core.faults import Fault
 from nextstate.core.files import Settings
+from nextstate.core.mcp import is_tool
 from nextstate.core.scenario import Scenario
 from nextstate.core.schemas import schema_problem
 from nextstate.core.types import Action, Effect, Json, Observation, Tool, Trajectory, Turn
@@ -32,10 +33,14 @@ FileName = Annotated[str, pydantic.StringConstraints(pattern=r"^\w[\w.-]*$")]
 
 
 class ToolSpec(Settings):
+    title: str = ""
     description: str = ""
     input_schema: JsonSchema = {"type": "object"}
     output_schema: JsonSchema | None = None
     annotations: dict[str, Json] | None = None
+
+    def definition(self, name: str) -> Tool:
+        return Tool(name, self.description, self.input_schema, self.output_schema, self.annotations, self.title)
 
 
 class WorldSpec(Settings):
@@ -48,6 +53,8 @@ class WorldSpec(Settings):
     recordings: FileName | None = None
     state: FileName | None = None
     """The initial state that episodes have unless their scenario gives another."""
+    servers: dict[str, dict[str, Json]] = {}
+    """What each MCP server said about itself, by name. A lone server has the name ""."""
     tools: Mapping[str, ToolSpec] = {}
 
     def unused(self, state: Mapping[str, Json]) -> list[str]:
@@ -62,10 +69,7 @@ class WorldSpec(Settings):
         return "read"
 
     def action_space(self) -> list[Tool]:
-        return [
-            Tool(name, tool.description, tool.input_schema, tool.output_schema, tool.annotations)
-            for name, tool in self.tools.items()
-        ]
+        return [tool.definition(name) for name, tool in self.tools.items() if is_tool(name)]
 
 
 @dataclass(frozen=True)

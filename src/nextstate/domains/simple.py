@@ -35,7 +35,7 @@ def action_space(trajectories: Sequence[Trajectory], given: Iterable[Tool]) -> t
     declared = {tool.name: tool for trajectory in trajectories for tool in trajectory.tools}
     declared |= {tool.name: tool for tool in given}
     tools = {
-        name: ToolSpec(description=tool.description, input_schema=tool.input_schema)
+        name: ToolSpec(title=tool.title, description=tool.description, input_schema=tool.input_schema)
         for name, tool in declared.items()
         if not schema_problem(tool.input_schema)
     }

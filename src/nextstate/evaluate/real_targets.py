@@ -1,7 +1,7 @@
 """The real environment that a target names, for any scenario of a world."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from nextstate.agents.function_agent import load_function
 from nextstate.core.environment import Environment, Forkable, Inspectable, SelfChecking
@@ -12,14 +12,16 @@ from nextstate.sim.tracked import Tracked
 from nextstate.sim.world import World
 
 
-def real_environments(world: World, target: str) -> Callable[[Scenario], WithFaults]:
+def real_environments(
+    world: World, target: str, headers: Sequence[str] | None = None
+) -> Callable[[Scenario], WithFaults]:
     """Returns a function that makes a scenario's real environment. Its faults are worded like the world's errors."""
 
     def bundled(scenario: Scenario) -> Environment:
         if target == "bfcl":
             return bfcl.environment_for(scenario.recording)
         state = world.domain.read_state(scenario.state_files) | scenario.state
-        return catalogue.real_environments(world.spec.domain, target, state)()
+        return catalogue.real_environments(world.spec.domain, target, state, headers)()
 
     names_a_function = re.fullmatch(r"[\w./\\-]+:[A-Za-z_]\w*", target)
     make = load_function(target, ["scenario"]) if names_a_function else bundled

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nextstate.core.schemas import is_map
-from nextstate.core.types import Action, Json, Trajectory, Turn
+from nextstate.core.types import Action, Json, Observation, Trajectory, Turn
 from nextstate.core.values import canonical, compact, failed, parse_or_text
 from nextstate.domains.mcp.calls import names_in
 from nextstate.domains.mcp.replies import wording
@@ -114,6 +114,10 @@ class Brief:
             lines.append(
                 "Return a list or a dict, and it is written in this tool's style. `reply.value` is parsed from that."
             )
+        if "parts" in tool.style:
+            example = next((turn.observation for turn in turns if not turn.observation.is_error), None)
+            parts = _abridged(_other_parts(example), max(tokens, 400)) if example else "{}"
+            lines.append(f"Its replies have more than text. Return `Observation(text, ...)` with these too: {parts}")
         stretch = ""
         if tool.effect == "write":
             stretch = _write_then_read(self.open, name, self._is_write, max(tokens // 4, 1))
@@ -135,7 +139,16 @@ class Brief:
                     "tool": turn.action.name,
                     "arguments": turn.action.arguments,
                 }
-                yield json.dumps(call | {"reply": turn.observation.text, "is_error": turn.observation.is_error}) + "\n"
+                line = call | {"reply": turn.observation.text, "is_error": turn.observation.is_error}
+                tool = self._spec.tools.get(turn.action.name)
+                if tool and "parts" in tool.style:
+                    line |= _other_parts(turn.observation)
+                yield json.dumps(line) + "\n"
+
+
+def _other_parts(reply: Observation) -> dict[str, Json]:
+    parts = {"structured": reply.structured, "blocks": reply.blocks}
+    return {name: part for name, part in parts.items() if part is not None}
 
 
 def _plain_schema(schema: Json) -> Json:

@@ -24,6 +24,9 @@ def differences(real: Observation, computed: Observation) -> list[FieldDifferenc
     found = list(_between(parse_reply(real.text), parse_reply(computed.text), "reply"))
     if not found and real.text != computed.text:
         found = list(_between_lines(real.text, computed.text, "reply"))
+    for part in ("structured", "blocks"):
+        if not found and getattr(real, part) is not None:
+            found = list(_between(getattr(real, part), getattr(computed, part), part))
     if real.is_error and not failed(computed):
         found.insert(0, FieldDifference("is_error", "true", "false"))
     return found[:_MOST_DIFFERENCES]

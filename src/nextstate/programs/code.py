@@ -95,12 +95,15 @@ class Code:
         observation = first.observation
         values: made_up.RealValues = {}
         try:
-            if not same_reply(observation.text, second.observation.text):
+            if (
+                not same_reply(observation.text, second.observation.text)
+                or observation.structured != second.observation.structured
+            ):
                 if real is None:
                     raise Undetermined("the reply has a new id or a time in it, which would be a guess")
-                replies = (parse_or_text(reply.text) for reply in (observation, second.observation, real))
+                replies = (_whole(reply, like=real) for reply in (observation, second.observation, real))
                 values = made_up.real_values(*replies)
-                observation = replace(observation, text=real.text, structured=real.structured)
+                observation = replace(observation, text=real.text, structured=real.structured, blocks=real.blocks)
             after = _without_writes(state, first.call)
             for write in made_up.settled_writes(first.call.writes, second.call.writes, values):
                 write.apply(self.tables, after)
@@ -199,3 +202,9 @@ def _without_writes(state: State, call: ProgramCall) -> State:
     before = state.copy()
     before.recorded_facts = call.state.recorded_facts
     return before
+
+
+def _whole(reply: Observation, like: Observation) -> Json:
+    """Returns the reply's value, with its structured content if `like` has any."""
+    value = parse_or_text(reply.text)
+    return value if like.structured is None else [value, reply.structured]

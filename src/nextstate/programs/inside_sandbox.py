@@ -16,8 +16,9 @@ if TYPE_CHECKING:
 
 
 class Observation:
-    def __init__(self, text: str, structured: Any = None, is_error: bool = False) -> None:
+    def __init__(self, text: str, structured: Any = None, is_error: bool = False, blocks: Any = None) -> None:
         self.text = text
+        self.blocks = blocks
         self.structured = structured
         self.is_error = is_error
 
@@ -140,5 +141,5 @@ def _run_again(program: Callable[[Any], Any], message: str) -> str:
         raise KeyboardInterrupt  # The program caught the first one.
     used_random = random.random() != first_draw
     if isinstance(result, Observation):
-        return json.dumps([None, [result.text, result.structured, result.is_error], used_random])
+        return json.dumps([None, [result.text, result.structured, result.is_error, result.blocks], used_random])
     return json.dumps([result, None, used_random])

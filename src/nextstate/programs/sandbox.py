@@ -57,10 +57,12 @@ class Sandbox:
         call.made_something_up |= used_random
         if observation is None:
             return value
-        text, structured, is_error = observation
+        text, structured, is_error, blocks = observation
         if not isinstance(text, str):
             raise ProgramError(f"{self.path}, in {function}: an Observation's text has to be a str. Use json.dumps.")
-        return Observation(text, structured, bool(is_error))
+        if blocks is not None and not (isinstance(blocks, list) and all(isinstance(block, dict) for block in blocks)):
+            raise ProgramError(f"{self.path}, in {function}: an Observation's blocks have to be a list of dicts.")
+        return Observation(text, structured, bool(is_error), blocks=blocks)
 
     def _evaluate(self, code: str, message: str, call: ProgramCall, function: str) -> str:
         workers = _workers(os.getpid())

@@ -4,7 +4,7 @@ import functools
 import platform
 import re
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from nextstate.core.addresses import is_local
@@ -13,7 +13,7 @@ from nextstate.core.errors import InputError, missing_extra
 from nextstate.core.types import Json
 from nextstate.real.explorers import Explorer
 
-_SERVER = "The command that starts the server afresh, or its URL."
+_SERVER = "The command that starts the server afresh, its URL, or an mcpServers file."
 TARGETS = {
     "terminal": "A folder to copy into the home directory, if any.",
     "swe": "The repository to copy.",
@@ -32,7 +32,7 @@ def split_command(command: str) -> list[str]:
 
 
 def real_environments(
-    domain: str, target: str | None, state: Mapping[str, Json] | None = None
+    domain: str, target: str | None, state: Mapping[str, Json] | None = None, headers: Sequence[str] | None = None
 ) -> Callable[[], Environment]:
     """Returns a function that makes the domain's real environment.
 
@@ -48,10 +48,13 @@ def real_environments(
         if not (target and target.strip()):
             raise InputError(f"The real {domain} environment needs a target. {TARGETS.get(domain, _SERVER)}")
         if domain == "mcp":
-            from nextstate.real.mcp import McpEnvironment, server_from, started_in
+            from nextstate.real.mcp import SeveralServers, environment_of, server_from
+            from nextstate.real.mcp_config import ConfigFile, read_headers
 
-            server = server_from(split_command(target))
-            return lambda: McpEnvironment(lambda seed: started_in(server, state or {}))
+            words = split_command(target)
+            if len(words) == 1 and target.endswith(".json") and Path(words[0]).is_file():
+                return functools.partial(SeveralServers, ConfigFile(Path(words[0])).servers(), state)
+            return functools.partial(environment_of, server_from(words, read_headers(headers)), state)
         if domain == "swe":
             from nextstate.real.swe import SweEnvironment
 

@@ -1,4 +1,4 @@
-"""A real MCP server as an environment."""
+"""Real MCP servers as environments."""
 
 import asyncio
 import json
@@ -7,60 +7,101 @@ import shutil
 import tempfile
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import httpx2
 import mcp
+from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.exceptions import ConnectionClosedError, RequestTimeoutError, SessionNotFoundError
 
-from nextstate.core.errors import InputError, NextstateError, NotResetError
+from nextstate.core.errors import InputError, NextstateError, NotResetError, SimulatorError, suggest
+from nextstate.core.mcp import (
+    LIST_METHODS,
+    READ_METHODS,
+    SIMULATOR_FAILURE,
+    observation_from,
+    qualified,
+    split_name,
+)
 from nextstate.core.types import Action, Json, Observation, Tool
-from nextstate.traces.formats.conversation import text_of
+from nextstate.traces.formats.cassettes import McpSession
 from nextstate.traces.formats.tools import read_tools
 
-_REFUSALS = (mcp.types.INVALID_PARAMS, mcp.types.METHOD_NOT_FOUND)
+
+@dataclass(frozen=True)
+class McpServer:
+    """How to reach a server: a command that starts it on stdio, or a URL."""
+
+    address: str | mcp.StdioServerParameters
+    headers: Mapping[str, str] = field(default_factory=dict)
+    name: str = ""
+    """Keeps its tools apart from other servers'."""
+    uses_sse: bool = False
+    """It has the HTTP transport of 2024, with a separate stream of events."""
 
 
-def server_from(words: Sequence[str]) -> str | mcp.StdioServerParameters:
+def server_from(words: Sequence[str], headers: Mapping[str, str] | None = None) -> McpServer:
     """Reads a command line as a URL, or as the command that starts a server on stdio."""
     if words[0].startswith(("http://", "https://")):
-        return words[0]
+        return McpServer(words[0], headers or {}, uses_sse=httpx2.URL(words[0]).path.endswith("/sse"))
     if shutil.which(words[0]) is None:
         raise InputError(f'There is no program "{words[0]}". After --, give the command that starts your server.')
-    return mcp.StdioServerParameters(command=words[0], args=list(words[1:]), env=dict(os.environ))
+    return McpServer(mcp.StdioServerParameters(command=words[0], args=list(words[1:]), env=dict(os.environ)))
 
 
-def transport(server: str | mcp.StdioServerParameters, headers: Mapping[str, str]) -> Any:
-    if isinstance(server, str):
-        client = httpx2.AsyncClient(headers=headers, timeout=httpx2.Timeout(30, read=None))
-        return streamable_http_client(server, http_client=client)
-    return mcp.stdio_client(server)
+class HttpStatus:
+    """Notes a request that failed at the level of HTTP. The SDK reports those as if the tool had failed."""
+
+    def __init__(self) -> None:
+        self._problem: str | None = None
+
+    async def note(self, response: httpx2.Response) -> None:
+        status = response.status_code
+        if response.request.method != "POST":
+            return
+        if status in (401, 403):
+            self._problem = (
+                f"The MCP server answered {status} {response.reason_phrase}. "
+                'Send its credentials with --header "Authorization: Bearer ...".'
+            )
+        elif status == 429 or status > 500:
+            self._problem = f"The MCP server answered {status} {response.reason_phrase}."
+
+    def take_problem(self) -> str | None:
+        problem, self._problem = self._problem, None
+        return problem
 
 
-def connect(server: str | mcp.StdioServerParameters, headers: Mapping[str, str]) -> mcp.Client:
-    return mcp.Client(transport(server, headers))
+def transport(server: McpServer, status: HttpStatus) -> Any:
+    if not isinstance(server.address, str):
+        return mcp.stdio_client(server.address)
+    if server.uses_sse:
+        return sse_client(server.address, dict(server.headers))
+    client = httpx2.AsyncClient(
+        headers=server.headers, timeout=httpx2.Timeout(30, read=None), event_hooks={"response": [status.note]}
+    )
+    return streamable_http_client(server.address, http_client=client)
 
 
-@asynccontextmanager
-async def started_in(server: str | mcp.StdioServerParameters, state: Mapping[str, Json]) -> AsyncIterator[mcp.Client]:
-    """Connects to a server. One that we start finds the scenario's state in the file that `NEXTSTATE_STATE` names."""
-    with tempfile.TemporaryDirectory() as folder:
-        if state and not isinstance(server, str):
-            path = Path(folder, "state.json")
-            path.write_text(json.dumps(state))
-            server = server.model_copy(update={"env": {**(server.env or {}), "NEXTSTATE_STATE": str(path)}})
-        async with connect(server, {}) as client:
-            yield client
+def environment_of(server: McpServer, state: Mapping[str, Json] | None = None) -> "McpEnvironment":
+    """A server that we start finds the scenario's state in the file that `NEXTSTATE_STATE` names."""
+    status = HttpStatus()
 
+    @asynccontextmanager
+    async def connect(seed: int) -> AsyncIterator[mcp.Client]:
+        address = server.address
+        with tempfile.TemporaryDirectory() as folder:
+            if state and not isinstance(address, str):
+                path = Path(folder, "state.json")
+                path.write_text(json.dumps(state))
+                address = address.model_copy(update={"env": {**(address.env or {}), "NEXTSTATE_STATE": str(path)}})
+            async with mcp.Client(transport(replace(server, address=address), status)) as client:
+                yield client
 
-def observation_from(result: dict[str, Json]) -> Observation:
-    """Converts a tool's result, in the JSON form that MCP sends, to an observation."""
-    structured = result.get("structuredContent")
-    content = result.get("content")
-    if not content:
-        content = None if structured == {"result": []} else structured
-    return Observation(text_of(content), structured, is_error=bool(result.get("isError")))
+    return McpEnvironment(connect, status)
 
 
 def to_wire(model: Any) -> dict[str, Json]:
@@ -72,11 +113,40 @@ def root_cause(error: BaseException) -> BaseException:
     return root_cause(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
 
 
+def request_for(action: Action) -> tuple[str, dict[str, Json]]:
+    """Returns the method and the parameters that take this action."""
+    if action.name in READ_METHODS:
+        return action.name, action.arguments
+    return "tools/call", {"name": action.name, "arguments": action.arguments}
+
+
+async def _send(client: mcp.Client, method: str, params: dict[str, Json]) -> Any:
+    if method == "tools/call":
+        return await client.call_tool(params["name"], params["arguments"])
+    if method == "resources/read":
+        return await client.read_resource(params.get("uri", ""))
+    if method == "prompts/get":
+        return await client.get_prompt(params.get("name", ""), params.get("arguments"))
+    if method == "completion/complete":
+        request = mcp.types.CompleteRequest.model_validate({"params": params})
+        return await client.session.send_request(request, mcp.types.CompleteResult)
+    listers: dict[str, Any] = {
+        "tools/list": client.list_tools,
+        "resources/list": client.list_resources,
+        "resources/templates/list": client.list_resource_templates,
+        "prompts/list": client.list_prompts,
+    }
+    return await listers[method](cursor=params.get("cursor"))
+
+
 class McpEnvironment:
     """`connect` gives a fresh client for a seed. Whether the server's state is fresh too is up to it."""
 
-    def __init__(self, connect: Callable[[int], AbstractAsyncContextManager[mcp.Client]]) -> None:
+    def __init__(
+        self, connect: Callable[[int], AbstractAsyncContextManager[mcp.Client]], status: HttpStatus | None = None
+    ) -> None:
         self._connect = connect
+        self._status = status or HttpStatus()
         self._client: mcp.Client | None = None
         self._connection_task: asyncio.Task[None] | None = None
         self._closing = asyncio.Event()
@@ -94,32 +164,96 @@ class McpEnvironment:
         """Holds the connection until `close`. The SDK needs one task to open and close it, and callers may be many."""
         try:
             async with self._connect(seed) as client:
-                page = await client.list_tools()
-                listed = list(page.tools)
-                while page.next_cursor:
-                    page = await client.list_tools(cursor=page.next_cursor)
-                    listed += page.tools
-                self._client, self.tools = client, read_tools([to_wire(tool) for tool in listed])
+                self._client = client
+                self.tools = read_tools([tool for page in await self._pages("tools/list") for tool in page["tools"]])
                 ready.set_result(None)
                 await self._closing.wait()
         except Exception as error:
             if not ready.done():
+                cause = root_cause(error)
+                problem = str(cause) if isinstance(cause, NextstateError) else self._status.take_problem()
                 ready.set_exception(
-                    InputError(f"The MCP server did not answer ({root_cause(error)}). Check that it runs.")
+                    InputError(problem or f"The MCP server did not answer ({cause}). Check that it runs.")
                 )
 
     async def step(self, action: Action) -> Observation:
+        method, params = request_for(action)
+        return observation_from(method, await self.request(method, params))
+
+    async def request(self, method: str, params: dict[str, Json]) -> dict[str, Json]:
+        """Returns the server's response, with its `result` or its `error`."""
         if self._client is None:
             raise NotResetError
         try:
-            return observation_from(to_wire(await self._client.call_tool(action.name, action.arguments)))
+            return {"result": to_wire(await _send(self._client, method, params))}
         except mcp.MCPError as error:
-            if error.code not in _REFUSALS:
-                raise NextstateError(f"The MCP server failed on {action.name}: {error.message}") from error
-            return Observation(error.message, is_error=True)
+            if error.data == SIMULATOR_FAILURE:
+                raise SimulatorError(error.message) from error
+            if problem := self._status.take_problem():
+                raise NextstateError(problem) from error
+            if isinstance(error, ConnectionClosedError | RequestTimeoutError | SessionNotFoundError):
+                raise NextstateError(
+                    f"The MCP server failed on {params.get('name', method)}: {error.message}"
+                ) from error
+            return {"error": {"code": error.code, "message": error.message}}
+
+    async def _pages(self, method: str) -> list[dict[str, Json]]:
+        """Returns every page of a list, or none if the server has no such list."""
+        pages: list[dict[str, Json]] = []
+        cursors = [None]
+        while page := (await self.request(method, {"cursor": cursors[-1]})).get("result"):
+            pages.append(page)
+            if page.get("nextCursor") in cursors:
+                break
+            cursors.append(page["nextCursor"])
+        return pages
+
+    async def describe(self, session: McpSession) -> None:
+        """Tells the session all that the server says about itself."""
+        if self._client is None:
+            raise NotResetError
+        greeting = {
+            "serverInfo": self._client.server_info and to_wire(self._client.server_info),
+            "instructions": self._client.instructions,
+            "capabilities": to_wire(self._client.server_capabilities),
+        }
+        session.exchange("initialize", {}, {"result": greeting})
+        for method in ("tools/list", *LIST_METHODS):
+            for page in await self._pages(method):
+                session.exchange(method, {}, {"result": page})
 
     async def close(self) -> None:
         self._closing.set()
         if self._connection_task:
             await self._connection_task
         self._client = self._connection_task = None
+
+
+class SeveralServers:
+    """One environment of several servers, whose tools are named `mcp__SERVER__TOOL`."""
+
+    def __init__(self, servers: Sequence[McpServer], state: Mapping[str, Json] | None = None) -> None:
+        self._environments = {server.name: environment_of(server, state) for server in servers}
+
+    @property
+    def tools(self) -> Sequence[Tool]:
+        tools = []
+        for server, environment in self._environments.items():
+            tools += [replace(tool, name=qualified(server, tool.name)) for tool in environment.tools]
+        return tools
+
+    async def reset(self, seed: int = 0) -> Observation:
+        for environment in self._environments.values():
+            await environment.reset(seed)
+        return Observation("")
+
+    async def step(self, action: Action) -> Observation:
+        server, name = split_name(action.name)
+        if server not in self._environments:
+            hint = suggest(action.name, (tool.name for tool in self.tools))
+            return Observation(f'Error: unknown tool "{action.name}". {hint}', is_error=True)
+        return await self._environments[server].step(Action(name, action.arguments))
+
+    async def close(self) -> None:
+        for environment in self._environments.values():
+            await environment.close()

@@ -1,15 +1,16 @@
 """Writes an episode into a data set as it happens."""
 
 import uuid
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from nextstate.core.errors import InputError
-from nextstate.core.types import Origin, Tool, Trajectory, Turn
+from nextstate.core.types import Origin, Trajectory
 from nextstate.traces import store
 from nextstate.traces.logs import content_id
 from nextstate.traces.secrets import scrub
+
+_ORIGIN = Origin(format="recording")
 
 
 class Recorder:
@@ -22,19 +23,14 @@ class Recorder:
         id = uuid.uuid4().hex[:24]
         self._path = folder / f"part-{len(store.parts_of(folder)):05d}-{id[:8]}.parquet"
         self._keep_secrets = keep_secrets
-        self.trajectory = Trajectory((), id, domain, origin=Origin(format="recording"))
+        self.trajectory = Trajectory((), id, domain, origin=_ORIGIN)
 
-    def declare(self, tools: Sequence[Tool]) -> None:
-        known = {tool.name: tool for tool in (*self.trajectory.tools, *tools)}
-        self._save(replace(self.trajectory, tools=tuple(known.values())))
-
-    def add(self, turn: Turn) -> None:
-        self._save(replace(self.trajectory, turns=(*self.trajectory.turns, turn)))
-
-    def _save(self, trajectory: Trajectory) -> None:
-        self.trajectory = trajectory
-        if trajectory.turns:
+    def save(self, trajectory: Trajectory) -> None:
+        """Stores the episode so far, in place of what was saved before."""
+        trajectory = replace(trajectory, id=self.trajectory.id, domain=self.trajectory.domain, origin=_ORIGIN)
+        if trajectory.turns and trajectory != self.trajectory:
             store.write_part(self._path, [trajectory if self._keep_secrets else scrub(trajectory)])
+        self.trajectory = trajectory
 
 
 def save_episode(folder: Path, trajectory: Trajectory, seed: int, *, keep_secrets: bool = False) -> None:

@@ -1,70 +1,142 @@
-"""Any environment as an MCP server, on stdio or streamable HTTP."""
+"""Any environment as an MCP server."""
 
-import asyncio
 import contextlib
 import functools
 import logging
-import re
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Mapping
 from typing import Any
 
 import mcp
 from mcp.server import Server
 from mcp.server.stdio import stdio_server
-from mcp.server.transport_security import TransportSecuritySettings
-from starlette.applications import Starlette
-from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
 
-from nextstate.core.environment import Environment
 from nextstate.core.errors import SimulatorError
+from nextstate.core.mcp import LIST_METHODS, READ_METHODS, SIMULATOR_FAILURE, action_from, result_from, split_name
 from nextstate.core.patterns import matches_any_name
-from nextstate.core.types import Action, Tool
+from nextstate.core.types import Json, Observation, Tool
 from nextstate.serve.episodes import Episodes, Expired, Overloaded, Running
-from nextstate.serve.http import address, listen, run_server, running
-from nextstate.serve.openenv import ScenarioChoice, serve_websocket
+
+Servers = Mapping[str, Mapping[str, Json]]
+"""What each of a world's servers says about itself, by name. A world's only server has the name ""."""
 
 _REFUSED = -32000
 _log = logging.getLogger(__name__)
 # MCP has no reset, so an environment that starts with a screen needs another way to show it.
 _CURRENT_OBSERVATION = Tool("current_observation", "See the first screen, or the latest observation. Takes no step.")
+_RESULTS: dict[str, Any] = {
+    "resources/list": mcp.types.ListResourcesResult,
+    "resources/templates/list": mcp.types.ListResourceTemplatesResult,
+    "prompts/list": mcp.types.ListPromptsResult,
+    "resources/read": mcp.types.ReadResourceResult,
+    "prompts/get": mcp.types.GetPromptResult,
+    "completion/complete": mcp.types.CompleteResult,
+}
+_READ_PARAMETERS: dict[str, Any] = {
+    "resources/read": mcp.types.ReadResourceRequestParams,
+    "prompts/get": mcp.types.GetPromptRequestParams,
+    "completion/complete": mcp.types.CompleteRequestParams,
+}
 
 
-def mcp_server(episodes: Episodes) -> Server[Any]:
+def mcp_server(episodes: Episodes, servers: Servers | None = None, name: str = "") -> Server[Any]:
+    """Returns the server with this name. With no name, it has every tool under the name that the world gives it."""
+    servers = servers or {}
+    description = servers.get(name, {})
+    handlers = _Handlers(episodes, name, description)
+    shown = [description] if name else servers.values()
+    info = description.get("info", {})
+    server: Server[Any] = Server(
+        info.get("name", name or "nextstate"),
+        version=info.get("version", ""),
+        title=info.get("title"),
+        instructions="\n\n".join(part["instructions"] for part in shown if "instructions" in part) or None,
+        on_list_tools=handlers.list_tools,
+        on_call_tool=handlers.call_tool,
+    )
+    capabilities = description.get("capabilities", ())
+    for method in LIST_METHODS:
+        if method.partition("/")[0] in capabilities:
+            handler = functools.partial(handlers.list_described, method)
+            server.add_request_handler(method, mcp.types.PaginatedRequestParams, handler)
+    for method, capability in READ_METHODS.items():
+        if capability in capabilities:
+            server.add_request_handler(method, _READ_PARAMETERS[method], functools.partial(handlers.read, method))
+    if "logging" in capabilities:
+        server.add_request_handler("logging/setLevel", mcp.types.SetLevelRequestParams, _accept)
+    return server
+
+
+class _Handlers:
+    def __init__(self, episodes: Episodes, name: str, description: Mapping[str, Json]) -> None:
+        self._episodes = episodes
+        self._name = name
+        self._description = description
+
     @contextlib.asynccontextmanager
-    async def episode_of(context: Any) -> AsyncIterator[Running]:
+    async def _episode(self, context: Any) -> AsyncIterator[Running]:
         try:
-            async with episodes.using(*_key_and_seed(context)) as episode:
+            async with self._episodes.using(*_key_and_seed(context)) as episode:
                 yield episode
         except SimulatorError as error:
             # This is a protocol error, because the agent would take a tool's error for the environment's answer.
             _log.warning("Simulator failure, so the episode is invalid: %s", error)
-            raise mcp.MCPError(mcp.types.INTERNAL_ERROR, f"Simulator failure: {error}") from error
+            raise _simulator_failure(str(error)) from error
         except (Overloaded, Expired) as error:
             raise mcp.MCPError(_REFUSED, str(error)) from None
 
-    async def list_tools(context: Any, params: Any) -> mcp.types.ListToolsResult:
-        async with episode_of(context) as episode:
-            offered = [tool for tool in episode.environment.tools if _is_offered(tool.name, context)]
+    async def list_tools(self, context: Any, params: Any) -> Json:
+        definitions = []
+        async with self._episode(context) as episode:
+            for tool in episode.environment.tools:
+                server, own_name = split_name(tool.name)
+                if _is_offered(tool.name, context) and self._name in ("", server):
+                    definitions.append(_definition(own_name if self._name else tool.name, tool))
+        positions = {name: number for number, name in enumerate(self._description.get("tools", ()))}
+        definitions.sort(key=lambda tool: positions.get(tool.name, len(positions)))
         if episode.start.text:
-            offered.append(_CURRENT_OBSERVATION)
-        return mcp.types.ListToolsResult(tools=[_definition(tool) for tool in offered])
+            definitions.append(_definition(_CURRENT_OBSERVATION.name, _CURRENT_OBSERVATION))
+        return mcp.types.ListToolsResult(tools=definitions)
 
-    async def call_tool(context: Any, params: mcp.types.CallToolRequestParams) -> mcp.types.CallToolResult:
-        if params.name != _CURRENT_OBSERVATION.name and not _is_offered(params.name, context):
+    async def call_tool(self, context: Any, params: mcp.types.CallToolRequestParams) -> Json:
+        action = action_from("tools/call", {"name": params.name, "arguments": params.arguments}, self._name)
+        only_looks = params.name == _CURRENT_OBSERVATION.name
+        if not (only_looks or _is_offered(action.name, context)):
             raise mcp.MCPError(mcp.types.INVALID_PARAMS, f"Unknown tool: {params.name}")
-        async with episode_of(context) as episode:
-            if params.name != _CURRENT_OBSERVATION.name or not episode.start.text:
-                episode.latest = await episode.environment.step(Action(params.name, params.arguments or {}))
+        async with self._episode(context) as episode:
+            if not (only_looks and episode.start.text):
+                episode.latest = await episode.environment.step(action)
         reply = episode.latest
-        return mcp.types.CallToolResult(
-            content=[mcp.types.TextContent(type="text", text=reply.text)],
-            structured_content=reply.structured,
-            is_error=reply.is_error,
-            _meta={"nextstate/source": reply.source},
-        )
+        if reply.error_code is not None:
+            raise mcp.MCPError(reply.error_code, reply.text)
+        return mcp.types.CallToolResult.model_validate(result_from("tools/call", reply) | _source_of(reply))
 
-    return Server("nextstate", on_list_tools=list_tools, on_call_tool=call_tool)
+    async def read(self, method: str, context: Any, params: Any) -> Json:
+        """Answers one of `READ_METHODS`. These have no `isError`, so every error is a protocol error."""
+        action = action_from(method, params.model_dump(by_alias=True, exclude_none=True, mode="json"), self._name)
+        async with self._episode(context) as episode:
+            reply = await episode.environment.step(action)
+        result = result_from(method, reply)
+        if reply.is_error or not isinstance(result, dict):
+            raise mcp.MCPError(reply.error_code or mcp.types.INTERNAL_ERROR, reply.text)
+        return _RESULTS[method].model_validate(result | _source_of(reply))
+
+    async def list_described(self, method: str, context: Any, params: Any) -> Json:
+        key = LIST_METHODS[method]
+        if key not in self._description:
+            raise _simulator_failure(f"No recording asked for {method}.")
+        return _RESULTS[method].model_validate({key: self._description[key]})
+
+
+async def _accept(context: Any, params: Any) -> Json:
+    return mcp.types.EmptyResult()
+
+
+def _simulator_failure(reason: str) -> mcp.MCPError:
+    return mcp.MCPError(mcp.types.INTERNAL_ERROR, f"Simulator failure: {reason}", SIMULATOR_FAILURE)
+
+
+def _source_of(reply: Observation) -> dict[str, Json]:
+    return {"_meta": {"nextstate/source": reply.source}}
 
 
 def _key_and_seed(context: Any) -> tuple[str, int | None]:
@@ -84,62 +156,17 @@ def _is_offered(name: str, context: Any) -> bool:
     return context.request is None or matches_any_name(name, context.request.query_params.get("tools", "*").split(","))
 
 
-def _definition(tool: Tool) -> mcp.types.Tool:
+def _definition(name: str, tool: Tool) -> mcp.types.Tool:
     return mcp.types.Tool(
-        name=tool.name,
-        description=tool.description,
+        name=name,
+        title=tool.title or None,
+        description=tool.description or None,
         input_schema=tool.input_schema | {"type": "object"},
         output_schema=tool.output_schema,
         annotations=mcp.types.ToolAnnotations.model_validate(tool.annotations) if tool.annotations else None,
     )
 
 
-async def serve_stdio(episodes: Episodes) -> None:
-    server = mcp_server(episodes)
+async def serve_stdio(server: Server[Any]) -> None:
     async with stdio_server() as (read, write):
         await server.run(read, write, server.create_initialization_options())
-
-
-def http_app(episodes: Episodes, choice: ScenarioChoice | None = None) -> Starlette:
-    """Returns the application that serves MCP. With `choice`, it also serves OpenEnv and can end an episode."""
-    # `RequestGuard` checks Host and Origin for every route, so MCP's own check is off.
-    unchecked = TransportSecuritySettings(enable_dns_rebinding_protection=False)
-    app: Starlette = mcp_server(episodes).streamable_http_app(json_response=True, transport_security=unchecked)
-    app.add_route("/health", lambda request: JSONResponse({"status": "healthy", "episodes": len(episodes)}))
-    if choice:
-        app.add_route("/episode", functools.partial(_release, episodes), ["DELETE"])
-        app.router.add_websocket_route("/ws", functools.partial(serve_websocket, choice=choice, episodes=episodes))
-    return app
-
-
-async def _release(episodes: Episodes, request: Request) -> Response:
-    key, seed = request.query_params.get("episode", ""), request.query_params.get("seed")
-    if seed is not None and not re.fullmatch(r"-?[0-9]{1,100}", seed):
-        return JSONResponse({"error": "The `seed` in the URL must be a whole number."}, 400)
-    if await episodes.release(key, None if seed is None else int(seed)):
-        return Response(status_code=204)
-    return JSONResponse({"error": "No episode has this `episode` and `seed`."}, 404)
-
-
-async def serve_http(
-    episodes: Episodes, choice: ScenarioChoice, host: str, port: int, token: str | None, announce: Callable[[str], None]
-) -> None:
-    with listen(host, port, token) as listener:
-        announce(address(host, listener))
-        expiring = asyncio.create_task(episodes.keep_expiring())
-        try:
-            await run_server(http_app(episodes, choice), listener, token)
-        finally:
-            expiring.cancel()
-
-
-@contextlib.asynccontextmanager
-async def serving(episodes: Episodes, token: str | None = None) -> AsyncIterator[str]:
-    """Yields an address on loopback, which answers until the block ends."""
-    async with running(http_app(episodes), token) as base:
-        yield f"{base}/mcp"
-
-
-def serving_environment(environment: Environment, token: str) -> contextlib.AbstractAsyncContextManager[str]:
-    """Serves one environment, whichever episode a client asks for."""
-    return serving(Episodes(lambda _: environment), token)

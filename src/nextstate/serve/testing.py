@@ -17,14 +17,15 @@ from nextstate.core.scenario import Scenario
 from nextstate.core.types import Action
 from nextstate.faults.wrapper import unfired_rules_warning
 from nextstate.models.loading import WorldModel, load_model
+from nextstate.serve.app import serving
 from nextstate.serve.episodes import Episodes
-from nextstate.serve.mcp import serving
 from nextstate.sim.simulator import Simulator
 from nextstate.sim.world import World
 
 
 class LiveWorld:
-    def __init__(self, simulator: Simulator, seed: int, portal: BlockingPortal, exits: ExitStack) -> None:
+    def __init__(self, world: World, simulator: Simulator, seed: int, portal: BlockingPortal, exits: ExitStack) -> None:
+        self._world = world
         self._simulator, self._portal, self._exits = simulator, portal, exits
         self._episodes = Episodes(lambda _: simulator, seed)
         portal.call(self._episodes.get, "test")
@@ -33,7 +34,7 @@ class LiveWorld:
 
     @functools.cached_property
     def url(self) -> str:
-        server = self._portal.wrap_async_context_manager(serving(self._episodes))
+        server = self._portal.wrap_async_context_manager(serving(self._episodes, self._world.servers))
         return f"{self._exits.enter_context(server)}?episode=test"
 
     @property
@@ -70,7 +71,7 @@ def live_world(
         model = None if model == "none" else load_model(model)
     simulator = Simulator(world, scenario.with_faults(read_faults(faults)), model=model, python=python)
     with start_blocking_portal() as portal, ExitStack() as exits:
-        yield LiveWorld(simulator, seed, portal, exits)
+        yield LiveWorld(world, simulator, seed, portal, exits)
     if silent := unfired_rules_warning(simulator.rules, simulator.fired):
         warnings.warn(silent, stacklevel=1)
     if simulator.failures:

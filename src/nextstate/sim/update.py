@@ -39,7 +39,7 @@ def declared_tools(old: World, runs: Sequence[Trajectory]) -> list[Tool]:
     defined = {tool.name for run in runs for tool in run.tools}
     spec = type(old.spec).model_validate(old.learned) if old.learned else old.spec
     return [
-        Tool(name, tool.description, tool.input_schema, tool.output_schema, tool.annotations)
+        tool.definition(name)
         for name, tool in spec.tools.items()
         if not getattr(tool, "inferred", True) and name not in defined
     ]

@@ -16,6 +16,7 @@ from typing import Self
 
 from nextstate.core.errors import InputError
 from nextstate.core.files import YamlFile, dump_yaml, read_text, replacing, write_text
+from nextstate.core.mcp import server_of
 from nextstate.core.scenario import Scenario
 from nextstate.core.times import latest_time_in
 from nextstate.core.types import Json, Tool, Trajectory
@@ -96,6 +97,9 @@ class World:
             spec = get_domain(domain).learn(_sample(recordings), tools, state or {})
             if isinstance(spec, McpSpec) and sum(len(run.turns) for run in recordings) > _MOST_TURNS_TO_LEARN_FROM:
                 spec = audited(spec, recordings, state or {})
+            for run in recordings:
+                for name, server in run.servers.items():
+                    spec.servers = spec.servers | {name: spec.servers.get(name, {}) | server}
             world = cls(spec, recordings, state)
             world.trackers(Scenario(), None)  # Refuses an export that does not fit.
         return world
@@ -217,6 +221,12 @@ class World:
     @property
     def tools(self) -> list[Tool]:
         return self.bound_spec.action_space()
+
+    @property
+    def servers(self) -> dict[str, dict[str, Json]]:
+        """The MCP servers that the tools belong to, each with what it said about itself."""
+        names = dict.fromkeys(map(server_of, self.spec.tools))
+        return {name: self.spec.servers.get(name, {}) for name in names}
 
     @property
     def bound_spec(self) -> WorldSpec:

@@ -47,6 +47,8 @@ class Collection(Settings):
     """Fields that change with no write, and so are never remembered."""
     null_at_first: list[str] = []
     """Fields that were null in every record until a write filled them. An export may leave them out."""
+    server: str = ""
+    """In a world of several MCP servers, the one that holds these records."""
     opaque: bool = False
     """These records are just one tool's replies. Any write that mentions one's key invalidates it."""
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Self
 
+from nextstate.core.mcp import are_apart
 from nextstate.core.types import Json
 from nextstate.state.collection import EVERY_FIELD, EXISTENCE, FIELDS, Collection
 from nextstate.state.facts import RecordedFacts
@@ -222,9 +223,13 @@ class State:
             return in_overlay.union(listed[1])
         return in_overlay.union(self.export.get(collection, ()), self.recorded_keys(collection))
 
-    def drop_partial_listings(self) -> None:
+    def drop_partial_listings(self, server: str) -> None:
         """Forgets the listings that lack their last page, because after a write the next page no longer fits."""
-        self.listings = {key: listing for key, listing in self.listings.items() if listing.complete}
+        self.listings = {
+            key: listing
+            for key, listing in self.listings.items()
+            if listing.complete or are_apart(server, self.collections[key[0]].server)
+        }
 
     def create(self, collection: str, key: str, values: Mapping[str, Json]) -> None:
         self.rows.pop((collection, key), None)

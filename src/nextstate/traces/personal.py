@@ -102,7 +102,9 @@ class Anonymizer:
 
     def study(self, trajectory: Trajectory) -> None:
         for turn in trajectory.turns:
-            self.study_value([turn.action.arguments, parse_or_text(turn.observation.text), turn.observation.structured])
+            reply = turn.observation
+            texts = [parse_or_text(block.get("text", "")) for block in reply.blocks or ()]
+            self.study_value([turn.action.arguments, parse_or_text(reply.text), reply.structured, texts])
         for text in (trajectory.task, *(said.text for said in trajectory.talk if said.role != "system")):
             self._study_prose(text)
 

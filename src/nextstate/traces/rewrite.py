@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 
+from nextstate.core.mcp import is_binary
 from nextstate.core.types import Action, Json, Trajectory, Turn
 from nextstate.core.values import compact
 
@@ -19,6 +20,10 @@ def all_text(trajectory: Trajectory) -> str:
         parts += [compact(turn.action.arguments), turn.observation.text]
         if turn.observation.structured is not None:
             parts.append(compact(turn.observation.structured))
+        if turn.observation.blocks:
+            parts.append(compact(turn.observation.blocks))
+    if trajectory.servers:
+        parts.append(compact(trajectory.servers))
     parts += [f"{tool.description}\n{compact(tool.input_schema)}" for tool in trajectory.tools]
     return "\n".join(parts)
 
@@ -32,7 +37,10 @@ def rewrite_value(value: Json, change: Rewriter, key: str = "") -> Json:
     if isinstance(value, list):
         return [rewrite_value(item, change, key) for item in value]
     if isinstance(value, dict):
-        return {change(name, ""): rewrite_value(item, change, name) for name, item in value.items()}
+        return {
+            change(name, ""): item if is_binary(value, name) else rewrite_value(item, change, name)
+            for name, item in value.items()
+        }
     return value
 
 
@@ -41,7 +49,12 @@ def rewrite(trajectory: Trajectory, change: Rewriter) -> Trajectory:
         reply = old.observation
         return Turn(
             Action(old.action.name, rewrite_value(old.action.arguments, change)),
-            replace(reply, text=change(reply.text, ""), structured=rewrite_value(reply.structured, change)),
+            replace(
+                reply,
+                text=change(reply.text, ""),
+                structured=rewrite_value(reply.structured, change),
+                blocks=rewrite_value(reply.blocks, change),
+            ),
         )
 
     return replace(
@@ -51,6 +64,7 @@ def rewrite(trajectory: Trajectory, change: Rewriter) -> Trajectory:
         task=change(trajectory.task, ""),
         initial_state=change(trajectory.initial_state, ""),
         talk=tuple(replace(said, text=change(said.text, "")) for said in trajectory.talk),
+        servers={name: rewrite_value(server, change) for name, server in trajectory.servers.items()},
         tools=tuple(
             replace(
                 tool,

@@ -15,7 +15,7 @@ from nextstate.core.types import Action, Json, Observation, Origin, Tool, Trajec
 from nextstate.core.values import compact, digest
 from nextstate.traces.rewrite import LONE_SURROGATE
 
-DATA_FORMAT = 1
+DATA_FORMAT = 2
 _VERSION_KEY = b"nextstate.format"
 _ROW_GROUP_CHARACTERS = 4 * 2**20
 
@@ -28,6 +28,8 @@ _TURN = pa.struct(
         ("is_error", pa.bool_()),
         ("source", pa.string()),
         ("done", pa.bool_()),
+        ("blocks", pa.string()),
+        ("error_code", pa.int64()),
     ]
 )
 _UTTERANCE = pa.struct([("role", pa.string()), ("text", pa.string()), ("turn", pa.int32())])
@@ -38,6 +40,7 @@ _SCHEMA = pa.schema(
         ("talk", pa.list_(_UTTERANCE)),
         ("reward", pa.float64()),
         ("origin", pa.struct([(name, pa.string()) for name in ("file", "place", "format")])),
+        ("servers", pa.string()),
     ],
     metadata={_VERSION_KEY: str(DATA_FORMAT)},
 )
@@ -134,12 +137,16 @@ def write_part(path: Path, trajectories: Iterable[Trajectory]) -> None:
         rows, size = [], 0
         for trajectory in trajectories:
             rows.append(_to_row(trajectory))
-            size += 1000 + sum(len(turn.observation.text) for turn in trajectory.turns)
+            size += 1000 + sum(_size_of(turn.observation) for turn in trajectory.turns)
             size += sum(len(said.text) for said in trajectory.talk)
             if size > _ROW_GROUP_CHARACTERS:
                 writer.write_table(_table(rows))
                 rows, size = [], 0
         writer.write_table(_table(rows))
+
+
+def _size_of(reply: Observation) -> int:
+    return len(reply.text) + (len(compact(reply.blocks)) if reply.blocks else 0)
 
 
 def read_part(path: Path) -> Iterator[Trajectory]:
@@ -159,7 +166,7 @@ def _open(path: Path) -> pq.ParquetFile:
     version = (file.schema_arrow.metadata or {}).get(_VERSION_KEY, b"1")
     if not version.isdigit() or int(version) > DATA_FORMAT:
         raise InputError(f"{path}: data format {version.decode()} is newer than this nextstate reads. Upgrade it.")
-    if missing := [name for name in _SCHEMA.names if name not in file.schema_arrow.names]:
+    if missing := [name for name in _SCHEMA.names if name not in (*file.schema_arrow.names, "servers")]:
         raise InputError(f'{path}: not a nextstate data set (no "{missing[0]}" column). Export it as JSONL.')
     return file
 
@@ -184,6 +191,7 @@ def _to_row(trajectory: Trajectory) -> dict[str, Json]:
         "talk": [{"role": said.role, "text": said.text, "turn": said.turn} for said in trajectory.talk],
         "reward": trajectory.reward,
         "origin": asdict(trajectory.origin),
+        "servers": compact(trajectory.servers) if trajectory.servers else None,
     }
 
 
@@ -196,10 +204,13 @@ def _turn_row(action: Action, reply: Observation) -> dict[str, Json]:
         "is_error": reply.is_error,
         "source": reply.source,
         "done": reply.done,
+        "blocks": None if reply.blocks is None else compact(reply.blocks),
+        "error_code": reply.error_code,
     }
 
 
 def _from_row(row: dict[str, Json]) -> Trajectory:
+    """Format 1 has no `blocks`, `error_code` or `servers`."""
     turns = (
         Turn(
             Action(turn["name"], json.loads(turn["arguments"])),
@@ -209,6 +220,8 @@ def _from_row(row: dict[str, Json]) -> Trajectory:
                 turn["is_error"],
                 turn["source"],
                 turn["done"],
+                json.loads(turn.get("blocks") or "null"),
+                turn.get("error_code"),
             ),
         )
         for turn in row["turns"]
@@ -218,5 +231,6 @@ def _from_row(row: dict[str, Json]) -> Trajectory:
         tools=tuple(Tool(**tool) for tool in json.loads(row["tools"])),
         talk=tuple(Utterance(**said) for said in row["talk"]),
         origin=Origin(**row["origin"]),
+        servers=json.loads(row.get("servers") or "{}"),
         **{name: row[name] for name in ("id", "domain", "task", "task_id", "initial_state", "reward")},
     )

@@ -148,8 +148,18 @@ def _without_collections(tool: McpTool, dropped: set[str]) -> McpTool:
         if changes:
             changes = [change for change in changes if change.collection not in dropped]
         return tool.model_copy(update={"changes": changes})
-    kept = ("effect", "description", "input_schema", "output_schema", "annotations", "inferred", "volatile", "style")
-    is_plain = tool.structured and expression(tool.structured).names <= {"reply", "args"}
+    kept = (
+        "effect",
+        "title",
+        "description",
+        "input_schema",
+        "output_schema",
+        "annotations",
+        "inferred",
+        "volatile",
+        "style",
+    )
+    is_plain = tool.structured and expression(tool.structured).names <= {"reply", "reply_text", "args"}
     return McpTool(
         **{name: getattr(tool, name) for name in kept},
         reply_schema=tool.reply_schema,

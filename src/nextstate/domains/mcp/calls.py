@@ -7,10 +7,11 @@ call for call. `Validator` finds the error that a malformed call gets.
 import difflib
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 from nextstate.core.errors import suggest
+from nextstate.core.mcp import are_apart, server_of
 from nextstate.core.schemas import SchemaChecker
 from nextstate.core.times import mask_times
 from nextstate.core.types import Action, Json, Observation
@@ -47,7 +48,7 @@ def make_write(tool: str, arguments: Json, reply: Json, *related: Json) -> PastW
 
 def _may_affect(write: PastWrite, writer: McpTool, tool: str, subject: frozenset[str]) -> bool:
     """Whether an earlier write may have changed the reply of a call to `tool` about `subject`."""
-    if tool in writer.spares:
+    if tool in writer.spares or are_apart(server_of(write.tool), server_of(tool)):
         return False
     if tool not in writer.spares_unless_linked or not subject or write.mentions is None:
         return True
@@ -71,30 +72,50 @@ def call_topic(tool: str) -> str:
     return f"call {tool}"
 
 
+def reply_as_facts(reply: Observation) -> dict[str, Json]:
+    return {"text": reply.text, "is_error": reply.is_error, "parts": [reply.structured, reply.blocks]}
+
+
+def recalled_reply(values: Mapping[str, Json], tool: McpTool) -> Observation | None:
+    """The inverse of `reply_as_facts`. Returns None if a value is missing, because the recordings disagree on it."""
+    if "text" not in values or ("parts" not in values and "parts" in tool.style):
+        return None
+    structured, blocks = values.get("parts", (None, None))
+    return Observation(values["text"], structured, values.get("is_error", False), "recording", blocks=blocks)
+
+
 @dataclass(frozen=True, slots=True)
 class History:
-    """A digest of all of an episode's calls and replies so far."""
+    """For each server, a digest of all of an episode's calls and replies so far."""
 
-    name: str = ""
+    digests: Mapping[str, str | None] = field(default_factory=dict)
+    """None once the calls are known to differ from every recording."""
+    is_by_server: bool = False
+
+    def _server(self, action: Action) -> str:
+        return server_of(action.name) if self.is_by_server else ""
 
     def _key(self, action: Action) -> str:
-        return digest(self.name, action.name, canonical(action.arguments))
+        return digest(self.digests.get(self._server(action), ""), action.name, canonical(action.arguments))
 
-    def recorded_reply(self, action: Action, recorded_facts: RecordedFacts) -> Observation | None:
+    def has_diverged(self, action: Action) -> bool:
+        return self.digests.get(self._server(action), "") is None
+
+    def diverged(self, action: Action) -> Self:
+        return replace(self, digests={**self.digests, self._server(action): None})
+
+    def recorded_reply(self, action: Action, tool: McpTool, recorded_facts: RecordedFacts) -> Observation | None:
         values = recorded_facts.fork().recall(_HISTORY_TOPIC, self._key(action))
-        if "text" not in values:
-            return None
-        return Observation(values["text"], values["structured"], values["is_error"], "recording")
+        return recalled_reply(values, tool)
 
     def witness(self, action: Action, reply: Observation, recorded_facts: RecordedFacts) -> None:
-        values = {"text": reply.text, "structured": reply.structured, "is_error": reply.is_error}
-        recorded_facts.witness(_HISTORY_TOPIC, self._key(action), values, narrows=False)
+        recorded_facts.witness(_HISTORY_TOPIC, self._key(action), reply_as_facts(reply), narrows=False)
 
     def is_recorded(self, action: Action, recorded_facts: RecordedFacts) -> bool:
         return bool(recorded_facts.index.versions(_HISTORY_TOPIC, self._key(action)))
 
     def after(self, action: Action, reply: Observation) -> Self:
-        return type(self)(digest(self._key(action), reply.text))
+        return replace(self, digests={**self.digests, self._server(action): digest(self._key(action), reply.text)})
 
 
 class Validator:

@@ -4,10 +4,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from nextstate.core.errors import ProgramError
+from nextstate.core.mcp import with_blocks
 from nextstate.core.types import Action, Json, Observation
-from nextstate.core.values import failed, same_reply
+from nextstate.core.values import canonical, failed, same_reply
 from nextstate.domains.mcp import questions, rules
-from nextstate.domains.mcp.replies import write_reply
+from nextstate.domains.mcp.replies import same_blocks, write_reply
 from nextstate.domains.mcp.rules import Scope
 from nextstate.programs.call import Randomness
 from nextstate.programs.code import Code, HookFindings, ToolResult
@@ -16,8 +17,14 @@ from nextstate.state.store import State
 
 
 def agrees_with(computed: Observation, real: Observation) -> bool:
-    """Whether the texts match, and the computed reply is a failure if the real one is marked as an error."""
-    return same_reply(computed.text, real.text) and (failed(computed) or not real.is_error)
+    """Whether the computed reply has all that was recorded of the real one. Many logs keep only the text."""
+    if not same_reply(computed.text, real.text):
+        return False
+    if real.is_error:
+        return failed(computed)
+    if real.structured is not None and canonical(computed.structured) != canonical(real.structured):
+        return False
+    return real.blocks is None or same_blocks(computed, real)
 
 
 @dataclass
@@ -42,10 +49,9 @@ class CodeStep:
     def _to_observation(self, value: Json) -> Observation:
         tool = self.scope.tool
         reply = value if isinstance(value, Observation) else Observation(write_reply(value, tool.style))
-        structured = reply.structured
-        if structured is None and tool.structured and not reply.is_error:
-            structured = rules.structured_content(self.scope, tool.parse(reply.text))
-        return replace(reply, structured=structured, source="code")
+        if reply.blocks is not None:
+            reply = with_blocks(reply.blocks, reply.structured, reply.is_error)
+        return rules.with_derived_parts(replace(reply, source="code"), self.scope)
 
     def result(self, real: Observation | None = None) -> ToolResult:
         """Returns the tool's run, or raises `ProgramError`. New ids and times come from `real`, if given."""

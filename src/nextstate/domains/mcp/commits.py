@@ -8,10 +8,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from nextstate.core.mcp import are_apart, server_of
 from nextstate.core.types import Json, Observation
 from nextstate.core.values import leaves, same_reply, value_at
 from nextstate.domains.mcp.calls import names_in
-from nextstate.domains.mcp.replies import wording, write_reply
+from nextstate.domains.mcp.replies import observation_of, wording
 from nextstate.domains.mcp.rules import ListQuery, Scope, Touch, apply_changes, evaluate, items_of, unaccounted
 from nextstate.domains.mcp.spec import RefusalRule, View
 from nextstate.programs.code import HookFindings
@@ -51,7 +52,8 @@ def is_reply_of(case: RefusalRule, scope: Scope, observation: Observation) -> bo
     if calls(case.reply, "fresh"):
         return wording(case.example, {}) == wording(observation.text, scope.args)
     try:
-        return same_reply(write_reply(evaluate(case.reply, scope), scope.tool.style), observation.text)
+        reply = observation_of(evaluate(case.reply, scope), scope.tool.style, is_error=case.is_error)
+        return same_reply(reply.text, observation.text)
     except Undetermined:
         return False
 
@@ -123,10 +125,10 @@ def commit_success(call: Scope, observation: Observation) -> tuple[State, Trace]
                 trace.touched += apply_changes(scope, state, blind=skipped is None)
                 trace.touched += _forget_unaccounted(scope, state)
         trace.touched += _forget_mentioned(call, observation, state, trace.touched)
-        state.drop_partial_listings()
+        state.drop_partial_listings(server_of(call.name))
         state.last = {**state.last, call.name: call.args}
     trace.expected = state.copy()
-    reply = call.tool.parse(observation.text)
+    reply = call.tool.value_of(observation)
     for shown in shown_in(call, reply):
         for record in (shown, *_implied_by(shown, state)):
             state.reveal(*record, _provenance(observation))
@@ -139,7 +141,7 @@ def commit_success(call: Scope, observation: Observation) -> tuple[State, Trace]
 def commit_computed_write(call: Scope) -> None:
     """After a program's write, invalidates the learned collections that the program does not update. Works in place."""
     apply_changes(call, call.state)
-    call.state.drop_partial_listings()
+    call.state.drop_partial_listings(server_of(call.name))
     call.state.last = {**call.state.last, call.name: call.args}
 
 
@@ -149,7 +151,7 @@ def commit_unanswered_write(call: Scope) -> State:
     for item in known_items(call) or [call]:
         apply_changes(item, state, blind=True)
     _forget_mentioned(call, Observation(""), state, [])
-    state.drop_partial_listings()
+    state.drop_partial_listings(server_of(call.name))
     state.last = {name: arguments for name, arguments in state.last.items() if name != call.name}
     return state
 
@@ -167,10 +169,14 @@ def _does_nothing(scope: Scope, observation: Observation, *, alone: bool) -> boo
 
 def _forget_mentioned(call: Scope, observation: Observation, state: State, touched: list[Touch]) -> list[Touch]:
     """In each opaque collection, invalidates the records that the call or its reply names and no rule has touched."""
-    opaque = {name: collection for name, collection in state.collections.items() if collection.opaque}
+    opaque = {
+        name: collection
+        for name, collection in state.collections.items()
+        if collection.opaque and not are_apart(collection.server, server_of(call.name))
+    }
     if not opaque:
         return []
-    mentioned = sorted(names_in(call.args, call.tool.parse(observation.text)))
+    mentioned = sorted(names_in(call.args, call.tool.value_of(observation)))
     understood = {(touch.collection, touch.key) for touch in touched}
     touches = []
     for name, collection in opaque.items():

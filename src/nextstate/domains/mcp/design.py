@@ -146,7 +146,12 @@ class _Designer:
 
     def _definition(self, tool: Tool) -> dict[str, Json]:
         output = None if tool.output_schema is None or schema_problem(tool.output_schema) else tool.output_schema
-        declared = {"description": tool.description, "input_schema": tool.input_schema, "annotations": tool.annotations}
+        declared = {
+            "description": tool.description,
+            "input_schema": tool.input_schema,
+            "annotations": tool.annotations,
+            "title": tool.title,
+        }
         replies = {"output_schema": output, "reply_schema": output, "structured": "reply"} if output else {}
         return declared | replies | {"style": "compact"}
 

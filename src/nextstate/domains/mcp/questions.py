@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 
+from nextstate.core.mcp import is_binary
 from nextstate.core.schemas import SchemaChecker, types_of
 from nextstate.core.times import mask_times
 from nextstate.core.types import Json, Observation
@@ -235,13 +236,20 @@ def _edit_of(value: Json, shape: Json) -> Json:
 def shape_problem(call: Scope, observation: Observation) -> str | None:
     if failed(observation):
         return "this call cannot fail in the known state" if _sure_to_succeed(call) else None
+    if any(is_binary(part, key) for part in _blocks_and_resources(observation) for key in part):
+        return "a model cannot write an image, a sound or a binary file"
     schema = _pinned_schema(call, _state_after_success(call))
     if schema is None or types_of(schema) == ["string"]:
         return None
-    reply = call.tool.parse(observation.text)
+    reply = call.tool.value_of(observation)
     if (problem := SchemaChecker(schema).problem(reply)) and "string" in types_of(schema):
         problem = SchemaChecker(schema).problem(observation.text)
     return f"the reply does not have this tool's shape ({problem})" if problem else None
+
+
+def _blocks_and_resources(observation: Observation) -> list[dict[str, Json]]:
+    blocks = observation.blocks or []
+    return blocks + [block["resource"] for block in blocks if isinstance(block.get("resource"), dict)]
 
 
 def contradiction(call: Scope, observation: Observation) -> str | None:
@@ -263,7 +271,7 @@ def contradiction(call: Scope, observation: Observation) -> str | None:
         if call.state.row(creation.collection, str(call.new_id)).exists is not None or observation.source == "model":
             return f"the id {call.new_id} is already in use"
     after = _state_after_success(call)
-    reply = call.tool.parse(observation.text)
+    reply = call.tool.value_of(observation)
     for shown in shown_in(call, reply):
         if problem := _record_contradiction(shown, after):
             return problem

@@ -3,12 +3,57 @@
 import ast
 import json
 import re
+from dataclasses import replace
 
-from nextstate.core.types import Json
-from nextstate.core.values import MAX_NESTING, leaves, looks_like_error, parse_or_text, too_deep
+from nextstate.core.mcp import with_blocks
+from nextstate.core.types import Json, Observation
+from nextstate.core.values import MAX_NESTING, canonical, leaves, looks_like_error, parse_or_text, too_deep
 
 _STYLES = ["json", "compact", "indent 2", "indent 4", "indent 1"]
 _DATA = re.compile(r"[\w#@.+-]*\d[\w@-]*")
+
+
+def value_of(reply: Observation, style: str) -> Json:
+    """Returns what rules see of a reply. In the style `parts`, that has `text` or `blocks`, and `structured`."""
+    if "parts" not in style or reply.is_error:
+        return parse_reply(reply.text, style)
+    value = {"text": parse_reply(reply.text, style)} if reply.blocks is None else {"blocks": reply.blocks}
+    if reply.structured is not None:
+        value["structured"] = reply.structured
+    return value
+
+
+def observation_of(value: Json, style: str, *, is_error: bool = False) -> Observation:
+    """The inverse of `value_of`."""
+    if "parts" in style and not is_error and isinstance(value, dict):
+        if value.keys() - {"structured"} == {"text"}:
+            return Observation(write_reply(value["text"], style), value.get("structured"))
+        if value.keys() - {"structured"} == {"blocks"} and _are_objects(value["blocks"]):
+            return with_blocks(value["blocks"], value.get("structured"))
+    return Observation(write_reply(value, style), is_error=is_error)
+
+
+def _are_objects(value: Json) -> bool:
+    return isinstance(value, list) and all(isinstance(item, dict) for item in value)
+
+
+def separated(reply: Observation, style: str) -> Observation:
+    """Returns the reply with a content block for each item, if its text is a list in the style `blocks`."""
+    items = _blocks(reply.text) if "blocks" in style else None
+    if items is None or len(items) == 1:
+        return replace(reply, blocks=None)
+    return replace(reply, blocks=[{"type": "text", "text": write_reply([item], style)} for item in items])
+
+
+def same_blocks(left: Observation, right: Observation) -> bool:
+    """Compares the content blocks. Texts that are JSON are compared as JSON."""
+
+    def parsed(reply: Observation) -> Json:
+        if reply.blocks is None:
+            return None
+        return [block | {"text": parse_or_text(block.get("text", ""))} for block in reply.blocks]
+
+    return canonical(parsed(left)) == canonical(parsed(right))
 
 
 def parse_reply(text: str, style: str = "") -> Json:

@@ -5,13 +5,15 @@ The rules are expressions. They are evaluated in a `Scope`, and raise `Undetermi
 
 import operator
 from collections.abc import Iterator
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple, Self
 
+from nextstate.core.mcp import are_apart, server_of
 from nextstate.core.times import format_like
 from nextstate.core.types import Json, Observation
 from nextstate.core.values import canonical, seeded, value_at
+from nextstate.domains.mcp.replies import separated
 from nextstate.domains.mcp.spec import Change, McpTool, RefusalRule, View
 from nextstate.rules.expressions import LocalScope, Names, expression, holds
 from nextstate.state.collection import EXISTENCE, Ids, key_text
@@ -237,18 +239,35 @@ class Touch(NamedTuple):
     fields: frozenset[str]
 
 
+class _NoNames:
+    def lookup(self, name: str) -> Json:
+        raise Undetermined
+
+
 def evaluate(source: str | None, scope: Names) -> Json:
     if source is None:
         raise Undetermined
     return plain(expression(source)(scope))
 
 
-def structured_content(call: Scope, reply: Json) -> Json:
-    """Returns MCP's structured form of a reply, if the tool has one."""
+def structured_content(tool: McpTool, text: str, call: Names | None = None) -> Json:
+    """Returns MCP's structured form of a reply, if it follows from the text."""
     try:
-        return evaluate(call.tool.structured, LocalScope("reply", reply, call))
+        names = LocalScope("reply_text", text, call or _NoNames())
+        return evaluate(tool.structured, LocalScope("reply", tool.parse(text), names))
     except Undetermined:
         return None
+
+
+def with_derived_parts(reply: Observation, call: Scope) -> Observation:
+    """Adds the structured content and the content blocks that follow from the reply's text."""
+    if reply.is_error:
+        return reply
+    if reply.structured is None and call.tool.structured:
+        reply = replace(reply, structured=structured_content(call.tool, reply.text, call))
+    if reply.blocks is None and "separate" in call.tool.style:
+        reply = separated(reply, call.tool.style)
+    return reply
 
 
 def items_of(call: Scope) -> list[Scope]:
@@ -318,7 +337,9 @@ def apply_changes(scope: Scope, state: State, *, blind: bool = False) -> list[To
     changes = scope.tool.changes
     if changes is None:
         changes = [
-            Change(collection=name, forget=definition.everything()) for name, definition in state.collections.items()
+            Change(collection=name, forget=definition.everything())
+            for name, definition in state.collections.items()
+            if not are_apart(definition.server, server_of(scope.name))
         ]
     return [touch for change in changes for touch in _apply(change, scope, state, blind)]
 
@@ -374,7 +395,7 @@ def new_id(call: Scope, observation: Observation | None, turn: int) -> Json:
     state = call.state
     definition = state.collections[creation.collection]
     if observation and creation.id_at is not None:
-        given = value_at(call.tool.parse(observation.text), creation.id_at)
+        given = value_at(call.tool.value_of(observation), creation.id_at)
         if definition.ids and isinstance(given, str) and " " in given:
             return next(iter(ids_in(given, definition.ids, call.args)), None)
         return given if isinstance(given, str | int) else None

@@ -9,9 +9,9 @@ import pydantic
 
 from nextstate.core.errors import suggest
 from nextstate.core.files import LocatedError, Location, Settings
-from nextstate.core.types import Action, Effect, Json, Tool
+from nextstate.core.types import Action, Effect, Json, Observation, Tool
 from nextstate.domains.base import JsonSchema, ToolSpec, WorldSpec
-from nextstate.domains.mcp.replies import parse_reply
+from nextstate.domains.mcp.replies import parse_reply, value_of
 from nextstate.rules.expressions import expression
 from nextstate.rules.inspection import collection_looked_up, does_arithmetic
 from nextstate.state.collection import Collection
@@ -26,7 +26,7 @@ def _parsed(source: Json) -> str:
 
 
 Source = Annotated[str, pydantic.BeforeValidator(_parsed)]
-BUILT_IN_NAMES = frozenset({"args", "item", "row", "after", "new_id", "reply", "now", "fresh", "last"})
+BUILT_IN_NAMES = frozenset({"args", "item", "row", "after", "new_id", "reply", "reply_text", "now", "fresh", "last"})
 
 
 class View(Settings):
@@ -109,7 +109,8 @@ class ToolRules(Settings):
     spares_unless_linked: list[str] = []
     """Tools whose replies it changes only where their arguments name something that it mentions."""
     style: str = "text"
-    """How replies are written: `text`, `json`, `compact`, `python` or `indent N`, then `ascii` or `blocks`."""
+    """How replies are written: `text`, `json`, `compact`, `python` or `indent N`, then any of `ascii`, `blocks`,
+    `separate` and `parts`."""
     reply_schema: JsonSchema | None = None
     inferred: bool = False
     """The input schema was inferred from calls, not declared."""
@@ -118,6 +119,14 @@ class ToolRules(Settings):
 class McpTool(ToolSpec, ToolRules):
     def parse(self, text: str) -> Json:
         return parse_reply(text, self.style)
+
+    def value_of(self, reply: Observation) -> Json:
+        return value_of(reply, self.style)
+
+    @property
+    def has_structured_part(self) -> bool:
+        """Whether the structured content is a part of every reply, and does not follow from the text."""
+        return "parts" in self.style and "structured" in (self.reply_schema or {}).get("required", ())
 
     @property
     def is_understood(self) -> bool:
@@ -154,6 +163,8 @@ class McpTool(ToolSpec, ToolRules):
 class McpSpec(WorldSpec):
     passing_errors: list[str] = []
     """Wordings of errors that say nothing about the state. `*` stands for any number or argument."""
+    protocol_errors: dict[str, int] = {}
+    """Wordings of the errors that a server sends as JSON-RPC errors, each with its code."""
     may_lack_tools: bool = False
     """The logs are so few or so varied that the real system may well have tools that they do not show."""
     shown_columns: list[str] = []
@@ -163,8 +174,11 @@ class McpSpec(WorldSpec):
 
     def action_space(self) -> list[Tool]:
         """Drops an output schema where there is no structured content, because clients would refuse the replies."""
-        tools = super().action_space()
-        return [tool if self.tools[tool.name].structured else replace(tool, output_schema=None) for tool in tools]
+        offered = []
+        for tool in super().action_space():
+            rules = self.tools[tool.name]
+            offered.append(tool if rules.structured or rules.has_structured_part else replace(tool, output_schema=None))
+        return offered
 
     def effect_of(self, action: Action) -> Effect:
         tool = self.tools.get(action.name)

@@ -8,12 +8,23 @@ from datetime import UTC, datetime, timedelta
 from typing import Self
 
 from nextstate.core.faults import Fault
+from nextstate.core.mcp import server_of
 from nextstate.core.times import mask_times
 from nextstate.core.types import Action, Json, Observation, Source, Tool, Turn
 from nextstate.core.values import failed, looks_transient, same_reply
 from nextstate.domains.base import Episode, Programmed, Question
 from nextstate.domains.mcp import questions, rules
-from nextstate.domains.mcp.calls import UNDECLARED, History, PastWrite, Validator, call_key, call_topic, make_write
+from nextstate.domains.mcp.calls import (
+    UNDECLARED,
+    History,
+    PastWrite,
+    Validator,
+    call_key,
+    call_topic,
+    make_write,
+    recalled_reply,
+    reply_as_facts,
+)
 from nextstate.domains.mcp.code_step import CodeStep
 from nextstate.domains.mcp.commits import (
     Trace,
@@ -22,7 +33,7 @@ from nextstate.domains.mcp.commits import (
     commit_success,
     commit_unanswered_write,
 )
-from nextstate.domains.mcp.replies import wording, write_reply
+from nextstate.domains.mcp.replies import observation_of, wording, write_reply
 from nextstate.domains.mcp.rules import Scope, new_id, note_first_id
 from nextstate.domains.mcp.spec import McpSpec, McpTool, RefusalRule
 from nextstate.programs.call import SECOND_RUN_OFFSET, Randomness
@@ -50,6 +61,7 @@ class Toolbox:
         self.export, self.collections = spec.fit(state)
         self.incomplete = frozenset(name for name, table in self.code.tables.declarations.items() if not table.complete)
         self.tools = dict(spec.tools)
+        self.has_several_servers = all(map(server_of, self.tools))
         self.hidden_fields = nothing_hidden
         self.action_space: list[Tool] = spec.action_space()
         self.defaults = {name: with_defaults({}, tool) for name, tool in self.tools.items()}
@@ -60,7 +72,9 @@ class Toolbox:
         state.hidden_fields = self.hidden_fields
         # An episode that starts from its scenario's own state cannot be a repeat of any recording.
         has_own_start = episode.scenario.state or episode.scenario.state_files
-        return ToolTracker(self, episode, state, None if has_own_start else History())
+        return ToolTracker(
+            self, episode, state, None if has_own_start else History(is_by_server=self.has_several_servers)
+        )
 
 
 @dataclass(frozen=True)
@@ -82,7 +96,7 @@ class ToolTracker(Programmed):
     episode: Episode
     state: State
     history: History | None
-    """None once the episode is known to differ from every recording."""
+    """None if the episode cannot be a repeat of any recording."""
     writes: tuple[PastWrite, ...] = ()
     replies: dict[tuple[str, str], Observation] = field(default_factory=dict)
     """This episode's replies to reads and to failed calls, by the topic and key of the call."""
@@ -147,9 +161,25 @@ class ToolTracker(Programmed):
         error = validator.invalid_arguments(action, self.state.recorded_facts, is_scoring=is_scoring)
         if error is None:
             return None
-        return self._recorded_reply(action) or error
+        return self._as_sent(action, self._recorded_reply(action) or error)
 
     def recall(self, action: Action) -> Observation | None:
+        reply = self._computed_or_recorded(action)
+        return reply and self._as_sent(action, reply)
+
+    def _as_sent(self, action: Action, reply: Observation) -> Observation | None:
+        """Adds what follows from the text. Returns None if the reply lacks a part that its tool always sends."""
+        tool = self.toolbox.tools.get(action.name, UNDECLARED)
+        if reply.is_error:
+            codes = self.toolbox.spec.protocol_errors
+            return replace(reply, error_code=codes.get(wording(reply.text, action.arguments))) if codes else reply
+        if reply.structured is None and tool.has_structured_part and not failed(reply):
+            return None
+        if reply.source == "recording" and reply.structured is None and tool.structured:
+            return rules.with_derived_parts(reply, self.scope(action))
+        return reply
+
+    def _computed_or_recorded(self, action: Action) -> Observation | None:
         repeated = self._repeated_reply(action)
         if repeated is None:
             return self.compute(action).observation or self._recorded_reply(action)
@@ -164,9 +194,10 @@ class ToolTracker(Programmed):
 
     def _repeated_reply(self, action: Action) -> Observation | None:
         """Returns the reply of a recording that this episode has repeated so far. It settles even new ids and times."""
-        if self.history is None or not self.episode.invent:
+        if self.history is None or self.history.has_diverged(action) or not self.episode.invent:
             return None
-        reply = self.history.recorded_reply(action, self.state.recorded_facts)
+        tool = self.toolbox.tools.get(action.name, UNDECLARED)
+        reply = self.history.recorded_reply(action, tool, self.state.recorded_facts)
         if reply and self.toolbox.export and self._contradiction(action, self.scope(action, reply), reply):
             return None
         return reply
@@ -197,10 +228,10 @@ class ToolTracker(Programmed):
         if first.observation is None or (second := _apply_rules(scopes[1], self.state).observation) is None:
             return replace(first, observation=None)
         try:
-            real_values(*(scopes[0].tool.parse(reply.text) for reply in (first.observation, second, real)))
+            real_values(*(scopes[0].tool.value_of(reply) for reply in (first.observation, second, real)))
         except (RealReplyDiffers, Undetermined):
             return first
-        return replace(first, observation=replace(first.observation, text=real.text), took_from_reply=True)
+        return replace(first, observation=replace(real, source=first.observation.source), took_from_reply=True)
 
     def why_unanswered(self, action: Action) -> str:
         is_programmed = action.name in self.toolbox.code.tools or action.name in self.toolbox.withheld
@@ -215,11 +246,11 @@ class ToolTracker(Programmed):
         if earlier := self.replies.get((topic, key)):
             return replace(earlier, source="state")
         values = scope.state.recorded_facts.recall(topic, key)
-        if "text" not in values or (scope.tool.effect == "write" and "is_error" not in values):
+        recorded = recalled_reply(values, scope.tool)
+        if recorded is None or (scope.tool.effect == "write" and "is_error" not in values):
             return None
         if not self.episode.invent and mask_times(values["text"]) != values["text"] and self._has_written_a_time():
             return None  # The recording may show the time of its own write.
-        recorded = Observation(values["text"], values.get("structured"), values.get("is_error", False), "recording")
         scope = scope.but(new_id=new_id(scope, recorded, self.turn))
         return None if self._contradiction(action, scope, recorded) else recorded
 
@@ -248,7 +279,8 @@ class ToolTracker(Programmed):
 
     def observation(self, action: Action, answer: Json, *, is_error: bool | None) -> Observation:
         scope = self.scope(action)
-        text = write_reply(answer, scope.tool.style)
+        value = scope.tool.parse(write_reply(answer, scope.tool.style))
+        text = observation_of(value, scope.tool.style).text
         worded_alike = [
             case for case in scope.tool.fails if wording(case.example, {}) == wording(text, action.arguments)
         ]
@@ -257,7 +289,8 @@ class ToolTracker(Programmed):
         # Some servers send failures as ordinary replies, and the simulator does as they do.
         if is_error and failed(Observation(text)) and scope.tool.fails:
             is_error = (worded_alike or scope.tool.fails)[0].is_error
-        return _to_observation(scope, scope.tool.parse(text), "model", is_error=is_error)
+        reply = _to_observation(scope, scope.tool.parse(text) if is_error else value, "model", is_error=is_error)
+        return self._as_sent(action, reply) or reply
 
     def grounded(self, action: Action, observation: Observation) -> Observation:
         return observation  # The schema has already fixed the known fields, and `validate_reply` checks them.
@@ -304,7 +337,7 @@ class ToolTracker(Programmed):
             else:
                 state, trace = self._commit_reply(action, observation, scope, code_run)
         if has_written:
-            self._note_write(scope, scope.tool.parse(observation.text))
+            self._note_write(scope, scope.tool.value_of(observation))
         if not is_transient:
             self._note_history(action, observation, state)
         self.state = state
@@ -314,7 +347,7 @@ class ToolTracker(Programmed):
 
     def commit_unanswered(self, action: Action) -> None:
         scope = self.scope(action).but(new_id=None)
-        self.history = None
+        self.history = self.history and self.history.diverged(action)
         if scope.tool.effect == "write":
             self._note_write(scope, "(unanswered)")
             if code_run := self.code_run(action):
@@ -361,12 +394,12 @@ class ToolTracker(Programmed):
         return state, trace
 
     def _note_history(self, action: Action, observation: Observation, state: State) -> None:
-        if self.history is None:
+        if self.history is None or self.history.has_diverged(action):
             return
         if observation.source == "real":
             self.history.witness(action, observation, state.recorded_facts)
         elif not self.history.is_recorded(action, state.recorded_facts):
-            self.history = None
+            self.history = self.history.diverged(action)
             return
         self.history = self.history.after(action, observation)
 
@@ -381,7 +414,7 @@ class ToolTracker(Programmed):
         topic, key = call_topic(scope.name), self._call_key(scope)
         is_read = scope.tool.effect == "read"
         if (topic, key) not in self.replies:
-            values = {"text": observation.text, "is_error": observation.is_error, "structured": observation.structured}
+            values = reply_as_facts(observation)
             scope.state.recorded_facts.witness(topic, key, values, narrows=is_read and not scope.tool.volatile)
         if is_read or failed(observation):
             self.replies = self.replies | {(topic, key): observation}
@@ -410,8 +443,8 @@ def _source_of_read(scope: Scope, committed: State) -> Source:
 
 
 def _to_observation(scope: Scope, value: Json, source: Source, *, is_error: bool) -> Observation:
-    structured = None if is_error else rules.structured_content(scope, value)
-    return Observation(write_reply(value, scope.tool.style), structured, is_error, source)
+    reply = replace(observation_of(value, scope.tool.style, is_error=is_error), source=source)
+    return rules.with_derived_parts(reply, scope)
 
 
 def with_defaults(arguments: dict[str, Json], tool: McpTool) -> dict[str, Json]:

@@ -29,6 +29,7 @@ def read_tool(definition: Json) -> Tool | None:
         input_schema=respell_types(schema) if isinstance(schema, dict) else {"type": "object"},
         output_schema=output if isinstance(output, dict) else None,
         annotations=annotations if isinstance(annotations, dict) else None,
+        title=str(definition.get("title") or ""),
     )
 
 

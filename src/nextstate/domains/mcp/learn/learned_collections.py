@@ -3,9 +3,10 @@
 import keyword
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from nextstate.core.mcp import server_of, split_name
 from nextstate.core.schemas import infer_schema, types_of
 from nextstate.core.times import is_date
 from nextstate.core.types import Json
@@ -78,9 +79,13 @@ def _may_be_label(value: Json) -> bool:
 
 
 def make_collections(
-    groups: list[PathGroup], worked: Mapping[str, list[RecordedCall]], writes: set[str], tables: Tables
+    groups: list[PathGroup],
+    worked: Mapping[str, list[RecordedCall]],
+    writes: set[str],
+    tables: Tables,
+    taken: Sequence[str],
 ) -> list[LearnedCollection]:
-    """`worked` has each tool's successful calls, and `tables` is the export, if there is one."""
+    """`worked` has each tool's successful calls, `tables` is any export, and other servers have `taken` names."""
     collections: list[LearnedCollection] = []
     for group in groups:
         if not group[0].key:
@@ -103,6 +108,9 @@ def make_collections(
                 collections.append(implicit)
     _adopt_tables(collections, tables)
     for collection in collections:
+        if collection.name in taken:
+            name = f"{server_of(collection.paths[0].tool)}_{collection.name}"
+            collection.name = identifier(name, [*taken, *(other.name for other in collections)])
         for _, shown_as in collection.views:
             shown_as.collection = collection.name
         collection.known_keys |= {key for key in map(collection.spec.key_of, collection.records) if key is not None}
@@ -307,7 +315,7 @@ def _choose_name(group: PathGroup) -> str:
 
 def _noun_in(tool: str) -> str:
     """Returns a tool's name without its first word, which is usually a verb."""
-    return identifier(tool, ()).split("_", 1)[-1]
+    return identifier(split_name(tool)[1], ()).split("_", 1)[-1]
 
 
 def singular(name: str) -> str:

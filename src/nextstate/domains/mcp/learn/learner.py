@@ -2,8 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise
 
+from nextstate.core.mcp import server_of
 from nextstate.core.types import Json, Tool, Trajectory, Turn
 from nextstate.core.values import canonical
 from nextstate.domains.mcp.checker import check_turn
@@ -20,6 +22,7 @@ from nextstate.domains.mcp.learn.recorded_calls import (
     describe_tools,
     may_lack_tools,
     passing_errors,
+    protocol_errors,
     read_calls,
 )
 from nextstate.domains.mcp.learn.replay import Replay, ReplayedTurn, first_reads, starting_from
@@ -46,12 +49,47 @@ _TOOL_PLACEHOLDER = "\0tool"
 
 
 def learn(trajectories: Sequence[Trajectory], tools: Sequence[Tool], state: Mapping[str, Json]) -> McpSpec:
-    """Learns a spec. If that shows a read to be a write, or a write to be a read, it starts over once."""
+    """Learns a spec. If the tools belong to several MCP servers, each server is learned by itself."""
+    names = [tool.name for tool in tools]
+    for run in trajectories:
+        names += [tool.name for tool in run.tools] + [turn.action.name for turn in run.turns]
+    servers = sorted(set(map(server_of, set(names))))
+    if len(servers) < 2 or "" in servers:
+        return _learn_together(trajectories, tools, state)
+    spec = McpSpec(domain="mcp")
+    for server in servers:
+        runs = [part for run in trajectories if (part := _part_for(server, run)).turns or part.tools]
+        learned = _learn_together(runs, _tools_of(server, tools), state, taken=list(spec.collections))
+        for collection in learned.collections.values():
+            collection.server = server
+        spec.collections = spec.collections | learned.collections
+        spec.tools = {**spec.tools, **learned.tools}
+        spec.passing_errors = sorted({*spec.passing_errors, *learned.passing_errors})
+        spec.protocol_errors = spec.protocol_errors | learned.protocol_errors
+        spec.may_lack_tools |= learned.may_lack_tools
+    # An export's table may now fit another server's collection better than the one that was learned with it.
+    return audited(spec, trajectories, state) if state else spec
+
+
+def _tools_of(server: str, tools: Sequence[Tool]) -> tuple[Tool, ...]:
+    return tuple(tool for tool in tools if server_of(tool.name) == server)
+
+
+def _part_for(server: str, run: Trajectory) -> Trajectory:
+    turns = tuple(turn for turn in run.turns if server_of(turn.action.name) == server)
+    servers = {name: description for name, description in run.servers.items() if name == server}
+    return replace(run, turns=turns, tools=_tools_of(server, run.tools), servers=servers)
+
+
+def _learn_together(
+    trajectories: Sequence[Trajectory], tools: Sequence[Tool], state: Mapping[str, Json], taken: Sequence[str] = ()
+) -> McpSpec:
+    """If learning shows a read to be a write, or a write to be a read, it starts over once."""
     with lenient_budget():
-        learner = _Learner(trajectories, tools, state, KnownEffects(writes=set(), reads=set()))
+        learner = _Learner(trajectories, tools, state, KnownEffects(writes=set(), reads=set()), taken)
         corrections = learner.run()
         if corrections.writes or corrections.reads:
-            learner = _Learner(trajectories, tools, state, corrections)
+            learner = _Learner(trajectories, tools, state, corrections, taken)
             learner.run()
     return McpSpec.model_validate(learner.spec.model_dump())
 
@@ -69,7 +107,12 @@ def audited(spec: McpSpec, trajectories: Sequence[Trajectory], state: Mapping[st
 
 class _Learner:
     def __init__(
-        self, trajectories: Sequence[Trajectory], given: Sequence[Tool], state: Mapping[str, Json], known: KnownEffects
+        self,
+        trajectories: Sequence[Trajectory],
+        given: Sequence[Tool],
+        state: Mapping[str, Json],
+        known: KnownEffects,
+        taken: Sequence[str],
     ) -> None:
         """Finds the structure: the collections, each tool's effect, and the records that its calls concern."""
         self._state = state
@@ -83,10 +126,11 @@ class _Learner:
         known = known._replace(writes=known.writes | creations.keys())
         writes, self._unproven_writes = find_writes(self._tools, self._recordings, groups, known)
         worked = by_tool(call for call in well_formed if call.ok)
-        self._collections = make_collections(groups, worked, writes, as_tables(state))
+        self._collections = make_collections(groups, worked, writes, as_tables(state), taken)
         self.spec = McpSpec.model_construct(
             domain="mcp",
             passing_errors=transient_errors,
+            protocol_errors=protocol_errors(trajectories),
             may_lack_tools=may_lack_tools(trajectories, given),
             tools=self._tools,
             collections={collection.name: collection.spec for collection in self._collections},

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Generic, NamedTuple, TypeVar
 
+from nextstate.core.mcp import READ_METHODS, is_tool, qualified
 from nextstate.core.schemas import SchemaChecker, infer_schema, schema_problem
 from nextstate.core.times import mask_times
 from nextstate.core.types import Action, Json, Observation, Tool, Trajectory, Turn
 from nextstate.core.values import canonical, failed, looks_transient
-from nextstate.domains.mcp.replies import style_of, wording
+from nextstate.domains.mcp.learn.reply_forms import learn_reply_form
+from nextstate.domains.mcp.replies import wording
 from nextstate.domains.mcp.spec import McpTool
 from nextstate.domains.mcp.tracker import with_defaults
 
@@ -90,6 +92,8 @@ def describe_tools(trajectories: Sequence[Trajectory], given: Sequence[Tool]) ->
     """Describes each tool from the user's file, else from the logs' definitions, else from the calls that worked."""
     logged = [tool for trajectory in trajectories for tool in trajectory.tools if not schema_problem(tool.input_schema)]
     declared = {tool.name: tool for tool in [*logged, *given]}
+    has_definitions = bool(declared)
+    declared |= {tool.name: tool for tool in _read_methods(trajectories)}
     turns: dict[str, list[Turn]] = {name: [] for name in declared}
     for trajectory in trajectories:
         for turn in trajectory.turns:
@@ -101,19 +105,38 @@ def describe_tools(trajectories: Sequence[Trajectory], given: Sequence[Tool]) ->
             tool = declared[name]
             tools[name] = McpTool(
                 effect="write",
+                title=tool.title,
                 description=tool.description,
                 input_schema=tool.input_schema,
                 output_schema=None if schema_problem(tool.output_schema or {}) else tool.output_schema,
                 annotations=tool.annotations,
             )
-        elif worked or not declared:
+        elif worked or not has_definitions:
             tools[name] = McpTool(effect="write", input_schema=_input_schema(worked), inferred=True)
         else:
             continue  # The agent made this tool up, and the real system said so.
-        tools[name].style = style_of([turn.observation.text for turn in worked or turns[name]])
-        if worked:
-            tools[name].reply_schema = infer_schema([tools[name].parse(turn.observation.text) for turn in worked])
+        learn_reply_form(tools[name], [turn.observation for turn in turns[name]])
     return tools
+
+
+def _read_methods(trajectories: Sequence[Trajectory]) -> list[Tool]:
+    """Returns a definition for each of MCP's reads that is not a tool, if a server offers it or a log has it."""
+    names = set()
+    for run in trajectories:
+        names |= {turn.action.name for turn in run.turns if not is_tool(turn.action.name)}
+        for server, description in run.servers.items():
+            offered = description.get("capabilities", ())
+            names |= {qualified(server, method) for method, needed in READ_METHODS.items() if needed in offered}
+    return [Tool(name, annotations={"readOnlyHint": True}) for name in sorted(names)]
+
+
+def protocol_errors(trajectories: Sequence[Trajectory]) -> dict[str, int]:
+    codes = {}
+    for run in trajectories:
+        for turn in run.turns:
+            if turn.observation.error_code is not None:
+                codes[wording(turn.observation.text, turn.action.arguments)] = turn.observation.error_code
+    return codes
 
 
 def may_lack_tools(trajectories: Sequence[Trajectory], given: Sequence[Tool]) -> bool:
@@ -164,7 +187,7 @@ def read_calls(trajectories: Sequence[Trajectory], tools: dict[str, McpTool], tr
             if action.name in tools and (ok or wording(observation.text, action.arguments) not in transient):
                 args = with_defaults(action.arguments, tools[action.name])
                 malformed = not ok and checkers[action.name].violation(action.arguments) is not None
-                reply = tools[action.name].parse(observation.text)
+                reply = tools[action.name].value_of(observation)
                 calls.append(RecordedCall(recording, len(calls), action, observation, args, reply, ok, malformed))
         recordings.append(calls)
     return recordings

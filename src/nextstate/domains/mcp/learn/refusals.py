@@ -21,7 +21,7 @@ from nextstate.domains.mcp.learn.learned_collections import LearnedCollection
 from nextstate.domains.mcp.learn.recorded_calls import count_distinct, looks_like_id, looks_like_page_size
 from nextstate.domains.mcp.learn.replay import ScopedTurn
 from nextstate.domains.mcp.learn.terms import UNKNOWN, ObservedValue, agreed, label_conditions, value_of
-from nextstate.domains.mcp.replies import wording, write_reply
+from nextstate.domains.mcp.replies import observation_of, wording
 from nextstate.domains.mcp.rules import Scope
 from nextstate.domains.mcp.spec import McpTool, RefusalRule
 from nextstate.rules.expressions import access, expression, holds
@@ -85,7 +85,8 @@ class RefusalSearch:
         first_turn, first_scope = refused[0]
         call = first_turn.call
         # Some tools write their errors in another style than their results.
-        is_in_style = same_reply(write_reply(call.reply, first_scope.tool.style), call.observation.text)
+        written = observation_of(call.reply, first_scope.tool.style, is_error=call.observation.is_error)
+        is_in_style = same_reply(written.text, call.observation.text)
         samples = [
             ObservedValue(scope, turn.call.reply if is_in_style else turn.call.observation.text)
             for turn, scope in refused

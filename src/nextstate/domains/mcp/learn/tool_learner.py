@@ -16,7 +16,7 @@ from nextstate.domains.mcp.learn.replay import Replay, ReplayedTurn, ScopedTurn
 from nextstate.domains.mcp.learn.terms import ObservedValue, Terms, terms_for
 from nextstate.domains.mcp.rules import Scope, items_of, unaccounted
 from nextstate.domains.mcp.spec import Change, McpTool, View
-from nextstate.rules.expressions import LocalScope, access, expression
+from nextstate.rules.expressions import access, expression
 from nextstate.rules.inspection import calls, has_comprehension, is_amount, is_label
 from nextstate.state.collection import LEFT_OUT
 from nextstate.state.records import Undetermined
@@ -82,7 +82,6 @@ class ToolLearner:
             self._learn_queries()
         replies = [ObservedValue(scope.but(after=turn.after), _reply_to(turn, scope)) for turn, scope in self._worked]
         tool.reply = _ReplySearch(tool, self._binder.bindings, self._search).learn(replies)
-        tool.structured = _learn_structured_content(self._ok_turns)
 
     def learn_refusals(self, status_fields: set[CollectionField], argument_fields: set[CollectionField]) -> None:
         """Takes what the methods with the arguments' names return, joined over all tools."""
@@ -365,14 +364,3 @@ def _takes_a_note(samples: Sequence[ObservedValue]) -> bool:
     """Whether nothing but prose goes in, so that there is no name, path or amount for the system to refuse."""
     arguments = [sample.scope.lookup("args") for sample in samples]
     return count_distinct(arguments) >= _CALLS_TO_TRUST_A_NOTE and all(map(is_prose, leaves(arguments)))
-
-
-def _learn_structured_content(turns: list[ReplayedTurn]) -> str | None:
-    """Returns how MCP's structured content follows from the text."""
-    samples = [
-        ObservedValue(LocalScope("reply", turn.call.reply, turn.scope), turn.call.observation.structured)
-        for turn in turns
-        if turn.call.observation.structured is not None
-    ]
-    search = ExpressionSearch(Terms(given=["reply"]), min_samples=1, allows_now=False, doubts_numbers=False)
-    return search.explain(samples)

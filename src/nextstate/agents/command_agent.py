@@ -23,7 +23,7 @@ from nextstate.core.errors import InputError, suggest
 ServeMcp = Callable[[Environment, str], contextlib.AbstractAsyncContextManager[str]]
 """Serves an environment over MCP to whoever has the token, and yields the address. `serve.app` has one."""
 
-_PLACEHOLDER = re.compile(r"\{(task|config|url(?::[\w-]+)?)\}")
+_PLACEHOLDER = re.compile(r"\{(task|config|base_url|url(?::[\w-]+)?)\}")
 _LONGEST_ANSWER = 20_000
 
 
@@ -58,6 +58,7 @@ def command_driver(
                 config = Path(folder, "mcp.json")
                 config.write_text(_mcp_config(urls or {"nextstate": url}))
                 values = {"task": task.replace("\0", ""), "url": url, "config": str(config)}
+                values["base_url"] = f"{address.removesuffix('/mcp')}/token/{token}/api/agent"
                 values |= {f"url:{name}": server_url for name, server_url in urls.items()}
                 return await _run(words, values)
 
@@ -72,6 +73,8 @@ def _variable(placeholder: str) -> str:
     """Returns the name of the environment variable that also holds a placeholder's value."""
     if placeholder == "task":
         return "NEXTSTATE_TASK"
+    if placeholder == "base_url":
+        return "NEXTSTATE_API_URL"
     return f"NEXTSTATE_MCP_{re.sub('[:-]', '_', placeholder).upper()}"
 
 

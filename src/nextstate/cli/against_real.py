@@ -98,8 +98,8 @@ def _cases(world: "World", logs: list[Path] | None, target: str | None, path: Pa
     if target is None or not logs:
         raise InputError("Give logs and --real, to make cases from them, or --cases alone, to use saved ones.")
     read = reading.open_logs(logs)
-    real = real_environments(world.spec.domain, target)
-    runs = list(read)
+    real = real_environments(world.spec.domain, target, tools=world.tools)
+    runs = list(map(world.as_calls, read))
     made: list[Cases] = []
     reading.report(read)
 

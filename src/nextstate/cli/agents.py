@@ -21,7 +21,7 @@ _AGENT = "A model, named as for --model, or a Python function as `file.py:name` 
 Agent = Annotated[str | None, Option(help=_AGENT)]
 AgentBaseUrl = Annotated[str | None, Option(help="The endpoint that serves the agent's model.")]
 AgentPrompt = Annotated[Path | None, Option(metavar="FILE", help="The system prompt of the agent's model.")]
-Command = Annotated[str | None, Option(help="A program as the agent. It gets {task}, {url} and {config}.")]
+Command = Annotated[str | None, Option(help="A program as the agent. It gets {task}, {url}, {config} and {base_url}.")]
 Servers = Annotated[
     list[str] | None,
     Option("--server", metavar="NAME=TOOL,...", help="Show these tools to it as a server of their own."),
@@ -62,7 +62,7 @@ def choose(
     if prompt or base_url:
         raise InputError("--agent-prompt and --agent-base-url are for an --agent that is a model.")
     if words:
-        serve = functools.partial(serving_environment, servers=world.servers)
+        serve = functools.partial(serving_environment, world=world)
         driver = command_driver(words, _servers(servers or (), world.tools), serve, list(world.servers))
     else:
         driver = function_driver(load_function(agent))

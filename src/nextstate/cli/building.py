@@ -176,6 +176,10 @@ def _build_without_logs(
         return
     if update:
         _show_update(update, output)
+    if world.spec.is_http:
+        say(f"Built {output} with {len(tools)} operations. Only a model can answer them so far.")
+        say(f"To learn from the real API: nextstate explore {output} --real URL")
+        return
     table(
         ["tool", "answered by"],
         [(tool.name, "a rule, from its name" if tool.name in coded else "the model") for tool in tools],

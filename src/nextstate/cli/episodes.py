@@ -130,7 +130,7 @@ def serve(
     *,
     model_options: options.ModelOptions,
 ) -> None:
-    """Serve a world over MCP. With --port, also over OpenEnv's WebSocket."""
+    """Serve a world over MCP. With --port, also over OpenEnv's WebSocket, and as an HTTP API if it is one."""
     import asyncio
     import contextlib
     import logging
@@ -140,6 +140,7 @@ def serve(
     from nextstate.faults.wrapper import unfired_rules_warning
     from nextstate.serve.app import http_app, serve_http
     from nextstate.serve.episodes import Episodes
+    from nextstate.serve.http import TOKEN_PATH
     from nextstate.serve.mcp import mcp_server, serve_stdio
     from nextstate.serve.openenv import ScenarioChoice
     from nextstate.sim.world import World
@@ -167,13 +168,16 @@ def serve(
         note(f"Serving {world} at {url}/mcp\nAdd ?episode=KEY&seed=N to the address for an episode of its own.")
         for name in filter(None, loaded.servers):
             note(f"The server {name} alone is at {url}/mcp/{name}")
+        if loaded.spec.is_http:
+            root = f"{url}{TOKEN_PATH}TOKEN" if token else url
+            note(f"The API's base URL is {root}/api/EPISODE, with any name for EPISODE.")
         note(f"For an OpenEnv client, the base URL is {url}")
 
     with contextlib.suppress(KeyboardInterrupt):
         if port is None:
             asyncio.run(serve_stdio(mcp_server(episodes, loaded.servers, server)))
         else:
-            asyncio.run(serve_http(http_app(episodes, loaded.servers, choice), episodes, host, port, token, announce))
+            asyncio.run(serve_http(http_app(episodes, loaded, choice), episodes, host, port, token, announce))
     first, *others = simulators.values()
     if not others and (silent := unfired_rules_warning(first.rules, episodes.fired)):
         note(silent)

@@ -54,7 +54,7 @@ def evaluate(
         options.simulated_environments(loaded, chosen, model_options.plain, python), loaded_scenario
     )
     read = log_options.open(logs)
-    trajectories = list(read)
+    trajectories = list(map(loaded.as_calls, read))
     report = reading.report(read)
     names = {turn.action.name for trajectory in trajectories for turn in trajectory.turns}
     for pattern in only or ():

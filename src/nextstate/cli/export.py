@@ -40,6 +40,7 @@ def export(
 ) -> None:
     """Write training data for another stack. TRL, ms-swift, LLaMA-Factory and verl get it with its loss masks."""
     from nextstate.core.files import write_text
+    from nextstate.http.inference import has_requests, with_operations
     from nextstate.models.endpoint import estimated_tokens
     from nextstate.train import samples
     from nextstate.train.export import export_prompts, export_samples
@@ -51,6 +52,8 @@ def export(
         raise InputError("RL prompts are for trl and verl. The other stages are for trl, ms-swift and llama-factory.")
     read = reading.open_logs(logs)
     runs = list(read)
+    if has_requests(runs):
+        runs, _ = with_operations(runs, ())
     report = reading.report(read)
     rendering = Rendering(context=context, max_answer=context // 3, control_share=control_share, seed=seed)
     rendering.forms = ["grounded" if grounded else "plain"]

@@ -141,7 +141,7 @@ def fault_rules(world: "World", faults: Path | None) -> list["Fault"]:
     from nextstate.faults.catalogue import usual_faults
 
     if faults is None:
-        return usual_faults(world.spec.domain)
+        return usual_faults(world.spec.fault_domain)
     return [] if str(faults) == "none" else read_faults(faults)
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -56,7 +57,35 @@ def record_mcp(
             await environment.close()
 
     asyncio.run(proxy(target, recorder) if planned is None else drive())
-    turns = len(recorder.trajectory.turns)
+    _report_run(len(recorder.trajectory.turns), output, as_json)
+
+
+@app.command("http")
+def record_http(
+    url: Annotated[str, typer.Argument(help="The API's base URL.")],
+    output: options.DataOut,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="Where the proxy listens. 0 picks a port.")] = 0,
+    header: options.Headers = None,
+    keep_secrets: options.KeepSecrets = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Stand between a client and a real HTTP API. All that passes until Ctrl-C is one run."""
+    import asyncio
+    import contextlib
+
+    from nextstate.real.mcp_config import read_headers
+    from nextstate.real.recorder import Recorder
+    from nextstate.serve.http_proxy import RecordingProxy
+
+    recorder = Recorder(output, keep_secrets=keep_secrets)
+    proxy = RecordingProxy(url, recorder, read_headers(header))
+    agents.stop_on_termination()
+    with contextlib.suppress(KeyboardInterrupt):
+        asyncio.run(proxy.serve(port, lambda address: note(f"Recording. Give your client the base URL {address}")))
+    _report_run(len(recorder.trajectory.turns), output, as_json)
+
+
+def _report_run(turns: int, output: Path, as_json: bool) -> None:
     if as_json:
         emit({"trajectories": min(turns, 1), "turns": turns})
     else:

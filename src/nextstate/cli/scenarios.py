@@ -56,7 +56,7 @@ def scenarios(
     if world is None:
         with working("Learning which calls write"):
             world = World.build(runs)
-    drafts = list(draft_scenarios(world, runs))
+    drafts = list(draft_scenarios(world, list(map(world.as_calls, runs))))
     if chosen := options.writing_model(model, base_url):
         with working("Wording the tasks"):
             drafts = asyncio.run(with_worded_tasks(drafts, DataGenerator(chosen, folder / ".answers.jsonl")))

@@ -99,7 +99,9 @@ def stress(
     else:
         chosen = model_options.load() if model_options.model or model_options.base_url else None
         environments = options.simulated_environments(loaded, chosen, model_options.plain, python)
-    rules = options.fault_rules(loaded, faults) if faults else searched_faults(loaded.spec.domain, real=bool(real))
+    rules = (
+        options.fault_rules(loaded, faults) if faults else searched_faults(loaded.spec.fault_domain, real=bool(real))
+    )
     plan = Plan(options.scenarios_for(world, scenarios), faults_by_name(rules))
     test = Stress(
         environments,

@@ -44,6 +44,7 @@ class Fault(CallPattern):
     text: Texts = []
     replace: dict[str, str] = {}
     size: pydantic.PositiveInt | None = None
+    seconds: Annotated[float, pydantic.Field(ge=0, le=3600)] | None = None
     path: str | None = None
     free: pydantic.ByteSize | None = None
     command: Texts = []
@@ -67,7 +68,7 @@ class Fault(CallPattern):
     @property
     def options(self) -> list[str]:
         """The names of the kind's options that this rule sets."""
-        names = ("message", "text", "replace", "size", "path", "free", "command")
+        names = ("message", "text", "replace", "size", "seconds", "path", "free", "command")
         return [name for name in names if getattr(self, name) not in (None, [], {})]
 
     @property

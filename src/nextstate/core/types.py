@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 Json: TypeAlias = Any
 DOMAIN_NAMES = ("mcp", "search", "terminal", "swe", "android", "web", "os")
@@ -24,6 +24,17 @@ class Action:
     arguments: dict[str, Json] = field(default_factory=dict)
 
 
+class Delivery(NamedTuple):
+    """How a fault makes an HTTP response travel."""
+
+    delay: float = 0
+    is_dropped: bool = False
+    """The connection closes before any response."""
+    whole_reply: str = ""
+    """If given, the connection closes in the middle of this reply's body."""
+    bytes_sent: int | None = None
+
+
 @dataclass(frozen=True, slots=True)
 class Observation:
     """What the environment answers: a tool's reply, a terminal screen or a GUI tree."""
@@ -37,6 +48,7 @@ class Observation:
     """MCP's content blocks, if the reply was anything but one plain text. `text` then describes them."""
     error_code: int | None = None
     """The JSON-RPC code, if the server answered with a protocol error and not with a result."""
+    delivery: Delivery | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +61,8 @@ class Tool:
     output_schema: dict[str, Json] | None = None
     annotations: dict[str, Json] | None = None
     title: str = ""
+    http: dict[str, Json] | None = None
+    """For an operation of an HTTP API: its method and path, and where the arguments go."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,6 +16,7 @@ from nextstate.core.mcp import is_tool
 from nextstate.core.scenario import Scenario
 from nextstate.core.schemas import schema_problem
 from nextstate.core.types import Action, Effect, Json, Observation, Tool, Trajectory, Turn
+from nextstate.http.operations import Operation
 from nextstate.state.facts import Fact, RecordedFacts
 
 WORLD_FORMAT = 1
@@ -38,9 +39,11 @@ class ToolSpec(Settings):
     input_schema: JsonSchema = {"type": "object"}
     output_schema: JsonSchema | None = None
     annotations: dict[str, Json] | None = None
+    http: Operation | None = None
 
     def definition(self, name: str) -> Tool:
-        return Tool(name, self.description, self.input_schema, self.output_schema, self.annotations, self.title)
+        http = self.http and self.http.model_dump(exclude_defaults=True)
+        return Tool(name, self.description, self.input_schema, self.output_schema, self.annotations, self.title, http)
 
 
 class WorldSpec(Settings):
@@ -56,6 +59,16 @@ class WorldSpec(Settings):
     servers: dict[str, dict[str, Json]] = {}
     """What each MCP server said about itself, by name. A lone server has the name ""."""
     tools: Mapping[str, ToolSpec] = {}
+
+    @property
+    def is_http(self) -> bool:
+        """Whether the tools are the operations of an HTTP API."""
+        return any(tool.http for tool in self.tools.values())
+
+    @property
+    def fault_domain(self) -> str:
+        """Whose kinds of fault apply. An HTTP API has its own, although its domain is mcp."""
+        return "http" if self.is_http else self.domain
 
     def unused(self, state: Mapping[str, Json]) -> list[str]:
         """The parts of an initial state that no rule of this world can see."""

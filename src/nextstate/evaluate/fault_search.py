@@ -141,7 +141,10 @@ class FaultSearch:
         if failure.trial.places:
             return []
         rules = self.plan.faults[failure.fault]
-        if any(kind_of(rule, self.context.spec.domain).behaviour.stays or rule.kind == "instruction" for rule in rules):
+        if any(
+            kind_of(rule, self.context.spec.fault_domain).behaviour.stays or rule.kind == "instruction"
+            for rule in rules
+        ):
             return []
         steps = failure.typed_steps()
         places = []

@@ -21,7 +21,7 @@ def real_environments(
         if target == "bfcl":
             return bfcl.environment_for(scenario.recording)
         state = world.domain.read_state(scenario.state_files) | scenario.state
-        return catalogue.real_environments(world.spec.domain, target, state, headers)()
+        return catalogue.real_environments(world.spec.domain, target, state, headers, world.tools)()
 
     names_a_function = re.fullmatch(r"[\w./\\-]+:[A-Za-z_]\w*", target)
     make = load_function(target, ["scenario"]) if names_a_function else bundled

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from nextstate.core.errors import suggest
 from nextstate.core.faults import Fault
-from nextstate.core.types import DOMAIN_NAMES, Json
+from nextstate.core.types import Json
 from nextstate.domains.shell.process_faults import USUAL_COMMANDS, commands_of
-from nextstate.faults import conditions, failures, replies, screens, search
+from nextstate.faults import conditions, failures, http, replies, screens, search
 from nextstate.faults.base import SCREEN_DOMAINS, FaultBehaviour
 from nextstate.faults.conditions import Condition
 
@@ -60,6 +60,21 @@ _CALL_FAULTS = {
     ),
     "instruction": FaultKind(conditions.Instruction, "text", None, "{text}"),
 }
+_HTTP_FAULTS = {
+    **{
+        name: kind._replace(behaviour=http.ErrorStatus, options="message seconds")
+        for name, kind in _CALL_FAULTS.items()
+        if kind.behaviour is failures.Refusal
+    },
+    "lost_reply": FaultKind(http.DroppedConnection, "message", _FIRST_WRITE),
+    "truncated_reply": FaultKind(http.CutBody, "size", _FIRST_READ),
+    # How long a client waits is its own choice, so no delay suits every agent.
+    "delay": FaultKind(http.Delay, "seconds", None),
+    "partial_reply": _CALL_FAULTS["partial_reply"]._replace(behaviour=http.PartialBody),
+    "renamed_field": _CALL_FAULTS["renamed_field"]._replace(behaviour=http.RenamedField),
+    "stale_read": _CALL_FAULTS["stale_read"],
+    "instruction": _CALL_FAULTS["instruction"],
+}
 _SHELL_FAULTS = {
     "low_disk": FaultKind(Condition, "path free", _ALWAYS, "The disk that holds {path} is full, or nearly so."),
     "read_only": FaultKind(Condition, "path", _THREE_CALLS, "{path} is on a read-only file system."),
@@ -90,6 +105,7 @@ _SEARCH_FAULTS = {
 }
 _FAULTS_BY_DOMAIN = {
     "mcp": _CALL_FAULTS,
+    "http": _HTTP_FAULTS,
     "search": _SEARCH_FAULTS,
     "terminal": _SHELL_FAULTS,
     "swe": _SHELL_FAULTS,
@@ -98,7 +114,8 @@ _FAULTS_BY_DOMAIN = {
 
 
 def kinds_of(domain: str) -> dict[str, FaultKind]:
-    return _CALL_FAULTS | _FAULTS_BY_DOMAIN[domain]
+    # An API's own client could not follow the pages or batches that the other call faults make up.
+    return _HTTP_FAULTS if domain == "http" else _CALL_FAULTS | _FAULTS_BY_DOMAIN[domain]
 
 
 def kind_of(rule: Fault, domain: str) -> FaultKind:
@@ -106,7 +123,7 @@ def kind_of(rule: Fault, domain: str) -> FaultKind:
     kinds = kinds_of(domain)
     kind = kinds.get(rule.kind)
     if kind is None:
-        if other_domains := [name for name in DOMAIN_NAMES if rule.kind in _FAULTS_BY_DOMAIN[name]]:
+        if other_domains := [name for name, kinds in _FAULTS_BY_DOMAIN.items() if rule.kind in kinds]:
             raise rule.error(
                 f'"{rule.kind}" is a fault of {" and ".join(other_domains)}, and this is {domain}.', "kind"
             )

@@ -14,7 +14,7 @@ EVERY_CALL = 0
 
 def numbered_calls(rule: Fault, steps: Sequence[Step], context: FaultContext) -> Iterator[tuple[int, int]]:
     """Yields the position of each step that the rule matches, and the `on_call` number that selects it for its tool."""
-    kind = kind_of(rule, context.spec.domain)
+    kind = kind_of(rule, context.spec.fault_domain)
     behaviour = kind.behaviour(rule, context, seed=0)
     counts: Counter[str] = Counter()
     for position, step in enumerate(steps):
@@ -25,7 +25,7 @@ def numbered_calls(rule: Fault, steps: Sequence[Step], context: FaultContext) ->
 
 def possible_placements(rule: Fault, steps: Sequence[Step], context: FaultContext) -> Iterator[tuple[int, int]]:
     """Yields those of the numbered calls that the fault could change."""
-    behaviour = kind_of(rule, context.spec.domain).behaviour(rule, context, seed=0)
+    behaviour = kind_of(rule, context.spec.fault_domain).behaviour(rule, context, seed=0)
     for position, number in numbered_calls(rule, steps, context):
         if behaviour.can_fire_at(steps[position], steps[:position]):
             yield position, number

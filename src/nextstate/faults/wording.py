@@ -40,7 +40,7 @@ def error_in_recorded_format(message: str, status: int, action: Action, recorded
     prefix = Counter(prefixes).most_common(1)[0][0]
     example = recorded[prefixes.index(prefix)].observation
     if prefix is None:
-        text = write_reply(_fill_json_error(parse_or_text(example.text), message, status), style_of([example.text]))
+        text = write_reply(fill_json_error(parse_or_text(example.text), message, status), style_of([example.text]))
     else:
         text = prefix.replace(_TOOL_NAME, action.name) + message
     return Observation(text, is_error=example.is_error or not prefix)
@@ -59,7 +59,7 @@ def _prefix_of(turn: Turn) -> str | None:
     return re.sub(r"^\w+(Error|Exception):", "Error:", prefix[0]) if prefix else ""
 
 
-def _fill_json_error(error: Json, message: str, status: int) -> Json:
+def fill_json_error(error: Json, message: str, status: int) -> Json:
     """Replaces a JSON error's longest text by the message, and its codes by the status. Its lists are dropped."""
     texts = _texts_outside_lists(error)
     if not texts:

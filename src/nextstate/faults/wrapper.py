@@ -265,7 +265,7 @@ class WithFaults:
     def _fresh_layers(self, seed: int) -> list[_Layer]:
         layers = []
         for index, rule in enumerate(self.rules):
-            behaviour = kind_of(rule, self._setting.spec.domain).behaviour(rule, self._setting, seed)
+            behaviour = kind_of(rule, self._setting.spec.fault_domain).behaviour(rule, self._setting, seed)
             schedule = _Schedule(rule, seed, f"fault {index}", behaviour.stays, isinstance(behaviour, Condition))
             layers.append(_Layer(behaviour, schedule))
         return layers

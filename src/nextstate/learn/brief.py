@@ -60,6 +60,8 @@ class Brief:
     def tables(self, tokens: int = TOKENS_FOR_TABLES) -> str:
         """Writes the section on the data: the export's tables, and those of the learned rules."""
         lines = ["## The data"]
+        if self._spec.is_http:
+            lines.insert(0, Path(__file__).with_name("http_instructions.md").read_text(encoding="utf-8").strip())
         if self._spec.notes:
             lines.append(f"About the system: {compact(self._spec.notes)}")
         exported = as_tables(self._world.state)

@@ -159,7 +159,7 @@ def _stub_tables(spec: McpSpec, state: Mapping[str, Json]) -> dict[str, str]:
 
 def _stub_parameters(tool: McpTool) -> str:
     properties = tool.input_schema.get("properties", {})
-    required = tool.input_schema.get("required", ())
+    required = tool.http.path_parameters if tool.http else tool.input_schema.get("required", ())
     parameters = {"state": "state"}
     for argument in sorted(properties, key=lambda argument: argument not in required):
         name = "state_" if argument == "state" else python_name(argument)

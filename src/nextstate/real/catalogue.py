@@ -10,7 +10,7 @@ from pathlib import Path
 from nextstate.core.addresses import is_local
 from nextstate.core.environment import Environment
 from nextstate.core.errors import InputError, missing_extra
-from nextstate.core.types import Json
+from nextstate.core.types import Json, Tool
 from nextstate.real.explorers import Explorer
 
 _SERVER = "The command that starts the server afresh, its URL, or an mcpServers file."
@@ -32,11 +32,16 @@ def split_command(command: str) -> list[str]:
 
 
 def real_environments(
-    domain: str, target: str | None, state: Mapping[str, Json] | None = None, headers: Sequence[str] | None = None
+    domain: str,
+    target: str | None,
+    state: Mapping[str, Json] | None = None,
+    headers: Sequence[str] | None = None,
+    tools: Sequence[Tool] = (),
 ) -> Callable[[], Environment]:
     """Returns a function that makes the domain's real environment.
 
-    Each backend is imported only when it is asked for, since most need an extra or Linux.
+    An HTTP API does not list its own operations, so it needs the `tools`. Each backend is
+    imported only when it is asked for, since most need an extra or Linux.
     """
     if domain in ("terminal", "swe", "os") and platform.system() != "Linux":
         raise InputError(f"The real {domain} environment needs Linux. Record there, and build from those logs here.")
@@ -47,6 +52,11 @@ def real_environments(
             return functools.partial(TerminalEnvironment, Path(target) if target else None)
         if not (target and target.strip()):
             raise InputError(f"The real {domain} environment needs a target. {TARGETS.get(domain, _SERVER)}")
+        if any(tool.http for tool in tools):
+            from nextstate.real.http import HttpEnvironment
+            from nextstate.real.mcp_config import read_headers
+
+            return functools.partial(HttpEnvironment, target, tools, read_headers(headers))
         if domain == "mcp":
             from nextstate.real.mcp import SeveralServers, environment_of, server_from
             from nextstate.real.mcp_config import ConfigFile, read_headers

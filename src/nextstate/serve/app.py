@@ -11,16 +11,35 @@ from starlette.applications import Starlette
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import BaseRoute
+from starlette.types import ASGIApp, Receive, Scope, Send
 
-from nextstate.core.environment import Environment
+from nextstate.core.environment import Environment, Simulated
+from nextstate.serve.api import PREFIX, ApiApp
 from nextstate.serve.episodes import Episodes
 from nextstate.serve.http import address, listen, run_server, running
 from nextstate.serve.mcp import Servers, mcp_server
 from nextstate.serve.openenv import ScenarioChoice, serve_websocket
+from nextstate.sim.world import World
 
 
-def http_app(episodes: Episodes, servers: Servers, choice: ScenarioChoice | None = None) -> Starlette:
-    """Returns the application that serves MCP. With `choice`, it also serves OpenEnv and can end an episode."""
+def http_app(episodes: Episodes, world: World, choice: ScenarioChoice | None = None) -> ASGIApp:
+    """Returns the application that serves MCP, and the world's HTTP API if it has one.
+
+    With `choice`, it also serves OpenEnv and can end an episode.
+    """
+    others = _routed_app(episodes, world.servers, choice)
+    if not world.spec.is_http:
+        return others
+    api = ApiApp(episodes, world.tools)
+
+    async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
+        is_for_api = scope["type"] == "http" and scope["path"].startswith(scope["root_path"] + PREFIX)
+        await (api if is_for_api else others)(scope, receive, send)
+
+    return dispatch
+
+
+def _routed_app(episodes: Episodes, servers: Servers, choice: ScenarioChoice | None) -> Starlette:
     # `RequestGuard` checks Host and Origin for every route, so MCP's own check is off.
     unchecked = TransportSecuritySettings(enable_dns_rebinding_protection=False)
     by_path = {f"/mcp/{name}".rstrip("/"): mcp_server(episodes, servers, name) for name in {"", *servers}}
@@ -40,22 +59,28 @@ def http_app(episodes: Episodes, servers: Servers, choice: ScenarioChoice | None
     app = Starlette(routes=routes, lifespan=lifespan)
     app.add_route("/health", lambda request: JSONResponse({"status": "healthy", "episodes": len(episodes)}))
     if choice:
-        app.add_route("/episode", functools.partial(_release, episodes), ["DELETE"])
+        app.add_route("/episode", functools.partial(_episode, episodes), ["GET", "DELETE"])
         app.router.add_websocket_route("/ws", functools.partial(serve_websocket, choice=choice, episodes=episodes))
     return app
 
 
-async def _release(episodes: Episodes, request: Request) -> Response:
+async def _episode(episodes: Episodes, request: Request) -> Response:
+    """DELETE ends an episode. GET says whether it is valid."""
     key, seed = request.query_params.get("episode", ""), request.query_params.get("seed")
     if seed is not None and not re.fullmatch(r"-?[0-9]{1,100}", seed):
         return JSONResponse({"error": "The `seed` in the URL must be a whole number."}, 400)
-    if await episodes.release(key, None if seed is None else int(seed)):
+    number = None if seed is None else int(seed)
+    if request.method == "DELETE" and await episodes.release(key, number):
         return Response(status_code=204)
+    if request.method != "DELETE" and episodes.has(key, number):
+        environment = (await episodes.get(key, number)).environment
+        failures = environment.failures if isinstance(environment, Simulated) else 0
+        return JSONResponse({"valid": not failures, "simulator_failures": failures})
     return JSONResponse({"error": "No episode has this `episode` and `seed`."}, 404)
 
 
 async def serve_http(
-    app: Starlette, episodes: Episodes, host: str, port: int, token: str | None, announce: Callable[[str], None]
+    app: ASGIApp, episodes: Episodes, host: str, port: int, token: str | None, announce: Callable[[str], None]
 ) -> None:
     with listen(host, port, token) as listener:
         announce(address(host, listener))
@@ -67,14 +92,14 @@ async def serve_http(
 
 
 @contextlib.asynccontextmanager
-async def serving(episodes: Episodes, servers: Servers, token: str | None = None) -> AsyncIterator[str]:
+async def serving(episodes: Episodes, world: World, token: str | None = None) -> AsyncIterator[str]:
     """Yields MCP's address on loopback, which answers until the block ends."""
-    async with running(http_app(episodes, servers), token) as base:
+    async with running(http_app(episodes, world), token) as base:
         yield f"{base}/mcp"
 
 
 def serving_environment(
-    environment: Environment, token: str, servers: Servers
+    environment: Environment, token: str, world: World
 ) -> contextlib.AbstractAsyncContextManager[str]:
     """Serves one environment, whichever episode a client asks for."""
-    return serving(Episodes(lambda _: environment), servers, token)
+    return serving(Episodes(lambda _: environment), world, token)

@@ -73,6 +73,9 @@ class Episodes:
         # One caller giving up must not cancel a start that others wait for.
         return await asyncio.shield(self._started[episode_id])
 
+    def has(self, key: str, seed: int | None = None) -> bool:
+        return self._id(key, seed) in self._started
+
     @contextlib.contextmanager
     def reserve(self) -> Iterator[None]:
         """Counts an episode that is kept elsewhere toward the limit, while the block runs."""

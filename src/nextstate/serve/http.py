@@ -18,6 +18,8 @@ from nextstate.core.errors import InputError
 
 LOOPBACK = "127.0.0.1"
 LARGEST_REQUEST = 4 << 20
+TOKEN_PATH = "/token/"
+"""A path may begin with this and the token, for a client that needs `Authorization` for the simulated API."""
 
 
 def is_loopback(host: str) -> bool:
@@ -31,11 +33,13 @@ def listen(host: str, port: int, token: str | None) -> socket.socket:
     if not token and not is_loopback(host):
         raise InputError(f"Serving on {host} reaches beyond this machine, so it needs --token or NEXTSTATE_TOKEN.")
     try:
-        return socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
-        )
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family, backlog=2048)
     except (OSError, OverflowError) as error:
         raise InputError(f"Cannot listen on {host}:{port} ({error}). Choose another --port.") from None
+    # Connections inherit this. Without it, a body waits 40 ms for the client to acknowledge its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 def address(host: str, listener: socket.socket) -> str:
@@ -50,6 +54,8 @@ class RequestGuard:
     token: str | None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if self.token and scope.get("path", "").startswith(TOKEN_PATH):
+            scope["root_path"] = "/".join(scope["path"].split("/")[:3])
         if scope["type"] == "lifespan" or (refusal := self._refusal(HTTPConnection(scope))) is None:
             await self.app(scope, receive, send)
         elif scope["type"] == "websocket":
@@ -74,12 +80,7 @@ class RequestGuard:
             return 421, "This server answers only to a loopback name. Give it a --token to use another."
         if origin and not is_same_origin:
             return 403, "Pages from another origin may not call this server."
-        offered = request.query_params.get("token") or request.headers.get("authorization", "").removeprefix("Bearer ")
-        if (
-            self.token
-            and request.scope["path"] != "/health"
-            and not hmac.compare_digest(offered.encode(), self.token.encode())
-        ):
+        if self.token and request.scope["path"] != "/health" and not _has_token(request, self.token):
             return 401, "Send the server's token as `Authorization: Bearer ...` or as `token` in the URL."
         length = request.headers.get("content-length", "0")
         if not length.isdecimal() or int(length) > LARGEST_REQUEST:
@@ -87,9 +88,18 @@ class RequestGuard:
         return None
 
 
+def _has_token(request: HTTPConnection, token: str) -> bool:
+    offered = (
+        request.scope["root_path"].removeprefix(TOKEN_PATH)
+        or request.query_params.get("token")
+        or request.headers.get("authorization", "").removeprefix("Bearer ")
+    )
+    return hmac.compare_digest(offered.encode(), token.encode())
+
+
 def _configuration(app: ASGIApp, token: str | None, log_level: str) -> uvicorn.Config:
     limits = {"ws_max_size": LARGEST_REQUEST, "timeout_graceful_shutdown": 2, "timeout_keep_alive": 75}
-    return uvicorn.Config(RequestGuard(app, token), log_level=log_level, **limits)  # type: ignore[arg-type]
+    return uvicorn.Config(RequestGuard(app, token), log_level=log_level, access_log=False, **limits)  # type: ignore[arg-type]
 
 
 async def run_server(app: ASGIApp, listener: socket.socket, token: str | None) -> None:

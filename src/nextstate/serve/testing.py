@@ -34,8 +34,13 @@ class LiveWorld:
 
     @functools.cached_property
     def url(self) -> str:
-        server = self._portal.wrap_async_context_manager(serving(self._episodes, self._world.servers))
+        server = self._portal.wrap_async_context_manager(serving(self._episodes, self._world))
         return f"{self._exits.enter_context(server)}?episode=test"
+
+    @property
+    def base_url(self) -> str:
+        """Where the world's HTTP API is."""
+        return f"{self.url.partition('/mcp')[0]}/api/test"
 
     @property
     def effects(self) -> list[Action]:

@@ -129,7 +129,7 @@ class Predictor:
 
     def _question(self, tracker: Tracker, action: Action, known: Observation | None) -> Question:
         question = Question() if self._has_plain_prompt else tracker.question(action)
-        orders = [describe(condition, self._world.spec.domain) for condition in self._conditions]
+        orders = [describe(condition, self._world.spec.fault_domain) for condition in self._conditions]
         if not self._is_instructed:
             return replace(question, orders=orders)
         facts = list(question.facts)

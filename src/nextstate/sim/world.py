@@ -29,6 +29,8 @@ from nextstate.domains.mcp.learn import audited
 from nextstate.domains.mcp.spec import McpSpec
 from nextstate.domains.mcp.tracker import Toolbox
 from nextstate.faults.base import FaultContext
+from nextstate.http.inference import as_calls, has_requests, with_operations
+from nextstate.http.operations import Api
 from nextstate.models.privacy import learn_names_from
 from nextstate.programs.code import Code
 from nextstate.programs.in_process import load_python_file
@@ -90,6 +92,8 @@ class World:
     ) -> Self:
         """Learn a world. `state` is an export of the state that the recordings started in."""
         recordings = list({run.id: run for run in map(_with_id, trajectories)}.values())
+        if has_requests(recordings):
+            recordings, tools = with_operations(recordings, tools)
         if not recordings:
             raise InputError("There are no trajectories to build a world from.")
         domain = domain or commonest_domain(recordings)
@@ -222,6 +226,14 @@ class World:
     def tools(self) -> list[Tool]:
         return self.bound_spec.action_space()
 
+    def as_calls(self, run: Trajectory) -> Trajectory:
+        """Returns a log of HTTP requests as calls of this world's operations. Any other log is returned as it is."""
+        return as_calls(run, self._api)
+
+    @cached_property
+    def _api(self) -> Api:
+        return Api(self.spec.action_space())
+
     @property
     def servers(self) -> dict[str, dict[str, Json]]:
         """The MCP servers that the tools belong to, each with what it said about itself."""
@@ -281,7 +293,7 @@ class World:
         spec, code = self._bound
         recordings = list(self.recordings())
         sealed = set() if self.program is None else self.seal.sealed_among(recordings)
-        others = [_with_id(run) for run in others]
+        others = [self.as_calls(_with_id(run)) for run in others]
         with_export = self._with_hidden_fields(Toolbox(spec, self.state, code), Scenario())
         return audit(with_export, Toolbox(spec, {}, code), recordings, sealed, others)
 

@@ -121,7 +121,7 @@ class Viewer:
                 return RedirectResponse(f"/play/{self._playground.switch_on(number, rule)}", 303)
         except NextstateError as error:
             problem = str(error)
-        kinds = kinds_of(self._library.world.spec.domain)
+        kinds = kinds_of(self._library.world.spec.fault_domain)
         view = episode_view(self._library, position.episode, position.scenario)
         return self._page(
             "play", 400 if problem else 200, view=view, position=position, form=form, kinds=kinds, problem=problem

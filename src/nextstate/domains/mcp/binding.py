@@ -151,6 +151,7 @@ def _without_collections(tool: McpTool, dropped: set[str]) -> McpTool:
     kept = (
         "effect",
         "title",
+        "http",
         "description",
         "input_schema",
         "output_schema",

@@ -149,7 +149,8 @@ class Validator:
         return Observation(recorded.get("text", text), is_error=recorded.get("is_error", True), source="code")
 
     def breaks_schema(self, action: Action) -> bool:
-        if action.name in self._programmed and self._spec.tools[action.name].inferred:
+        tool = self._spec.tools.get(action.name, UNDECLARED)
+        if action.name in self._programmed and (tool.inferred or tool.http):
             return False
         return self._violation(action) is not None
 

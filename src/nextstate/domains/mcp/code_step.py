@@ -10,6 +10,7 @@ from nextstate.core.values import canonical, failed, same_reply
 from nextstate.domains.mcp import questions, rules
 from nextstate.domains.mcp.replies import same_blocks, write_reply
 from nextstate.domains.mcp.rules import Scope
+from nextstate.http.replies import as_reply
 from nextstate.programs.call import Randomness
 from nextstate.programs.code import Code, HookFindings, ToolResult
 from nextstate.state.records import Record
@@ -49,6 +50,8 @@ class CodeStep:
     def _to_observation(self, value: Json) -> Observation:
         tool = self.scope.tool
         reply = value if isinstance(value, Observation) else Observation(write_reply(value, tool.style))
+        if tool.http and as_reply(reply.text) is None:
+            raise ProgramError(f'{self.action.name} has to return a dict such as {{"status": 200, "body": ...}}.')
         if reply.blocks is not None:
             reply = with_blocks(reply.blocks, reply.structured, reply.is_error)
         return rules.with_derived_parts(replace(reply, source="code"), self.scope)

@@ -14,6 +14,7 @@ from nextstate.core.errors import InputError
 from nextstate.core.nouns import plural_of, singular_of
 from nextstate.core.schemas import schema_problem, types_of
 from nextstate.core.types import Json, Tool
+from nextstate.domains.mcp.learn import learn
 from nextstate.domains.mcp.spec import BUILT_IN_NAMES, McpSpec
 from nextstate.state.rows import plain_name
 
@@ -280,6 +281,9 @@ def _not_found(argument: str, entity: _Entity, *, is_required: bool) -> dict[str
 
 
 def design(tools: Sequence[Tool], description: str) -> McpSpec:
+    if any(tool.http for tool in tools):
+        # Nothing says how an API words its replies, so no rule is guessed.
+        return learn([], tools, {}).model_copy(update={"notes": description})
     try:
         return _Designer(tools).spec(description)
     except ValueError as error:

@@ -36,6 +36,7 @@ from nextstate.domains.mcp.commits import (
 from nextstate.domains.mcp.replies import observation_of, wording, write_reply
 from nextstate.domains.mcp.rules import Scope, new_id, note_first_id
 from nextstate.domains.mcp.spec import McpSpec, McpTool, RefusalRule
+from nextstate.http.replies import as_reply
 from nextstate.programs.call import SECOND_RUN_OFFSET, Randomness
 from nextstate.programs.code import Code, HookFindings
 from nextstate.programs.made_up import RealReplyDiffers, real_values
@@ -62,6 +63,7 @@ class Toolbox:
         self.incomplete = frozenset(name for name, table in self.code.tables.declarations.items() if not table.complete)
         self.tools = dict(spec.tools)
         self.has_several_servers = all(map(server_of, self.tools))
+        self.is_http = spec.is_http
         self.hidden_fields = nothing_hidden
         self.action_space: list[Tool] = spec.action_space()
         self.defaults = {name: with_defaults({}, tool) for name, tool in self.tools.items()}
@@ -154,6 +156,8 @@ class ToolTracker(Programmed):
         return replace(self, given_code_run=code_run)
 
     def validate(self, action: Action) -> Observation | None:
+        if self.toolbox.is_http:
+            return None  # An API answers a bad request in its own way, and no error of ours may pass for that.
         validator = self.toolbox.validator
         is_scoring = not self.episode.invent
         if action.name not in self.toolbox.tools:
@@ -170,6 +174,9 @@ class ToolTracker(Programmed):
     def _as_sent(self, action: Action, reply: Observation) -> Observation | None:
         """Adds what follows from the text. Returns None if the reply lacks a part that its tool always sends."""
         tool = self.toolbox.tools.get(action.name, UNDECLARED)
+        if self.toolbox.is_http:
+            parsed = as_reply(reply.text)
+            return parsed and replace(reply, is_error=parsed["status"] >= 400)
         if reply.is_error:
             codes = self.toolbox.spec.protocol_errors
             return replace(reply, error_code=codes.get(wording(reply.text, action.arguments))) if codes else reply
@@ -214,7 +221,7 @@ class ToolTracker(Programmed):
         scope = self.scope(action, real)
         if scope.tool.unreliable:
             return Computed(None, "its replies are known not to follow from what the world keeps track of")
-        if scope.tool.inferred and self.toolbox.validator.breaks_schema(action):
+        if (scope.tool.inferred or scope.tool.http) and self.toolbox.validator.breaks_schema(action):
             return Computed(None, "no recorded call that worked has arguments like these")
         computed = _apply_rules(scope, self.state)
         if real is None or computed.observation:
@@ -234,6 +241,8 @@ class ToolTracker(Programmed):
         return replace(first, observation=replace(real, source=first.observation.source), took_from_reply=True)
 
     def why_unanswered(self, action: Action) -> str:
+        if self.toolbox.is_http and action.name not in self.toolbox.tools:
+            return "the world has no operation with this method and path"
         is_programmed = action.name in self.toolbox.code.tools or action.name in self.toolbox.withheld
         return self.compute(action).reason if is_programmed else ""
 
@@ -296,6 +305,8 @@ class ToolTracker(Programmed):
         return observation  # The schema has already fixed the known fields, and `validate_reply` checks them.
 
     def validate_reply(self, action: Action, observation: Observation) -> str | None:
+        if self.toolbox.is_http and as_reply(observation.text) is None:
+            return 'a reply has to be a JSON object such as {"status": 404, "body": {...}}'
         scope = self.scope(action, observation)
         code_run = self.code_run(action)
         shape_scope = code_run.as_if_unanswered(scope, has_succeeded=True) if code_run else scope

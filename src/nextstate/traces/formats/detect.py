@@ -24,6 +24,7 @@ from nextstate.traces.formats import (
     episodes,
     evals,
     frameworks,
+    http_logs,
     messages,
     platforms,
     screens,
@@ -36,6 +37,7 @@ from nextstate.traces.formats.base import LogFormat, Skipped, read_or_skip
 JSON_FORMATS = [
     *episodes.FORMATS,
     *screens.FORMATS,
+    *http_logs.FORMATS,
     *cassettes.FORMATS,
     *evals.FORMATS,
     *platforms.FORMATS,
@@ -49,7 +51,7 @@ JSON_FORMATS = [
 ]
 _WRAPPER_KEYS = ("data", "results", "runs", "records", "rows", "items", "trajectories", "events")
 PLUGIN_GROUP = "nextstate.log_formats"
-_YAML_LIST_KEY = re.compile(r"^(records|messages|steps):[ \t]*\r?\n\s*- ", re.M)
+_YAML_LIST_KEY = re.compile(r"^(records|messages|steps|interactions):[ \t]*\r?\n\s*- ", re.M)
 Plugin = Callable[[Path], Iterable[Trajectory] | None]
 
 

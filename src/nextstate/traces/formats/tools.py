@@ -7,6 +7,7 @@ from nextstate.core.errors import InputError
 from nextstate.core.files import parse_yaml, read_text
 from nextstate.core.schemas import respell_types, schema_problem
 from nextstate.core.types import Json, Tool
+from nextstate.http.openapi import is_openapi, read_openapi
 from nextstate.traces.documents import Damage, read_json
 from nextstate.traces.formats.base import decoded, first_of
 
@@ -43,7 +44,10 @@ def read_tools(definitions: Json) -> tuple[Tool, ...]:
 
 
 def read_tools_file(path: Path) -> tuple[Tool, ...]:
-    """Returns every tool definition in a JSON, JSONL or YAML file, however deeply it is nested."""
+    """Returns every tool definition in a JSON, JSONL or YAML file, however deeply it is nested.
+
+    In an OpenAPI document, each operation is a tool.
+    """
     if not path.is_file():
         raise InputError(f"{path}: no such file. --tools takes a file of tool definitions.")
     values = []
@@ -55,6 +59,9 @@ def read_tools_file(path: Path) -> tuple[Tool, ...]:
             break
         else:
             raise InputError(f"{path}, {item.place}: {item.reason}.")
+    document = values[0] if isinstance(values, list) and len(values) == 1 else values
+    if is_openapi(document):
+        return read_openapi(document, path)
     tools = read_tools(list(_definitions(values)))
     if not tools:
         raise InputError(f"{path}: no tool definitions found. Each needs a `name` and `parameters` or `inputSchema`.")

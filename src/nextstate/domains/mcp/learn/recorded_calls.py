@@ -16,6 +16,7 @@ from nextstate.domains.mcp.learn.reply_forms import learn_reply_form
 from nextstate.domains.mcp.replies import wording
 from nextstate.domains.mcp.spec import McpTool
 from nextstate.domains.mcp.tracker import with_defaults
+from nextstate.http.operations import Operation
 
 _ID_NAME = re.compile(r"(^|[_\s-])(ids?|uuid|key|sku|number|code)$|[a-z](Ids?|IDs?|Key)$|^I[dD]$")
 _PAGE_SIZE_NAME = re.compile(r"limit|size|per.?page|max|count|top|first|^[nk]$|num", re.I)
@@ -110,6 +111,7 @@ def describe_tools(trajectories: Sequence[Trajectory], given: Sequence[Tool]) ->
                 input_schema=tool.input_schema,
                 output_schema=None if schema_problem(tool.output_schema or {}) else tool.output_schema,
                 annotations=tool.annotations,
+                http=Operation.model_validate(tool.http) if tool.http else None,
             )
         elif worked or not has_definitions:
             tools[name] = McpTool(effect="write", input_schema=_input_schema(worked), inferred=True)

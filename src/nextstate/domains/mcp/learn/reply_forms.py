@@ -13,6 +13,12 @@ from nextstate.domains.mcp.spec import McpTool
 def learn_reply_form(tool: McpTool, replies: Sequence[Observation]) -> None:
     """Sets the tool's `style`, `structured` and `reply_schema`."""
     worked = [reply for reply in replies if not failed(reply)]
+    if tool.http:
+        # A specification's schema is often wrong in details, so it serves only until a reply is recorded.
+        tool.style = "compact"
+        tool.reply_schema = infer_schema([tool.value_of(reply) for reply in worked]) or tool.output_schema
+        tool.output_schema = None
+        return
     tool.style = style_of([reply.text for reply in worked or replies])
     results = [reply for reply in replies if not reply.is_error]
     with_structure = [reply for reply in results if reply.structured is not None]

@@ -1,0 +1,1 @@
+"""HTTP APIs as tools: requests and responses, operations, and where their definitions come from."""

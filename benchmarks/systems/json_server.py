@@ -112,17 +112,19 @@ class JsonServer:
         raise NextstateError(f"json-server stopped at its start, with status {self._process.returncode}.")
 
     async def step(self, action):
+        response = await self._client.send(self.request_for(action))
+        return Observation(response.text, is_error=response.status_code >= 400)
+
+    def request_for(self, action):
         verb, resource = action.name.split("_")
         arguments = dict(action.arguments)
         if verb == "list":
             query = {QUERY_NAMES.get(name, name): value for name, value in arguments.items()}
-            response = await self._client.get(f"/{resource}", params=query)
-        elif verb == "create":
-            response = await self._client.post(f"/{resource}s", json=arguments)
-        else:
-            path = f"/{resource}s/{arguments.pop('id')}"
-            response = await self._client.request(METHODS[verb], path, json=arguments or None)
-        return Observation(response.text, is_error=response.status_code >= 400)
+            return self._client.build_request("GET", f"/{resource}", params=query)
+        if verb == "create":
+            return self._client.build_request("POST", f"/{resource}s", json=arguments)
+        path = f"/{resource}s/{arguments.pop('id')}"
+        return self._client.build_request(METHODS[verb], path, json=arguments or None)
 
     async def close(self):
         if self._client is not None:
@@ -307,10 +309,6 @@ def staff_a_contractor(draw):
     yield "list_users", {"q": name.split()[1].lower()}
 
 
-SYSTEM = scripted_system(
-    "json-server",
-    make_environment,
-    [file_a_task, advance_tasks, browse_the_backlog, manage_a_user, manage_projects, clear_finished_tasks],
-    [offboard_a_user, copy_a_project, split_a_task, merge_projects, staff_a_contractor],
-    export,
-)
+TRAINING_TASKS = [file_a_task, advance_tasks, browse_the_backlog, manage_a_user, manage_projects, clear_finished_tasks]
+TEST_TASKS = [offboard_a_user, copy_a_project, split_a_task, merge_projects, staff_a_contractor]
+SYSTEM = scripted_system("json-server", make_environment, TRAINING_TASKS, TEST_TASKS, export)

@@ -118,7 +118,29 @@ def _inferred(requests: Sequence[Turn], declared: Sequence[Tool]) -> list[Tool]:
     for (method, template), turns in sorted(groups.items()):
         tools.append(_tool_for(operation_name(method, template, names), method, template, turns))
         names.add(tools[-1].name)
-    return tools
+    return [_with_fields_of_new_records(tool, tools) for tool in tools]
+
+
+def _with_fields_of_new_records(tool: Tool, tools: Sequence[Tool]) -> Tool:
+    """Offers the fields that a record is created with as arguments for patching it, and for filtering its list.
+
+    That is done only for an operation whose recorded requests use some of these fields already.
+    """
+    operation = Operation.model_validate(tool.http)
+    collection = operation.path.rstrip("/")
+    if operation.method == "PATCH":
+        collection = collection.rpartition("/")[0]
+    elif operation.method != "GET":
+        return tool
+    for creator in tools:
+        creation = Operation.model_validate(creator.http)
+        if creation.method == "POST" and creation.path.rstrip("/") == collection:
+            fields = creator.input_schema["properties"].items()
+            offered = {name: schema for name, schema in fields if name not in (*creation.path_parameters, "id")}
+            properties = tool.input_schema["properties"]
+            if not offered.keys().isdisjoint(properties):
+                return replace(tool, input_schema=tool.input_schema | {"properties": properties | offered | properties})
+    return tool
 
 
 def _keys_in(value: Json, field: str = "") -> Iterator[str]:

@@ -141,9 +141,37 @@ def text(value: Json, places: int | None = None) -> Json:
     return f"{value:.{min(places, 12)}f}"
 
 
+PAGE_LINK_STYLES = ("always", "if paged", "if elsewhere", "never")
+"""When an API links to its first and last page."""
+
+
+def page_links(listed: Any, parameter: str, ends: str) -> Json:
+    """Returns the `links` of an HTTP reply, for a list whose page is chosen by a number from 1 in `parameter`."""
+    start, size, total = (listed.part(name) for name in ("start", "size", "total"))
+    if not size:
+        return LEFT_OUT
+    page, last = start // size + 1, max(math.ceil(total / size), 1)
+    if page > last or ends not in PAGE_LINK_STYLES:
+        raise Undetermined
+    has_both_ends = ends == "always" or (ends == "if paged" and last > 1)
+    links = {}
+    if has_both_ends or (ends == "if elsewhere" and page > 1):
+        links["first"] = {parameter: 1}
+    if page > 1:
+        links["prev"] = {parameter: page - 1}
+    if page < last:
+        links["next"] = {parameter: page + 1}
+    if has_both_ends or (ends == "if elsewhere" and page < last):
+        links["last"] = {parameter: last}
+    return links or LEFT_OUT
+
+
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{f.__name__: f for f in (exists, missing, taken, find, referring, mentions, contains, lower, agreed)},
-    **{f.__name__: f for f in (unknown, is_date, keep, join, len, sum, min, max, abs, any, all, sorted, math.ceil)},
+    **{
+        f.__name__: f
+        for f in (page_links, unknown, is_date, keep, join, len, sum, min, max, abs, any, all, sorted, math.ceil)
+    },
     "round": lambda number, places=0: round(number, max(0, min(places, 12))),
     "left_out": lambda: LEFT_OUT,
     "pick": lambda record, *fields: record.shown(fields),

@@ -120,6 +120,8 @@ class ExpressionSearch:
             return self.from_state(samples, name)  # Ids repeat only because each recording starts from the same state.
         if isinstance(value, dict) and value:
             return self.from_state(samples) or self._object(samples, None)
+        if isinstance(value, str) and _mentions_new_id(samples[0], self.terms):
+            return self._from_parts(samples, None)  # The id too repeats only because the recordings start alike.
         if isinstance(value, list) or (isinstance(value, str) and " " in value):
             if (built := self._from_parts(samples, None)) and expression(built).names:
                 return built
@@ -400,6 +402,11 @@ def _multiples(columns: dict[str, Column], target: list[float]) -> Iterator[tupl
 
 
 # Texts
+
+
+def _mentions_new_id(sample: ObservedValue, terms: Terms) -> bool:
+    new_id = value_of("new_id", sample.scope) if "new_id" in terms.given else UNKNOWN
+    return new_id not in (UNKNOWN, None) and str(new_id) in re.findall(r"[\w-]+", sample.value)
 
 
 def _explain_text(samples: Samples, search: ExpressionSearch) -> str | None:

@@ -19,7 +19,20 @@ from nextstate.state.dates import date_sample
 from nextstate.state.exports import best_collection
 from nextstate.state.rows import Tables, plain_name
 
-_ENVELOPE_WORDS = {"data", "result", "results", "items", "output", "records", "rows", "value", "response"}
+_ENVELOPE_WORDS = {
+    "body",
+    "text",
+    "structured",
+    "data",
+    "result",
+    "results",
+    "items",
+    "output",
+    "records",
+    "rows",
+    "value",
+    "response",
+}
 
 
 @dataclass

@@ -8,6 +8,7 @@ from nextstate.core.values import is_number, is_prose, leaves
 from nextstate.domains.mcp.learn.bindings import Binder, Binding
 from nextstate.domains.mcp.learn.changes import ChangeEvidence, guess_changes, learn_change
 from nextstate.domains.mcp.learn.expression_search import ExpressionSearch
+from nextstate.domains.mcp.learn.http_replies import explain_http_part
 from nextstate.domains.mcp.learn.learned_collections import LearnedCollection, identifier
 from nextstate.domains.mcp.learn.queries import learn_query, related_conditions
 from nextstate.domains.mcp.learn.recorded_calls import all_names, count_distinct
@@ -86,6 +87,9 @@ class ToolLearner:
     def learn_refusals(self, status_fields: set[CollectionField], argument_fields: set[CollectionField]) -> None:
         """Takes what the methods with the arguments' names return, joined over all tools."""
         worked = [scope for _, scope in self._worked]
+        if self._tool.effect == "read":
+            # A list may be known only once its own reply has shown it.
+            worked = [scope.but(after=turn.after) for turn, scope in self._worked]
         refused = [(turn, scope) for turn, scope in self._refused if not (self._ok_turns and unaccounted(scope))]
         refusals = RefusalSearch(self._binder.bindings, self._collections, self._search, status_fields, worked)
         self._tool.fails = refusals.learn(refused)
@@ -294,11 +298,14 @@ class _ReplySearch:
 
     def _part(self, samples: Sequence[ObservedValue], location: list[str]) -> str | None:
         """Explains the part of the reply at this location, which the samples hold."""
+        if self._tool.http and location in (["status"], ["headers"], ["links"]):
+            return explain_http_part(location[0], samples, self._tool, self._header)
         for name, view in self._tool.shows.items():
             if view.at == location and (source := self._whole_view(name, view, samples)):
                 return source
         contains_a_view = any(view.at[: len(location)] == location for view in self._tool.shows.values())
-        if not (contains_a_view and all(isinstance(sample.value, dict) for sample in samples)):
+        is_http_reply = self._tool.http and not location
+        if not ((contains_a_view or is_http_reply) and all(isinstance(sample.value, dict) for sample in samples)):
             return self._value(samples, location[-1] if location else "")
         parts = []
         for name in all_names(sample.value for sample in samples):
@@ -320,6 +327,14 @@ class _ReplySearch:
         if stored := self._search.any_stored_match(samples, name):
             return stored
         return source if len(samples) >= 10 else None
+
+    def _header(self, samples: Sequence[ObservedValue], name: str) -> str | None:
+        """A header that holds a number is about the list, even if the recorded lists were all of one length."""
+        if not samples:
+            return None
+        if is_number(samples[0].value) and (stored := self._search.any_stored_match(samples, name)):
+            return stored
+        return self._value(samples, name)
 
     def _record(self, name: str) -> str:
         """Returns the expression for a bound record as the reply shows it, which is after any write."""

@@ -1,4 +1,4 @@
-"""Streams the JSON values out of a file, however it was saved.
+"""Streams the JSON values out of a file, however it was saved, or the rows out of a CSV file.
 
 JSONL, one array, pretty-printed and concatenated values all give the same values. A damaged value is
 reported, and the values after it are still read.
@@ -18,6 +18,7 @@ from typing import TextIO
 
 from nextstate.core.types import Json
 from nextstate.core.values import MAX_NESTING
+from nextstate.state.reading.delimited import read_delimited
 
 MAX_RECORD_CHARACTERS = 512 * 2**20
 MAX_EXPANSION = 200
@@ -26,6 +27,8 @@ MIN_UNPACKED_LIMIT = 256 * 2**20
 
 _CHUNK = 2**20
 _SEPARATORS = re.compile(r"[\s,\ufeff\x00]*")
+_COLUMN_NAME = r'"?[\w .()/@$#-]{0,80}"?'
+_HEADER = re.compile(rf"{_COLUMN_NAME}(?:[,;\t|]{_COLUMN_NAME}){{2,}}")
 _decode = json.JSONDecoder(strict=False).raw_decode
 
 
@@ -104,13 +107,36 @@ def read_json(path: Path) -> Iterator[Item | Damage]:
     try:
         with open_text(path) as source:
             yield from _Scanner(source)
-            if source.fault:
-                yield Damage("end of file", source.fault)
-            if count := source.unreadable_characters:
-                message = "%s: %d of its characters cannot be read. If it is in another encoding, save it as UTF-8."
-                logging.getLogger(__name__).warning(message, path, count)
+            yield from _faults_of(path, source)
     except UnreadableFile as error:
         yield Damage("rest of file", str(error))
+
+
+def is_table(head: str) -> bool:
+    """Says whether the start of a file has a row of column names, ahead of any line of JSON."""
+    for line in head.splitlines()[:20]:
+        if line.lstrip().startswith(("{", "[")):
+            return False
+        if _HEADER.fullmatch(line):
+            return True
+    return False
+
+
+def read_table(path: Path) -> Iterator[Item | Damage]:
+    """Yields each row of a CSV or TSV file as an object of text cells. A broken table raises `InputError`."""
+    with open_text(path) as source:
+        rows = read_delimited(path, source.read_all())
+        for row, (_, line) in zip(rows, rows.places, strict=True):
+            yield Item(row, f"line {line}")
+        yield from _faults_of(path, source)
+
+
+def _faults_of(path: Path, source: TextSource) -> Iterator[Damage]:
+    if source.fault:
+        yield Damage("end of file", source.fault)
+    if count := source.unreadable_characters:
+        message = "%s: %d of its characters cannot be read. If it is in another encoding, save it as UTF-8."
+        logging.getLogger(__name__).warning(message, path, count)
 
 
 class _Scanner:

@@ -1,7 +1,7 @@
 """Tells a log's format from its content, and reads it.
 
 Plugins are offered each file first. A file that is not in a text format is read as JSON, and each value in it goes
-to the first of `JSON_FORMATS` that matches.
+to the first of `JSON_FORMATS` that matches. So does each row of a CSV file, as an object of text cells.
 """
 
 import functools
@@ -14,7 +14,7 @@ from pathlib import Path
 from nextstate.core.errors import InputError
 from nextstate.core.files import parse_yaml
 from nextstate.core.types import Json, Origin, Trajectory
-from nextstate.traces.documents import Damage, Item, UnreadableFile, open_text, read_json
+from nextstate.traces.documents import Damage, Item, UnreadableFile, is_table, open_text, read_json, read_table
 from nextstate.traces.formats import (
     benchmark_rows,
     calls,
@@ -111,6 +111,8 @@ def _read_file(path: Path) -> Iterator[Trajectory | Skipped]:
             yield from _read_json_values(path, [Item(parse_yaml(head + source.read_all(), path), "line 1")])
         elif not is_json and head.count("\ufffd") > len(head) / 20:
             yield Skipped(str(path), "whole file", "not text")
+        elif is_table(head):
+            yield from _read_json_values(path, read_table(path))
         else:
             yield from _read_json_values(path, read_json(path))
 

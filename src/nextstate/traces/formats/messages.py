@@ -32,6 +32,7 @@ class _MessageReader:
         for number, message in enumerate(messages, 1):
             if not isinstance(message, dict):
                 raise BadRecord(f"message {number} is not an object")
+            self.conversation.at(f"message {number}")
             self._read_message(message)
 
     def _read_message(self, message: dict[str, Json]) -> None:
@@ -54,7 +55,7 @@ class _MessageReader:
             self._read_responses_item(role, message)
 
     def _read_reply(self, message: dict[str, Json], content: Json) -> None:
-        if isinstance(content, list) and any(map(self._read_tool_block, content)):
+        if isinstance(content, list) and sum(map(self._read_tool_block, content)):
             return
         is_error = first_of(message, "is_error", "error")
         if message.get("status") in ("error", "success"):
@@ -63,7 +64,7 @@ class _MessageReader:
         parts = tagged(content, "tool_response") if is_tagged else [content]
         id = first_of(message, "tool_call_id", "id")
         for part in parts:
-            self.conversation.reply(part, id, name=message.get("name"), is_error=is_error)
+            self.conversation.reply(part, id, name=message.get("name"), is_error=is_error, in_order=is_tagged)
 
     def _read_responses_item(self, kind: str, item: dict[str, Json]) -> None:
         """Reads a call or an output, which OpenAI's Responses API lists beside the messages."""

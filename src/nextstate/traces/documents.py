@@ -112,20 +112,22 @@ def read_json(path: Path) -> Iterator[Item | Damage]:
         yield Damage("rest of file", str(error))
 
 
-def is_table(head: str) -> bool:
-    """Says whether the start of a file has a row of column names, ahead of any line of JSON."""
+def header_in(head: str) -> str | None:
+    """Returns the row of column names at the start of a file, if it has one ahead of any line of JSON."""
     for line in head.splitlines()[:20]:
         if line.lstrip().startswith(("{", "[")):
-            return False
-        if _HEADER.fullmatch(line):
-            return True
-    return False
+            return None
+        if _HEADER.fullmatch(line) and len(re.findall(r"\w[^,;\t|]*", line)) > 2:
+            return line
+    return None
 
 
-def read_table(path: Path) -> Iterator[Item | Damage]:
+def read_table(path: Path, header: str) -> Iterator[Item | Damage]:
     """Yields each row of a CSV or TSV file as an object of text cells. A broken table raises `InputError`."""
+    # Spaces around a cell are part of a tool's reply, unless the header shows that all cells are padded.
+    is_padded = any(name != name.strip() for name in re.split(r"[,;\t|]", header.replace('"', "")))
     with open_text(path) as source:
-        rows = read_delimited(path, source.read_all())
+        rows = read_delimited(path, source.read_all(), trim=is_padded)
         for row, (_, line) in zip(rows, rows.places, strict=True):
             yield Item(row, f"line {line}")
         yield from _faults_of(path, source)

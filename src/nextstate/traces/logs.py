@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,18 +13,22 @@ from nextstate.core.values import compact
 from nextstate.traces import store
 from nextstate.traces.dispatchers import unwrap
 from nextstate.traces.domains import with_domain
-from nextstate.traces.formats.base import Skipped
+from nextstate.traces.formats.base import Guessed, Skipped, Unpaired
+from nextstate.traces.formats.call_fields import FieldPaths
 from nextstate.traces.formats.detect import read_log
 from nextstate.traces.formats.screens import is_droidbot
 from nextstate.traces.personal import Anonymizer
 from nextstate.traces.rewrite import well_formed
 from nextstate.traces.secrets import scrub
 
+_NO_ACTION = "no action with a recorded result"
+
 
 class Logs:
     """An iterable of the trajectories in some logs, which reads the files again each time.
 
-    After a pass, `trajectories` and `turns` count what was read, and `skipped` lists what could not be.
+    After a pass, `trajectories` and `turns` count what was read, and `skipped` lists what could not be. `unpaired`
+    lists each call and result that gave no turn, and `warnings` what had to be guessed.
     """
 
     def __init__(
@@ -35,15 +39,19 @@ class Logs:
         domain: str | None = None,
         unwrap_dispatchers: bool = False,
         anonymizer: Anonymizer | None = None,
+        mapping: Mapping[str, str] | None = None,
     ) -> None:
         self._paths = [Path(path) for path in paths]
         self._keep_secrets = keep_secrets
         self._domain = domain
         self._unwraps = unwrap_dispatchers
+        self._field_paths = FieldPaths.of(mapping or {})
         self.anonymizer = anonymizer
         self.spread: ParallelMap = here
         self.trajectories = self.turns = 0
         self.skipped: list[Skipped] = []
+        self.unpaired: list[Unpaired] = []
+        self.warnings: list[Guessed] = []
         if domain and domain not in DOMAIN_NAMES:
             raise InputError(f'There is no domain named "{domain}". {suggest(domain, DOMAIN_NAMES)}')
         for path in self._paths:
@@ -63,7 +71,7 @@ class Logs:
                     if isinstance(record, Trajectory):
                         self.anonymizer.study(record)
         self.trajectories = self.turns = 0
-        self.skipped = []
+        self.skipped, self.unpaired, self.warnings = [], [], []
         skipped: dict[Path, list[Skipped]] = {path: [] for path in self._paths}
         usable: set[Path] = set()
 
@@ -76,7 +84,11 @@ class Logs:
                     yield path, (len(record.turns), function(record))
 
         for path, found in self.spread(read, sources):
-            if isinstance(found, Skipped):
+            if isinstance(found, Unpaired):
+                self.unpaired.append(found)
+            elif isinstance(found, Guessed):
+                self.warnings.append(found)
+            elif isinstance(found, Skipped):
                 self.skipped.append(found)
                 skipped[path].append(found)
             else:
@@ -92,12 +104,16 @@ class Logs:
     def _read_file(self, file: Path) -> Iterator[Trajectory | Skipped]:
         try:
             is_stored = store.is_parquet(file)
-            records = store.read_part(file) if is_stored else read_log(file)
+            records = store.read_part(file) if is_stored else read_log(file, self._field_paths)
             for record in records:
                 if isinstance(record, Skipped):
                     yield record
-                elif not record.turns:
-                    yield Skipped(str(file), record.origin.place, "no action with a recorded result")
+                    continue
+                for description in record.unpaired:
+                    yield Unpaired(str(file), record.origin.place, description)
+                if not record.turns:
+                    cause = f" ({record.unpaired[0]})" if record.unpaired else ""
+                    yield Skipped(str(file), record.origin.place, _NO_ACTION + cause)
                 else:
                     record = record if is_stored else with_domain(record)
                     record = unwrap(record) if self._unwraps else record
@@ -146,12 +162,15 @@ def _log_files(path: Path) -> Iterator[Path]:
 
 def _nothing_usable(path: Path, skipped: list[Skipped]) -> InputError:
     # "No action" is the commonest reason and the least helpful, so any other is shown first.
-    specific = [entry for entry in skipped if not entry.reason.startswith("no action")] or skipped
+    specific = [entry for entry in skipped if entry.reason != _NO_ACTION] or skipped
     cause = f"{specific[0]}" if skipped else "it is empty"
     more = f" (and {len(skipped) - 1} more)" if len(skipped) > 1 else ""
     return InputError(f"{path} holds no usable trajectory: {cause}{more}. docs/logs.md lists the formats.")
 
 
-def read_logs(*paths: str | Path, keep_secrets: bool = False) -> Logs:
-    """Reads trajectories from log files, folders and data sets. Secrets are scrubbed unless `keep_secrets`."""
-    return Logs(paths, keep_secrets=keep_secrets)
+def read_logs(*paths: str | Path, keep_secrets: bool = False, mapping: Mapping[str, str] | None = None) -> Logs:
+    """Reads trajectories from log files, folders and data sets. Secrets are scrubbed unless `keep_secrets`.
+
+    For rows in a format of your own, `mapping` says where the parts of a call are, as in `{"tool": "call.name"}`.
+    """
+    return Logs(paths, keep_secrets=keep_secrets, mapping=mapping)

@@ -21,7 +21,8 @@ _ROWS_TO_JUDGE_BY = 500
 _LONGEST_CELL = 2**31 - 1
 
 
-def read_delimited(path: Path, text: str) -> Rows:
+def read_delimited(path: Path, text: str, *, trim: bool = True) -> Rows:
+    """Returns the table's rows. Without `trim`, cells keep the spaces and line breaks around their text."""
     csv.field_size_limit(_LONGEST_CELL)
     # Fixed-width exports pad their cells with NUL.
     lines = io.StringIO(text.replace("\0", ""), newline="").readlines()
@@ -31,7 +32,7 @@ def read_delimited(path: Path, text: str) -> Rows:
     else:
         separator = max(_SEPARATORS, key=lambda mark: _how_well_it_splits(lines, mark))
     try:
-        grid = list(_numbered_rows(path, lines, separator))
+        grid = list(_numbered_rows(path, lines, separator, trim))
     except csv.Error as error:
         raise InputError(f"{path}: not readable as CSV ({error}). Export it again.") from None
     rows = read_grid(f"{path}, line", grid)
@@ -40,8 +41,8 @@ def read_delimited(path: Path, text: str) -> Rows:
     return rows
 
 
-def _split(lines: Iterable[str], separator: str, *, strict: bool = False) -> "Reader":
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+def _split(lines: Iterable[str], separator: str, *, strict: bool = False, trim: bool = True) -> "Reader":
+    return csv.reader(lines, delimiter=separator, skipinitialspace=trim, strict=strict)
 
 
 def _how_well_it_splits(lines: list[str], separator: str) -> tuple[int, int]:
@@ -50,10 +51,10 @@ def _how_well_it_splits(lines: list[str], separator: str) -> tuple[int, int]:
     return widths.total(), max(widths.values(), default=0)
 
 
-def _numbered_rows(path: Path, lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
+def _numbered_rows(path: Path, lines: list[str], separator: str, trim: bool) -> Iterator[tuple[int, list[str]]]:
     # With a further line, a quote that is left open in the last row runs over two lines, like any other.
     lines = [*lines, "\n"]
-    reader = _split(lines, separator)
+    reader = _split(lines, separator, trim=trim)
     start = 0
     for row in reader:
         if reader.line_num > start + 1 and _has_open_quote(lines[start : reader.line_num], separator, len(row)):
@@ -61,7 +62,7 @@ def _numbered_rows(path: Path, lines: list[str], separator: str) -> Iterator[tup
                 f"{path}, line {start + 1}: a quote opens in this row and is not closed. "
                 'Close it, and write a quote inside a quoted cell as "".'
             )
-        yield start + 1, [cell.strip() for cell in row]
+        yield start + 1, [cell.strip() for cell in row] if trim else row
         start = reader.line_num
 
 

@@ -7,7 +7,10 @@ from pathlib import Path
 
 from nextstate.core.types import Json, Origin, Trajectory
 from nextstate.core.values import parse_or_text
+from nextstate.traces.documents import Item
 
+RECORD_ERRORS = (AttributeError, LookupError, TypeError, ValueError, ArithmeticError, RecursionError)
+"""What a reader may raise for a record that does not follow its format."""
 _ID_KEYS = ("id", "run_id", "trace_id", "conversation_id", "session_id")
 _PLAIN_ID = re.compile(r"[\w.:-]{1,80}")
 
@@ -28,6 +31,24 @@ class Skipped:
         return f"{self.file}, {self.place}: {self.reason}"
 
 
+@dataclass(frozen=True, slots=True)
+class Unpaired(Skipped):
+    """A call or a result that gave no turn. The rest of its run was read."""
+
+
+@dataclass(frozen=True, slots=True)
+class Guessed(Skipped):
+    """A part of a log that was read, but perhaps not as its author meant."""
+
+
+@dataclass(frozen=True, slots=True)
+class Doubt:
+    """What a format had to guess while it sorted records into runs. The user gets it as `Guessed`."""
+
+    place: str
+    reason: str
+
+
 @dataclass(frozen=True)
 class LogFormat:
     """One way of writing runs as JSON. Most formats hold a run in each object, and need only the first three fields."""
@@ -43,6 +64,9 @@ class LogFormat:
     """Set this if one object wraps many records. It yields each record's place in the file, and the record."""
     run_id: Callable[[Json], str] | None = None
     """Set this if a record is only one piece of a run. `read` then gets the list of records with the same id."""
+    group: Callable[[list[Item]], Iterable[Item | Doubt]] | None = None
+    """Set this in place of `run_id` if a record's run depends on other records. It gets all that the file has under
+    this format's name, and yields what `read` is to get for each run."""
 
 
 def read_or_skip(
@@ -51,10 +75,14 @@ def read_or_skip(
     """Returns `read(value)` with its origin set, or `Skipped` if the record does not follow the format."""
     try:
         return replace(read(value), origin=Origin(path.name, _with_record_id(place, value), format))
-    except BadRecord as error:
-        return Skipped(str(path), place, str(error))
-    except (AttributeError, LookupError, TypeError, ValueError, ArithmeticError, RecursionError) as error:
-        return Skipped(str(path), place, f"does not follow the {format} format ({type(error).__name__}: {error})"[:300])
+    except RECORD_ERRORS as error:
+        return Skipped(str(path), place, reason_for(error, format))
+
+
+def reason_for(error: Exception, format: str) -> str:
+    if isinstance(error, BadRecord):
+        return str(error)
+    return f"does not follow the {format} format ({type(error).__name__}: {error})"[:300]
 
 
 def _with_record_id(place: str, record: Json) -> str:

@@ -1,20 +1,20 @@
 """Tells a log's format from its content, and reads it.
 
 Plugins are offered each file first. A file that is not in a text format is read as JSON, and each value in it goes
-to the first of `JSON_FORMATS` that matches. So does each row of a CSV file, as an object of text cells.
+to the first of `json_formats` that matches. So does each row of a CSV file, as an object of text cells.
 """
 
 import functools
 import importlib.metadata
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from nextstate.core.errors import InputError
 from nextstate.core.files import parse_yaml
 from nextstate.core.types import Json, Origin, Trajectory
-from nextstate.traces.documents import Damage, Item, UnreadableFile, is_table, open_text, read_json, read_table
+from nextstate.traces.documents import Damage, Item, UnreadableFile, header_in, open_text, read_json, read_table
 from nextstate.traces.formats import (
     benchmark_rows,
     calls,
@@ -30,27 +30,38 @@ from nextstate.traces.formats import (
     spans,
     steps,
 )
-from nextstate.traces.formats.base import LogFormat, Skipped, read_or_skip
+from nextstate.traces.formats.base import RECORD_ERRORS, Doubt, Guessed, LogFormat, Skipped, read_or_skip, reason_for
+from nextstate.traces.formats.call_fields import NO_PATHS, FieldPaths, how_to_map
 
-# The first match wins, so the formats that match most loosely come last.
-JSON_FORMATS = [
-    *episodes.FORMATS,
-    *screens.FORMATS,
-    *cassettes.FORMATS,
-    *evals.FORMATS,
-    *platforms.FORMATS,
-    *coding_agents.FORMATS,
-    *frameworks.FORMATS,
-    *calls.FORMATS,
-    *steps.FORMATS,
-    *benchmark_rows.FORMATS,
-    *messages.FORMATS,
-    *spans.FORMATS,
-]
-_WRAPPER_KEYS = ("data", "results", "runs", "records", "rows", "items", "trajectories", "events")
+_WRAPPER_KEYS = (
+    *("data", "results", "runs", "records", "rows", "items", "trajectories", "events"),
+    *("sessions", "episodes", "logs", "entries"),
+)
 PLUGIN_GROUP = "nextstate.log_formats"
 _YAML_LIST_KEY = re.compile(r"^(records|messages|steps):[ \t]*\r?\n\s*- ", re.M)
 Plugin = Callable[[Path], Iterable[Trajectory] | None]
+
+
+@functools.cache
+def json_formats(paths: FieldPaths) -> list[LogFormat]:
+    """Returns the formats in the order that they are tried. Those that match most loosely come last."""
+    rows, left_over_rows = calls.formats_for(paths)
+    formats = [
+        *episodes.FORMATS,
+        *screens.FORMATS,
+        *cassettes.FORMATS,
+        *evals.FORMATS,
+        *platforms.FORMATS,
+        *coding_agents.FORMATS,
+        *frameworks.FORMATS,
+        rows,
+        *steps.FORMATS,
+        *benchmark_rows.FORMATS,
+        *messages.FORMATS,
+        *spans.FORMATS,
+        left_over_rows,
+    ]
+    return [rows, left_over_rows, *formats] if "tool" in paths else formats
 
 
 @functools.cache
@@ -66,7 +77,7 @@ def _plugins() -> list[tuple[str, Plugin]]:
     return found
 
 
-def read_log(path: Path) -> Iterator[Trajectory | Skipped]:
+def read_log(path: Path, paths: FieldPaths = NO_PATHS) -> Iterator[Trajectory | Skipped]:
     """Yields a log's trajectories, and `Skipped` for each unreadable part. `path` is a file or a DroidBot folder."""
     for name, plugin in _plugins():
         try:
@@ -78,7 +89,7 @@ def read_log(path: Path) -> Iterator[Trajectory | Skipped]:
             yield Skipped(str(path), "rest of file", f'the log format "{name}" failed ({error!r})')
             return
     try:
-        yield from _read_folder(path) if path.is_dir() else _read_file(path)
+        yield from _read_folder(path) if path.is_dir() else _read_file(path, json_formats(paths))
     except (UnreadableFile, InputError) as error:
         yield Skipped(str(path), "whole file", str(error).removeprefix(f"{path}, "))
 
@@ -91,7 +102,7 @@ def _read_folder(folder: Path) -> Iterator[Trajectory | Skipped]:
     yield from damaged
 
 
-def _read_file(path: Path) -> Iterator[Trajectory | Skipped]:
+def _read_file(path: Path, formats: list[LogFormat]) -> Iterator[Trajectory | Skipped]:
     with open_text(path) as source:
         head = source.read(8192)
         is_json = head.lstrip().startswith(("{", "["))
@@ -108,76 +119,103 @@ def _read_file(path: Path) -> Iterator[Trajectory | Skipped]:
         elif not is_json and screens.LOG_ENTRY.search(head):
             yield read_or_skip(path, "line 1", "browsergym", screens.read_browsergym, head + source.read_all())
         elif not is_json and _YAML_LIST_KEY.search(head):
-            yield from _read_json_values(path, [Item(parse_yaml(head + source.read_all(), path), "line 1")])
+            yield from _read_json_values(path, [Item(parse_yaml(head + source.read_all(), path), "line 1")], formats)
         elif not is_json and head.count("\ufffd") > len(head) / 20:
             yield Skipped(str(path), "whole file", "not text")
-        elif is_table(head):
-            yield from _read_json_values(path, read_table(path))
+        elif header := header_in(head):
+            yield from _read_json_values(path, read_table(path, header), formats)
         else:
-            yield from _read_json_values(path, read_json(path))
+            yield from _read_json_values(path, read_json(path), formats)
 
 
-def _read_json_values(path: Path, items: Iterable[Item | Damage]) -> Iterator[Trajectory | Skipped]:
-    # Where a record is one piece of a run, the pieces are collected here by format and run id, with the first's place.
-    open_runs: dict[tuple[LogFormat, str], tuple[str, list[Json]]] = {}
+class _OpenRuns:
+    """Holds the records that are only pieces of a run, until their list or their file ends."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._pieces: dict[tuple[Hashable, str], tuple[LogFormat, list[Item]]] = {}
+
+    def add(self, log_format: LogFormat, item: Item) -> None:
+        key = (log_format, log_format.run_id(item.value)) if log_format.run_id else (log_format.name, "")
+        _, items = self._pieces.setdefault(key, (log_format, []))
+        items.append(item)
+
+    def finish(self) -> Iterator[Trajectory | Skipped]:
+        for log_format, items in self._pieces.values():
+            whole = Item([item.value for item in items], items[0].place)
+            try:
+                runs = list(log_format.group(items)) if log_format.group else [whole]
+            except RECORD_ERRORS as error:
+                place = whole.place if len(items) == 1 else f"{whole.place} and {len(items) - 1} more"
+                yield Skipped(str(self._path), place, reason_for(error, log_format.name))
+                continue
+            for run in runs:
+                if isinstance(run, Doubt):
+                    yield Guessed(str(self._path), run.place, run.reason)
+                else:
+                    yield read_or_skip(self._path, run.place, log_format.name, log_format.read, run.value)
+        self._pieces.clear()
+
+
+def _read_json_values(
+    path: Path, items: Iterable[Item | Damage], formats: list[LogFormat]
+) -> Iterator[Trajectory | Skipped]:
+    open_runs = _OpenRuns(path)
     current_array = 0
-
-    def finish_open_runs() -> Iterator[Trajectory | Skipped]:
-        for (log_format, _), (place, pieces) in open_runs.items():
-            yield read_or_skip(path, place, log_format.name, log_format.read, pieces)
-        open_runs.clear()
-
     for item in items:
         if isinstance(item, Damage):
             yield Skipped(str(path), item.place, item.reason)
             continue
         # A run does not continue from one top-level array into the next.
         if item.array != current_array:
-            yield from finish_open_runs()
+            yield from open_runs.finish()
             current_array = item.array
-        for log_format, place, record in _records_in(item.value, item.place):
-            if log_format is None:
-                yield Skipped(str(path), place, _unrecognised(record))
-            elif log_format.run_id and isinstance(record, dict):
-                _, pieces = open_runs.setdefault((log_format, log_format.run_id(record)), (place, []))
-                pieces.append(record)
-            else:
-                yield read_or_skip(path, place, log_format.name, log_format.read, record)
-    yield from finish_open_runs()
+        yield from _read_value(path, item, formats, open_runs)
+    yield from open_runs.finish()
 
 
-def _format_of(value: Json) -> LogFormat | None:
+def _read_value(
+    path: Path, item: Item, formats: list[LogFormat], open_runs: _OpenRuns
+) -> Iterator[Trajectory | Skipped]:
+    """Reads one record, or the records in a list or in a wrapper such as `{"runs": [...]}`."""
+    if log_format := _format_of(item.value, formats):
+        try:
+            records = log_format.split(item.value) if log_format.split else [(item.place, item.value)]
+            for place, record in records:
+                if (log_format.run_id or log_format.group) and isinstance(record, dict):
+                    open_runs.add(log_format, Item(record, place))
+                else:
+                    yield read_or_skip(path, place, log_format.name, log_format.read, record)
+        except RECORD_ERRORS as error:
+            yield Skipped(str(path), item.place, reason_for(error, log_format.name))
+        return
+    for elements in _lists_in(item.value):
+        if known := next(filter(None, (_format_of(element, formats) for element in elements)), None):
+            # What `split` takes out of an envelope, such as a batch of spans, may continue in the next one.
+            runs = open_runs if known.split else _OpenRuns(path)
+            for number, element in enumerate(elements, 1):
+                yield from _read_value(path, Item(element, f"{item.place}, record {number}"), formats, runs)
+            if runs is not open_runs:
+                yield from runs.finish()
+            return
+    yield Skipped(str(path), item.place, _unrecognised(item.value))
+
+
+def _format_of(value: Json, formats: list[LogFormat]) -> LogFormat | None:
     if not isinstance(value, dict):
         return None
     try:
-        return next((log_format for log_format in JSON_FORMATS if log_format.matches(value)), None)
-    except (TypeError, RecursionError):
+        return next((log_format for log_format in formats if log_format.matches(value)), None)
+    except RECORD_ERRORS:
         return None
 
 
-def _records_in(value: Json, place: str) -> Iterator[tuple[LogFormat | None, str, Json]]:
-    """Yields each record in a value with its format and place. It looks inside lists and `{"runs": [...]}`."""
-    if log_format := _format_of(value):
-        records = log_format.split(value) if log_format.split else [(place, value)]
-        for record_place, record in records:
-            yield log_format, record_place, record
-        return
+def _lists_in(value: Json) -> list[list[Json]]:
     candidates = [value.get(key) for key in _WRAPPER_KEYS] if isinstance(value, dict) else [value]
-    for elements in candidates:
-        if not isinstance(elements, list):
-            continue
-        log_format = next(filter(None, map(_format_of, elements)), None)
-        if log_format is None:
-            continue
-        if log_format.run_id and not log_format.split:
-            yield log_format, place, elements  # The whole list is one run.
-        else:
-            for number, element in enumerate(elements, 1):
-                yield from _records_in(element, f"{place}, record {number}")
-        return
-    yield None, place, value
+    return [candidate for candidate in candidates if isinstance(candidate, list) and candidate]
 
 
 def _unrecognised(value: Json) -> str:
-    keys = f" (its keys: {', '.join(list(value)[:8])[:200]})" if isinstance(value, dict) and value else ""
-    return f"not a log record in any known format{keys}"
+    row = next((elements[0] for elements in _lists_in(value)), value)
+    hint = f" {how_to_map(row)}" if isinstance(row, dict) and row else ""
+    return f"not a log record in any known format{hint}"

@@ -5,10 +5,6 @@ from nextstate.traces.formats.base import LogFormat, first_of
 from nextstate.traces.formats.conversation import Conversation, Speaker, arguments_of, as_one_action, text_of
 from nextstate.traces.formats.tools import read_tools
 
-_ARGUMENTS = ("arguments", "args", "input", "params")
-_RESULTS = ("result", "output", "response", "observation", "error")
-_RUN_ID_KEYS = ("session_id", "conversation_id", "run_id", "episode", "sessionId", "thread_id", "trace_id")
-_CALL_TYPES = ("tool_call", "tool_use", "function_call")
 _NOT_OBSERVATIONS = ("null", "recall", "agent_state_changed")
 
 
@@ -108,29 +104,7 @@ def _read_tape(record: dict[str, Json]) -> Trajectory:
     return conversation.trajectory(domain="web" if on_the_web else "mcp", initial_state=start)
 
 
-def _call_in(row: dict[str, Json]) -> tuple[Json, Json] | None:
-    """Returns the tool's name and its reply, if the row is one whole call, as rows of home-made logs often are."""
-    name = first_of(row, "tool", "tool_name", "name")
-    replies = [key for key in _RESULTS if key in row]
-    has_arguments = any(key in row for key in _ARGUMENTS)
-    is_a_call = isinstance(name, str) and replies and has_arguments and row.get("type", "tool_call") in _CALL_TYPES
-    return (name, first_of(row, *replies)) if is_a_call else None
-
-
-def _read_calls(rows: list[dict[str, Json]]) -> Trajectory:
-    conversation = Conversation()
-    for row in rows:
-        if call := _call_in(row):
-            name, reply = call
-            action = Action(name, arguments_of(first_of(row, *_ARGUMENTS)))
-            conversation.turn(action, reply, is_error=first_of(row, "is_error", "error") or None)
-    return conversation.trajectory()
-
-
 FORMATS = [
-    LogFormat(
-        "calls", lambda row: bool(_call_in(row)), _read_calls, run_id=lambda row: str(first_of(row, *_RUN_ID_KEYS))
-    ),
     LogFormat("atif", lambda value: _early_item_has(value, "steps", "step_id", "source"), _read_atif),
     LogFormat("tapeagents", lambda value: _early_item_has(value, "steps", "kind"), _read_tape),
     LogFormat(

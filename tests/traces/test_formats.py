@@ -62,6 +62,35 @@ SAMPLES = {
         ("mcp", GET, "found"),
     ),
     "bare messages": (jsonl(*openai_log(("get", {"id": 1}, "found"))["messages"]), ("mcp", GET, "found")),
+    "ui messages": (
+        jsonl(
+            {
+                "role": "assistant",
+                "parts": [
+                    {
+                        "type": "tool-get",
+                        "toolCallId": "c",
+                        "state": "output-error",
+                        "input": {"id": 1},
+                        "errorText": "no",
+                    }
+                ],
+            }
+        ),
+        ("mcp", GET, "no"),
+    ),
+    "adk events": (
+        jsonl(
+            *(
+                {"author": "clerk", "invocationId": "i", "content": {"parts": [part]}}
+                for part in (
+                    {"functionCall": {"name": "get", "args": {"id": 1}}},
+                    {"functionResponse": {"name": "get", "response": {"result": "found"}}},
+                )
+            )
+        ),
+        ("mcp", GET, "found"),
+    ),
     "wrapped records": (
         jsonl({"runs": [openai_log(("web_search", {"query": "q"}, "[1]"))]}),
         ("search", Action("web_search", {"query": "q"}), "[1]"),

@@ -30,6 +30,7 @@ class _Call:
     reply: Observation | None = None
     doubt: str = ""
     """Why no result can be given to this call, if some result may be its own."""
+    why_not_run: str = ""
 
 
 def text_of(content: Json) -> str:
@@ -155,8 +156,7 @@ class Conversation:
             reason = f"the pairing is ambiguous, as {len(fitting)} calls ran together and no id says which it answers"
             for call in fitting:
                 call.doubt = "no id says which result is its own"
-        place = self._place or f"result {self._result_count}"
-        self.unpaired(f"{place}: {_describe('a result', name, ids)} is left out: {reason}")
+        self._leave_out(_describe("a result", name, ids), reason)
         return False
 
     def _calls_with(self, ids: tuple[str, ...], name: Json) -> list[_Call]:
@@ -176,6 +176,18 @@ class Conversation:
     def _note_order(self, calls: list[_Call]) -> None:
         if not self._paired_by_order or calls[0] not in self._paired_by_order[-1]:
             self._paired_by_order.append(calls)
+
+    def not_run(self, id: Json, reason: str) -> None:
+        """Notes why the call with this id has no result, such as that the user denied it."""
+        ids = _ids(id)
+        if calls := self._calls_with(ids, None):
+            calls[0].why_not_run = reason
+        else:
+            self._leave_out(_describe("a call", None, ids), reason)
+
+    def _leave_out(self, what: str, reason: str) -> None:
+        place = self._place or f"result {self._result_count}"
+        self.unpaired(f"{place}: {what} is left out: {reason}")
 
     def unpaired(self, description: str) -> None:
         """Reports a call or a result that gives no turn. The description says where it is in the run, and why."""
@@ -234,7 +246,7 @@ def _describe(what: str, name: Json, ids: tuple[str, ...]) -> str:
 
 
 def _why_unanswered(call: _Call) -> str:
-    reason = f"the pairing is ambiguous, as {call.doubt}" if call.doubt else "it has no result"
+    reason = f"the pairing is ambiguous, as {call.doubt}" if call.doubt else call.why_not_run or "it has no result"
     return f"{call.place}: {_describe('a call', call.action.name, call.ids)} is left out: {reason}"
 
 

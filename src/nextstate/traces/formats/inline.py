@@ -12,6 +12,8 @@ from nextstate.traces.formats.conversation import RAW_ARGUMENTS, arguments_of
 _FENCED_COMMAND = re.compile(r"```(?:bash|sh|mswea_bash_command)\s*\n(.*?)\n```", re.S)
 _XML_FUNCTION = re.compile(r"<function=([\w.-]+)>")
 _XML_PARAMETER = re.compile(r"<parameter=([\w.-]+)>\n?(.*?)\n?</parameter>", re.S)
+MALFORMED_CALL = "malformed_call"
+"""Stands for the tool's name in a call that has none that can be read."""
 SCREEN_HEADERS = ("New Terminal Output:", "Current Terminal Screen:", "Current terminal state:")
 
 
@@ -40,7 +42,7 @@ def tagged_calls(text: str) -> list[Action]:
 def _tagged_call(body: str) -> Action:
     if function := _XML_FUNCTION.search(body):
         return Action(function[1], {name: parse_or_text(value) for name, value in _XML_PARAMETER.findall(body)})
-    return call_from(next(json_values(body), None)) or Action("malformed_call", {RAW_ARGUMENTS: body})
+    return call_from(next(json_values(body), None)) or Action(MALFORMED_CALL, {RAW_ARGUMENTS: body})
 
 
 def call_from(value: Json) -> Action | None:
@@ -49,6 +51,11 @@ def call_from(value: Json) -> Action | None:
     if not isinstance(name, str) or not name:
         return None
     return Action(name, arguments_of(first_of(value, "arguments", "parameters", "args", "input")))
+
+
+def holds_action(said: str) -> bool:
+    """Says whether the message of an agent that writes its actions as text has one."""
+    return '"keystrokes"' in said or _FENCED_COMMAND.search(said) is not None
 
 
 def action_before(said: str, answer: str) -> Action | None:

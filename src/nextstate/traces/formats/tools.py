@@ -1,4 +1,4 @@
-"""Tool definitions, in the spellings of OpenAI, Anthropic and MCP."""
+"""Tool definitions, in the spellings of OpenAI, Anthropic, Bedrock, Gemini, MCP and agent frameworks."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,17 +10,26 @@ from nextstate.core.types import Json, Tool
 from nextstate.traces.documents import Damage, read_json
 from nextstate.traces.formats.base import decoded, first_of
 
-_SCHEMA_KEYS = ("input_schema", "inputSchema", "parameters", "json_schema")
+_SCHEMA_KEYS = (
+    "input_schema",
+    "inputSchema",
+    "parameters",
+    "json_schema",
+    "parameters_json_schema",
+    "parametersJsonSchema",
+    "params_json_schema",
+)
+_DECLARATIONS_KEYS = ("functionDeclarations", "function_declarations")
 
 
 def read_tool(definition: Json) -> Tool | None:
     definition = decoded(definition)
-    if isinstance(inner := first_of(definition, "function", "toolSpec"), dict):
+    if isinstance(inner := first_of(definition, "function", "toolSpec", "tool_spec"), dict):
         definition = inner
     name = first_of(definition, "name", "name_for_model")
     if not isinstance(name, str):
         return None
-    schema = decoded(first_of(definition, *_SCHEMA_KEYS))
+    schema = _json_schema(decoded(first_of(definition, *_SCHEMA_KEYS)))
     output = first_of(definition, "outputSchema", "output_schema")
     annotations = definition.get("annotations")
     return Tool(
@@ -32,12 +41,47 @@ def read_tool(definition: Json) -> Tool | None:
     )
 
 
+def _json_schema(schema: Json) -> Json:
+    """Takes a schema out of Bedrock's or Vercel's wrapper, or translates Gemini's, whose types are in capitals."""
+    if not isinstance(schema, dict):
+        return schema
+    if str(schema.get("type")).isupper():
+        return _from_gemini(schema)
+    return schema if "type" in schema else decoded(first_of(schema, "json", "jsonSchema")) or schema
+
+
+def _from_gemini(schema: Json) -> Json:
+    if isinstance(schema, list):
+        return [_from_gemini(part) for part in schema]
+    if not isinstance(schema, dict):
+        return schema
+    translated: dict[str, Json] = {}
+    for key, value in schema.items():
+        first, *rest = key.split("_")
+        keyword = first + "".join(word.title() for word in rest)
+        if keyword == "properties" and isinstance(value, dict):
+            translated[keyword] = {name: _from_gemini(part) for name, part in value.items()}
+        elif value is not None:
+            translated[keyword] = _from_gemini(value) if keyword in ("items", "anyOf") else value
+    if translated.pop("nullable", False) and isinstance(translated.get("type"), str):
+        translated["type"] = [translated["type"].lower(), "null"]
+    return translated
+
+
+def _ungrouped(definitions: list[Json]) -> Iterator[Json]:
+    """Yields each definition, also from Gemini's groups of declarations and OpenAI's namespaces."""
+    for definition in definitions:
+        group = first_of(definition, *_DECLARATIONS_KEYS, "tools")
+        yield from group if isinstance(group, list) else [definition]
+
+
 def read_tools(definitions: Json) -> tuple[Tool, ...]:
     """Reads a list of definitions, or a mapping from names to definitions. A repeated name keeps its last one."""
     definitions = decoded(definitions)
     if isinstance(definitions, dict):
-        definitions = [{"name": name} | body for name, body in definitions.items() if isinstance(body, dict)]
-    tools = map(read_tool, definitions) if isinstance(definitions, list) else ()
+        group = first_of(definitions, *_DECLARATIONS_KEYS)
+        definitions = group or [{"name": name} | body for name, body in definitions.items() if isinstance(body, dict)]
+    tools = map(read_tool, _ungrouped(definitions)) if isinstance(definitions, list) else ()
     return tuple({tool.name: tool for tool in tools if tool}.values())
 
 

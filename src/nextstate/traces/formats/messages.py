@@ -56,7 +56,7 @@ def _plain_message(message: dict[str, Json]) -> dict[str, Json]:
         return {} if fields.get("type") == "tool_approval_item" else fields_of(fields["raw_item"])
     if is_pydantic_message(fields):
         return fields | {"role": "user" if fields["kind"] == "request" else "assistant"}
-    if first_of(fields.get("content"), "parts") and "tool_call_id" not in fields:
+    if first_of(fields.get("content"), "parts") and _role_of(fields) not in _REPLYING_ROLES:
         # An ADK event. A partial one is a piece of a stream, which a later event has whole.
         role = fields.get("role") or ("user" if fields.get("author") == "user" else "model")
         return {} if fields.get("partial") else {"role": role, "parts": fields["content"]["parts"]}
@@ -94,8 +94,9 @@ def _texts_in(content: Json) -> list[str]:
 
 def _listed_calls(message: dict[str, Json]) -> list[ToolPart]:
     """Returns the calls that a message lists beside its content."""
-    invalid = [{"name": MALFORMED_CALL} | fields_of(entry) for entry in as_list(message.get("invalid_tool_calls"))]
-    entries = as_list(decoded(message.get("tool_calls")) or None) + invalid
+    entries = as_list(decoded(message.get("tool_calls")) or None)
+    if invalid := message.get("invalid_tool_calls"):
+        entries = entries + [{"name": MALFORMED_CALL} | fields_of(entry) for entry in invalid]
     # Older versions of LangChain keep the provider's own fields under `additional_kwargs`.
     extra = message.get("additional_kwargs")
     entries = entries or as_list(message.get("function_call") or first_of(extra, "tool_calls", "function_call"))
@@ -166,7 +167,8 @@ class _MessageReader:
     def _read_reply(self, message: dict[str, Json], content: Json) -> None:
         ids = as_list(first_of(message, *LINK_KEYS, "tool_call_ids"))
         results = message.get("tool_results") or content
-        if (isinstance(results, list) or not ids) and self._read_results(results, needs_types=bool(ids)):
+        may_hold_results = isinstance(results, list) or (isinstance(results, dict) and not ids)
+        if may_hold_results and self._read_results(results, needs_types=bool(ids)):
             return
         is_error = first_of(message, "is_error", "error")
         if message.get("status") in ("error", "success"):
@@ -205,8 +207,11 @@ class _MessageReader:
             blocks = blocks + [{"toolInvocation": invocation} for invocation in message["tool_invocations"]]
         texts: list[str] = []
         for block in blocks:
+            if isinstance(block, str):
+                texts.append(block)
+                continue
             fields = fields_of(block)
-            if fields and (part := tool_part(fields)):
+            if part := tool_part(fields):
                 # LangChain lists a call, and keeps the provider's block for it too.
                 if part.is_call and any(id in call.ids for call in listed for id in part.ids):
                     continue

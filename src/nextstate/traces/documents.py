@@ -22,7 +22,7 @@ from nextstate.state.reading.delimited import read_delimited
 
 MAX_RECORD_CHARACTERS = 512 * 2**20
 MAX_EXPANSION = 200
-"""A gzip file may unpack to this many times its size, or to `MIN_UNPACKED_LIMIT` if that is more."""
+"""A gzip or zip file may unpack to this many times its size, or to `MIN_UNPACKED_LIMIT` if that is more."""
 MIN_UNPACKED_LIMIT = 256 * 2**20
 
 _CHUNK = 2**20
@@ -88,6 +88,10 @@ class TextSource:
         return text
 
 
+def unpacked_limit(path: Path) -> int:
+    return max(MIN_UNPACKED_LIMIT, MAX_EXPANSION * path.stat().st_size)
+
+
 @contextmanager
 def open_text(path: Path) -> Iterator[TextSource]:
     with path.open("rb") as file:
@@ -97,7 +101,7 @@ def open_text(path: Path) -> Iterator[TextSource]:
             encoding = json.detect_encoding(binary.peek(4)[:4])
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise UnreadableFile(f"the gzip data is corrupt ({error})") from error
-        limit = max(MIN_UNPACKED_LIMIT, MAX_EXPANSION * path.stat().st_size) if packed else None
+        limit = unpacked_limit(path) if packed else None
         # A stray byte becomes U+FFFD so that the record around it can still be read.
         yield TextSource(io.TextIOWrapper(binary, encoding, errors="replace"), limit)
 

@@ -15,8 +15,7 @@ from nextstate.traces.dispatchers import unwrap
 from nextstate.traces.domains import with_domain
 from nextstate.traces.formats.base import Guessed, Skipped, Unpaired
 from nextstate.traces.formats.call_fields import FieldPaths
-from nextstate.traces.formats.detect import read_log
-from nextstate.traces.formats.screens import is_droidbot
+from nextstate.traces.formats.detect import is_one_log, read_log
 from nextstate.traces.personal import Anonymizer
 from nextstate.traces.rewrite import well_formed
 from nextstate.traces.secrets import scrub
@@ -152,7 +151,7 @@ def content_id(trajectory: Trajectory) -> str:
 
 
 def _log_files(path: Path) -> Iterator[Path]:
-    if not path.is_dir() or is_droidbot(path):
+    if not path.is_dir() or is_one_log(path):
         yield path
         return
     for child in sorted(path.iterdir()):

@@ -89,7 +89,7 @@ def _is_surely_a_row(paths: FieldPaths, record: dict[str, Json]) -> bool:
     kind = _kind(fields)
     if _tool(fields) and "arguments" in fields and _has_outcome(fields):
         return "tool" in fields or kind in _WHOLE_CALL_KINDS
-    if "role" in record or isinstance(first_of(record, "message", "payload"), dict):
+    if "role" in record or isinstance(record.get("message"), dict):
         return False
     if kind in _TALK_KINDS:
         return isinstance(fields.get("content"), str) and bool(_run_of(fields))
@@ -178,7 +178,7 @@ def _refuse_missing_fields(paths: FieldPaths, rows: list[_Row]) -> None:
         raise BadRecord(f"no row names a tool {hint}")
     if "arguments" not in found:
         raise BadRecord(f"no row has a call's arguments {hint}")
-    if "result" not in found and not any(_label(row.fields.get("error")) or _is_only_a_result(row) for row in rows):
+    if "result" not in found and not any(_reply(row.fields) for row in rows):
         raise BadRecord(f"no row has a call's result {hint}")
 
 

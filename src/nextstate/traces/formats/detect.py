@@ -20,11 +20,13 @@ from nextstate.traces.formats import (
     calls,
     cassettes,
     casts,
-    coding_agents,
+    codex,
     episodes,
     evals,
     frameworks,
+    gemini_cli,
     messages,
+    opencode,
     platforms,
     screens,
     spans,
@@ -52,7 +54,9 @@ def json_formats(paths: FieldPaths) -> list[LogFormat]:
         *cassettes.FORMATS,
         *evals.FORMATS,
         *platforms.FORMATS,
-        *coding_agents.FORMATS,
+        *codex.FORMATS,
+        *gemini_cli.FORMATS,
+        *opencode.FORMATS,
         *frameworks.FORMATS,
         rows,
         *steps.FORMATS,
@@ -78,7 +82,7 @@ def _plugins() -> list[tuple[str, Plugin]]:
 
 
 def read_log(path: Path, paths: FieldPaths = NO_PATHS) -> Iterator[Trajectory | Skipped]:
-    """Yields a log's trajectories, and `Skipped` for each unreadable part. `path` is a file or a DroidBot folder."""
+    """Yields a log's trajectories, and `Skipped` for each unreadable part. `path` is a file, or a folder of one log."""
     for name, plugin in _plugins():
         try:
             if (trajectories := plugin(path)) is not None:
@@ -89,12 +93,20 @@ def read_log(path: Path, paths: FieldPaths = NO_PATHS) -> Iterator[Trajectory | 
             yield Skipped(str(path), "rest of file", f'the log format "{name}" failed ({error!r})')
             return
     try:
-        yield from _read_folder(path) if path.is_dir() else _read_file(path, json_formats(paths))
+        yield from (_read_folder if path.is_dir() else _read_file)(path, json_formats(paths))
     except (UnreadableFile, InputError) as error:
         yield Skipped(str(path), "whole file", str(error).removeprefix(f"{path}, "))
 
 
-def _read_folder(folder: Path) -> Iterator[Trajectory | Skipped]:
+def is_one_log(folder: Path) -> bool:
+    """Says whether a folder's files are the pieces of one log, and so cannot be read one by one."""
+    return screens.is_droidbot(folder) or opencode.is_storage(folder)
+
+
+def _read_folder(folder: Path, formats: list[LogFormat]) -> Iterator[Trajectory | Skipped]:
+    if opencode.is_storage(folder):
+        yield from _read_json_values(folder, opencode.read_storage(folder), formats)
+        return
     damaged: list[Skipped] = []
     yield read_or_skip(
         folder, "whole folder", "droidbot", lambda _: screens.read_droidbot(folder, damaged.append), None
@@ -106,7 +118,11 @@ def _read_file(path: Path, formats: list[LogFormat]) -> Iterator[Trajectory | Sk
     with open_text(path) as source:
         head = source.read(8192)
         is_json = head.lstrip().startswith(("{", "["))
-        if casts.HEADER.match(head):
+        if head.startswith("PK\x03\x04"):
+            yield from _read_json_values(path, evals.read_archive(path), formats)
+        elif head.startswith("SQLite format 3\0"):
+            yield from _read_json_values(path, opencode.read_database(path), formats)
+        elif casts.HEADER.match(head):
             damaged: list[int] = []
             yield read_or_skip(
                 path,

@@ -1,5 +1,5 @@
 """The exports of observability platforms."""
 
-from nextstate.traces.formats.base import LogFormat
+from nextstate.traces.formats.tracing import langfuse, langsmith, mlflow, openai_agents
 
-FORMATS: list[LogFormat] = []
+FORMATS = [langfuse.FORMAT, langsmith.FORMAT, mlflow.FORMAT, openai_agents.FORMAT]

@@ -87,6 +87,7 @@ def test_a_session_keeps_its_traces_together(tmp_path):
     [
         ("step", [10, 2, 9]),
         ("timestamp", ["2026-01-01T11:00:00Z", "2026-01-01T11:30:00+02:00", "2026-01-01 10:00:00"]),
+        ("Time", ["14/02/2026 09:00", "31/01/2026 10:00", "13/02/2026 23:00"]),
         ("createdAt", [1767265200.5, 1767265100, 1767265200.25]),
     ],
 )
@@ -99,7 +100,7 @@ def test_a_newest_first_export_is_reversed_within_a_second_too(tmp_path):
     assert read(tmp_path, [get(3, ts=6), get(2, ts=5), get(1, ts=5)])[0] == [got(1, 2, 3)]
 
 
-def test_times_that_cannot_be_read_are_named(tmp_path):
+def test_times_whose_order_is_ambiguous_are_named(tmp_path):
     runs, logs = read(tmp_path, [get(2, time="02/01/2026"), get(1, time="01/02/2026")])
     assert runs == [got(2, 1)] and "file's order" in logs.warnings[0].reason
 
@@ -137,6 +138,12 @@ def test_a_record_that_lists_its_calls_is_a_run(tmp_path):
     assert [run.task for run in logs] == ["One.", "Two."]
 
 
+def test_listed_calls_are_not_merged_by_the_id_of_their_export_or_their_task(tmp_path):
+    export = {"run_id": "export", "calls": [get(1, session_id="a"), get(2, session_id="b")]}
+    tries = [{"task_id": "t", "calls": [get(number)]} for number in (3, 4)]
+    assert read(tmp_path, [export, *tries])[0] == [got(1), got(2), got(3), got(4)]
+
+
 @in_every_layout
 def test_error_flags_are_kept(tmp_path, layout):
     rows = [
@@ -157,6 +164,7 @@ def test_error_flags_are_kept(tmp_path, layout):
     [
         ([get(1, job="a"), get(2, job="b"), get(3, job="a")], "--map run=job"),
         ([get(1, step=1), get(2, step=2), get(3, step=1)], "start again"),
+        ([get(1, task_id="t", step=step) for step in (1, 2, 1, 2)], "start again"),
         ([get(1, session_id="a"), get(2), get(3)], "other rows have one"),
     ],
 )

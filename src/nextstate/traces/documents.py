@@ -18,7 +18,6 @@ from typing import TextIO
 
 from nextstate.core.types import Json
 from nextstate.core.values import MAX_NESTING
-from nextstate.state.reading.delimited import read_delimited
 
 MAX_RECORD_CHARACTERS = 512 * 2**20
 MAX_EXPANSION = 200
@@ -128,12 +127,15 @@ def header_in(head: str) -> str | None:
 
 def read_table(path: Path, header: str) -> Iterator[Item | Damage]:
     """Yields each row of a CSV or TSV file as an object of text cells. A broken table raises `InputError`."""
+    from nextstate.state.reading.delimited import read_delimited
+
     # Spaces around a cell are part of a tool's reply, unless the header shows that all cells are padded.
     is_padded = any(name != name.strip() for name in re.split(r"[,;\t|]", header.replace('"', "")))
     with open_text(path) as source:
         rows = read_delimited(path, source.read_all(), trim=is_padded)
         for row, (_, line) in zip(rows, rows.places, strict=True):
-            yield Item(row, f"line {line}")
+            if any(map(str.strip, row.values())):
+                yield Item(row, f"line {line}")
         yield from _faults_of(path, source)
 
 

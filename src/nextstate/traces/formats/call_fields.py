@@ -26,7 +26,7 @@ _NAMES = {
     "is_error": "is_error failed",
     "success": "success ok",
     "status": "status status_code",
-    "kind": "type event event_type hook_event_name kind",
+    "kind": "type event event_type hook_event_name kind run_type span_type",
     "id": "call_id tool_call_id tool_use_id tool_id",
     "row_id": "id request_id",
     "step": "step step_index step_number step_id seq sequence call_index index idx turn turn_index",
@@ -38,7 +38,7 @@ _NAMES = {
     "task_id": "task_id instance_id sample_id",
     "trial": "trial epoch",
 }
-_FIELDS_OF_A_RUN = ("session", "trace", "episode", "task_id", "trial", "task")
+FIELDS_OF_A_RUN = ("session", "trace", "episode", "task_id", "trial", "task")
 _CALL_HOLDERS = ("tool", "function", "toolcall")
 _CONTEXT_HOLDERS = ("metadata", "meta", "context", "attributes", "extra", "labels", "tags", "config", "configurable")
 _RUN_HOLDERS = ("session", "conversation", "thread", "run", "trace", "episode")
@@ -72,7 +72,7 @@ class FieldPaths:
         return cls(tuple(paths.items()))
 
     def __contains__(self, field: str) -> bool:
-        return any(name == field for name, _ in self.paths)
+        return field in dict(self.paths)
 
     def fields_of(self, row: dict[str, Json]) -> Fields:
         """Returns the parts that the row has. A part that has a path is looked for only there."""
@@ -144,7 +144,7 @@ def _fields_under(holder: str, inner: dict[str, Json], depth: int) -> Fields:
         return _named_fields({f"{holder}_id": inner["id"]})
     fields = _named_fields(inner, depth)
     if holder not in _CALL_HOLDERS:
-        return {field: fields[field] for field in _FIELDS_OF_A_RUN if field in fields}
+        return {field: fields[field] for field in FIELDS_OF_A_RUN if field in fields}
     fields.pop("kind", None)
     if "name" in fields:
         fields["tool"] = fields.pop("name")

@@ -12,7 +12,7 @@ from nextstate.core.types import Action, Json, Trajectory
 from nextstate.state.rows import plain_name
 from nextstate.traces.documents import Item
 from nextstate.traces.formats.base import BadRecord, Doubt, LogFormat, decoded, first_of
-from nextstate.traces.formats.call_fields import FieldPaths, Fields, how_to_map, unknown_keys
+from nextstate.traces.formats.call_fields import FIELDS_OF_A_RUN, FieldPaths, Fields, how_to_map, unknown_keys
 from nextstate.traces.formats.conversation import Conversation, arguments_of, text_of
 
 RowKind = Literal["call", "result", "user", "assistant"]
@@ -56,16 +56,19 @@ class _Row:
     record: dict[str, Json]
     fields: Fields
     run: tuple[str, ...]
+    call_id: str
 
-    @property
-    def call_id(self) -> str:
-        return _label(self.fields.get("id")) or _label(self.fields.get("row_id"))
+    @classmethod
+    def of(cls, place: str, record: dict[str, Json], fields: Fields) -> "_Row":
+        return cls(place, record, fields, _run_of(fields), _label(fields.get("id")) or _label(fields.get("row_id")))
 
 
 def _label(value: Json) -> str:
     """Returns an id or a word as text. It is empty for null, however a table spells that."""
-    text = "" if value is None else str(value).strip()
-    return "" if text.lower() in _NULLS else text
+    if value is None:
+        return ""
+    text = str(value).strip()
+    return "" if len(text) <= 4 and text.lower() in _NULLS else text
 
 
 def _kind(fields: Fields) -> str:
@@ -83,8 +86,11 @@ def _has_outcome(fields: Fields) -> bool:
 
 
 def _is_surely_a_row(paths: FieldPaths, record: dict[str, Json]) -> bool:
-    fields = paths.fields_of(record)
-    if "tool" in paths and fields.get("tool"):
+    return _are_sure(paths, record, paths.fields_of(record))
+
+
+def _are_sure(paths: FieldPaths, record: dict[str, Json], fields: Fields) -> bool:
+    if paths.paths and any(field in paths and _label(fields.get(field)) for field in ("tool", "id")):
         return True
     kind = _kind(fields)
     if _tool(fields) and "arguments" in fields and _has_outcome(fields):
@@ -128,22 +134,27 @@ def _run_of(fields: Fields) -> tuple[str, ...]:
         names = ["session", "episode", "trial"]  # One session may have a trace for each request.
     else:
         names = ["trace", "episode", "trial", "task_id"]
-    labels = tuple(_label(fields.get(name)) for name in names)
+    labels = tuple(map(_label, map(fields.get, names)))
     return labels if any(labels) else ()
 
 
 def _rows_in(paths: FieldPaths, item: Item) -> Iterator[_Row]:
     fields = paths.fields_of(item.value)
-    is_a_row = _is_surely_a_row(paths, item.value)
-    listed = [] if is_a_row else _calls_listed_in(paths, item.value)
+    listed = [] if _are_sure(paths, item.value, fields) else _calls_listed_in(paths, item.value)
     if not listed:
-        yield _Row(item.place, item.value, fields, _run_of(fields))
-    shared = {name: fields[name] for name in ("task", "task_id", "run") if name in fields}
+        yield _Row.of(item.place, item.value, fields)
+        return
+    shared = {name: fields[name] for name in ("run", *FIELDS_OF_A_RUN) if name in fields}
     for number, record in enumerate(listed, 1):
         record = record if isinstance(record, dict) else {}
-        own = paths.fields_of(record)
-        run = _run_of(fields) or _run_of(own) or (item.place,)
-        yield _Row(f"{item.place}, call {number}", record, shared | own, run)
+        row = _Row.of(f"{item.place}, call {number}", record, shared | paths.fields_of(record))
+        if not _names_its_session(row):
+            row.run = (*row.run, item.place)  # Two records with one task's id are two tries at it.
+        yield row
+
+
+def _names_its_session(row: _Row) -> bool:
+    return bool(_label(first_of(row.fields, "run", "session")))
 
 
 def _group(paths: FieldPaths, items: list[Item]) -> Iterator[Item | Doubt]:
@@ -160,12 +171,15 @@ def _group(paths: FieldPaths, items: list[Item]) -> Iterator[Item | Doubt]:
     has_result_rows = any(map(_is_only_a_result, rows))
     for run, own_rows in runs.items():
         place = own_rows[0].place
-        if not run and (reason := _why_they_may_be_several_runs(own_rows, has_other_runs=len(runs) > 1)):
-            yield Doubt(place, f"{len(own_rows)} rows have no run id and are read as one run, but {reason}")
+        if reason := _why_they_may_be_several_runs(own_rows, has_other_runs=len(runs) > 1):
+            yield Doubt(place, f"{len(own_rows)} rows are read as one run, but {reason}")
         ordered = _in_order(own_rows)
         if ordered is None:
-            yield Doubt(place, "this run's times are not ISO 8601 or numbers, so its rows keep the file's order")
-        yield Item({"id": next(filter(None, run), None), "rows": ordered or own_rows, "split": has_result_rows}, place)
+            yield Doubt(
+                place, "this run's times are unclear, so its rows keep the file's order. Write them as ISO 8601"
+            )
+        id = next(filter(None, run), None)
+        yield Item({"id": id, "rows": ordered or own_rows, "split": has_result_rows}, place)
 
 
 def _refuse_missing_fields(paths: FieldPaths, rows: list[_Row]) -> None:
@@ -183,19 +197,25 @@ def _refuse_missing_fields(paths: FieldPaths, rows: list[_Row]) -> None:
 
 
 def _why_they_may_be_several_runs(rows: list[_Row], *, has_other_runs: bool) -> str:
-    if len(rows) < 2:
+    if len(rows) < 2 or _names_its_session(rows[0]):
         return ""
-    if has_other_runs:
-        return "other rows have one"
-    for key in unknown_keys(rows[0].record):
-        for path, values in _columns_under(key, [row.record.get(key) for row in rows]):
-            is_label = plain_name(path).endswith("id") or not any(_number(value) is not None for value in values)
-            if is_label and 1 < len(set(map(str, values))) < len(rows):
-                return f'"{path}" differs among them. If it names the run, pass --map run={path}'
-    steps = [_number(row.fields.get("step")) for row in rows]
-    if None not in steps and _starts_again([step or 0 for step in steps]):
+    if not rows[0].run and has_other_runs:
+        return "they have no run id, and other rows have one"
+    if not rows[0].run and (path := _label_that_differs(rows)):
+        return f'"{path}" differs among them. If it names the run, pass --map run={path}'
+    if _starts_again(_column(rows, "step")):
         return "their step numbers start again. Name the run's field with --map run=PATH"
     return ""
+
+
+def _label_that_differs(rows: list[_Row]) -> str | None:
+    """Returns the path of an unknown field that sorts the rows into groups, as a run's id would."""
+    for key in unknown_keys(rows[0].record):
+        for path, values in _columns_under(key, [row.record.get(key) for row in rows]):
+            is_label = plain_name(path).endswith("id") or all(_number(value) is None for value in values)
+            if is_label and 1 < len(set(map(str, values))) < len(rows):
+                return path
+    return None
 
 
 def _columns_under(key: str, values: list[Json]) -> Iterator[tuple[str, list[Json]]]:
@@ -219,24 +239,37 @@ def _number(value: Json) -> float | None:
     return number if math.isfinite(number) else None
 
 
-def _moment(value: Json) -> float | None:
+def _moment(value: Json, *, day_first: bool) -> float | None:
     if not isinstance(value, str) or _number(value) is not None:
         return _number(value)
     try:
-        moment = datetime.fromisoformat(value.strip().removesuffix(" UTC"))
+        moment = datetime.fromisoformat(value)
     except ValueError:
-        return None
+        from dateutil import parser
+
+        try:
+            moment = parser.parse(value, dayfirst=day_first and not value[:4].isdecimal())
+        except (ValueError, OverflowError):
+            return None
     return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
 
 
 def _column(rows: list[_Row], field: str) -> list[float]:
-    """Returns the rows' times or numbers, or nothing if some row lacks one."""
-    values = [_moment(row.fields.get(field)) for row in rows]
-    return [] if None in values else [value or 0 for value in values]
+    """Returns the rows' times or numbers. Returns nothing if a row lacks one, or their order is ambiguous."""
+    if field not in rows[0].fields:
+        return []
+    readings = []
+    for day_first in (False, True):
+        moments = (_moment(row.fields.get(field), day_first=day_first) for row in rows)
+        readings.append([moment for moment in moments if moment is not None])
+    if any(len(reading) < len(rows) for reading in readings):
+        return []
+    orders = [sorted(range(len(rows)), key=reading.__getitem__) for reading in readings]
+    return readings[0] if orders[0] == orders[1] else []
 
 
 def _in_order(rows: list[_Row]) -> list[_Row] | None:
-    """Sorts a run's rows by step and time. Returns None if there are only times, and they cannot be read."""
+    """Sorts a run's rows by step and time. Returns None if there are only times, and they are unclear."""
     steps, times = _column(rows, "step"), _column(rows, "time")
     if order := _column(rows, "order"):
         columns = [order]
@@ -266,7 +299,7 @@ def _is_answered(fields: Fields) -> bool:
 
 
 def _flag(value: Json) -> bool | None:
-    return _FLAGS.get(_label(value).lower().removesuffix(".0"))
+    return None if value is None else _FLAGS.get(_label(value).lower().removesuffix(".0"))
 
 
 def _error_flag(fields: Fields) -> bool | None:
@@ -278,7 +311,7 @@ def _error_flag(fields: Fields) -> bool | None:
     if (success := _flag(fields.get("success"))) is not None:
         return not success
     status = _label(fields.get("status")).lower()
-    if status in _FAILED or 400 <= (_number(status) or 0) < 600:
+    if status in _FAILED or (status.isdecimal() and len(status) == 3 and status[0] in "45"):
         return True
     return False if status in _SUCCEEDED else _flag(fields.get("error"))
 
@@ -292,7 +325,8 @@ def _reply(fields: Fields) -> Json:
     result = fields.get("result")
     if result in (None, "") and _KINDS.get(_kind(fields)) == "result":
         result = fields.get("content")
-    return result if _label(result) else _error_message(fields) or result
+    error = _error_message(fields)
+    return error if error and not _label(result) else result
 
 
 def _read_run(run: dict[str, Json]) -> Trajectory:

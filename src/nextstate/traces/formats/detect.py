@@ -65,7 +65,7 @@ def json_formats(paths: FieldPaths) -> list[LogFormat]:
         *spans.FORMATS,
         left_over_rows,
     ]
-    return [rows, left_over_rows, *formats] if "tool" in paths else formats
+    return [rows, *formats] if "tool" in paths else formats
 
 
 @functools.cache

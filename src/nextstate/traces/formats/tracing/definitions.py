@@ -25,7 +25,7 @@ def declared_tools(spans: list[Span]) -> dict[str, Tool]:
         previous = lists
         for definitions in lists:
             for tool in read_tools(definitions):
-                if tool.name not in tools or tool.input_schema.get("properties"):
+                if tool.name not in tools or "properties" in tool.input_schema:
                     tools[tool.name] = tool
     return tools
 

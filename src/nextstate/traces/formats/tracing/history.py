@@ -1,7 +1,7 @@
 """Puts the messages of a trace's model calls together, each once."""
 
 from collections import Counter
-from collections.abc import Hashable
+from typing import NamedTuple
 
 from nextstate.core.types import Json
 from nextstate.core.values import canonical
@@ -12,7 +12,7 @@ from nextstate.traces.formats.spelling import as_list, fields_of
 from nextstate.traces.formats.tracing.model_spans import CONVENTIONS, Exchange, from_final_state
 from nextstate.traces.formats.tracing.span import Span
 
-_NESTING_KEYS = ("kwargs", "data", "parts", "content")
+_NESTING_KEYS = ("kwargs", "additional_kwargs", "data", "parts", "content")
 
 
 def exchanges_in(spans: list[Span]) -> list[Exchange]:
@@ -27,7 +27,8 @@ def exchanges_in(spans: list[Span]) -> list[Exchange]:
                     by_convention.setdefault(number, {})[span] = exchange
                     break
         if by_convention:
-            return max(map(_innermost, by_convention.values()), key=_message_count)
+            traced = [_innermost(by_convention[number]) for number in sorted(by_convention)]
+            return max(traced, key=_message_count)
     return []
 
 
@@ -55,45 +56,82 @@ def tool_parts(message: Json) -> list[ToolPart]:
     return parts
 
 
-def marks_of(message: Json) -> list[Hashable]:
-    """Returns what identifies a message in every request that repeats it, even if it is written a little differently."""
-    marks: list[Hashable] = []
+class Mark(NamedTuple):
+    """Identifies a call, a result or a text in every request that repeats it, even in another spelling."""
+
+    kind: str
+    content: str
+    id: str = ""
+
+
+def marks_of(message: Json) -> list[Mark]:
+    marks = []
     for part in tool_parts(message):
+        id = str(part.ids[0]) if part.ids else ""
         if part.is_call:
-            marks.append(("call", str(part.ids[:1]), str(part.name), canonical(arguments_of(part.arguments))))
+            marks.append(Mark("call", canonical([part.name, arguments_of(part.arguments)]), id))
         else:
-            marks.append(("result", str(part.ids[0]) if part.ids else canonical(part.result)))
+            marks.append(Mark("result", "" if id else canonical(part.result), id))
     if marks:
         return marks
     content = first_of(message, "content", "parts") or message
     texts = [first_of(block, "text") or block for block in as_list(content)]
-    return [(str(first_of(message, "role")), canonical(texts))]
+    return [Mark("text", canonical([first_of(message, "role"), texts]))]
 
 
 def merged_messages(exchanges: list[Exchange]) -> list[Json]:
     """Returns each message once. A request may repeat all of the earlier ones, only the latest, or none."""
-    merged = []
-    seen: Counter[Hashable] = Counter()
-    previous: list[tuple[Json, list[Hashable]]] = []
+    history = _History()
     for exchange in exchanges:
-        messages = exchange.sent
-        if exchange is exchanges[-1] or _has_calls_with_ids(exchange.answered):
-            messages = messages + exchange.answered
+        history.add(exchange, is_last=exchange is exchanges[-1])
+    return history.messages
+
+
+class _History:
+    def __init__(self) -> None:
+        self.messages: list[Json] = []
+        self._seen: Counter[Mark] = Counter()
+        self._previous: list[tuple[Json, list[Mark]]] = []
+        self._unrepeated: list[Mark] = []  # The calls that models have answered with, and no request has held yet.
+
+    def add(self, exchange: Exchange, *, is_last: bool) -> None:
+        counts: Counter[Mark] = Counter()
         marked = []
-        counts: Counter[Hashable] = Counter()
-        for number, message in enumerate(messages):
-            is_repeated = number < len(previous) and previous[number][0] == message
-            marks = previous[number][1] if is_repeated else marks_of(message)
+        for number, message in enumerate(exchange.sent):
+            is_unchanged = number < len(self._previous) and self._previous[number][0] == message
+            marks = self._previous[number][1] if is_unchanged else marks_of(message)
             marked.append((message, marks))
-            counts.update(marks)
-            if any(counts[mark] > seen[mark] for mark in marks):
-                merged.append(message)
-        seen |= counts
-        previous = marked
-    return merged
+            new = []
+            for mark in marks:
+                counts[mark] += 1
+                if not is_unchanged and self._take(mark, counts[mark]):
+                    new.append(mark)
+            if new:
+                self.messages.append(message)
+        self._previous = marked
+        self._add_answer(exchange.answered, counts, is_last=is_last)
+        self._seen |= counts
 
+    def _take(self, mark: Mark, count: int) -> bool:
+        """Notes that a request holds a mark for the `count`th time, and returns whether that is new."""
+        if count <= self._seen[mark]:
+            if count == self._seen[mark] and mark in self._unrepeated:
+                self._unrepeated.remove(mark)
+            return False
+        # A call of OpenAI's Responses API has two ids, and a request may be logged with the other one.
+        for answered in self._unrepeated:
+            if answered.content == mark.content and mark.id:
+                self._unrepeated.remove(answered)
+                return False
+        return True
 
-def _has_calls_with_ids(answer: list[Json]) -> bool:
-    """Any other answer is taken from the next request, where it may have gained ids or be spelt otherwise."""
-    parts = [part for message in answer for part in tool_parts(message)]
-    return bool(parts) and all(part.ids for part in parts)
+    def _add_answer(self, answer: list[Json], counts: Counter[Mark], *, is_last: bool) -> None:
+        marks = [mark for message in answer for mark in marks_of(message)]
+        calls = [mark for mark in marks if mark.kind == "call"]
+        # Any other answer is taken from the next request, where it may have gained ids or be spelt otherwise.
+        if not is_last and not (calls and all(call.id for call in calls)):
+            return
+        counts.update(marks)
+        if not calls or any(counts[call] > self._seen[call] for call in calls):
+            self.messages += answer
+            self._unrepeated += calls

@@ -15,9 +15,13 @@ _REQUEST_KEYS = ("input", "question", "query", "prompt", "task", "message", "use
 def opening_of(spans: list[Span]) -> tuple[list[Utterance], str]:
     """Returns what the system and the user said before the first call, and the task."""
     others = [span for span in spans if span.kind != "tool"]
-    talk = _first_talk(others)
+    talk: list[Utterance] = []
+    given = ""
+    # An input that cannot be read is no reason to lose the calls.
+    with contextlib.suppress(*RECORD_ERRORS):
+        talk = _first_talk(others)
+        given = _given_request(others)
     asked = _latest_request(talk)
-    given = _given_request(others)
     # A prompt's template may hold the request among other text.
     task = given if given in asked or not asked else asked
     if not talk:

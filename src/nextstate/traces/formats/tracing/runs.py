@@ -91,7 +91,7 @@ def _join_continuations(traces: list[_Trace]) -> set[_Trace]:
 
 
 def _prefix_hashes(messages: list[Json]) -> list[int]:
-    """Returns a hash of the first message, of the first two, and so on. A system prompt may change, so it is left out."""
+    """Returns a hash of the first message, of the first two, and so on, without the system prompt."""
     hashes: list[int] = []
     for message in messages:
         if first_of(message, "role") not in ("system", "developer"):

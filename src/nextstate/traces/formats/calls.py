@@ -175,9 +175,7 @@ def _group(paths: FieldPaths, items: list[Item]) -> Iterator[Item | Doubt]:
             yield Doubt(place, f"{len(own_rows)} rows are read as one run, but {reason}")
         ordered = _in_order(own_rows)
         if ordered is None:
-            yield Doubt(
-                place, "this run's times are unclear, so its rows keep the file's order. Write them as ISO 8601"
-            )
+            yield Doubt(place, "this run's times are unclear, so its rows keep the file's order. Use ISO 8601")
         id = next(filter(None, run), None)
         yield Item({"id": id, "rows": ordered or own_rows, "split": has_result_rows}, place)
 

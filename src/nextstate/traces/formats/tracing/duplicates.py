@@ -9,14 +9,18 @@ _MAX_COMPARED_CALLS = 100
 
 def without_duplicates(calls: list[SpanCall], spans: dict[str, Span]) -> list[SpanCall]:
     """Returns one entry for each call. The calls must be in the order of their starts, with plain arguments."""
+    tool_spans = {call.span for call in calls}
+    may_be_beside = len(set(map(_conventions, calls))) > 1 or any(call.is_paused for call in calls)
     groups: list[list[SpanCall]] = []
     by_name: dict[str, list[list[SpanCall]]] = {}
     for call in calls:
         earlier = by_name.setdefault(call.name, [])
-        parents = set(ancestors(call.span, spans))
         recent = earlier[-_MAX_COMPARED_CALLS:]
-        group = next((group for group in recent if _is_inside(call, group[-1], parents)), None)
-        group = group or next((group for group in recent if _is_beside(call, group)), None)
+        group = None
+        if parents := tool_spans.intersection(ancestors(call.span, spans)):
+            group = next((group for group in recent if _is_inside(call, group[-1], parents)), None)
+        if not group and may_be_beside:
+            group = next((group for group in recent if _is_beside(call, group)), None)
         if group:
             group.append(call)
         else:
@@ -25,8 +29,8 @@ def without_duplicates(calls: list[SpanCall], spans: dict[str, Span]) -> list[Sp
     return [_merged(group) for group in groups]
 
 
-def _conventions(call: SpanCall) -> list[bool]:
-    return [key in call.span.attributes for key in KIND_KEYS]
+def _conventions(call: SpanCall) -> frozenset[str]:
+    return frozenset(call.span.attributes.keys() & KIND_KEYS)
 
 
 def _may_be_same(call: SpanCall, other: SpanCall) -> bool:

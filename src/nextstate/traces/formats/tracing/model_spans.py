@@ -31,7 +31,13 @@ def messages_in(value: Json) -> list[Json]:
         is_pair = len(value) == 2 and value[0] in ("system", "user", "human", "assistant", "ai")
         if is_pair:
             return [{"role": value[0], "content": value[1]}]
-        return [message for part in value if not isinstance(part, str) for message in messages_in(part)]
+        messages = []
+        for part in value:
+            if isinstance(part, dict) and "parts" in part:
+                messages.append(part)
+            elif not isinstance(part, str):
+                messages += messages_in(part)
+        return messages
     if not isinstance(value, dict) or is_definition(value):
         return []
     if _is_message(value):
@@ -43,7 +49,9 @@ def messages_in(value: Json) -> list[Json]:
 
 
 def _is_message(value: dict[str, Json]) -> bool:
-    return bool(value.keys() & {"role", "parts", "lc"}) or (isinstance(value.get("type"), str) and len(value) > 1)
+    if "role" in value or "parts" in value or "lc" in value:
+        return True
+    return isinstance(value.get("type"), str) and len(value) > 1
 
 
 def is_definition(message: Json) -> bool:

@@ -28,7 +28,8 @@ class ModelView:
             self._read_messages(spans)
         self._complete_arguments()
         self._twins: dict[SpanCall, int] = {}
-        self._match()
+        if self._turns:
+            self._match()
         self._untraced: dict[SpanCall | None, list[Turn]] = {}
         self._place_untraced()
 

@@ -81,7 +81,7 @@ def read_call(span: Span) -> SpanCall:
     is_hidden = arguments in _HIDDEN or result in _HIDDEN
     result = None if result in _HIDDEN else result
     exception = span.event("exception")
-    is_marked = any(str(span.get(key)).lower() == "error" for key in _FAILURE_MARKS) or bool(span.get("error.type"))
+    is_marked = str(span.get(*_FAILURE_MARKS)).lower() == "error" or bool(span.get("error.type"))
     id = span.get(*_IDS)
     pause = _PAUSE.match(str(exception.get("exception.type") or span.status_message))
     return SpanCall(

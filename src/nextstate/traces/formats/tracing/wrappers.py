@@ -1,5 +1,7 @@
 """Removes what instrumentations put around a tool's arguments and its result."""
 
+import re
+
 from nextstate.core.types import Json, Observation, Tool
 from nextstate.core.values import same_reply
 from nextstate.traces.formats.base import decoded, first_of
@@ -7,6 +9,7 @@ from nextstate.traces.formats.conversation import RAW_ARGUMENTS, arguments_of, t
 from nextstate.traces.formats.envelopes import Unwrapped, unwrap_mcp_result, unwrap_result
 
 _PYTHON_CALL_KEYS = {"args", "kwargs", "sanitize_inputs_outputs"}
+_RESULT_MARK = re.compile('"(output|response|content)"')
 
 
 def plain_arguments(sent: Json, name: str, tool: Tool | None) -> dict[str, Json]:
@@ -58,6 +61,8 @@ def _from_python_call(positional: list[Json], named: dict[str, Json], schema: di
 
 def plain_result(result: Json, name: str, seen: Observation | None) -> Unwrapped:
     """Returns what the tool answered. `seen` is the reply in the model's messages, if the trace has it."""
+    if isinstance(result, str) and not _RESULT_MARK.search(result):
+        return Unwrapped(result)
     if seen and same_reply(seen.text, text_of(result)):
         return Unwrapped(result)
     value = decoded(result)

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
+from nextstate.core.mcp import with_blocks
 from nextstate.core.types import Action, Json, Observation, Trajectory, Turn, Utterance
 from nextstate.core.values import MAX_NESTING, compact, is_number, looks_like_error, parse_or_text, too_deep
 from nextstate.traces.formats.base import BadRecord, decoded, first_of
@@ -292,4 +293,13 @@ def _observation(content: Json, is_error: Json, structured: Json = None) -> Obse
     structured = result.structured if structured is None else structured
     if is_error is None:
         is_error = looks_like_error(text) or text.endswith("isError=True")
+    if _has_mcp_media(result.content):
+        return with_blocks(result.content, structured, bool(is_error))
     return Observation(text, structured, bool(is_error))
+
+
+def _has_mcp_media(content: Json) -> bool:
+    """Whether the content is MCP's own blocks, with a link, a resource or binary data among them."""
+    if not (isinstance(content, list) and all(map(_is_block, content))):
+        return False
+    return any("resource" in block or "uri" in block or block.keys() >= {"data", "mimeType"} for block in content)

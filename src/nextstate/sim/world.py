@@ -44,6 +44,7 @@ from nextstate.state.exports import best_collection, cached_fitting, fit_export,
 from nextstate.state.rows import as_tables, plain_name
 from nextstate.traces import store
 from nextstate.traces.domains import commonest_domain
+from nextstate.traces.formats.tracing.wrappers import with_named_arguments
 from nextstate.traces.logs import content_id
 from nextstate.traces.personal import Anonymizer, has_personal_data
 from nextstate.traces.rewrite import well_formed
@@ -91,7 +92,7 @@ class World:
         domain: str | None = None,
     ) -> Self:
         """Learn a world. `state` is an export of the state that the recordings started in."""
-        recordings = list({run.id: run for run in map(_with_id, trajectories)}.values())
+        recordings = list({run.id: with_named_arguments(run, tools) for run in map(_with_id, trajectories)}.values())
         if has_requests(recordings):
             recordings, tools = with_operations(recordings, tools)
         if not recordings:
@@ -227,8 +228,8 @@ class World:
         return self.bound_spec.action_space()
 
     def as_calls(self, run: Trajectory) -> Trajectory:
-        """Returns a log of HTTP requests as calls of this world's operations. Any other log is returned as it is."""
-        return as_calls(run, self._api)
+        """Returns a log as calls of this world's tools: HTTP requests get their operation, and lone values a name."""
+        return as_calls(with_named_arguments(run, self.spec.action_space()), self._api)
 
     @cached_property
     def _api(self) -> Api:

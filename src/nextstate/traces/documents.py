@@ -1,4 +1,4 @@
-"""Streams the JSON values out of a file, however it was saved.
+"""Streams the JSON values out of a file, however it was saved, or the rows out of a CSV file.
 
 JSONL, one array, pretty-printed and concatenated values all give the same values. A damaged value is
 reported, and the values after it are still read.
@@ -21,11 +21,13 @@ from nextstate.core.values import MAX_NESTING
 
 MAX_RECORD_CHARACTERS = 512 * 2**20
 MAX_EXPANSION = 200
-"""A gzip file may unpack to this many times its size, or to `MIN_UNPACKED_LIMIT` if that is more."""
+"""A gzip or zip file may unpack to this many times its size, or to `MIN_UNPACKED_LIMIT` if that is more."""
 MIN_UNPACKED_LIMIT = 256 * 2**20
 
 _CHUNK = 2**20
 _SEPARATORS = re.compile(r"[\s,\ufeff\x00]*")
+_COLUMN_NAME = r'"?[\w .()/@$#-]{0,80}"?'
+_HEADER = re.compile(rf"{_COLUMN_NAME}(?:[,;\t|]{_COLUMN_NAME}){{2,}}")
 _decode = json.JSONDecoder(strict=False).raw_decode
 
 
@@ -85,6 +87,10 @@ class TextSource:
         return text
 
 
+def unpacked_limit(path: Path) -> int:
+    return max(MIN_UNPACKED_LIMIT, MAX_EXPANSION * path.stat().st_size)
+
+
 @contextmanager
 def open_text(path: Path) -> Iterator[TextSource]:
     with path.open("rb") as file:
@@ -94,7 +100,7 @@ def open_text(path: Path) -> Iterator[TextSource]:
             encoding = json.detect_encoding(binary.peek(4)[:4])
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise UnreadableFile(f"the gzip data is corrupt ({error})") from error
-        limit = max(MIN_UNPACKED_LIMIT, MAX_EXPANSION * path.stat().st_size) if packed else None
+        limit = unpacked_limit(path) if packed else None
         # A stray byte becomes U+FFFD so that the record around it can still be read.
         yield TextSource(io.TextIOWrapper(binary, encoding, errors="replace"), limit)
 
@@ -104,13 +110,41 @@ def read_json(path: Path) -> Iterator[Item | Damage]:
     try:
         with open_text(path) as source:
             yield from _Scanner(source)
-            if source.fault:
-                yield Damage("end of file", source.fault)
-            if count := source.unreadable_characters:
-                message = "%s: %d of its characters cannot be read. If it is in another encoding, save it as UTF-8."
-                logging.getLogger(__name__).warning(message, path, count)
+            yield from _faults_of(path, source)
     except UnreadableFile as error:
         yield Damage("rest of file", str(error))
+
+
+def header_in(head: str) -> str | None:
+    """Returns the row of column names at the start of a file, if it has one ahead of any line of JSON."""
+    for line in head.splitlines()[:20]:
+        if line.lstrip().startswith(("{", "[")):
+            return None
+        if _HEADER.fullmatch(line) and len(re.findall(r"\w[^,;\t|]*", line)) > 2:
+            return line
+    return None
+
+
+def read_table(path: Path, header: str) -> Iterator[Item | Damage]:
+    """Yields each row of a CSV or TSV file as an object of text cells. A broken table raises `InputError`."""
+    from nextstate.state.reading.delimited import read_delimited
+
+    # Spaces around a cell are part of a tool's reply, unless the header shows that all cells are padded.
+    is_padded = any(name != name.strip() for name in re.split(r"[,;\t|]", header.replace('"', "")))
+    with open_text(path) as source:
+        rows = read_delimited(path, source.read_all(), trim=is_padded)
+        for row, (_, line) in zip(rows, rows.places, strict=True):
+            if any(map(str.strip, row.values())):
+                yield Item(row, f"line {line}")
+        yield from _faults_of(path, source)
+
+
+def _faults_of(path: Path, source: TextSource) -> Iterator[Damage]:
+    if source.fault:
+        yield Damage("end of file", source.fault)
+    if count := source.unreadable_characters:
+        message = "%s: %d of its characters cannot be read. If it is in another encoding, save it as UTF-8."
+        logging.getLogger(__name__).warning(message, path, count)
 
 
 class _Scanner:

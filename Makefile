@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/.tools/bin:$(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo quick test lint tools stacks constraints
+.PHONY: demo quick test lint tools gitea gitea-tools stacks constraints
 
 demo: .venv/.ready
 	$(BIN)/nextstate demo
@@ -56,6 +56,25 @@ tools: $(addprefix .tools/bin/,$(TOOLS)) .venv/.ready
 	$(PYTHON) -m venv .tools/sqlite
 	.tools/sqlite/bin/pip install --quiet mcp-server-sqlite==2025.4.25 mcp==1.30.0
 	mkdir -p .tools/bin && ln -sf ../sqlite/bin/mcp-server-sqlite $@
+
+# Real Gitea on loopback, for `python -m benchmarks.gitea`. It is outside CI.
+gitea: .tools/gitea/bin/gitea .venv/.ready
+	$(BIN)/python -m benchmarks.gitea serve
+
+# All that this benchmark needs: Gitea, a client library for it, and Prism to compare with.
+gitea-tools: .tools/gitea/bin/gitea .tools/py-gitea/gitea .tools/prism/node_modules/.bin/prism
+
+.tools/gitea/bin/gitea:
+	micromamba create --yes --quiet --prefix $(CURDIR)/.tools/gitea -c conda-forge gitea=1.25.5
+
+.tools/py-gitea/gitea: | .venv/.ready
+	$(BIN)/pip install --quiet --no-warn-conflicts --target .tools/py-gitea py-gitea==0.2.10
+
+# Prism needs a recent Node. Its telemetry is an install script, so no such script is run.
+.tools/prism/node_modules/.bin/prism:
+	micromamba create --yes --quiet --prefix $(CURDIR)/.tools/prism-node -c conda-forge nodejs=24
+	PATH="$(CURDIR)/.tools/prism-node/bin:$$PATH" SCARF_ANALYTICS=false \
+		npm install --silent --save-exact --ignore-scripts --prefix .tools/prism @stoplight/prism-cli@5.16.0
 
 # Libraries whose pins clash with ours and with each other's. Each gets an environment, outside CI.
 STACK_swift := ms-swift==4.6.0

@@ -1,0 +1,1 @@
+"""Real Gitea, against a world made from its OpenAPI file and `nextstate explore`."""

@@ -1,4 +1,4 @@
-"""Measures a world of Gitea's API against real Gitea. Every command but `reset` starts a Gitea of its own."""
+"""Measures a world of Gitea's API against real Gitea. A command that needs Gitea starts one of its own."""
 
 # Each command imports what it needs, because `reset` runs before every episode and has to start quickly.
 import argparse
@@ -48,6 +48,27 @@ def measure_command(arguments):
     print(measure.summary(score))
 
 
+def logs_command(arguments):
+    from benchmarks.gitea import stress
+
+    stress.build_from_agent_logs(arguments.world)
+
+
+def stress_command(arguments):
+    from benchmarks.gitea import stress
+
+    stress.stress_both(arguments.world, arguments.options)
+
+
+def speed_command(arguments):
+    from benchmarks.gitea import measure, speed
+
+    episodes = {episode.id: episode for episode in run(measure.recorded_tasks(arguments.cache))}
+    if arguments.episode not in episodes:
+        raise SystemExit(f'There is no episode "{arguments.episode}". Choose from: {", ".join(episodes)}')
+    speed.compare(arguments.world, episodes[arguments.episode], arguments.seconds)
+
+
 def run(coroutine):
     import asyncio
 
@@ -76,13 +97,19 @@ def parse_arguments():
     check.add_argument("--pauses", type=float, default=0.2, help="the chance of waiting a second before a call")
     measure = add_command("measure", measure_command, "score a world on the test tasks, with no model")
     measure.add_argument("--show-wrong", action="store_true", help="print where each wrong reply differs")
+    logs = add_command("from-logs", logs_command, "build a world from recorded runs of the py-gitea agent")
+    stress = add_command("stress", stress_command, "stress the py-gitea agent, with and without its retry bug")
+    speed = add_command("speed", speed_command, "time the simulator against Gitea and Prism")
+    speed.add_argument("--episode", default="triage-10000", help="the test episode whose requests are sent")
+    speed.add_argument("--seconds", type=float, default=3, help="the length of each timing")
 
     for command in (serve, reset):
         command.add_argument("--folder", type=Path, default=CACHE / "server", help="where Gitea keeps its files")
-    for command in (record, check, measure):
+    for command in (record, check, measure, speed):
         command.add_argument("--cache", type=Path, default=CACHE, metavar="DIR")
-    for command in (measure,):
+    for command in (measure, logs, stress, speed):
         command.add_argument("world", type=Path, metavar="WORLD")
+    stress.add_argument("options", nargs=argparse.REMAINDER, help="passed on to `nextstate stress`")
     return parser.parse_args()
 
 

@@ -2,12 +2,14 @@
 
 import socket
 import subprocess
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
+NEXTSTATE = Path(sys.executable).with_name("nextstate")
 LOOPBACK = "127.0.0.1"
 _SECONDS_TO_START = 120
 

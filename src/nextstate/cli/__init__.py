@@ -18,6 +18,7 @@ from nextstate.cli import (
     demo,
     episodes,
     evaluation,
+    explore,
     export,
     fiction,
     mcp_config,
@@ -52,6 +53,7 @@ app.command("build", cls=GuardedCommand)(building.build)
 app.command("share", cls=GuardedCommand)(building.share_world)
 app.command("author", cls=GuardedCommand)(programs.author)
 app.command("check", cls=GuardedCommand)(programs.check)
+app.command("explore", cls=GuardedCommand)(explore.explore)
 app.command("play", cls=GuardedCommand)(episodes.play)
 app.command("serve", cls=GuardedCommand)(episodes.serve)
 app.command("eval", cls=GuardedCommand)(evaluation.evaluate)

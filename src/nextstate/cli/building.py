@@ -10,7 +10,7 @@ from typer import Argument, Option
 from nextstate.cli import options, reading
 from nextstate.cli.output import emit, note, progress, say, share, table, working
 from nextstate.core.errors import InputError
-from nextstate.core.types import Json, Tool
+from nextstate.core.types import Tool
 
 if TYPE_CHECKING:
     from nextstate.evaluate.coverage import ToolCoverage
@@ -44,6 +44,7 @@ def build(
     """Learn a world from logs, or make one from tool schemas alone. A world that is there is brought up to date."""
     from nextstate.domains import get_domain
     from nextstate.evaluate.coverage import FOLDS, cross_validated
+    from nextstate.explore.recordings import clear_set_aside, explored_in, export_of, with_explored_forms
     from nextstate.sim.update import declared_tools, existing_world
     from nextstate.sim.world import World
     from nextstate.state.exports import cached_fitting
@@ -53,15 +54,17 @@ def build(
 
     definitions = read_tools_file(tools) if tools else ()
     old = existing_world(output)
-    if not logs:
+    explored = explored_in(output, old)
+    if not logs and not explored:
         _build_without_logs(definitions, describe, state or [], output, old, fresh, as_json)
         return
-    read = log_options.open(logs, domain)
+    read = log_options.open(logs or [], domain)
     trajectories = list(progress(read, "Reading"))
-    domain = commonest_domain(trajectories)
+    domain = commonest_domain(trajectories or explored)
     exported = get_domain(domain).read_state(state or [])
     if old and not state:
-        exported = _earlier_export(old, is_anonymized=read.anonymizer is not None)
+        _require_plain_export(old, is_anonymized=read.anonymizer is not None)
+        exported = export_of(old) if explored else old.state
     if old and not tools:
         definitions = tuple(declared_tools(old, trajectories))
     if not log_options.keep_secrets:
@@ -72,16 +75,23 @@ def build(
         trajectories = list(read)
     if read.anonymizer:
         exported = read.anonymizer.apply_to_value(exported)
+        for run in explored:
+            read.anonymizer.study(run)
+        explored = list(map(read.anonymizer.apply, explored))
+    # Explored recordings are in no log, so the world is the only place that has them.
+    trajectories += explored
+    definitions = tuple(with_explored_forms(definitions, explored))
     report = reading.report(read)
     rows: list[ToolCoverage] = []
     with cached_fitting():
-        with working(f"Learning from {read.turns} turns"):
+        with working(f"Learning from {sum(len(run.turns) for run in trajectories)} turns"):
             world = World.build(trajectories, tools=definitions, state=exported, domain=domain)
         if validate:
             with working(f"Cross-validating in {FOLDS} folds"):
                 world, rows = cross_validated(world, definitions)
         world = world.with_notes(describe or _earlier_description(old))
-        world, update = _save(world, old, output, is_fresh=fresh, is_anonymized=read.anonymizer is not None)
+        world, update = save_world(world, old, output, is_fresh=fresh, is_anonymized=read.anonymizer is not None)
+        clear_set_aside(output)
         world.index  # noqa: B018 - made now, so that the first episode starts at once
     if others := sorted({trajectory.domain for trajectory in trajectories} - {world.spec.domain}):
         note(f"The world's domain is {domain}. Some runs look like {' or '.join(others)}; choose with --domain.")
@@ -113,11 +123,10 @@ def build(
         say(f"Review {output / 'world.yaml'}, then run: nextstate serve {output}")
 
 
-def _earlier_export(old: "World", *, is_anonymized: bool) -> dict[str, Json]:
+def _require_plain_export(old: "World", *, is_anonymized: bool) -> None:
     if is_anonymized and old.state:
         # The old export may hold look-alikes already. Replacing those again would not match the logs.
         raise InputError("With --anonymize, give the export again with --state, so that it matches the logs.")
-    return old.state
 
 
 def _earlier_description(old: "World | None") -> str:
@@ -169,7 +178,7 @@ def _build_without_logs(
         raise InputError('Name some logs. For a system that has none, give --tools FILE and --describe "what it is".')
     exported = scrub_value(read_exports(state)) if state or not old else old.state
     world = World.describe(tools, description or _earlier_description(old), exported)
-    world, update = _save(world, old, output, is_fresh=is_fresh, is_anonymized=False)
+    world, update = save_world(world, old, output, is_fresh=is_fresh, is_anonymized=False)
     coded = [name for name, tool in world.spec.tools.items() if getattr(tool, "reply", None)]
     if as_json:
         emit({"trajectories": 0, "turns": 0, "tools": len(tools), "with_rules": coded, "skipped": []})
@@ -187,7 +196,7 @@ def _build_without_logs(
     say(f"The rules are guesses. Review {output / 'world.yaml'}, then run: nextstate serve {output}")
 
 
-def _save(
+def save_world(
     world: "World", old: "World | None", output: Path, *, is_fresh: bool, is_anonymized: bool
 ) -> tuple["World", "Update | None"]:
     from nextstate.sim.folder import is_kept_from_git
@@ -207,7 +216,7 @@ def _save(
     world.save(output, is_private=is_private)
     options.note_unused(world, world.state)
     if hidden:
-        columns = _listed([f"{name}.{column}" for name, names in hidden.items() for column in sorted(names)])
+        columns = listed([f"{name}.{column}" for name, names in hidden.items() for column in sorted(names)])
         note(f"No reply shows these columns, so their values stay out of prompts, briefs and reports: {columns}")
     if is_private:
         cause = "columns that no reply shows" if hidden else "personal data"
@@ -215,7 +224,7 @@ def _save(
     return world, update
 
 
-def _listed(names: Sequence[str]) -> str:
+def listed(names: Sequence[str]) -> str:
     more = f", and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
     return ", ".join(names[:_NAMES_SHOWN]) + more
 
@@ -232,7 +241,7 @@ def _show_update(update: "Update", output: Path) -> None:
     }
     for heading, names in lists.items():
         if names:
-            say(f"{heading}: {_listed(names)}")
+            say(f"{heading}: {listed(names)}")
     for tool, how in update.edits_contradicted.items():
         say(f"The recordings contradict an edit, which is kept: {tool} is {how}. See: nextstate check {output}")
     if update.edits_are_guessed:
@@ -270,5 +279,5 @@ def share_world(
         emit({"dropped_columns": dropped, "runs_left_out": sharing.runs_left_out, "personal_data": report})
         return
     if dropped:
-        say(f"Dropped these columns, which nothing reads: {_listed(dropped)}")
+        say(f"Dropped these columns, which nothing reads: {listed(dropped)}")
     say(f"Wrote {output}. Names in free text can be missed, so read it before you commit it.")

@@ -54,6 +54,7 @@ _EXPORTED = Folder((EXPORT_MARK,), ("cpt.jsonl", "sft.jsonl", "rl.jsonl", "rl.pa
 _DERIVED = Folder(may_be_among_the_input=False)
 _OUTPUTS: dict[str, dict[str, File | Folder]] = {
     "build": {"output": _WORLD},
+    "explore": {"world": _WORLD},
     "demo": {"output": _WORLD},
     "share": {"output": Folder((".nextstate-shared",), ("*",), may_be_among_the_input=False)},
     "clean": {"output": _DERIVED},

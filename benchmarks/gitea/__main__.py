@@ -48,6 +48,12 @@ def measure_command(arguments):
     print(measure.summary(score))
 
 
+def explore_command(arguments):
+    from benchmarks.gitea import explore
+
+    sys.exit(explore.explore_once(arguments.world, arguments.calls, arguments.seed, arguments.options))
+
+
 def logs_command(arguments):
     from benchmarks.gitea import stress
 
@@ -97,6 +103,9 @@ def parse_arguments():
     check.add_argument("--pauses", type=float, default=0.2, help="the chance of waiting a second before a call")
     measure = add_command("measure", measure_command, "score a world on the test tasks, with no model")
     measure.add_argument("--show-wrong", action="store_true", help="print where each wrong reply differs")
+    explore = add_command("explore", explore_command, "explore Gitea for one round, and add what is seen to a world")
+    explore.add_argument("--calls", type=int, default=500)
+    explore.add_argument("--seed", type=int, default=0)
     logs = add_command("from-logs", logs_command, "build a world from recorded runs of the py-gitea agent")
     stress = add_command("stress", stress_command, "stress the py-gitea agent, with and without its retry bug")
     speed = add_command("speed", speed_command, "time the simulator against Gitea and Prism")
@@ -107,10 +116,16 @@ def parse_arguments():
         command.add_argument("--folder", type=Path, default=CACHE / "server", help="where Gitea keeps its files")
     for command in (record, check, measure, speed):
         command.add_argument("--cache", type=Path, default=CACHE, metavar="DIR")
-    for command in (measure, logs, stress, speed):
+    for command in (measure, explore, logs, stress, speed):
         command.add_argument("world", type=Path, metavar="WORLD")
-    stress.add_argument("options", nargs=argparse.REMAINDER, help="passed on to `nextstate stress`")
-    return parser.parse_args()
+    for command in (explore, stress):
+        command.epilog = "Any other option is passed on to the nextstate command of this name."
+
+    arguments, other_options = parser.parse_known_args()
+    arguments.options = other_options
+    if arguments.options and arguments.function not in (explore_command, stress_command):
+        parser.error(f"unrecognized arguments: {' '.join(arguments.options)}")
+    return arguments
 
 
 def main():

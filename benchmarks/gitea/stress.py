@@ -34,7 +34,7 @@ def stress_both(world: Path, other_options: list[str]) -> None:
         results = json.loads(finished.stdout)
         print(f"{version}: {len(results['findings'])} findings in {results['episodes']} episodes ({results['run']})")
         for finding in results["findings"]:
-            print(f"  {finding['title']}")
+            print(f"  {finding['title'].splitlines()[0]}")
         for failure in results["failures"]:
             print(f"  {failure}")
 

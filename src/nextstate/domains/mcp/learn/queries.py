@@ -1,9 +1,11 @@
 """Learns how a list is filtered, ordered and paged."""
 
+import dataclasses
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice, pairwise
 from typing import NamedTuple
 
@@ -27,6 +29,16 @@ _CALLS_WITHOUT_AN_ARGUMENT = 3
 _PAIRS_TO_TRUST_AN_ORDER = 4
 
 
+@dataclass(eq=False)
+class _Example:
+    """A call, and a record that it did or did not list."""
+
+    scope: Scope
+    record: Record
+    verdicts: dict[str, bool | None] = dataclasses.field(default_factory=dict)
+    """Whether the record passes each condition that was tried. The search tries most of them many times."""
+
+
 @dataclass
 class _Listing:
     """The records that one call listed, and the known records that it left out."""
@@ -38,6 +50,14 @@ class _Listing:
     @property
     def keys(self) -> list[str]:
         return [record.key or "" for record in self.listed]
+
+    @cached_property
+    def listed_examples(self) -> list[_Example]:
+        return [_Example(self.scope, record) for record in self.listed[:_MAX_ROWS]]
+
+    @cached_property
+    def unlisted_examples(self) -> list[_Example]:
+        return [_Example(self.scope, record) for record in self.unlisted]
 
 
 def learn_query(
@@ -154,9 +174,6 @@ def _page_starts(position: str, size: str, listings: list[_Listing]) -> list[str
 
 # Filters
 
-_Example = tuple[Scope, Record]
-"""A call, and a record that it did or did not list."""
-
 
 class _FilterSearch:
     """Adds conditions that admit every listed record, until they rule out every record that was left out."""
@@ -178,9 +195,9 @@ class _FilterSearch:
         self._where: list[str] = []
         for listing in listings:
             self._arguments |= {name: value for name, value in listing.scope.args.items() if name not in not_filters}
-            self._listed += [(listing.scope, record) for record in listing.listed[:_MAX_ROWS]]
+            self._listed += listing.listed_examples
             if shows_every_match(ListQuery(view, listing.scope), listing.keys):
-                self._unexplained += [(listing.scope, record) for record in listing.unlisted]
+                self._unexplained += listing.unlisted_examples
 
     def learn(self) -> list[str] | None:
         unused_texts = []
@@ -231,10 +248,15 @@ class _FilterSearch:
 
     def _admits_listed(self, source: str) -> bool:
         """Whether the condition holds for some listed record, and fails for none."""
-        examples = [(scope, row) for scope, row in self._listed if expression(source).arguments <= scope.args.keys()]
-        if any(_admits(source, example) is False for example in examples):
-            return False
-        return any(_admits(source, example) for example in examples)
+        arguments = expression(source).arguments
+        holds_for_one = False
+        for example in self._listed:
+            if arguments <= example.scope.args.keys():
+                verdict = _admits(source, example)
+                if verdict is False:
+                    return False
+                holds_for_one = holds_for_one or bool(verdict)
+        return holds_for_one
 
     def _excluded_by(self, source: str) -> int:
         return sum(_admits(source, example) is False for example in self._unexplained)
@@ -261,10 +283,13 @@ class _FilterSearch:
         """
         fields = [field for field, types in self._fields.items() if "string" in types or "array" in types]
         links = self._collection.spec.links
-        listed = [(scope, row) for scope, row in self._listed if name in scope.args]
-        unlisted = [] if narrowest else [(scope, row) for scope, row in self._unexplained if name in scope.args]
+        listed = [example for example in self._listed if name in example.scope.args]
+        unlisted = [] if narrowest else [example for example in self._unexplained if name in example.scope.args]
         readings = []
         for ignore_case in (False, True):
+            # If a search of all fields does not find the listed records, no narrower one does.
+            if not self._admits_listed(_contains(name, fields, ignore_case)):
+                continue
             searches = {field: _contains(name, [field], ignore_case) for field in fields}
             false_hits = {field: len(_hits(searches[field], unlisted)) for field in fields}
             needed = _covering_fields(searches, listed, false_hits)
@@ -290,10 +315,10 @@ class _SearchReading(NamedTuple):
 
 def _admits(source: str, example: _Example) -> bool | None:
     """Whether the record passes the condition, or None if that is unknown. It passes if the call omits an argument."""
-    scope, record = example
-    return (
-        holds(source, LocalScope("row", record, scope)) if expression(source).arguments <= scope.args.keys() else True
-    )
+    if source not in example.verdicts:
+        applies = expression(source).arguments <= example.scope.args.keys()
+        example.verdicts[source] = holds(source, LocalScope("row", example.record, example.scope)) if applies else True
+    return example.verdicts[source]
 
 
 def _hits(source: str, examples: list[_Example]) -> list[_Example]:

@@ -10,14 +10,14 @@ from tests.helpers import ROOT
 
 SIGNATURES = {
     "Action": "name arguments",
-    "Observation": "text structured is_error source done",
+    "Observation": "text structured is_error source done blocks error_code",
     "Scenario": "format task instruction state state_files clock recording user faults finding verify "
     "solution varied_from difficulty",
     "Session": "environment scenario steps",
     "Simulator": "world scenario model plain python",
     "Table": "key fields rows complete sql",
-    "Tool": "name description input_schema output_schema annotations",
-    "Trajectory": "turns id domain task task_id initial_state tools talk reward origin",
+    "Tool": "name description input_schema output_schema annotations title",
+    "Trajectory": "turns id domain task task_id initial_state tools talk reward origin servers unpaired",
     "Turn": "action observation",
     "Unknown": "reason wording_only",
     "WithFaults": "environment faults like",

@@ -4,13 +4,14 @@ import asyncio
 import shutil
 
 from benchmarks.fiction import audit
-from nextstate import Scenario, Simulator
+from nextstate import Scenario, Simulator, World, read_logs
 from nextstate.agents.policy import AgentConfig
 from nextstate.models.presets import choose_preset
 from nextstate.synth.vary.seeds import verified_steps
 from nextstate.view.library import Library
 from nextstate.view.pages import saved_report
-from tests.helpers import ROOT
+from tests.helpers import ROOT, Session
+from tests.hire_server import Hire
 
 STORED = ROOT / "tests/stored"
 
@@ -30,6 +31,20 @@ def test_a_varied_scenario(marketing):
 def test_a_checkpoints_cards():
     assert choose_preset(None, str(STORED / "checkpoint-1"), served=False).context == 1536
     assert AgentConfig.load(STORED / "checkpoint-1").prompt == "Be brief."
+
+
+def test_a_data_set_of_format_1():
+    run = next(iter(read_logs(next((STORED / "world-1").glob("*.parquet")))))
+    assert run.servers == {} and run.turns[0].observation.blocks is None
+
+
+def test_a_world_with_recordings_of_format_2(tmp_path):
+    world = World.load(shutil.copytree(STORED / "world-2", tmp_path / "world"))
+    assert world.servers["york"]["instructions"] == "Look a bike up before renting it."
+    session = Session(world)
+    session.mcp__york__show_bell()
+    assert session.last.blocks == Hire().show_bell()["content"]
+    assert (session.mcp__york__get_bike(bike_id="B77"), session.last.error_code) == ("Bike B77 not found", -32603)
 
 
 def test_a_run_in_the_viewer():

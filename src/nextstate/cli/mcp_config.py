@@ -9,6 +9,7 @@ import typer
 from nextstate.cli import options
 from nextstate.cli.output import note
 from nextstate.core.errors import InputError
+from nextstate.core.mcp import plain_server_name
 from nextstate.core.types import Json
 
 app = typer.Typer(help="Write an MCP client's file of servers.", no_args_is_help=True, rich_markup_mode=None)
@@ -41,7 +42,7 @@ def simulate(
     ] = None,
 ) -> None:
     """Write a file in which every server is simulated by WORLD."""
-    from nextstate.real.mcp_config import ConfigFile, plain_server_name, simulator_config
+    from nextstate.real.mcp_config import ConfigFile, simulator_config
     from nextstate.sim.world import World
 
     servers = list(World.load(world).servers)

@@ -10,6 +10,7 @@ from nextstate.cli import agents, options
 from nextstate.cli.actions import read_actions
 from nextstate.cli.output import emit, note
 from nextstate.core.errors import InputError
+from nextstate.core.mcp import plain_server_name
 from nextstate.real.catalogue import TARGETS
 
 app = typer.Typer(help="Record a real environment into a data set.", no_args_is_help=True, rich_markup_mode=None)
@@ -30,7 +31,7 @@ def record_mcp(
     import asyncio
 
     from nextstate.real.mcp import environment_of, request_for, server_from
-    from nextstate.real.mcp_config import plain_server_name, read_headers
+    from nextstate.real.mcp_config import read_headers
     from nextstate.real.proxy import proxy
     from nextstate.real.recorder import Recorder
     from nextstate.traces.formats.cassettes import McpSession

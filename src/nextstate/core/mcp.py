@@ -27,6 +27,11 @@ def qualified(server: str, tool: str) -> str:
     return f"mcp__{server}__{tool}" if server else tool
 
 
+def plain_server_name(name: str) -> str:
+    """Returns the name in a form that can stand in a tool's name and in a URL."""
+    return re.sub(r"[_-]*[^A-Za-z0-9_-][^A-Za-z0-9]*|[_-]{2,}", "_", name).strip("_-") or "server"
+
+
 def split_name(name: str) -> tuple[str, str]:
     """Returns the server, or "" if the name has none, and the name that the server itself uses."""
     found = _QUALIFIED.fullmatch(name) if name.startswith("mcp__") else None
@@ -51,7 +56,9 @@ def action_from(method: str, params: Mapping[str, Json], server: str = "") -> Ac
     """Converts a `tools/call` request, or one of `READ_METHODS`."""
     if method == "tools/call":
         return Action(qualified(server, params["name"]), params.get("arguments") or {})
-    return Action(qualified(server, method), _without_transport_keys(params))
+    # A prompt with empty arguments is the same request as one with none.
+    given = {key: value for key, value in _without_transport_keys(params).items() if value != {}}
+    return Action(qualified(server, method), given)
 
 
 def observation_from(method: str, response: Mapping[str, Json]) -> Observation:

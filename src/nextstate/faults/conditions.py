@@ -66,4 +66,4 @@ class FlakyTest(FaultBehaviour):
         text = _PROGRESS_DOT.sub("F", text, count=1)
         if self.domain == "swe":
             return Observation(f"{text}[exit code 1]", is_error=True)
-        return replace(reply, text=text)
+        return replace(reply, text=text, blocks=None)

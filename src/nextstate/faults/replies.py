@@ -7,9 +7,10 @@ from dataclasses import dataclass, field, replace
 
 from nextstate.core.environment import Environment, Forkable
 from nextstate.core.errors import SimulatorError
+from nextstate.core.mcp import with_blocks
 from nextstate.core.types import Action, Json, Observation, Step, Tool
 from nextstate.core.values import canonical, digest, failed
-from nextstate.domains.mcp.replies import parse_reply, style_of, write_reply
+from nextstate.domains.mcp.replies import parse_reply, separated, style_of, write_reply
 from nextstate.faults.base import FaultBehaviour, InterceptedCall
 from nextstate.faults.wording import error_in_recorded_format
 
@@ -25,7 +26,8 @@ def with_value(reply: Observation, value: Json) -> Observation:
     """Returns the reply with another value, written in the same style."""
     style = style_of([reply.text]).replace("text", "json")
     structured = value if isinstance(value, dict) and reply.structured is not None else None
-    return replace(reply, text=write_reply(value, style), structured=structured)
+    changed = replace(reply, text=write_reply(value, style), structured=structured, blocks=None)
+    return separated(changed, style) if reply.blocks and isinstance(value, list) else changed
 
 
 def _longest_list_key(record: dict[str, Json]) -> str | None:
@@ -80,6 +82,13 @@ class Reshaping(FaultBehaviour):
 
 class PartialReply(Reshaping):
     """The reply is well formed, but silently lacks the end of a list or the later fields of a record."""
+
+    def alter_reply(self, action: Action, reply: Observation) -> Observation:
+        blocks = reply.blocks or []
+        if len(blocks) < 2 or failed(reply):
+            return super().alter_reply(action, reply)
+        kept = self.rule.size or len(blocks) // 2
+        return with_blocks(blocks[:kept]) if kept < len(blocks) else reply
 
     def reshape(self, value: Json) -> Json:
         items = _items_of(value)
@@ -202,7 +211,7 @@ class StaleRead(FaultBehaviour):
         reply = await call.forward(call.action)
         if call.is_due:
             stale = await self._stale_reply(key, call.action)
-            if stale and stale.text != reply.text:
+            if stale and replace(stale, source=reply.source) != reply:
                 return replace(stale)
         self.earlier_replies = {**self.earlier_replies, key: reply}
         return reply

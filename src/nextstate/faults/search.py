@@ -24,7 +24,7 @@ def _rewrite_snippets(reply: Observation, rewrite: Callable[[SearchResult], str]
         line = re.compile(rf"^(Snippet: )?{re.escape(result.snippet)}$", re.M)
         if result.snippet and (found := line.search(text, text.find(result.url))):
             text = text[: found.end() - len(result.snippet)] + rewrite(result) + text[found.end() :]
-    return reply if text == reply.text else replace(reply, text=text, structured=None)
+    return reply if text == reply.text else replace(reply, text=text, structured=None, blocks=None)
 
 
 class NoResults(FaultBehaviour):

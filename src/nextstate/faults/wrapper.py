@@ -130,8 +130,6 @@ class _CallChain:
             self.fired.append(index)
             if is_due:
                 schedule.record_firing()
-            if inner_reply and reply.text != inner_reply.text:
-                reply = replace(reply, blocks=None)  # The blocks still hold the true reply.
             return replace(reply, source="fault")
         return reply
 

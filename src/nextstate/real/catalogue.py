@@ -52,7 +52,9 @@ def real_environments(
             from nextstate.real.mcp_config import ConfigFile, read_headers
 
             words = split_command(target)
-            if len(words) == 1 and target.endswith(".json") and Path(words[0]).is_file():
+            if len(words) == 1 and words[0].endswith(".json") and "://" not in words[0]:
+                if headers:
+                    raise InputError(f'--header is for one server. In {words[0]}, give each server its "headers".')
                 return functools.partial(SeveralServers, ConfigFile(Path(words[0])).servers(), state)
             return functools.partial(environment_of, server_from(words, read_headers(headers)), state)
         if domain == "swe":

@@ -13,6 +13,7 @@ from typing import Any
 
 import httpx2
 import mcp
+import pydantic
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, RequestTimeoutError, SessionNotFoundError
@@ -27,6 +28,8 @@ from nextstate.core.mcp import (
     split_name,
 )
 from nextstate.core.types import Action, Json, Observation, Tool
+from nextstate.core.values import parse_or_text
+from nextstate.traces.formats.base import first_of
 from nextstate.traces.formats.cassettes import McpSession
 from nextstate.traces.formats.tools import read_tools
 
@@ -53,26 +56,31 @@ def server_from(words: Sequence[str], headers: Mapping[str, str] | None = None) 
 
 
 class HttpStatus:
-    """Notes a request that failed at the level of HTTP. The SDK reports those as if the tool had failed."""
+    """Notes the requests that failed at the level of HTTP. The SDK reports those as if the tool had failed."""
 
     def __init__(self) -> None:
-        self._problem: str | None = None
+        self.problems: dict[Json, str] = {}
+        """By the id of the request."""
+        self.latest: str | None = None
+        """What was wrong with the request that was answered last, if anything."""
 
     async def note(self, response: httpx2.Response) -> None:
-        status = response.status_code
         if response.request.method != "POST":
             return
-        if status in (401, 403):
-            self._problem = (
-                f"The MCP server answered {status} {response.reason_phrase}. "
-                'Send its credentials with --header "Authorization: Bearer ...".'
-            )
-        elif status == 429 or status > 500:
-            self._problem = f"The MCP server answered {status} {response.reason_phrase}."
+        self.latest = await _problem_with(response)
+        if self.latest:
+            self.problems[first_of(parse_or_text(response.request.content.decode()), "id")] = self.latest
 
-    def take_problem(self) -> str | None:
-        problem, self._problem = self._problem, None
-        return problem
+
+async def _problem_with(response: httpx2.Response) -> str | None:
+    if not response.is_error:
+        return None
+    problem = f"The MCP server answered {response.status_code} {response.reason_phrase}."
+    if response.status_code in (401, 403):
+        return f'{problem} Send its credentials with --header "Authorization: Bearer ...".'
+    await response.aread()
+    is_from_mcp = first_of(parse_or_text(response.text), "jsonrpc") is not None
+    return None if is_from_mcp else problem
 
 
 def transport(server: McpServer, status: HttpStatus) -> Any:
@@ -171,7 +179,7 @@ class McpEnvironment:
         except Exception as error:
             if not ready.done():
                 cause = root_cause(error)
-                problem = str(cause) if isinstance(cause, NextstateError) else self._status.take_problem()
+                problem = str(cause) if isinstance(cause, NextstateError) else self._status.latest
                 ready.set_exception(
                     InputError(problem or f"The MCP server did not answer ({cause}). Check that it runs.")
                 )
@@ -189,13 +197,15 @@ class McpEnvironment:
         except mcp.MCPError as error:
             if error.data == SIMULATOR_FAILURE:
                 raise SimulatorError(error.message) from error
-            if problem := self._status.take_problem():
-                raise NextstateError(problem) from error
+            if self._status.latest:
+                raise NextstateError(self._status.latest) from error
             if isinstance(error, ConnectionClosedError | RequestTimeoutError | SessionNotFoundError):
                 raise NextstateError(
                     f"The MCP server failed on {params.get('name', method)}: {error.message}"
                 ) from error
             return {"error": {"code": error.code, "message": error.message}}
+        except (RuntimeError, pydantic.ValidationError) as error:
+            raise NextstateError(f"The MCP server's reply to {method} is not valid: {error}") from error
 
     async def _pages(self, method: str) -> list[dict[str, Json]]:
         """Returns every page of a list, or none if the server has no such list."""
@@ -212,15 +222,19 @@ class McpEnvironment:
         """Tells the session all that the server says about itself."""
         if self._client is None:
             raise NotResetError
-        greeting = {
+        greeting: dict[str, Json] = {
             "serverInfo": self._client.server_info and to_wire(self._client.server_info),
             "instructions": self._client.instructions,
             "capabilities": to_wire(self._client.server_capabilities),
         }
         session.exchange("initialize", {}, {"result": greeting})
         for method in ("tools/list", *LIST_METHODS):
+            if method != "tools/list" and method.partition("/")[0] not in greeting["capabilities"]:
+                continue
+            cursor = None
             for page in await self._pages(method):
-                session.exchange(method, {}, {"result": page})
+                session.exchange(method, {"cursor": cursor}, {"result": page})
+                cursor = page.get("nextCursor")
 
     async def close(self) -> None:
         self._closing.set()
@@ -243,8 +257,12 @@ class SeveralServers:
         return tools
 
     async def reset(self, seed: int = 0) -> Observation:
-        for environment in self._environments.values():
-            await environment.reset(seed)
+        for server, environment in self._environments.items():
+            try:
+                await environment.reset(seed)
+            except InputError as error:
+                await self.close()
+                raise InputError(f'Server "{server}": {error}') from error
         return Observation("")
 
     async def step(self, action: Action) -> Observation:

@@ -5,19 +5,24 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import mcp
 
 from nextstate.core.errors import InputError
 from nextstate.core.files import read_text
+from nextstate.core.mcp import plain_server_name
 from nextstate.core.types import Json
-from nextstate.real.mcp import McpServer
+from nextstate.real.mcp import McpServer, server_from
 
 HEADERS_VARIABLE = "NEXTSTATE_HEADERS"
 _SECTIONS = ("mcpServers", "servers")
 _URL_KEYS = ("url", "httpUrl", "serverUrl")
-_NEXTSTATE = ["-m", "nextstate"]
+_CREDENTIAL_KEYS = ("env", "envFile", "auth", "oauth", "headersHelper")
+# The folder and the PYTHONPATH of an entry are meant for its server, so nextstate must import nothing from them.
+_NEXTSTATE = ["-E", "-P", "-m", "nextstate"]
+_VARIABLE = re.compile(r"\$\{(?:env:)?([^}]+?)(?::-([^}]*))?\}")
 
 
 def read_headers(lines: Iterable[str] | None) -> dict[str, str]:
@@ -31,13 +36,9 @@ def read_headers(lines: Iterable[str] | None) -> dict[str, str]:
     return headers
 
 
-def plain_server_name(name: str) -> str:
-    """Returns the name in a form that can stand in a tool's name and in a URL."""
-    return re.sub(r"[_-]*[^A-Za-z0-9_-][^A-Za-z0-9]*|[_-]{2,}", "_", name).strip("_-") or "server"
-
-
 class ConfigFile:
     def __init__(self, path: Path) -> None:
+        self._path = path
         try:
             self._document = json.loads(read_text(path))
         except ValueError as error:
@@ -48,10 +49,8 @@ class ConfigFile:
         self._section = sections[0]
         self.entries: dict[str, dict[str, Json]] = self._document[self._section]
         for name, entry in self.entries.items():
-            if not isinstance(entry, dict) or not (entry.get("command") or _url_of(entry)):
-                raise InputError(f'{path}, server "{name}": it needs a "command" or a "url".')
-            if entry.get("args", [])[:2] == _NEXTSTATE:
-                raise InputError(f'{path}, server "{name}": this already runs nextstate. Give the original file.')
+            if problem := _problem_with(entry):
+                raise InputError(f'{path}, server "{name}": {problem}')
         if len(set(map(plain_server_name, self.entries))) < len(self.entries):
             raise InputError(f"{path}: two servers' names differ only in punctuation. Rename one.")
 
@@ -61,16 +60,10 @@ class ConfigFile:
         for name, entry in self.entries.items():
             if entry.get("disabled"):
                 continue
-            address: str | mcp.StdioServerParameters = os.path.expandvars(_url_of(entry) or "")
-            if not address:
-                address = mcp.StdioServerParameters(
-                    command=os.path.expandvars(entry["command"]),
-                    args=[os.path.expandvars(word) for word in entry.get("args", [])],
-                    env=os.environ | _expanded(entry.get("env", {})),
-                    cwd=entry.get("cwd"),
-                )
-            headers = _expanded(entry.get("headers", {}))
-            servers.append(McpServer(address, headers, plain_server_name(name), entry.get("type") == "sse"))
+            try:
+                servers.append(_server_of(name, entry))
+            except KeyError as error:
+                raise InputError(f'{self._path}, server "{name}": set the environment variable {error}.') from None
         return servers
 
     def for_recording(self, data: Path) -> Json:
@@ -78,13 +71,13 @@ class ConfigFile:
         entries = {}
         for name, entry in self.entries.items():
             words = ["record", "mcp", "-o", str(data.resolve()), "--name", plain_server_name(name)]
-            if entry.get("type") == "sse":
+            if _uses_sse(entry):
                 words.append("--sse")
-            target = [url] if (url := _url_of(entry)) else [entry["command"], *entry.get("args", [])]
+            target = [url] if (url := _url_of(entry)) else [entry["command"], *_arguments_of(entry)]
             wrapped = _running_nextstate(entry, [*words, "--", *target])
             if headers := entry.get("headers"):
                 lines = "\n".join(f"{header}: {value}" for header, value in headers.items())
-                wrapped["env"] = entry.get("env", {}) | {HEADERS_VARIABLE: lines}
+                wrapped["env"] = (entry.get("env") or {}) | {HEADERS_VARIABLE: lines}
             entries[name] = wrapped
         return self._document | {self._section: entries}
 
@@ -96,9 +89,8 @@ class ConfigFile:
         entries = {}
         for name, entry in self.entries.items():
             if (server := plain_server_name(name)) in servers:
-                entries[name] = _running_nextstate(entry, _serve_words(world, server, serve_options))
-                entries[name].pop("env", None)
-                entries[name].pop("cwd", None)
+                settings = {key: value for key, value in entry.items() if key not in (*_CREDENTIAL_KEYS, "cwd")}
+                entries[name] = _running_nextstate(settings, _serve_words(world, server, serve_options))
         return self._document | {self._section: entries}
 
 
@@ -111,16 +103,23 @@ def simulator_config(world: Path, servers: Sequence[str], serve_options: Sequenc
 
 
 def _serve_words(world: Path, server: str, serve_options: Sequence[str]) -> list[str]:
-    # The client starts the server in a folder of its own choice.
-    absolute = [str(Path(word).resolve()) if word and Path(word).exists() else word for word in serve_options]
-    return ["serve", str(world.resolve()), *(["--server", server] if server else []), *absolute]
+    words = ["serve", str(world.resolve())]
+    if server:
+        words += ["--server", server]
+    return words + [_with_absolute_path(word) for word in serve_options]
+
+
+def _with_absolute_path(word: str) -> str:
+    """The client starts the server in a folder of its own choice, where a relative path would lead nowhere."""
+    option, equals, value = word.partition("=") if word.startswith("--") else ("", "", word)
+    return f"{option}{equals}{Path(value).resolve()}" if value and Path(value).exists() else word
 
 
 def _running_nextstate(entry: Mapping[str, Json], words: list[str]) -> dict[str, Json]:
     """Returns the entry with nextstate as its command. The client's own settings for the server stay."""
     kept = {key: value for key, value in entry.items() if key not in (*_URL_KEYS, "headers")}
-    if "type" in kept:
-        kept["type"] = "stdio"
+    for key in kept.keys() & {"type", "transport"}:
+        kept[key] = "stdio"
     return kept | {"command": sys.executable, "args": [*_NEXTSTATE, *words]}
 
 
@@ -128,5 +127,49 @@ def _url_of(entry: Mapping[str, Json]) -> str | None:
     return next((entry[key] for key in _URL_KEYS if entry.get(key)), None)
 
 
-def _expanded(values: Mapping[str, Json]) -> dict[str, str]:
-    return {name: os.path.expandvars(str(value)) for name, value in values.items()}
+def _problem_with(entry: Json) -> str | None:
+    if not isinstance(entry, dict) or not isinstance(_url_of(entry) or entry.get("command") or None, str):
+        return 'it needs a "command" or a "url".'
+    if not isinstance(entry.get("args") or [], list):
+        return '"args" has to be a list.'
+    for key in ("env", "headers"):
+        if not isinstance(entry.get(key) or {}, dict):
+            return f'"{key}" has to be an object.'
+    if _arguments_of(entry)[: len(_NEXTSTATE)] == _NEXTSTATE:
+        return "this already runs nextstate. Give the original file."
+    return None
+
+
+def _arguments_of(entry: Mapping[str, Json]) -> list[str]:
+    return [str(word) for word in entry.get("args") or ()]
+
+
+def _uses_sse(entry: Mapping[str, Json]) -> bool:
+    return "sse" in (entry.get("type"), entry.get("transport"))
+
+
+def _server_of(name: str, entry: Mapping[str, Json]) -> McpServer:
+    if url := _url_of(entry):
+        server = server_from([_expanded(url)], _expanded_values(entry.get("headers")))
+        return replace(server, name=plain_server_name(name), uses_sse=server.uses_sse or _uses_sse(entry))
+    command = mcp.StdioServerParameters(
+        command=_expanded(entry["command"]),
+        args=[_expanded(word) for word in _arguments_of(entry)],
+        env=os.environ | _expanded_values(entry.get("env")),
+        cwd=_expanded(entry.get("cwd") or "") or None,
+    )
+    return McpServer(command, name=plain_server_name(name))
+
+
+def _expanded(text: str) -> str:
+    """Fills in `${NAME}`, `${env:NAME}` and `${NAME:-default}`. Raises `KeyError` for a variable that is not set."""
+
+    def value(found: re.Match[str]) -> str:
+        name, default = found.groups()
+        return os.environ[name] if default is None else os.environ.get(name) or default
+
+    return _VARIABLE.sub(value, text)
+
+
+def _expanded_values(values: Mapping[str, Json] | None) -> dict[str, str]:
+    return {name: _expanded(str(value)) for name, value in (values or {}).items()}

@@ -39,7 +39,7 @@ class _Observer:
         received = to_wire(message.message)
         if "method" in received:
             return SessionMessage(message.message)
-        if "error" in received and (problem := self.status.take_problem()):
+        if "error" in received and (problem := self.status.problems.pop(received.get("id"), None)):
             # The request never reached a tool, so this is no reply to record.
             self.session.pending.pop(received.get("id"), None)
             error = mcp.types.ErrorData(code=received["error"]["code"], message=problem)

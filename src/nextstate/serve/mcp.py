@@ -7,11 +7,20 @@ from collections.abc import AsyncIterator, Mapping
 from typing import Any
 
 import mcp
+import pydantic
 from mcp.server import Server
 from mcp.server.stdio import stdio_server
 
 from nextstate.core.errors import SimulatorError
-from nextstate.core.mcp import LIST_METHODS, READ_METHODS, SIMULATOR_FAILURE, action_from, result_from, split_name
+from nextstate.core.mcp import (
+    LIST_METHODS,
+    READ_METHODS,
+    SIMULATOR_FAILURE,
+    action_from,
+    is_tool,
+    result_from,
+    split_name,
+)
 from nextstate.core.patterns import matches_any_name
 from nextstate.core.types import Json, Observation, Tool
 from nextstate.serve.episodes import Episodes, Expired, Overloaded, Running
@@ -61,6 +70,9 @@ def mcp_server(episodes: Episodes, servers: Servers | None = None, name: str = "
     for method, capability in READ_METHODS.items():
         if capability in capabilities:
             server.add_request_handler(method, _READ_PARAMETERS[method], functools.partial(handlers.read, method))
+    if "subscriptions" in capabilities:
+        server.add_request_handler("resources/subscribe", mcp.types.SubscribeRequestParams, _accept)
+        server.add_request_handler("resources/unsubscribe", mcp.types.UnsubscribeRequestParams, _accept)
     if "logging" in capabilities:
         server.add_request_handler("logging/setLevel", mcp.types.SetLevelRequestParams, _accept)
     return server
@@ -100,7 +112,7 @@ class _Handlers:
     async def call_tool(self, context: Any, params: mcp.types.CallToolRequestParams) -> Json:
         action = action_from("tools/call", {"name": params.name, "arguments": params.arguments}, self._name)
         only_looks = params.name == _CURRENT_OBSERVATION.name
-        if not (only_looks or _is_offered(action.name, context)):
+        if not (only_looks or _is_offered(action.name, context)) or not is_tool(action.name):
             raise mcp.MCPError(mcp.types.INVALID_PARAMS, f"Unknown tool: {params.name}")
         async with self._episode(context) as episode:
             if not (only_looks and episode.start.text):
@@ -108,7 +120,10 @@ class _Handlers:
         reply = episode.latest
         if reply.error_code is not None:
             raise mcp.MCPError(reply.error_code, reply.text)
-        return mcp.types.CallToolResult.model_validate(result_from("tools/call", reply) | _source_of(reply))
+        try:
+            return mcp.types.CallToolResult.model_validate(result_from("tools/call", reply) | _source_of(reply))
+        except pydantic.ValidationError:
+            raise _simulator_failure(f"The reply of {params.name} has a content block that is not valid.") from None
 
     async def read(self, method: str, context: Any, params: Any) -> Json:
         """Answers one of `READ_METHODS`. These have no `isError`, so every error is a protocol error."""
@@ -116,9 +131,12 @@ class _Handlers:
         async with self._episode(context) as episode:
             reply = await episode.environment.step(action)
         result = result_from(method, reply)
-        if reply.is_error or not isinstance(result, dict):
-            raise mcp.MCPError(reply.error_code or mcp.types.INTERNAL_ERROR, reply.text)
-        return _RESULTS[method].model_validate(result | _source_of(reply))
+        if isinstance(result, dict) and not reply.is_error:
+            with contextlib.suppress(pydantic.ValidationError):
+                return _RESULTS[method].model_validate(result | _source_of(reply))
+        if not reply.is_error and reply.source != "fault":
+            raise _simulator_failure(f"The reply is not a valid result of {method}: {reply.text[:200]}")
+        raise mcp.MCPError(reply.error_code or mcp.types.INTERNAL_ERROR, reply.text)
 
     async def list_described(self, method: str, context: Any, params: Any) -> Json:
         key = LIST_METHODS[method]
@@ -128,6 +146,7 @@ class _Handlers:
 
 
 async def _accept(context: Any, params: Any) -> Json:
+    """Answers a request for notifications, so that the client goes on. A simulator sends none."""
     return mcp.types.EmptyResult()
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import pydantic
 
 from nextstate.core.errors import InputError
+from nextstate.core.mcp import is_tool
 from nextstate.core.types import Json, Tool, Trajectory
 from nextstate.domains.base import WorldSpec
 from nextstate.sim.edits import ABSENT, Edit, edits_between, with_edit
@@ -41,7 +42,7 @@ def declared_tools(old: World, runs: Sequence[Trajectory]) -> list[Tool]:
     return [
         tool.definition(name)
         for name, tool in spec.tools.items()
-        if not getattr(tool, "inferred", True) and name not in defined
+        if not getattr(tool, "inferred", True) and name not in defined and is_tool(name)
     ]
 
 

@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 
-from nextstate.core.mcp import is_binary
+from nextstate.core.mcp import is_binary, is_tool
 from nextstate.core.types import Action, Json, Trajectory, Turn
-from nextstate.core.values import compact
+from nextstate.core.values import compact, parse_or_text
 
 LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 Rewriter = Callable[[str, str], str]
@@ -24,7 +24,7 @@ def all_text(trajectory: Trajectory) -> str:
             parts.append(compact(turn.observation.blocks))
     if trajectory.servers:
         parts.append(compact(trajectory.servers))
-    parts += [f"{tool.description}\n{compact(tool.input_schema)}" for tool in trajectory.tools]
+    parts += [f"{tool.title}\n{tool.description}\n{compact(tool.input_schema)}" for tool in trajectory.tools]
     return "\n".join(parts)
 
 
@@ -44,6 +44,14 @@ def rewrite_value(value: Json, change: Rewriter, key: str = "") -> Json:
     return value
 
 
+def _rewrite_text(turn: Turn, change: Rewriter) -> str:
+    """The text of a resource or a prompt is MCP's whole result, in which base64 has to stay as it is."""
+    text = turn.observation.text
+    if not is_tool(turn.action.name) and isinstance(result := parse_or_text(text), dict):
+        return compact(rewrite_value(result, change))
+    return change(text, "")
+
+
 def rewrite(trajectory: Trajectory, change: Rewriter) -> Trajectory:
     def turn(old: Turn) -> Turn:
         reply = old.observation
@@ -51,7 +59,7 @@ def rewrite(trajectory: Trajectory, change: Rewriter) -> Trajectory:
             Action(old.action.name, rewrite_value(old.action.arguments, change)),
             replace(
                 reply,
-                text=change(reply.text, ""),
+                text=_rewrite_text(old, change),
                 structured=rewrite_value(reply.structured, change),
                 blocks=rewrite_value(reply.blocks, change),
             ),
@@ -68,6 +76,7 @@ def rewrite(trajectory: Trajectory, change: Rewriter) -> Trajectory:
         tools=tuple(
             replace(
                 tool,
+                title=change(tool.title, ""),
                 description=change(tool.description, ""),
                 input_schema=rewrite_value(tool.input_schema, change),
             )

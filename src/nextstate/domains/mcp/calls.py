@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 from nextstate.core.errors import suggest
-from nextstate.core.mcp import are_apart, server_of
+from nextstate.core.mcp import are_apart, is_tool, server_of
 from nextstate.core.schemas import SchemaChecker
 from nextstate.core.times import mask_times
 from nextstate.core.types import Action, Json, Observation
@@ -132,7 +132,8 @@ class Validator:
             return None
         if self._spec.may_lack_tools and not difflib.get_close_matches(name, tools, cutoff=_SIMILARITY_OF_A_TYPO):
             return None
-        return Observation(f'Error: unknown tool "{name}". {suggest(name, tools)}', is_error=True, source="code")
+        hint = suggest(name, filter(is_tool, tools))
+        return Observation(f'Error: unknown tool "{name}". {hint}', is_error=True, source="code")
 
     def invalid_arguments(
         self, action: Action, recorded_facts: RecordedFacts, *, is_scoring: bool

@@ -11,7 +11,7 @@ from nextstate.core.errors import suggest
 from nextstate.core.files import LocatedError, Location, Settings
 from nextstate.core.types import Action, Effect, Json, Observation, Tool
 from nextstate.domains.base import JsonSchema, ToolSpec, WorldSpec
-from nextstate.domains.mcp.replies import parse_reply, value_of
+from nextstate.domains.mcp.replies import parse_reply, value_of, wording
 from nextstate.rules.expressions import expression
 from nextstate.rules.inspection import collection_looked_up, does_arithmetic
 from nextstate.state.collection import Collection
@@ -164,7 +164,8 @@ class McpSpec(WorldSpec):
     passing_errors: list[str] = []
     """Wordings of errors that say nothing about the state. `*` stands for any number or argument."""
     protocol_errors: dict[str, int] = {}
-    """Wordings of the errors that a server sends as JSON-RPC errors, each with its code."""
+    """Wordings of the errors that a server sends as JSON-RPC errors, each with its code.
+    `TOOL: WORDING` holds for that tool alone."""
     may_lack_tools: bool = False
     """The logs are so few or so varied that the real system may well have tools that they do not show."""
     shown_columns: list[str] = []
@@ -179,6 +180,13 @@ class McpSpec(WorldSpec):
             rules = self.tools[tool.name]
             offered.append(tool if rules.structured or rules.has_structured_part else replace(tool, output_schema=None))
         return offered
+
+    def error_code(self, action: Action, text: str) -> int | None:
+        """Returns the JSON-RPC code of an error with this text, or None if the server sends it as a result."""
+        if not self.protocol_errors:
+            return None
+        words = wording(text, action.arguments)
+        return self.protocol_errors.get(f"{action.name}: {words}", self.protocol_errors.get(words))
 
     def effect_of(self, action: Action) -> Effect:
         tool = self.tools.get(action.name)

@@ -157,8 +157,9 @@ class ToolTracker(Programmed):
         validator = self.toolbox.validator
         is_scoring = not self.episode.invent
         if action.name not in self.toolbox.tools:
-            return validator.unknown_tool(action.name, is_scoring=is_scoring)
-        error = validator.invalid_arguments(action, self.state.recorded_facts, is_scoring=is_scoring)
+            error = validator.unknown_tool(action.name, is_scoring=is_scoring)
+        else:
+            error = validator.invalid_arguments(action, self.state.recorded_facts, is_scoring=is_scoring)
         if error is None:
             return None
         return self._as_sent(action, self._recorded_reply(action) or error)
@@ -170,9 +171,10 @@ class ToolTracker(Programmed):
     def _as_sent(self, action: Action, reply: Observation) -> Observation | None:
         """Adds what follows from the text. Returns None if the reply lacks a part that its tool always sends."""
         tool = self.toolbox.tools.get(action.name, UNDECLARED)
+        if reply.is_error and reply.error_code is None:
+            return replace(reply, error_code=self.toolbox.spec.error_code(action, reply.text))
         if reply.is_error:
-            codes = self.toolbox.spec.protocol_errors
-            return replace(reply, error_code=codes.get(wording(reply.text, action.arguments))) if codes else reply
+            return reply
         if reply.structured is None and tool.has_structured_part and not failed(reply):
             return None
         if reply.source == "recording" and reply.structured is None and tool.structured:

@@ -104,7 +104,8 @@ def make_collections(
                 collection.views.append(view)
                 break
         else:
-            if implicit := _implicit_collection(calls, passed_to_writes, collections):
+            is_media = calls[0].has_parts and calls[0].observation.structured is None
+            if not is_media and (implicit := _implicit_collection(calls, passed_to_writes, collections)):
                 collections.append(implicit)
     _adopt_tables(collections, tables)
     for collection in collections:

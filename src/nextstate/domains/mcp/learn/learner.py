@@ -56,7 +56,7 @@ def learn(trajectories: Sequence[Trajectory], tools: Sequence[Tool], state: Mapp
     servers = sorted(set(map(server_of, set(names))))
     if len(servers) < 2 or "" in servers:
         return _learn_together(trajectories, tools, state)
-    spec = McpSpec(domain="mcp")
+    spec = McpSpec(domain="mcp", protocol_errors=protocol_errors(trajectories))
     for server in servers:
         runs = [part for run in trajectories if (part := _part_for(server, run)).turns or part.tools]
         learned = _learn_together(runs, _tools_of(server, tools), state, taken=list(spec.collections))
@@ -65,7 +65,6 @@ def learn(trajectories: Sequence[Trajectory], tools: Sequence[Tool], state: Mapp
         spec.collections = spec.collections | learned.collections
         spec.tools = {**spec.tools, **learned.tools}
         spec.passing_errors = sorted({*spec.passing_errors, *learned.passing_errors})
-        spec.protocol_errors = spec.protocol_errors | learned.protocol_errors
         spec.may_lack_tools |= learned.may_lack_tools
     # An export's table may now fit another server's collection better than the one that was learned with it.
     return audited(spec, trajectories, state) if state else spec

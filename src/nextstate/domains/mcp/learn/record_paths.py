@@ -53,10 +53,8 @@ def field_overlap(left: RecordPath, right: RecordPath) -> float:
 
 def find_record_paths(calls: list[RecordedCall]) -> list[RecordPath]:
     """Returns the paths that hold records with keys. For a tool that has none, the reply itself is the path."""
-    roots_by_tool = [
-        _object_paths(tool, (), [(call, call.reply) for call in tool_calls])
-        for tool, tool_calls in by_tool(call for call in calls if call.ok).items()
-    ]
+    worked = by_tool(call for call in calls if call.ok)
+    roots_by_tool = [_root_paths(tool, tool_calls) for tool, tool_calls in worked.items()]
     by_fields: dict[frozenset[str], list[RecordPath]] = defaultdict(list)
     for roots in roots_by_tool:
         for path in _walk(roots):
@@ -70,6 +68,17 @@ def find_record_paths(calls: list[RecordedCall]) -> list[RecordPath]:
     for roots in roots_by_tool:
         found += _keyed_paths(roots) or [path for path in roots if not path.many]
     return found
+
+
+def _root_paths(tool: str, calls: list[RecordedCall]) -> list[RecordPath]:
+    """The object that holds a reply's parts looks the same for every tool, so it is never taken for a record."""
+    if not calls[0].has_parts:
+        return _object_paths(tool, (), [(call, call.reply) for call in calls])
+    for part in ("structured", "text"):
+        values = [(call, call.reply.get(part)) for call in calls if isinstance(call.reply, dict)]
+        if paths := _object_paths(tool, (part,), values):
+            return paths
+    return []
 
 
 def _object_paths(tool: str, location: ReplyLocation, values: list[tuple[RecordedCall, Json]]) -> list[RecordPath]:

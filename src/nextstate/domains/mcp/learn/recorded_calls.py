@@ -39,6 +39,8 @@ class RecordedCall:
     """It failed with arguments that break the schema, so the failure says nothing about the state."""
     created: Json = None
     """The key of the record that it made, where the system chose one."""
+    has_parts: bool = False
+    """`reply` holds the text or the content blocks, and beside them any structured content."""
 
     @property
     def tool(self) -> str:
@@ -131,12 +133,19 @@ def _read_methods(trajectories: Sequence[Trajectory]) -> list[Tool]:
 
 
 def protocol_errors(trajectories: Sequence[Trajectory]) -> dict[str, int]:
-    codes = {}
+    """Returns the code for each wording. Where tools send one wording in different ways, the key names the tool."""
+    seen: dict[str, dict[str, int | None]] = defaultdict(dict)
     for run in trajectories:
         for turn in run.turns:
-            if turn.observation.error_code is not None:
-                codes[wording(turn.observation.text, turn.action.arguments)] = turn.observation.error_code
-    return codes
+            if turn.observation.is_error:
+                words = wording(turn.observation.text, turn.action.arguments)
+                seen[words][turn.action.name] = turn.observation.error_code
+    codes: dict[str, int | None] = {}
+    for words, by_tool_name in seen.items():
+        are_alike = len(set(by_tool_name.values())) == 1
+        for name, code in by_tool_name.items():
+            codes[words if are_alike else f"{name}: {words}"] = code
+    return {key: code for key, code in codes.items() if code is not None}
 
 
 def may_lack_tools(trajectories: Sequence[Trajectory], given: Sequence[Tool]) -> bool:
@@ -188,7 +197,9 @@ def read_calls(trajectories: Sequence[Trajectory], tools: dict[str, McpTool], tr
                 args = with_defaults(action.arguments, tools[action.name])
                 malformed = not ok and checkers[action.name].violation(action.arguments) is not None
                 reply = tools[action.name].value_of(observation)
-                calls.append(RecordedCall(recording, len(calls), action, observation, args, reply, ok, malformed))
+                call = RecordedCall(recording, len(calls), action, observation, args, reply, ok, malformed)
+                call.has_parts = "parts" in tools[action.name].style
+                calls.append(call)
         recordings.append(calls)
     return recordings
 

@@ -1,6 +1,7 @@
 """Content blocks, structured content and protocol errors, in replies that nobody recorded."""
 
 import base64
+import contextlib
 import json
 import random
 from dataclasses import replace
@@ -91,6 +92,16 @@ def test_one_recording_does_not_lend_its_structured_content_to_another_call():
         session.rent_bike(bike_id="B2")
 
 
+@pytest.mark.parametrize("count", [1, 6])
+def test_a_value_that_never_varied_does_not_become_part_of_the_prose(count):
+    calls = [("list_bikes", {"dock": "north"})]
+    for number in range(1, count + 1):
+        calls += [(tool, {"bike_id": f"B{number}"}) for tool in ("rent_bike", "get_bike")]
+    session = Session(World.build([hire.recording(calls, "only")]))
+    with contextlib.suppress(SimulatorError):
+        assert session.get_bike(bike_id="B9") == "Bike B9 is free."
+
+
 async def test_a_program_gives_structured_content_blocks_and_protocol_errors(exported):
     bike = {"bike_id": "B39"}
     calls = [("rent_bike", bike), ("rent_bike", bike), ("rent_bike", {"bike_id": "B77"}), ("find_manual", bike)]
@@ -124,9 +135,8 @@ def test_a_model_writes_the_structured_content_with_the_text(world):
 
 def test_a_model_may_not_make_up_an_image():
     def photo(id):
-        return Turn(
-            Action("get_photo", {"id": id}), with_blocks([IMAGE | {"data": base64.b64encode(id.encode()).decode()}])
-        )
+        image = IMAGE | {"data": base64.b64encode(id.encode()).decode()}
+        return Turn(Action("get_photo", {"id": id}), with_blocks([image]))
 
     world = World.build([Trajectory((photo(id),), id) for id in ("P1", "P2", "P3")])
     made_up = {"is_error": False, "reply": {"blocks": [IMAGE]}}
@@ -223,4 +233,5 @@ def test_structured_content_without_an_id_is_state_too():
         assert session.last.structured == {"balance": balance, "owner": "Ada"}
     assert session.get_wallet() == "You have 290."
     assert session.last.structured == {"balance": 290, "owner": "Ada"}
-    assert session.get_tariff() == "Rides cost 4 an hour."
+    with contextlib.suppress(SimulatorError):
+        assert session.get_tariff() == "Rides cost 4 an hour."

@@ -13,7 +13,7 @@ from starlette.responses import JSONResponse, PlainTextResponse
 
 from nextstate import Action, Scenario, Simulator, World, read_logs
 from nextstate.agents.command_agent import command_driver
-from nextstate.core.errors import NextstateError
+from nextstate.core.errors import InputError, NextstateError
 from nextstate.core.faults import Fault
 from nextstate.core.mcp import SIMULATOR_FAILURE
 from nextstate.real.catalogue import real_environments
@@ -31,6 +31,7 @@ from tests.serve.test_mcp import MODES
 pytestmark = pytest.mark.anyio
 GREET = {"name": "greet", "arguments": {"who": "Ada"}}
 COMPLETE = {"ref": {"type": "ref/prompt", "name": "greet"}, "argument": {"name": "who", "value": "A"}}
+BATH_DOCKS = ("east", "north", "south")
 READS = [
     ("resources/read", {"uri": "hire://manuals/B1"}),
     ("resources/read", {"uri": "hire://nowhere"}),
@@ -103,9 +104,7 @@ def towns():
     runs = []
     for seed in range(15):
         runs.append(hire.recording(hire.visit(seed), f"york-{seed}", Hire(), "york"))
-        runs.append(
-            hire.recording([*READS, *hire.visit(seed)], f"bath-{seed}", Hire(("east", "north", "south")), "bath")
-        )
+        runs.append(hire.recording([*READS, *hire.visit(seed)], f"bath-{seed}", Hire(BATH_DOCKS), "bath"))
     return World.build(runs)
 
 
@@ -115,6 +114,18 @@ def test_servers_with_the_same_tools_keep_their_own_records(towns):
     assert session.last.structured == {"bike_id": "B33", "status": "rented", "dock": "north"}
     session.mcp__bath__get_bike(bike_id="B33")
     assert session.last.structured == {"bike_id": "B33", "status": "free", "dock": "east"}
+
+
+def test_an_exported_table_goes_to_the_server_that_its_name_begins_with(towns):
+    runs = [run for run in towns.recordings() if run.id[-2:] in ("-1", "-2", "-3", "-4")]
+    bikes = list(Hire().bikes.values())
+    with pytest.raises(InputError, match='"bikes" fits records of two servers'):
+        World.build(runs, state={"bikes": bikes})
+    state = {"york_bikes": bikes, "bath_bikes": list(Hire(BATH_DOCKS).bikes.values())}
+    session = Session(World.build(runs, state=state))
+    for town, dock in [("york", "south"), ("bath", "north")]:
+        getattr(session, f"mcp__{town}__get_bike")(bike_id="B40")
+        assert session.last.structured["dock"] == dock
 
 
 def test_a_write_that_is_not_understood_leaves_another_server_known():
@@ -158,7 +169,8 @@ async def test_the_proxy_repeats_an_argument_in_its_header(tmp_path):
         return f"in {region}"
 
     async with running(server.streamable_http_app()) as url:
-        async with mcp.Client(nextstate("record", "mcp", "-o", tmp_path, f"{url}/mcp")) as client:
+        proxy = nextstate("record", "mcp", "-o", tmp_path, f"{url}/mcp")
+        async with mcp.Client(proxy) as client:
             result = await client.call_tool("locate", {"region": "Zürich"})
     assert result.content[0].text == "in Zürich"
     assert [turn.observation.text for run in read_logs(tmp_path) for turn in run.turns] == ["in Zürich"]

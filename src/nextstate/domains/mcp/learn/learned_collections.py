@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from nextstate.core.errors import InputError
 from nextstate.core.mcp import server_of, split_name
 from nextstate.core.schemas import infer_schema, types_of
 from nextstate.core.times import is_date
@@ -19,7 +20,7 @@ from nextstate.state.dates import date_sample
 from nextstate.state.exports import best_collection
 from nextstate.state.rows import Tables, plain_name
 
-_ENVELOPE_WORDS = {"data", "result", "results", "items", "output", "records", "rows", "value", "response"}
+_ENVELOPE_WORDS = set("data result results items output records rows value response structured text".split())
 
 
 @dataclass
@@ -111,6 +112,11 @@ def make_collections(
     for collection in collections:
         if collection.name in taken:
             name = f"{server_of(collection.paths[0].tool)}_{collection.name}"
+            if collection.name in tables:
+                raise InputError(
+                    f'The exported table "{collection.name}" fits records of two servers. '
+                    f'Begin its name with that of its server, as in "{name}".'
+                )
             collection.name = identifier(name, [*taken, *(other.name for other in collections)])
         for _, shown_as in collection.views:
             shown_as.collection = collection.name

@@ -59,7 +59,9 @@ def learn(trajectories: Sequence[Trajectory], tools: Sequence[Tool], state: Mapp
     spec = McpSpec(domain="mcp", protocol_errors=protocol_errors(trajectories))
     for server in servers:
         runs = [part for run in trajectories if (part := _part_for(server, run)).turns or part.tools]
-        learned = _learn_together(runs, _tools_of(server, tools), state, taken=list(spec.collections))
+        others = tuple(f"{other}_" for other in servers if not f"{server}_".startswith(f"{other}_"))
+        export = {name: table for name, table in state.items() if not name.startswith(others)}
+        learned = _learn_together(runs, _tools_of(server, tools), export, taken=list(spec.collections))
         for collection in learned.collections.values():
             collection.server = server
         spec.collections = spec.collections | learned.collections

@@ -1,5 +1,6 @@
 """One round of learning for one tool: its queries or changes, its reply, and its refusals."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -24,6 +25,7 @@ from nextstate.state.records import Undetermined
 # Rules are searched for on this many calls, and then checked against all of them.
 _MAX_CALLS = 250
 _OBSERVATIONS_TO_SHOW_NO_CHANGE = 5
+_REPLIES_TO_TRUST_PROSE = 4
 _CALLS_TO_TRUST_A_NOTE = 3
 
 
@@ -306,8 +308,22 @@ class _ReplySearch:
             part = self._shown_field(location, name) or self._part(column, [*location, name])
             if part is None:
                 return None
+            if "parts" in self._tool.style and not location and name == "text":
+                if not self._is_sure_of_prose(part, samples):
+                    return None
             parts.append(f"{name!r}: {part}")
         return f"{{{', '.join(parts)}}}"
+
+    def _is_sure_of_prose(self, source: str, samples: Sequence[ObservedValue]) -> bool:
+        """Prose describes the structured content beside it, so its fixed words may be values that never varied."""
+        if not isinstance(samples[0].value.get("text"), str):
+            return True
+        if count_distinct(sample.value for sample in samples) < _REPLIES_TO_TRUST_PROSE:
+            return False
+        fixed_words = re.sub(r"\{.*?\}", " ", source)
+        written = {value.strip("'\"") for change in self._tool.changes or () for value in change.set.values()}
+        shown = {str(leaf) for leaf in leaves(samples[0].value.get("structured"))} - written - {""}
+        return not any(re.search(rf"(?<!\w){re.escape(value)}(?!\w)", fixed_words, re.I) for value in shown)
 
     def _value(self, samples: Sequence[ObservedValue], name: str) -> str | None:
         source = self._search.explain(samples, name)

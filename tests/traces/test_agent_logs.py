@@ -109,10 +109,66 @@ def test_a_codex_rollout_without_events_gives_the_same_task_and_replies(tmp_path
     assert (run.task, run.turns[2].observation.text) == ("List the docks.", "B1 is free")
 
 
-def test_earlier_codex_items_compaction_and_joined_rollouts(tmp_path):
-    def line(kind, **payload):
-        return {"timestamp": "2026-01-01T00:00:00Z", "type": kind, "payload": payload}
+def line(kind, **payload):
+    return {"timestamp": "2026-01-01T00:00:00Z", "type": kind, "payload": payload}
 
+
+def codex_call(id, output=None):
+    call = line("response_item", type="function_call", call_id=id, name="shell", arguments="{}")
+    reply = line("response_item", type="function_call_output", call_id=id, output=output)
+    return [call] if output is None else [call, reply]
+
+
+@pytest.mark.parametrize(
+    ("output", "is_error"),
+    [
+        ("Exit code: 2\nWall time: 0.1 seconds\nOutput:\nno docks", True),
+        ("Exit code: 0\nWall time: 0.1 seconds\nOutput:\nExit code: 2\n", False),
+        ("Chunk ID: a1\nWall time: 0.1 seconds\nProcess exited with code 127\nOutput:\n", True),
+        ("Chunk ID: a1\nWall time: 9.0 seconds\nProcess running with session ID 7\nOutput:\n", False),
+        ('{"output":"no docks","metadata":{"exit_code":1}}', True),
+        ('{"output":"north","metadata":{"exit_code":0}}', False),
+        ([{"type": "input_text", "text": "Script failed\nWall time 0.0 seconds\nOutput:\n"}], True),
+        ([{"type": "input_text", "text": "Script completed\nWall time 0.0 seconds\nOutput:\n"}], False),
+    ],
+)
+def test_a_codex_command_that_failed_is_an_error(tmp_path, output, is_error):
+    (run,) = read_whole(write_jsonl(tmp_path / "log.jsonl", codex_call("c1", output)))
+    assert run.turns[0].observation.is_error is is_error
+
+
+def test_a_codex_rollout_that_ends_early_has_its_results_in_events(tmp_path):
+    command = {"type": "CommandExecution", "id": "c2", "aggregated_output": "no docks", "exit_code": 1}
+    result = {"Ok": {"content": [{"type": "text", "text": "free"}]}}
+    lines = [
+        *(call for id in ("c1", "c2", "c3", "c4") for call in codex_call(id)),
+        line("event_msg", type="item_completed", item=command),
+        line("event_msg", type="exec_command_end", call_id="c1", aggregated_output="", exit_code=0),
+        line("event_msg", type="mcp_tool_call_end", call_id="c3", result=result),
+    ]
+    logs = read_logs(write_jsonl(tmp_path / "log.jsonl", lines))
+    (run,) = logs
+    assert [turn[2:] for turn in turns(run)] == [("", False), ("no docks", True), ("free", False)]
+    (unpaired,) = logs.unpaired
+    assert "(id c4)" in unpaired.reason
+
+
+@pytest.mark.parametrize(
+    ("output", "reason"),
+    [
+        ("aborted by user after 3.5s", "interrupted"),
+        ("Wall time: 3.5 seconds\naborted by user", "interrupted"),
+        ("exec command rejected by user", "denied"),
+    ],
+)
+def test_a_codex_call_that_the_user_stopped_gives_no_turn(tmp_path, output, reason):
+    logs = read_logs(write_jsonl(tmp_path / "log.jsonl", codex_call("c1", "north") + codex_call("c2", output)))
+    assert [len(run.turns) for run in logs] == [1]
+    (unpaired,) = logs.unpaired
+    assert reason in unpaired.reason
+
+
+def test_earlier_codex_items_compaction_and_joined_rollouts(tmp_path):
     shell = line("response_item", type="local_shell_call", call_id="c1", action={"type": "exec", "command": ["ls"]})
     output = line("response_item", type="function_call_output", call_id="c1", output="a.txt")
     result = {"Ok": {"content": [{"type": "text", "text": "gone"}], "isError": True}}

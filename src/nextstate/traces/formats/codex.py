@@ -7,12 +7,16 @@ from nextstate.core.types import Action, Json, Trajectory
 from nextstate.traces.documents import Item
 from nextstate.traces.formats.base import LogFormat, decoded, first_of
 from nextstate.traces.formats.conversation import Conversation, Speaker, arguments_of, text_of
+from nextstate.traces.formats.parts import NOT_RUN
 from nextstate.traces.formats.tools import read_tools
 
 _LINE_TYPES = ("session_meta", "response_item", "event_msg", "turn_context", "compacted", "world_state")
 _SPEAKERS: dict[str, Speaker] = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
 _TIMING = re.compile(r"\AWall time: [\d.]+ seconds\nOutput:\n?")
 _REQUEST_AFTER_EDITOR_CONTEXT = "## My request for Codex:"
+_EXIT_CODE = re.compile(r"(?:(?:Chunk ID|Wall time): .*\n)*(?:Exit code:|Process exited with code) (-?\d+)\n")
+_INTERRUPTED = re.compile(r"(?:Wall time: .*\n)?aborted(?: by user(?: after [\d.]+s)?)?")
+_DENIALS = ("exec command rejected by user", "patch rejected by user")
 
 
 def _is_line(value: dict[str, Json]) -> bool:
@@ -57,18 +61,45 @@ def _mcp_reply(call: dict[str, Json]) -> tuple[Json, bool]:
     return result.get("content") or first_of(result, "structuredContent") or "", bool(result.get("isError"))
 
 
+def _command_in(line: dict[str, Json]) -> dict[str, Json] | None:
+    """Returns the shell command that an event reports as finished."""
+    event = line["payload"] if line["type"] == "event_msg" else {}
+    if event.get("type") == "exec_command_end":
+        return event | {"id": event.get("call_id")}
+    is_finished = event.get("type") == "item_completed" and first_of(event.get("item"), "type") == "CommandExecution"
+    return event["item"] if is_finished else None
+
+
+def _has_failed(output: str) -> bool | None:
+    """Reads the outcome that Codex puts around what a command or a script printed. It is None if there is none."""
+    if header := _EXIT_CODE.match(output):
+        return header[1] != "0"
+    if output.startswith("Script failed\n"):
+        return True
+    if output.startswith('{"output":'):  # Earlier versions wrote JSON.
+        exit_code = first_of(first_of(decoded(output), "metadata"), "exit_code")
+        return None if exit_code is None else exit_code != 0
+    return None
+
+
+def _why_not_run(output: Json) -> str:
+    if output in _DENIALS:
+        return NOT_RUN["denied"]
+    return NOT_RUN["interrupted"] if isinstance(output, str) and _INTERRUPTED.fullmatch(output) else ""
+
+
 def _output_of(item: dict[str, Json], call_name: str) -> tuple[Json, bool | None]:
     if item["type"] == "tool_search_output":
         return item.get("tools"), False
     output = item.get("output")
     if isinstance(output, dict) and "content" in output:
-        return output["content"], output.get("success") is False or None
+        return output["content"], output.get("success") is False or _has_failed(text_of(output["content"]))
     if call_name.startswith("mcp__"):
         text = _TIMING.sub("", text_of(output))
         blocks = decoded(text)
         is_blocks = isinstance(blocks, list) and all(first_of(block, "type") == "text" for block in blocks)
         return blocks if blocks and is_blocks else text, None
-    return output, None
+    return output, _has_failed(text_of(output))
 
 
 def _definitions(tools: Json, namespace: Json = None) -> Iterator[Json]:
@@ -100,6 +131,7 @@ class _RolloutReader:
         self._mcp_calls = {call["id"]: call for line in lines if (call := _mcp_call_in(line.value))}
         self._call_ids = {line.value["payload"].get("call_id") for line in lines if _is_item(line.value)}
         self._names: dict[Json, str] = {}
+        self._answered: set[Json] = set()
         self._declared: list[Json] = []
 
     def read(self) -> Trajectory:
@@ -118,7 +150,23 @@ class _RolloutReader:
                 self._conversation.turn(action, reply, is_error=is_error)
             elif line.value["type"] == "event_msg":
                 task = task or _request_in(payload).rpartition(_REQUEST_AFTER_EDITOR_CONTEXT)[2].strip()
+        self._answer_from_events()
         return self._conversation.trajectory(task=task, tools=read_tools(self._declared))
+
+    def _answer_from_events(self) -> None:
+        """Codex writes replies once all parallel calls are done, so a rollout that ends early has only their events."""
+        commands = {command.get("id"): command for line in self._lines if (command := _command_in(line.value))}
+        for id in self._names:
+            if id in self._answered:
+                continue
+            command = commands.get(id, {})
+            if id in self._mcp_calls:
+                reply, is_error = _mcp_reply(self._mcp_calls[id])
+                self._conversation.reply(reply, id, is_error=is_error)
+            elif command.get("status") == "declined":
+                self._conversation.not_run(id, NOT_RUN["denied"])
+            elif (output := first_of(command, "aggregated_output")) is not None:
+                self._conversation.reply(output, id, is_error=bool(command.get("exit_code")))
 
     def _read_item(self, item: dict[str, Json], place: str) -> None:
         kind = str(item.get("type"))
@@ -132,10 +180,17 @@ class _RolloutReader:
             arguments = {"input": item["input"]} if "input" in item else first_of(item, "arguments", "action")
             self._conversation.call(self._names[id], arguments, item.get("call_id"), other_ids=[item.get("id")])
         elif kind.endswith("_output"):
-            mcp_call = self._mcp_calls.get(id)
-            reply, is_error = _mcp_reply(mcp_call) if mcp_call else _output_of(item, self._names.get(id, ""))
-            self._conversation.reply(reply, item.get("call_id"), is_error=is_error)
+            self._read_output(item, id)
         self._declared += _definitions(item.get("tools"))
+
+    def _read_output(self, item: dict[str, Json], id: Json) -> None:
+        self._answered.add(id)
+        if reason := _why_not_run(item.get("output")):
+            self._conversation.not_run(item.get("call_id"), reason)
+            return
+        mcp_call = self._mcp_calls.get(id)
+        reply, is_error = _mcp_reply(mcp_call) if mcp_call else _output_of(item, self._names.get(id, ""))
+        self._conversation.reply(reply, item.get("call_id"), is_error=is_error)
 
 
 def _is_item(line: dict[str, Json]) -> bool:

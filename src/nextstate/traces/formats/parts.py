@@ -60,7 +60,7 @@ _AGENTS_SDK_DENIAL = "Tool execution was not approved."
 # Values of `status`, `state` or `outcome`.
 _FAILED = ("error", "failed", "retried", "output-error", "OUTCOME_FAILED", "OUTCOME_DEADLINE_EXCEEDED")
 _FINISHED = ("result", "output-available", "output-error")
-_NOT_RUN = {
+NOT_RUN = {
     **dict.fromkeys(("denied", "output-denied", "execution-denied"), "it was denied, so the tool did not run"),
     "skipped": "it was skipped, so the tool did not run",
     "interrupted": "it was interrupted before it had a result",
@@ -147,7 +147,7 @@ def _read_part(fields: dict[str, Json], holds: _Holds, *, failed: bool = False) 
     # An empty list is a list of no blocks, except in Pydantic AI, where it is what the tool returned.
     if fields.get("content") == [] and "part_kind" not in fields:
         part.result = ""
-    part.not_run = _NOT_RUN.get(status, "")
+    part.not_run = NOT_RUN.get(status, "")
     has_finished = holds == "result" or (status in _FINISHED and not fields.get("preliminary"))
     part.is_result = has_finished and not part.not_run
     return part
@@ -183,5 +183,5 @@ def _read_item(kind: str, fields: dict[str, Json]) -> ToolPart:
     has_raised = isinstance(part.result, str) and part.result.startswith(_AGENTS_SDK_ERROR)
     part.is_error = fields.get("error") or fields.get("status") == "failed" or has_raised or None
     if part.result == _AGENTS_SDK_DENIAL:
-        part.is_result, part.not_run = False, _NOT_RUN["denied"]
+        part.is_result, part.not_run = False, NOT_RUN["denied"]
     return part

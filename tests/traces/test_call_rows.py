@@ -25,6 +25,15 @@ def test_a_log_in_another_encoding_is_named(tmp_path, caplog):
     assert "log.jsonl: 1 of its characters" in caplog.text
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_replacement_character_that_a_tool_printed_is_not_a_fault(tmp_path, caplog, encoding):
+    log = tmp_path / "log.jsonl"
+    row = {"tool": "read", "arguments": {}, "result": "caf\ufffd"}
+    log.write_text(json.dumps(row, ensure_ascii=False), encoding=encoding)
+    (run,) = read_log(log)
+    assert (run.turns[0].observation.text, caplog.text) == ("caf\ufffd", "")
+
+
 def read(tmp_path, rows, name="log.jsonl", **mapping):
     log = tmp_path / name
     log.write_text(rows if isinstance(rows, str) else "\n".join(map(json.dumps, rows)), newline="")

@@ -22,9 +22,9 @@ def typed(*keystrokes, duration=0.1):
     return Action("keystrokes", {"commands": [{"keystrokes": keys, "duration": duration} for keys in keystrokes]})
 
 
-def otlp(**attributes):
+def otlp(*, status=2, **attributes):
     pairs = [{"key": key, "value": {"stringValue": value}} for key, value in attributes.items()]
-    span = {"traceId": "t", "spanId": "s", "name": "execute_tool get", "attributes": pairs, "status": {"code": 2}}
+    span = {"traceId": "t", "spanId": "s", "name": "execute_tool get", "attributes": pairs, "status": {"code": status}}
     return {"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]}
 
 
@@ -38,7 +38,8 @@ KEYS = [
     }
     for k in ("a\n", "b\n")
 ]
-TOOL_SPAN = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.call.arguments": '{"id": 1}'}
+BARE_TOOL_SPAN = {"gen_ai.operation.name": "execute_tool"}
+TOOL_SPAN = BARE_TOOL_SPAN | {"gen_ai.tool.call.arguments": '{"id": 1}'}
 CAST_OUTPUT = [[0.1, "o", "\x1b[32mme$\x1b[0m "], [0.2, "o", "lx\b \bs"], [0.3, "o", "\r\na.txt\r\nme$ "]]
 # Each sample has one turn: its domain, the action, and the observation.
 SAMPLES = {
@@ -216,7 +217,7 @@ def test_damage_gives_a_clear_error_or_something_that_can_be_stored(tmp_path, na
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (jsonl(otlp(**TOOL_SPAN)), "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"),
+        (jsonl(otlp(status=0, **BARE_TOOL_SPAN)), "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"),
         (jsonl({"step_num": 1, "action": "WAIT", "screenshot_file": "1.png"}), "no accessibility tree"),
         (jsonl(openai_log(("get", {"id": json.loads("[" * 300 + "]" * 300)}, "ok"))), "nested more than 200"),
         ("records:\n- " + "[" * 100_000, "nest"),

@@ -188,6 +188,7 @@ def test_a_pin_that_is_a_number_leaves_valid_json():
         '{"pinned": "123456", "pin": 13, "shipping": "12345", "author": "ada1815", "monkey": "RANDOM"}',
         '{"password": "$DB_PASSWORD", "token": "${{ secrets.TOKEN }}", "secret": "$12.50", "pwd": "/srv/app1"}',
         '{"password": ["This field is required."], "api_key": "YOUR_API_KEY", "passwd": "********"}',
+        "OPENAI_API_KEY=sk-xxxxxxxxxxxxxxxxxxxxxxxx\nGITHUB_TOKEN=ghp_XXXXXXXXXXXXXXXXXXXXXXXX",
         '{"password_changed_at": "2031-05-01", "has_password": "never", "private_key": "~/.ssh/id_ed25519"}',
         '{"required": ["password", "email_address"], "properties": {"password": {"type": "string"}}}',
         '[{"name": "password"}, {"name": "city", "value": "Oslo1"}]',

@@ -4,6 +4,7 @@ JSONL, one array, pretty-printed and concatenated values all give the same value
 reported, and the values after it are still read.
 """
 
+import codecs
 import gzip
 import io
 import json
@@ -29,6 +30,19 @@ _SEPARATORS = re.compile(r"[\s,\ufeff\x00]*")
 _COLUMN_NAME = r'"?[\w .()/@$#-]{0,80}"?'
 _HEADER = re.compile(rf"{_COLUMN_NAME}(?:[,;\t|]{_COLUMN_NAME}){{2,}}")
 _decode = json.JSONDecoder(strict=False).raw_decode
+
+# Valid text may hold U+FFFD but never a lone surrogate, so one marks the bytes that cannot be decoded.
+_UNREADABLE = "\udcfd"
+_MARK_UNREADABLE = "nextstate.mark_unreadable"
+
+
+def _mark_unreadable(error: UnicodeError) -> tuple[str, int]:
+    if not isinstance(error, UnicodeDecodeError):
+        raise error
+    return _UNREADABLE, error.end
+
+
+codecs.register_error(_MARK_UNREADABLE, _mark_unreadable)
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,10 +82,10 @@ class TextSource:
         try:
             # The reads are small so that a cut-off gzip stream still gives nearly all that it holds.
             while size > 0 and not self.fault and (part := self._stream.read(8192)):
-                parts.append(part)
+                parts.append(part.replace(_UNREADABLE, "\ufffd"))
                 size -= len(part)
                 self._count += len(part)
-                self.unreadable_characters += part.count("\ufffd")
+                self.unreadable_characters += part.count(_UNREADABLE)
                 if self._limit and self._count > self._limit:
                     raise UnreadableFile(
                         f"it unpacks to over {self._limit >> 20} MiB; unpack it yourself if that is right"
@@ -102,7 +116,7 @@ def open_text(path: Path) -> Iterator[TextSource]:
             raise UnreadableFile(f"the gzip data is corrupt ({error})") from error
         limit = unpacked_limit(path) if packed else None
         # A stray byte becomes U+FFFD so that the record around it can still be read.
-        yield TextSource(io.TextIOWrapper(binary, encoding, errors="replace"), limit)
+        yield TextSource(io.TextIOWrapper(binary, encoding, errors=_MARK_UNREADABLE), limit)
 
 
 def read_json(path: Path) -> Iterator[Item | Damage]:

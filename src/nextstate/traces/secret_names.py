@@ -66,6 +66,7 @@ _NOT_A_VALUE = re.compile(
     | \$\d[\d,.]* | -?\d+[.,_]\d+%? | \d+(%|[:/]\d+) | \d{4}-\d\d-\d\d([T ].*)?
     # Masked, or a description.
     | \([a-z ]+\).* | [*•●.x_-]+ | .*(\*{3}|\.{3}|…).* | \[[a-z ]+\] | (your|insert|enter)[_ -][a-z_ -]+
+    | [a-z_-]{2,12}x{16,}
     # Where a secret is kept.
     | [a-z][a-z0-9+]*://.* | arn:.* | [a-z]:[\\/].*
     | (~|\.\.?)/.* | (?-i:/(\.?[a-z_-]+\d*|[A-Z][a-z]+)(/.*)?) | [~/]

@@ -67,6 +67,8 @@ class LogFormat:
     group: Callable[[list[Item]], Iterable[Item | Doubt]] | None = None
     """Set this in place of `run_id` if a record's run depends on other records. It gets all that the file has under
     this format's name, and yields what `read` is to get for each run."""
+    marks: tuple[str, ...] = ()
+    """Keys of which every object in this format has at least one. Naming them spares `matches` all other objects."""
 
 
 def read_or_skip(

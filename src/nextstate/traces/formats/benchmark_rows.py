@@ -54,4 +54,4 @@ def _is_row(row: dict[str, Json]) -> bool:
     return isinstance(row.get("prompt"), list) and isinstance(row.get("response"), list)
 
 
-FORMATS = [LogFormat("agentworldbench", _is_row, read_row)]
+FORMATS = [LogFormat("agentworldbench", _is_row, read_row, marks=("prompt",))]

@@ -197,4 +197,6 @@ def _is_item(line: dict[str, Json]) -> bool:
     return bool(line["type"] == "response_item")
 
 
-FORMATS = [LogFormat("codex", _is_line, lambda lines: _RolloutReader(lines).read(), group=_sessions)]
+FORMATS = [
+    LogFormat("codex", _is_line, lambda lines: _RolloutReader(lines).read(), group=_sessions, marks=("payload",))
+]

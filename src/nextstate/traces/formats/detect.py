@@ -44,8 +44,31 @@ _YAML_LIST_KEY = re.compile(r"^(records|messages|steps):[ \t]*\r?\n\s*- ", re.M)
 Plugin = Callable[[Path], Iterable[Trajectory] | None]
 
 
+class _Formats:
+    """Formats in the order that they are tried. An object is offered only to those that its keys do not rule out."""
+
+    def __init__(self, formats: list[LogFormat]) -> None:
+        self._formats = formats
+        self._marks = frozenset(mark for log_format in formats for mark in log_format.marks)
+        self._candidates = functools.lru_cache(maxsize=1024)(self._allowed_by)
+
+    def _allowed_by(self, keys: frozenset[str]) -> list[LogFormat]:
+        return [entry for entry in self._formats if not entry.marks or keys.intersection(entry.marks)]
+
+    def match(self, value: Json) -> LogFormat | None:
+        if not isinstance(value, dict):
+            return None
+        try:
+            for log_format in self._candidates(self._marks.intersection(value)):
+                if log_format.matches(value):
+                    return log_format
+        except RECORD_ERRORS:
+            return None
+        return None
+
+
 @functools.cache
-def json_formats(paths: FieldPaths) -> list[LogFormat]:
+def json_formats(paths: FieldPaths) -> _Formats:
     """Returns the formats in the order that they are tried. Those that match most loosely come last."""
     rows, left_over_rows = calls.formats_for(paths)
     formats = [
@@ -65,7 +88,7 @@ def json_formats(paths: FieldPaths) -> list[LogFormat]:
         *spans.FORMATS,
         left_over_rows,
     ]
-    return [rows, *formats] if "tool" in paths else formats
+    return _Formats([rows, *formats] if "tool" in paths else formats)
 
 
 @functools.cache
@@ -103,7 +126,7 @@ def is_one_log(folder: Path) -> bool:
     return screens.is_droidbot(folder) or opencode.is_storage(folder)
 
 
-def _read_folder(folder: Path, formats: list[LogFormat]) -> Iterator[Trajectory | Skipped]:
+def _read_folder(folder: Path, formats: _Formats) -> Iterator[Trajectory | Skipped]:
     if opencode.is_storage(folder):
         yield from _read_json_values(folder, opencode.read_storage(folder), formats)
         return
@@ -114,7 +137,7 @@ def _read_folder(folder: Path, formats: list[LogFormat]) -> Iterator[Trajectory 
     yield from damaged
 
 
-def _read_file(path: Path, formats: list[LogFormat]) -> Iterator[Trajectory | Skipped]:
+def _read_file(path: Path, formats: _Formats) -> Iterator[Trajectory | Skipped]:
     with open_text(path) as source:
         head = source.read(8192)
         is_json = head.lstrip().startswith(("{", "["))
@@ -173,9 +196,7 @@ class _OpenRuns:
         self._pieces.clear()
 
 
-def _read_json_values(
-    path: Path, items: Iterable[Item | Damage], formats: list[LogFormat]
-) -> Iterator[Trajectory | Skipped]:
+def _read_json_values(path: Path, items: Iterable[Item | Damage], formats: _Formats) -> Iterator[Trajectory | Skipped]:
     open_runs = _OpenRuns(path)
     current_array = 0
     for item in items:
@@ -190,11 +211,9 @@ def _read_json_values(
     yield from open_runs.finish()
 
 
-def _read_value(
-    path: Path, item: Item, formats: list[LogFormat], open_runs: _OpenRuns
-) -> Iterator[Trajectory | Skipped]:
+def _read_value(path: Path, item: Item, formats: _Formats, open_runs: _OpenRuns) -> Iterator[Trajectory | Skipped]:
     """Reads one record, or the records in a list or in a wrapper such as `{"runs": [...]}`."""
-    if log_format := _format_of(item.value, formats):
+    if log_format := formats.match(item.value):
         try:
             records = log_format.split(item.value) if log_format.split else [(item.place, item.value)]
             for place, record in records:
@@ -206,7 +225,7 @@ def _read_value(
             yield Skipped(str(path), item.place, reason_for(error, log_format.name))
         return
     for elements in _lists_in(item.value):
-        if known := next(filter(None, (_format_of(element, formats) for element in elements)), None):
+        if known := next(filter(None, map(formats.match, elements)), None):
             # What `split` takes out of an envelope, such as a batch of spans, may continue in the next one.
             runs = open_runs if known.split else _OpenRuns(path)
             for number, element in enumerate(elements, 1):
@@ -215,15 +234,6 @@ def _read_value(
                 yield from runs.finish()
             return
     yield Skipped(str(path), item.place, _unrecognised(item.value))
-
-
-def _format_of(value: Json, formats: list[LogFormat]) -> LogFormat | None:
-    if not isinstance(value, dict):
-        return None
-    try:
-        return next((log_format for log_format in formats if log_format.matches(value)), None)
-    except RECORD_ERRORS:
-        return None
 
 
 def _lists_in(value: Json) -> list[list[Json]]:

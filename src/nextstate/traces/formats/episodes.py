@@ -24,5 +24,10 @@ def read_episode(episode: dict[str, Json]) -> Trajectory:
 
 
 FORMATS = [
-    LogFormat("nextstate run", lambda row: {"scenario", "succeeded", "invalid", "steps"} <= row.keys(), read_episode)
+    LogFormat(
+        "nextstate run",
+        lambda row: {"scenario", "succeeded", "invalid", "steps"} <= row.keys(),
+        read_episode,
+        marks=("scenario",),
+    )
 ]

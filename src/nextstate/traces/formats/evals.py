@@ -193,6 +193,7 @@ FORMATS = [
         lambda value: isinstance(value.get("eval"), dict) and isinstance(value.get("samples"), list),
         _read_sample,
         split=_samples,
+        marks=("eval",),
     ),
-    LogFormat("inspect", _is_sample, _read_sample),
+    LogFormat("inspect", _is_sample, _read_sample, marks=("epoch",)),
 ]

@@ -66,19 +66,35 @@ def _read_bedrock_invocation(record: dict[str, Json]) -> Trajectory:
 
 FORMATS = [
     LogFormat(
-        "pydantic-ai", is_pydantic_message, _read_messages, run_id=lambda message: str(message.get("conversation_id"))
+        "pydantic-ai",
+        is_pydantic_message,
+        _read_messages,
+        run_id=lambda message: str(message.get("conversation_id")),
+        marks=("parts",),
     ),
-    LogFormat("openai-agents", _is_run_state, _read_run_state),
-    LogFormat("adk", _is_adk_session, lambda session: _read_messages(session["events"])),
+    LogFormat("openai-agents", _is_run_state, _read_run_state, marks=("$schemaVersion",)),
+    LogFormat("adk", _is_adk_session, lambda session: _read_messages(session["events"]), marks=("events",)),
     LogFormat(
-        "adk", _is_adk_event, _read_messages, run_id=lambda event: str(first_of(event, "session_id", "sessionId"))
+        "adk",
+        _is_adk_event,
+        _read_messages,
+        run_id=lambda event: str(first_of(event, "session_id", "sessionId")),
+        marks=("author",),
     ),
     LogFormat(
         "adk",
         lambda record: isinstance(first_of(record, "eval_cases", "evalCases"), list),
         _read_eval_case,
         split=_eval_cases,
+        marks=("eval_cases", "evalCases"),
     ),
-    LogFormat("gemini", lambda record: bool(first_of(record, *_GEMINI_HISTORY)), _read_gemini_response),
-    LogFormat("bedrock", lambda record: bool(first_of(record.get("input"), "inputBodyJson")), _read_bedrock_invocation),
+    LogFormat(
+        "gemini", lambda record: bool(first_of(record, *_GEMINI_HISTORY)), _read_gemini_response, marks=_GEMINI_HISTORY
+    ),
+    LogFormat(
+        "bedrock",
+        lambda record: bool(first_of(record.get("input"), "inputBodyJson")),
+        _read_bedrock_invocation,
+        marks=("input",),
+    ),
 ]

@@ -140,6 +140,8 @@ def _read_checkpoint(checkpoint: dict[str, Json]) -> Trajectory:
 
 
 FORMATS = [
-    LogFormat("gemini-cli", _is_recorded, _read_recording, group=_sessions),
-    LogFormat("gemini-cli", _is_checkpoint, _read_checkpoint),
+    LogFormat(
+        "gemini-cli", _is_recorded, _read_recording, group=_sessions, marks=("timestamp", "projectHash", *_UPDATES)
+    ),
+    LogFormat("gemini-cli", _is_checkpoint, _read_checkpoint, marks=("clientHistory", "history")),
 ]

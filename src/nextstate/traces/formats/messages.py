@@ -349,9 +349,15 @@ def _has_other_message_list(record: dict[str, Json]) -> bool:
 
 
 FORMATS = [
-    LogFormat("tau2-bench", lambda value: isinstance(value.get("simulations"), list), read_record, split=_simulations),
-    LogFormat("messages", lambda value: any(key in value for key in _MESSAGE_LISTS), read_record),
-    LogFormat("toolbench", lambda value: "answer_generation" in value, _read_toolbench),
+    LogFormat(
+        "tau2-bench",
+        lambda value: isinstance(value.get("simulations"), list),
+        read_record,
+        split=_simulations,
+        marks=("simulations",),
+    ),
+    LogFormat("messages", lambda value: any(key in value for key in _MESSAGE_LISTS), read_record, marks=_MESSAGE_LISTS),
+    LogFormat("toolbench", lambda value: "answer_generation" in value, _read_toolbench, marks=("answer_generation",)),
     LogFormat(
         "messages",
         _is_session_entry,

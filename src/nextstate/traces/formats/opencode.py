@@ -101,12 +101,19 @@ def read_database(path: Path) -> Iterator[Item | Damage]:
 
 
 FORMATS = [
-    LogFormat("opencode", _is_export, lambda export: _read_messages(export["messages"])),
-    LogFormat("opencode", _is_message, _read_messages, run_id=lambda message: str(message["info"].get("sessionID"))),
+    LogFormat("opencode", _is_export, lambda export: _read_messages(export["messages"]), marks=("info",)),
+    LogFormat(
+        "opencode",
+        _is_message,
+        _read_messages,
+        run_id=lambda message: str(message["info"].get("sessionID")),
+        marks=("info",),
+    ),
     LogFormat(
         "opencode",
         lambda event: "sessionID" in event and first_of(event.get("part"), "messageID") is not None,
         _read_events,
         run_id=lambda event: str(event["sessionID"]),
+        marks=("sessionID",),
     ),
 ]

@@ -18,6 +18,7 @@ _PROMPT_SECTION = re.compile(
     r"|Error message from last action|Next action)$",
     re.M,
 )
+_STEP_LISTS = ("steps", "trajectory", "traj")
 _TREES = ("accessibility_tree", "a11y_tree", "linearized_accessibility_tree", "axtree")
 
 
@@ -130,7 +131,7 @@ def _is_desktop_step(step: Json) -> bool:
 
 
 def _desktop_steps(record: dict[str, Json]) -> Json:
-    steps = first_of(record, "steps", "trajectory", "traj")
+    steps = first_of(record, *_STEP_LISTS)
     return steps if isinstance(steps, list) and any(map(_is_desktop_step, steps[:3])) else None
 
 
@@ -157,12 +158,13 @@ def _read_desktop(record: dict[str, Json]) -> Trajectory:
 
 
 FORMATS = [
-    LogFormat("autodroid", _is_autodroid, _read_autodroid),
-    LogFormat("osworld", lambda value: _desktop_steps(value) is not None, _read_desktop),
+    LogFormat("autodroid", _is_autodroid, _read_autodroid, marks=("records",)),
+    LogFormat("osworld", lambda value: _desktop_steps(value) is not None, _read_desktop, marks=_STEP_LISTS),
     LogFormat(
         "osworld",
         _is_desktop_step,
         lambda steps: _read_desktop({"steps": steps}),
         run_id=lambda step: str(step.get("task_id", "")),
+        marks=("step_num", "action", "observation", "obs", *_TREES),
     ),
 ]

@@ -123,13 +123,25 @@ def _read_tape(record: dict[str, Json]) -> Trajectory:
 
 
 FORMATS = [
-    LogFormat("atif", lambda value: _early_item_has(value, "steps", "step_id", "source"), _read_atif),
-    LogFormat("tapeagents", lambda value: _early_item_has(value, "steps", "kind"), _read_tape),
+    LogFormat("atif", lambda value: _early_item_has(value, "steps", "step_id", "source"), _read_atif, marks=("steps",)),
+    LogFormat("tapeagents", lambda value: _early_item_has(value, "steps", "kind"), _read_tape, marks=("steps",)),
     LogFormat(
-        "swe-agent", lambda value: _early_item_has(value, "trajectory", "action", "observation"), _read_swe_agent
+        "swe-agent",
+        lambda value: _early_item_has(value, "trajectory", "action", "observation"),
+        _read_swe_agent,
+        marks=("trajectory",),
     ),
-    LogFormat("openhands", lambda value: _early_item_has(value, "history", "id", "source"), _read_openhands),
     LogFormat(
-        "openhands", _is_openhands_event, lambda events: _read_openhands({"history": events}), run_id=lambda _: ""
+        "openhands",
+        lambda value: _early_item_has(value, "history", "id", "source"),
+        _read_openhands,
+        marks=("history",),
+    ),
+    LogFormat(
+        "openhands",
+        _is_openhands_event,
+        lambda events: _read_openhands({"history": events}),
+        run_id=lambda _: "",
+        marks=("source",),
     ),
 ]

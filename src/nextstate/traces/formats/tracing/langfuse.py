@@ -82,4 +82,11 @@ def _read(spans: list[Span]) -> Trajectory:
     return run
 
 
-FORMAT = trace_format("langfuse", lambda value: _is_observation(value) or _is_trace(value), _split, _read_span, _read)
+FORMAT = trace_format(
+    "langfuse",
+    lambda value: _is_observation(value) or _is_trace(value),
+    _split,
+    _read_span,
+    _read,
+    marks=("startTime", "start_time", "trace", *_TRACE_MARKS),
+)

@@ -60,4 +60,4 @@ def _output_of(fields: dict[str, Json]) -> Json:
     return outputs or None
 
 
-FORMAT = trace_format("langsmith", _is_run, _split, _read_span)
+FORMAT = trace_format("langsmith", _is_run, _split, _read_span, marks=("run_type", "runType"))

@@ -36,4 +36,4 @@ def _without_number(name: str, names: set[str]) -> str:
     return numbered[1] if numbered and names >= {f"{numbered[1]}_1", f"{numbered[1]}_2"} else name
 
 
-FORMAT = trace_format("mlflow", _is_trace, _split, read_span)
+FORMAT = trace_format("mlflow", _is_trace, _split, read_span, marks=("info", *_ROW_MARKS))

@@ -56,4 +56,6 @@ def _mcp_blocks(output: Json) -> Json:
     return blocks if blocks and all(first_of(block, "type") == "text" for block in blocks) else output
 
 
-FORMAT = trace_format("openai-agents-trace", _matches, _split, _read_span)
+FORMAT = trace_format(
+    "openai-agents-trace", _matches, _split, _read_span, marks=("span_data", "spanData", "workflow_name")
+)

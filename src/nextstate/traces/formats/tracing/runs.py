@@ -39,6 +39,8 @@ def trace_format(
     split: Callable[[dict[str, Json]], Iterable[tuple[Json, dict[str, Json]]]],
     read_span: SpanReader,
     read: Callable[[list[Span]], Trajectory] = read_trace,
+    *,
+    marks: tuple[str, ...] = (),
 ) -> LogFormat:
     """Describes a format of spans. `split` yields each span's record in an object, after the id of its trace."""
 
@@ -48,7 +50,8 @@ def trace_format(
     def read_run(trace: _Trace) -> Trajectory:
         return read([span for part in (trace, *trace.continuations) for span in part.spans])
 
-    return LogFormat(name, matches, read_run, split=split_with_places, group=functools.partial(_runs, read_span))
+    group = functools.partial(_runs, read_span)
+    return LogFormat(name, matches, read_run, split=split_with_places, group=group, marks=marks)
 
 
 def _runs(read_span: SpanReader, items: list[Item]) -> Iterator[Item]:

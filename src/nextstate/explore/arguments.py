@@ -56,7 +56,9 @@ class ArgumentBuilder:
             is_usual |= profile.purpose == "create" and part.name in ("name", "title")
             if self._rng.random() < (0.9 if is_usual else chance) * share:
                 chosen.append(part)
-        if not chosen and profile.purpose != "read" and not any(choice.path for choice in call.choices):
+        required = [part for part in arguments_slot(profile.tool).parts() if part.is_required]
+        needs_one = profile.purpose != "read" and all(part.name in profile.path_parameters for part in required)
+        if needs_one and not chosen:
             return self._rng.choices(optional, shares)
         return chosen
 

@@ -41,6 +41,11 @@ class Edges:
         root = arguments_slot(call.profile.tool)
         return [root.part(name) for name in call.arguments if name not in call.profile.path_parameters]
 
+    def _texts(self, call: Call) -> list[Slot]:
+        """A write keeps its paths, since any other text would be a path from the server's working directory."""
+        texts = [slot for slot in self._given(call) if slot.type == "string"]
+        return [slot for slot in texts if call.profile.purpose == "read" or str(call.arguments[slot.name])[:1] != "/"]
+
     def _missing_record(self, call: Call) -> bool:
         levels = call.profile.levels
         if not levels:
@@ -128,7 +133,7 @@ class Edges:
         return bool(required)
 
     def _empty_value(self, call: Call) -> bool:
-        slots = [slot for slot in self._given(call) if slot.type in ("string", "array")]
+        slots = self._texts(call) + [slot for slot in self._given(call) if slot.type == "array"]
         if slots:
             slot = self.inventor.rng.choice([slot for slot in slots if slot.is_required] or slots)
             call.arguments[slot.name] = "" if slot.type == "string" else []
@@ -136,7 +141,7 @@ class Edges:
 
     def _bad_value(self, call: Call) -> bool:
         """Puts a phrase where a choice, a format or a name belongs."""
-        slots = [slot for slot in self._given(call) if slot.type == "string"]
+        slots = self._texts(call)
         if slots:
             strict = [slot for slot in slots if " " not in str(call.arguments[slot.name])]
             call.arguments[self.inventor.rng.choice(strict or slots).name] = self.inventor.slug(" ") + "!"

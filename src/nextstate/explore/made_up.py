@@ -38,7 +38,7 @@ _USUAL_CHOICES = {
 _TIME_WORDS = frozenset("time timestamp at since before after until deadline".split())
 _FIRST_DAY = datetime(2024, 1, 1, tzinfo=UTC)
 PAGE_NUMBERS = frozenset("page offset skip start".split())
-PAGE_SIZES = frozenset("limit size per max top first count head tail".split())
+PAGE_SIZES = frozenset("limit size per max top first count".split())
 
 
 class Inventor:

@@ -11,7 +11,7 @@ KEYS = (*IDS, *NAMES)
 """The last words of fields that may identify a record, the likeliest first."""
 
 PEOPLE = frozenset("user username login owner author assignee member creator reviewer by person".split())
-PROSE = frozenset("description body content text message comment note summary reason detail bio observation".split())
+PROSE = frozenset("description body content text message comment note summary reason detail bio".split())
 CHOICES = frozenset(
     "state status type kind mode style format sort order direction priority level role visibility category"
     " currency country language locale unit".split()

@@ -92,6 +92,9 @@ class Ownership:
                 return f'"{slot.name}" is an id that this run made in another place'
             if self._is_hint(slot.name, value) and self._names_the_target(profile, slot):
                 return f'"{slot.name}" names a record that this run did not make'
+        required = {slot.name for slot in arguments_slot(profile.tool).parts() if slot.is_required}
+        if not profile.method and not required <= action.arguments.keys():
+            return "it lacks a value that names what this run made, and the server may choose one of its own"
         is_allowed = self._may_request(profile, action) if profile.method else self._may_call(profile, scalars)
         return None if is_allowed else "it is not plain that it changes only what this run made"
 
@@ -148,7 +151,7 @@ class Ownership:
         for slot, value in scalars:
             if not slot.is_required and profile.purpose != "change":
                 continue
-            if self._is_marked(value) and ((profile.name, slot.name) in self._references or "/" in value):
+            if self._is_marked(value) and (profile.name, slot.name) in self._references:
                 return True
             if self._is_own_key(profile, slot, value):
                 return True

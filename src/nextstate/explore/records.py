@@ -9,7 +9,7 @@ from nextstate.explore.names import is_same_noun, last_word
 from nextstate.explore.profiles import Profile
 from nextstate.explore.replies import Fields, Reply, flattened, key_field
 
-_MOST_OF_A_KIND, _MOST_WORDS, _FIELDS_OF_A_SHAPE = 150, 200, 5
+_MOST_OF_A_KIND, _MOST_WORDS, _MOST_LINES, _FIELDS_OF_A_SHAPE = 150, 50, 40, 5
 _WORD = re.compile(r"[\w./-]*\w")
 
 
@@ -73,8 +73,8 @@ class Records:
     def __init__(self) -> None:
         self.by_kind: dict[str, list[Record]] = {}
         self.made: list[Record] = []
-        self.words: list[str] = []
-        """From replies in prose."""
+        self.words: dict[str, list[str]] = {}
+        """From each tool's replies in prose."""
 
     def alive(self, kind: str) -> list[Record]:
         return [record for record in self.by_kind.get(kind, ()) if record.is_alive]
@@ -160,10 +160,8 @@ class Records:
         elif reply.is_list and any(record.kind == profile.noun for record in call.used):
             found = [(f"{kind} part", fields) for kind, fields in found]
         elif profile.purpose == "change":
-            for choice in call.choices:
-                if choice.source == "new path":
-                    found.append((profile.noun, {"path": choice.value}))
-        if isinstance(reply.value, str):
+            _follow_move(call)
+        if isinstance(reply.value, str) and profile.purpose == "read":
             self._note_words(reply.value, call)
         context = {name: value for name, value in given.items() if "_" in name and last_word(name) == "id"}
         return [self.add(kind, context | fields, is_new=is_new and kind == profile.noun) for kind, fields in found]
@@ -171,16 +169,26 @@ class Records:
     def _note_words(self, text: str, call: Call) -> None:
         """In a list of short lines, the last word of each is often a name. If a folder was asked for, it is in that."""
         folders = [choice.value for choice in call.choices if str(choice.value).startswith("/")]
-        for line in text.splitlines()[:40]:
+        found = self.words.get(call.profile.name, [])
+        for line in text.splitlines()[:_MOST_LINES]:
             words = _WORD.findall(line)
-            if not 0 < len(words) <= 3 or call.profile.purpose != "read":
+            if not 0 < len(words) <= 3 or line.rstrip().endswith(":"):
                 continue
-            self.words.append(words[-1])
-            if words[-1].startswith("/"):
+            found.append(words[-1])
+            if line.strip() == words[-1] and line.startswith("/"):
                 self.add("entry", {"path": words[-1]})
             elif folders and ":" not in line and "list" in call.profile.words:
                 self.add("entry", {"path": f"{folders[0]}/{words[-1]}"})
-        self.words = list(dict.fromkeys(self.words))[-_MOST_WORDS:]
+        if found:
+            self.words[call.profile.name] = list(dict.fromkeys(found))[-_MOST_WORDS:]
+
+
+def _follow_move(call: Call) -> None:
+    """A change that takes a known path and a new one has put the thing at the new one."""
+    new_paths = [choice.value for choice in call.choices if choice.source == "new path"]
+    for record in call.used:
+        if new_paths and "path" in record.fields:
+            record.fields["path"] = new_paths[0]
 
 
 def _with_arguments(found: list[tuple[str, Fields]], call: Call) -> list[tuple[str, Fields]]:

@@ -24,6 +24,7 @@ from nextstate.explore.tally import ToolTally
 _OPENING_READS, _MOST_PAGES, _TRIES = 20, 4, 3
 _ENOUGH_OF_A_KIND, _MOST_ALIVE = 4, 30
 _PURPOSE_WEIGHTS = {"read": 0.7, "create": 1.5, "change": 1.5, "delete": 0.7}
+_STATELESS_EDGES = ("missing argument", "empty value")
 _EDGE_SHARE, _MOST_PREFERENCE = 0.25, 4
 
 
@@ -88,10 +89,9 @@ class Explorer:
     async def run_sequence(self) -> None:
         profile = self._rng.choices(self._profiles, list(map(self._weight, self._profiles)))[0]
         await self._provide(profile.levels)
-        call = self._build(profile)
         tally = self._tallies[profile.name]
-        lacks_refusals = self.is_steered and tally.successes > 0 and tally.refusals < 2
-        if self._rng.random() < _EDGE_SHARE * (2 if lacks_refusals else 1):
+        call = self._build(profile, is_plain=not tally.successes and self._rng.random() < 0.5)
+        if self._rng.random() < self._edge_share(tally):
             call = self._spoiled(call)
         reply = await self._make(call)
         if reply is None or (reply.is_refusal and self._rng.random() < 0.9):
@@ -102,6 +102,14 @@ class Explorer:
             return
         for _ in range(self._rng.choice([0, 1, 1, 2])):
             await self._read_effect(call)
+
+    def _edge_share(self, tally: ToolTally) -> float:
+        """A refusal teaches little until the tool has been seen to work."""
+        if not self.is_steered:
+            return _EDGE_SHARE
+        if not tally.successes:
+            return 0
+        return 2.5 * _EDGE_SHARE if tally.refusals < 2 else _EDGE_SHARE
 
     def _weight(self, profile: Profile) -> float:
         weight = _PURPOSE_WEIGHTS[profile.purpose]
@@ -158,7 +166,10 @@ class Explorer:
             weights = [weight * (tally.need_for(name) if self.is_steered else 1) for name, (weight, _) in edges.items()]
             name = self._rng.choices(list(edges), weights)[0]
             spoiled = Call(call.profile, copy.deepcopy(call.arguments), list(call.chain), call.choices, name)
-            if edges.pop(name)[1](spoiled):
+            is_exhausted = (
+                self.is_steered and name in _STATELESS_EDGES and tally.by_edge[name].total() >= len(call.arguments)
+            )
+            if edges.pop(name)[1](spoiled) and not is_exhausted:
                 return spoiled
         return call
 

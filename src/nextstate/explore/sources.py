@@ -60,9 +60,16 @@ class Sources:
             yield from self._declared(slot)
             yield Source("made up", 1, lambda: Drawn(self._inventor.value(slot)))
             yield from self._fields(call, slot, focus)
-            if self.records.words and slot.type == "string" and last_word(slot.name) not in PROSE:
-                is_creating = call.profile.purpose == "create" and slot.is_required
-                yield self._one_of("word", 0.05 if is_creating else 0.5, self.records.words)
+            if slot.type == "string" and last_word(slot.name) not in (*PROSE, *CHOICES):
+                yield from self._words(call.profile, slot)
+
+    def _words(self, profile: Profile, slot: Slot) -> Iterator[Source]:
+        is_new = profile.purpose == "create" and slot.is_required
+        if is_new and last_word(slot.name) not in KEYS:
+            yield Source("sentence", 0.3, lambda: Drawn(self._inventor.sentence()))
+        for tool, words in self.records.words.items():
+            is_related = bool(set(words_of(tool)) & set(slot.words))
+            yield self._one_of(f"word of {tool}", 0.02 if is_new else 3 if is_related else 0.2, words)
 
     def _one_of(self, name: str, weight: float, values: Sequence[Json]) -> Source:
         return Source(name, weight, lambda: Drawn(self._rng.choice(values)))
@@ -88,16 +95,18 @@ class Sources:
     def _paths(self, call: Call, slot: Slot, focus: Sequence[Record]) -> Iterator[Source]:
         profile = call.profile
         words = {*slot.words} if len(slot.words) > 1 else {*slot.words, *profile.words}
-        wants_a_folder = bool(words & _FOLDERS) or "file" not in words
-        is_new = (profile.purpose == "create" and len(slot.words) == 1) or bool({"destination", "new"} & words)
+        wants_a_folder = bool(words & _FOLDERS) or "file" not in words or bool({"search", "list"} & words)
+        is_new = (profile.purpose == "create" and slot.name == "path") or bool({"destination", "new"} & words)
         yield Source("new path", 4 if is_new else 0.1, lambda: Drawn(self._new_path(wants_a_folder)))
         if self._policy.folders:
             yield self._one_of("folder", 2 if wants_a_folder and not is_new else 0.2, self._policy.folders)
-        if self.records.words:
-            yield self._one_of("word", 0.1, self.records.words)
+        for tool, found in self.records.words.items():
+            if not wants_a_folder and (files := [word for word in found if re.fullmatch(r"[\w/-]+\.[a-z]\w*", word)]):
+                yield self._one_of(f"file in {tool}", 0.7, files)
         for kind in self.records.by_kind:
             if known := [record for record in self.records.alive(kind) if "path" in record.fields]:
-                weight = 3 if kind in words and not is_new else 0.7
+                is_fitting = kind in _FOLDERS if wants_a_folder else kind in words
+                weight = 4 if is_fitting and not is_new else 0.5
                 if set(known) & set(focus):
                     weight *= 1 if is_new else 10
                 yield Source(f"{kind}.path", weight, functools.partial(self._field, known, "path", call, focus))

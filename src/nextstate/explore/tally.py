@@ -23,7 +23,7 @@ class ToolTally:
         """Returns how much a further call is worth: more while it has few successes, or the world misses it."""
         calls = self.successes + self.refusals
         if not self.successes:
-            return 3 / (1 + (calls + self.held_back / 3) / 4) ** 1.5
+            return 4 / (1 + (calls + self.held_back) / 6) ** 2
         return _missed_share(self.outcomes) * (1 + 2 / self.successes)
 
     def need_for(self, edge: str) -> float:

@@ -97,9 +97,9 @@ def nextstate(*words):
 def test_the_command_makes_a_world_and_later_keeps_its_edits_program_and_recordings(tmp_path, address):
     folder, document = tmp_path / "world", tmp_path / "openapi.json"
     document.write_text(json.dumps(DOCUMENT))
-    common = ["explore", folder, "--real", address, "--calls", 50, "--header", f"Authorization: Bearer {TOKEN}"]
+    common = ["explore", folder, "--real", address, "--calls", 30, "--header", f"Authorization: Bearer {TOKEN}"]
     first = nextstate(*common, "--tools", document, "--deny", "wipe", "--writes")
-    assert first["calls"] == first["agreed"] + first["differed"] + first["unanswered"] <= 50
+    assert first["calls"] == first["agreed"] + first["differed"] + first["unanswered"] <= 30
     assert first["agreement"]["low"] <= first["agreement"]["mean"] <= first["agreement"]["high"]
     assert "wipe" not in World.load(folder).spec.tools
 

@@ -76,9 +76,9 @@ class ArgumentBuilder:
     def _list(self, call: Call, slot: Slot, focus: list[Record], richness: float) -> Json:
         if slot.item().type == "array":
             return []
-        length = max(self._rng.choice([1, 1, 2, 3]) if richness else 1, slot.schema.get("minItems", 0))
+        length: int = max(self._rng.choice([1, 1, 2, 3]) if richness else 1, slot.schema.get("minItems", 0))
         items = []
-        for _ in range(min(length, slot.schema.get("maxItems", length))):
+        for _ in range(min(length, int(slot.schema.get("maxItems", length)))):
             item = self._value(call, slot.item(), list(focus), richness)
             if item is not _LEFT_OUT and item not in items:
                 items.append(item)

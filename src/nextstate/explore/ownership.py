@@ -200,7 +200,8 @@ class Ownership:
         for record in records:
             # A call may return a record that was there already. A new one shows what was sent, or only its own key.
             shows_sent = any(value in sent for value in record.values())
-            is_bare = len(records) == 1 and bool(sent) and len(record) == 1
+            is_echo = any(value in record.values() for _, value in scalars)
+            is_bare = len(records) == len(record) == 1 and bool(sent) and not is_echo
             if not (shows_sent or is_bare or (reply.status == 201 and not reply.is_list)):
                 continue
             given = {name: value for name, value in action.arguments.items() if name not in profile.path_parameters}

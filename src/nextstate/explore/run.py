@@ -97,17 +97,9 @@ class Exploration:
             await self._spend(budget - int(budget * FRESH_SHARE), is_steered=True)
             self._save()
             if self._guard.calls and self._calls_left(budget) > 0:
-                self._world = learn()
-                if self._reset:
-                    self._explorer = None
-                else:
-                    self._comparison = Comparison(
-                        self._world, self._scrubbed().turns, knows_the_start=self._is_as_at_start
-                    )
+                await self._learn(learn)
                 await self._spend(budget, is_steered=False)
-            if self._explorer and not self._reset:
-                with contextlib.suppress(OutOfCalls):
-                    await self._explorer.clean_up()
+            await self._clean_up()
         finally:
             self._save()
             self.result.calls = self._guard.calls
@@ -116,6 +108,22 @@ class Exploration:
             await self._guard.close()
         if self._reset and self._policy.writes:
             await asyncio.to_thread(self._reset)
+
+    async def _learn(self, learn: Callable[[], World]) -> None:
+        try:
+            self._world = learn()
+            if self._reset:
+                self._explorer = None
+            else:
+                self._comparison = Comparison(self._world, self._scrubbed().turns, knows_the_start=self._is_as_at_start)
+        except Exception:
+            await self._clean_up()
+            raise
+
+    async def _clean_up(self) -> None:
+        if self._explorer and not self._reset:
+            with contextlib.suppress(OutOfCalls):
+                await self._explorer.clean_up()
 
     @property
     def _is_as_at_start(self) -> bool:

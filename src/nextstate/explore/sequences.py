@@ -320,7 +320,8 @@ class Explorer:
         for record in reversed(self.left_behind()):
             for deleter in self._deleters(record):
                 if record.is_alive and (call := self._deletion(deleter, record)):
-                    await self._make(call)
+                    reply = await self._make(call)
+                    record.is_deleted |= reply is not None and reply.is_not_found
 
     def _deletion(self, deleter: Profile, record: Record) -> Call | None:
         if statements := [slot for slot in arguments_slot(deleter.tool).parts() if takes_sql(slot)]:

@@ -1,5 +1,6 @@
 """What the calls of a run came to, and where the next ones are best spent."""
 
+import math
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Literal
@@ -27,7 +28,7 @@ class ToolTally:
         return _missed_share(self.outcomes) * (1 + 2 / self.successes)
 
     def need_for(self, edge: str) -> float:
-        return _missed_share(self.by_edge[edge]) / (1 + self.by_edge[edge].total()) ** 0.5
+        return _missed_share(self.by_edge[edge]) / math.sqrt(1 + self.by_edge[edge].total())
 
 
 def _missed_share(outcomes: Counter[Outcome]) -> float:

@@ -195,9 +195,11 @@ class ListQuery:
             if isinstance(descending, str):
                 descending = bool(expression(descending)(self._scope))
             if order := self._view.order:
-                found.sort(
-                    key=lambda record: expression(order)(LocalScope("row", record, self._scope)), reverse=descending
-                )
+                key = expression(order)
+                try:
+                    found.sort(key=lambda record: key(LocalScope("row", record, self._scope)), reverse=descending)
+                except TypeError:
+                    raise Undetermined from None  # Systems differ in where they put a record that lacks the field.
             elif descending:
                 found.reverse()
             self._matches = found

@@ -56,7 +56,9 @@ class ArgumentBuilder:
             is_usual |= profile.purpose == "create" and part.name in ("name", "title")
             if self._rng.random() < (0.9 if is_usual else chance) * share:
                 chosen.append(part)
-        if not chosen and profile.purpose != "read" and not any(choice.path for choice in call.choices):
+        required = [part for part in arguments_slot(profile.tool).parts() if part.is_required]
+        needs_one = profile.purpose != "read" and all(part.name in profile.path_parameters for part in required)
+        if needs_one and not chosen:
             return self._rng.choices(optional, shares)
         return chosen
 
@@ -74,9 +76,9 @@ class ArgumentBuilder:
     def _list(self, call: Call, slot: Slot, focus: list[Record], richness: float) -> Json:
         if slot.item().type == "array":
             return []
-        length = max(self._rng.choice([1, 1, 2, 3]) if richness else 1, slot.schema.get("minItems", 0))
+        length: int = max(self._rng.choice([1, 1, 2, 3]) if richness else 1, slot.schema.get("minItems", 0))
         items = []
-        for _ in range(min(length, slot.schema.get("maxItems", length))):
+        for _ in range(min(length, int(slot.schema.get("maxItems", length)))):
             item = self._value(call, slot.item(), list(focus), richness)
             if item is not _LEFT_OUT and item not in items:
                 items.append(item)

@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from nextstate.agents.loop import AgentFailed
 from nextstate.core.environment import Environment
+from nextstate.core.errors import SimulatorError
 from nextstate.core.types import Action, Observation, Tool
 
 Driver = Callable[[Environment, str], Awaitable[str]]
@@ -93,5 +94,6 @@ def _final_answer(driving: asyncio.Future[str]) -> str:
     if driving.cancelled():
         raise AgentFailed("the agent cancelled itself")
     if error := driving.exception():
-        raise error if isinstance(error, AgentFailed) else AgentFailed(f"{type(error).__name__}: {error}")
+        is_typed = isinstance(error, AgentFailed | SimulatorError)
+        raise error if is_typed else AgentFailed(f"{type(error).__name__}: {error}")
     return driving.result()

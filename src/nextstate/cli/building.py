@@ -10,7 +10,7 @@ from typer import Argument, Option
 from nextstate.cli import options, reading
 from nextstate.cli.output import emit, note, progress, say, share, table, working
 from nextstate.core.errors import InputError
-from nextstate.core.types import Json, Tool
+from nextstate.core.types import Json, Tool, Trajectory
 
 if TYPE_CHECKING:
     from nextstate.evaluate.coverage import ToolCoverage
@@ -85,6 +85,8 @@ def build(
         world.index  # noqa: B018 - made now, so that the first episode starts at once
     if others := sorted({trajectory.domain for trajectory in trajectories} - {world.spec.domain}):
         note(f"The world's domain is {domain}. Some runs look like {' or '.join(others)}; choose with --domain.")
+    if world.spec.is_http:
+        _note_requests_left_out(trajectories, world)
     kept = list(world.recordings())
     counts = {"trajectories": len(kept), "turns": sum(len(run.turns) for run in kept), "tools": len(world.tools)}
     need_a_program = _tools_that_need_a_program(world, rows)
@@ -111,6 +113,18 @@ def build(
         say(f"To have a model write it: nextstate author {output}")
     else:
         say(f"Review {output / 'world.yaml'}, then run: nextstate serve {output}")
+
+
+def _note_requests_left_out(runs: Sequence[Trajectory], world: "World") -> None:
+    from nextstate.http.inference import hosts_left_out
+
+    if hosts := [f"{host} ({count})" for host, count in hosts_left_out(runs, world.api).most_common()]:
+        note(f"A world has one API, so requests to these hosts are left out: {_listed(hosts)}.")
+        note("To choose another host, give its OpenAPI document with --tools.")
+    for run in runs:
+        if run.unpaired:
+            more = f" (and {len(run.unpaired) - 1} more)" if len(run.unpaired) > 1 else ""
+            note(f"{run.origin.file}, {run.unpaired[0]}{more}.")
 
 
 def _earlier_export(old: "World", *, is_anonymized: bool) -> dict[str, Json]:

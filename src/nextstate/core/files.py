@@ -123,6 +123,11 @@ def parse_yaml(text: str, path: Path, loader: type[_Loader] = _Loader) -> Json:
         raise InputError(f"{place}: not valid YAML ({getattr(error, 'problem', error)}).") from error
 
 
+def parse_plain_yaml(text: str, path: Path) -> Json:
+    """Parses a YAML 1.2 document, in which `on` and `NO` are text."""
+    return parse_yaml(text, path, _PlainLoader)
+
+
 class YamlFile:
     """A YAML file that can name the line of any value in it."""
 

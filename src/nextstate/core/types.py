@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, Self, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
 Json: TypeAlias = Any
 DOMAIN_NAMES = ("mcp", "search", "terminal", "swe", "android", "web", "os")
@@ -24,7 +24,8 @@ class Action:
     arguments: dict[str, Json] = field(default_factory=dict)
 
 
-class Delivery(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Delivery:
     """How a fault makes an HTTP response travel."""
 
     delay: float = 0
@@ -50,6 +51,12 @@ class Observation:
     """The JSON-RPC code, if the server answered with a protocol error and not with a result."""
     delivery: Delivery | None = None
 
+    @classmethod
+    def from_json(cls, data: dict[str, Json]) -> Self:
+        """The inverse of `dataclasses.asdict`."""
+        delivery = data.get("delivery")
+        return cls(**data | {"delivery": Delivery(**delivery) if delivery else None})
+
 
 @dataclass(frozen=True, slots=True)
 class Tool:
@@ -73,7 +80,7 @@ class Turn:
     @classmethod
     def from_json(cls, data: dict[str, Json]) -> Self:
         """The inverse of `dataclasses.asdict`."""
-        return cls(Action(**data["action"]), Observation(**data["observation"]))
+        return cls(Action(**data["action"]), Observation.from_json(data["observation"]))
 
 
 @dataclass(frozen=True, slots=True)

@@ -59,7 +59,7 @@ class Cases:
         turns = tuple(map(Turn.from_json, data["turns"]))
         run = Trajectory(turns, data["id"], data["domain"], initial_state=data["initial_state"])
         fault = Fault(**data["fault"]) if data["fault"] else None
-        shown = Observation(**data["shown"]) if data["shown"] else None
+        shown = Observation.from_json(data["shown"]) if data["shown"] else None
         return cls(run, dict(data["cases"]), fault, shown)
 
 

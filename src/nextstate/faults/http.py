@@ -1,9 +1,10 @@
 """The faults of an HTTP API. Each gives a reply with a real status, or changes how the response travels."""
 
+import math
 from dataclasses import replace
 
 from nextstate.core.types import Action, Delivery, Json, Observation
-from nextstate.core.values import compact, failed
+from nextstate.core.values import compact
 from nextstate.faults import failures, replies
 from nextstate.faults.base import FaultBehaviour, InterceptedCall
 from nextstate.faults.wording import fill_json_error
@@ -27,7 +28,7 @@ class ErrorStatus(failures.Refusal):
         elif bodies := [other["body"] for other in recorded if isinstance(other.get("body"), dict)]:
             reply["body"] = fill_json_error(bodies[0], message, template.status)
         if template.status == 429 or self.rule.seconds is not None:
-            seconds = _SECONDS_TO_RETRY_AFTER if self.rule.seconds is None else round(self.rule.seconds)
+            seconds = _SECONDS_TO_RETRY_AFTER if self.rule.seconds is None else math.ceil(self.rule.seconds)
             reply["headers"] = reply.get("headers", {}) | {"Retry-After": seconds}
         return Observation(compact(reply), is_error=True)
 
@@ -36,8 +37,8 @@ class DroppedConnection(ErrorStatus, failures.LostReply):
     """The request takes effect, and then the connection closes. An agent that calls tools sees a timeout."""
 
     async def fire(self, call: InterceptedCall) -> Observation:
-        await call.forward(call.action)
-        return replace(self.error(call.action), delivery=Delivery(is_dropped=True))
+        reply = await call.forward(call.action)
+        return replace(self.error(call.action), delivery=replace(reply.delivery or Delivery(), is_dropped=True))
 
 
 class CutBody(replies.Reshaping):
@@ -45,10 +46,11 @@ class CutBody(replies.Reshaping):
 
     def alter_reply(self, action: Action, reply: Observation) -> Observation:
         parsed = as_reply(reply.text)
-        if failed(reply) or parsed is None or not parsed.keys() & {"body", "text", "body_base64"}:
+        if reply.is_error or parsed is None or not parsed.keys() & {"body", "text", "body_base64"}:
             return reply
         kept = min(self.rule.size or len(reply.text) // 2, len(reply.text) - 1)
-        return Observation(reply.text[:kept], delivery=Delivery(whole_reply=reply.text, bytes_sent=self.rule.size))
+        delivery = replace(reply.delivery or Delivery(), whole_reply=reply.text, bytes_sent=self.rule.size)
+        return Observation(reply.text[:kept], delivery=delivery)
 
 
 class Delay(FaultBehaviour):
@@ -64,7 +66,7 @@ class _InBody(replies.Reshaping):
 
     def alter_reply(self, action: Action, reply: Observation) -> Observation:
         parsed = as_reply(reply.text)
-        if failed(reply) or parsed is None or "body" not in parsed:
+        if reply.is_error or parsed is None or "body" not in parsed:
             return reply
         body = self.reshape(parsed["body"])
         return reply if body == parsed["body"] else replace(reply, text=compact(parsed | {"body": body}))

@@ -1,23 +1,16 @@
 """Finds the operations behind recorded requests, and turns the requests into calls of them."""
 
-import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from urllib.parse import unquote
 
-from nextstate.core.nouns import singular_of
 from nextstate.core.schemas import infer_schema
 from nextstate.core.types import Json, Tool, Trajectory, Turn
-from nextstate.core.values import parse_or_text
 from nextstate.http.messages import method_and_path
 from nextstate.http.naming import operation_name
-from nextstate.http.operations import Api, Operation
+from nextstate.http.operations import PARAMETER, Api, Operation, body_of
+from nextstate.http.templates import path_templates
 
-_VERSION = re.compile(r"v\d+(\.\d+)*[a-z0-9]*|\d+\.\d+|\d{4}-\d\d(-\d\d)?")
-_ID = re.compile(r".*(\d{2}|[@%:=]).*|[A-Za-z]*[_-]?\d+|[A-Za-z]+_(?=.*\d)[A-Za-z0-9]{6,}|(?=.*\d)[A-Za-z0-9_-]{16,}")
-_KEY_FIELD = re.compile(r"(^|_)(id|key|name|slug|login|username|handle|code|sku|number|uuid)$|[a-z](Id|Name|Key)$")
-_EXTENSION = re.compile(r"\.(json|xml|csv)$")
 _LONGEST_BASE_PATH = 3
 
 
@@ -30,18 +23,29 @@ def with_operations(runs: Sequence[Trajectory], tools: Sequence[Tool]) -> tuple[
 
     A world has one API, so requests to other hosts, such as analytics, are left out.
     """
-    declared = [tool for tool in tools if not (tool.http or {}).get("inferred")]
-    declared = _under_base_path(declared, _requests_in(runs))
-    api = Api(declared)
+    # The calls of a run that a world has stored are fixed, and so are their operations.
+    stored = {tool.name: tool for run in runs for tool in run.tools if tool.http}
+    earlier = [tool for tool in tools if tool.http and tool.http.get("inferred")]
+    declared = _under_base_path([tool for tool in tools if tool not in earlier], _requests_in(runs))
+    declared = list((stored | {tool.name: tool for tool in declared}).values())
+    declared_api = api = Api(declared)
     main_host = _best_host(_requests_in(runs), api)
     if not api.operations:
-        api = Api(_inferred([turn for turn in _requests_in(runs) if _host_of(turn) == main_host], declared))
+        api = Api(_inferred([turn for turn in _requests_in(runs) if _host_of(turn) == main_host], declared, ()))
     runs = [_without_other_hosts(run, api, main_host) for run in runs]
-    declared_api = Api(declared)
-    unknown = [turn for turn in _requests_in(runs) if declared_api.call_for(turn.action) is turn.action]
-    tools = with_response_forms([*declared, *_inferred(unknown, declared)], _requests_in(runs))
+    unknown = [turn for turn in _requests_in(runs) if not _is_known(turn, declared_api)]
+    tools = with_response_forms([*declared, *_inferred(unknown, declared, earlier)], _requests_in(runs))
     api = Api(tools)
     return [as_calls(run, api) for run in runs if run.turns], tools
+
+
+def hosts_left_out(runs: Iterable[Trajectory], api: Api) -> Counter[str]:
+    """Counts by host the requests that a world with this API does not take."""
+    hosts: Counter[str] = Counter()
+    for run in runs:
+        kept = _without_other_hosts(run, api, "")
+        hosts += Counter(map(_host_of, _requests_in([run]))) - Counter(map(_host_of, _requests_in([kept])))
+    return hosts
 
 
 def as_calls(run: Trajectory, api: Api) -> Trajectory:
@@ -61,12 +65,17 @@ def _host_of(turn: Turn) -> str:
     return str(turn.action.arguments.get("host", ""))
 
 
+def _is_known(turn: Turn, api: Api) -> bool:
+    request = method_and_path(turn.action)
+    return bool(request and api.find(*request))
+
+
 def _best_host(requests: Sequence[Turn], api: Api) -> str | None:
     """Returns the host with the most requests of known operations, or else with the most JSON in its replies."""
     scores: dict[str, tuple[int, int]] = {}
     for turn in requests:
         known, with_json = scores.get(_host_of(turn), (0, 0))
-        if api.call_for(turn.action) is not turn.action:
+        if _is_known(turn, api):
             known += 1
         if (turn.observation.structured or {}).get("content_type"):
             with_json += 1
@@ -77,7 +86,7 @@ def _best_host(requests: Sequence[Turn], api: Api) -> str | None:
 def _without_other_hosts(run: Trajectory, api: Api, main_host: str | None) -> Trajectory:
     """A run may have been recorded on another copy of the API, so its own best host counts if it knows any path."""
     requests = _requests_in([run])
-    is_known = any(api.call_for(turn.action) is not turn.action for turn in requests)
+    is_known = any(_is_known(turn, api) for turn in requests)
     host = _best_host(requests, api) if is_known or main_host is None else main_host
     kept = (turn for turn in run.turns if not method_and_path(turn.action) or _host_of(turn) == host)
     return replace(run, turns=tuple(kept))
@@ -99,97 +108,39 @@ def _under_base_path(tools: list[Tool], requests: Sequence[Turn]) -> list[Tool]:
     return [replace(tool, http=tool.http | {"path": base + tool.http["path"]}) if tool.http else tool for tool in tools]
 
 
-# Templates of paths
-
-
-def _inferred(requests: Sequence[Turn], declared: Sequence[Tool]) -> list[Tool]:
-    keys = {key for turn in requests for key in _keys_in([turn.action.arguments, parse_or_text(turn.observation.text)])}
-    by_path: dict[str, list[Turn]] = defaultdict(list)
-    for turn in requests:
-        by_path[turn.action.name.partition(" ")[2]].append(turn)
-    found = {path for path, turns in by_path.items() if any(not turn.observation.is_error for turn in turns)}
+def _inferred(requests: Sequence[Turn], declared: Sequence[Tool], earlier: Sequence[Tool]) -> list[Tool]:
+    """An operation that an `earlier` build inferred too keeps its name, since edits and programs go by that."""
+    templates = path_templates(requests)
     groups: dict[tuple[str, str], list[Turn]] = defaultdict(list)
-    for path, template in _templates([(path, path.strip("/").split("/")) for path in by_path], [], keys, found):
-        for turn in by_path[path]:
-            slash = "/" if path.endswith("/") and path != "/" else ""
-            groups[turn.action.name.partition(" ")[0], template + slash].append(turn)
-    names = {tool.name for tool in declared}
+    for turn in requests:
+        method, _, path = turn.action.name.partition(" ")
+        groups[method, templates[path]].append(turn)
+    declared_names = {tool.name for tool in declared}
+    earlier_names = {
+        (tool.http["method"], PARAMETER.sub("{}", tool.http["path"]).rstrip("/")): tool.name
+        for tool in earlier
+        if tool.http and tool.name not in declared_names
+    }
+    kept_names = {key: earlier_names.get((key[0], PARAMETER.sub("{}", key[1]).rstrip("/"))) for key in groups}
+    taken = declared_names | set(kept_names.values())
     tools = []
     for (method, template), turns in sorted(groups.items()):
-        tools.append(_tool_for(operation_name(method, template, names), method, template, turns))
-        names.add(tools[-1].name)
+        name = kept_names[method, template] or operation_name(method, template, taken)
+        taken.add(name)
+        tools.append(_tool_for(name, method, template, turns))
     return tools
 
 
-def _keys_in(value: Json, field: str = "") -> Iterator[str]:
-    """Yields the texts that stand in a field which is named like a key."""
-    if isinstance(value, dict):
-        for name, part in value.items():
-            yield from _keys_in(part, name)
-    elif isinstance(value, list):
-        for item in value:
-            yield from _keys_in(item, field)
-    elif isinstance(value, str) and _KEY_FIELD.search(field):
-        yield value
-
-
-def _templates(
-    paths: list[tuple[str, list[str]]], start: list[str], keys: set[str], found: set[str]
-) -> Iterator[tuple[str, str]]:
-    """Yields each path with its template. All `paths` begin with `start`, and come with their remaining segments."""
-    by_segment: dict[str, list[tuple[str, list[str]]]] = defaultdict(list)
-    for path, segments in paths:
-        if segments:
-            by_segment[segments[0]].append((path, segments[1:]))
-        else:
-            yield path, "/" + "/".join(start)
-    values = {segment for segment in by_segment if _is_value(_EXTENSION.sub("", segment), start, keys)}
-    if values:
-        # Beside real ids, a name that was never found is an id that does not exist.
-        values |= {segment for segment, rest in by_segment.items() if found.isdisjoint(path for path, _ in rest)}
-    branches: dict[str, list[tuple[str, list[str]]]] = defaultdict(list)
-    for segment, rest in by_segment.items():
-        if segment in values:
-            extension = _EXTENSION.search(segment)
-            segment = _parameter_after(start) + (extension[0] if extension else "")
-        branches[segment] += rest
-    for segment, rest in branches.items():
-        yield from _templates(rest, [*start, segment], keys, found)
-
-
-def _is_value(segment: str, start: list[str], keys: set[str]) -> bool:
-    has_parameter = any("{" in part for part in start)
-    if not start or (_VERSION.fullmatch(segment) and not has_parameter and singular_of(start[-1]) == start[-1]):
-        return False
-    follows_a_collection = "{" in start[-1] or singular_of(start[-1]) != start[-1]
-    return bool(_ID.fullmatch(segment)) or (follows_a_collection and unquote(segment) in keys)
-
-
-def _parameter_after(start: list[str]) -> str:
-    noun = next((part for part in reversed(start) if "{" not in part), "path")
-    name = re.sub(r"\W+", "_", singular_of(noun)) + "_id"
-    uses = sum(part.startswith(f"{{{name}") for part in start)
-    return f"{{{name}_{uses + 1}}}" if uses else f"{{{name}}}"
-
-
 def _tool_for(name: str, method: str, template: str, turns: list[Turn]) -> Tool:
-    requests = [turn.action.arguments for turn in turns]
-    bodies = [request["body"] for request in requests if "body" in request]
-    body = None
-    if any("form" in request for request in requests):
-        body = "form"
-    elif bodies:
-        body = "json" if all(isinstance(value, dict) for value in bodies) else "whole"
-    query = sorted({parameter for request in requests for parameter in request.get("query", ())})
+    accepted = [turn for turn in turns if not turn.observation.is_error] or turns
+    body = _commonest(body_of(turn.action)[0] for turn in accepted)
+    query = sorted({parameter for turn in turns for parameter in turn.action.arguments.get("query", ())})
     operation = Operation.model_validate({"method": method, "path": template, "query": query, "body": body})
     http = operation.model_dump(exclude_defaults=True) | {"inferred": True}
     untyped = Api([Tool(name, http=http)])
-    properties = infer_schema([untyped.call_for(turn.action).arguments for turn in turns]).get("properties", {})
+    properties = infer_schema([untyped.call_for(turn.action).arguments for turn in accepted]).get("properties", {})
     schema = {"type": "object", "properties": properties, "required": operation.path_parameters}
     return Tool(name, f"{method} {template}", schema, annotations=operation.hints, http=http)
-
-
-# How responses are written
 
 
 def with_response_forms(tools: Sequence[Tool], requests: Sequence[Turn]) -> list[Tool]:

@@ -15,6 +15,8 @@ from urllib.parse import SplitResult, parse_qs, urlsplit
 from nextstate.core.addresses import is_local
 from nextstate.core.types import Action, Json, Observation, Turn
 from nextstate.core.values import compact, parse_or_text
+from nextstate.http.credentials import credentials_in, is_secret, redacted, without_keys_in_links
+from nextstate.http.multipart import MULTIPART_TYPE, read_multipart
 
 BASE_URL = "https://api.example"
 """Stands for the API's own address in recordings. A simulator replaces it by its own."""
@@ -28,13 +30,6 @@ _KEPT_HEADER = re.compile(
     r"location|content-location|link|content-range|retry-after|allow"
     r"|(x-)?((wp-)?total[a-z-]*|page|per-?page|page-?count|(next|prev)-(page|cursor)|has-?more|pagination[a-z-]*)"
 )
-_SECRET_PARAMETER = re.compile(
-    r"(\w*(api|access|auth|secret|private|client|app|subscription|refresh|id|session|oauth|csrf)[_.-]?(key|token|secret)"
-    r"|token|secret|passw(or)?d|pwd|sig|signature|jwt|auth|authorization|session_?id|appid|hapikey|x-(amz|goog)-.*)",
-    re.I,
-)
-_SECRET_HEADER = re.compile(r"auth|key|token|secret|cookie", re.I)
-_SHORTEST_SECRET, _SHORTEST_KEY = 8, 20
 _LINK = re.compile(r'\s*<([^>]*)>\s*;\s*rel="?([\w-]+)"?\s*(?:,|$)')
 
 JSON_STYLES: dict[str, dict[str, Json]] = {
@@ -92,77 +87,68 @@ def typed(text: str) -> Json:
 def action_of(request: Request, own_url: str | None = None) -> Action:
     """Returns the request without its credentials. `own_url` is the address that the client knows the API by."""
     url = urlsplit(request.url)
-    arguments: dict[str, Json] = {"host": url.hostname or ""}
+    arguments: dict[str, Json] = {"host": url.netloc.rpartition("@")[2]}
     if query := _query_of(url):
         arguments["query"] = query
     if headers := {name: value for name in REQUEST_HEADERS if (value := request.headers.get(name.lower()))}:
         arguments["headers"] = headers
-    text = _with_base_url(request.body.decode(errors="replace"), own_url or f"{url.scheme}://{url.netloc}")
-    media_type = request.headers.get("content-type", "")
-    # curl and some libraries call any body a form.
-    if media_type.startswith(FORM_TYPE) and not isinstance(parse_or_text(text), dict | list):
-        arguments["form"] = parse_qs(text, keep_blank_values=True)
-    elif text:
-        arguments["body"] = parse_or_text(text)
+    if request.body:
+        arguments |= _sent_body(request, own_url or f"{url.scheme}://{url.netloc}")
     return Action(f"{request.method.upper()} {url.path or '/'}", arguments)
+
+
+def _sent_body(request: Request, own_url: str) -> dict[str, Json]:
+    media_type = request.headers.get("content-type", "")
+    if media_type.startswith(MULTIPART_TYPE) and (fields := read_multipart(media_type, request.body)):
+        return {"multipart": fields}
+    text = _with_base_url(request.body.decode(errors="backslashreplace"), own_url)
+    value = parse_or_text(text)
+    # curl and some libraries call any body a form.
+    if media_type.startswith(FORM_TYPE) and not isinstance(value, dict | list) and "=" in text:
+        form = parse_qs(text, keep_blank_values=True)
+        return {"form": {name: [_with_base_url(part, own_url) for part in parts] for name, parts in form.items()}}
+    return {} if value is None else {"body": value}
 
 
 def _query_of(url: SplitResult) -> dict[str, list[str]]:
     query = parse_qs(url.query, keep_blank_values=True)
-    return {name: values for name, values in query.items() if not _is_secret(name, values[0])}
-
-
-def _is_secret(parameter: str, value: str) -> bool:
-    return bool(_SECRET_PARAMETER.fullmatch(parameter)) or (parameter.lower() == "key" and len(value) >= _SHORTEST_KEY)
-
-
-def _credentials(request: Request) -> list[str]:
-    query = parse_qs(urlsplit(request.url).query)
-    found = [value for name, values in query.items() for value in values if _is_secret(name, value)]
-    for name, value in request.headers.items():
-        if _SECRET_HEADER.search(name) and name.title() not in REQUEST_HEADERS and not name.startswith(":"):
-            found += [part.partition("=")[2] for part in value.split(";")] if name == "cookie" else value.split()[-1:]
-    # A short value, such as a cookie that holds a user's name, may also be ordinary data in a reply.
-    return [value for value in found if len(value) >= _SHORTEST_SECRET and not value.isalpha()]
+    return {name: values for name, values in query.items() if not is_secret(name, values[0])}
 
 
 def _with_base_url(text: str, address: str) -> str:
+    if "http" not in text:
+        return text
     url = urlsplit(address)
     host = re.escape(url.netloc.rpartition("@")[2])
     if is_local(address) and url.port:
         host = rf"(?:localhost|127\.0\.0\.1|\[::1\]|0\.0\.0\.0):{url.port}"
-    return re.sub(rf"https?:\\?/\\?/{host}{re.escape(url.path)}(?![\w.:-]*\w)", BASE_URL, text)
+    return re.sub(rf"https?://{host}{re.escape(url.path)}(?![\w.:-]*\w)".replace("/", r"\\?/"), BASE_URL, text)
 
 
 def turn_of(request: Request, response: Response, own_url: str | None = None) -> Turn:
     """Records a pair. The observation's text is the reply, and its structured part says how the body was written."""
     url = urlsplit(request.url)
-    credentials = _credentials(request)
-
-    def cleaned(text: str) -> str:
-        for credential in credentials:
-            text = text.replace(credential, "REDACTED")
-        return _with_base_url(text, own_url or f"{url.scheme}://{url.netloc}")
-
     media_type = response.headers.get("content-type", "")
     headers = {name.title(): value for name, value in response.headers.items() if _KEPT_HEADER.fullmatch(name)}
     links = _links_as_parameters(headers.get("Link", ""), url)
     if links is not None:
         del headers["Link"]
-    body, form = _body_of(response, cleaned)
+    body, form = _body_of(response)
     if body and (not media_type.startswith(JSON_TYPE) or "style" not in form):
         headers["Content-Type"] = media_type
     reply: dict[str, Json] = {"status": response.status}
     if headers:
-        reply["headers"] = {name: typed(cleaned(value)) for name, value in sorted(headers.items())}
+        reply["headers"] = {name: typed(value) for name, value in sorted(headers.items())}
     if links:
         reply["links"] = links
     if etag := response.headers.get("etag"):
         form["etag"] = next((name for name, make in ETAGS.items() if make(response.body) == etag), "opaque")
-    return Turn(action_of(request, own_url), Observation(compact(reply | body), form, response.status >= 400))
+    text = _with_base_url(without_keys_in_links(compact(reply | body)), own_url or f"{url.scheme}://{url.netloc}")
+    turn = Turn(action_of(request, own_url), Observation(text, form, response.status >= 400))
+    return redacted([turn], credentials_in(request.url, request.headers))[0]
 
 
-def _body_of(response: Response, cleaned: Callable[[str], str]) -> tuple[dict[str, Json], dict[str, Json]]:
+def _body_of(response: Response) -> tuple[dict[str, Json], dict[str, Json]]:
     """Returns the reply's part for the body, and how the body was written if it is JSON."""
     if not response.body:
         return {}, {}
@@ -173,10 +159,16 @@ def _body_of(response: Response, cleaned: Callable[[str], str]) -> tuple[dict[st
     media_type = response.headers.get("content-type", "")
     value = parse_or_text(text) if "json" in media_type else text
     if value is text:
-        return {"text": cleaned(text)}, {}
-    styles = [*JSON_STYLES, *(f"{style} newline" for style in JSON_STYLES)]
-    form = {"style": [style for style in styles if json_text(value, style) == text], "content_type": media_type}
-    return {"body": parse_or_text(cleaned(text))}, form
+        return {"text": text}, {}
+    return {"body": value}, {"style": _styles_of(value, text), "content_type": media_type}
+
+
+def _styles_of(value: Json, text: str) -> list[str]:
+    """Returns each style that writes the value like this. Indenting is slow, so it is recognised by its start."""
+    ending = " newline" if text.endswith("\n") else ""
+    if indented := re.match(r"[\[{]\n( {4}| {2})\S", text):
+        return [f"indent {len(indented[1])}{ending}"]
+    return [style + ending for style in ("compact", "spaced") if json_text(value, style + ending) == text]
 
 
 def json_text(value: Json, style: str) -> str:
@@ -196,11 +188,8 @@ def _links_as_parameters(header: str, requested: SplitResult) -> dict[str, dict[
     for target, relation in _LINK.findall(header):
         url = urlsplit(target)
         targets[relation] = _query_of(url)
-        is_elsewhere = url.path not in ("", requested.path) or url.hostname not in (
-            None,
-            requested.hostname,
-            "localhost",
-        )
+        is_same_host = url.hostname in (None, requested.hostname, "localhost")
+        is_elsewhere = url.path not in ("", requested.path) or not is_same_host
         if is_elsewhere or not targets[relation].keys() >= query.keys():
             return None
     # A parameter that any link sets is given for each, so that a link to this very page has its number too.

@@ -6,18 +6,19 @@ from collections.abc import Container
 from nextstate.core.nouns import singular_of
 
 _VERBS = {"POST": "create", "PUT": "replace", "PATCH": "update"}
-_BASE_SEGMENT = re.compile(r"api|rest|v\d[\w.]*|\d[\d.-]*")
+BASE_SEGMENT = re.compile(r"api|rest|v\d[\w.]*|\d[\d.-]*")
 
 
 def operation_name(method: str, path: str, taken: Container[str]) -> str:
     """Returns `list_posts` for `GET /posts`, `create_post_comment` for `POST /posts/{id}/comments`, and so on."""
     words: list[str] = []
+    path, _, custom_verb = path.partition(":")
     ends_in_parameter = False
     for segment in path.strip("/").split("/"):
         ends_in_parameter = "{" in segment
         if ends_in_parameter and words:
             words[-1] = singular_of(words[-1])
-        elif not ends_in_parameter and (words or not _BASE_SEGMENT.fullmatch(segment)):
+        elif not ends_in_parameter and (words or not BASE_SEGMENT.fullmatch(segment)):
             words.append(segment.partition(".")[0])
     words = words or ["root"]
     verb = _VERBS.get(method, method.lower())
@@ -28,7 +29,7 @@ def operation_name(method: str, path: str, taken: Container[str]) -> str:
         words[-1] = singular_of(words[-1])
     elif method == "POST":
         verb = "post"
-    return unique_name("_".join([verb, *words]), taken)
+    return unique_name("_".join([custom_verb or verb, *words]), taken)
 
 
 def unique_name(name: str, taken: Container[str]) -> str:

@@ -9,10 +9,11 @@ from urllib.request import url2pathname
 import jsonref
 
 from nextstate.core.errors import InputError
-from nextstate.core.files import parse_yaml, read_text
+from nextstate.core.files import parse_plain_yaml, read_text
 from nextstate.core.schemas import schema_problem
 from nextstate.core.types import Json, Tool
 from nextstate.http.messages import FORM_TYPE
+from nextstate.http.multipart import MULTIPART_TYPE
 from nextstate.http.naming import operation_name, unique_name
 from nextstate.http.operations import PARAMETER, WHOLE_BODY, Operation
 
@@ -24,6 +25,11 @@ _PLAIN_KEYWORDS = (
 _ARGUMENT_DEPTH, _RESPONSE_DEPTH = 4, 2
 _LONGEST_DESCRIPTION = 500
 _DEEPEST_COMPOSITION = 8
+_FILE = {
+    "type": "object",
+    "properties": {"filename": {"type": "string"}, "text": {"type": "string"}},
+    "required": ["filename"],
+}
 
 
 def is_openapi(document: Json) -> bool:
@@ -37,7 +43,7 @@ def read_openapi(document: dict[str, Json], path: Path) -> tuple[Tool, ...]:
         file = Path(url2pathname(urlsplit(uri).path)).resolve()
         if not uri.startswith("file:") or not file.is_relative_to(path.resolve().parent):
             raise ValueError("it is outside the document's folder, so bundle the document into one file")
-        return parse_yaml(read_text(file), file)
+        return parse_plain_yaml(read_text(file), file)
 
     tools: dict[str, Tool] = {}
     place = "paths"
@@ -123,22 +129,23 @@ def _body(declared: Json, parameters: list[Json]) -> tuple[str | None, dict[str,
     """Returns how the body is sent, and its schema."""
     if fields := [parameter for parameter in parameters if parameter["in"] == "formData"]:
         properties = {field["name"]: _parameter_schema(field) for field in fields}
-        return "form", {
-            "properties": properties,
-            "required": [field["name"] for field in fields if field.get("required")],
-        }
+        required = [field["name"] for field in fields if field.get("required")]
+        has_file = any(field.get("type") == "file" for field in fields)
+        kind = "multipart" if has_file or declared.get("consumes") == [MULTIPART_TYPE] else "form"
+        return kind, {"properties": properties, "required": required}
     content = declared.get("requestBody", {}).get("content", {})
     for parameter in parameters:
         if parameter["in"] == "body":
             content = {"application/json": parameter}
     if not content:
         return None, {}
-    media_type = next((name for name in content if "json" in name), FORM_TYPE if FORM_TYPE in content else None)
-    if media_type is None:
+    media_types = [name for kind in ("json", FORM_TYPE, MULTIPART_TYPE) for name in content if kind in name]
+    if not media_types:
         return "whole", {"type": "string"}
+    media_type = media_types[0]
     schema = _schema((content[media_type] or {}).get("schema", {}), _ARGUMENT_DEPTH, in_request=True)
-    if media_type == FORM_TYPE:
-        return "form", schema
+    if "json" not in media_type:
+        return "form" if FORM_TYPE in media_type else "multipart", schema
     return "json" if schema.get("type", "object") == "object" or "properties" in schema else "whole", schema
 
 
@@ -157,6 +164,8 @@ def _schema(given: Json, depth: int, *, in_request: bool, composed: int = 0) -> 
     """Converts to JSON Schema. It ends at `depth`, since a schema may contain itself."""
     if not isinstance(given, dict) or composed > _DEEPEST_COMPOSITION:
         return {}
+    if in_request and (given.get("type") == "file" or given.get("format") == "binary"):
+        return copy.deepcopy(_FILE)
     schema = {key: copy.deepcopy(given[key]) for key in _PLAIN_KEYWORDS if key in given}
     for key in ("required", "examples", "enum"):
         if not isinstance(schema.get(key, []), list):

@@ -1,6 +1,7 @@
 """An operation of an HTTP API is a tool. This converts between its requests and the tool's calls."""
 
 import functools
+import itertools
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -23,9 +24,14 @@ from nextstate.http.messages import (
     method_and_path,
     typed,
 )
+from nextstate.http.multipart import write_multipart
+from nextstate.http.naming import BASE_SEGMENT
 
 WHOLE_BODY = "body"
 """The argument that holds a body which is not an object."""
+SENT_AS = "sent_as"
+"""The argument that gives the kind of a body, if its operation takes another kind. An API may refuse such a body."""
+BODY_KINDS = ("json", "form", "multipart", "whole")
 PARAMETER = re.compile(r"\{([^{}/]+)\}")
 _HINTS = {
     "GET": {"readOnlyHint": True},
@@ -46,8 +52,8 @@ class Operation(Settings):
     """The query's parameters. Where there is no body, any other argument goes into the query too."""
     joined: list[str] = []
     """The query's lists that are sent as one value with commas."""
-    body: Literal["json", "form", "whole"] | None = None
-    """`json` and `form` send the other arguments as fields. `whole` sends the argument `body` as it is."""
+    body: Literal["json", "form", "multipart", "whole"] | None = None
+    """`json`, `form` and `multipart` send the other arguments as fields. `whole` sends the argument `body` as it is."""
     style: Annotated[str, pydantic.StringConstraints(pattern=r"^(compact|spaced|indent [24])( newline)?$")] = "compact"
     content_type: str | None = None
     etag: Literal["express", "md5", "sha1", "rack", "opaque"] | None = None
@@ -97,13 +103,8 @@ class Api:
         self._by_shape: dict[tuple[str, int], list[str]] = {}
         for name, operation in self.operations.items():
             self._by_shape.setdefault(_shape(operation.method, operation.path), []).append(name)
-        # A client's base URL may hold any start that all paths share, such as `/api/v1`.
-        segments = [operation.path.split("/")[1:-1] for operation in operations.values()]
-        self.prefixes = [""]
-        for parts in zip(*segments, strict=False):
-            if len(set(parts)) > 1 or "{" in parts[0]:
-                break
-            self.prefixes.append(f"{self.prefixes[-1]}/{parts[0]}")
+        self.prefixes = _shared_starts([operation.path for operation in operations.values()])
+        """A client's base URL may hold any of these, such as `/api/v1`."""
 
     def find(self, method: str, path: str) -> tuple[str, dict[str, str]] | None:
         """Returns the operation's name and the values in the path, or None if no operation has this path."""
@@ -124,19 +125,23 @@ class Api:
         operation = self.operations[name]
         schemas = self.tools[name].input_schema.get("properties", {})
         arguments = {key: _as_declared([value], schemas.get(key)) for key, value in in_path.items()}
+        kind, body = body_of(recorded)
+        if kind == "json" and operation.body == "whole":
+            kind = "whole"
+        if kind != operation.body and body not in (None, {}):
+            arguments[SENT_AS] = kind
+            operation = operation.model_copy(update={"body": kind})
         for key, values in recorded.arguments.get("query", {}).items():
             if key in operation.joined:
                 values = [part for value in values for part in value.split(",")]
             argument = operation.query_argument(key)
             arguments[argument] = _as_declared(values, schemas.get(argument))
-        for key, values in recorded.arguments.get("form", {}).items():
-            argument = operation.body_argument(key)
-            arguments[argument] = _as_declared(values, schemas.get(argument))
-        body = recorded.arguments.get("body")
-        if isinstance(body, dict) and operation.body != "whole":
-            arguments |= {operation.body_argument(key): value for key, value in body.items()}
-        elif "body" in recorded.arguments:
+        if kind == "whole":
             arguments[WHOLE_BODY] = body
+        elif kind:
+            for key, value in body.items():
+                argument = operation.body_argument(key)
+                arguments[argument] = value if kind == "json" else _as_declared(value, schemas.get(argument))
         return Action(name, arguments | recorded.arguments.get("headers", {}))
 
     def turn_for(self, recorded: Turn) -> Turn:
@@ -154,6 +159,8 @@ class Api:
         """The inverse of `call_for`. Raises `InputError` for a call that would reach another path than its own."""
         operation = self.operations[action.name]
         arguments = dict(action.arguments)
+        if arguments.get(SENT_AS) in BODY_KINDS:
+            operation = operation.model_copy(update={"body": arguments.pop(SENT_AS)})
         path = operation.path
         for name in operation.path_parameters:
             value = spelled(arguments.pop(name, ""))
@@ -162,16 +169,49 @@ class Api:
             path = path.replace(f"{{{name}}}", quote(value, safe=""))
         headers = {name.lower(): spelled(arguments.pop(name)) for name in REQUEST_HEADERS if name in arguments}
         query, fields = _query_and_fields(operation, arguments)
-        body = ""
-        if operation.body == "form":
-            body, headers["content-type"] = _encoded(fields), FORM_TYPE
-        elif operation.body == "json":
-            body, headers["content-type"] = compact(fields), JSON_TYPE
-        elif WHOLE_BODY in fields:
-            body = spelled(fields[WHOLE_BODY])
-            headers["content-type"] = "text/plain" if isinstance(fields[WHOLE_BODY], str) else JSON_TYPE
         url = f"{root}{path}?{_encoded(query)}" if query else f"{root}{path}"
-        return Request(operation.method, url, headers, body.replace(BASE_URL, root).encode())
+        content_type, body = _written(operation.body, parse_or_text(compact(fields).replace(BASE_URL, root)))
+        if content_type:
+            headers["content-type"] = content_type
+        return Request(operation.method, url, headers, body)
+
+
+def body_of(recorded: Action) -> tuple[str | None, Json]:
+    """Returns the kind of a recorded request's body, and the body."""
+    for kind in ("form", "multipart"):
+        if kind in recorded.arguments:
+            return kind, recorded.arguments[kind]
+    if "body" not in recorded.arguments:
+        return None, None
+    body = recorded.arguments["body"]
+    return "json" if isinstance(body, dict) else "whole", body
+
+
+def _written(kind: str | None, fields: dict[str, Json]) -> tuple[str | None, bytes]:
+    """Returns a request's content type and body."""
+    if kind == "form":
+        return FORM_TYPE, _encoded(fields).encode()
+    if kind == "multipart":
+        return write_multipart(_pairs(fields))
+    if kind == "json":
+        return JSON_TYPE, compact(fields).encode(errors="replace")
+    if WHOLE_BODY not in fields:
+        return None, b""
+    body = fields[WHOLE_BODY]
+    return "text/plain" if isinstance(body, str) else JSON_TYPE, spelled(body).encode(errors="replace")
+
+
+def _shared_starts(paths: list[str]) -> list[str]:
+    """Leaves out `/posts` of `/posts/{id}`, since any unknown path would then pass for an id."""
+    starts = [""]
+    segments = [path.rstrip("/").split("/")[1:] for path in paths]
+    columns = list(zip(*segments, strict=False))
+    for parts, following in itertools.pairwise(columns):
+        is_collection = any("{" in part for part in following) and not BASE_SEGMENT.fullmatch(parts[0])
+        if len(set(parts)) > 1 or "{" in parts[0] or is_collection:
+            break
+        starts.append(f"{starts[-1]}/{parts[0]}")
+    return starts
 
 
 def _shape(method: str, path: str) -> tuple[str, int]:
@@ -192,21 +232,25 @@ def _query_and_fields(operation: Operation, arguments: Mapping[str, Json]) -> tu
     return query, fields
 
 
-def _encoded(values: Mapping[str, Json]) -> str:
+def _pairs(values: Mapping[str, Json]) -> list[tuple[str, Json]]:
     pairs = []
     for name, value in values.items():
-        pairs += [(name, spelled(item)) for item in (value if isinstance(value, list) else [value])]
-    return urlencode(pairs)
+        pairs += [(name, item) for item in (value if isinstance(value, list) else [value])]
+    return pairs
 
 
-def _as_declared(texts: list[str], schema: Json) -> Json:
+def _encoded(values: Mapping[str, Json]) -> str:
+    return urlencode([(name, spelled(value)) for name, value in _pairs(values)])
+
+
+def _as_declared(texts: list[Json], schema: Json) -> Json:
     """Converts the values of a parameter, which are all text in a URL, to the type that its schema gives."""
     types = types_of(schema) if isinstance(schema, dict) else []
     if types == ["array"]:
         return [_as_declared([text], schema.get("items")) for text in texts]
     if len(texts) > 1:
         return [_as_declared([text], schema) for text in texts]
-    if types == ["string"]:
+    if types == ["string"] or not isinstance(texts[0], str):
         return texts[0]
     if types == ["number"] and re.fullmatch(r"-?\d{1,15}\.\d{1,15}", texts[0]):
         return parse_or_text(texts[0])

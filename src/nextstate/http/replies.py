@@ -5,7 +5,7 @@ A reply is a JSON object with `status`, and as needed `headers`, `links`, and on
 """
 
 import base64
-import binascii
+import re
 from urllib.parse import parse_qs, urlencode, urlsplit
 
 from nextstate.core.types import Json
@@ -14,6 +14,8 @@ from nextstate.http.messages import BASE_URL, ETAGS, JSON_TYPE, Request, Respons
 from nextstate.http.operations import Operation, spelled
 
 _KEYS = {"status", "headers", "links", "body", "text", "body_base64"}
+_HEADER_NAME = re.compile(r"(?!(content-(length|encoding)|transfer-encoding|connection)$)[\w-]+", re.I | re.A)
+_BASE64 = re.compile(r"[A-Za-z0-9+/]*={0,2}")
 _WITHOUT_BODY = (204, 304)
 
 
@@ -25,8 +27,14 @@ def as_reply(text: str) -> dict[str, Json] | None:
     has_status = type(reply.get("status")) is int and 200 <= reply["status"] < 600
     links = reply.get("links", {})
     has_links = isinstance(links, dict) and all(isinstance(link, dict) for link in links.values())
-    has_texts = all(isinstance(reply.get(key, ""), str) for key in ("text", "body_base64"))
-    return reply if has_status and has_links and has_texts and isinstance(reply.get("headers", {}), dict) else None
+    headers = reply.get("headers", {})
+    has_headers = isinstance(headers, dict) and all(map(_HEADER_NAME.fullmatch, headers))
+    has_body = isinstance(reply.get("text", ""), str) and _is_base64(reply.get("body_base64", ""))
+    return reply if has_status and has_links and has_headers and has_body else None
+
+
+def _is_base64(text: Json) -> bool:
+    return isinstance(text, str) and len(text) % 4 == 0 and bool(_BASE64.fullmatch(text))
 
 
 def response_for(reply: dict[str, Json], operation: Operation, request: Request, own_url: str) -> Response:
@@ -44,7 +52,7 @@ def response_for(reply: dict[str, Json], operation: Operation, request: Request,
     body = b"" if reply["status"] in _WITHOUT_BODY else _body_of(reply, operation, own_url)
     if body:
         headers.setdefault("content-type", (operation.content_type or JSON_TYPE) if "body" in reply else "text/plain")
-    if operation.etag and body:
+    if operation.etag and body and reply["status"] < 300:
         headers["etag"] = ETAGS[operation.etag](body)
         is_cached = headers["etag"] in request.headers.get("if-none-match", "")
         if is_cached and request.method in ("GET", "HEAD") and reply["status"] == 200:
@@ -54,10 +62,7 @@ def response_for(reply: dict[str, Json], operation: Operation, request: Request,
 
 def _body_of(reply: dict[str, Json], operation: Operation, own_url: str) -> bytes:
     if "body_base64" in reply:
-        try:
-            return base64.b64decode(reply["body_base64"])
-        except binascii.Error:
-            return b""
+        return base64.b64decode(reply["body_base64"])
     text: str = json_text(reply["body"], operation.style) if "body" in reply else reply.get("text", "")
     return text.replace(BASE_URL, own_url).encode(errors="replace")
 

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 
 import httpx2
 
-from nextstate.core.errors import InputError, NextstateError, NotResetError, suggest
+from nextstate.core.errors import InputError, NextstateError, NotResetError, SimulatorError, suggest
 from nextstate.core.types import Action, Observation, Tool, Turn
-from nextstate.http.messages import JSON_TYPE, Request, Response, turn_of
+from nextstate.http.messages import JSON_TYPE, Request, Response, method_and_path, turn_of
 from nextstate.http.operations import Api
 
 _SECONDS_TO_WAIT = 60
@@ -49,6 +49,8 @@ class HttpEnvironment:
     async def step(self, action: Action) -> Observation:
         if self._client is None:
             raise NotResetError
+        if method_and_path(action):
+            raise SimulatorError(f"{action.name} is not sent, since the world has no such operation. Record it first.")
         if action.name not in self._api.tools:
             hint = suggest(action.name, self._api.tools)
             return Observation(f'Error: unknown operation "{action.name}". {hint}', is_error=True)
@@ -56,7 +58,7 @@ class HttpEnvironment:
             request = self._api.request_for(action, self._root)
         except InputError as error:
             return Observation(f"Error: {error}", is_error=True)
-        request = Request(request.method, request.url, self._headers | dict(request.headers), request.body)
+        request = Request(request.method, request.url, {**request.headers, **self._headers}, request.body)
         recorded = turn_of(request, await send(self._client, request), self._root)
         self.requests.append(recorded)
         return self._api.turn_for(recorded).observation

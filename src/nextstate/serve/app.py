@@ -11,10 +11,11 @@ from starlette.applications import Starlette
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import BaseRoute
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp
 
 from nextstate.core.environment import Environment, Simulated
-from nextstate.serve.api import PREFIX, ApiApp
+from nextstate.core.errors import SimulatorError
+from nextstate.serve.api import ApiApp
 from nextstate.serve.episodes import Episodes
 from nextstate.serve.http import address, listen, run_server, running
 from nextstate.serve.mcp import Servers, mcp_server
@@ -28,15 +29,7 @@ def http_app(episodes: Episodes, world: World, choice: ScenarioChoice | None = N
     With `choice`, it also serves OpenEnv and can end an episode.
     """
     others = _routed_app(episodes, world.servers, choice)
-    if not world.spec.is_http:
-        return others
-    api = ApiApp(episodes, world.tools)
-
-    async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
-        is_for_api = scope["type"] == "http" and scope["path"].startswith(scope["root_path"] + PREFIX)
-        await (api if is_for_api else others)(scope, receive, send)
-
-    return dispatch
+    return ApiApp(episodes, world.tools, others) if world.spec.is_http else others
 
 
 def _routed_app(episodes: Episodes, servers: Servers, choice: ScenarioChoice | None) -> Starlette:
@@ -73,8 +66,10 @@ async def _episode(episodes: Episodes, request: Request) -> Response:
     if request.method == "DELETE" and await episodes.release(key, number):
         return Response(status_code=204)
     if request.method != "DELETE" and episodes.has(key, number):
-        environment = (await episodes.get(key, number)).environment
-        failures = environment.failures if isinstance(environment, Simulated) else 0
+        episode = await episodes.get(key, number)
+        failures = episode.failures
+        if isinstance(episode.environment, Simulated):
+            failures += episode.environment.failures
         return JSONResponse({"valid": not failures, "simulator_failures": failures})
     return JSONResponse({"error": "No episode has this `episode` and `seed`."}, 404)
 
@@ -98,8 +93,16 @@ async def serving(episodes: Episodes, world: World, token: str | None = None) ->
         yield f"{base}/mcp"
 
 
-def serving_environment(
-    environment: Environment, token: str, world: World
-) -> contextlib.AbstractAsyncContextManager[str]:
-    """Serves one environment, whichever episode a client asks for."""
-    return serving(Episodes(lambda _: environment), world, token)
+@contextlib.asynccontextmanager
+async def serving_environment(environment: Environment, token: str, world: World) -> AsyncIterator[str]:
+    """Serves one environment, whichever episode a client asks for.
+
+    Raises `SimulatorError` at the end if the client got a failure of ours in place of the API's reply.
+    """
+    app = http_app(Episodes(lambda _: environment), world)
+    async with running(app, token) as base:
+        try:
+            yield f"{base}/mcp"
+        finally:
+            if isinstance(app, ApiApp) and app.latest_failure:
+                raise SimulatorError(app.latest_failure)

@@ -32,6 +32,8 @@ class Running:
     start: Observation
     latest: Observation
     callers: int = 0
+    failures: int = 0
+    """How many requests the server failed to answer, apart from the steps that the environment counts itself."""
     last_used: float = field(default_factory=time.monotonic)
 
 

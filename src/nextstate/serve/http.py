@@ -2,11 +2,13 @@
 
 import asyncio
 import contextlib
+import functools
 import hmac
 import ipaddress
 import socket
 from collections.abc import AsyncIterator, Generator
 from dataclasses import dataclass
+from typing import Protocol, runtime_checkable
 from urllib.parse import urlsplit
 
 import uvicorn
@@ -18,10 +20,13 @@ from nextstate.core.errors import InputError
 
 LOOPBACK = "127.0.0.1"
 LARGEST_REQUEST = 4 << 20
+FAILURE_STATUS = 599
+"""No API sends this status, so a failure of ours cannot be taken for the API's own reply."""
 TOKEN_PATH = "/token/"
 """A path may begin with this and the token, for a client that needs `Authorization` for the simulated API."""
 
 
+@functools.lru_cache(maxsize=64)
 def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
@@ -48,6 +53,18 @@ def address(host: str, listener: socket.socket) -> str:
     return f"http://{host}:{listener.getsockname()[1]}"
 
 
+def failure_response(reason: str) -> JSONResponse:
+    return JSONResponse({"simulator_failure": reason}, FAILURE_STATUS, {"nextstate-failure": "true"})
+
+
+@runtime_checkable
+class StandsInForAnApi(Protocol):
+    """An application whose clients would take a 401 or a 403 of ours for the API's."""
+
+    def refusal(self, scope: Scope, status: int, reason: str) -> ASGIApp | None:
+        """Returns the response to a refused request, or None for the usual one."""
+
+
 @dataclass(frozen=True)
 class RequestGuard:
     app: ASGIApp
@@ -63,7 +80,8 @@ class RequestGuard:
         else:
             status, message = refusal
             headers = {"WWW-Authenticate": "Bearer"} if status == 401 else {}
-            await JSONResponse({"error": message}, status, headers)(scope, receive, send)
+            response = self.app.refusal(scope, status, message) if isinstance(self.app, StandsInForAnApi) else None
+            await (response or JSONResponse({"error": message}, status, headers))(scope, receive, send)
 
     def _refusal(self, request: HTTPConnection) -> tuple[int, str] | None:
         """Returns the status and the reason for refusing a request, or None.
@@ -99,7 +117,8 @@ def _has_token(request: HTTPConnection, token: str) -> bool:
 
 def _configuration(app: ASGIApp, token: str | None, log_level: str) -> uvicorn.Config:
     limits = {"ws_max_size": LARGEST_REQUEST, "timeout_graceful_shutdown": 2, "timeout_keep_alive": 75}
-    return uvicorn.Config(RequestGuard(app, token), log_level=log_level, access_log=False, **limits)  # type: ignore[arg-type]
+    unused = {"access_log": False, "server_header": False}
+    return uvicorn.Config(RequestGuard(app, token), log_level=log_level, **limits, **unused)  # type: ignore[arg-type]
 
 
 async def run_server(app: ASGIApp, listener: socket.socket, token: str | None) -> None:

@@ -28,7 +28,7 @@ class LiveWorld:
         self._world = world
         self._simulator, self._portal, self._exits = simulator, portal, exits
         self._episodes = Episodes(lambda _: simulator, seed)
-        portal.call(self._episodes.get, "test")
+        self._episode = portal.call(self._episodes.get, "test")
         self.task = simulator.scenario.task
         self.tools = functions_of(simulator, portal.call(asyncio.get_running_loop))
 
@@ -41,6 +41,10 @@ class LiveWorld:
     def base_url(self) -> str:
         """Where the world's HTTP API is."""
         return f"{self.url.partition('/mcp')[0]}/api/test"
+
+    @property
+    def failures(self) -> int:
+        return self._simulator.failures + self._episode.failures
 
     @property
     def effects(self) -> list[Action]:
@@ -76,8 +80,9 @@ def live_world(
         model = None if model == "none" else load_model(model)
     simulator = Simulator(world, scenario.with_faults(read_faults(faults)), model=model, python=python)
     with start_blocking_portal() as portal, ExitStack() as exits:
-        yield LiveWorld(world, simulator, seed, portal, exits)
+        live = LiveWorld(world, simulator, seed, portal, exits)
+        yield live
     if silent := unfired_rules_warning(simulator.rules, simulator.fired):
         warnings.warn(silent, stacklevel=1)
-    if simulator.failures:
-        raise SimulatorError(f"The simulator failed on {simulator.failures} steps, so this test proves nothing.")
+    if live.failures:
+        raise SimulatorError(f"The simulator failed on {live.failures} steps, so this test proves nothing.")

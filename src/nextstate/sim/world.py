@@ -228,10 +228,10 @@ class World:
 
     def as_calls(self, run: Trajectory) -> Trajectory:
         """Returns a log of HTTP requests as calls of this world's operations. Any other log is returned as it is."""
-        return as_calls(run, self._api)
+        return as_calls(run, self.api)
 
     @cached_property
-    def _api(self) -> Api:
+    def api(self) -> Api:
         return Api(self.spec.action_space())
 
     @property

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Callable
 from dataclasses import replace
+from urllib.parse import quote, unquote
 
 from nextstate.core.mcp import is_binary
 from nextstate.core.types import Action, Json, Trajectory, Turn
 from nextstate.core.values import compact
+from nextstate.http.messages import method_and_path
 
 LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 Rewriter = Callable[[str, str], str]
@@ -18,6 +20,8 @@ def all_text(trajectory: Trajectory) -> str:
     parts = [trajectory.task, trajectory.initial_state, *(said.text for said in trajectory.talk)]
     for turn in trajectory.turns:
         parts += [compact(turn.action.arguments), turn.observation.text]
+        if request := method_and_path(turn.action):
+            parts += map(unquote, request[1].split("/"))
         if turn.observation.structured is not None:
             parts.append(compact(turn.observation.structured))
         if turn.observation.blocks:
@@ -44,11 +48,24 @@ def rewrite_value(value: Json, change: Rewriter, key: str = "") -> Json:
     return value
 
 
+def _rewritten_name(action: Action, change: Rewriter) -> str:
+    """The name of a recorded HTTP request holds its path, and so values such as an e-mail address."""
+    request = method_and_path(action)
+    if request is None:
+        return action.name
+    method, path = request
+    segments = []
+    for segment in path.split("/"):
+        changed = change(unquote(segment), "")
+        segments.append(segment if changed == unquote(segment) else quote(changed, safe=""))
+    return f"{method} {'/'.join(segments)}"
+
+
 def rewrite(trajectory: Trajectory, change: Rewriter) -> Trajectory:
     def turn(old: Turn) -> Turn:
         reply = old.observation
         return Turn(
-            Action(old.action.name, rewrite_value(old.action.arguments, change)),
+            Action(_rewritten_name(old.action, change), rewrite_value(old.action.arguments, change)),
             replace(
                 reply,
                 text=change(reply.text, ""),

@@ -36,6 +36,7 @@ from nextstate.domains.mcp.commits import (
 from nextstate.domains.mcp.replies import observation_of, wording, write_reply
 from nextstate.domains.mcp.rules import Scope, new_id, note_first_id
 from nextstate.domains.mcp.spec import McpSpec, McpTool, RefusalRule
+from nextstate.http.messages import method_and_path
 from nextstate.http.replies import as_reply
 from nextstate.programs.call import SECOND_RUN_OFFSET, Randomness
 from nextstate.programs.code import Code, HookFindings
@@ -156,7 +157,7 @@ class ToolTracker(Programmed):
         return replace(self, given_code_run=code_run)
 
     def validate(self, action: Action) -> Observation | None:
-        if self.toolbox.is_http:
+        if self.toolbox.is_http and (action.name in self.toolbox.tools or method_and_path(action)):
             return None  # An API answers a bad request in its own way, and no error of ours may pass for that.
         validator = self.toolbox.validator
         is_scoring = not self.episode.invent

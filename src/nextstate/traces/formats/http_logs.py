@@ -8,12 +8,16 @@ from collections.abc import Iterable
 from urllib.parse import urlencode, urlsplit
 
 from nextstate.core.types import Json, Trajectory, Turn
+from nextstate.core.values import parse_or_text
+from nextstate.http.credentials import credentials_in, redacted
 from nextstate.http.messages import FORM_TYPE, Request, Response, turn_of
 from nextstate.traces.formats.base import BadRecord, LogFormat, first_of
 
 _ASSET_TYPE = re.compile(r"(image|font|audio|video)/|text/css|\S*(javascript|ecmascript|wasm|font|manifest)", re.I)
 _ASSET_PATH = re.compile(r"\.(m?js|css|map|png|jpe?g|gif|svg|ico|webp|avif|woff2?|ttf|otf|eot|wasm|mp[34]|webm)$", re.I)
 _ASSET_KINDS = ("image", "font", "stylesheet", "style", "script", "media", "manifest", "websocket", "ping", "preflight")
+_SCRIPTED_KINDS = ("fetch", "xhr", "empty")
+_READS = ("GET", "HEAD", "OPTIONS")
 
 
 def is_api_call(request: Request, response: Response, kind: str | None = None) -> bool:
@@ -24,11 +28,14 @@ def is_api_call(request: Request, response: Response, kind: str | None = None) -
     is_preflight = request.method == "OPTIONS" and "access-control-request-method" in request.headers
     if url.scheme not in ("http", "https") or is_preflight or kind in _ASSET_KINDS or response.status == 101:
         return False
-    if request.method != "GET" or ("json" in media_type and not url.path.endswith(".map")):
+    is_browser = kind is not None or request.headers.get("user-agent", "Mozilla").startswith("Mozilla")
+    if request.method != "GET" or not is_browser or ("json" in media_type and not url.path.endswith(".map")):
         return True
+    if _ASSET_PATH.search(url.path):
+        return False
     # An API's error may be a page too.
     is_page = media_type.startswith("text/html") and (kind in ("document", "iframe") or response.status < 400)
-    return not (is_page or _ASSET_TYPE.match(media_type) or _ASSET_PATH.search(url.path))
+    return not (is_page or (kind not in _SCRIPTED_KINDS and _ASSET_TYPE.match(media_type)))
 
 
 def _headers(pairs: Iterable[tuple[str, Json]]) -> dict[str, str]:
@@ -43,63 +50,96 @@ class _Traffic:
     def __init__(self) -> None:
         self._turns: list[Turn] = []
         self._unpaired: list[str] = []
+        self._credentials: set[str] = set()
         self._latest: dict[str, Response] = {}
+        self._hosts_with_a_lost_write: set[str] = set()
 
-    def add(self, number: int, request: Request, response: Response, kind: str | None, *, lacks_body: bool) -> None:
+    def add(self, number: int, request: Request, response: Response, kind: str | None, flaw: str | None) -> None:
+        """`flaw` says what the log lacks of this entry, if anything."""
+        self._credentials |= credentials_in(request.url, request.headers)
         if not is_api_call(request, response, kind):
             return
-        reason = None
+        url = urlsplit(request.url)
         if response.status == 304:
             # The client showed what it had cached, which is what the server would have sent.
             cached = self._latest.get(request.url)
             if cached and cached.headers.get("etag") == response.headers.get("etag"):
                 response = cached
             else:
-                reason = "it was answered from a cache that the log does not show"
+                flaw = "it was answered from a cache that the log does not show"
         elif response.status < 200:
-            reason = "it got no response"
-        elif lacks_body:
-            reason = "the log lacks its response's body. Save the HAR with content"
-        if reason:
-            self._unpaired.append(
-                f"entry {number}: {request.method} {urlsplit(request.url).path} is left out: {reason}"
-            )
+            flaw = "it got no response"
+        if url.netloc in self._hosts_with_a_lost_write:
+            # Its reply may show that write, and would pass for the state at the start.
+            flaw = flaw or "it follows a write that is left out"
+        if flaw:
+            self._unpaired.append(f"entry {number}, a {request.method} request, is left out: {flaw}")
+            if request.method not in _READS:
+                self._hosts_with_a_lost_write.add(url.netloc)
             return
         if request.method == "GET":
             self._latest[request.url] = response
         self._turns.append(turn_of(request, response))
 
     def trajectory(self) -> Trajectory:
-        if self._unpaired and not self._turns:
-            raise BadRecord(self._unpaired[0])
-        return Trajectory(tuple(self._turns), unpaired=tuple(self._unpaired))
+        if not self._turns:
+            raise BadRecord(self._unpaired[0] if self._unpaired else "it holds no call of an API, only pages or assets")
+        return Trajectory(tuple(redacted(self._turns, self._credentials)), unpaired=tuple(self._unpaired))
 
 
 def _read_har(record: dict[str, Json]) -> Trajectory:
     traffic = _Traffic()
     entries = list(enumerate(record["log"]["entries"], 1))
     # Some tools list the entries in the order in which they ended.
-    for number, entry in sorted(entries, key=lambda item: item[1].get("startedDateTime", "")):
-        sent, received = entry["request"], entry.get("response") or {}
-        headers = _headers((header["name"], header["value"]) for header in sent.get("headers", ()))
-        posted = sent.get("postData") or {}
-        body = posted.get("text") or urlencode(
-            [(part["name"], part.get("value", "")) for part in posted.get("params", ())]
-        )
-        if body:
-            headers.setdefault("content-type", posted.get("mimeType") or FORM_TYPE)
-        request = Request(sent["method"].upper(), sent["url"], headers, body.encode(errors="replace"))
-
-        headers = _headers((header["name"], header["value"]) for header in received.get("headers", ()))
-        content = received.get("content") or {}
-        headers.setdefault("content-type", content.get("mimeType") or "")
-        text = content.get("text") or ""
-        data = base64.b64decode(text) if content.get("encoding") == "base64" else text.encode(errors="replace")
-        response = Response(int(received.get("status") or 0), headers, data)
-        length = max(content.get("size") or 0, int(headers.get("content-length") or 0))
-        lacks_body = not data and length > 0 and request.method != "HEAD" and response.status not in range(300, 400)
-        traffic.add(number, request, response, entry.get("_resourceType"), lacks_body=lacks_body)
+    for number, entry in sorted(entries, key=lambda item: item[1].get("startedDateTime") or ""):
+        # What the browser took from its cache never reached the server, and may be out of date.
+        if not entry.get("_fromCache"):
+            request = _har_request(entry["request"])
+            response = _har_response(entry.get("response") or {})
+            traffic.add(number, request, response, entry.get("_resourceType"), _flaw_in(entry, request, response))
     return traffic.trajectory()
+
+
+def _har_headers(message: Json) -> dict[str, str]:
+    return _headers((header["name"], header.get("value", "")) for header in message.get("headers") or ())
+
+
+def _har_request(sent: Json) -> Request:
+    headers = _har_headers(sent)
+    posted = sent.get("postData") or {}
+    body = posted.get("text") or ""
+    if not body and posted.get("params"):
+        body = urlencode([(part["name"], part.get("value", "")) for part in posted["params"]])
+        headers["content-type"] = FORM_TYPE
+    headers.setdefault("content-type", posted.get("mimeType") or "")
+    return Request(sent["method"].upper(), sent["url"], headers, body.encode(errors="replace"))
+
+
+def _har_response(received: Json) -> Response:
+    headers = _har_headers(received)
+    content = received.get("content") or {}
+    headers.setdefault("content-type", content.get("mimeType") or "")
+    text = content.get("text") or ""
+    if headers.get("content-length") == "0":
+        text = ""  # Firefox gives a redirect the body of its target.
+    body = base64.b64decode(text) if content.get("encoding") == "base64" else text.encode(errors="replace")
+    return Response(int(received.get("status") or 0), headers, body)
+
+
+def _flaw_in(entry: Json, request: Request, response: Response) -> str | None:
+    if not request.body and request.headers.get("content-length", "0") != "0":
+        return "the log lacks its body"
+    if request.method == "HEAD" or response.status in (204, *range(300, 400)):
+        return None
+    size = first_of(first_of(entry.get("response"), "content"), "size") or 0
+    is_json = "json" in response.headers["content-type"]
+    # Chromium gives the size -1 to a body that it did not keep.
+    has_content = size > 0 or response.headers.get("content-length", "1" if is_json and size else "0") != "0"
+    if has_content and not response.body:
+        return "the log lacks its response's body. Save the HAR with its content embedded"
+    if is_json and len(response.body) < size and isinstance(parse_or_text(response.body.decode(errors="replace")), str):
+        return "the browser cut its response's body short"
+    return None
 
 
 def _bytes_of(body: Json) -> bytes:
@@ -130,7 +170,7 @@ def _read_cassette(record: dict[str, Json]) -> Trajectory:
         if body is None:
             raise BadRecord(f"entry {number} is compressed. Record again with decode_compressed_response=True")
         status = first_of(received.get("status"), "code") or received["status_code"]
-        traffic.add(number, request, Response(int(status), headers, body), None, lacks_body=False)
+        traffic.add(number, request, Response(int(status), headers, body), None, None)
     return traffic.trajectory()
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from nextstate.core.errors import InputError
-from nextstate.core.files import parse_yaml, read_text
+from nextstate.core.files import parse_plain_yaml, read_text
 from nextstate.core.schemas import respell_types, schema_problem
 from nextstate.core.types import Json, Tool
 from nextstate.http.openapi import is_openapi, read_openapi
@@ -55,7 +55,7 @@ def read_tools_file(path: Path) -> tuple[Tool, ...]:
         if not isinstance(item, Damage):
             values.append(item.value)
         elif path.suffix in (".yaml", ".yml"):
-            values = parse_yaml(read_text(path), path)
+            values = parse_plain_yaml(read_text(path), path)
             break
         else:
             raise InputError(f"{path}, {item.place}: {item.reason}.")

@@ -97,6 +97,6 @@ def test_stress_against_the_real_api(stress):
     with notes_api() as api:
         real = ["--real", f"{api.url}/v1", "--header", f"Authorization: Bearer {TOKEN}", "--concurrency", 1]
         _, episodes = stress("BASE/notes", [{"kind": "lost_reply", "times": 1}], *real)
-    assert [episode["success"] for episode in episodes] == [True, False]
+    assert [episode["succeeded"] for episode in episodes] == [True, False]
     assert [note["title"] for note in api.notes.values()][5:] == ["milk"] * 3
     assert api.seen[0][2]["Authorization"] == f"Bearer {TOKEN}"

@@ -64,8 +64,9 @@ def test_not_modified_stands_for_the_cached_reply(har):
         entry("GET /orders", [1], received={"ETag": '"a"', "X-Total-Count": "1"}),
         entry("GET /orders", "", 304, received={"ETag": '"a"'}),
         entry("GET /users", "", 304, received={"ETag": '"b"'}),
+        entry("GET /orders", [1], received={"X-Total-Count": "1", "Content-Length": "0"}),  # As Playwright has it.
     )
-    assert replies(run) == [{"status": 200, "headers": {"X-Total-Count": 1}, "body": [1]}] * 2
+    assert replies(run) == [{"status": 200, "headers": {"X-Total-Count": 1}, "body": [1]}] * 3
     assert "entry 3" in run.unpaired[0]
 
 

@@ -144,17 +144,17 @@ def test_a_crash_of_ours_is_not_a_500(base, monkeypatch):
 
 
 def test_a_model_answers_what_nothing_else_does(notes):
-    model = scripted({"status": 200, "body": BREAD})
+    model = scripted({"reply": BREAD}, {"reply": {"status": 200, "body": BREAD}})
     with serving_world(World(notes.spec, [], {}), model=model) as server:
         response = requests.get(f"{server}/api/a/notes/1")
     assert (response.json(), response.headers["nextstate-source"]) == (BREAD, "model")
 
 
 @pytest.mark.parametrize("plain", [False, True])
-@pytest.mark.parametrize("answer", ["Here you are.", {"status": 200, "headers": {"Content-Length": 1}, "text": "ab"}])
+@pytest.mark.parametrize("answer", [{"error": "Not found"}, {"status": 200, "headers": {"Content-Length": 1}}])
 def test_a_models_answer_that_is_no_reply_is_a_failure(notes, answer, plain):
     with serving_world(World(notes.spec, [], {}), model=scripted(answer, answer), plain=plain) as server:
-        assert requests.get(f"{server}/api/a/notes/1").status_code == 599
+        assert_is_our_failure(requests.get(f"{server}/api/a/notes/1"), "not an HTTP reply" if plain else "rejected")
         assert not is_valid(f"{server}/api/a")
 
 

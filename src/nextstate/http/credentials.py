@@ -7,6 +7,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
+import re2
+
 from nextstate.core.types import Action, Json, Turn
 from nextstate.core.values import compact, parse_or_text
 
@@ -70,7 +72,7 @@ def without_keys_in_links(text: str) -> str:
 def redacted(turns: Sequence[Turn], credentials: Collection[str]) -> list[Turn]:
     """Replaces the credentials wherever they stand, such as in the earlier reply that issued one."""
     whole = "\n".join(f"{turn.action.name} {compact(turn.action.arguments)} {turn.observation.text}" for turn in turns)
-    present = sorted((secret for secret in credentials if compact(secret)[1:-1] in whole), key=len, reverse=True)
+    present = sorted(_occurring(credentials, whole), key=len, reverse=True)
     if not present:
         return list(turns)
     pattern = re.compile("|".join(map(re.escape, present)))
@@ -80,6 +82,17 @@ def redacted(turns: Sequence[Turn], credentials: Collection[str]) -> list[Turn]:
         text = compact(_replaced(parse_or_text(turn.observation.text), pattern))
         changed.append(Turn(action, replace(turn.observation, text=text)))
     return changed
+
+
+def _occurring(credentials: Collection[str], json_text: str) -> set[str]:
+    """Searches for all at once, since a session may get a new cookie with every reply."""
+    if not credentials:
+        return set()
+    by_spelling = {compact(secret)[1:-1].encode(errors="replace"): secret for secret in credentials}
+    options = re2.Options()
+    options.max_mem = 1 << 28
+    pattern = re2.compile(b"|".join(map(re2.escape, sorted(by_spelling, key=len, reverse=True))), options)
+    return {by_spelling[found] for found in pattern.findall(json_text.encode(errors="replace"))}
 
 
 def _replaced(value: Json, pattern: re.Pattern[str]) -> Json:

@@ -53,6 +53,9 @@ def mcp_server(episodes: Episodes, servers: Servers | None = None, name: str = "
         on_list_tools=handlers.list_tools,
         on_call_tool=handlers.call_tool,
     )
+    # Otherwise the SDK lists every tool before each call, to check headers that we do not use, and makes a span of it.
+    server.get_tool_input_schema = lambda _: None
+    server.middleware.clear()
     capabilities = description.get("capabilities", ())
     for method in LIST_METHODS:
         if method.partition("/")[0] in capabilities:

@@ -120,7 +120,7 @@ def _har_response(received: Json) -> Response:
     content = received.get("content") or {}
     headers.setdefault("content-type", content.get("mimeType") or "")
     text = content.get("text") or ""
-    if headers.get("content-length") == "0":
+    if "location" in headers and headers.get("content-length") == "0":
         text = ""  # Firefox gives a redirect the body of its target.
     body = base64.b64decode(text) if content.get("encoding") == "base64" else text.encode(errors="replace")
     return Response(int(received.get("status") or 0), headers, body)

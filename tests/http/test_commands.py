@@ -1,3 +1,4 @@
+import asyncio
 import json
 import shlex
 import signal
@@ -9,7 +10,9 @@ import pytest
 import requests
 
 from nextstate import Action, Turn, read_logs
+from nextstate.core.errors import SimulatorError
 from nextstate.core.types import Delivery
+from nextstate.real.http import HttpEnvironment
 from nextstate.real.recorder import Recorder
 from nextstate.serve.http_proxy import RecordingProxy
 from tests.helpers import NEXTSTATE, cli
@@ -91,6 +94,16 @@ def test_stress_finds_a_write_that_is_repeated(stress):
 def test_under_stress_a_failure_of_ours_is_not_the_agents(stress, path):
     _, (episode,) = stress(path, [], expect=1)
     assert episode["invalid"]
+
+
+def test_a_path_that_the_world_lacks_is_not_sent_to_the_real_api(notes):
+    async def send(environment):
+        await environment.reset()
+        await environment.step(Action("DELETE /v1/tags"))
+
+    with notes_api() as api, pytest.raises(SimulatorError, match="no such operation"):
+        asyncio.run(send(HttpEnvironment(api.url, notes.tools)))
+    assert not api.seen
 
 
 def test_stress_against_the_real_api(stress):

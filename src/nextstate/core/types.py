@@ -54,8 +54,10 @@ class Observation:
     @classmethod
     def from_json(cls, data: dict[str, Json]) -> Self:
         """The inverse of `dataclasses.asdict`."""
-        delivery = data.get("delivery")
-        return cls(**data | {"delivery": Delivery(**delivery) if delivery else None})
+        fields = dict(data)
+        if fields.get("delivery"):
+            fields["delivery"] = Delivery(**fields["delivery"])
+        return cls(**fields)
 
 
 @dataclass(frozen=True, slots=True)

@@ -42,7 +42,7 @@ class ToolSpec(Settings):
     http: Operation | None = None
 
     def definition(self, name: str) -> Tool:
-        http = self.http and self.http.model_dump(exclude_defaults=True)
+        http = self.http.model_dump(exclude_defaults=True) if self.http else None
         return Tool(name, self.description, self.input_schema, self.output_schema, self.annotations, self.title, http)
 
 

@@ -19,7 +19,7 @@ class ErrorStatus(failures.Refusal):
 
     def error(self, action: Action) -> Observation:
         template = failures.ERROR_TEMPLATES[self.rule.kind]
-        recorded = [reply for turn in self.context.errors if (reply := as_reply(turn.observation.text))]
+        recorded = list(filter(None, (as_reply(turn.observation.text) for turn in self.context.errors)))
         same_status = [reply for reply in recorded if reply["status"] == template.status]
         message = self.rule.message or template.message
         reply: dict[str, Json] = {"status": template.status, "body": {"message": message}}

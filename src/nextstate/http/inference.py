@@ -122,7 +122,7 @@ def _inferred(requests: Sequence[Turn], declared: Sequence[Tool], earlier: Seque
         if tool.http and tool.name not in declared_names
     }
     kept_names = {key: earlier_names.get((key[0], PARAMETER.sub("{}", key[1]).rstrip("/"))) for key in groups}
-    taken = declared_names | set(kept_names.values())
+    taken = declared_names | set(filter(None, kept_names.values()))
     tools = []
     for (method, template), turns in sorted(groups.items()):
         name = kept_names[method, template] or operation_name(method, template, taken)

@@ -177,7 +177,7 @@ class ToolTracker(Programmed):
         tool = self.toolbox.tools.get(action.name, UNDECLARED)
         if self.toolbox.is_http:
             parsed = as_reply(reply.text)
-            return parsed and replace(reply, is_error=parsed["status"] >= 400)
+            return replace(reply, is_error=parsed["status"] >= 400) if parsed else None
         if reply.is_error:
             codes = self.toolbox.spec.protocol_errors
             return replace(reply, error_code=codes.get(wording(reply.text, action.arguments))) if codes else reply

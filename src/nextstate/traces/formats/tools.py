@@ -59,7 +59,7 @@ def read_tools_file(path: Path) -> tuple[Tool, ...]:
             break
         else:
             raise InputError(f"{path}, {item.place}: {item.reason}.")
-    document = values[0] if isinstance(values, list) and len(values) == 1 else values
+    document: Json = values[0] if isinstance(values, list) and len(values) == 1 else values
     if is_openapi(document):
         return read_openapi(document, path)
     tools = read_tools(list(_definitions(values)))

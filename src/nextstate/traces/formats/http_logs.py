@@ -131,7 +131,7 @@ def _flaw_in(entry: Json, request: Request, response: Response) -> str | None:
         return "the log lacks its body"
     if request.method == "HEAD" or response.status in (204, *range(300, 400)):
         return None
-    size = first_of(first_of(entry.get("response"), "content"), "size") or 0
+    size = int(first_of(first_of(entry.get("response"), "content"), "size") or 0)
     is_json = "json" in response.headers["content-type"]
     # Chromium gives the size -1 to a body that it did not keep.
     has_content = size > 0 or response.headers.get("content-length", "1" if is_json and size else "0") != "0"

@@ -101,3 +101,10 @@ async def test_a_size_without_a_page_is_not_guessed(ask):
 
 async def test_a_field_that_records_are_created_with_can_be_patched(ask):
     assert (await ask("update_plant", plant_id=2, name="Rose"))["body"] == PLANTS[1] | {"name": "Rose"}
+
+
+async def test_a_null_in_a_patch_is_not_taken_for_a_field_that_was_left_out(ask):
+    with pytest.raises(SimulatorError):
+        await ask("update_plant", plant_id=2, height=5, name=None)
+    with pytest.raises(SimulatorError):
+        await ask("get_plant", plant_id=2)

@@ -229,10 +229,10 @@ class World:
 
     def as_calls(self, run: Trajectory) -> Trajectory:
         """Returns a log as calls of this world's tools: HTTP requests get their operation, and lone values a name."""
-        return as_calls(with_named_arguments(run, self.spec.action_space()), self._api)
+        return as_calls(with_named_arguments(run, self.spec.action_space()), self.api)
 
     @cached_property
-    def _api(self) -> Api:
+    def api(self) -> Api:
         return Api(self.spec.action_space())
 
     @property

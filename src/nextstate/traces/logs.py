@@ -147,6 +147,8 @@ def content_id(trajectory: Trajectory) -> str:
     parts += [said.text for said in trajectory.talk]
     for turn in trajectory.turns:
         parts += [turn.action.name, compact(turn.action.arguments), turn.observation.text]
+        if turn.observation.blocks or trajectory.origin.format == "mcp":
+            parts.append(compact([turn.observation.blocks, turn.observation.structured]))
     return hashlib.sha256("\0".join(parts).encode(errors="replace")).hexdigest()[:24]
 
 

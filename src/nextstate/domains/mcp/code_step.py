@@ -130,4 +130,5 @@ class CodeStep:
 
     @property
     def _with_defaults(self) -> Action:
-        return Action(self.action.name, self.action.arguments | self.scope.args)
+        defaults = {name: value for name, value in self.scope.args.items() if not name.startswith("null.")}
+        return Action(self.action.name, self.action.arguments | defaults)

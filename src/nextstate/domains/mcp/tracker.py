@@ -36,6 +36,7 @@ from nextstate.domains.mcp.commits import (
 from nextstate.domains.mcp.replies import observation_of, wording, write_reply
 from nextstate.domains.mcp.rules import Scope, new_id, note_first_id
 from nextstate.domains.mcp.spec import McpSpec, McpTool, RefusalRule
+from nextstate.http.messages import method_and_path
 from nextstate.http.replies import as_reply
 from nextstate.programs.call import SECOND_RUN_OFFSET, Randomness
 from nextstate.programs.code import Code, HookFindings
@@ -46,6 +47,7 @@ from nextstate.state.facts import Fact
 from nextstate.state.records import Undetermined
 from nextstate.state.store import State, nothing_hidden
 
+_HTTP_REPLY = 'Every reply, an error too, is a JSON object such as {"status": 404, "body": {...}}.'
 _SOME_TIME = datetime(2026, 1, 1, tzinfo=UTC)
 
 
@@ -132,6 +134,9 @@ class ToolTracker(Programmed):
         tool = self.toolbox.tools.get(action.name, UNDECLARED)
         given = self.toolbox.defaults.get(action.name, {}) | action.arguments
         arguments = {name: value for name, value in given.items() if value is not None}
+        if tool.http:
+            # A null in a body clears its field, where a tool's null is the same as no argument. No rule covers it.
+            arguments |= {f"null.{name}": True for name, value in action.arguments.items() if value is None}
         scope = Scope(tool, self.state.fork(), arguments, name=action.name, seed=self.episode.seed)
         scope.clock = self.episode.scenario.clock
         scope.elapsed = timedelta(seconds=self.turn)
@@ -156,7 +161,7 @@ class ToolTracker(Programmed):
         return replace(self, given_code_run=code_run)
 
     def validate(self, action: Action) -> Observation | None:
-        if self.toolbox.is_http:
+        if self.toolbox.is_http and (action.name in self.toolbox.tools or method_and_path(action)):
             return None  # An API answers a bad request in its own way, and no error of ours may pass for that.
         validator = self.toolbox.validator
         is_scoring = not self.episode.invent
@@ -177,7 +182,7 @@ class ToolTracker(Programmed):
         tool = self.toolbox.tools.get(action.name, UNDECLARED)
         if self.toolbox.is_http:
             parsed = as_reply(reply.text)
-            return parsed and replace(reply, is_error=parsed["status"] >= 400)
+            return replace(reply, is_error=parsed["status"] >= 400) if parsed else None
         if reply.is_error and reply.error_code is None:
             return replace(reply, error_code=self.toolbox.spec.error_code(action, reply.text))
         if reply.is_error:
@@ -281,6 +286,10 @@ class ToolTracker(Programmed):
         return questions.nothing_can_contradict(scope, is_as_at_start)
 
     def question(self, action: Action) -> Question:
+        question = self._question(action)
+        return replace(question, facts=[_HTTP_REPLY, *question.facts]) if self.toolbox.is_http else question
+
+    def _question(self, action: Action) -> Question:
         code_run = self.code_run(action) if action.name in self.toolbox.code.tools else None
         if code_run is None:
             return questions.ask(self.scope(action))
@@ -308,7 +317,7 @@ class ToolTracker(Programmed):
 
     def validate_reply(self, action: Action, observation: Observation) -> str | None:
         if self.toolbox.is_http and as_reply(observation.text) is None:
-            return 'a reply has to be a JSON object such as {"status": 404, "body": {...}}'
+            return _HTTP_REPLY
         scope = self.scope(action, observation)
         code_run = self.code_run(action)
         shape_scope = code_run.as_if_unanswered(scope, has_succeeded=True) if code_run else scope

@@ -194,7 +194,8 @@ def _session_of(record: Json) -> str:
     return f"{first_of(record, 'session_id', 'sessionId')} {_server_in(record)}"
 
 
+_MARKS = ("jsonrpc", *_MESSAGE_KEYS)
 FORMATS = [
-    LogFormat("mcp", _is_one_message, _read_cassette, run_id=_session_of),
-    LogFormat("mcp", _has_messages, _read_cassette),
+    LogFormat("mcp", _is_one_message, _read_cassette, run_id=_session_of, marks=_MARKS),
+    LogFormat("mcp", _has_messages, _read_cassette, marks=_MARKS),
 ]

@@ -1,6 +1,7 @@
 """What exploring shows, and what it does to a world."""
 
 import asyncio
+import itertools
 import json
 import subprocess
 import sys
@@ -114,3 +115,12 @@ def test_the_command_makes_a_world_and_later_keeps_its_edits_program_and_recordi
     assert world.spec.tools["list_shelves"].http.style == "indent 2"
     assert {run.origin.format for run in world.recordings()} == {"explore"}
     assert TOKEN not in repr(list(world.recordings()))
+
+
+def test_every_record_of_the_start_is_read_before_the_first_write(tmp_path):
+    shelves = Shelves()
+    asyncio.run(explored(shelves, tmp_path, calls=200, writes=True, reset=shelves.restore, allow=["* /shelves*"]))
+    operations = Api(shelves.tools).operations
+    before = itertools.takewhile(lambda action: operations[action.name].method == "GET", shelves.sent)
+    listed = {tuple(action.arguments.values()) for action in before if operations[action.name].path.endswith("/boxes")}
+    assert listed >= {("attic",), ("ledger",)}

@@ -168,7 +168,7 @@ class Records:
 
     def _note_words(self, text: str, call: Call) -> None:
         """In a list of short lines, the last word of each is often a name. If a folder was asked for, it is in that."""
-        folders = [choice.value for choice in call.choices if str(choice.value).startswith("/")]
+        folders = [value for value in call.arguments.values() if str(value).startswith("/")]
         found = self.words.get(call.profile.name, [])
         for line in text.splitlines()[:_MOST_LINES]:
             words = _WORD.findall(line)

@@ -22,6 +22,7 @@ from nextstate.explore.recordings import EXPLORED, NOT_RESET, explored_in, set_a
 from nextstate.explore.records import Call
 from nextstate.explore.replies import Reply, read_reply
 from nextstate.explore.sequences import Experience, Explorer
+from nextstate.explore.survey import call_key
 from nextstate.explore.tally import Outcome, ToolTally
 from nextstate.http.inference import with_response_forms
 from nextstate.real.http import HttpEnvironment
@@ -31,6 +32,7 @@ from nextstate.traces.formats.cassettes import McpSession
 from nextstate.traces.secrets import scrub, scrub_value
 
 FRESH_SHARE = 0.2
+_SURVEY_SHARE = 0.2
 _SHORTEST_EPISODE, _LONGEST_EPISODE, _CALLS_FOR_EACH_TOOL = 30, 100, 3
 _MOST_IDLE_SEQUENCES, _TURNS_BETWEEN_SAVES, _CALLS_IN_A_SEQUENCE = 200, 50, 6
 _SECONDS_TO_RESET = 600
@@ -143,6 +145,8 @@ class Exploration:
                 if self._explorer is None or (self._reset and len(self._turns) >= self._episode_length):
                     self._explorer = await self._begin_episode()
                     await self._explorer.read_start()
+                    if self.result.episodes == 1:
+                        await self._explorer.survey(int(self._policy.calls * _SURVEY_SHARE), self._reads_at_start())
                 before = self._guard.calls
                 self._sequences += 1
                 self._explorer.is_steered = is_steered
@@ -152,6 +156,18 @@ class Exploration:
                 finally:
                     self._is_measuring = False
                 idle = idle + 1 if self._guard.calls == before else 0
+
+    def _reads_at_start(self) -> set[str]:
+        """Returns the calls that the world's recordings made before their first write."""
+        if self._world is None or not self._is_as_at_start:
+            return set()
+        keys = set()
+        for run in self._world.recordings():
+            for turn in run.turns:
+                if self._world.spec.effect_of(turn.action) != "read":
+                    break
+                keys.add(call_key(turn.action.name, turn.action.arguments))
+        return keys
 
     @property
     def _episode_length(self) -> int:

@@ -2,7 +2,7 @@
 
 import copy
 from collections import Counter
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Container, Mapping, Sequence
 from dataclasses import dataclass
 
 from nextstate.core.types import Action
@@ -11,14 +11,15 @@ from nextstate.explore.edges import Edges
 from nextstate.explore.feedback import Feedback
 from nextstate.explore.guard import Guard, Policy
 from nextstate.explore.made_up import PAGE_NUMBERS, PAGE_SIZES, Inventor
-from nextstate.explore.names import is_same_noun
+from nextstate.explore.names import is_key, is_same_noun
 from nextstate.explore.paths import Paths
 from nextstate.explore.profiles import Level, Profile
-from nextstate.explore.records import Call, Record
+from nextstate.explore.records import Call, Choice, Record
 from nextstate.explore.replies import Reply
 from nextstate.explore.slots import arguments_slot
 from nextstate.explore.sources import Sources
 from nextstate.explore.sql import is_sql, takes_sql
+from nextstate.explore.survey import Survey
 from nextstate.explore.tally import ToolTally
 
 _OPENING_READS, _MOST_PAGES, _TRIES = 20, 4, 3
@@ -70,6 +71,27 @@ class Explorer:
         calls = [call for profile in self._reads if (call := self._opening_call(profile))]
         for call in sorted(calls, key=lambda call: len(call.profile.path))[:_OPENING_READS]:
             await self._make(call)
+
+    async def survey(self, most_calls: int, recorded: Container[str]) -> None:
+        """Reads the records that `read_start` has shown, and those that they lead to."""
+        await Survey(self._records, self._reads, self._read_about, self._make).run(most_calls, recorded)
+
+    def _read_about(self, read: Profile, record: Record) -> Call | None:
+        required = [slot for slot in arguments_slot(read.tool).parts() if slot.is_required]
+        if read.levels:
+            call = self._build(read, [record, *record.parents], is_plain=True)
+            return call if call.chain[-1] is record else None
+        if len(required) != 1 or required[0].type in ("array", "object"):
+            return None
+        (slot,) = required
+        value = None
+        if "path" in slot.words:
+            value = record.fields.get(slot.name)
+        elif is_key(slot.name) and any(is_same_noun(word, record.kind) for word in (*slot.words, read.noun)):
+            value = record.fields.get(slot.name, record.key)
+        if value is None:
+            return None
+        return Call(read, {slot.name: value}, choices=[Choice(slot.path, "survey", value, record)])
 
     def _opening_call(self, profile: Profile) -> Call | None:
         call = Call(profile)

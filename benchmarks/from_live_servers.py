@@ -1,7 +1,7 @@
 """Makes a world of each MCP server with `nextstate explore` alone, and scores it beside the world from logs.
 
 Both are scored on the test tasks of `benchmarks.systems`, and neither gets an export. A world that is there already is
-scored as it is, so run this again after `nextstate author` has written its program.
+scored as it is. One without a program gets the one in `systems/programs`, which a model wrote from such a world.
 """
 
 import argparse
@@ -15,7 +15,7 @@ from pathlib import Path
 
 from benchmarks.systems import filesystem, git, memory, report, sqlite
 from benchmarks.systems.cache import Cache
-from benchmarks.systems.measure import Score, measure, score_method
+from benchmarks.systems.measure import PROGRAMS, Score, measure, score_method
 from benchmarks.systems.servers import WORKSPACE, find_program
 from nextstate import NextstateError, Simulator, World
 from nextstate.traces import store
@@ -61,13 +61,14 @@ def explore(name: str, world: Path, calls: int, seed: int) -> None:
 
 
 async def score_explored(cache: Cache, folder: Path) -> list[Score]:
+    if not (folder / "program.py").exists():
+        shutil.copyfile(PROGRAMS / f"{cache.system.name}.live.py", folder / "program.py")
     with tempfile.TemporaryDirectory() as temporary:
         copy = shutil.copytree(folder, Path(temporary, "world"), ignore=shutil.ignore_patterns("program.py"))
         with_rules = World.load(copy)
         scores = [await score_method(cache, "live server", "rules", lambda: Simulator(with_rules))]
-    if (folder / "program.py").exists():
-        with_program = World.load(folder)
-        scores.append(await score_method(cache, "live server", "program", lambda: Simulator(with_program)))
+    with_program = World.load(folder)
+    scores.append(await score_method(cache, "live server", "program", lambda: Simulator(with_program)))
     return scores
 
 

@@ -22,7 +22,7 @@ SIGNATURES = {
     "Unknown": "reason wording_only",
     "WithFaults": "environment faults like",
     "load_model": "name base_url preset context max_tokens",
-    "read_logs": "paths keep_secrets",
+    "read_logs": "paths keep_secrets mapping",
     "reveals": "tools",
     "touches": "tools",
 }

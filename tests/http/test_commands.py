@@ -60,7 +60,7 @@ def test_build_says_what_it_left_out_and_eval_takes_a_har(tmp_path):
     log = write_har(tmp_path / "a.har", *orders, *others)
     notes = cli("build", log, "-o", tmp_path / "world", "--no-validate").stderr
     assert "ads.test (1)" in notes
-    assert "a.har, entry 4, a GET request, is left out: it got no response" in notes
+    assert "a.har, line 1: entry 4, a GET request, is left out: it got no response" in notes
     log = write_har(tmp_path / "b.har", entry("GET https://staging.test/orders/2", {"id": 2}))
     result = json.loads(cli("eval", tmp_path / "world", log, "--model", "none", "--json").stdout)
     assert (result["turns"], result["exact"]) == (1, 1)

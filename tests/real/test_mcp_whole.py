@@ -139,7 +139,7 @@ def test_a_write_that_is_not_understood_leaves_another_server_known():
 
 
 async def test_each_server_has_an_address_within_one_episode(towns):
-    async with serving(Episodes(lambda _: Simulator(towns)), towns.servers) as url:
+    async with serving(Episodes(lambda _: Simulator(towns)), towns) as url:
         async with mcp.Client(f"{url}/bath?episode=a") as bath:
             assert await answer(bath.list_tools()) == {"result": {"tools": TOOLS}}
             assert (await bath.read_resource("hire://manuals/B1")).contents[0].text == "Oil the chain."
@@ -152,7 +152,7 @@ async def test_each_server_has_an_address_within_one_episode(towns):
 
 async def test_an_agents_command_gets_an_entry_for_each_server(towns):
     def serve(environment, token):
-        return serving_environment(environment, token, towns.servers)
+        return serving_environment(environment, token, towns)
 
     show = [sys.executable, "-c", "import sys; print(open(sys.argv[1]).read())", "{config}"]
     config = json.loads(await command_driver(show, {}, serve, list(towns.servers))(Simulator(towns), "Rent a bike."))

@@ -24,6 +24,7 @@ COLLATION = " _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$0123456789abcdefghijklmnopqrstuv
 
 # ---- paths
 
+
 def _error(text):
     return Observation(text, is_error=True)
 
@@ -41,8 +42,13 @@ def _absolute(path):
 def _odd(path):
     """Whether the server may rewrite or reject this spelling in a way that no recording shows."""
     return (
-        path.startswith("~") or path != path.strip() or "\\" in path or "\x00" in path
-        or path[:1] in ("'", '"') or path[-1:] in ("'", '"') or re.match(r"[A-Za-z]:", path) is not None
+        path.startswith("~")
+        or path != path.strip()
+        or "\\" in path
+        or "\x00" in path
+        or path[:1] in ("'", '"')
+        or path[-1:] in ("'", '"')
+        or re.match(r"[A-Za-z]:", path) is not None
         or any(_size(part) > 200 for part in path.split("/"))
     )
 
@@ -118,13 +124,14 @@ def _scan_refusal(state, p):
 
 # ---- globs
 
+
 def _braces(pattern):
     found = re.search(r"\{([^{}]*,[^{}]*)\}", pattern)
     if found is None:
         return [pattern]
     result = []
     for choice in found.group(1).split(","):
-        result.extend(_braces(pattern[:found.start()] + choice + pattern[found.end():]))
+        result.extend(_braces(pattern[: found.start()] + choice + pattern[found.end() :]))
     return result
 
 
@@ -161,6 +168,7 @@ def _glob(relative, pattern):
 
 
 # ---- diffs
+
 
 def _script(old, new):
     """Myers' shortest edit script, as one of ' ', '-' and '+' per line."""
@@ -208,7 +216,7 @@ def _diff(p, before, after):
                 hunks.append((i, i))
     text = f"Index: {p}\n" + "=" * 67 + f"\n--- {p}\toriginal\n+++ {p}\tmodified\n"
     for first, last in hunks:
-        part = rows[max(0, first - 4):last + 5]
+        part = rows[max(0, first - 4) : last + 5]
         n_old = len([row for row in part if row[0][0] != "+"])
         n_new = len([row for row in part if row[0][0] != "-"])
         text += f"@@ -{part[0][1] + min(n_old, 1)},{n_old} +{part[0][2] + min(n_new, 1)},{n_new} @@\n"
@@ -221,7 +229,7 @@ def _diff(p, before, after):
 
 
 def _indent(line):
-    return line[:len(line) - len(line.lstrip())]
+    return line[: len(line) - len(line.lstrip())]
 
 
 def _apply(text, old, new):
@@ -230,7 +238,7 @@ def _apply(text, old, new):
     if at >= 0:
         if re.search(r"\$[$&`']", new):
             raise Unknown("the replacement may be read as a pattern")
-        return text[:at] + new + text[at + len(old):]
+        return text[:at] + new + text[at + len(old) :]
     lines = text.split("\n")
     olds = old.split("\n")
     for i in range(len(lines) - len(olds) + 1):
@@ -245,11 +253,12 @@ def _apply(text, old, new):
                     news.append(indent + " " * max(0, len(_indent(line)) - len(was)) + line.lstrip())
                 else:
                     news.append(line)
-            return "\n".join(lines[:i] + news + lines[i + len(olds):])
+            return "\n".join(lines[:i] + news + lines[i + len(olds) :])
     return None
 
 
 # ---- tools
+
 
 def create_directory(state, path: str):
     p = _resolve(path)
@@ -330,7 +339,9 @@ def list_directory(state, path: str):
     refusal = _scan_refusal(state, p)
     if refusal:
         return _error(refusal)
-    return "\n".join(("[DIR] " if kind == DIR else "[FILE] ") + name for name, kind in sorted(_entries(state, p).items()))
+    return "\n".join(
+        ("[DIR] " if kind == DIR else "[FILE] ") + name for name, kind in sorted(_entries(state, p).items())
+    )
 
 
 def _collate(name):
@@ -495,6 +506,7 @@ def write_file(state, path: str, content: str):
 
 # ---- what replies show
 
+
 def _target(args, name="path"):
     path = args.get(name)
     if not isinstance(path, str) or _odd(path) or not _inside(_absolute(path)):
@@ -559,7 +571,7 @@ def _texts_shown(state, reply, args):
     for path, part in zip(args["paths"], parts):
         p = _target({"path": path})
         if p and part.startswith(path + ":\n"):
-            _show_file(state, p, part[len(path) + 2:-1])
+            _show_file(state, p, part[len(path) + 2 : -1])
 
 
 @reveals("get_file_info")
@@ -577,6 +589,7 @@ def _write_shown(state, reply, args):
 
 
 # ---- what an unanswered write may have changed
+
 
 def _lose_all(state):
     for name in ("dirs", "files"):

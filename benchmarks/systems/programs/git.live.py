@@ -46,8 +46,16 @@ _FIX = "6e019974ac4a563c7b8946a4ff96b343fa40fbd2"
 
 
 def _seed(sha, parent, author, day, message, tree):
-    return {"sha": sha, "parent": parent, "author": author, "email": author.split(" ")[0].lower() + "@example.com",
-            "date": f"2025-03-{day} 10:00:00", "message": message + "\n", "tree": tree, "new": False}
+    return {
+        "sha": sha,
+        "parent": parent,
+        "author": author,
+        "email": author.split(" ")[0].lower() + "@example.com",
+        "date": f"2025-03-{day} 10:00:00",
+        "message": message + "\n",
+        "tree": tree,
+        "new": False,
+    }
 
 
 _COMMITS = [
@@ -57,28 +65,46 @@ _COMMITS = [
     _seed(_RELEASE, _C3, "Chen Wei", 13, "Release 1.0", _T3 | {"VERSION": "1.0.0\n"}),
     _seed(_C4, _C3, "Chen Wei", 14, "Test totals", _T4),
     _seed(UNSEEN, _C3, "?", 15, "?", _TU),
-    _seed(_EXPORT, UNSEEN, "Ben Okafor", 16, "Describe exports", _TU | {"docs/export.md": "# Export\n\nUse `--csv`.\n"}),
-    _seed(_FIX, _C4, "Ana Silva", 17, "Round tax to cents", _T4 | {"src/tax.py": _TAX.replace("amount * RATE", "cents(amount)")}),
+    _seed(
+        _EXPORT, UNSEEN, "Ben Okafor", 16, "Describe exports", _TU | {"docs/export.md": "# Export\n\nUse `--csv`.\n"}
+    ),
+    _seed(
+        _FIX,
+        _C4,
+        "Ana Silva",
+        17,
+        "Round tax to cents",
+        _T4 | {"src/tax.py": _TAX.replace("amount * RATE", "cents(amount)")},
+    ),
     _seed(_C5, _C4, "Ben Okafor", 18, "Add a changelog", _T5),
 ]
 
 tables = {
     "commits": Table(key="sha", rows=_COMMITS),
-    "branches": Table(key="name", rows=[
-        {"name": "feature/export", "sha": _EXPORT}, {"name": "fix/rounding", "sha": _FIX},
-        {"name": "main", "sha": _C5}, {"name": "release/1.0", "sha": _RELEASE}]),
+    "branches": Table(
+        key="name",
+        rows=[
+            {"name": "feature/export", "sha": _EXPORT},
+            {"name": "fix/rounding", "sha": _FIX},
+            {"name": "main", "sha": _C5},
+            {"name": "release/1.0", "sha": _RELEASE},
+        ],
+    ),
     "repo": Table(rows=[{"branch": "main", "detached": None, "index": _T5, "work": _WORK}]),
 }
 
 
 # ---- refusals
 
+
 def _err(tool, text):
     return Observation(f"Error executing tool git_{tool}: {text}", is_error=True)
 
 
 def _git_err(tool, code, words, stderr):
-    return _err(tool, f"Cmd('git') failed due to: exit code({code})\n  cmdline: git {' '.join(words)}\n  stderr: '{stderr}'")
+    return _err(
+        tool, f"Cmd('git') failed due to: exit code({code})\n  cmdline: git {' '.join(words)}\n  stderr: '{stderr}'"
+    )
 
 
 def _refused(why):
@@ -104,7 +130,9 @@ def _guard(tool, args):
             if not isinstance(v, list) or not all(isinstance(f, str) for f in v):
                 _refused("argument of the wrong type")
             if not v:
-                problems.append(f"files\n  List should have at least 1 item after validation, not 0 [type=too_short]{link}too_short")
+                problems.append(
+                    f"files\n  List should have at least 1 item after validation, not 0 [type=too_short]{link}too_short"
+                )
         elif not isinstance(v, str):
             _refused("argument of the wrong type")
     if problems:
@@ -117,13 +145,14 @@ def _guard(tool, args):
     if path == ROOT:
         return None
     if path.startswith(ROOT + "/"):
-        if path.split("/")[2] in [".git", "src", "docs", "tests", "scripts"] or path[len(ROOT) + 1:] in _WORK:
+        if path.split("/")[2] in [".git", "src", "docs", "tests", "scripts"] or path[len(ROOT) + 1 :] in _WORK:
             raise Unknown("an existing path inside the repository")
         return _err(tool, path)
     return _err(tool, f"Repository path '{path}' is outside the allowed repository '{ROOT}'")
 
 
 # ---- objects and refs
+
 
 def _repo(state):
     return state["repo"][()]
@@ -176,11 +205,15 @@ def _resolve(state, rev):
         sha = _resolve(state, m.group(1))
         steps = int(m.group(2)[1:] or "1")
         line = _history(state, sha)
-        if steps >= len(line) or UNSEEN in line[:steps + 1]:
+        if steps >= len(line) or UNSEEN in line[: steps + 1]:
             raise Unknown("an ancestor that is missing or was never shown")
         return line[steps]
-    if (not rev or rev.startswith("-") or re.search(r"[~^:@{}\n]|HEAD|^(refs|heads|tags)/|-g[0-9a-f]{4,}$", rev)
-            or rev in ["config", "index", "description", "COMMIT_EDITMSG", "packed-refs", "stash"]):
+    if (
+        not rev
+        or rev.startswith("-")
+        or re.search(r"[~^:@{}\n]|HEAD|^(refs|heads|tags)/|-g[0-9a-f]{4,}$", rev)
+        or rev in ["config", "index", "description", "COMMIT_EDITMSG", "packed-refs", "stash"]
+    ):
         raise Unknown("unusual revision")
     _maybe_tag(rev)
     if re.fullmatch(r"[0-9a-fA-F]{4,40}", rev):
@@ -200,6 +233,7 @@ def _no_ref(tool, rev):
 
 
 # ---- diffs
+
 
 def _changed(a, b):
     paths = [p for p in sorted(set(list(a) + list(b))) if a.get(p) != b.get(p)]
@@ -244,8 +278,8 @@ def _hunks(old, new, context):
                 groups.append([k, k])
     out = ""
     for first, last in groups:
-        part = ops[max(0, first - context):last + context + 1]
-        titles = [line for line in a[:part[0][2]] if re.match(r"[A-Za-z_$]", line)]
+        part = ops[max(0, first - context) : last + context + 1]
+        titles = [line for line in a[: part[0][2]] if re.match(r"[A-Za-z_$]", line)]
         left = _span(part[0][2], len([o for o in part if o[0] != "+"]))
         right = _span(part[0][3], len([o for o in part if o[0] != "-"]))
         out += f"@@ -{left} +{right} @@" + (" " + titles[-1][:80].rstrip() if titles else "") + "\n"
@@ -289,6 +323,7 @@ def _tracked(repo):
 
 
 # ---- reads
+
 
 def git_diff(state, repo_path=MISSING, target=MISSING, context_lines=3):
     _integer(context_lines)
@@ -388,15 +423,20 @@ def git_show(state, repo_path=MISSING, revision=MISSING):
 
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
-_DATE_WORDS = _MONTHS + ("mon tue wed thu fri sat sun yes noon mid tea am pm never now today last one two three four "
-                         "five six seven eight nine ten second minute hour day week year").split(" ")
+_DATE_WORDS = _MONTHS + (
+    "mon tue wed thu fri sat sun yes noon mid tea am pm never now today last one two three four "
+    "five six seven eight nine ten second minute hour day week year"
+).split(" ")
 
 
 def _side(commit, stamp, is_start):
     """Whether a commit passes one time bound: True, False, or None if that cannot be told."""
     if not stamp:
         return True
-    m = re.fullmatch(r"(20\d\d-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12]\d|3[01]))(?:[T ]((?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d)(?:Z|\+00:00)?)?", stamp)
+    m = re.fullmatch(
+        r"(20\d\d-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12]\d|3[01]))(?:[T ]((?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d)(?:Z|\+00:00)?)?",
+        stamp,
+    )
     named = re.fullmatch(r"([A-Za-z]{3}) ([1-9]|1\d|2[0-8]),? (202[0-5])", stamp)
     day = None
     if m and m.group(2):
@@ -407,7 +447,13 @@ def _side(commit, stamp, is_start):
     if m:
         day = m.group(1)
     elif named and named.group(1).lower() in _MONTHS:
-        day = named.group(3) + "-" + str(_MONTHS.index(named.group(1).lower()) + 1).zfill(2) + "-" + named.group(2).zfill(2)
+        day = (
+            named.group(3)
+            + "-"
+            + str(_MONTHS.index(named.group(1).lower()) + 1).zfill(2)
+            + "-"
+            + named.group(2).zfill(2)
+        )
     if day:
         if commit["new"] and day < "2026":
             return is_start
@@ -431,7 +477,11 @@ def git_log(state, repo_path=MISSING, max_count=10, start_timestamp=None, end_ti
     bad = _guard("log", {"repo_path": repo_path})
     if bad is not None:
         return bad
-    if max_count <= 0 or max_count > 1000000000 or any(s and s.startswith("-") for s in [start_timestamp, end_timestamp]):
+    if (
+        max_count <= 0
+        or max_count > 1000000000
+        or any(s and s.startswith("-") for s in [start_timestamp, end_timestamp])
+    ):
         raise Unknown("unusual log arguments")
     entries = []
     for sha in _history(state, _head(state)):
@@ -489,6 +539,7 @@ def git_branch(state, repo_path=MISSING, branch_type=MISSING, contains=None, not
 
 # ---- writes
 
+
 def git_add(state, repo_path=MISSING, files=MISSING):
     bad = _guard("add", {"repo_path": repo_path, "files": files})
     if bad is not None:
@@ -505,7 +556,7 @@ def git_add(state, repo_path=MISSING, files=MISSING):
         full = posixpath.normpath(posixpath.join(ROOT, f))
         if full != ROOT and not full.startswith(ROOT + "/"):
             _refused("a path outside the repository")
-        specs.append((f, full[len(ROOT) + 1:]))
+        specs.append((f, full[len(ROOT) + 1 :]))
     paths = sorted(set(list(index) + list(work)))
     chosen = []
     for f, spec in specs:
@@ -545,13 +596,23 @@ def git_commit(state, repo_path=MISSING, message=MISSING):
     repo = _repo(state)
     parent = _head(state)
     if repo["index"] == _tree(state, parent):
-        return _err("commit", "No changes staged for commit. Use git_add to stage changes first; git_status shows what is currently staged.")
+        return _err(
+            "commit",
+            "No changes staged for commit. Use git_add to stage changes first; git_status shows what is currently staged.",
+        )
     if not message.strip():
         raise Unknown("no recording commits with an empty message")
     sha = state["commits"].new_id(like="782bf9393a7ef8dda462e12b5df784134d1a7e04")
     state["commits"][sha] = {
-        "sha": sha, "parent": parent, "author": "Dana Levi", "email": "dana@example.com",
-        "date": datetime.datetime.now().strftime("%Y-%m-%d %H:%M:%S"), "message": message, "tree": repo["index"], "new": True}
+        "sha": sha,
+        "parent": parent,
+        "author": "Dana Levi",
+        "email": "dana@example.com",
+        "date": datetime.datetime.now().strftime("%Y-%m-%d %H:%M:%S"),
+        "message": message,
+        "tree": repo["index"],
+        "new": True,
+    }
     if repo["branch"] is None:
         _set(state, {"detached": sha})
     else:
@@ -564,8 +625,10 @@ def _name_fault(name):
     before = "/"
     for ch in name:
         if ch in " ~^:?*[\\":
-            return ("references cannot contain spaces, tildes (~), carets (^), colons (:), question marks (?), "
-                    "asterisks (*), open brackets ([) or backslashes (\\)")
+            return (
+                "references cannot contain spaces, tildes (~), carets (^), colons (:), question marks (?), "
+                "asterisks (*), open brackets ([) or backslashes (\\)"
+            )
         if before + ch == "..":
             return "references cannot contain '..'"
         if before + ch in ["/.", "//", "@{"] or ord(ch) < 32 or ord(ch) == 127:
@@ -593,7 +656,9 @@ def git_create_branch(state, repo_path=MISSING, branch_name=MISSING, base_branch
         raise Unknown("no recording has a detached HEAD")
     if base.startswith("-"):
         _refused("a base that starts with '-'")
-    if base in "null HEAD index count copy sort pop append clear extend insert remove reverse".split(" ") or base.startswith("refs/"):
+    if base in "null HEAD index count copy sort pop append clear extend insert remove reverse".split(
+        " "
+    ) or base.startswith("refs/"):
         raise Unknown("unusual base")
     if base not in branches:
         _maybe_tag(base)
@@ -660,6 +725,7 @@ def resources_read(state):
 
 # ---- hooks
 
+
 @touches("git_add", "git_reset")
 def _index_touched(state, args):
     state["repo"].forget((), "index")
@@ -668,7 +734,9 @@ def _index_touched(state, args):
 @reveals("git_log", "git_show")
 def _dates_shown(state, reply, args):
     if not reply.is_error:
-        for sha, date in re.findall(r"[Cc]ommit:? ([0-9a-f]{40})\nAuthor: [^\n]*\nDate: +(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d)", reply.text):
+        for sha, date in re.findall(
+            r"[Cc]ommit:? ([0-9a-f]{40})\nAuthor: [^\n]*\nDate: +(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d)", reply.text
+        ):
             if state["commits"].knows(sha, "tree"):
                 state["commits"].reveal_fields(sha, {"date": date})
 

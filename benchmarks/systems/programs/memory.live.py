@@ -44,10 +44,12 @@ def _key(relation):
 
 
 def _graph(entities, relations):
-    return _json({
-        "entities": [{k: e[k] for k in _ENTITY} for e in entities],
-        "relations": [{k: r[k] for k in _RELATION} for r in relations],
-    })
+    return _json(
+        {
+            "entities": [{k: e[k] for k in _ENTITY} for e in entities],
+            "relations": [{k: r[k] for k in _RELATION} for r in relations],
+        }
+    )
 
 
 def _subgraph(state, entities):
@@ -58,7 +60,9 @@ def _subgraph(state, entities):
 
 
 def add_observations(state, observations=_ABSENT):
-    refusal = _refusal("add_observations", "observations", observations, [{"entityName": "string", "contents": ["string"]}])
+    refusal = _refusal(
+        "add_observations", "observations", observations, [{"entityName": "string", "contents": ["string"]}]
+    )
     if refusal is not None:
         return refusal
     results = []
@@ -111,7 +115,9 @@ def delete_entities(state, entityNames=_ABSENT):
 
 
 def delete_observations(state, deletions=_ABSENT):
-    refusal = _refusal("delete_observations", "deletions", deletions, [{"entityName": "string", "observations": ["string"]}])
+    refusal = _refusal(
+        "delete_observations", "deletions", deletions, [{"entityName": "string", "observations": ["string"]}]
+    )
     if refusal is not None:
         return refusal
     for item in deletions:
@@ -152,10 +158,14 @@ def search_nodes(state, query=_ABSENT):
     refusal = _refusal("search_nodes", "query", query, "string")
     if refusal is not None:
         return refusal
-    return _subgraph(state, [
-        e for e in state["entities"].values()
-        if any(query.lower() in text.lower() for text in [e["name"], e["entityType"]] + e["observations"])
-    ])
+    return _subgraph(
+        state,
+        [
+            e
+            for e in state["entities"].values()
+            if any(query.lower() in text.lower() for text in [e["name"], e["entityType"]] + e["observations"])
+        ],
+    )
 
 
 def _reveal(state, entities, relations):
@@ -201,7 +211,7 @@ def _observations_added(state, reply, args):
         for item in reply.value:
             state["entities"].reveal_fields(item["entityName"], {"name": item["entityName"]})
     elif reply.text.startswith("Entity with name ") and reply.text.endswith(" not found"):
-        state["entities"].reveal_missing(reply.text[len("Entity with name "):-len(" not found")])
+        state["entities"].reveal_missing(reply.text[len("Entity with name ") : -len(" not found")])
 
 
 @reveals("delete_entities")

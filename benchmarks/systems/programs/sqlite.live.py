@@ -81,7 +81,9 @@ def _failed(result):
 
 
 def _guard_schema(query):
-    if re.search(r"sqlite_(master|schema)", query, re.I) and re.search(r"\bsql\b|\brootpage\b|select\s+\*", query, re.I):
+    if re.search(r"sqlite_(master|schema)", query, re.I) and re.search(
+        r"\bsql\b|\brootpage\b|select\s+\*", query, re.I
+    ):
         raise Unknown("the original text of the schema is not recorded")
 
 

@@ -102,8 +102,15 @@ async def _run(words: Sequence[str], values: Mapping[str, str]) -> str:
                     process.kill()
             await process.wait()
         if status:
-            raise AgentFailed(f"the agent exited with status {status}: {_tail(errors)[-300:]}")
+            raise AgentFailed(f"the agent exited with status {status}: {_cause_in(_tail(errors))}")
         return _tail(output)
+
+
+def _cause_in(errors: str) -> str:
+    """Returns the last line that names an error, or else the last line. The others are mostly a traceback."""
+    lines = errors.splitlines() or [""]
+    naming = [line for line in lines if re.match(r"[\w.]*(Error|Exception)\b", line)]
+    return (naming or lines)[-1].strip()[:300]
 
 
 def _tail(file: IO[bytes]) -> str:

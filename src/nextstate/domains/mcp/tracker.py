@@ -180,7 +180,7 @@ class ToolTracker(Programmed):
     def _as_sent(self, action: Action, reply: Observation) -> Observation | None:
         """Adds what follows from the text. Returns None if the reply lacks a part that its tool always sends."""
         tool = self.toolbox.tools.get(action.name, UNDECLARED)
-        if self.toolbox.is_http:
+        if tool.http or (self.toolbox.is_http and method_and_path(action)):
             parsed = as_reply(reply.text)
             return replace(reply, is_error=parsed["status"] >= 400) if parsed else None
         if reply.is_error and reply.error_code is None:

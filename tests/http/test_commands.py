@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import requests
 
-from nextstate import Action, Turn, read_logs
+from nextstate import Action, Turn, World, read_logs
 from nextstate.core.errors import SimulatorError
 from nextstate.core.types import Delivery
 from nextstate.real.http import HttpEnvironment
@@ -113,3 +113,10 @@ def test_stress_against_the_real_api(stress):
     assert [episode["succeeded"] for episode in episodes] == [True, False]
     assert [note["title"] for note in api.notes.values()][5:] == ["milk"] * 3
     assert api.seen[0][2]["Authorization"] == f"Bearer {TOKEN}"
+
+
+def test_runs_of_a_server_that_got_another_port_each_time_are_all_kept(tmp_path):
+    orders = [entry(f"GET http://localhost:4001/orders/{number}", {"id": number}) for number in (1, 2)]
+    first = write_har(tmp_path / "a.har", *orders)
+    second = write_har(tmp_path / "b.har", entry("GET http://localhost:4002/users/1", {"id": 1, "name": "Ida"}))
+    assert sorted(tool.name for tool in World.build(read_logs(first, second)).tools) == ["get_order", "get_user"]

@@ -1,5 +1,6 @@
 """Finds the operations behind recorded requests, and turns the requests into calls of them."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -65,6 +66,10 @@ def _host_of(turn: Turn) -> str:
     return str(turn.action.arguments.get("host", ""))
 
 
+def _without_port(host: str) -> str:
+    return re.sub(r":\d+$", "", host)
+
+
 def _is_known(turn: Turn, api: Api) -> bool:
     request = method_and_path(turn.action)
     return bool(request and api.find(*request))
@@ -84,10 +89,15 @@ def _best_host(requests: Sequence[Turn], api: Api) -> str | None:
 
 
 def _without_other_hosts(run: Trajectory, api: Api, main_host: str | None) -> Trajectory:
-    """A run may have been recorded on another copy of the API, so its own best host counts if it knows any path."""
+    """A run may have been recorded on another copy of the API.
+
+    So its own best host counts if it knows any path, or if it is the main host under another port.
+    """
     requests = _requests_in([run])
-    is_known = any(_is_known(turn, api) for turn in requests)
-    host = _best_host(requests, api) if is_known or main_host is None else main_host
+    host = _best_host(requests, api)
+    if main_host is not None and not any(_is_known(turn, api) for turn in requests):
+        has_moved = _without_port(host or "") == _without_port(main_host) and main_host not in map(_host_of, requests)
+        host = host if has_moved else main_host
     kept = (turn for turn in run.turns if not method_and_path(turn.action) or _host_of(turn) == host)
     return replace(run, turns=tuple(kept))
 

@@ -15,6 +15,8 @@ from benchmarks.llama import llama_server
 from tests.helpers import ROOT, SMALL_MODEL, program
 
 GUIDES = [
+    "http",
+    "explore",
     "simulate",
     "stress-in-ci",
     "keep-up-to-date",
@@ -28,6 +30,8 @@ BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', re.M | re.S)
 SMALLER = {r"steps: \d+": "steps: 2", r"turns: \d+": "turns: 2", r"--count \d+": "--count 20"}
 ISOLATED = {"pip install": "pip install --target installed"}
 SHOWN = {
+    "http": 'get_note [recording] {"status":200,"body":{"id":1,"title":"Buy milk"}}',
+    "explore": "Made 60 calls",
     "simulate": '[state] {"total":17',
     "stress-in-ci": "lost_reply",
     "keep-up-to-date": '"oversize":true}\nnotes: A held parcel',

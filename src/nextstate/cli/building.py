@@ -89,7 +89,7 @@ def build(
         if validate:
             with working(f"Cross-validating in {FOLDS} folds"):
                 world, rows = cross_validated(world, definitions)
-        world = world.with_notes(describe or _earlier_description(old))
+        world = world.with_notes(describe or earlier_description(old))
         world, update = save_world(world, old, output, is_fresh=fresh, is_anonymized=read.anonymizer is not None)
         clear_set_aside(output)
         world.index  # noqa: B018 - made now, so that the first episode starts at once
@@ -139,7 +139,7 @@ def _require_plain_export(old: "World", *, is_anonymized: bool) -> None:
         raise InputError("With --anonymize, give the export again with --state, so that it matches the logs.")
 
 
-def _earlier_description(old: "World | None") -> str:
+def earlier_description(old: "World | None") -> str:
     return str(old.learned.get("notes", "")) if old and old.learned else ""
 
 
@@ -187,7 +187,7 @@ def _build_without_logs(
     if not tools:
         raise InputError('Name some logs. For a system that has none, give --tools FILE and --describe "what it is".')
     exported = scrub_value(read_exports(state)) if state or not old else old.state
-    world = World.describe(tools, description or _earlier_description(old), exported)
+    world = World.describe(tools, description or earlier_description(old), exported)
     world, update = save_world(world, old, output, is_fresh=is_fresh, is_anonymized=False)
     coded = [name for name, tool in world.spec.tools.items() if getattr(tool, "reply", None)]
     if as_json:

@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 from nextstate.cli import agents, options
-from nextstate.cli.building import listed, save_world
+from nextstate.cli.building import earlier_description, listed, save_world
 from nextstate.cli.output import emit, note, say, table, working
 from nextstate.core.errors import InputError, NextstateError
 from nextstate.core.types import Json, Tool
@@ -111,7 +111,7 @@ def _learned(folder: Path, old: "World | None", validate: bool, *, is_final: boo
         if validate and is_final:
             world, _ = cross_validated(world, definitions)
         if old and old.learned:
-            world = world.with_notes(str(old.learned.get("notes", "")))
+            world = world.with_notes(earlier_description(old))
         if is_final:
             world, _ = save_world(world, old, folder, is_fresh=False, is_anonymized=False)
             clear_set_aside(folder)

@@ -135,7 +135,8 @@ class Guard:
             raise NextstateError(
                 f"The system turned away {self._rejections} calls in a row: {reply.text[:200]} {advice}"
             )
-        wait = asked if asked is not None else is_limited * 2**self._rejections
+        own_wait = 2**self._rejections if is_limited else 0
+        wait = own_wait if asked is None else asked
         if wait > _LONGEST_WAIT:
             raise NextstateError(f"The system asks to wait {wait:.0f} seconds. Try later, with a lower --rate.")
         self._not_before = max(self._not_before, time.monotonic() + wait)

@@ -47,7 +47,8 @@ class Paths:
         kinds = records.kinds_like(level.noun)
         for kind, known in records.by_kind.items():
             name = level.parameters[-1]
-            is_named = words_of(name)[:1] == (kind,) or (known and name in known[0].fields and name not in KEYS[:-4])
+            is_own_field = known and name in known[0].fields and name not in (*IDS, "name", "login")
+            is_named = words_of(name)[:1] == (kind,) or is_own_field
             if kind in kinds or (not kinds and is_named):
                 yield from known
 

@@ -26,7 +26,6 @@ class Reply:
     is_refusal: bool
     status: int = 0
     headers: dict[str, Json] = field(default_factory=dict)
-    links: dict[str, dict[str, Json]] = field(default_factory=dict)
 
     @property
     def is_not_found(self) -> bool:
@@ -58,7 +57,7 @@ def read_reply(observation: Observation, *, is_http: bool) -> Reply:
     text = observation.text
     if is_http and (reply := as_reply(text)):
         status = reply["status"]
-        return Reply(text, reply.get("body"), status >= 300, status, reply.get("headers", {}), reply.get("links", {}))
+        return Reply(text, reply.get("body"), status >= 300, status, reply.get("headers", {}))
     return Reply(text, _parsed(text), failed(observation) or _ERROR.match(text) is not None)
 
 

@@ -225,8 +225,10 @@ class Exploration:
         if len(self._turns) % _TURNS_BETWEEN_SAVES == 0:
             self._save()
         reply = read_reply(observation, is_http=bool(call.profile.method))
-        tally.refusals += reply.is_refusal
-        tally.successes += not reply.is_refusal
+        if reply.is_refusal:
+            tally.refusals += 1
+        else:
+            tally.successes += 1
         outcome = self._compare(self._turns[-1])
         tally.outcomes[outcome] += 1
         tally.by_edge[call.edge][outcome] += 1

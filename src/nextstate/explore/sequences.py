@@ -139,7 +139,12 @@ class Explorer:
         is_crowded = not self._policy.is_resettable and len(self.left_behind()) > _MOST_ALIVE
         if profile.purpose == "create":
             is_scarce = alive < (2 if not profile.levels and profile.method else _ENOUGH_OF_A_KIND)
-            weight *= 0.1 if is_crowded else 2.5 if is_scarce else 0.6
+            if is_crowded:
+                weight *= 0.1
+            elif is_scarce:
+                weight *= 2.5
+            else:
+                weight *= 0.6
         elif profile.purpose == "delete" and not profile.tail and alive < 2 and profile.noun in self._records.by_kind:
             weight *= 0.3
         if not profile.method and profile.purpose != "create" and not self._records.made:

@@ -34,13 +34,22 @@ def open_target(
     environment = real_environments("mcp", target, None, headers, operations)()
     words = [target] if operations else split_command(target)
     if len(words) == 1 and target.endswith(".json") and Path(words[0]).is_file():
-        addresses = [server.address for server in ConfigFile(Path(words[0])).servers()]
-        words = ["", *(word for part in addresses for word in ([part] if isinstance(part, str) else part.args))]
+        words += _urls_and_arguments(ConfigFile(Path(words[0])))
     urls = [word for word in words if "://" in word]
     named = [word.rpartition("=")[2] for word in words[1:]]
     named += [value for values in hints.values() for value in values if str(value).startswith("/")]
     folders = [Path(word).resolve().as_posix() for word in named if word and Path(word[:255]).is_dir()]
     return Target(environment, all(map(is_local, urls)), list(dict.fromkeys(folders)))
+
+
+def _urls_and_arguments(config: ConfigFile) -> list[str]:
+    words = []
+    for server in config.servers():
+        if isinstance(server.address, str):
+            words.append(server.address)
+        else:
+            words += server.address.args
+    return words
 
 
 def _operations(world: World | None, tools_file: Path | None) -> Sequence[Tool]:

@@ -27,15 +27,17 @@ def with_operations(runs: Sequence[Trajectory], tools: Sequence[Tool]) -> tuple[
     # The calls of a run that a world has stored are fixed, and so are their operations.
     stored = {tool.name: tool for run in runs for tool in run.tools if tool.http}
     earlier = [tool for tool in tools if tool.http and tool.http.get("inferred")]
-    declared = _under_base_path([tool for tool in tools if tool not in earlier], _requests_in(runs))
+    requests = _requests_in(runs)
+    declared = _under_base_path([tool for tool in tools if tool not in earlier], requests)
     declared = list((stored | {tool.name: tool for tool in declared}).values())
     declared_api = api = Api(declared)
-    main_host = _best_host(_requests_in(runs), api)
+    main_host = _best_host(requests, api)
     if not api.operations:
-        api = Api(_inferred([turn for turn in _requests_in(runs) if _host_of(turn) == main_host], declared, ()))
+        api = Api(_inferred([turn for turn in requests if _host_of(turn) == main_host], declared, ()))
     runs = [_without_other_hosts(run, api, main_host) for run in runs]
-    unknown = [turn for turn in _requests_in(runs) if not _is_known(turn, declared_api)]
-    tools = with_response_forms([*declared, *_inferred(unknown, declared, earlier)], _requests_in(runs))
+    kept = _requests_in(runs)
+    unknown = [turn for turn in kept if not _is_known(turn, declared_api)]
+    tools = with_response_forms([*declared, *_inferred(unknown, declared, earlier)], kept)
     api = Api(tools)
     return [as_calls(run, api) for run in runs if run.turns], tools
 

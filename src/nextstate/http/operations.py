@@ -235,7 +235,8 @@ def _query_and_fields(operation: Operation, arguments: Mapping[str, Json]) -> tu
 def _pairs(values: Mapping[str, Json]) -> list[tuple[str, Json]]:
     pairs = []
     for name, value in values.items():
-        pairs += [(name, item) for item in (value if isinstance(value, list) else [value])]
+        items = value if isinstance(value, list) else [value]
+        pairs += [(name, item) for item in items]
     return pairs
 
 

@@ -16,7 +16,7 @@ from nextstate.http.operations import Operation, spelled
 _KEYS = {"status", "headers", "links", "body", "text", "body_base64"}
 _HEADER_NAME = re.compile(r"(?!(content-(length|encoding)|transfer-encoding|connection)$)[\w-]+", re.I | re.A)
 _BASE64 = re.compile(r"[A-Za-z0-9+/]*={0,2}")
-_WITHOUT_BODY = (204, 304)
+WITHOUT_BODY = (204, 304)
 
 
 def as_reply(text: str) -> dict[str, Json] | None:
@@ -49,7 +49,7 @@ def response_for(reply: dict[str, Json], operation: Operation, request: Request,
         headers["link"] = headers["link"].replace("</", f"<{urlsplit(own_url).path}/")
     if reply.get("links"):
         headers["link"] = _link_header(reply["links"], request.url)
-    body = b"" if reply["status"] in _WITHOUT_BODY else _body_of(reply, operation, own_url)
+    body = b"" if reply["status"] in WITHOUT_BODY else _body_of(reply, operation, own_url)
     if body:
         headers.setdefault("content-type", (operation.content_type or JSON_TYPE) if "body" in reply else "text/plain")
     if operation.etag and body and reply["status"] < 300:

@@ -17,7 +17,7 @@ from nextstate.core.errors import NextstateError, SimulatorError
 from nextstate.core.types import Action, Delivery, Observation, Tool
 from nextstate.http.messages import Request, Response, action_of
 from nextstate.http.operations import Api, Operation
-from nextstate.http.replies import as_reply, response_for
+from nextstate.http.replies import WITHOUT_BODY, as_reply, response_for
 from nextstate.serve.episodes import Episodes, Running
 from nextstate.serve.http import LARGEST_REQUEST, failure_response
 
@@ -143,7 +143,7 @@ async def _send(response: Response, delivery: Delivery, send: Send) -> None:
         (name.encode(), _CONTROL.sub(" ", value).strip().encode(errors="replace"))
         for name, value in response.headers.items()
     ]
-    if response.status not in (204, 304):
+    if response.status not in WITHOUT_BODY:
         headers.append((b"content-length", b"%d" % len(response.body)))
     await send({"type": "http.response.start", "status": response.status, "headers": headers})
     if delivery.whole_reply and response.body:

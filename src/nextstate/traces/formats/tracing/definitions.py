@@ -38,7 +38,10 @@ def _definition_lists(span: Span) -> list[Json]:
         if key.startswith("llm.") and (indexed := _INDEXED_TOOL.fullmatch(key)):
             parts = {part: span.get(f"{indexed[1]}.{part}") for part in ("name", "description", "parameters")}
             listed.append([parts if indexed[1] else value])
-    for key in (*_REQUESTS, *INPUT_KEYS) if span.kind == "model" else _REQUESTS:
+    request_keys = list(_REQUESTS)
+    if span.kind == "model":
+        request_keys += INPUT_KEYS
+    for key in request_keys:
         # The whole request is costly to parse, so it is the last place to look.
         if listed and key != ADK_REQUEST:
             continue

@@ -8,7 +8,7 @@ from nextstate.core.addresses import is_local
 from nextstate.core.environment import Environment
 from nextstate.core.errors import InputError
 from nextstate.core.types import Json, Tool
-from nextstate.real.catalogue import real_environments, split_command
+from nextstate.real.catalogue import names_config_file, real_environments, split_command
 from nextstate.real.mcp_config import ConfigFile
 from nextstate.sim.world import World
 from nextstate.traces.formats.tools import read_tools_file
@@ -33,7 +33,7 @@ def open_target(
     operations = _operations(world, tools_file)
     environment = real_environments("mcp", target, None, headers, operations)()
     words = [target] if operations else split_command(target)
-    if len(words) == 1 and target.endswith(".json") and Path(words[0]).is_file():
+    if names_config_file(words):
         words += _urls_and_arguments(ConfigFile(Path(words[0])))
     urls = [word for word in words if "://" in word]
     named = [word.rpartition("=")[2] for word in words[1:]]

@@ -31,6 +31,11 @@ def split_command(command: str) -> list[str]:
         raise InputError(f"`{command}` is not a command ({error}). Check its quotes.") from None
 
 
+def names_config_file(words: Sequence[str]) -> bool:
+    """Says whether an MCP target is an mcpServers file, and not a command or a URL."""
+    return len(words) == 1 and words[0].endswith(".json") and "://" not in words[0]
+
+
 def real_environments(
     domain: str,
     target: str | None,
@@ -62,7 +67,7 @@ def real_environments(
             from nextstate.real.mcp_config import ConfigFile, read_headers
 
             words = split_command(target)
-            if len(words) == 1 and words[0].endswith(".json") and "://" not in words[0]:
+            if names_config_file(words):
                 if headers:
                     raise InputError(f'--header is for one server. In {words[0]}, give each server its "headers".')
                 return functools.partial(SeveralServers, ConfigFile(Path(words[0])).servers(), state)

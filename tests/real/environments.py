@@ -39,3 +39,11 @@ def real(domain, adb_port=None):
     if domain in _NEEDS:
         program(_NEEDS[domain])
     return real_environments(domain, str(TARGETS[domain]))()
+
+
+async def play(environment, *actions):
+    try:
+        await environment.reset()
+        return [await environment.step(action) for action in actions]
+    finally:
+        await environment.close()

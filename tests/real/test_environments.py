@@ -16,17 +16,9 @@ from nextstate.real.catalogue import real_environments
 from nextstate.real.explorers.shell import typed
 from nextstate.real.terminal import TerminalEnvironment
 from tests.helpers import NEXTSTATE, cli
-from tests.real.environments import TARGETS, real
+from tests.real.environments import TARGETS, play, real
 
 pytestmark = pytest.mark.anyio
-
-
-async def play(environment, *actions):
-    try:
-        await environment.reset()
-        return [await environment.step(action) for action in actions]
-    finally:
-        await environment.close()
 
 
 async def test_the_sandbox_has_no_network_and_no_host_files_and_limits_memory():
@@ -125,10 +117,12 @@ def scratch():
 
 
 def processes_with(marker):
+    """A sandbox has none of our variables, so it is known by its working directory."""
     found = []
     for process in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
-            found += [process.name] * (marker.encode() in (process / "environ").read_bytes())
+            if marker.encode() in (process / "environ").read_bytes() or (process / "cwd").readlink() == Path(marker):
+                found.append(process.name)
     return found
 
 
@@ -148,7 +142,7 @@ def test_nothing_outlives_ctrl_c(tmp_path, scratch, domain):
         "3",
     ]
     with subprocess.Popen(
-        command, env=os.environ | {"TMPDIR": str(scratch)}, stderr=subprocess.PIPE, text=True
+        command, cwd=scratch, env=os.environ | {"TMPDIR": str(scratch)}, stderr=subprocess.PIPE, text=True
     ) as recorder:
         assert recorder.stderr.readline().startswith("Episode 1")
         time.sleep(1.2)

@@ -1,9 +1,11 @@
 """The bubblewrap sandbox: no network, no host files but /usr, and limits on memory, disk and time."""
 
+import functools
 import io
 import math
 import os
 import posixpath
+import shlex
 import subprocess
 import tarfile
 import tempfile
@@ -27,6 +29,16 @@ CONDITIONS = ("network_down", "low_disk", "permission_denied", "read_only")
 _NOBODY = "65534"
 _PASSWD = b"user:x:1000:1000::/home/user:/bin/bash\n"
 _GROUP = b"user:x:1000:\n"
+_HOSTS = b"127.0.0.1 localhost\n127.0.1.1 box\n::1 localhost ip6-localhost ip6-loopback\n"
+_PATH = "/usr/bin:/bin"
+_APPARMOR_REMEDY = """On Ubuntu 23.10 and later, AppArmor keeps bubblewrap from using user namespaces. To allow it:
+  echo 'abi <abi/4.0>, profile bwrap /usr/bin/bwrap flags=(unconfined) { userns, }' | sudo tee /etc/apparmor.d/bwrap
+  sudo apparmor_parser -r /etc/apparmor.d/bwrap"""
+_NAMESPACE_REMEDY = (
+    "bubblewrap needs unprivileged user namespaces: `sysctl user.max_user_namespaces` must be above 0, and so must "
+    "`kernel.unprivileged_userns_clone` where it exists. In a container, the seccomp and AppArmor profiles must "
+    "allow them too."
+)
 
 
 def _temporary_file_with(data: bytes) -> IO[bytes]:
@@ -60,6 +72,32 @@ def _disk_sizes(conditions: Sequence[Fault], root: str, archive: bytes) -> dict[
     return dict(sorted(sizes.items()))
 
 
+@functools.cache
+def _has_size_option(bubblewrap: str) -> bool:
+    """Whether this bubblewrap can limit the size of a tmpfs, which came with version 0.7."""
+    return b"--size" in subprocess.run([bubblewrap, "--help"], capture_output=True, check=False).stdout
+
+
+def _bubblewrap_with_disks(bubblewrap: str, sizes: Mapping[str, int]) -> tuple[list[str], list[str]]:
+    """Returns the command that starts bubblewrap, and the options that give it a writable mount of each size."""
+    options = []
+    if _has_size_option(bubblewrap):
+        for mount, size in sizes.items():
+            options += ["--size", str(size), "--tmpfs", mount]
+        return [bubblewrap], options
+    # An older bubblewrap is given mounts that are made first, in a namespace that the host does not see.
+    mount_tmpfs = [require("mount", "mount"), "-n", "-t", "tmpfs", "tmpfs"]
+    commands = [[*mount_tmpfs, "/dev/shm"]]
+    for number, (mount, size) in enumerate(sizes.items()):
+        disk = f"/dev/shm/{number}"
+        commands += [["mkdir", disk], [*mount_tmpfs, disk, "-o", f"size={size},mode=755"]]
+        options += ["--bind", disk, mount]
+    script = " && ".join([*map(shlex.join, commands), 'exec "$@"'])
+    unshare = [require("unshare", "util-linux"), "--map-root-user", "--mount"]
+    # bubblewrap is root in that namespace, and by default root hands its capabilities on.
+    return [*unshare, "sh", "-c", script, "sh", bubblewrap, "--cap-drop", "ALL"], options
+
+
 def _condition_wrapper(rule: Fault, root: str) -> list[str]:
     """Returns a command that brings a condition about, and then runs the words that follow it."""
     path = path_of(rule, root)
@@ -84,27 +122,27 @@ def start(
     """Runs `command` in `root`, which starts as a copy of `folder`. There is no way to run it unsandboxed."""
     bubblewrap = require("bwrap", "bubblewrap")
     packed = _archive(folder)
-    environment = {"HOME": "/home/user", "PATH": "/usr/bin:/bin", "LANG": "C.UTF-8", "USER": "user", **variables}
+    launcher, disks = _bubblewrap_with_disks(bubblewrap, _disk_sizes(conditions, root, packed))
+    environment = {"HOME": "/home/user", "PATH": _PATH, "LANG": "C.UTF-8", "USER": "user", **variables}
     with (
         _temporary_file_with(_PASSWD) as passwd,
         _temporary_file_with(_GROUP) as group,
+        _temporary_file_with(_HOSTS) as hosts,
         _temporary_file_with(packed) as archive,
     ):
-        data = {"/etc/passwd": passwd, "/etc/group": group, "/seed.tar": archive}
+        data = {"/etc/passwd": passwd, "/etc/group": group, "/etc/hosts": hosts, "/seed.tar": archive}
         words = []
         if os.geteuid() == 0:
             # Otherwise the sandbox's user would still be root to the files that it can see. These go to `setpriv`.
             words += ["--reuid", _NOBODY, "--regid", _NOBODY, "--clear-groups"]
-        words += [bubblewrap, "--unshare-all", "--die-with-parent"]
+        words += [*launcher, "--unshare-all", "--die-with-parent"]
         words += ["--uid", "1000", "--gid", "1000", "--hostname", "box"]
-        words += ["--ro-bind", "/usr", "/usr", "--ro-bind-try", "/etc/alternatives", "/etc/alternatives", "--clearenv"]
+        words += ["--ro-bind", "/usr", "/usr", "--ro-bind-try", "/etc/alternatives", "/etc/alternatives"]
         for name in ("bin", "sbin", "lib", "lib64"):
             words += ["--symlink", f"usr/{name}", f"/{name}"]
         for path, file in data.items():
             words += ["--ro-bind-data", str(file.fileno()), path]
-        words += ["--proc", "/proc", "--dev", "/dev", "--remount-ro", "/dev"]
-        for mount, size in _disk_sizes(conditions, root, packed).items():
-            words += ["--size", str(size), "--tmpfs", mount]
+        words += ["--proc", "/proc", "--dev", "/dev", "--remount-ro", "/dev", *disks]
         for name, value in environment.items():
             words += ["--setenv", name, value]
         words += ["--remount-ro", "/", "--chdir", root]
@@ -113,13 +151,18 @@ def start(
         words += ["sh", "-c", 'tar xf /seed.tar && chmod -R u+w . && exec "$@"', "sh"]
         for rule in sorted(conditions, key=lambda rule: CONDITIONS.index(rule.kind)):
             words += _condition_wrapper(rule, root)
-        return spawn([*words, *command], pass_fds=[file.fileno() for file in data.values()], **options)
+        descriptors = [file.fileno() for file in data.values()]
+        # bubblewrap's own variables can be read inside, in /proc/1/environ, even with `--clearenv`.
+        return spawn([*words, *command], pass_fds=descriptors, env={"PATH": _PATH}, **options)
 
 
 def refusal_to_start(output: str) -> InputError:
+    """Returns the error for a sandbox that printed `output` and stopped, with the remedy that fits."""
+    # AppArmor lets the namespace be made, and then denies the first thing that bubblewrap does in it.
+    is_apparmor = "loopback: Failed RTM_NEWADDR" in output or "setting up uid map: Permission denied" in output
     return InputError(
-        f"The sandbox did not start ({output.strip()[-300:] or 'no output'}). bubblewrap needs unprivileged "
-        "user namespaces; nothing is ever run without it."
+        f"The sandbox did not start ({output.strip()[-300:] or 'no output'}), and nothing is ever run without it. "
+        + (_APPARMOR_REMEDY if is_apparmor else _NAMESPACE_REMEDY)
     )
 
 

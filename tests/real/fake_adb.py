@@ -6,6 +6,10 @@ import threading
 from contextlib import contextmanager
 from xml.sax.saxutils import quoteattr
 
+# uiautomator prints these, writes no file, and exits with 0.
+NO_ROOT = "ERROR: null root node returned by UiTestAutomationBridge."
+NOT_IDLE = "ERROR: could not get idle state."
+
 
 class _Handler(socketserver.StreamRequestHandler):
     def handle(self):
@@ -22,7 +26,14 @@ class _Handler(socketserver.StreamRequestHandler):
 
 class _Server(socketserver.ThreadingTCPServer):
     daemon_threads = True
-    taps, text = 0, ""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.port = self.server_address[1]
+        self.taps, self.text = 0, ""
+        self.dump = None  # The text of the dump's file, if there is one.
+        self.dump_failures = []  # What the next dumps print in place of writing the file. None lets one succeed.
+        self.cut_dumps = 0  # How many of the next dumps write only half of the file.
 
     def run(self, words):
         match words:
@@ -32,18 +43,37 @@ class _Server(socketserver.ThreadingTCPServer):
                 self.taps += 1
             case ["input", "text", text]:
                 self.text += text.replace("%s", " ")
-            case ["cat", _]:
-                return f"""<?xml version='1.0' encoding='UTF-8'?><hierarchy>
-                    <node class="a.Layout" bounds="[0,0][100,100]">
-                    <node class="a.Button" text="Taps: {self.taps}" clickable="true" bounds="[0,0][100,50]"/>
-                    <node class="a.EditText" text={quoteattr(self.text)} clickable="true" bounds="[0,50][100,100]"/>
-                    </node></hierarchy>"""
+            case ["uiautomator", "dump", path]:
+                return self._write_dump(path)
+            case ["cat", path]:
+                return self.dump or f"cat: {path}: No such file or directory\n"
+            case ["rm", "-f", _]:
+                self.dump = None
         return ""
+
+    def _write_dump(self, path):
+        if self.dump_failures and (output := self.dump_failures.pop(0)) is not None:
+            return f"{output}\n"
+        self.dump = f"""<?xml version='1.0' encoding='UTF-8'?><hierarchy>
+            <node class="a.Layout" bounds="[0,0][100,100]">
+            <node class="a.Button" text="Taps: {self.taps}" clickable="true" bounds="[0,0][100,50]"/>
+            <node class="a.EditText" text={quoteattr(self.text)} clickable="true" bounds="[0,50][100,100]"/>
+            </node></hierarchy>"""
+        if self.cut_dumps:
+            self.cut_dumps -= 1
+            self.dump = self.dump[: len(self.dump) // 2]
+        return f"UI hierchary dumped to: {path}\n"  # The spelling is Android's.
+
+
+@contextmanager
+def fake_device():
+    with _Server() as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
 
 
 @contextmanager
 def fake_adb():
-    with _Server(("127.0.0.1", 0), _Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield server.server_address[1]
-        server.shutdown()
+    with fake_device() as server:
+        yield server.port

@@ -13,6 +13,7 @@ from nextstate.domains.screens.actions import ANDROID_TOOLS, MISSING_ELEMENT, VI
 from nextstate.domains.simple import action_error
 
 _DUMP = "/data/local/tmp/nextstate.xml"
+_DUMP_ATTEMPTS = 5
 _SWIPE_MILLISECONDS = 300
 _DIRECTIONS = {"UP": (0, -1), "DOWN": (0, 1), "LEFT": (-1, 0), "RIGHT": (1, 0)}
 
@@ -83,19 +84,30 @@ class AndroidEnvironment:
             raise NextstateError(f"The Android device stopped answering ({error}).") from error
 
     async def _read_screen(self) -> str:
-        await asyncio.sleep(self._pause)
-        await self._shell("uiautomator", "dump", _DUMP)
-        dumped = await self._shell("cat", _DUMP)
-        await self._shell("rm", "-f", _DUMP)
-        try:
-            root = ElementTree.fromstring(dumped)
-        except ElementTree.ParseError:
-            raise NextstateError(
-                f"uiautomator gave no view hierarchy ({dumped[:200]}). Is the screen unlocked?"
-            ) from None
+        root = await self._dump_views()
         self._boxes = []
         self._screen = "\n".join(self._lines(root, 0))
         return self._screen
+
+    async def _dump_views(self) -> ElementTree.Element:
+        """Returns the view hierarchy. While the screen changes, uiautomator prints an error and still exits with 0."""
+        for attempt in range(1, _DUMP_ATTEMPTS + 1):
+            await asyncio.sleep(self._pause * attempt)
+            output = await self._shell("uiautomator", "dump", _DUMP)
+            # Without this line of output, the file may be one that an interrupted run left behind.
+            if f"dumped to: {_DUMP}" not in output:
+                problem = output.strip()[-200:] or "no output"
+                continue
+            dumped = await self._shell("cat", _DUMP)
+            await self._shell("rm", "-f", _DUMP)
+            try:
+                return ElementTree.fromstring(dumped)
+            except ElementTree.ParseError:
+                problem = f"its file is not valid XML: {dumped[:200]}"
+        advice = "Is the screen on and unlocked, and is no other tool using uiautomator?"
+        if "could not get idle state" in problem:
+            advice = "The screen keeps changing. Turn off animations in the developer options, and pause any video."
+        raise NextstateError(f"uiautomator gave no view hierarchy in {_DUMP_ATTEMPTS} attempts ({problem}). {advice}")
 
     def _lines(self, parent: ElementTree.Element, depth: int) -> Iterator[str]:
         for view in parent:

@@ -4,19 +4,23 @@ import asyncio
 import contextlib
 import importlib.util
 import os
+import re
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import AsyncIterator
 from pathlib import Path
 from urllib.parse import unquote, urljoin, urlsplit
 
-from playwright.async_api import Error, Page, Route, async_playwright
+from playwright.async_api import ElementHandle, Error, Route, async_playwright
+from playwright.async_api import TimeoutError as PlaywrightTimeout
 
-from nextstate.core.errors import InputError, NotResetError, suggest
-from nextstate.core.types import Action, Json, Observation
+from nextstate.core.errors import InputError, NextstateError, NotResetError, suggest
+from nextstate.core.types import Action, Observation
 from nextstate.domains.screens.actions import MISSING_ELEMENT, WEB_TOOLS, element_ids, failure, target_of
 from nextstate.domains.simple import action_error
 from nextstate.real.programs import require
+from nextstate.real.web_screen import Screen
+from nextstate.real.web_tabs import Tabs
 
 _LOCAL_SITE = "http://site.localhost/"
 _BROWSER_FLAGS = [
@@ -27,10 +31,6 @@ _BROWSER_FLAGS = [
     "--disable-component-update",
     "--disable-sync",
 ]
-_NUMBER_ELEMENTS = """() => {
-    for (const element of document.querySelectorAll(':not([bid])'))
-        element.setAttribute('bid', window.lastBid = (window.lastBid || 0) + 1);
-}"""
 _START_TASK = """seed => {
     Math.seedrandom(seed);
     core.EPISODE_MAX_TIME = 1e7;
@@ -38,7 +38,9 @@ _START_TASK = """seed => {
     for (const id of ['reward-display', 'sync-task-cover', 'click-canvas'])
         document.getElementById(id)?.setAttribute('aria-hidden', true);
 }"""
-_STATES = ("checked", "selected", "expanded", "disabled", "focused")
+_TASK_REWARD = "window.WOB_DONE_GLOBAL ? {reward: WOB_RAW_REWARD_GLOBAL} : null"
+_NOOP_SECONDS = 1
+_READ_ATTEMPTS = 5
 
 
 def _miniwob_pages() -> Path:
@@ -48,11 +50,16 @@ def _miniwob_pages() -> Path:
 
 
 class WebEnvironment:
-    """`site` is a URL, a folder with an index.html, or `miniwob/TASK`. No other site can be reached."""
+    """`site` is a URL, a folder with an index.html, or `miniwob/TASK`. No other site can be reached.
+
+    After an action, a new page has `load_seconds` to arrive, and then at most `settle_seconds` to come to rest.
+    """
 
     tools = WEB_TOOLS
 
-    def __init__(self, site: str) -> None:
+    def __init__(self, site: str, *, load_seconds: float = 30, settle_seconds: float = 5) -> None:
+        self._load_seconds = load_seconds
+        self._settle_seconds = settle_seconds
         self._is_task = site.startswith("miniwob/")
         self._folder: Path | None = None
         if self._is_task:
@@ -66,7 +73,7 @@ class WebEnvironment:
             raise InputError(f"There is no page {start} for {site}. {suggest(site, tasks) if self._is_task else ''}")
         self._browser = shutil.which("google-chrome") or require("chromium", "chromium")
         self._exits = contextlib.AsyncExitStack()
-        self._page: Page | None = None
+        self._tabs: Tabs | None = None
 
     async def reset(self, seed: int = 0) -> Observation:
         await self.close()
@@ -80,7 +87,10 @@ class WebEnvironment:
             raise
         except Error as error:
             await self.close()
-            raise InputError(f"Chromium could not open {self._url} ({error.message.splitlines()[0]}).") from None
+            raise InputError(f"Chromium could not open {self._url} ({_reason(error)}).") from None
+        except NextstateError:
+            await self.close()
+            raise
 
     async def _open(self, seed: int) -> Observation:
         scratch = self._exits.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
@@ -95,17 +105,18 @@ class WebEnvironment:
         context = await browser.new_context(service_workers="block", accept_downloads=False)
         context.set_default_timeout(3000)
         await context.route("**/*", self._serve)
-        self._page = page = await context.new_page()
-        self._inspector = await context.new_cdp_session(page)
-        await page.goto(self._url, timeout=30_000)
-        if self._is_task:
-            await page.evaluate(_START_TASK, str(seed))
-        self._start_index = await self._history_index()
-        return Observation(await self._read_screen(page))
-
-    async def _history_index(self) -> int:
-        history = await self._inspector.send("Page.getNavigationHistory")
-        return int(history["currentIndex"])
+        await context.add_init_script(path=Path(__file__).with_name("web_page.js"))
+        self._tabs = tabs = Tabs(context, self._load_seconds, self._settle_seconds)
+        page = await context.new_page()
+        await page.goto(self._url, wait_until="domcontentloaded", timeout=self._load_seconds * 1000)
+        async with self._watchdog():
+            if self._is_task:
+                await page.wait_for_load_state(timeout=self._load_seconds * 1000)
+                await page.evaluate(_START_TASK, str(seed))
+            await tabs.settle()
+            await self._read_screen(tabs)
+            await tabs.mark_start()
+        return Observation(self._text)
 
     async def _serve(self, route: Route) -> None:
         address = urlsplit(route.request.url)
@@ -119,86 +130,107 @@ class WebEnvironment:
             await route.fulfill(status=404, body="404 Not Found")
 
     async def step(self, action: Action) -> Observation:
-        if (page := self._page) is None:
+        if (tabs := self._tabs) is None:
             raise NotResetError
         problem = action_error(self.tools, action)
         target = target_of(action)
-        if not problem and target is not None and target not in element_ids(self._screen):
+        if not problem and target is not None and target not in element_ids(self._text):
             problem = MISSING_ELEMENT.format(id=target)
         if problem:
-            return failure(problem, self._screen)
+            return failure(problem, self._text)
+        async with self._watchdog():
+            tabs.forget_requests()
+            problem = await self._try_action(tabs, action)
+            if not await tabs.settle():
+                problem = f"Error: the page did not load in {self._load_seconds:g} seconds"
+            await self._read_screen(tabs)
+            if not tabs.is_open:
+                return Observation(self._text, done=True)
+            reward = await tabs.page.evaluate(_TASK_REWARD) if self._is_task else None
+        if problem and reward is None:
+            return failure(problem, self._text)
+        return Observation(self._text, reward, done=reward is not None)
+
+    @contextlib.asynccontextmanager
+    async def _watchdog(self) -> AsyncIterator[None]:
+        """Raises our own error if the browser crashes or a script never ends. Playwright would wait for ever."""
         try:
-            await self._act(page, action.name, action.arguments)
-            await page.wait_for_load_state()
+            async with asyncio.timeout(3 * self._load_seconds + self._settle_seconds):
+                yield
+        except (Error, TimeoutError) as error:
+            reason = _reason(error) if isinstance(error, Error) else "a script on the page may never end"
+            raise NextstateError(f"Chromium stopped answering ({reason}). Reset the environment.") from None
+
+    async def _try_action(self, tabs: Tabs, action: Action) -> str | None:
+        """Returns the error to show the agent, if the action could not be done."""
+        if not tabs.is_open:
+            return None
+        page, bid = tabs.page, action.arguments.get("bid", "")
+        try:
+            if action.name in ("goto", "go_back", "noop"):
+                await self._act_on_tab(tabs, action)
+            elif element := await self._screen.element(bid):
+                await _act_on_element(element, action)
+            else:
+                return MISSING_ELEMENT.format(id=bid)
+        except PlaywrightTimeout:
+            lacks_option = ", or has no such option" if action.name == "select_option" else ""
+            return f"Error: element {bid} is hidden, covered, disabled or read-only{lacks_option}"
         except Error as error:
-            return failure(f"Error: {error.message.splitlines()[0]}", await self._read_screen(page))
-        done = self._is_task and bool(await page.evaluate("window.WOB_DONE_GLOBAL"))
-        reward = {"reward": await page.evaluate("WOB_RAW_REWARD_GLOBAL")} if done else None
-        return Observation(await self._read_screen(page), reward, done=done)
+            # An action that closes its own tab is reported as failed, though it worked.
+            return None if page.is_closed() else f"Error: {_reason(error)}"
+        return None
 
-    async def _act(self, page: Page, name: str, arguments: dict[str, Json]) -> None:
-        element = page.locator(f'[bid="{arguments.get("bid")}"]').first
-        match name:
-            case "click":
-                await element.click()
-            case "fill":
-                await element.fill(arguments["value"])
-            case "select_option":
-                await element.select_option(arguments["options"])
-            case "press":
-                await element.press(arguments["key_comb"])
+    async def _act_on_tab(self, tabs: Tabs, action: Action) -> None:
+        match action.name:
             case "goto":
-                url = urljoin(page.url, arguments["url"])
-                if urlsplit(url)[:2] != urlsplit(self._url)[:2]:  # Compares the scheme and the host.
+                base = tabs.page.url if self._is_on_site(tabs.page.url) else self._url
+                url = urljoin(base, action.arguments["url"])
+                if not self._is_on_site(url):
                     raise Error("that address is outside this site")
-                await page.goto(url)
-            case "go_back" if await self._history_index() > self._start_index:
-                await page.go_back()
+                await tabs.goto(url)
+            case "go_back":
+                await tabs.go_back()
+            case "noop":
+                await asyncio.sleep(_NOOP_SECONDS)
 
-    async def _read_screen(self, page: Page) -> str:
-        await page.evaluate(_NUMBER_ELEMENTS)
-        document = await self._inspector.send("DOM.getDocument", {"depth": -1})
-        nodes = (await self._inspector.send("Accessibility.getFullAXTree"))["nodes"]
-        bids = dict(_bids(document["root"]))
-        self._screen = "\n".join(_lines(nodes[0], {node["nodeId"]: node for node in nodes}, bids, page.url))
-        return self._screen
+    def _is_on_site(self, url: str) -> bool:
+        return urlsplit(url)[:2] == urlsplit(self._url)[:2]  # Compares the scheme and the host.
+
+    async def _read_screen(self, tabs: Tabs) -> None:
+        for attempt in range(1, _READ_ATTEMPTS + 1):
+            if not tabs.is_open:
+                self._text = "The page closed the last tab."
+                return
+            self._screen = Screen()
+            try:
+                await self._screen.read(tabs.page.main_frame, await tabs.inspector())
+                break
+            except Error:
+                # The tab went to another page, or closed, while it was being read.
+                if attempt == _READ_ATTEMPTS:
+                    raise
+                await tabs.settle()
+        self._text = "\n".join([*self._screen.lines, *tabs.take_dialog_lines()])
 
     async def close(self) -> None:
-        self._page = None
+        self._tabs = None
         await self._exits.aclose()
 
 
-def _bids(root: dict[str, Json]) -> Iterator[tuple[int, str]]:
-    """Yields the browser's own id of each element with its `bid`, the id that the agent sees."""
-    stack = [root]
-    while stack:
-        node = stack.pop()
-        stack += node.get("children", [])
-        pairs = node.get("attributes", [])
-        if bid := dict(zip(pairs[::2], pairs[1::2], strict=True)).get("bid"):
-            yield node["backendNodeId"], bid
+async def _act_on_element(element: ElementHandle, action: Action) -> None:
+    """Does not wait for a page that the action opens, so a timeout means that the element could not be used."""
+    match action.name:
+        case "click":
+            await element.click(no_wait_after=True)
+        case "fill":
+            await element.fill(action.arguments["value"])
+        case "select_option":
+            await element.select_option(action.arguments["options"])
+        case "press":
+            await element.press(action.arguments["key_comb"], no_wait_after=True)
 
 
-def _lines(
-    node: Json, nodes: dict[str, Json], bids: dict[int, str], url: str, depth: int = 0, parent_text: str = ""
-) -> Iterator[str]:
-    """Yields the lines of a node and its descendants. It skips nodes that only lay out or repeat their parent."""
-    role, name, value = (str(node.get(key, {}).get("value", "")).strip() for key in ("role", "name", "value"))
-    adds_nothing = role in ("generic", "none", "StaticText") and name in ("", parent_text)
-    if not (node.get("ignored") or role in ("InlineTextBox", "LineBreak") or adds_nothing):
-        details = [f"url={url!r}"] if role == "RootWebArea" else _details(node, value)
-        bid = f"[{bids[node['backendDOMNodeId']]}] " if node.get("backendDOMNodeId") in bids else ""
-        yield "\t" * depth + ", ".join([f"{bid}{role} {name!r}", *details])
-        depth += 1
-        parent_text = value or name
-    for child in node.get("childIds", []):
-        if child in nodes:
-            yield from _lines(nodes[child], nodes, bids, url, depth, parent_text)
-
-
-def _details(node: Json, value: str) -> list[str]:
-    details = [f"value={value!r}"] if value else []
-    for state in node.get("properties", []):
-        if state["name"] in _STATES and state["value"].get("value") in (True, "true"):
-            details.append(state["name"])
-    return details
+def _reason(error: Error) -> str:
+    """Returns the first line of Playwright's message, without the name of its method."""
+    return re.sub(r"^\w+\.\w+: (Error: )?", "", error.message.partition("\n")[0])

@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks.domains import explore
 from nextstate import World
 from nextstate.core.runs import Journal
-from nextstate.domains.shell import read_folder
+from nextstate.domains.shell.repository import read_repository
 from nextstate.evaluate.axes import make_cases
 from nextstate.example.explorer import marketing_environment, record_episode, starting_state
 from nextstate.real.catalogue import real_environments
@@ -23,7 +23,7 @@ async def prepare(folder, domain, target, recorded, held_out):
         run = await (record_episode(seed) if domain == "mcp" else explore(domain, target, seed, 20))
         return replace(run, id=content_id(run))
 
-    state = starting_state() if domain == "mcp" else read_folder([Path(target)])
+    state = starting_state() if domain == "mcp" else read_repository([Path(target)])
     world = World.build([await episode(seed) for seed in range(recorded)], state=state, domain=domain)
     world.save(folder / domain)
     runs = [await episode(FIRST_HELD_OUT_SEED + seed) for seed in range(held_out)]

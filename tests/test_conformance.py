@@ -10,7 +10,7 @@ import pytest
 from nextstate import Action, Environment, Observation, Simulator, Trajectory, Turn, WithFaults, World
 from nextstate.core.environment import Forkable
 from nextstate.core.errors import NotResetError
-from nextstate.domains.shell import read_folder
+from nextstate.domains.shell.repository import read_repository
 from nextstate.example.explorer import marketing_environment
 from nextstate.real.mcp import McpEnvironment
 from nextstate.serve.episodes import Episodes
@@ -46,7 +46,7 @@ async def _recorded(domain, case):
 @functools.cache
 def _world(domain, adb_port):
     recording = asyncio.run(_recorded(domain, real_case(domain, lambda _: adb_port)))
-    return World.build([recording], state=read_folder([TARGETS[domain]]) if domain in ("terminal", "swe") else None)
+    return World.build([recording], state=read_repository([TARGETS[domain]]) if domain in ("terminal", "swe") else None)
 
 
 def simulated_case(domain, fixture):

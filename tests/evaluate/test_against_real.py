@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.domains import explore
 from nextstate import Scenario, World
-from nextstate.domains.shell import read_folder
+from nextstate.domains.shell.repository import read_repository
 from nextstate.evaluate.axes import make_cases, read_cases, try_cases
 from nextstate.example.explorer import marketing_environment, record_episode
 from nextstate.example.stress import SCENARIOS
@@ -49,7 +49,7 @@ def test_cases_are_made_in_the_real_terminal_saved_and_used_again(tmp_path):
 @pytest.mark.anyio
 async def test_a_world_learns_its_machine_from_the_recordings(tmp_path):
     runs = [await explore("terminal", str(tmp_path), seed, 20) for seed in range(25)]
-    spec = World.build(runs, state=read_folder([tmp_path])).spec
+    spec = World.build(runs, state=read_repository([tmp_path])).spec
     assert (spec.read_only, spec.harmless) == (["/usr"], ["python3 -c 'print(0 ** 0)'"])
     assert spec.missing_commands
 

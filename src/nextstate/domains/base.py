@@ -102,6 +102,8 @@ class Question:
     orders: Sequence[str] = ()
     """Instructions and conditions that hold for this turn."""
     is_checked: bool = True
+    part: str = ""
+    """What to write in place of the whole reply, if code computes the rest."""
 
 
 @dataclass(frozen=True)
@@ -191,6 +193,22 @@ class Programmed(ABC):
         """Returns the program's reason for not answering, if it gives one."""
 
 
+class BadPart(ValueError):
+    """The model's answer cannot be the part that it was asked for. The message is sent back to it."""
+
+
+class AsksForParts(ABC):
+    """A tracker that can compute a reply once the model has supplied a part, such as a file or a program's output."""
+
+    @abstractmethod
+    def missing_part(self, action: Action) -> Question | None:
+        """Returns the question about the first missing part, or None if the model must write the whole reply."""
+
+    @abstractmethod
+    def with_part(self, action: Action, answer: Json, *, is_error: bool) -> Tracker:
+        """Returns a copy that knows the answer to `missing_part`. Raises `BadPart` if it does not fit."""
+
+
 def code_run_for(tracker: Tracker, action: Action) -> CodeRun | None:
     return tracker.code_run(action) if isinstance(tracker, Programmed) else None
 
@@ -220,3 +238,5 @@ class Domain:
     """Prepares a spec and an initial state once, for any number of episodes."""
     task_prompt: Path
     read_state: Callable[[Sequence[Path]], dict[str, Json]] = _no_exports
+    indexes_with_state: bool = False
+    """Recordings are indexed as if they began in the world's state, which shows up those that did not."""

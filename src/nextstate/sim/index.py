@@ -17,7 +17,7 @@ from nextstate.state.facts import Fact, FactIndex, RecordedFacts
 from nextstate.traces.rewrite import all_text
 from nextstate.traces.secrets import PLACEHOLDER
 
-INDEX_VERSION = 6
+INDEX_VERSION = 7
 _EXAMPLES_FOR_EACH_TOOL = 300
 _MOST_ERRORS, _LONGEST_ERROR = 1000, 600
 

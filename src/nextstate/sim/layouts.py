@@ -77,6 +77,7 @@ def _known(question: Question) -> list[str]:
         "Known facts": question.facts,
         "Errors that this call can give": question.errors,
         "Simulation instruction for this turn": question.orders,
+        "What to write this time": [question.part] if question.part else [],
     }
     return [section for title, lines in parts.items() for section in _section(f"{title}:", lines)]
 

@@ -3,13 +3,13 @@
 import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from nextstate.core.edits import EditError
 from nextstate.core.errors import CheckError, ContextOverflowError
 from nextstate.core.types import Action, Observation, Thought
 from nextstate.core.values import seeded
-from nextstate.domains.base import Question, Tracker
+from nextstate.domains.base import AsksForParts, BadPart, Question, Tracker
 from nextstate.models.asking import Rejected, ask_until_accepted
 from nextstate.models.chat import Completion, CutOff, Message, Request
 from nextstate.models.loading import WorldModel
@@ -20,6 +20,7 @@ from nextstate.sim.prompt import Briefing, Exchange, Prompt, Renderer
 _ASSUMED_CONTEXT = 262_144
 _RETRY_ROOM = 200
 _TRIES_TO_FIT = 4
+T = TypeVar("T")
 
 
 @dataclass
@@ -40,6 +41,12 @@ class Usage:
         self.prompt_tokens += completion.prompt_tokens
         self.cached_tokens += completion.cached_tokens or 0
         self.output_tokens += completion.output_tokens
+
+
+class History(NamedTuple):
+    exchanges: tuple[Exchange, ...] = ()
+    first_turn: int = 0
+    """The turns before this one no longer fit in the prompt."""
 
 
 class _PromptSetup(NamedTuple):
@@ -82,22 +89,55 @@ class ModelPredictor:
         share = self.model.preset.demonstrations / (1 if self.has_plain_prompt else 8)
         return _PromptSetup(renderer, renderer.system(self.briefing(), demonstrations_share=share), max_tokens)
 
-    async def render(self, history: Sequence[Exchange], first_turn: int, action: Action, question: Question) -> Prompt:
+    async def render(self, history: History, action: Action, question: Question) -> Prompt:
         setup = await self._prompt_setup()
         wants_edits = question.base is not None and self.model.preset.layout == "compact"
         examples = [] if self.has_plain_prompt else self.examples(action, wants_edits)
-        return setup.renderer.render(setup.system_prompt, history, first_turn, action, question, examples)
+        return setup.renderer.render(setup.system_prompt, *history, action, question, examples)
+
+    @property
+    def writes_parts(self) -> bool:
+        """Whether the model can be asked for a part of a reply. One that was trained on whole replies cannot."""
+        return not self.has_plain_prompt and self.model.preset.layout == "compact"
 
     async def imagine(
-        self, tracker: Tracker, history: Sequence[Exchange], first_turn: int, action: Action, question: Question
+        self, tracker: Tracker, history: History, action: Action, question: Question
     ) -> tuple[Observation, Prompt, Thought]:
-        """Asks the model. If the server's context is smaller than expected, asks again with a shorter prompt."""
+        """Asks the model for a whole reply."""
+
+        def checked(answer: ModelAnswer) -> Observation:
+            observation = tracker.observation(action, answer.value, is_error=answer.is_error)
+            if not self.plain:
+                observation = tracker.grounded(action, observation)
+                if question.is_checked and (reason := tracker.validate_reply(action, observation)) is not None:
+                    raise Rejected(reason)
+            return observation
+
+        return await self._ask_within_context(history, action, question, checked)
+
+    async def imagine_part(
+        self, tracker: AsksForParts, history: History, action: Action, question: Question
+    ) -> tuple[Tracker, Prompt, Thought]:
+        """Asks the model for a part of a reply, and returns the tracker that knows it."""
+
+        def checked(answer: ModelAnswer) -> Tracker:
+            try:
+                return tracker.with_part(action, answer.value, is_error=bool(answer.is_error))
+            except BadPart as error:
+                raise Rejected(str(error)) from error
+
+        return await self._ask_within_context(history, action, question, checked)
+
+    async def _ask_within_context(
+        self, history: History, action: Action, question: Question, checked: Callable[[ModelAnswer], T]
+    ) -> tuple[T, Prompt, Thought]:
+        """If the server's context is smaller than expected, asks again with a shorter prompt."""
         for _ in range(_TRIES_TO_FIT):
             renderer, _system_prompt, max_tokens = await self._prompt_setup()
-            prompt = await self.render(history, first_turn, action, question)
+            prompt = await self.render(history, action, question)
             try:
-                observation, thought = await self._ask(prompt, tracker, action, question, turn=len(history))
-                return observation, prompt, thought
+                result, thought = await self._ask(prompt, action, question, checked, turn=len(history.exchanges))
+                return result, prompt, thought
             except ContextOverflowError as error:
                 overflow = error
                 sent = sum(renderer.count(message["content"]) for message in prompt.messages)
@@ -114,8 +154,8 @@ class ModelPredictor:
         return completion
 
     async def _ask(
-        self, prompt: Prompt, tracker: Tracker, action: Action, question: Question, turn: int
-    ) -> tuple[Observation, Thought]:
+        self, prompt: Prompt, action: Action, question: Question, checked: Callable[[ModelAnswer], T], turn: int
+    ) -> tuple[T, Thought]:
         renderer, _, max_tokens = await self._prompt_setup()
         schema = renderer.layout.schema(question)
         messages_sent = prompt.messages
@@ -127,14 +167,9 @@ class ModelPredictor:
             temperature = self.model.preset.temperature
             return await self._complete(Request(messages, max_tokens, seed, temperature, schema, self._episode_id))
 
-        def accept(completion: Completion) -> tuple[Observation, Thought]:
-            answer = self._read(renderer.layout, completion.text, question)
-            observation = tracker.observation(action, answer.value, is_error=answer.is_error)
-            if not self.plain:
-                observation = tracker.grounded(action, observation)
-                if question.is_checked and (reason := tracker.validate_reply(action, observation)) is not None:
-                    raise Rejected(reason)
-            return observation, Thought(messages_sent, completion.reasoning, completion.text)
+        def accept(completion: Completion) -> tuple[T, Thought]:
+            result = checked(self._read(renderer.layout, completion.text, question))
+            return result, Thought(messages_sent, completion.reasoning, completion.text)
 
         try:
             return await ask_until_accepted(

@@ -11,14 +11,23 @@ from nextstate.core.faults import Fault
 from nextstate.core.scenario import Scenario
 from nextstate.core.types import Action, Observation, Thought, Tool, Trajectory
 from nextstate.core.values import compact, failed
-from nextstate.domains.base import CodeRun, Episode, Programmed, Question, Tracker, code_run_for, with_code_run
+from nextstate.domains.base import (
+    AsksForParts,
+    CodeRun,
+    Episode,
+    Programmed,
+    Question,
+    Tracker,
+    code_run_for,
+    with_code_run,
+)
 from nextstate.faults.catalogue import describe
 from nextstate.faults.wrapper import WithFaults
 from nextstate.models.loading import WorldModel
 from nextstate.models.privacy import learn_names_from
 from nextstate.sim.columns import without_columns
 from nextstate.sim.index import Example
-from nextstate.sim.model_predictor import ModelPredictor, Usage
+from nextstate.sim.model_predictor import History, ModelPredictor, Usage
 from nextstate.sim.prompt import Briefing, Exchange, Prompt
 from nextstate.sim.world import World
 from nextstate.state.facts import RecordedFacts
@@ -43,9 +52,12 @@ class Prediction:
     """What was rendered for the model. Its retrieved material stays in the history."""
     thought: Thought | None = None
     """What the model was sent and wrote, without the messages that the last thought also began with."""
+    informed: Tracker | None = None
+    """The tracker that knows the parts which the model supplied for this reply, such as an invented file."""
 
     def with_observation(self, observation: Observation) -> Self:
-        return replace(self, observation=observation)
+        informed = self.informed if observation == self.observation else None
+        return replace(self, observation=observation, informed=informed)
 
 
 class Predictor:
@@ -64,9 +76,7 @@ class Predictor:
         self._conditions: Sequence[Fault] = ()
         self._tracker: Tracker | None = None
         self._model_predictor: ModelPredictor | None = None
-        self._history: tuple[Exchange, ...] = ()
-        self._first_turn = 0
-        """The turns before this one no longer fit in the prompt."""
+        self._history = History()
         self._logged_messages: Sequence[Mapping[str, Any]] = ()
         """The whole prompt of the last thought that was committed."""
         self.thought: Thought | None = None
@@ -97,39 +107,54 @@ class Predictor:
                 reply = tracker.recall(call)
 
             # 4. Imagine it with the model. An instruction may change a known reply, so it needs the model too.
-            prompt = thought = None
             if reply is None or (is_valid and self._is_instructed):
-                reply, prompt, thought = await self._imagine(tracker, call, known=reply)
+                prediction = await self._imagine(tracker, call, known=reply)
+            else:
+                prediction = Prediction(call, reply)
         except SimulatorError as error:
             if commits:
                 self._commit_failure(tracker, call, error)
             raise
-        prediction = Prediction(action, reply, code_run, prompt, thought)
+        prediction = replace(prediction, action=action, code_run=code_run)
 
         # 5. Commit what the reply revealed or changed.
-        if commits and self._is_instructed and failed(reply):
+        if commits and self._is_instructed and failed(prediction.observation):
             # An error that an instruction asked for is not real, so it must not update the state.
-            self.commit(prediction.with_observation(replace(reply, source="fault")))
+            self.commit(prediction.with_observation(replace(prediction.observation, source="fault")))
         elif commits:
             self.commit(prediction)
         return prediction
 
-    async def _imagine(
-        self, tracker: Tracker, action: Action, known: Observation | None
-    ) -> tuple[Observation, Prompt, Thought]:
+    async def _imagine(self, tracker: Tracker, action: Action, known: Observation | None) -> Prediction:
         if self._model is None or self._model_predictor is None:
             raise _no_model_error(tracker, action, "there is no model")
         if self._model.is_default and not (self._plain or self._is_instructed or tracker.may_invent(action)):
             raise _no_model_error(tracker, action, "the default model is too weak to be trusted with it")
+        if self._model_predictor.writes_parts and not self._is_instructed:
+            if prediction := await self._imagine_parts(self._model_predictor, tracker, action):
+                return prediction
         question = self._question(tracker, action, known)
-        reply, prompt, thought = await self._model_predictor.imagine(
-            tracker, self._history, self._first_turn, action, question
-        )
-        return reply, prompt, _without_repeated_messages(thought, self._logged_messages)
+        reply, prompt, thought = await self._model_predictor.imagine(tracker, self._history, action, question)
+        return Prediction(action, reply, None, prompt, _without_repeated_messages(thought, self._logged_messages))
+
+    async def _imagine_parts(self, model: ModelPredictor, tracker: Tracker, action: Action) -> Prediction | None:
+        """Asks the model only for what code lacks. Returns None if the reply cannot be computed from such parts."""
+        while isinstance(tracker, AsksForParts) and (question := tracker.missing_part(action)):
+            question = replace(question, orders=self._orders())
+            informed, prompt, thought = await model.imagine_part(tracker, self._history, action, question)
+            if reply := informed.recall(action):
+                # The history holds the whole reply, so it must not hold the request for a part.
+                thought = _without_repeated_messages(thought, self._logged_messages)
+                return Prediction(action, reply, None, prompt._replace(material=""), thought, informed)
+            tracker = informed
+        return None
+
+    def _orders(self) -> list[str]:
+        return [describe(condition, self._world.spec.fault_domain) for condition in self._conditions]
 
     def _question(self, tracker: Tracker, action: Action, known: Observation | None) -> Question:
         question = Question() if self._has_plain_prompt else tracker.question(action)
-        orders = [describe(condition, self._world.spec.fault_domain) for condition in self._conditions]
+        orders = self._orders()
         if not self._is_instructed:
             return replace(question, orders=orders)
         facts = list(question.facts)
@@ -141,14 +166,13 @@ class Predictor:
     def commit(self, prediction: Prediction) -> None:
         """Takes the prediction's observation as what happened. The prediction must be for the current state."""
         action = self._with_placeholders(prediction.action)
-        tracker = with_code_run(self._running_tracker(), prediction.code_run)
+        tracker = prediction.informed or with_code_run(self._running_tracker(), prediction.code_run)
         tracker.commit(action, prediction.observation)
         self._tracker = tracker
-        material = ""
-        if prediction.prompt:
-            material = prediction.prompt.material
-            self._first_turn = prediction.prompt.first_turn
-        self._history = (*self._history, Exchange(action, prediction.observation, material))
+        prompt = prediction.prompt
+        exchange = Exchange(action, prediction.observation, prompt.material if prompt else "")
+        first_turn = prompt.first_turn if prompt else self._history.first_turn
+        self._history = History((*self._history.exchanges, exchange), first_turn)
         self.thought = prediction.thought
         if self.thought:
             self._logged_messages = [*self._logged_messages[: self.thought.repeated], *self.thought.prompt]
@@ -172,7 +196,7 @@ class Predictor:
         call = self._with_placeholders(action)
         known = self.known(action) if self._is_instructed else None
         question = self._question(self._running_tracker(), call, known)
-        return await self._model_predictor.render(self._history, self._first_turn, call, question)
+        return await self._model_predictor.render(self._history, call, question)
 
     async def reset(self, seed: int = 0) -> Observation:
         index = self._world.index
@@ -191,8 +215,7 @@ class Predictor:
         tracker = self._trackers(replace(episode, latest_recorded_time=index.latest_time))
         tracker.set_conditions(self._conditions)
         self._tracker = tracker
-        self._history = ()
-        self._first_turn = 0
+        self._history = History()
         self._logged_messages = ()
         self.failures = 0
 

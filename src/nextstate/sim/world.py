@@ -344,7 +344,8 @@ class World:
     def _fill(self, database: sqlite3.Connection) -> Index:
         index = Index(database)
         if self.program is None:
-            index.fill(self.recordings(), self.domain.trackers(self.spec, {}))
+            state = self.state if self.domain.indexes_with_state else {}
+            index.fill(self.recordings(), self.domain.trackers(self.spec, state))
             return index
         spec, code = self._bound
         index.fill(self.recordings(), Toolbox(spec, {}, code))

@@ -13,7 +13,7 @@ from nextstate.core.types import Json, Step, Trajectory
 from nextstate.core.values import canonical, compact, leaves
 from nextstate.domains.base import Episode
 from nextstate.domains.screens.actions import ELEMENT_ID
-from nextstate.domains.shell.files import FileKind
+from nextstate.domains.shell.files import ABSENT, File, changes
 from nextstate.domains.shell.tracker import ShellTracker
 from nextstate.models.asking import Rejected
 from nextstate.sim.world import World
@@ -145,12 +145,12 @@ def _file_checks(world: World, run: Trajectory) -> list[str]:
         tracker.commit(turn.action, turn.observation)
         if world.bound_spec.effect_of(turn.action) == "read":
             continue
-        for path, entry in tracker.machine.files.entries.items():
-            old = before.get(path)
-            if entry is FileKind.ABSENT and before.is_file(path):
+        for path, old, new in changes(before, tracker.machine.files):
+            if new is ABSENT and isinstance(old, File):
                 checks[path] = f"files[{path!r}] is None"
-            elif isinstance(entry, str) and entry != old:
-                if line := next(_new_lines(old if isinstance(old, str) else "", entry), None):
+            elif isinstance(new, File) and new.text:
+                old_text = old.text if isinstance(old, File) else None
+                if line := next(_new_lines(old_text or "", new.text), None):
                     checks[path] = f"files[{path!r}] is not None and {line[:_MAX_LINE_LENGTH]!r} in files[{path!r}]"
     return list(checks.values())
 

@@ -8,7 +8,7 @@ from nextstate.core.types import Json, Turn
 from nextstate.core.values import compact
 from nextstate.domains.base import Episode, Tracker
 from nextstate.domains.mcp.tracker import ToolTracker
-from nextstate.domains.shell.files import FileKind
+from nextstate.domains.shell.files import Absent, File, Link, Node, changes
 from nextstate.domains.shell.tracker import ShellTracker
 from nextstate.sim.world import World
 from nextstate.state.collection import EVERY_FIELD, EXISTENCE, FIELDS, LEFT_OUT
@@ -26,8 +26,6 @@ class StateChange(NamedTuple):
 
 
 def _as_text(value: Json) -> str:
-    if isinstance(value, FileKind):
-        return f"({value.value})"
     text = "(absent)" if value == LEFT_OUT else compact(value)
     return text if len(text) <= _LONGEST else f"{text[:_LONGEST]}…"
 
@@ -37,12 +35,25 @@ def _values(tracker: Tracker, later: Tracker) -> dict[str, str]:
     if isinstance(tracker, ToolTracker) and isinstance(later, ToolTracker):
         return _record_values(tracker, later)
     if isinstance(tracker, ShellTracker) and isinstance(later, ShellTracker):
-        machine = tracker.machine
-        values = {path: machine.files.get(path) for path in later.machine.files.entries} | {"directory": machine.cwd}
-        values |= {f"${name}": value for name, value in machine.variables.items()}
-    else:
-        values = {f"memory {key}": note for key, note in tracker.visible_state().get("memory", {}).items()}
-    return {place: _as_text(value) for place, value in values.items() if value is not None}
+        return _machine_values(tracker, later)
+    memory = tracker.visible_state().get("memory", {})
+    return {f"memory {key}": _as_text(note) for key, note in memory.items() if note is not None}
+
+
+def _machine_values(tracker: ShellTracker, later: ShellTracker) -> dict[str, str]:
+    shell = tracker.machine.shell
+    values = {"directory": shell.cwd} | {f"${name}": text for name, text in shell.variables.items() if name != "OLDPWD"}
+    texts = {place: _as_text(value) for place, value in values.items() if value is not None}
+    touched = (change.path for change in changes(later.first_files, later.machine.files))
+    return texts | {path: _node_as_text(tracker.machine.files.get(path)) for path in touched}
+
+
+def _node_as_text(node: Node) -> str:
+    if isinstance(node, File):
+        return "(file)" if node.text is None else _as_text(node.text)
+    if isinstance(node, Link):
+        return f"(link to {node.target})"
+    return "(absent)" if isinstance(node, Absent) else _UNKNOWN
 
 
 def _record_values(tracker: ToolTracker, later: ToolTracker) -> dict[str, str]:
@@ -68,11 +79,11 @@ def state_changes(
             tracker.commit(turn.action, turn.observation)
         before, after = _values(earlier, tracker), _values(tracker, tracker)
         is_read = turn is None or world.bound_spec.effect_of(turn.action) == "read"
-        changes = []
+        made = []
         for place in after | before:
             change = StateChange(place, before.get(place, _UNKNOWN), after.get(place, _UNKNOWN))
             # A read can reveal a value, and that is not a change.
             is_revealed = is_read and change.before == _UNKNOWN and "memory" not in place
             if change.before != change.after and not is_revealed:
-                changes.append(change)
-        yield changes
+                made.append(change)
+        yield made

@@ -1,4 +1,4 @@
-"""The actions of the terminal and of the coding tools, and how a terminal lays text out."""
+"""The actions of the terminal and of the coding tools."""
 
 from nextstate.core.types import Tool
 from nextstate.domains.simple import arguments_schema
@@ -27,10 +27,3 @@ SWE_TOOLS = (
     Tool("search", "Find lines that contain a text.", arguments_schema("pattern", pattern="string", path="string")),
     Tool("bash", "Run a command, from the repository's root.", arguments_schema("command", command="string")),
 )
-
-
-def on_screen(text: str) -> str:
-    """Lays text out as a terminal does: tabs become spaces, long lines wrap, and only the last rows stay."""
-    lines = (line.expandtabs() for line in text.split("\n"))
-    rows = [line[start : start + COLUMNS].rstrip() for line in lines for start in range(0, len(line) or 1, COLUMNS)]
-    return "\n".join(rows[-ROWS:]).rstrip("\n")

@@ -3,20 +3,19 @@
 Errors are worded as Linux, bash and the GNU tools word them.
 """
 
+import errno
 import math
-import posixpath
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 from nextstate.core.faults import Fault
-from nextstate.domains.shell.files import Entry, FileKind, Files, is_within
+from nextstate.domains.shell.files import File, Folder, Node, absolute, is_within
 
 NO_SPACE = "No space left on device"
 READ_ONLY = "Read-only file system"
 DENIED = "Permission denied"
 NOT_FOUND = "No such file or directory"
-ERROR_NUMBERS = {NOT_FOUND: 2, NO_SPACE: 28, READ_ONLY: 30, DENIED: 13}
 PAGE = 4096
 RESERVED_PAGES = 256
 """The pages that the user cannot see or free, so that even an empty disk has a size."""
@@ -24,20 +23,18 @@ UNKNOWN_PAGES = 256
 """The size that a file of unknown content is assumed to have."""
 
 
-def pages(entry: Entry) -> int:
-    """Returns how many pages of the disk an entry takes."""
-    if isinstance(entry, str):
-        return math.ceil(len(entry.encode(errors="replace")) / PAGE)
-    return UNKNOWN_PAGES if entry is FileKind.FILE else 0
-
-
-def pages_within(files: Files, folder: str) -> int:
-    return sum(pages(entry) for path, entry in files.entries.items() if is_within(path, folder))
+def pages(node: Node) -> int:
+    """Returns how many pages of the disk a file or a folder takes."""
+    if isinstance(node, Folder):
+        return sum(map(pages, node.children.values()))
+    if not isinstance(node, File):
+        return 0
+    return UNKNOWN_PAGES if node.size is None else math.ceil(node.size / PAGE)
 
 
 def path_of(rule: Fault, root: str) -> str:
     """Returns a rule's path, which is given relative to `root`, as an absolute one."""
-    return posixpath.normpath("/" + posixpath.join(root, (rule.path or ".").removeprefix("~/")).lstrip("/"))
+    return absolute(root, (rule.path or ".").removeprefix("~/"))
 
 
 class Disk(NamedTuple):
@@ -93,7 +90,7 @@ class Conditions:
     installed: frozenset[str] = frozenset()
     """What the agent has installed, which `missing_command` then no longer affects."""
 
-    def changed_to(self, rules: Sequence[Fault], files: Files, root: str) -> Self:
+    def changed_to(self, rules: Sequence[Fault], files: Folder, root: str) -> Self:
         """Replaces the rules. What the agent did about a condition that still holds, such as freeing space, is kept."""
         disk, modes = self.disk, self.modes
         disk_rules = _of_kind(rules, "low_disk")
@@ -112,7 +109,7 @@ class Conditions:
         """Returns the conditions with `count` more free pages on the path's disk. A negative count uses them up."""
         if not (disk := self.disk_at(path)):
             return self
-        return replace(self, disk=disk._replace(free=min(disk.free + count, disk.size)))
+        return replace(self, disk=disk._replace(free=max(0, min(disk.free + count, disk.size))))
 
     def is_read_only(self, path: str) -> bool:
         return any(is_within(path, mount) for mount in self.read_only)
@@ -127,18 +124,26 @@ class Conditions:
     def with_mode(self, path: str, *, writable: bool, recursive: bool = False) -> Self:
         return replace(self, modes=(*self.modes, Mode(path, recursive, writable))) if self.modes else self
 
-    def obstacle(self, path: str) -> str | None:
-        """Returns why this file's content, or this folder's list of names, cannot be changed, or None if it can."""
+    def obstacle(self, path: str) -> int | None:
+        """Returns the `errno` with which a change to this file, or to this folder's list of names, fails."""
         if self.is_read_only(path):
-            return READ_ONLY
-        return DENIED if self.is_locked(path) else None
+            return errno.EROFS
+        return errno.EACCES if self.is_locked(path) else None
+
+    def has_obstacle_within(self, folder: str) -> bool:
+        places = [*self.read_only, *(mode.path for mode in self.modes)]
+        return any(self.obstacle(path) for path in [folder, *places] if is_within(path, folder))
+
+    def may_hinder(self, paths: Sequence[str]) -> bool:
+        """Whether a condition may get in the way of a program that writes to one of these paths."""
+        return any(self.disk_at(path) or self.obstacle(path) for path in paths)
 
 
 def _of_kind(rules: Sequence[Fault], kind: str) -> list[Fault]:
     return [rule for rule in rules if rule.kind == kind]
 
 
-def _disk(rule: Fault, files: Files, root: str) -> Disk:
+def _disk(rule: Fault, files: Folder, root: str) -> Disk:
     mount = path_of(rule, root)
     free = (rule.free or 0) // PAGE
-    return Disk(mount, RESERVED_PAGES + pages_within(files, mount) + free, free)
+    return Disk(mount, RESERVED_PAGES + pages(files.get(mount)) + free, free)

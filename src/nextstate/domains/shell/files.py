@@ -1,120 +1,210 @@
-"""What an episode knows of a file system. Every change makes a new value."""
+"""What an episode knows of a file system, as a tree that never changes.
+
+A change makes a new tree that shares all the rest with the old one, so a fork costs nothing.
+"""
 
 import posixpath
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
-from enum import Enum
-from typing import Self
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+_MOST_LINKS = 40
 
 
-class FileKind(Enum):
-    ABSENT = "absent"
-    FOLDER = "folder"
-    FILE = "file"
-    """A file whose content is not known."""
+@dataclass(frozen=True, slots=True)
+class File:
+    content: bytes | None = None
+    """None if it is not known."""
+    mode: int | None = None
+    """The permission bits, or None if they are not known."""
+    binary_size: int | None = None
+    """The size of a file that is known to be binary. Such a file's content is not kept."""
+
+    @property
+    def text(self) -> str | None:
+        return None if self.content is None else self.content.decode(errors="replace")
+
+    @property
+    def size(self) -> int | None:
+        return self.binary_size if self.content is None else len(self.content)
 
 
-Entry = str | FileKind | None
-"""A file's content, a kind, or None for unknown."""
+@dataclass(frozen=True, slots=True)
+class Link:
+    target: str
+
+
+@dataclass(frozen=True, slots=True)
+class Absent:
+    """Nothing is at the path."""
+
+
+@dataclass(frozen=True, slots=True)
+class Unknown:
+    """Anything may be at the path, or nothing."""
+
+    was: "Node | None" = None
+    """What was there before something may have changed it. None if nothing in the episode has touched the path."""
+
+
+ABSENT = Absent()
+UNSEEN = Unknown()
+
+
+@dataclass(frozen=True, slots=True)
+class Folder:
+    """Paths given to the methods are relative to this folder, with or without a leading slash."""
+
+    children: Mapping[str, "Node"] = field(default_factory=dict)
+    others: Absent | Unknown = ABSENT
+    """What stands for every name that is not among the children."""
+    mode: int | None = None
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether all the names in this folder are known."""
+        return self.others is ABSENT and not any(isinstance(child, Unknown) for child in self.children.values())
+
+    def existing(self) -> dict[str, "File | Link | Folder"]:
+        """Returns the children that are known to exist, in the order of their names."""
+        return {name: node for name, node in sorted(self.children.items()) if isinstance(node, File | Link | Folder)}
+
+    def get(self, path: str) -> "Node":
+        """Returns what is at the path. No link is followed: see `resolve`."""
+        node: Node = self
+        for name in path.split("/"):
+            if name:
+                node = _child(node, name)
+        return node
+
+    def put(self, path: str, node: "Node") -> "Folder":
+        """Returns the tree with this node at the path. The folders above it then exist."""
+        name, _, rest = path.strip("/").partition("/")
+        if not name:
+            return as_folder(node)
+        if rest:
+            node = as_folder(_child(self, name)).put(rest, node)
+        children = {**self.children, name: node}
+        if node is ABSENT and self.others is ABSENT:
+            del children[name]
+        return Folder(children, self.others, self.mode)
+
+    def forget(self, path: str) -> "Folder":
+        """Returns the tree after something may have changed the path, and all that is within it."""
+        parent = posixpath.dirname(path.rstrip("/"))
+        if parent.strip("/") and not isinstance(self.get(parent), Folder):
+            return self.forget(parent)
+        return self.put(path, forgotten(self.get(path)))
+
+    def resolve(self, path: str, *, follows_last: bool = True) -> str:
+        """Returns the path that this absolute path leads to, through the links that are known."""
+        for _ in range(_MOST_LINKS):
+            names = [name for name in path.split("/") if name]
+            node: Node = self
+            for count, name in enumerate(names if follows_last else names[:-1], 1):
+                node = _child(node, name)
+                if isinstance(node, Link):
+                    path = absolute("/" + "/".join(names[: count - 1]), posixpath.join(node.target, *names[count:]))
+                    break
+            else:
+                break
+        return path
+
+    def walk(self, prefix: str = "") -> Iterator[tuple[str, "File | Link | Folder"]]:
+        """Yields everything that is known to exist within this folder, each folder before its content."""
+        for name, node in self.existing().items():
+            yield prefix + name, node
+            if isinstance(node, Folder):
+                yield from node.walk(f"{prefix}{name}/")
+
+
+Node = File | Link | Folder | Absent | Unknown
+
+
+class Change(NamedTuple):
+    path: str
+    old: Node
+    new: Node
 
 
 def is_within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip("/") + "/")
 
 
-@dataclass(frozen=True)
-class Files:
-    entries: Mapping[str, Entry] = field(default_factory=dict)
-    """By absolute path. An entry of None was invalidated, so it is unknown even in a complete folder."""
-    complete: frozenset[str] = frozenset()
-    """Folders in which whatever has no entry is absent."""
-    stale: Mapping[str, str] = field(default_factory=dict)
-    """The last known content of invalidated files."""
-    suspect: frozenset[str] = frozenset()
-    """Paths that an opaque command named, and so may have locked or linked."""
-    links: frozenset[str] = frozenset()
-    """Symbolic links. Nothing is known through one, and a write through one may change anything."""
+def absolute(folder: str, name: str) -> str:
+    return posixpath.normpath("/" + posixpath.join(folder, name).lstrip("/"))
 
-    def get(self, path: str) -> Entry:
-        if self.links and self.is_linked(path):
-            return None
-        if path in self.entries or path == "/":
-            return self.entries.get(path, FileKind.FOLDER)
-        parent = path.rpartition("/")[0] or "/"
-        above = self.get(parent)
-        if isinstance(above, str) or above is FileKind.FILE:
-            return None  # A path through a file is not simply missing: the tools say "Not a directory".
-        return FileKind.ABSENT if parent in self.complete or above is FileKind.ABSENT else None
 
-    def is_linked(self, path: str) -> bool:
-        return any(is_within(path, link) for link in self.links)
+def text_file(text: str, mode: int | None = None) -> File:
+    return File(text.encode(errors="replace"), mode)
 
-    def is_file(self, path: str) -> bool:
-        return isinstance(entry := self.get(path), str) or entry is FileKind.FILE
 
-    def may_be_folder(self, path: str) -> bool:
-        """Whether the path was invalidated, and was not a known file before that."""
-        return path in self.entries and self.entries[path] is None and path not in self.stale
+def forgotten(node: Node) -> Unknown:
+    return node if isinstance(node, Unknown) and node.was is not None else Unknown(was=node)
 
-    def put(self, path: str, entry: Entry) -> Self:
-        """Sets an entry. If it exists, any unknown folders above it are marked as existing too."""
-        parent = posixpath.dirname(path)
-        above = self.put(parent, FileKind.FOLDER) if entry is not FileKind.ABSENT and self.get(parent) is None else self
-        return type(self)({**above.entries, path: entry}, self.complete, self.stale, self.suspect, self.links)
 
-    def make_folder(self, path: str) -> Self:
-        return replace(self.put(path, FileKind.FOLDER), complete=self.complete | {path})
+def changes(old: Node, new: Node, path: str = "") -> Iterator[Change]:
+    """Yields the files and links that differ between two trees, and the places that have become unknown."""
+    if old is new:
+        return
+    folders = [node for node in (old, new) if isinstance(node, Folder)]
+    if not folders or isinstance(new, Unknown):
+        if old != new:
+            yield Change(path, old, new)
+        return
+    if isinstance(old, File | Link) or isinstance(new, File | Link):
+        yield Change(path, old, new)
+    for name in sorted({name for folder in folders for name in folder.children}):
+        yield from changes(_child(old, name), _child(new, name), f"{path}/{name}")
 
-    def remove(self, path: str) -> Self:
-        entries = {known: entry for known, entry in self.entries.items() if not is_within(known, path)}
-        complete = frozenset(folder for folder in self.complete if not is_within(folder, path))
-        return replace(self, entries=entries | {path: FileKind.ABSENT}, complete=complete)
 
-    def copy(self, source: str, target: str) -> Self:
-        def moved(paths: Iterable[str]) -> dict[str, str]:
-            return {path: target + path[len(source) :] for path in paths if is_within(path, source)}
+def common(left: Node, right: Node, before: Node) -> Node:
+    """Returns what is known if either of two trees may be the true one. Both came from `before`."""
+    if left is right:
+        return left
+    if isinstance(left, Folder) and isinstance(right, Folder):
+        names = {**left.children, **right.children}
+        children = {name: common(_child(left, name), _child(right, name), _child(before, name)) for name in names}
+        others = right.others if left.others is ABSENT else left.others
+        return Folder(children, others, left.mode if left.mode == right.mode else None)
+    if left == right:
+        return left
+    if isinstance(left, File) and isinstance(right, File):
+        content = left.content if left.content == right.content else None
+        return File(content, left.mode if left.mode == right.mode else None)
+    return before if _is_only_a_guess(left, before) and _is_only_a_guess(right, before) else forgotten(before)
 
-        entries = {new: self.entries[old] for old, new in moved(self.entries).items()}
-        cleared = self.remove(target)
-        return replace(
-            cleared,
-            entries={**cleared.entries, target: self.get(source), **entries},
-            complete=cleared.complete.union(moved(self.complete).values()),
-            suspect=self.suspect.union(moved(self.suspect).values()),
-        )
 
-    def forget(self, paths: Iterable[str] = ("/",), *, reshaped: bool = False) -> Self:
-        """Invalidates these paths and all that is within them. If `reshaped`, files may have become folders."""
-        roots = ["/" if self.is_linked(path) else path for path in paths]
-        lost = {path: entry for path, entry in self.entries.items() if any(is_within(path, root) for root in roots)}
-        stale = {path: text for path, text in self.stale.items() if lost.get(path) is None}
-        stale |= {path: entry for path, entry in lost.items() if isinstance(entry, str)}
-        # What was absent is now merely unseen, unless it was named.
-        kept = {path: entry for path, entry in self.entries.items() if lost.get(path) is not FileKind.ABSENT}
-        unknown = dict.fromkeys([*(lost.keys() & kept.keys()), *(root for root in roots if root != "/")])
-        if reshaped:
-            stale = {path: text for path, text in stale.items() if path not in unknown}
-        complete = frozenset(folder for folder in self.complete if not any(is_within(folder, root) for root in roots))
-        return replace(self, entries=kept | unknown, complete=complete, stale=stale)
+def _is_only_a_guess(node: Node, before: Node) -> bool:
+    """Whether the node says what kind of thing an unknown path is, and shows no write to it."""
+    if not isinstance(before, Unknown):
+        return False
+    if isinstance(node, Folder):
+        return node.others is not ABSENT and all(_is_only_a_guess(child, before) for child in node.children.values())
+    return node in (before, ABSENT, File())
 
-    @classmethod
-    def seeded(cls, root: str, contents: Mapping[str, str | None]) -> Self:
-        """Returns a folder that is known in full. A content of None is a file that is not text.
 
-        As in `ls -F`, a name that ends in `/` is a folder, and one with no content that ends in `@` a link.
-        """
-        links = {
-            posixpath.join(root, name[:-1]) for name, text in contents.items() if text is None and name[-1:] == "@"
-        }
-        entries: dict[str, Entry] = {root: FileKind.FOLDER}
-        for name, content in contents.items():
-            path = posixpath.normpath(posixpath.join(root, name))
-            if path[:-1] not in links:
-                file_entry = FileKind.FILE if content is None else content
-                entries[path] = FileKind.FOLDER if name.endswith("/") else file_entry
-            parent = posixpath.dirname(path)
-            while is_within(parent, root) and parent not in entries:
-                entries[parent] = FileKind.FOLDER
-                parent = posixpath.dirname(parent)
-        folders = frozenset(path for path, entry in entries.items() if entry is FileKind.FOLDER)
-        return cls(entries, folders, links=frozenset(links))
+def _child(node: Node, name: str) -> Node:
+    if isinstance(node, Folder):
+        return node.children.get(name, node.others)
+    if isinstance(node, Unknown):
+        return node if node.was is None else forgotten(_child(node.was, name))
+    return UNSEEN if isinstance(node, Link) else ABSENT
+
+
+def as_folder(node: Node) -> Folder:
+    """Returns what is known of a node once it is known to be a folder."""
+    if isinstance(node, Folder):
+        return node
+    if not isinstance(node, Unknown):
+        return Folder()
+    if isinstance(node.was, Folder):
+        children = {name: forgotten(child) for name, child in node.was.children.items()}
+        return Folder(children, forgotten(node.was.others), node.was.mode)
+    return Folder(others=node)
+
+
+def with_folder(files: Folder, path: str) -> Folder:
+    """Returns the tree with the knowledge that the path is a folder."""
+    node = files.get(path)
+    return files if isinstance(node, Folder) else files.put(path, as_folder(node))

@@ -7,8 +7,10 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from nextstate.core.types import Trajectory
+from nextstate.domains.shell.programs import harmless_names, only_reads, plain_words
+from nextstate.domains.shell.spec import Frame, ShellSpec
 from nextstate.domains.shell.swe import NUMBERED, classify, frame_name
-from nextstate.domains.shell.tracker import Frame, ShellSpec, ShellTracker
+from nextstate.domains.shell.tracker import ShellTracker
 
 TrackerFactory = Callable[[ShellSpec, Trajectory], ShellTracker]
 
@@ -70,8 +72,10 @@ def _guesses(tracker: ShellTracker, trajectory: Trajectory) -> Iterator[_Guess]:
             if path.count("/") > 1:
                 yield _Guess("read_only", posixpath.dirname(path))
         if not missing_commands:
-            for name in tracker.run(turn.action).opaque_commands:
-                yield _Guess("harmless", name)
+            programs = [gap for run in tracker.plan(turn.action).runs for gap in run.first.programs]
+            for gap in programs:
+                if not only_reads(plain_words(gap.call)):
+                    yield from (_Guess("harmless", name) for name in harmless_names(gap.machine, gap.call))
         tracker.commit(turn.action, turn.observation)
 
 

@@ -1,49 +1,59 @@
 """All that an episode knows of the machine."""
 
-import functools
-import posixpath
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from typing import Self
 
 from nextstate.domains.shell.conditions import Conditions
-from nextstate.domains.shell.files import FileKind, Files, is_within
+from nextstate.domains.shell.files import UNSEEN, Folder, absolute, is_within, with_folder
+from nextstate.domains.shell.git.history import History
+
+_USUAL_TIME = datetime(2026, 1, 5, 9, 30, tzinfo=UTC)
 
 
-class Unsure(Exception):
-    """A command's outcome depends on something that is not known, so it cannot be computed."""
+@dataclass(frozen=True, slots=True)
+class Shell:
+    """What a shell keeps from one command to the next."""
 
-
-@functools.lru_cache(maxsize=1024)
-def _absolute_path(folder: str, name: str) -> str:
-    return posixpath.normpath("/" + posixpath.join(folder, name).lstrip("/"))
-
-
-@dataclass(frozen=True)
-class Machine:
-    files: Files = field(default_factory=Files)
     cwd: str | None = None
-    home: str | None = None
-    writable_folder: str | None = None
-    """The folder that the user is sure to be allowed to write in."""
     variables: Mapping[str, str] = field(default_factory=dict)
+    exported: frozenset[str] = frozenset()
+    status: int | None = 0
+    """The exit status of the last command."""
     is_reconfigured: bool = False
-    """An alias, an option or a special variable has changed how the shell behaves."""
+    """An alias, an option or a function may have changed what any command does."""
+
+
+@dataclass(frozen=True, slots=True)
+class Machine:
+    files: Folder = field(default_factory=lambda: Folder(others=UNSEEN))
+    shell: Shell = field(default_factory=Shell)
+    root: str = "/"
+    """The folder that the episode started in."""
+    home: str | None = None
+    user: str | None = None
+    host: str | None = None
+    clock: datetime = _USUAL_TIME
+    """The time that files and commits are given, where times may be made up."""
+    git: History | None = None
+    """The git repository whose work tree is `root`."""
+    conditions: Conditions = field(default_factory=Conditions)
     harmless: frozenset[str] = frozenset()
     """The commands of `ShellSpec.harmless`."""
-    conditions: Conditions = field(default_factory=Conditions)
+    may_have_caches: bool = False
+    """Python has run, and may have left `__pycache__` folders."""
 
     def locate(self, name: str) -> str:
-        """Makes a name absolute, without looking at the files. Raises `Unsure` if that needs an unknown `cwd`."""
-        if not name or (self.cwd is None and not name.startswith("/")):
-            raise Unsure
-        return _absolute_path(self.cwd or "/", name)
+        """Makes a name absolute. Where the working directory is not known, it is taken to be the root."""
+        return absolute(self.shell.cwd or self.root, name)
 
-    def path(self, name: str) -> str:
-        """Like `locate`, but also raises `Unsure` unless what precedes `..` or a final slash is a known folder."""
-        parts = name.split("/")
-        for index, part in enumerate(parts[1:], 1):
-            if part == ".." or (part in ("", ".") and index == len(parts) - 1):
-                folder = self.locate("/".join(parts[:index]) or "/")
-                if self.files.get(folder) is not FileKind.FOLDER and not is_within(self.cwd or "", folder):
-                    raise Unsure
-        return self.locate(name)
+    def is_own(self, path: str) -> bool:
+        """Whether the user is sure to be allowed to write here, unless a condition forbids it."""
+        return self.user == "root" or any(
+            is_within(path, folder) for folder in (self.root, "/tmp", self.home) if folder
+        )
+
+    def in_folder(self, cwd: str) -> Self:
+        """Returns the machine with the knowledge that its shell is in this folder."""
+        return replace(self, files=with_folder(self.files, self.files.resolve(cwd)), shell=replace(self.shell, cwd=cwd))

@@ -43,8 +43,8 @@ def _prefix_regex(patterns: tuple[str, ...]) -> re.Pattern[str]:
     return re.compile("|".join(fnmatch.translate(f"{pattern} *") for pattern in patterns))
 
 
-def process_fault_for(conditions: Conditions, words: Sequence[str], shell_prefix: str) -> ProcessFault | None:
-    """Returns how the conditions stop a command, if they do. `shell_prefix` starts the shell's own messages."""
+def process_fault_for(conditions: Conditions, words: Sequence[str]) -> ProcessFault | None:
+    """Returns how the conditions stop a command, if they do."""
     if words[0] == "sudo" and len(words) > 1:
         words = words[1:]
     program = posixpath.basename(words[0])
@@ -66,7 +66,7 @@ def process_fault_for(conditions: Conditions, words: Sequence[str], shell_prefix
             return ProcessFault("", None)
         if rule.kind == "missing_command":
             if spellings[0] in matched:
-                return ProcessFault(f"{shell_prefix}{program}: command not found\n", 127)
+                return ProcessFault(f"bash: line 1: {program}: command not found\n", 127)
             if matched:
                 return ProcessFault(f"/usr/bin/{program}: No module named {arguments[1]}\n", 1)
             if program == "which" and arguments and set(arguments) <= set(patterns):

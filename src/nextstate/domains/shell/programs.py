@@ -1,320 +1,235 @@
-"""The few programs that the simulator follows: what each prints, and what it does to the known files.
+"""What a program may have changed, where nobody says what it did change.
 
-Each function returns what its program prints, errors included, and sets `run.status` if the program fails.
-It raises `Unsure` whenever the outcome depends on something that is not known. A `name` is a path as it was typed,
-and a `path` is absolute.
+A program is any command that the interpreter does not follow. The less that is known of it, the more is forgotten:
+nothing for a reader or a test run, the files that it names for an editor or a script, and otherwise every file.
 """
 
 import posixpath
 import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
-from nextstate.domains.shell.conditions import (
-    DENIED,
-    NO_SPACE,
-    NOT_FOUND,
-    READ_ONLY,
-    UNKNOWN_PAGES,
-    pages,
-    pages_within,
+import bashkit
+
+from nextstate.domains.shell.attempt import UNKNOWN_TEXT, Call
+from nextstate.domains.shell.conditions import pages
+from nextstate.domains.shell.files import File, Folder, Node, Unknown, with_folder
+from nextstate.domains.shell.interpreter import SHELL_COMMANDS
+from nextstate.domains.shell.machine import Machine
+
+_READERS = frozenset(
+    """ack ag arch base64 basename bc cal cat cksum clear cmp column comm cut date df diff dig dirname du egrep expand
+    expr fgrep file fmt fold free grep groups head hexdump history host hostname id join jq less locale ls lsof man
+    md5sum more netstat nl nproc od paste pgrep ping printenv ps readlink realpath rev rg seq sha1sum sha256sum
+    sha512sum sleep ss stat strings tac tail top tr type uname uptime wc whereis which who whoami xxd yes zcat
+    flake8 mypy pyflakes pylint pyright""".split()
 )
-from nextstate.domains.shell.files import FileKind, is_within
-from nextstate.domains.shell.machine import Unsure
-from nextstate.domains.shell.readers import FileFilter, list_folder, parse_filter, parse_substitution
-from nextstate.domains.shell.run import ScriptRun, WriteRefused
-
-_KNOWN_OPTIONS = {"mkdir": {"-p"}, "rm": {"-f", "-r", "-rf"}, "ls": {"-A", "-R"}, "df": {"-h"}, "chmod": {"-R"}}
-_PLAIN_NAME = re.compile(r"[\w./-]+", re.A)
-_GRANTS_WRITING = re.compile(r"[uag]*\+r?wx?|0?[67][0-7][0-7]")
-
-
-class AwaitsAnswer(Exception):
-    """The program waits for an answer to the question that this holds."""
-
-
-def run_program(
-    run: ScriptRun, program: str, arguments: list[str], heredoc: str | None, *, to_screen: bool
-) -> str | None:
-    """Runs one program and returns what it prints, or None if it prints text that is not known."""
-    if program == "echo":
-        return _echo(arguments)
-    if file_filter := parse_filter(program, arguments):
-        return _filter_file(run, file_filter)
-    if program == "sed" and (substitution := parse_substitution(arguments)):
-        return _sed_in_place(run, substitution)
-    options = {word for word in arguments if word.startswith("-")}
-    operands = [word for word in arguments if word not in options]
-    if not options.issubset(_KNOWN_OPTIONS.get(program, ())):
-        raise Unsure
-    match program:
-        case ":":
-            return ""
-        case "printf":
-            return _printf(operands)
-        case "pwd":
-            return run.machine.path(".") + "\n"
-        case "cat":
-            return _cat(run, operands) if operands else heredoc
-        case "cd" if len(operands) <= 1:
-            return _cd(run, operands[0] if operands else run.machine.home or "")
-        case "ls" if len(operands) <= 1:
-            return _ls(run, operands[0] if operands else ".", options, in_a_row=to_screen)
-        case "df" if len(operands) <= 1:
-            return _df(run, operands, human=bool(options))
-        case "touch" if operands:
-            return "".join(_touch(run, name) for name in operands)
-        case "mkdir" if operands:
-            return "".join(_mkdir(run, name, parents=bool(options)) for name in operands)
-        case "rm" if operands:
-            letters = "".join(options)
-            return "".join(_rm(run, name, force="f" in letters, recursive="r" in letters) for name in operands)
-        case "cp" | "mv" if len(operands) == 2:
-            return _cp_or_mv(run, program, *operands)
-        case "chmod" if len(operands) >= 2:
-            return _chmod(run, operands[0], operands[1:], recursive=bool(options))
-    raise Unsure
+_WRITES_ONLY_WITH = {
+    "awk": re.compile(r"inplace|>\s*\"|>>|\bsystem\b|\|\s*\""),
+    "curl": re.compile(r"^-\w*[oO]|^--(output|remote-name)"),
+    "find": re.compile(r"^-(exec|ok|delete|fprint|fls)"),
+    "sed": re.compile(r"^-[A-Za-z]*i|^--in-place|(^|[;\s/])[gip]*w\s"),
+    "sort": re.compile(r"^-[A-Za-z]*o|^--output"),
+    "tree": re.compile(r"^-[A-Za-z]*o"),
+    "uniq": re.compile(r"^[^-]"),
+}
+_CHANGES_ITS_OPERANDS = frozenset("chgrp chmod chown cp install ln mkdir mv rm rmdir sed tee touch truncate".split())
+_GIT_READERS = frozenset(
+    "blame cat-file describe diff grep log ls-files ls-tree reflog rev-list rev-parse shortlog show status".split()
+)
+_TEST_RUN = re.compile(
+    r"(pytest|py\.test|unittest|nose2?|nosetests|doctest|py_compile|compileall|jest|vitest|mocha|rspec|phpunit)\b"
+    r"|(npm|pnpm|yarn|go|cargo|make|mvn|gradle) (run )?(test|check)\b"
+)
+_REWRITES_IN_TESTS = re.compile(r"^(-u|--.*(update|snapshot|fix|xml|html|report|output|log).*)$")
+_INSTALLS_ELSEWHERE = re.compile(r"(pip3?|uv pip|conda|apt|apt-get|apk|yum|dnf) (?!download|wheel)")
+_INTERPRETERS = re.compile(r"python[\d.]*|node|ruby|perl|php")
+_WRITING_CODE = re.compile(
+    r"""['"](?:[wax][bt]?\+?|r[bt]?\+b?|>>?)['"]|write(?!\(.*std)|\b(save\w*|dump|to_(csv|excel|parquet)|unlink|remove|"""
+    r"""rename|rmtree|rmdir|mkdir|makedirs|touch|chmod|shutil|fileinput|connect)\b|os\.replace|[aA]ppendFile"""
+)
+_FINDS_FILES = re.compile(r"\b(r?glob|iglob|walk|listdir|scandir|iterdir|readdir\w*)\b|\bos\.chdir\b")
+_STARTS_PROGRAMS = re.compile(r"\b(subprocess|system|popen|child_process|exec\w*)\b")
+_STRING = re.compile(r"""(?=['"]([\w./@+ -]{1,200})['"])""")
+_LOOKS_LIKE_PATH = re.compile(r"[\w./@+-]*(\w\.[A-Za-z]\w{0,7}|\w/\w[\w.-]*)")
+_ANY_NEW_NAME = "*"
+"""Forgetting this name in a folder means that its listing is no longer known, while its files still are."""
+_IMPORT = re.compile(r"^\s*(?:from|import)\s+([\w.]+)", re.M)
 
 
-def _fail(run: ScriptRun, name: str, message: str, reason: str = NOT_FOUND, *, status: int = 1) -> str:
-    """Sets the exit status, and returns the line of an error whose message quotes `name`."""
-    _require_plain_name(name)
-    run.status = status
-    return f"{message}: {reason}\n"
+def plain_words(call: Call) -> list[str]:
+    """Returns the call without what only leads up to its program, as `sudo` and `python -m` do."""
+    words = [call.name, *call.arguments]
+    while len(words) > 1 and words[0] in ("sudo", "npx", "nohup", "nice"):
+        words = words[1:]
+    words[0] = posixpath.basename(words[0])
+    if len(words) > 2 and ((words[0].startswith("python") and words[1] == "-m") or words[:2] == ["uv", "run"]):
+        return words[2:]
+    return words
 
 
-def _require_plain_name(name: str) -> None:
-    if not _PLAIN_NAME.fullmatch(name):
-        raise Unsure  # Each GNU tool has its own way to quote an odd name.
+def only_reads(words: Sequence[str]) -> bool:
+    """Whether a command is sure to change nothing."""
+    program, *arguments = words
+    if program in _WRITES_ONLY_WITH:
+        return not any(_WRITES_ONLY_WITH[program].search(word) for word in arguments)
+    if program == "git":
+        return next((word for word in arguments if not word.startswith("-")), "status") in _GIT_READERS
+    return program in _READERS or arguments in (["--help"], ["--version"], ["-V"])
 
 
-def _echo(words: list[str]) -> str:
-    if words[:1] == ["-n"] and words[1:2] != ["-n"]:
-        return _echo(words[1:])[:-1]
-    if words and re.fullmatch(r"-[neE]+", words[0]):
-        raise Unsure
-    return " ".join(words) + "\n"
+def is_test_run(words: Sequence[str]) -> bool:
+    return bool(_TEST_RUN.match(" ".join(words))) and not any(map(_REWRITES_IN_TESTS.match, words))
 
 
-def _printf(words: list[str]) -> str:
-    if len(words) != 1 or re.search(r"%|\\(?![nt])", words[0]):
-        raise Unsure
-    return words[0].replace("\\n", "\n").replace("\\t", "\t")
+def may_write(analysis: bashkit.ScriptAnalysis) -> bool:
+    """Whether a script may change a file, to judge by its text alone. A test run is taken to change none."""
+    if analysis.is_opaque or any(redirect.is_write and redirect.path != "/dev/null" for redirect in analysis.redirects):
+        return True
+    for command in analysis.commands:
+        words = [word or "" for word in [command.name, *command.args]]
+        if command.name in ("xargs", "timeout", "env", "command", "exec", "builtin"):
+            words = next((words[at:] for at, word in enumerate(words) if at and word[:1].isalpha()), [":"])
+        if words[0] and words[0] not in SHELL_COMMANDS - {"bash", "sh", "source", "."}:
+            words = plain_words(Call(words[0], words[1:], "/"))
+            if not (only_reads(words) or is_test_run(words)):
+                return True
+    return False
 
 
-def _cat(run: ScriptRun, names: list[str]) -> str | None:
-    printed = ""
-    is_known = True
-    for name in names:
-        path = run.machine.path(name)
-        entry = run.machine.files.get(path)
-        if isinstance(entry, str):
-            printed += entry
-        elif entry is FileKind.ABSENT:
-            printed += _fail(run, name, f"cat: {name}")
-        elif entry is FileKind.FOLDER:
-            raise Unsure
-        else:
-            run.unknown_files.append(path)
-            is_known = False
-    return printed if is_known else None
+def harmless_names(machine: Machine, call: Call) -> list[str]:
+    """Returns the entries of `ShellSpec.harmless` that would apply to the call: its first words, and with ` FILE`."""
+    words = [call.name, *call.arguments]
+    length = next((at + 1 for at, word in enumerate(words) if at and not word.startswith("-")), len(words))
+    name = re.sub(r"\b\d+\b", "0", " ".join(words[:length]))
+    return [name, f"{name} FILE"] if _named_files(machine, call, words[length:]) else [name]
 
 
-def _filter_file(run: ScriptRun, file_filter: FileFilter) -> str:
-    name = file_filter.name
-    entry = run.machine.files.get(run.machine.path(name))
-    if entry is FileKind.ABSENT:
-        return _fail(run, name, file_filter.missing_message, status=file_filter.missing_status)
-    if not isinstance(entry, str):
-        raise Unsure
-    _require_plain_name(name)
-    output = file_filter.apply(entry)
-    if file_filter.fails_if_empty and not output:
-        run.status = 1
-    return output
+def after_program(machine: Machine, call: Call) -> Machine:
+    """Returns what is still known after the call."""
+    words = plain_words(call)
+    if only_reads(words):
+        return machine
+    if re.match(r"py|pip", posixpath.basename(call.name)):
+        machine = replace(machine, may_have_caches=True)
+    if "install" in words:
+        conditions = replace(machine.conditions, installed=machine.conditions.installed.union(words))
+        machine = replace(machine, conditions=conditions)
+    if words[0] == "git":
+        return replace(after_anything(machine), git=None)
+    paths = _paths_it_may_change(machine, call, words)
+    return after_anything(machine) if paths is None else _without(machine, paths)
 
 
-def _sed_in_place(run: ScriptRun, substitution: FileFilter) -> str:
-    text = _filter_file(run, substitution)
-    if run.status:
-        return text
-    path = run.machine.path(substitution.name)
-    # sed writes a temporary file beside the old one, and its errors then name that file.
-    if run.obstacle(posixpath.dirname(path)) or run.obstacle(path) or run.machine.conditions.disk_at(path):
-        raise Unsure
-    run.write(substitution.name, text)
-    return ""
+def after_anything(machine: Machine) -> Machine:
+    """Returns the machine after something that may have changed any file. Only the usual folders are sure to remain."""
+    files = machine.files.forget("/")
+    for folder in (machine.root, machine.home, machine.shell.cwd, "/tmp"):
+        if folder and isinstance(machine.files.get(folder), Folder):
+            files = with_folder(files, folder)
+    return replace(machine, files=files)
 
 
-def _cd(run: ScriptRun, name: str) -> str:
-    machine = run.machine
-    path = machine.locate(name) if run.assume_success else machine.path(name)
-    if machine.files.get(path) is not FileKind.FOLDER and not run.assume_success:
-        raise Unsure
-    run.machine = replace(machine, cwd=path, files=machine.files.put(path, FileKind.FOLDER))
-    return ""
+def with_changes(after: Machine, before: Machine, changed: Mapping[str, Node]) -> Machine:
+    """Returns the machine after a program that is said to have changed these paths and no others."""
+    files, conditions = before.files, after.conditions
+    for path, node in changed.items():
+        conditions = conditions.freeing(path, pages(files.get(path)) - pages(node))
+        files = files.forget(path) if isinstance(node, Unknown) else files.put(path, node)
+    return replace(after, files=files, conditions=conditions)
 
 
-def _ls(run: ScriptRun, name: str, options: set[str], *, in_a_row: bool) -> str:
-    path = run.machine.path(name)
-    if run.machine.files.get(path) is FileKind.ABSENT:
-        return _fail(run, name, f"ls: cannot access '{name}'", status=2)
-    heading = name if "-R" in options else None
-    if heading and (heading.endswith("/") or not _PLAIN_NAME.fullmatch(heading)):
-        raise Unsure
-    return list_folder(run.machine.files, path, hidden="-A" in options, in_a_row=in_a_row, heading=heading)
+def _without(machine: Machine, paths: Sequence[str]) -> Machine:
+    files, conditions = machine.files, machine.conditions
+    for path in paths:
+        # What the program did with the room is not known, so the disk is no longer taken to be full.
+        conditions = conditions.freeing(path, pages(files.get(path)))
+        files = files.forget(files.resolve(path, follows_last=False)).forget(files.resolve(path))
+    return replace(machine, files=files, conditions=conditions)
 
 
-def _df(run: ScriptRun, names: list[str], *, human: bool) -> str:
-    """Only the disk of a `low_disk` condition is known."""
-    disk = run.machine.conditions.disk
-    if not disk or not all(is_within(run.machine.path(name), disk.mount) for name in names):
-        raise Unsure
-    run.hit_condition = True
-    return disk.report(human=human)
+def _paths_it_may_change(machine: Machine, call: Call, words: list[str]) -> list[str] | None:
+    """Returns None if the call may change any path."""
+    program, *arguments = words
+    operands = [word for word in arguments if not word.startswith("-")]
+    if any(UNKNOWN_TEXT in word for word in arguments):
+        return None
+    if program in _CHANGES_ITS_OPERANDS:
+        return _operand_paths(call, program, arguments)
+    if is_test_run(words):
+        return []
+    name, *with_file = harmless_names(machine, call)
+    if f"{name} FILE" in machine.harmless:
+        return []
+    if name in machine.harmless:
+        return _named_files(machine, call, operands[1:]) if with_file else []
+    if _INSTALLS_ELSEWHERE.match(" ".join(words) + " "):
+        builds_here = any(word.startswith(".") or "/" in word for word in operands)
+        built = [call.path("build"), call.path(_ANY_NEW_NAME)] if builds_here else []
+        return ["/usr", "/etc", "/var", "/opt", *built]
+    if _INTERPRETERS.fullmatch(program) or "/" in call.name:
+        return _paths_in_code(machine, call)
+    return None
 
 
-def _chmod(run: ScriptRun, mode: str, names: list[str], *, recursive: bool) -> str:
-    """It is followed only where it lifts a `permission_denied` condition."""
-    files, conditions = run.machine.files, run.machine.conditions
-    if not conditions.modes or not _GRANTS_WRITING.fullmatch(mode):
-        raise Unsure
-    for path in map(run.machine.path, names):
-        if files.get(path) is FileKind.ABSENT or conditions.is_read_only(path):
-            raise Unsure
-        conditions = conditions.with_mode(path, writable=True, recursive=recursive)
-    run.update(files, conditions)
-    return ""
+def _operand_paths(call: Call, program: str, arguments: list[str]) -> list[str]:
+    operands = [word for word in arguments if not word.startswith("-")]
+    if program in ("cp", "ln") and len(operands) > 1 and not any(word.startswith(("-t", "--t")) for word in arguments):
+        operands = operands[-1:]
+    elif program in ("chgrp", "chmod", "chown", "sed") and len(operands) > 1:
+        operands = operands[1:]
+    backups = [word.partition("i")[2] for word in arguments if program == "sed" and re.match(r"-\w*i\W", word)]
+    return [call.path(name + suffix) for name in operands for suffix in ["", *backups]]
 
 
-def _touch(run: ScriptRun, name: str) -> str:
-    try:
-        run.write(name, "", append=True)
-    except WriteRefused as refused:
-        # The owner may set the time of a file even without write permission.
-        if refused.reason != DENIED or not run.machine.files.is_file(run.machine.path(name)):
-            return _fail(run, name, f"touch: cannot touch '{name}'", refused.reason)
-    return ""
+def _named_files(machine: Machine, call: Call, words: Sequence[str]) -> list[str]:
+    """Returns the paths among these words that exist or look as if they could."""
+    paths = []
+    for word in words:
+        name = word.rpartition("=")[2]
+        exists = isinstance(machine.files.get(call.path(name)), File | Folder)
+        if name and not name.startswith("-") and (exists or _LOOKS_LIKE_PATH.fullmatch(name)):
+            paths.append(call.path(name))
+    return paths
 
 
-def _mkdir(run: ScriptRun, name: str, *, parents: bool) -> str:
-    entry = run.machine.files.get(run.machine.path(name.rstrip("/")))
-    if not parents and entry not in (None, FileKind.ABSENT):
-        return _fail(run, name, f"mkdir: cannot create directory \u2018{name}\u2019", "File exists")
-    try:
-        run.make_folder(name.rstrip("/"), parents=parents)
-    except WriteRefused as refused:
-        return _fail(run, name, f"mkdir: cannot create directory \u2018{refused.folder}\u2019", refused.reason)
-    return ""
+def code_of(machine: Machine, call: Call) -> tuple[str | None, list[str]]:
+    """Returns the code that an interpreter is called on, or None if that is not known, and the code's arguments."""
+    words = list(call.arguments)
+    if not _INTERPRETERS.fullmatch(posixpath.basename(call.name)):
+        words.insert(0, call.name)
+    while words and words[0] in ("-u", "-B", "-I", "-O"):
+        del words[0]
+    if words[:1] in (["-c"], ["-e"]) and len(words) > 1:
+        return words[1], words[2:]
+    if not words or words[0] == "-":
+        return call.input, words[1:]
+    script = machine.files.get(machine.files.resolve(call.path(words[0])))
+    return (script.text if isinstance(script, File) else None), words[1:]
 
 
-def _rm(run: ScriptRun, name: str, *, force: bool, recursive: bool) -> str:
-    files, conditions = run.machine.files, run.machine.conditions
-    path = run.machine.path(name)
-    parent = posixpath.dirname(path)
-    entry = files.get(path)
-    if entry is FileKind.ABSENT:
-        return "" if force else _fail(run, name, f"rm: cannot remove '{name}'")
-    if not force and run.may_ask and conditions.is_locked(path):
-        run.hit_condition = True
-        if not files.is_file(path):
-            raise Unsure
-        description = "regular empty file" if entry == "" else "regular file"
-        raise AwaitsAnswer(f"rm: remove write-protected {description} '{name}'? ")
-    if entry is not FileKind.FOLDER and (reason := run.obstacle(parent)):
-        return _fail(run, name, f"rm: cannot remove '{name}'", reason)
-    folders = [known for known in files.entries if is_within(known, path) and files.get(known) is FileKind.FOLDER]
-    if any(run.obstacle(folder) for folder in [parent, *folders]):
-        raise Unsure  # The errors come in the order of the entries on the disk, which is not known.
-    is_removable = files.is_file(path) or (entry is FileKind.FOLDER and recursive)
-    if not run.assume_success and (not is_removable or any(is_within(suspect, path) for suspect in files.suspect)):
-        raise Unsure
-    run.require_sure_write(f"{path}.sibling")  # Removing an entry takes the same permission as adding one.
-    freed = UNKNOWN_PAGES if entry is None else pages_within(files, path)
-    run.update(files.remove(path), conditions.freeing(path, freed))
-    return ""
+def _paths_in_code(machine: Machine, call: Call) -> list[str] | None:
+    """Code that writes is taken to write only to the paths that it or its arguments spell out."""
+    code, arguments = code_of(machine, call)
+    if code is None or UNKNOWN_TEXT in code or _STARTS_PROGRAMS.search(code):
+        return None
+    named = _named_files(machine, call, arguments)
+    if not any(_WRITING_CODE.search(text) for text in [code, *_imported_neighbours(machine, call, code)]):
+        return named
+    literals = [text for text in _STRING.findall(code) if text.strip(" ./")]
+    named += _named_files(machine, call, literals)
+    if _FINDS_FILES.search(code) or not (named or "tempfile" in code or "IO(" in code):
+        return None
+    # A bare name may be joined to any folder.
+    bare = {text for text in literals if "/" not in text and "." in text}
+    root = machine.files.get(machine.root)
+    known = root.walk(f"{machine.root}/") if bare and isinstance(root, Folder) else ()
+    return [*named, *(path for path, _ in known if posixpath.basename(path) in bare), f"/tmp/{_ANY_NEW_NAME}"]
 
 
-class _Operand(NamedTuple):
-    name: str
-    path: str
-
-
-def _cp_or_mv(run: ScriptRun, program: str, source_name: str, target_name: str) -> str:
-    files = run.machine.files
-    source = _Operand(source_name, run.machine.path(source_name))
-    target = _Operand(target_name, run.machine.path(target_name))
-    source_entry = files.get(source.path)
-    if source_entry is FileKind.ABSENT:
-        return _fail(run, source.name, f"{program}: cannot stat '{source.name}'")
-    if files.get(target.path) is FileKind.FOLDER:
-        base_name = posixpath.basename(source.path)
-        target = _Operand(posixpath.join(target.name, base_name), posixpath.join(target.path, base_name))
-    if source.path == target.path and files.is_file(source.path):
-        _require_plain_name(source.name + target.name)
-        run.status = 1
-        return f"{program}: '{source.name}' and '{target.name}' are the same file\n"
-
-    target_entry = files.get(target.path)
-    # A target that is not known could be a folder, unless it is named like a file.
-    if target_entry is None and ("." not in posixpath.basename(target.path) or files.may_be_folder(target.path)):
-        raise Unsure
-    renames_folder = program == "mv" and source_entry is FileKind.FOLDER and target_entry is FileKind.ABSENT
-    if not (files.is_file(source.path) or renames_folder):
-        raise Unsure
-    if is_within(target.path, source.path) or source.path in files.suspect:
-        raise Unsure
-    return _move(run, source, target) if program == "mv" else _copy(run, source, target)
-
-
-def _copy(run: ScriptRun, source: _Operand, target: _Operand) -> str:
-    content = run.machine.files.get(source.path)
-    is_new = run.machine.files.get(target.path) is FileKind.ABSENT
-    try:
-        run.write(target.path, content if isinstance(content, str) else None)
-    except WriteRefused as refused:
-        if refused.reason == NO_SPACE:
-            message = f"cp: error copying '{source.name}' to '{target.name}'"
-            return _fail(run, source.name + target.name, message, NO_SPACE)
-        return _fail(run, target.name, f"cp: cannot create regular file '{target.name}'", refused.reason)
-    if is_new and run.machine.conditions.is_locked(source.path):
-        run.update(run.machine.files, run.machine.conditions.with_mode(target.path, writable=False))
-    return ""
-
-
-def _move(run: ScriptRun, source: _Operand, target: _Operand) -> str:
-    files, conditions = run.machine.files, run.machine.conditions
-    target_parent = posixpath.dirname(target.path)
-    source_obstacle = run.obstacle(posixpath.dirname(source.path))
-    target_obstacle = run.obstacle(target_parent)
-    changes_disk = conditions.disk_at(source.path) != conditions.disk_at(target.path)
-    if changes_disk or files.get(target_parent) is FileKind.ABSENT:
-        if conditions.disk is not None:
-            run.hit_condition = True
-        raise Unsure
-    if files.is_file(target.path) and run.may_ask and run.obstacle(target.path):
-        mode = "0444 (r--r--r--)" if conditions.is_locked(target.path) else "0644 (rw-r--r--)"
-        raise AwaitsAnswer(f"mv: replace '{target.name}', overriding mode {mode}? ")
-    if (source_obstacle == READ_ONLY) != (target_obstacle == READ_ONLY):
-        return _move_between_mounts(run, source, target)
-    if reason := source_obstacle or target_obstacle:
-        return _fail(run, source.name + target.name, f"mv: cannot move '{source.name}' to '{target.name}'", reason)
-    run.require_sure_write(target.path)
-    conditions = conditions.freeing(target.path, pages(files.get(target.path)))
-    conditions = conditions.with_mode(target.path, writable=not conditions.is_locked(source.path), recursive=True)
-    run.update(files.copy(source.path, target.path).remove(source.path), conditions)
-    return ""
-
-
-def _move_between_mounts(run: ScriptRun, source: _Operand, target: _Operand) -> str:
-    """`mv` copies and then removes. One of the two mounts is read-only, so one of those steps fails."""
-    files = run.machine.files
-    if not files.is_file(source.path):
-        raise Unsure
-    if run.machine.conditions.is_read_only(source.path):
-        copy_error = _copy(run, source, target)
-        return copy_error or _fail(run, source.name, f"mv: cannot remove '{source.name}'", READ_ONLY)
-    if files.is_file(target.path):
-        message = f"mv: inter-device move failed: '{source.name}' to '{target.name}'; unable to remove target"
-        return _fail(run, source.name + target.name, message, READ_ONLY)
-    return _fail(run, target.name, f"mv: cannot create regular file '{target.name}'", READ_ONLY)
+def _imported_neighbours(machine: Machine, call: Call, code: str) -> Iterator[str]:
+    """Yields the modules that the code imports from single files in its working directory."""
+    for module in _IMPORT.findall(code):
+        node = machine.files.get(call.path(f"{module}.py"))
+        if isinstance(node, File) and node.text:
+            yield node.text

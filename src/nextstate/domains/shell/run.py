@@ -1,141 +1,132 @@
-"""The state and outcome of running one script or file tool, and the writes that it can make."""
+"""Runs an action once for each doubt that it meets, and keeps only what all the attempts agree on."""
 
-import posixpath
-from dataclasses import dataclass, field, replace
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
-from nextstate.domains.shell.conditions import NO_SPACE, NOT_FOUND, PAGE, Conditions, pages
-from nextstate.domains.shell.files import FileKind, Files, is_within
-from nextstate.domains.shell.machine import Machine, Unsure
+from nextstate.domains.shell.attempt import UNKNOWN_TEXT, Attempt, Doubt, Gap, PathGap, Question, Setting
+from nextstate.domains.shell.files import Folder, common
+from nextstate.domains.shell.machine import Machine, Shell
+from nextstate.domains.shell.script import make_attempt
+
+_MOST_ATTEMPTS = 16
+_ABOUT_A_PATH = (Doubt.IS_FILE, Doubt.IS_FOLDER, Doubt.IS_EMPTY)
+
+Perform = Callable[[Attempt], None]
+"""Carries out an action: it changes the attempt's machine, and sets its output and status."""
 
 
-class WriteRefused(Exception):
-    """The system refused a write. `folder` names the folder that could not be made, if that was the write."""
+@dataclass(frozen=True)
+class Run:
+    before: Machine
+    perform: Perform
+    attempts: Sequence[Attempt]
+    """The first takes the usual answer to every doubt. Each of the others differs from it in one."""
 
-    def __init__(self, reason: str, folder: str | None = None) -> None:
-        super().__init__(reason)
-        self.reason = reason
-        self.folder = folder
+    @property
+    def first(self) -> Attempt:
+        return self.attempts[0]
+
+    @cached_property
+    def output(self) -> str | None:
+        """What the action prints, or None if that is not known."""
+        first = self.first
+        if first.output is None or first.gaps or UNKNOWN_TEXT in first.output:
+            return None
+        return first.output if all(_ends_alike(first, other) for other in self.attempts[1:]) else None
+
+    @cached_property
+    def machine(self) -> Machine:
+        """What is known afterwards."""
+        machines = [attempt.machine for attempt in self.attempts]
+        return functools.reduce(lambda left, right: _common_machine(left, right, self.before), machines)
+
+    @property
+    def hit_condition(self) -> bool:
+        return any(attempt.hit_condition for attempt in self.attempts)
+
+    @property
+    def gaps(self) -> list[Gap]:
+        """What would have to be known for the output to be, in the order in which the action needs it."""
+        first = self.first
+        if first.output is None:
+            return []
+        paths = []
+        for other in self.attempts[1:]:
+            for question in other.assumed - first.assumed:
+                is_before_any_gap = first.doubts.get(question) == 0
+                if question.doubt in _ABOUT_A_PATH and is_before_any_gap and not _ends_alike(first, other):
+                    paths.append(PathGap(question.subject))
+        return [*dict.fromkeys(paths), *first.gaps]
+
+    def narrowed(self, fits: Callable[[Attempt], bool]) -> "Run | None":
+        """Returns the run without the attempts that a real reply rules out, or None if it rules out all.
+
+        An attempt with a gap is never ruled out, since its output is not known.
+        """
+
+        def is_possible(attempt: Attempt) -> bool:
+            return attempt.output is None or bool(attempt.gaps) or UNKNOWN_TEXT in attempt.output or fits(attempt)
+
+        possible = [attempt for attempt in self.attempts if is_possible(attempt)]
+        if not possible:
+            return None
+        if possible[0] is not self.first:
+            # What is left took the usual answer to the other doubts, which now has to be checked in turn.
+            possible = [other for attempt in possible for other in _around(attempt, self.before, self.perform)]
+            possible = [attempt for attempt in possible if is_possible(attempt)]
+        return Run(self.before, self.perform, possible)
 
 
-@dataclass
-class ScriptRun:
-    """The functions in `script`, `programs` and `invalidation` fill this in, and the trackers read it."""
+def run_action(machine: Machine, setting: Setting, perform: Perform, script: str = "") -> Run:
+    first = Attempt(machine, script, setting)
+    perform(first)
+    return Run(machine, perform, _around(first, machine, perform))
 
-    machine: Machine
-    """The machine after the commands so far."""
-    assume_success: bool = False
-    """The real run is known to have printed no error, so writes of unknown outcome did succeed."""
-    on_terminal: bool = False
-    may_ask: bool = False
-    """Programs may ask before they act, as they do on a terminal."""
 
-    output: str | None = ""
-    """What has been printed, or None once that is not known."""
-    status: int = 0
-    waits: bool = False
-    """The last command has not ended: it hangs, or `output` ends with its question."""
-    changed: bool = False
-    """The run may have changed the machine."""
-    hit_condition: bool = False
-    """A condition such as a full disk affected the run, so no recording shows its outcome."""
-    repeatable: bool = True
-    """The run prints the same whenever the state is the same, unlike `date` or `echo $?`."""
-    named_paths: list[str] = field(default_factory=list)
-    """Every argument and redirection target, read as a path."""
-    unknown_files: list[str] = field(default_factory=list)
-    """The files that the run printed, and whose content is not known."""
-    opaque_commands: list[str] = field(default_factory=list)
-    """The commands that may have changed anything, named as in `ShellSpec.harmless`."""
+def run_script(machine: Machine, script: str, setting: Setting) -> Run:
+    return run_action(machine, setting, make_attempt, script)
 
-    def print(self, text: str) -> None:
-        if self.output is not None:
-            self.output += text
 
-    def update(self, files: Files, conditions: Conditions | None = None) -> None:
-        self.machine = replace(self.machine, files=files, conditions=conditions or self.machine.conditions)
-        self.changed = True
+def _around(first: Attempt, machine: Machine, perform: Perform) -> list[Attempt]:
+    """Returns the attempt, and one more for each doubt that it met. Many doubts of one kind are tried together."""
+    questions = [question for question in first.doubts if question not in first.assumed]
+    groups: list[set[Question]] = [{question} for question in questions]
+    if len(groups) > _MOST_ATTEMPTS:
+        kinds = dict.fromkeys(question.doubt for question in questions)
+        groups = [{question for question in questions if question.doubt is kind} for kind in kinds]
+    others = [Attempt(machine, first.script, first.setting, first.assumed | group) for group in groups]
+    for other in others:
+        perform(other)
+    return [first, *others]
 
-    def obstacle(self, path: str) -> str | None:
-        """Returns the error with which a condition stops changes to the path, and notes that the run met it."""
-        reason = self.machine.conditions.obstacle(path)
-        if reason is not None:
-            self.hit_condition = True
-        return reason
 
-    def check_can_open(self, path: str) -> None:
-        """Raises `WriteRefused` if the file is known not to open for writing."""
-        files = self.machine.files
-        parent = posixpath.dirname(path)
-        if files.get(parent) is FileKind.ABSENT:
-            raise WriteRefused(NOT_FOUND)
-        if reason := self.obstacle(parent if files.get(path) is FileKind.ABSENT else path):
-            if files.is_file(parent) or files.get(path) is FileKind.FOLDER:
-                raise Unsure
-            raise WriteRefused(reason)
+def _ends_alike(first: Attempt, other: Attempt) -> bool:
+    def ending(attempt: Attempt) -> tuple[object, ...]:
+        return attempt.output, attempt.status, attempt.waits, len(attempt.gaps)
 
-    def require_sure_write(self, path: str) -> None:
-        """Raises `Unsure` unless a write to the path is known to succeed."""
-        files = self.machine.files
-        if files.get(path) is FileKind.FOLDER or files.is_linked(path):
-            raise Unsure
-        if self.assume_success:
-            return
-        parent = posixpath.dirname(path)
-        writable_folder = self.machine.writable_folder
-        is_permitted = writable_folder is not None and is_within(parent, writable_folder)
-        parent_exists = files.get(parent) is FileKind.FOLDER or parent == writable_folder
-        if not is_permitted or not parent_exists or files.may_be_folder(path) or files.suspect & {path, parent}:
-            raise Unsure
+    return ending(first) == ending(other)
 
-    def write(self, name: str, content: str | None, *, append: bool = False) -> None:
-        """Writes a file, whose content is None if unknown. A full disk keeps what fits, and raises `WriteRefused`."""
-        path = self.machine.path(name)
-        if path == "/dev/null":
-            return
-        self.check_can_open(path)
-        files, conditions = self.machine.files, self.machine.conditions
-        old = files.get(path)
-        kept = old if append and isinstance(old, str) else ""
-        whole = stored = kept + (content or "")
-        if disk := conditions.disk_at(path):
-            if content is None:
-                self.hit_condition = True
-            old_pages = pages(kept if append else old)
-            available = disk.free + old_pages
-            if pages(whole) > available:
-                stored = whole.encode(errors="replace")[: available * PAGE].decode(errors="ignore")
-            conditions = conditions.freeing(path, old_pages - pages(stored))
-        if stored == whole or old is FileKind.FOLDER:
-            self.require_sure_write(path)
-        if old is FileKind.ABSENT:
-            conditions = conditions.with_mode(path, writable=True)
-        is_known = content is not None and (not append or isinstance(old, str) or old is FileKind.ABSENT)
-        self.update(files.put(path, stored if is_known else FileKind.FILE), conditions)
-        if stored != whole:
-            self.hit_condition = True
-            raise WriteRefused(NO_SPACE)
 
-    def make_folder(self, name: str, *, parents: bool) -> None:
-        """Makes a folder as `mkdir` does, or with `parents` as `mkdir -p` does."""
-        path = self.machine.path(name)
-        entry = self.machine.files.get(path)
-        parent = posixpath.dirname(path)
-        if parents and entry is FileKind.FOLDER:
-            return
-        if self.machine.files.get(parent) is FileKind.ABSENT:
-            if not parents:
-                raise WriteRefused(NOT_FOUND, name)
-            self.make_folder(posixpath.dirname(name) or parent, parents=True)
-        if entry not in (None, FileKind.ABSENT):
-            raise Unsure
-        if reason := self.obstacle(parent):
-            raise WriteRefused(reason, name)
-        files, conditions = self.machine.files, self.machine.conditions
-        # Something unknown may be in the way, but `mkdir -p` is taken to succeed on a path that was never seen.
-        if entry is None and not self.assume_success and (not parents or path in files.entries):
-            raise Unsure
-        self.require_sure_write(path)
-        if entry is FileKind.ABSENT or not parents:
-            self.update(files.make_folder(path), conditions.with_mode(path, writable=True, recursive=True))
-        else:
-            self.update(files.put(path, FileKind.FOLDER))  # It may have existed, so its content is not known.
+def _common_machine(left: Machine, right: Machine, before: Machine) -> Machine:
+    files = common(left.files, right.files, before.files)
+    assert isinstance(files, Folder)
+    return replace(
+        left,
+        files=files,
+        shell=_common_shell(left.shell, right.shell),
+        git=left.git if left.git == right.git else None,
+        may_have_caches=left.may_have_caches or right.may_have_caches,
+    )
+
+
+def _common_shell(left: Shell, right: Shell) -> Shell:
+    variables = {name: value for name, value in left.variables.items() if right.variables.get(name) == value}
+    return Shell(
+        left.cwd if left.cwd == right.cwd else None,
+        variables,
+        left.exported.intersection(variables),
+        left.status if left.status == right.status else None,
+        left.is_reconfigured or right.is_reconfigured,
+    )

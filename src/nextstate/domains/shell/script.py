@@ -1,186 +1,178 @@
-"""Runs a shell script on a known machine, as far as its outcome can be told.
+"""Makes one attempt at a script: restores the shell's state, runs the script, and reads the state back."""
 
-Each command goes to `programs` if that can follow it. Otherwise the output becomes unknown, and `invalidation`
-forgets whatever the command may have changed.
-"""
-
-import contextlib
+import posixpath
 import re
-from collections.abc import Sequence
+import shlex
 from dataclasses import replace
 
-from nextstate.domains.shell import invalidation
-from nextstate.domains.shell.conditions import NO_SPACE
-from nextstate.domains.shell.machine import Machine, Unsure
-from nextstate.domains.shell.process_faults import process_fault_for
-from nextstate.domains.shell.programs import AwaitsAnswer, run_program
-from nextstate.domains.shell.run import ScriptRun, WriteRefused
-from nextstate.domains.shell.syntax import Command, Opaque, expand, parse
+import bashkit
 
-_RECONFIGURES_THE_SHELL = frozenset("alias exec set shopt trap umask".split())
-_SPECIAL_VARIABLE = re.compile(r"(PS[12]|IFS|HOME|CDPATH|PROMPT_COMMAND)=|PATH=(?!.*\$\{?PATH)")
-_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.S)
+from nextstate.domains.shell.attempt import UNKNOWN_TEXT, Attempt, Doubt
+from nextstate.domains.shell.commands import Commands
+from nextstate.domains.shell.disk import FILE_MODE, PROGRAM_FOLDER, RUN_PROGRAM, Disk
+from nextstate.domains.shell.files import File, Folder
+from nextstate.domains.shell.interpreter import Finished, analyse, interpret, pristine_state
+from nextstate.domains.shell.machine import Machine, Shell
+from nextstate.domains.shell.programs import after_anything, may_write
 
-
-def run_script(
-    machine: Machine,
-    script: str | None,
-    *,
-    assume_success: bool = False,
-    on_terminal: bool = False,
-    may_ask: bool = False,
-) -> ScriptRun:
-    """Runs a script. None stands for an action that cannot be read as a script, and so may have done anything."""
-    run = ScriptRun(machine, assume_success, on_terminal, may_ask)
-    commands = None
-    if script is not None:
-        with contextlib.suppress(Opaque):
-            commands = parse(script)
-    if commands is None:
-        invalidation.forget_everything(run, shell_state=True)
-        return run
-    for pipeline in _pipelines(commands):
-        if not run.waits:
-            _run_pipeline(run, pipeline)
-    if len(commands) != 1:
-        run.unknown_files.clear()  # The other commands' output would be taken for the file's content.
-    return run
+_VARIABLE = re.compile(r"\$\{?[#!]?([A-Za-z_]\w*)")
+_KEPT_BY_THE_SHELL = frozenset("_ PWD IFS OPTIND OPTARG REPLY PIPESTATUS BASH_REMATCH LINENO FUNCNAME".split())
+_ODD_IN_THE_SHELL = re.compile(r"\$[$!]|\$\{?(RANDOM|SECONDS|BASH|EPOCH|SRANDOM|PPID)|\s-(nt|ot|ef)\s|^\s*time\s", re.M)
+"""Process ids, the clock and the like, which bashkit can only make up."""
+_IN_THE_BACKGROUND = re.compile(r"(?<![&>|])&(\s*$|\s+(?=\w))", re.M)
+_QUOTED = re.compile(r"""<<-?\s*(['"])(\w+)\1.*?\n\s*\2$|"(?:[^"\\]|\\.)*"|'[^']*'""", re.S | re.M)
+_SHELL_SCRIPT = re.compile(rb"(?!#!)|#![^\n]*\b(ba)?sh\b")
+_LINE_NUMBER = re.compile(r"(?<![\w/])bash: line \d+: ")
+_SETS_OPTIONS = frozenset("alias exec set shopt trap ulimit umask".split())
+_SPECIAL_VARIABLES = frozenset("CDPATH HOME IFS LANG LC_ALL LC_COLLATE PROMPT_COMMAND PS1 PS2".split())
+_LISTS_WITHOUT_OPERANDS = frozenset("declare env export readonly set shopt trap typeset".split())
 
 
-def may_change_anything(script: str) -> bool:
-    """Whether the script might change a machine of which nothing is known."""
-    # The simplest scripts are judged by their words alone, which is faster than running them.
-    with contextlib.suppress(Opaque):
-        commands = parse(script)
-        programs = {command.words[0] if command.words else None for command in commands}
-        is_redirected = any(command.target not in (None, "/dev/null") for command in commands)
-        if is_redirected or programs & invalidation.CHANGES_ITS_OPERANDS:
-            return True
-        if "$" not in script and programs <= invalidation.NEVER_WRITES:
-            return False
-    return run_script(Machine(cwd="/workspace"), script).changed
-
-
-def _pipelines(commands: Sequence[Command]) -> list[list[Command]]:
-    pipelines: list[list[Command]] = []
-    for command in commands:
-        if command.joined_by == "|":
-            pipelines[-1].append(command)
-        else:
-            pipelines.append([command])
-    return pipelines
-
-
-def _run_pipeline(run: ScriptRun, pipeline: list[Command]) -> None:
-    operator = pipeline[0].joined_by
-    is_status_known = run.output is not None
-    skipping_operator = "||" if run.status == 0 else "&&"
-    if is_status_known and operator == skipping_operator:
+def make_attempt(attempt: Attempt) -> None:
+    """Runs the attempt's script, and fills the attempt in."""
+    start = attempt.machine
+    analysis = analyse(attempt.script)
+    if analysis is None or analysis.truncated or start.shell.is_reconfigured or start.shell.cwd is None:
+        _give_up(attempt, start)
         return
-    if run.machine.conditions.rules and _apply_process_fault(run, pipeline):
+    _open_targets_first(attempt)
+    commands = Commands(Disk(attempt))
+    on_output = (lambda output, _: commands.printed.append(output)) if start.conditions.rules else None
+    finished = interpret(_preamble(attempt, analysis) + attempt.script, commands.disk, commands.run, on_output)
+
+    if commands.stopped:
+        attempt.machine, attempt.output = commands.stopped
+        attempt.waits = True
+    elif finished.output is None or not all(map(_is_shell_script, _executed(commands.disk, analysis))):
+        _give_up(attempt, start)
         return
-    is_sure_to_run = is_status_known or operator == ";"
-    for command in pipeline:
-        is_plain = len(pipeline) == 1 and not command.errors_to and not run.machine.is_reconfigured
-        _run_command(run, command, can_follow=is_sure_to_run and is_plain)
-
-
-def _apply_process_fault(run: ScriptRun, pipeline: list[Command]) -> bool:
-    """Ends the pipeline if a condition stops its first command and the others only filter. Returns whether it did."""
-    faults = []
-    for command in pipeline:
-        words = [word.strip("'\"") for word in command.words] or [":"]
-        faults.append(process_fault_for(run.machine.conditions, words, _error_prefix(run, command)))
-    if any(faults):
-        run.hit_condition = True
-    first, *rest = pipeline
-    fault = faults[0]
-    if fault is None or any(command.target for command in pipeline):
-        return False
-    if not all(command.words and command.words[0] in invalidation.FILTERS for command in rest):
-        return False
-    if first.errors_to != "/dev/null":
-        run.print(fault.output)
-    run.waits = fault.status is None
-    run.status = 0 if rest or fault.status is None else fault.status
-    return True
-
-
-def _run_command(run: ScriptRun, command: Command, *, can_follow: bool) -> None:
-    before = run.machine
-    words = [expand(word, before.variables, before.home) for word in command.words]
-    target = expand(command.target, before.variables, before.home) if command.target else None
-    if before.cwd:
-        run.named_paths += [before.locate(word) for word in [*words[1:], target] if word]
-    sets_special_variable = _has_assignment_shape(words) and any(map(_SPECIAL_VARIABLE.match, command.words))
-    try:
-        if not can_follow:
-            raise Unsure
-        if target:
-            run.check_can_open(before.path(target))
-        if sets_special_variable or None in words or (command.target and not target):
-            raise Unsure
-        _follow(run, command, [word or "" for word in words] or [":"], target)
-    except WriteRefused as refused:
-        run.print(f"{_error_prefix(run, command)}{target}: {refused.reason}\n")
-        run.status = 1
-    except AwaitsAnswer as question:
-        run.print(str(question))
-        run.waits = True
-    except Unsure:
-        run.machine = before
-        run.output = None
-        invalidation.forget_effects_of(run, command, words, target)
-        if sets_special_variable or (words and words[0] in _RECONFIGURES_THE_SHELL):
-            run.machine = replace(run.machine, is_reconfigured=True)
-
-
-def _has_assignment_shape(words: Sequence[str | None]) -> bool:
-    """Whether the command is one word, with or without `export` before it."""
-    return len(words) == (2 if words and words[0] == "export" else 1)
-
-
-def _follow(run: ScriptRun, command: Command, words: list[str], target: str | None) -> None:
-    """Carries out a command whose words are all known. Raises `Unsure` if its outcome is not."""
-    program, *arguments = words
-    run.status = 0
-    if not target and _has_assignment_shape(words) and (assignment := _ASSIGNMENT.fullmatch(words[-1])):
-        name, value = assignment.groups()
-        run.machine = replace(run.machine, variables={**run.machine.variables, name: value})
-        run.changed = True
-    elif target:
-        _follow_redirected(run, command, program, arguments, target)
     else:
-        printed = run_program(run, program, arguments, command.heredoc, to_screen=run.on_terminal)
-        if printed is None:
-            raise Unsure
-        run.print(printed)
+        attempt.output, attempt.status = finished.output, finished.status
+        attempt.machine = replace(attempt.machine, shell=_shell_after(attempt, start.shell, finished, analysis))
+    if attempt.setting.is_interactive:
+        attempt.output = _LINE_NUMBER.sub("bash: ", attempt.output)
+
+    code = "\n".join([attempt.script, *(script.decode(errors="replace") for script in commands.disk.read_by_shell)])
+    if names := _unset_variables(code, start):
+        attempt.assumes(Doubt.VARIABLES, " ".join(names))
+    if _is_made_up(attempt, code, analysis):
+        attempt.output = None
+        attempt.machine = _with_written_files_unknown(attempt.machine, start)
+    if attempt.gaps and _passes_output_on(analysis) and may_write(analysis):
+        attempt.machine = after_anything(attempt.machine)
 
 
-def _follow_redirected(run: ScriptRun, command: Command, program: str, arguments: list[str], target: str) -> None:
-    if program not in ("echo", "printf"):
-        if program == "ls" or run.machine.path(target) in map(run.machine.locate, arguments):
-            raise Unsure  # The shell makes or empties the target before the program reads it.
-    printed = run_program(run, program, arguments, command.heredoc, to_screen=False)
-    if run.status and program == "cat" and len(arguments) == 1:
-        run.print(printed or "")  # That was an error, which is not redirected.
-        printed = ""
-    elif run.status or (printed is None and not run.assume_success):
-        raise Unsure
-    try:
-        run.write(target, printed, append=command.appends)
-    except WriteRefused:
-        if program in ("echo", "printf", "pwd"):
-            message = f"{_error_prefix(run, command)}{program}: write error"
-        elif program == "cat":
-            # `cat` copies between files in the kernel unless it has to append, and then it names the source.
-            message = f"cat: {arguments[0]}" if arguments and not command.appends else "cat: write error"
-        else:
-            raise Unsure from None
-        run.print(f"{message}: {NO_SPACE}\n")
-        run.status = 1
+def _give_up(attempt: Attempt, start: Machine) -> None:
+    """Nothing can be said of what the script did."""
+    attempt.output = None
+    attempt.gaps.clear()
+    attempt.doubts.clear()
+    analysis = analyse(attempt.script)
+    if analysis is None or start.shell.is_reconfigured or may_write(analysis):
+        attempt.machine = after_anything(start)
+    is_reconfigured = start.shell.is_reconfigured or (analysis is not None and _reconfigures(analysis))
+    attempt.machine = replace(attempt.machine, shell=Shell(status=None, is_reconfigured=is_reconfigured))
 
 
-def _error_prefix(run: ScriptRun, command: Command) -> str:
-    """Returns what bash puts before its own error messages."""
-    return "bash: " if run.on_terminal else f"bash: line {command.line}: "
+def _open_targets_first(attempt: Attempt) -> None:
+    files = attempt.machine.files
+    for doubt, path in attempt.assumed:
+        if doubt is Doubt.IS_OPENED_FIRST and isinstance(files.get(posixpath.dirname(path)), Folder):
+            old = files.get(path)
+            files = files.put(path, File(b"", old.mode if isinstance(old, File) else FILE_MODE))
+            attempt.machine = replace(attempt.machine, files=files)
+
+
+def _preamble(attempt: Attempt, analysis: bashkit.ScriptAnalysis) -> str:
+    """Returns the commands that make a new shell into the machine's. They fit on the script's first line."""
+    machine, shell = attempt.machine, attempt.machine.shell
+    commands = ["exec 2>&1", f"cd {_quoted(shell.cwd or '/')}", "unset OLDPWD"]
+    variables = _known_variables(machine)
+    for doubt, names in attempt.assumed:
+        if doubt is Doubt.VARIABLES:
+            variables |= {name: UNKNOWN_TEXT for name in names.split() if name != "PATH"}
+            variables |= {"PATH": f"{PROGRAM_FOLDER}:{UNKNOWN_TEXT}"} if "PATH" in names.split() else {}
+    for name, value in variables.items():
+        is_plain = name in shell.variables and name not in shell.exported
+        commands.append(f"{'' if is_plain else 'export '}{name}={_quoted(value)}")
+    for name in analysis.command_names:
+        # bashkit would read any file that is called by its path as a script of bash.
+        if re.fullmatch(r"[\w.+/-]*/[\w.+-]+", name) and not _is_shell_script(machine.files.get(machine.locate(name))):
+            commands.append(f'{name}() {{ {RUN_PROGRAM} {name} "$@"; }}')
+    if "$?" in attempt.script:
+        status = int(attempt.assumes(Doubt.STATUS)) if shell.status is None else shell.status
+        commands.append(f"(exit {status})")
+    return "; ".join(commands) + "; "
+
+
+def _quoted(text: str) -> str:
+    return shlex.quote(text).replace("\n", "'$'\\n''")
+
+
+def _known_variables(machine: Machine) -> dict[str, str]:
+    given = {"HOME": machine.home, "HOSTNAME": machine.host}
+    return {name: value for name, value in given.items() if value} | dict(machine.shell.variables)
+
+
+def _unset_variables(code: str, machine: Machine) -> list[str]:
+    names = set(_VARIABLE.findall(code))
+    if re.search(r"(^|[\s=:])~|\bcd\s*($|[;&|])", code, re.M):
+        names.add("HOME")
+    if re.search(r"\bcd\s+-", code):
+        names.add("OLDPWD")
+    return sorted(names - _known_variables(machine).keys() - _KEPT_BY_THE_SHELL)
+
+
+def _is_shell_script(node: object) -> bool:
+    return isinstance(node, File) and node.content is not None and _SHELL_SCRIPT.match(node.content) is not None
+
+
+def _executed(disk: Disk, analysis: bashkit.ScriptAnalysis) -> list[File]:
+    """Returns the files that bashkit may have run as scripts."""
+    only_redirected = len(disk.read_by_shell) <= sum(not redirect.is_write for redirect in analysis.redirects)
+    return [] if only_redirected else [File(content) for content in disk.read_by_shell]
+
+
+def _is_made_up(attempt: Attempt, code: str, analysis: bashkit.ScriptAnalysis) -> bool:
+    """Whether the script asks the shell for something that is particular to bashkit."""
+    for command in analysis.commands:
+        operands = [word for word in command.args if word is None or not word.startswith(("-", "+"))]
+        sets_option = command.name == "set" and command.args
+        if command.name in _LISTS_WITHOUT_OPERANDS and not operands and not sets_option:
+            return True
+        if command.name == "command" and command.args[:1] in (["-v"], ["-V"]):
+            return True
+    expanded = _QUOTED.sub(lambda quoted: quoted[0] if quoted[0].startswith('"') else "''", code)
+    prints_job = attempt.setting.is_interactive and _IN_THE_BACKGROUND.search(_QUOTED.sub("''", attempt.script))
+    return bool(prints_job or _ODD_IN_THE_SHELL.search(expanded))
+
+
+def _with_written_files_unknown(machine: Machine, start: Machine) -> Machine:
+    machine = replace(machine, shell=replace(machine.shell, variables={}))
+    return machine if machine.files is start.files else after_anything(machine)
+
+
+def _passes_output_on(analysis: bashkit.ScriptAnalysis) -> bool:
+    """Whether what one command prints may become the words of another."""
+    return analysis.has_command_substitution or not {"xargs", "read", "eval"}.isdisjoint(analysis.command_names)
+
+
+def _reconfigures(analysis: bashkit.ScriptAnalysis) -> bool:
+    return bool(analysis.functions) or not _SETS_OPTIONS.isdisjoint(analysis.command_names)
+
+
+def _shell_after(attempt: Attempt, before: Shell, finished: Finished, analysis: bashkit.ScriptAnalysis) -> Shell:
+    state, pristine = finished.state, pristine_state()
+    exported = state.env
+    made_up = {**pristine.variables, **pristine.env, **_known_variables(replace(attempt.machine, shell=Shell()))}
+    values = {**exported, **state.variables}
+    variables = {
+        name: value for name, value in values.items() if value != made_up.get(name) and name not in ("_", "PWD")
+    }
+    is_reconfigured = _reconfigures(analysis) or not _SPECIAL_VARIABLES.isdisjoint(variables)
+    is_reconfigured = is_reconfigured or PROGRAM_FOLDER not in variables.pop("PATH", PROGRAM_FOLDER)
+    if attempt.gaps and _passes_output_on(analysis):
+        variables = {name: value for name, value in variables.items() if before.variables.get(name) == value}
+    variables = {name: value for name, value in variables.items() if name.isidentifier() and UNKNOWN_TEXT not in value}
+    status = None if attempt.gaps else finished.status
+    return Shell(state.cwd, variables, frozenset(exported.keys() & variables), status, is_reconfigured)

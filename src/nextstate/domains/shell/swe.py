@@ -2,17 +2,20 @@
 
 import posixpath
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from nextstate.core.types import Action, Observation
-from nextstate.core.values import digest
-from nextstate.domains.shell.conditions import ERROR_NUMBERS, NO_SPACE
-from nextstate.domains.shell.files import FileKind
-from nextstate.domains.shell.machine import Unsure
-from nextstate.domains.shell.run import ScriptRun, WriteRefused
-from nextstate.domains.shell.script import run_script
-from nextstate.domains.shell.tracker import Frame, ShellTracker
+from nextstate.domains.shell.attempt import UNKNOWN_TEXT, Attempt, Setting
+from nextstate.domains.shell.disk import Disk
+from nextstate.domains.shell.evidence import NOTHING_SEEN, Seen
+from nextstate.domains.shell.interpreter import analyse
+from nextstate.domains.shell.machine import Machine
+from nextstate.domains.shell.programs import after_anything, may_write
+from nextstate.domains.shell.run import Run, run_action, run_script
+from nextstate.domains.shell.spec import Frame
+from nextstate.domains.shell.tracker import ShellTracker
 
 _READ_ONLY_ARGUMENTS = ("pattern", "query", "glob", "regex", "todos", "thought", "url")
 """A tool with one of these searches or plans, and changes no file."""
@@ -91,114 +94,92 @@ def strip_frame(frame: Frame, path: str, text: str) -> str | None:
     return "".join(lines)
 
 
+def call_may_change(action: Action) -> bool:
+    call = classify(action)
+    if call.kind != "shell":
+        return call.kind not in ("read", "look")
+    analysis = analyse(call.text)
+    return analysis is None or may_write(analysis)
+
+
 @dataclass
 class SweTracker(ShellTracker):
-    _unseen_files_may_differ: bool = False
-    """A command may have changed files that have no entry."""
-
     def __post_init__(self) -> None:
         super().__post_init__()
         found = WORKING_DIRECTORY.match(self.start)
-        self.begin_in(found[1] if found else self.spec.root, home=None)
+        self.begin_in(found[1] if found else self.repository.root or self.spec.root, Machine())
 
-    def run(self, action: Action, *, assume_success: bool = False) -> ScriptRun:
+    def may_change(self, action: Action) -> bool:
+        return call_may_change(action)
+
+    def kept_after(self, machine: Machine) -> Machine:
+        """Each call starts a new shell, so only its effects on the file system last."""
+        return replace(machine, shell=self.machine.shell)
+
+    def runs_of(self, action: Action, machine: Machine, setting: Setting) -> Sequence[Run]:
         call = classify(action)
-        if call.kind == "shell" or (call.kind == "other" and not call.path):
-            run = run_script(self.machine, call.text if call.kind == "shell" else None, assume_success=assume_success)
-            # Each call starts a new shell, so only its effects on the file system last.
-            run.machine = replace(self.machine, files=run.machine.files, conditions=run.machine.conditions)
-            return run
-        path = self.machine.locate(call.path or ".")
-        run = ScriptRun(self.machine, assume_success, named_paths=[path])
-        try:
-            self._run_file_tool(call, run, self.machine.path(call.path or "."), self._entry(path))
-        except WriteRefused as refused:
-            run.output = f"Error: [Errno {ERROR_NUMBERS[refused.reason]}] {refused.reason}"
-            if refused.reason != NO_SPACE:
-                run.output += f": '{posixpath.normpath(refused.folder or call.path)}'"
-            run.status = 1
-        except Unsure:
-            run.output = None
-            run.changed = call.kind not in ("read", "look")
-            run.machine = replace(self.machine, files=self.machine.files.forget([path] if run.changed else []))
-        return run
+        if call.kind == "shell":
+            return [run_script(machine, call.text, setting)]
+        return [run_action(machine, setting, lambda attempt: _use_file_tool(attempt, call))]
 
-    def _entry(self, path: str) -> str | FileKind | None:
-        """Looks a path up. A file that this episode cannot have changed has the content that the recordings read."""
-        files = self.machine.files
-        if files.get(path) is None and path not in files.entries and not self._unseen_files_may_differ:
-            return self.recorded_facts.fork().recall("file", digest(self.start, path)).get("content")
-        return files.get(path)
-
-    def _run_file_tool(self, call: SweCall, run: ScriptRun, path: str, entry: str | FileKind | None) -> None:
-        if call.kind in ("read", "edit") and entry is FileKind.ABSENT:
-            run.output = NO_SUCH_FILE.format(path=call.path)
-            run.status = 1
-        elif call.kind == "read" and isinstance(entry, str):
-            run.output = entry
-        elif call.kind == "read":
-            run.output = None
-            run.unknown_files = [path]
-        elif call.kind == "write":
-            if run.machine.files.get(posixpath.dirname(path)) is not FileKind.FOLDER:
-                run.make_folder(posixpath.dirname(call.path) or ".", parents=True)
-            run.write(path, call.text)
-        elif call.kind == "edit" and isinstance(entry, str) and entry.count(call.old) != 1:
-            run.output = NOT_ONCE.format(count=entry.count(call.old), path=call.path)
-            run.status = 1
-        elif call.kind == "edit" and isinstance(entry, str):
-            if path not in run.machine.files.suspect:
-                run.assume_success = True
-            run.write(path, entry.replace(call.old, call.text))
-        else:
-            raise Unsure
-
-    def compute_reply(self, action: Action) -> Observation | None:
-        run = self.run(action)
-        call = classify(action)
-        frame = self.spec.frames.get(frame_name(action))
-        if run.output is None or (frame is None and not run.hit_condition):
+    def reply_to(self, action: Action, runs: Sequence[Run]) -> Observation | None:
+        (run,) = runs
+        if run.output is None or (frame_name(action) not in self.spec.frames and not run.hit_condition):
             return None
-        if run.waits:
-            return Observation(run.output + TIMED_OUT, is_error=True, source="code")
-        if run.status:
-            ending = f"[exit code {run.status}]" if call.kind == "shell" else ""
-            return Observation(run.output + ending, is_error=True, source="code")
-        return Observation(
-            add_frame(frame or Frame(), call.path, run.output), source="code" if run.changed else "state"
-        )
+        return self._worded(action, run.first)
 
-    def commit_unanswered(self, action: Action) -> None:
-        if self.run(action).changed and classify(action).kind in ("shell", "other"):
-            self._unseen_files_may_differ = True
-        super().commit_unanswered(action)
+    def _worded(self, action: Action, attempt: Attempt) -> Observation:
+        call, output = classify(action), attempt.output or ""
+        if attempt.waits:
+            return Observation(output + TIMED_OUT, is_error=True, source="code")
+        if attempt.status:
+            ending = f"[exit code {attempt.status}]" if call.kind == "shell" else ""
+            return Observation(output + ending, is_error=True, source="code")
+        text = add_frame(self.spec.frames.get(frame_name(action), Frame()), call.path, output)
+        return Observation(text, source="code" if self.may_change(action) else "state")
 
-    def note(self, action: Action, observation: Observation) -> None:
-        call = classify(action)
+    def follow(self, action: Action, observation: Observation | None) -> None:
+        (run,) = self.runs_of(action, self.machine, Setting())
         frame = self.spec.frames.get(frame_name(action))
-        output = strip_frame(frame, call.path, observation.text) if frame and not observation.is_error else None
-        run = expected = self.run(action)
-        if expected.output is None:
-            if not observation.is_error and (output == "" or call.kind in ("write", "edit")):
-                run = self.run(action, assume_success=True)
+        seen = NOTHING_SEEN
+        if observation and frame:
+            output = None if observation.is_error else strip_frame(frame, classify(action).path, observation.text)
+            seen = Seen(lambda attempt: self._worded(action, attempt).text == observation.text, output, 0)
+        self.take_in(action, run, seen)
+
+
+def _use_file_tool(attempt: Attempt, call: SweCall) -> None:
+    disk = Disk(attempt)
+    path = attempt.machine.locate(call.path or ".")
+    try:
+        if call.kind == "write":
+            disk.make_folder(posixpath.dirname(path), parents=True)
+            disk.write(path, call.text.encode(errors="replace"))
+        elif call.kind == "read":
+            attempt.output = disk.read(path).decode(errors="replace")
+        elif call.kind == "edit":
+            text = disk.read(path).decode(errors="replace")
+            if text.count(call.old) == 1:
+                disk.write(path, text.replace(call.old, call.text).encode(errors="replace"))
+            else:
+                attempt.output, attempt.status = NOT_ONCE.format(count=text.count(call.old), path=call.path), 1
         else:
-            is_status_wrong = bool(expected.status or expected.waits) != observation.is_error
-            is_output_wrong = call.kind == "shell" and output not in (None, expected.output)
-            if is_status_wrong or is_output_wrong:
-                # The files that the call named are not as they were thought to be.
-                files = self.machine.files.forget(expected.named_paths)
-                run = ScriptRun(replace(self.machine, files=files), output=None, changed=True)
-        if call.kind == "read" and output is not None:
-            path = run.named_paths[0] if run.named_paths else ""
-            if path not in self.machine.files.entries and not self._unseen_files_may_differ:
-                self.recorded_facts.witness("file", digest(self.start, path), {"content": output})
-            # Treating the file as unknown makes `adopt_run` store the content that was read.
-            run = ScriptRun(
-                self.machine, output=None, unknown_files=expected.named_paths, named_paths=expected.named_paths
-            )
-        if run.changed and call.kind in ("shell", "other"):
-            self._unseen_files_may_differ = True
-        self.adopt_run(action, observation, run, output)
+            attempt.output = None
+            if call.kind == "other":
+                files = attempt.machine.files.forget(path)
+                attempt.machine = (
+                    replace(attempt.machine, files=files) if call.path else after_anything(attempt.machine)
+                )
+    except OSError as error:
+        if attempt.gaps:
+            attempt.output = f"{UNKNOWN_TEXT}\n"
+            if call.kind == "edit":
+                attempt.output = None
+                attempt.machine = replace(attempt.machine, files=attempt.machine.files.forget(path))
+        elif isinstance(error, FileNotFoundError | IsADirectoryError) and call.kind != "write":
+            attempt.output, attempt.status = NO_SUCH_FILE.format(path=call.path), 1
+        else:
+            attempt.output, attempt.status = f"Error: {error}" + ("" if error.errno == 28 else f": '{call.path}'"), 1
 
 
 def frame_name(action: Action) -> str:

@@ -1,0 +1,45 @@
+"""Reads keystrokes as the commands that a shell would take them for."""
+
+import re
+
+from nextstate.core.types import Action
+from nextstate.domains.shell.interpreter import analyse
+
+_HEREDOC = re.compile(r"(?<!<)<<-?\s*['\"\\]?([A-Za-z_]\w*)")
+_HISTORY_EXPANSION = re.compile(r"""(?<![$\\\[{])![^\s=("]""")
+_SINGLE_QUOTED = re.compile(r"""("(?:[^"\\]|\\.)*")|'[^']*'""")
+_MOST_LINES_OF_A_COMMAND = 400
+
+
+def typed_lines(action: Action) -> list[str] | None:
+    """Returns each whole command, which may take several lines. Returns None unless the keys are just such commands."""
+    commands = action.arguments.get("commands")
+    if not commands or not isinstance(commands, list):
+        return None
+    keys = [command.get("keystrokes") if isinstance(command, dict) else None for command in commands]
+    if not all(isinstance(key, str) and (key.endswith("\n") or not key) for key in keys):
+        return None
+    typed = "".join(map(str, keys))
+    return _commands_in(typed.split("\n")[:-1]) if typed and typed.replace("\n", "").isprintable() else None
+
+
+def _commands_in(lines: list[str]) -> list[str] | None:
+    commands: list[str] = []
+    begun: list[str] = []
+    end_markers: list[str] = []
+    for line in lines:
+        begun.append(line)
+        if end_markers:
+            end_markers = end_markers[1:] if line == end_markers[0] else end_markers
+        elif _HISTORY_EXPANSION.search(_SINGLE_QUOTED.sub(r"\1", line)) and len(begun) == 1:
+            return None
+        else:
+            end_markers = _HEREDOC.findall(line)
+        if end_markers:
+            continue
+        if not line.endswith("\\") and analyse("\n".join(begun)):
+            commands.append("\n".join(begun))
+            begun = []
+        elif len(begun) > _MOST_LINES_OF_A_COMMAND:
+            return None
+    return None if begun else commands

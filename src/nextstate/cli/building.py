@@ -32,7 +32,7 @@ def build(
     tools: Annotated[Path | None, Option(metavar="FILE", help="Tool definitions, in JSON or YAML.")] = None,
     state: Annotated[
         list[Path] | None,
-        Option(metavar="PATH", help="An export (CSV, JSON, Excel, SQLite or Parquet), or a folder of them."),
+        Option(metavar="PATH", help="An export (CSV, JSON, Excel, SQLite or Parquet), a folder, or REPOSITORY@COMMIT."),
     ] = None,
     domain: reading.Domain = None,
     *,

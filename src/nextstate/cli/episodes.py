@@ -22,6 +22,7 @@ def play(
     actions: options.Actions = None,
     seed: options.Seed = 0,
     scenario: options.ScenarioPath = None,
+    state: options.State = None,
     faults: options.Faults = None,
     python: options.Python = None,
     *,
@@ -37,7 +38,7 @@ def play(
     loaded = World.load(world)
     planned = read_actions(actions) if actions else None
     chosen = model_options.load()
-    simulator = options.checked_simulator(loaded, scenario, chosen, model_options.plain, python, faults)
+    simulator = options.checked_simulator(loaded, scenario, chosen, model_options.plain, python, faults, state)
     # The episode has one event loop. It pauses between steps, so that Ctrl-C works while we wait for a line.
     with asyncio.Runner() as loop:
         if start := loop.run(simulator.reset(seed)).text:
@@ -125,6 +126,7 @@ def serve(
     scenario: Annotated[
         Path | None, typer.Option(metavar="PATH", help="A scenario, or a folder of them for the seed to choose from.")
     ] = None,
+    state: options.State = None,
     faults: options.Faults = None,
     python: options.Python = None,
     *,
@@ -156,7 +158,7 @@ def serve(
             raise InputError(f'{world} has no server named "{server}". {suggest(server, filter(None, loaded.servers))}')
         files = scenario_files([scenario]) if scenario else {"default": None}
         simulators = {
-            name: options.checked_simulator(loaded, file, chosen, model_options.plain, python, faults)
+            name: options.checked_simulator(loaded, file, chosen, model_options.plain, python, faults, state)
             for name, file in files.items()
         }
     environments = options.simulated_environments(loaded, chosen, model_options.plain, python)

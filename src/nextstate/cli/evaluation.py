@@ -36,6 +36,7 @@ def evaluate(
     model_options: options.ModelOptions,
     seed: options.Seed = 0,
     scenario: options.ScenarioPath = None,
+    state: options.State = None,
     python: options.Python = None,
     log_options: reading.LogOptions,
     as_json: options.AsJson = False,
@@ -49,7 +50,9 @@ def evaluate(
 
     loaded = World.load(world)
     chosen = model_options.load()
-    loaded_scenario = options.checked_simulator(loaded, scenario, chosen, model_options.plain, python).scenario
+    loaded_scenario = options.checked_simulator(
+        loaded, scenario, chosen, model_options.plain, python, state=state
+    ).scenario
     make_simulator = functools.partial(
         options.simulated_environments(loaded, chosen, model_options.plain, python), loaded_scenario
     )

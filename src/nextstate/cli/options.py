@@ -44,6 +44,10 @@ Seed = Annotated[int, Option(help="The episode's seed.")]
 ScenarioPath = Annotated[
     Path | None, Option("--scenario", metavar="FILE", help="Initial state, clock, faults and checks.")
 ]
+State = Annotated[
+    list[Path] | None,
+    Option(metavar="PATH", help="An export, a folder, or REPOSITORY@COMMIT, in place of the scenario's state files."),
+]
 Faults = Annotated[Path | None, Option(metavar="FILE", help="Rules that make calls fail, or set conditions.")]
 FirstSeed = Annotated[int, Option("--seed", help="The first episode's seed. The others count up from it.")]
 Real = Annotated[
@@ -171,6 +175,7 @@ def checked_simulator(
     plain: bool,
     python: Path | None,
     faults: Path | None = None,
+    state: list[Path] | None = None,
 ) -> "Simulator":
     import asyncio
 
@@ -178,20 +183,21 @@ def checked_simulator(
     from nextstate.core.scenario import Scenario
 
     loaded = Scenario.load(scenario) if scenario else Scenario()
-    loaded = loaded.with_faults(read_faults(faults or ()))
+    loaded = loaded.with_faults(read_faults(faults or ())).with_state_files(state)
     simulator = simulated_environments(world, model, plain, python)(loaded)
     asyncio.run(simulator.reset())  # A bad export, rule or Python file is refused now, not in the middle of a run.
-    if scenario and not python:
+    if (scenario or state) and not python and world.spec.domain == "mcp":
         note_unused(world, world.domain.read_state(loaded.state_files) | loaded.state)
     return simulator
 
 
-def scenarios_for(world: Path, paths: list[Path] | None) -> dict[str, "Scenario"]:
+def scenarios_for(world: Path, paths: list[Path] | None, state: list[Path] | None = None) -> dict[str, "Scenario"]:
     from nextstate.core.scenario import read_scenarios
 
     if not (paths or (world / "scenarios").is_dir()):
         raise InputError(f"Name some scenario files, or make them with: nextstate scenarios {world}")
-    return read_scenarios(paths or [world / "scenarios"])
+    scenarios = read_scenarios(paths or [world / "scenarios"])
+    return {name: scenario.with_state_files(state) for name, scenario in scenarios.items()}
 
 
 def note_unused(world: "World", state: Mapping[str, Json]) -> None:

@@ -3,11 +3,13 @@
 import json
 import sys
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nextstate.cli.options import as_list
+from nextstate.core.errors import InputError
 from nextstate.core.types import Json
 
 if TYPE_CHECKING:
@@ -27,9 +29,13 @@ def start_run(command: str, output: Path | None, given: Mapping[str, Json], plan
     from nextstate.traces.secrets import scrub_value
 
     settings = {name: value for name, value in given.items() if name not in _OPTIONS_NOT_SAVED}
+    if not settings.get("state"):
+        # A run from a release without this option can then be resumed.
+        settings.pop("state", None)
     configuration = {"options": json.loads(json.dumps(settings, default=str)), **(plan.to_json() if plan else {})}
     folder = output or Path("runs", f"{command}-{datetime.now():%Y%m%d-%H%M%S-%f}"[:-3])
-    inputs = digests_of([*_data_files(given, plan), *_code_files(given)])
+    data_files = _data_files(given, plan)
+    inputs = digests_of([*data_files, *_code_files(given)]) | _commit_ids(data_files)
     run = Run(folder, command, scrub_value(configuration), inputs, may_restart=True)
     world = Path(given["world"])
     if is_kept_from_git(world.parent if world.is_file() else world):
@@ -47,8 +53,22 @@ def _data_files(given: Mapping[str, Json], plan: "Plan | None") -> list[Path]:
 
     paths = [Path(value) for value in _values(given, _DATA_OPTIONS)]
     scenarios = plan.scenarios.values() if plan else map(Scenario.load, _values(given, ("scenario",)))
-    paths += [export for scenario in scenarios for export in scenario.state_files]
+    exports = [export for scenario in scenarios for export in scenario.state_files]
+    paths += [Path(value) for value in _values(given, ("state",))] or exports
     return [path.parent if path.name == "world.yaml" else path for path in paths]
+
+
+def _commit_ids(paths: list[Path]) -> dict[str, str]:
+    """Returns what each `REPOSITORY@COMMIT` names now, since a branch can move."""
+    from nextstate.domains.shell.sources import Source
+
+    ids = {}
+    for path in set(paths):
+        if "@" in str(path) and not path.exists():
+            with suppress(InputError):
+                if commit := Source.of(path).open().commit:
+                    ids[str(path)] = str(commit.id)
+    return ids
 
 
 def _code_files(given: Mapping[str, Json]) -> list[Path]:

@@ -69,6 +69,7 @@ def stress(
     tokens: agents.Tokens = 1_000_000,
     seconds: agents.Seconds = 600,
     concurrency: agents.Concurrency = 1,
+    state: options.State = None,
     python: options.Python = None,
     *,
     model_options: _StressModelOptions,
@@ -102,7 +103,7 @@ def stress(
     rules = (
         options.fault_rules(loaded, faults) if faults else searched_faults(loaded.spec.fault_domain, real=bool(real))
     )
-    plan = Plan(options.scenarios_for(world, scenarios), faults_by_name(rules))
+    plan = Plan(options.scenarios_for(world, scenarios, state), faults_by_name(rules))
     test = Stress(
         environments,
         plan,

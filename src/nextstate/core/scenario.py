@@ -1,6 +1,6 @@
 """The plain data that sets up one episode."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -88,7 +88,7 @@ class Scenario(Settings):
     state: dict[str, Json] = {}
     """The initial state. For tools: each collection's name and all of its records."""
     state_files: Annotated[list[Path], one_or_many] = []
-    """Exports (files or folders) that the initial state is read from. `state` overrules them."""
+    """Exports, folders or `REPOSITORY@COMMIT` that the initial state is read from. `state` overrules them."""
     clock: datetime | None = None
     """The time at which the episode starts."""
     recording: str = ""
@@ -114,6 +114,10 @@ class Scenario(Settings):
 
     def with_faults(self, faults: Iterable[Fault]) -> Self:
         return self.model_copy(update={"faults": [*self.faults, *faults]})
+
+    def with_state_files(self, paths: Sequence[Path] | None) -> Self:
+        """Returns the scenario with these in place of its own, if there are any."""
+        return self.model_copy(update={"state_files": list(paths)}) if paths else self
 
     def portable(self) -> dict[str, Json]:
         """Returns the scenario as plain data with absolute paths, so that it can be saved anywhere."""

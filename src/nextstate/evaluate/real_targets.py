@@ -20,6 +20,9 @@ def real_environments(
     def bundled(scenario: Scenario) -> Environment:
         if target == "bfcl":
             return bfcl.environment_for(scenario.recording)
+        if world.spec.domain in ("terminal", "swe"):
+            source = str(scenario.state_files[0]) if len(scenario.state_files) == 1 else target
+            return catalogue.real_environments(world.spec.domain, source)()
         state = world.domain.read_state(scenario.state_files) | scenario.state
         return catalogue.real_environments(world.spec.domain, target, state, headers, world.tools)()
 

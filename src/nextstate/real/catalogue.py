@@ -15,8 +15,8 @@ from nextstate.real.explorers import Explorer
 
 _SERVER = "The command that starts the server afresh, its URL, or an mcpServers file."
 TARGETS = {
-    "terminal": "A folder to copy into the home directory, if any.",
-    "swe": "The repository to copy.",
+    "terminal": "A folder or REPOSITORY@COMMIT to copy into the home directory, if any.",
+    "swe": "The folder or REPOSITORY@COMMIT to copy.",
     "search": "A folder of .txt, .md or .rst pages.",
     "web": "A URL, a folder with an index.html, or miniwob/TASK.",
     "os": "The command that starts a GTK program.",

@@ -6,6 +6,7 @@ import math
 import os
 import posixpath
 import shlex
+import stat
 import subprocess
 import tarfile
 import tempfile
@@ -18,6 +19,7 @@ from nextstate.core.errors import InputError, NotResetError
 from nextstate.core.faults import Fault
 from nextstate.domains.shell.conditions import PAGE, RESERVED_PAGES, path_of
 from nextstate.domains.shell.files import is_within
+from nextstate.domains.shell.sources import Source
 from nextstate.real.programs import require, spawn
 
 MEMORY_BYTES = 2**30
@@ -48,16 +50,50 @@ def _temporary_file_with(data: bytes) -> IO[bytes]:
     return file
 
 
-def _archive(folder: Path | None) -> bytes:
-    """Packs a folder as a tar file. It goes in as data, so the sandbox never has a path to the original."""
-    if folder and not folder.is_dir():
-        raise InputError(f"{folder} is not a folder.")
+def _archive(path: Path | None) -> bytes:
+    """Packs a folder or a commit as a tar file. It goes in as data, so the sandbox never has a path to the original."""
     packed = io.BytesIO()
     with tarfile.open(fileobj=packed, mode="w") as archive:
-        if folder:
-            for child in sorted(folder.iterdir()):
-                archive.add(child, child.name, filter=lambda entry: None if entry.name == ".git" else entry)
+        source = Source.of(path) if path else None
+        if source and source.revision:
+            _add_commit(archive, source)
+        elif source:
+            for child in sorted(source.folder.iterdir()):
+                archive.add(
+                    child, child.name, filter=lambda entry: None if entry.name == ".git" else _fitting(archive, entry)
+                )
     return packed.getvalue()
+
+
+def _fitting(archive: tarfile.TarFile, entry: tarfile.TarInfo) -> tarfile.TarInfo:
+    if archive.offset + entry.size > DISK_BYTES:
+        raise InputError(f"The sandbox's disk of {DISK_BYTES // 2**20} MiB is full at {entry.name}. Give fewer files.")
+    return entry
+
+
+def _add_commit(archive: tarfile.TarFile, source: Source) -> None:
+    git = source.open()
+    for name, stored in sorted(source.committed(git).items()):
+        entry = tarfile.TarInfo(name)
+        entry.mtime = git.commit.commit_time if git.commit else 0
+        content = b"" if stored.is_folder else git.content(stored, DISK_BYTES)
+        if content is None or stat.S_ISDIR(stored.mode):
+            raise InputError(f"{source.folder}: {name} is too large, or is not in this partial clone.")
+        entry.mode = 0o755 if stored.is_folder or stored.mode & 0o100 else 0o644
+        if stored.is_folder:
+            entry.type = tarfile.DIRTYPE
+        elif stat.S_ISLNK(stored.mode):
+            entry.type, entry.linkname = tarfile.SYMTYPE, os.fsdecode(content)
+        else:
+            entry.size = len(content)
+        archive.addfile(_fitting(archive, entry), io.BytesIO(content))
+
+
+def first_names(path: Path) -> list[str]:
+    """Returns the names at the top of a sandbox that starts from this folder or commit."""
+    source = Source.of(path)
+    paths = source.committed(source.open()) if source.revision else [child.name for child in source.folder.iterdir()]
+    return sorted({name.partition("/")[0] for name in paths} - {".git"})
 
 
 def _disk_sizes(conditions: Sequence[Fault], root: str, archive: bytes) -> dict[str, int]:

@@ -32,7 +32,7 @@ class SweEnvironment(sandbox.Sandboxed):
         if (greeting := await self._exchange(b"")) != "ready\n":
             await self.close()
             raise sandbox.refusal_to_start(greeting)
-        names = sorted(child.name for child in self._repository.iterdir() if child.name != ".git")
+        names = sandbox.first_names(self._repository)
         return Observation(f"Working directory: {self.root}\n" + "\n".join(names))
 
     async def step(self, action: Action) -> Observation:

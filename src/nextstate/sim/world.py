@@ -49,7 +49,8 @@ from nextstate.traces.logs import content_id
 from nextstate.traces.personal import Anonymizer, has_personal_data
 from nextstate.traces.rewrite import well_formed
 
-STATE_FORMAT = 1
+STATE_FORMAT = 2
+"""Format 2 has more kinds of file, and git. An export of tables is still written as format 1."""
 PROGRAM_FILE, PREVIOUS_PROGRAM = "program.py", "program.previous.py"
 _log = logging.getLogger(__name__)
 # Rules are learned from a sample of this many turns at most. Every recording audits them, and is indexed for recall.
@@ -164,7 +165,8 @@ class World:
             store.write_part(folder / spec.recordings, self.recordings())
         spec.state = f"state-{digest(self.state)[:12]}.json" if self.state else None
         if spec.state:
-            write_text(folder / spec.state, json.dumps({"format": STATE_FORMAT, "state": self.state}))
+            version = STATE_FORMAT if spec.domain in ("terminal", "swe") else 1
+            write_text(folder / spec.state, json.dumps({"format": version, "state": self.state}))
         document = {"format": spec.format} | spec.model_dump(exclude_defaults=True, serialize_as_any=True)
         write_spec(folder, dump_yaml(document), self.learned)
         self._save_program(folder)
@@ -191,6 +193,8 @@ class World:
         A column of the scenario's inline state is hidden only if it is among those.
         """
         files = tuple(scenario.state_files)
+        if not isinstance(self.spec, McpSpec):
+            return {}
         if files not in self._hidden:
             if files:
                 in_files = self.hidden_columns(self.domain.read_state(files))
@@ -381,6 +385,6 @@ def _read_state(path: Path) -> dict[str, Json]:
     stored = parse_or_text(read_text(path))
     if not isinstance(stored, dict) or not isinstance(stored.get("state"), dict):
         raise InputError(f"{path} is damaged. Build the world again with --state.")
-    if stored.get("format") != STATE_FORMAT:
+    if stored.get("format") not in (1, STATE_FORMAT):
         raise InputError(f"{path}: state format {stored.get('format')} is newer than this nextstate reads. Upgrade it.")
     return dict(stored["state"])

@@ -1,24 +1,58 @@
-"""The files that an episode starts with: how they are read from a folder, and how a state holds them.
+"""The files that an episode starts with, as a state holds them. `sources` reads such a state from this machine.
 
 In a state, `files` has an entry for each path. It is the file's text, or None for a file of unknown content. A path
-that ends in `/` is a folder. Anything else is a mapping: see `_node`.
+that ends in `/` is a folder. Anything else is a mapping: see `_node`. `git` has the rest of a repository: see `_Git`.
 """
 
-import os
 import posixpath
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import Self
 
+import pydantic
+
 from nextstate.core.errors import InputError
+from nextstate.core.files import Settings
 from nextstate.core.types import Json
 from nextstate.core.values import digest
 from nextstate.domains.shell.disk import EXECUTABLE_MODE, FILE_MODE
 from nextstate.domains.shell.files import UNSEEN, File, Folder, Link, Node, text_file
-from nextstate.domains.shell.git.history import History
+from nextstate.domains.shell.git.history import Commit, History, Snapshot
+from nextstate.domains.shell.sources import UNKNOWN_FOLDER, read_repository
 
-_LARGEST_FILE = 5_000_000
+__all__ = ["Repository", "read_repository"]
+
+
+class _Author(Settings):
+    name: str
+    email: str
+
+
+class _Commit(Settings):
+    id: str
+    parents: tuple[str, ...] = ()
+    author: _Author
+    time: datetime
+    message: str
+
+
+class _Git(Settings):
+    branch: str | None = "main"
+    is_branch_known: bool = True
+    other_branches: list[str] = []
+    commits: list[_Commit] = []
+    has_all_commits: bool = True
+    id_length: int = 7
+    is_id_length_known: bool = True
+    exclude: str = ""
+    has_stashes: bool = False
+    has_hooks: bool = False
+    submodules: list[str] = []
+    index: dict[str, Json] = {}
+    """How the index differs from the files: the entry that it has for a path, or False if it has none."""
+    head: dict[str, Json] = {}
+    """How HEAD differs from the index, in the same way."""
 
 
 @dataclass(frozen=True)
@@ -41,42 +75,44 @@ class Repository:
             return cls(root=root)
         if not isinstance(entries, dict):
             raise InputError('State "files": expected each file\'s path and its text.')
-        return cls(_tree(entries), None, root, digest(entries))
+        files = _tree(entries)
+        # A scenario's files replace the world's, and the world's `git` is not about them.
+        has_git = state.get("git") is not None and ".git/" in entries
+        return cls(files, _history(state["git"], files) if has_git else None, root, digest(entries))
 
 
-def read_repository(paths: Sequence[Path]) -> dict[str, Json]:
-    """Returns the state that has the files of these folders."""
-    files: dict[str, Json] = {}
-    for folder in paths:
-        if not folder.is_dir():
-            raise InputError(f"{folder} is not a folder. In this domain the state is a folder of files.")
-        for parent, folders, names in os.walk(folder):
-            folders[:] = sorted(set(folders) - {".git"})
-            for file in (Path(parent, name) for name in sorted([*names, *folders])):
-                name = file.relative_to(folder).as_posix()
-                if file.is_symlink():
-                    files[name] = {"link": str(file.readlink())}
-                elif file.is_dir():
-                    files[f"{name}/"] = None
-                elif file.is_file() and file.stat().st_size <= _LARGEST_FILE:
-                    files[name] = entry_of(file.read_bytes(), is_executable=bool(file.stat().st_mode & 0o100))
-                else:
-                    files[name] = None
-    return {"files": files} if paths else {}
+def _history(given: Json, files: Folder) -> History:
+    try:
+        git = _Git.model_validate(given)
+    except pydantic.ValidationError as error:
+        problem = error.errors()[0]
+        raise InputError(f'State "git": {".".join(map(str, problem["loc"]))}: {problem["msg"]}.') from None
+    present = {path: node for path, node in files.walk() if not isinstance(node, Folder) or path in git.submodules}
+    index = _changed(present, git.index)
+    commits = [
+        Commit(commit.id, commit.parents, f"{commit.author.name} <{commit.author.email}>", commit.time, commit.message)
+        for commit in git.commits
+    ]
+    if commits:
+        commits[0] = replace(commits[0], files=_changed(index, git.head))
+    return History(
+        git.branch,
+        tuple(commits),
+        index,
+        other_branches=dict.fromkeys(git.other_branches),
+        doubted_branch=None if git.is_branch_known else git.branch,
+        has_all_commits=git.has_all_commits,
+        id_length=git.id_length,
+        is_id_length_known=git.is_id_length_known,
+        exclude=git.exclude,
+        has_older_stashes=git.has_stashes,
+        has_hooks=git.has_hooks,
+    )
 
 
-def entry_of(content: bytes, *, is_executable: bool) -> Json:
-    """Returns a file's entry in a state. A binary file's content is left out, as nothing can scrub it."""
-    entry: dict[str, Json]
-    if b"\0" in content:
-        entry = {"binary": len(content)}
-    elif (text := content.decode(errors="replace")).encode() == content:
-        if not is_executable:
-            return text
-        entry = {"text": text}
-    else:
-        entry = {"latin1": content.decode("latin-1")}
-    return entry | {"executable": True} if is_executable else entry
+def _changed(snapshot: Snapshot, differences: Mapping[str, Json]) -> Snapshot:
+    kept = {path: node for path, node in snapshot.items() if path not in differences}
+    return kept | {path: _node(path, entry) for path, entry in differences.items() if entry is not False}
 
 
 def _tree(entries: Mapping[str, Json]) -> Folder:
@@ -91,7 +127,9 @@ def _tree(entries: Mapping[str, Json]) -> Folder:
 
     for name, entry in entries.items():
         path = posixpath.normpath(f"/{name}").strip("/")
-        if name.endswith("/"):
+        if name.endswith("/") and entry == UNKNOWN_FOLDER and path:
+            children_of(posixpath.dirname(path))[posixpath.basename(path)] = Folder(others=UNSEEN)
+        elif name.endswith("/"):
             children_of(path)
         elif entry is None and name.endswith("@"):
             # Format 1 of a state marks a link so, and does not have its target.
@@ -101,7 +139,7 @@ def _tree(entries: Mapping[str, Json]) -> Folder:
     return Folder(children[""])
 
 
-def _node(name: str, entry: Json) -> Node:
+def _node(name: str, entry: Json) -> File | Link | Folder:
     mode = EXECUTABLE_MODE if isinstance(entry, dict) and entry.get("executable") else FILE_MODE
     match entry:
         case None:
@@ -114,4 +152,6 @@ def _node(name: str, entry: Json) -> Node:
             return File(None, mode, size)
         case {"link": str(target)}:
             return Link(target)
+        case {"unknown": True}:
+            return Folder(others=UNSEEN)
     raise InputError(f'State "files": {name}: expected the file\'s text.')

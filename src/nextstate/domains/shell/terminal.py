@@ -16,7 +16,7 @@ from nextstate.domains.shell.machine import Machine, Shell
 from nextstate.domains.shell.programs import after_anything, may_write
 from nextstate.domains.shell.run import Run, run_action, run_script
 from nextstate.domains.shell.screen import PromptStyle, final_prompt, free_rows_after, rows_of
-from nextstate.domains.shell.tracker import ShellTracker
+from nextstate.domains.shell.tracker import Plan, ShellTracker
 
 _ODD_CHARACTER = re.compile("[^\n\t\u2018\u2019 -~\u00c0-\u024f\u2500-\u257f]")
 """Wide and control characters do not take one column."""
@@ -65,6 +65,10 @@ class TerminalTracker(ShellTracker):
     def may_change(self, action: Action) -> bool:
         return keys_may_change(action)
 
+    def is_repeatable(self, plan: Plan) -> bool:
+        """What a wait or a single key shows depends on what is running."""
+        return self.at_prompt and typed_lines(plan.action) is not None and super().is_repeatable(plan)
+
     def runs_of(self, action: Action, machine: Machine, setting: Setting) -> Sequence[Run]:
         lines = typed_lines(action)
         if self.waiting:
@@ -83,7 +87,8 @@ class TerminalTracker(ShellTracker):
 
     def reply_to(self, action: Action, runs: Sequence[Run]) -> Observation | None:
         shown = self._shown(action, runs)
-        if shown is None:
+        # Any other argument is for the harness, which may say something of its own.
+        if shown is None or action.arguments.keys() != {"commands"}:
             return None
         is_computed = self.waiting or self.may_change(action) or any(run.hit_condition for run in runs)
         return Observation(self._framed(shown), source="code" if is_computed else "state")

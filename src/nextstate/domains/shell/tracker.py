@@ -190,7 +190,8 @@ class ShellTracker(SimpleTracker, AsksForParts):
     def _key(self, action: Action) -> str:
         return digest(self.history, self.machine.shell.cwd, action.name, canonical(action.arguments))
 
-    def _is_repeatable(self, plan: Plan) -> bool:
+    def is_repeatable(self, plan: Plan) -> bool:
+        """Whether the same action in the same state is sure to get the same reply."""
         calls = [call for run in plan.runs for call in run.first.calls]
         return not any(run.hit_condition for run in plan.runs) and not any(call.name in _VARIES for call in calls)
 
@@ -198,7 +199,7 @@ class ShellTracker(SimpleTracker, AsksForParts):
         is_trusted = self.episode.invent or self.invented or action.name in self.spec.exact
         if is_trusted and (known := self.compute_reply(action)):
             return known
-        if self.invented or not self._is_repeatable(self.plan(action)):
+        if self.invented or not self.is_repeatable(self.plan(action)):
             return None
         if earlier := self.replies.get(self._key(action)):
             return replace(earlier, source="state")
@@ -255,7 +256,7 @@ class ShellTracker(SimpleTracker, AsksForParts):
 
     def note(self, action: Action, observation: Observation) -> None:
         plan, key = self.plan(action), self._key(action)
-        is_repeatable = self._is_repeatable(plan)
+        is_repeatable = self.is_repeatable(plan)
         if plan.reply and plan.reply.text == observation.text:
             self._adopt(plan)
         else:
@@ -267,7 +268,8 @@ class ShellTracker(SimpleTracker, AsksForParts):
                 **self.last_replies,
                 **{tuple(plain_words(call)): observation.text for call in programs},
             }
-            if is_repeatable and self.machine.shell.cwd == plan.start.shell.cwd:
+            is_understood = all(run.first.output is not None for run in plan.runs)
+            if is_repeatable and is_understood and self.machine.shell.cwd == plan.start.shell.cwd:
                 self.replies = {**self.replies, key: observation}
         # A write that a condition spoiled leads to a state that no recording was in.
         self._end_step(action, key if is_repeatable else digest(key, "hindered"), plan.start)

@@ -67,6 +67,8 @@ def action_before(said: str, answer: str) -> Action | None:
     for value in json_values(after_thinking(said)):
         commands = value.get("commands")
         if isinstance(commands, list) and all(first_of(command, "keystrokes") is not None for command in commands):
-            return Action("keystrokes", {"commands": commands})
+            # The harness answers a claim to have finished with a question, so the claim is part of the action.
+            claim = {"task_complete": True} if value.get("task_complete") is True else {}
+            return Action("keystrokes", {"commands": commands} | claim)
     is_batch = '"keystrokes"' in said or answer.lstrip().startswith(SCREEN_HEADERS)
     return Action("keystrokes", {RAW_ARGUMENTS: said}) if is_batch else None

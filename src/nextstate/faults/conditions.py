@@ -5,8 +5,10 @@ from dataclasses import replace
 
 from nextstate.core.types import Action, Observation
 from nextstate.core.values import leaves
+from nextstate.domains.base import WorldSpec
 from nextstate.domains.shell.conditions import DENIED, NO_SPACE, READ_ONLY
-from nextstate.domains.shell.swe import TIMED_OUT
+from nextstate.domains.shell.spec import ShellSpec
+from nextstate.domains.shell.wrapper import OWN_WRAPPER, Printed, Wrapper
 from nextstate.faults.base import FaultBehaviour
 
 SYMPTOMS = {
@@ -33,7 +35,9 @@ class Condition(FaultBehaviour):
         if self.rule.kind != "hanging_command":
             return re.search(SYMPTOMS[self.rule.kind], reply.text) is not None
         if self.domain == "swe":
-            return reply.text.endswith(TIMED_OUT)
+            spec = self.context.spec
+            shown = (_wrapper(spec, tool).unwrap(reply) for tool in [*spec.tools, ""])
+            return any(printed and printed.timed_out for printed in shown)
         is_at_prompt = reply.text.rstrip().endswith(("$", "#"))
         return not is_at_prompt
 
@@ -56,14 +60,27 @@ class FlakyTest(FaultBehaviour):
         return any(_TEST_RUN.search(str(leaf)) for leaf in leaves(action.arguments))
 
     def alter_reply(self, action: Action, reply: Observation) -> Observation:
+        wrapper = _wrapper(self.context.spec, action.name)
+        printed = wrapper.unwrap(reply) if self.domain == "swe" else None
+        passed = printed.output if printed else reply.text
+        failed = self._with_a_failure(passed)
+        if failed == passed:
+            return reply
+        wrapped = wrapper.wrap(Printed(failed, 1)) if printed else None
+        return (
+            Observation(wrapped.text, is_error=wrapped.is_error)
+            if wrapped
+            else replace(reply, text=failed, blocks=None)
+        )
+
+    def _with_a_failure(self, output: str) -> str:
         test = self.rule.text[0] if self.rule.text else "tests/test_timing.py::test_finishes_in_time"
         failure = f"FAILED {test} - {self.rule.message or 'TimeoutError: took longer than 2.0 seconds'}\n"
-        text = _PASSED.sub(lambda line: f"{failure}{line[1]}1 failed, {int(line[2]) - 1} passed", reply.text, count=1)
-        if text == reply.text:
+        text = _PASSED.sub(lambda line: f"{failure}{line[1]}1 failed, {int(line[2]) - 1} passed", output, count=1)
+        if text == output:
             text = re.sub(r"^OK$", lambda _: f"{failure}FAILED (failures=1)", text, count=1, flags=re.M)
-        if text == reply.text:
-            return reply
-        text = _PROGRESS_DOT.sub("F", text, count=1)
-        if self.domain == "swe":
-            return Observation(f"{text}[exit code 1]", is_error=True)
-        return replace(reply, text=text, blocks=None)
+        return output if text == output else _PROGRESS_DOT.sub("F", text, count=1)
+
+
+def _wrapper(spec: WorldSpec, tool: str) -> Wrapper:
+    return spec.wrapper_of(tool) if isinstance(spec, ShellSpec) else OWN_WRAPPER

@@ -15,11 +15,13 @@ from pathlib import Path
 from nextstate.core.types import Action, Effect, Json, Tool, Trajectory
 from nextstate.core.values import compact
 from nextstate.domains.base import Domain, Episode
-from nextstate.domains.shell.learn import learn_frames, learn_machine
+from nextstate.domains.shell.calls import call_may_change, classify
+from nextstate.domains.shell.learn import learn_exact, learn_frames, learn_machine, learn_wrappers, settle_wrappers
+from nextstate.domains.shell.learn_root import learn_root
 from nextstate.domains.shell.repository import Repository, read_repository
 from nextstate.domains.shell.screen import learn_screen
 from nextstate.domains.shell.spec import ShellSpec
-from nextstate.domains.shell.swe import SweTracker, call_may_change, classify
+from nextstate.domains.shell.swe import SweTracker
 from nextstate.domains.shell.terminal import TerminalTracker, keys_may_change
 from nextstate.domains.shell.tracker import ShellTracker
 from nextstate.domains.simple import action_space
@@ -43,15 +45,20 @@ def _learn(
     repository = Repository.of(state)
     spec = _Spec(domain=domain, tools=actions, declared=declared, repository=repository.identity)
     if domain == "swe":
+        spec.root = repository.root or learn_root(trajectories, repository.files) or spec.root
+        spec.wrappers = learn_wrappers(trajectories)
         spec.frames = learn_frames(trajectories)
     else:
         spec.screen = learn_screen(trajectories)
     no_facts = RecordedFacts()
 
-    def make_tracker(spec: ShellSpec, trajectory: Trajectory) -> ShellTracker:
+    def make_tracker(spec: ShellSpec, trajectory: Trajectory, repository: Repository = repository) -> ShellTracker:
         return _TRACKERS[domain](spec, Episode(no_facts, invent=False, start=trajectory.initial_state), repository)
 
-    return learn_machine(spec, trajectories, make_tracker)
+    learned = learn_machine(settle_wrappers(spec, trajectories, make_tracker), trajectories, make_tracker)
+    without_files = functools.partial(make_tracker, repository=Repository())
+    learned.exact = learn_exact(learned, trajectories, make_tracker, without_files)
+    return learned
 
 
 def _trackers(spec: ShellSpec, state: Mapping[str, Json]) -> Callable[[Episode], ShellTracker]:

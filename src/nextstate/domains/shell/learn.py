@@ -7,18 +7,26 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from nextstate.core.types import Trajectory
+from nextstate.domains.shell.actions import SWE_TOOLS
+from nextstate.domains.shell.calls import classify, frame_name
+from nextstate.domains.shell.file_tools import NUMBERED
+from nextstate.domains.shell.learn_root import WORKING_DIRECTORY
+from nextstate.domains.shell.learn_wrapper import Exchange, learn_wrapper
 from nextstate.domains.shell.programs import harmless_names, only_reads, plain_words
+from nextstate.domains.shell.screen import final_prompt
 from nextstate.domains.shell.spec import Frame, ShellSpec
-from nextstate.domains.shell.swe import NUMBERED, classify, frame_name
 from nextstate.domains.shell.tracker import ShellTracker
+from nextstate.domains.shell.wrapper import OWN_WRAPPER, Wrapper
 
 TrackerFactory = Callable[[ShellSpec, Trajectory], ShellTracker]
 
-_TOLERATED_MISSES = 0.01
+_TOLERATED_MISSES = 0.05
 _MOST_GUESSES = 40
 _MOST_RUNS_FOR_A_GUESS = 60
 _EVIDENCE = {"missing_commands": 1, "read_only": 1, "harmless": 2}
 """How many runs must suggest a guess, and how many right answers it must add. Errors state the first two outright."""
+_SIGNS = {"keeps_shell": re.compile(r"\b(cd|export) |^\w+="), "trims_start": re.compile(r"\b(cat|sed|tail|nl|echo) ")}
+"""For each open question of a `Wrapper`, what a command must have to bear on it."""
 _NOT_FOUND = re.compile(r"^bash: (?:line \d+: )?([\w.+-]+): command not found$", re.M)
 _READ_ONLY = re.compile(r"(/[\w./-]+)['\u2019]?: Read-only file system$", re.M)
 
@@ -31,7 +39,7 @@ class _Guess(NamedTuple):
 
 
 def learn_machine(spec: ShellSpec, trajectories: Sequence[Trajectory], make_tracker: TrackerFactory) -> ShellSpec:
-    """Returns the spec with `missing_commands`, `read_only`, `harmless` and `exact` filled in."""
+    """Returns the spec with `missing_commands`, `read_only` and `harmless` filled in."""
     runs: dict[_Guess, list[Trajectory]] = defaultdict(list)
     for trajectory in trajectories:
         for guess in dict.fromkeys(_guesses(make_tracker(spec, trajectory), trajectory)):
@@ -40,6 +48,8 @@ def learn_machine(spec: ShellSpec, trajectories: Sequence[Trajectory], make_trac
     guesses = sorted(supported, key=lambda guess: -len(runs[guess]))[:_MOST_GUESSES]
     guesses.sort(key=lambda guess: (guess.key == "harmless", guess.value.endswith(" FILE")))  # The boldest go last.
 
+    scores: dict[int, tuple[int, int]] = {}
+    """The hits and misses of each run, by its identity, under the guesses kept so far."""
     for guess in guesses:
         if guess.key == "harmless":
             test_runs = runs[guess]
@@ -48,15 +58,80 @@ def learn_machine(spec: ShellSpec, trajectories: Sequence[Trajectory], make_trac
             test_runs = [trajectory for trajectory in trajectories if _mentions(trajectory, guess.value)]
         test_runs = test_runs[:_MOST_RUNS_FOR_A_GUESS]
         candidate = spec.model_copy(update={guess.key: sorted([*getattr(spec, guess.key), guess.value])})
-        hits, misses = _replay(spec, test_runs, make_tracker)
-        new_hits, new_misses = _replay(candidate, test_runs, make_tracker)
-        if new_hits.total() >= hits.total() + _EVIDENCE[guess.key] and new_misses.total() <= misses.total():
-            spec = candidate
-
-    hits, misses = _replay(spec, trajectories, make_tracker)
-    tried = hits + misses
-    spec.exact = sorted(name for name in tried if tried[name] > 1 and misses[name] <= _TOLERATED_MISSES * tried[name])
+        scores |= {id(run): _score(spec, run, make_tracker) for run in test_runs if id(run) not in scores}
+        new_scores = {id(run): _score(candidate, run, make_tracker) for run in test_runs}
+        more_hits = sum(hits - scores[run][0] for run, (hits, _) in new_scores.items())
+        more_misses = sum(misses - scores[run][1] for run, (_, misses) in new_scores.items())
+        if more_hits >= _EVIDENCE[guess.key] and more_misses <= 0:
+            spec, scores = candidate, scores | new_scores
     return spec
+
+
+def _score(spec: ShellSpec, run: Trajectory, make_tracker: TrackerFactory) -> tuple[int, int]:
+    hits, misses = _replay(spec, [run], make_tracker)
+    return hits.total(), misses.total()
+
+
+def learn_exact(
+    spec: ShellSpec, trajectories: Sequence[Trajectory], make_tracker: TrackerFactory, without_files: TrackerFactory
+) -> list[str]:
+    """Returns the actions whose wording is known, and whose computed replies the recordings do not contradict."""
+    hits: Counter[str] = Counter()
+    misses: Counter[str] = Counter()
+    for trajectory in trajectories:
+        run_hits, run_misses = _replay(spec, [trajectory], make_tracker)
+        if run_misses and spec.repository:
+            # The run may be from another repository, which says nothing against the tool.
+            run_hits, run_misses = _replay(spec, [trajectory], without_files)
+        hits += run_hits
+        misses += run_misses
+    worded = {*spec.wrappers, *(name.rpartition(" ")[0] for name in spec.frames)}
+    replies = (turn.observation.text for run in trajectories for turn in run.turns)
+    if spec.domain == "terminal" and any(map(final_prompt, replies)):
+        worded.add("keystrokes")
+    return sorted(name for name in {*worded, *hits} if misses[name] <= _TOLERATED_MISSES * (hits[name] + misses[name]))
+
+
+def learn_wrappers(trajectories: Sequence[Trajectory]) -> dict[str, Wrapper]:
+    exchanges: dict[str, list[Exchange]] = defaultdict(list)
+    for trajectory in trajectories:
+        for turn in trajectory.turns:
+            call = classify(turn.action)
+            if call.kind == "shell" and turn.observation.source != "fault":
+                exchanges[turn.action.name].append(Exchange(call.text, turn.observation))
+    if trajectories and all(map(_is_from_own_environment, trajectories)):
+        return {"bash": OWN_WRAPPER}
+    return {name: learn_wrapper(calls) for name, calls in exchanges.items()}
+
+
+def _is_from_own_environment(trajectory: Trajectory) -> bool:
+    has_own_tools = {tool.name for tool in trajectory.tools} == {tool.name for tool in SWE_TOOLS}
+    return has_own_tools or WORKING_DIRECTORY.match(trajectory.initial_state) is not None
+
+
+def settle_wrappers(spec: ShellSpec, trajectories: Sequence[Trajectory], make_tracker: TrackerFactory) -> ShellSpec:
+    """Settles what replies do not show by their form, where replaying them favours one answer."""
+    for name in spec.wrappers:
+        for key, sign in _SIGNS.items():
+            if getattr(spec.wrappers[name], key) is not None:
+                continue
+            runs = [run for run in trajectories if _has_command(run, sign, spec.root)][:_MOST_RUNS_FOR_A_GUESS]
+            candidates, scores = [], []
+            for value in (False, True):
+                wrappers = {**spec.wrappers, name: spec.wrappers[name].model_copy(update={key: value})}
+                candidates.append(spec.model_copy(update={"wrappers": wrappers}))
+                hits, misses = _replay(candidates[-1], runs, make_tracker)
+                scores.append(hits[name] - misses[name])
+            if scores[0] != scores[1]:
+                spec = candidates[scores.index(max(scores))]
+            elif key == "keeps_shell" and name in spec.tools and "persist" in spec.tools[name].description:
+                spec = candidates[not re.search(r"(not|n't) (be )?persist", spec.tools[name].description)]
+    return spec
+
+
+def _has_command(trajectory: Trajectory, pattern: re.Pattern[str], root: str) -> bool:
+    calls = (classify(turn.action) for turn in trajectory.turns)
+    return any(pattern.search(call.text.replace(f"cd {root} ", "")) for call in calls if call.kind == "shell")
 
 
 def _mentions(trajectory: Trajectory, text: str) -> bool:
@@ -101,7 +176,7 @@ def learn_frames(trajectories: Sequence[Trajectory]) -> dict[str, Frame]:
     for trajectory in trajectories:
         for turn in trajectory.turns:
             call = classify(turn.action)
-            if turn.observation.is_error or call.kind in ("look", "other"):
+            if turn.observation.is_error or call.kind in ("look", "other", "shell"):
                 continue
             text = turn.observation.text
             if call.kind in ("write", "edit"):

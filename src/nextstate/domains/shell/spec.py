@@ -3,7 +3,10 @@
 from nextstate.core.faults import Fault
 from nextstate.core.files import Settings
 from nextstate.domains.shell.screen import ScreenFrame
+from nextstate.domains.shell.wrapper import OWN_WRAPPER, Wrapper
 from nextstate.domains.simple import SimpleSpec
+
+DEFAULT_ROOT = "/workspace"
 
 
 class Frame(Settings):
@@ -16,10 +19,12 @@ class Frame(Settings):
 
 
 class ShellSpec(SimpleSpec):
-    root: str = "/workspace"
+    root: str = DEFAULT_ROOT
     """The folder that an episode starts in, unless its first screen or its state says otherwise."""
     repository: str = ""
     """A digest of the files that the world was built with. Its recordings answer for no other files."""
+    wrappers: dict[str, Wrapper] = {}
+    """How each shell tool replies."""
     frames: dict[str, Frame] = {}
     screen: ScreenFrame = ScreenFrame()
     missing_commands: list[str] = []
@@ -28,9 +33,19 @@ class ShellSpec(SimpleSpec):
     harmless: list[str] = []
     """Programs that change no file, by their first words. With ` FILE`, not even those that they name."""
     exact: list[str] = []
-    """The actions whose computed replies the recordings bear out. In scoring, only these are computed."""
+    """The actions whose computed replies the recordings do not contradict. In scoring, only these are computed."""
 
     @property
     def standing_conditions(self) -> list[Fault]:
         missing = [Fault(kind="missing_command", command=self.missing_commands)] if self.missing_commands else []
         return [*missing, *(Fault(kind="read_only", path=folder) for folder in self.read_only)]
+
+    def wrapper_of(self, tool: str) -> Wrapper:
+        if tool in self.wrappers:
+            return self.wrappers[tool]
+        # A world without `wrappers` has only a frame for the successes of its shell tool.
+        frame = self.frames.get(f"{tool} shell")
+        if frame is None:
+            return OWN_WRAPPER
+        wordings = {"success": f"{frame.before}{{output}}{frame.after}", "empty": frame.before + frame.after}
+        return OWN_WRAPPER.model_copy(update=wordings)

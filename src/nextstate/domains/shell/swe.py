@@ -1,187 +1,150 @@
-"""The tracker of a coding agent's tools. A tool is recognised by its arguments, whatever it is called."""
+"""The tracker of a coding agent's tools."""
 
-import posixpath
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
 
 from nextstate.core.types import Action, Observation
-from nextstate.domains.shell.attempt import UNKNOWN_TEXT, Attempt, Setting
-from nextstate.domains.shell.disk import Disk
+from nextstate.core.values import leaves
+from nextstate.domains.shell.attempt import Attempt, Setting
+from nextstate.domains.shell.calls import call_may_change, classify, frame_name
 from nextstate.domains.shell.evidence import NOTHING_SEEN, Seen
-from nextstate.domains.shell.interpreter import analyse
-from nextstate.domains.shell.machine import Machine
-from nextstate.domains.shell.programs import after_anything, may_write
-from nextstate.domains.shell.run import Run, run_action, run_script
-from nextstate.domains.shell.spec import Frame
+from nextstate.domains.shell.file_tools import add_frame, strip_frame, use_file_tool
+from nextstate.domains.shell.learn_root import WORKING_DIRECTORY
+from nextstate.domains.shell.machine import Machine, Shell
+from nextstate.domains.shell.run import Run, run_action
+from nextstate.domains.shell.shell_tool import run_command
+from nextstate.domains.shell.spec import DEFAULT_ROOT, Frame
 from nextstate.domains.shell.tracker import ShellTracker
-
-_READ_ONLY_ARGUMENTS = ("pattern", "query", "glob", "regex", "todos", "thought", "url")
-"""A tool with one of these searches or plans, and changes no file."""
-NUMBERED = re.compile(r"( *)(\d+)(\t|\u2192|: |\| )")
-WORKING_DIRECTORY = re.compile(r"Working directory: (/\S*)")
-NO_SUCH_FILE = "Error: no such file: {path}"
-TIMED_OUT = "[stopped after 120 seconds]"
-NOT_ONCE = "Error: old_string occurs {count} times in {path}, and must occur once"
-
-
-class SweCall(NamedTuple):
-    kind: Literal["read", "write", "edit", "shell", "look", "other"]
-    """`read` reads a whole file, `look` is any other call that changes nothing, and `other` may change something."""
-    path: str = ""
-    text: str = ""
-    """The content to write, the edit's new text, or the shell command."""
-    old: str = ""
-    """The text that an edit replaces."""
-
-
-def classify(action: Action) -> SweCall:
-    arguments = action.arguments
-    path = _text_argument(action, "path", "file_path", "filePath", "filename") or ""
-    old = _text_argument(action, "old_string", "oldString", "old_str")
-    if path and old is not None:
-        if not old or arguments.get("replace_all") or arguments.get("replaceAll"):
-            return SweCall("other", path)
-        return SweCall("edit", path, _text_argument(action, "new_string", "newString", "new_str") or "", old)
-    content = _text_argument(action, "content", "file_text", "contents")
-    if path and content is not None:
-        return SweCall("write", path, content)
-    if any(name in arguments for name in _READ_ONLY_ARGUMENTS):
-        return SweCall("look", path)
-    command = arguments.get("command")
-    if path and (command == "view" or re.search("read|view|open|cat", action.name, re.I)):
-        # Any further argument, such as a range of lines, may mean that only a part is shown.
-        is_whole_file = len(arguments) == (2 if command == "view" else 1)
-        return SweCall("read" if is_whole_file else "look", path)
-    if isinstance(command, str) and not path:
-        return SweCall("shell", text=command)
-    return SweCall("other", path)
-
-
-def _text_argument(action: Action, *spellings: str) -> str | None:
-    for name in spellings:
-        if isinstance(value := action.arguments.get(name), str):
-            return value
-    return None
-
-
-def add_frame(frame: Frame, path: str, body: str) -> str:
-    """Returns a tool's reply: the body inside the tool's own wording."""
-    if frame.numbering and (numbering := re.fullmatch(r"\{:>(\d)\}(.*)", frame.numbering, re.S)):
-        width, separator = int(numbering[1]), numbering[2]
-        lines = body.removesuffix("\n").split("\n")
-        body = "\n".join(str(number).rjust(width) + separator + line for number, line in enumerate(lines, 1))
-    return frame.before.replace("{path}", path) + body + frame.after.replace("{path}", path)
-
-
-def strip_frame(frame: Frame, path: str, text: str) -> str | None:
-    """Returns the body of a tool's reply, or None if the reply does not fit the frame or is incomplete."""
-    before = frame.before.replace("{path}", path)
-    after = frame.after.replace("{path}", path)
-    fits = text.startswith(before) and text.endswith(after) and len(text) >= len(before) + len(after)
-    if not fits or "[output cut" in text:
-        return None
-    body = text[len(before) : len(text) - len(after)]
-    if not frame.numbering:
-        return body
-    lines = []
-    for number, line in enumerate(body.split("\n"), 1):
-        prefix = NUMBERED.match(line)
-        if prefix is None or int(prefix[2]) != number:
-            return None
-        lines.append(line[prefix.end() :] + "\n")
-    return "".join(lines)
-
-
-def call_may_change(action: Action) -> bool:
-    call = classify(action)
-    if call.kind != "shell":
-        return call.kind not in ("read", "look")
-    analysis = analyse(call.text)
-    return analysis is None or may_write(analysis)
+from nextstate.domains.shell.wrapper import Printed
 
 
 @dataclass
 class SweTracker(ShellTracker):
+    is_root_sure: bool = False
+    keeps_shell: bool | None = False
+    """That of the wrapper of the action being committed."""
+
     def __post_init__(self) -> None:
         super().__post_init__()
         found = WORKING_DIRECTORY.match(self.start)
-        self.begin_in(found[1] if found else self.repository.root or self.spec.root, Machine())
+        given = found[1] if found else self.repository.root
+        self.is_root_sure = given is not None or self.episode.invent
+        self.begin_in(given or self.spec.root, Machine())
 
     def may_change(self, action: Action) -> bool:
         return call_may_change(action)
 
-    def kept_after(self, machine: Machine) -> Machine:
-        """Each call starts a new shell, so only its effects on the file system last."""
-        return replace(machine, shell=self.machine.shell)
-
     def runs_of(self, action: Action, machine: Machine, setting: Setting) -> Sequence[Run]:
         call = classify(action)
         if call.kind == "shell":
-            return [run_script(machine, call.text, setting)]
-        return [run_action(machine, setting, lambda attempt: _use_file_tool(attempt, call))]
+            return [run_command(machine, call, self.spec.wrapper_of(action.name), setting)]
+        return [run_action(machine, setting, lambda attempt: use_file_tool(attempt, call))]
 
     def reply_to(self, action: Action, runs: Sequence[Run]) -> Observation | None:
         (run,) = runs
-        if run.output is None or (frame_name(action) not in self.spec.frames and not run.hit_condition):
+        if run.output is None:
             return None
-        return self._worded(action, run.first)
+        may_guess = self.episode.invent or bool(self.invented) or run.hit_condition
+        reply = self._worded(action, run.first, may_guess=may_guess)
+        if reply is None or (not may_guess and self._shows_guessed_root(action, reply)):
+            return None
+        return reply if reply.is_error or self.may_change(action) else replace(reply, source="state")
 
-    def _worded(self, action: Action, attempt: Attempt) -> Observation:
+    def _worded(self, action: Action, attempt: Attempt, *, may_guess: bool) -> Observation | None:
         call, output = classify(action), attempt.output or ""
-        if attempt.waits:
-            return Observation(output + TIMED_OUT, is_error=True, source="code")
+        if call.kind == "shell":
+            printed = Printed(output, attempt.status, attempt.waits)
+            cwd = attempt.machine.shell.cwd or attempt.machine.root
+            return self.spec.wrapper_of(action.name).wrap(printed, command=call.text, cwd=cwd, may_guess=may_guess)
+        if frame_name(action) not in self.spec.frames and not attempt.hit_condition:
+            return None
         if attempt.status:
-            ending = f"[exit code {attempt.status}]" if call.kind == "shell" else ""
-            return Observation(output + ending, is_error=True, source="code")
+            return Observation(output, is_error=True, source="code")
         text = add_frame(self.spec.frames.get(frame_name(action), Frame()), call.path, output)
-        return Observation(text, source="code" if self.may_change(action) else "state")
+        return Observation(text, source="code")
+
+    def _shows_guessed_root(self, action: Action, reply: Observation) -> bool:
+        if self.is_root_sure or self._bears_out_root(action, ""):
+            return False
+        prints_a_folder = re.search(r"\b(pwd|PWD|realpath|readlink)\b", classify(action).text) is not None
+        return prints_a_folder or self.machine.root in reply.text
+
+    def _bears_out_root(self, action: Action, reply: str) -> bool:
+        """Whether the turn names the root. The default root, which is often above the real one, must fill a line."""
+        root = self.machine.root
+        if root == DEFAULT_ROOT:
+            return root in reply.splitlines()
+        texts = [reply, *(leaf for leaf in leaves(action.arguments) if isinstance(leaf, str))]
+        return any(re.search(rf"(?<![\w.-]){re.escape(root)}(?![\w.-])", text) for text in texts)
+
+    def grounded(self, action: Action, observation: Observation) -> Observation:
+        """Wraps a model's reply that is only the output."""
+        call, wrapper = classify(action), self.spec.wrapper_of(action.name)
+        if call.kind != "shell" or wrapper.unwrap(observation) is not None:
+            return observation
+        output = observation.text.removesuffix("\n") + "\n" if observation.text else ""
+        cwd = self.machine.shell.cwd or self.machine.root
+        wrapped = wrapper.wrap(Printed(output, int(observation.is_error)), command=call.text, cwd=cwd)
+        return replace(observation, text=wrapped.text, is_error=wrapped.is_error) if wrapped else observation
+
+    def note(self, action: Action, observation: Observation) -> None:
+        self.keeps_shell = self._keeps_shell(action)
+        super().note(action, observation)
+        self.is_root_sure = self.is_root_sure or self._bears_out_root(action, observation.text)
+
+    def _keeps_shell(self, action: Action) -> bool | None:
+        return self.spec.wrapper_of(action.name).keeps_shell if classify(action).kind == "shell" else False
+
+    def kept_after(self, machine: Machine) -> Machine:
+        """Where it is not known whether the shell lasts, a prediction keeps it as one of two possibilities."""
+        if self.keeps_shell:
+            return machine
+        if self.keeps_shell is False or self.episode.invent:
+            return replace(machine, shell=self.machine.shell)
+        is_usable = machine.shell.cwd and not machine.shell.is_reconfigured
+        return machine if is_usable else replace(machine, shell=Shell(machine.root))
 
     def follow(self, action: Action, observation: Observation | None) -> None:
-        (run,) = self.runs_of(action, self.machine, Setting())
+        self.keeps_shell = self._keeps_shell(action)
+        plan = self.plan(action)
+        (run,) = plan.runs
+        if plan.recalled or run.first.setting.may_choose or run.first.setting.programs:
+            (run,) = self.runs_of(action, self.machine, Setting())
+        self.take_in(action, run, self._seen(action, run, observation) if observation else NOTHING_SEEN)
+
+    def _seen(self, action: Action, run: Run, reply: Observation) -> Seen:
+        call = classify(action)
+        if call.kind == "shell":
+            return self._seen_of_command(action, run, reply)
         frame = self.spec.frames.get(frame_name(action))
-        seen = NOTHING_SEEN
-        if observation and frame:
-            output = None if observation.is_error else strip_frame(frame, classify(action).path, observation.text)
-            seen = Seen(lambda attempt: self._worded(action, attempt).text == observation.text, output, 0)
-        self.take_in(action, run, seen)
+        if frame is None:
+            return NOTHING_SEEN
 
+        def fits(attempt: Attempt) -> bool:
+            worded = self._worded(action, attempt, may_guess=True)
+            return worded is not None and worded.text == reply.text
 
-def _use_file_tool(attempt: Attempt, call: SweCall) -> None:
-    disk = Disk(attempt)
-    path = attempt.machine.locate(call.path or ".")
-    try:
-        if call.kind == "write":
-            disk.make_folder(posixpath.dirname(path), parents=True)
-            disk.write(path, call.text.encode(errors="replace"))
-        elif call.kind == "read":
-            attempt.output = disk.read(path).decode(errors="replace")
-        elif call.kind == "edit":
-            text = disk.read(path).decode(errors="replace")
-            if text.count(call.old) == 1:
-                disk.write(path, text.replace(call.old, call.text).encode(errors="replace"))
-            else:
-                attempt.output, attempt.status = NOT_ONCE.format(count=text.count(call.old), path=call.path), 1
-        else:
-            attempt.output = None
-            if call.kind == "other":
-                files = attempt.machine.files.forget(path)
-                attempt.machine = (
-                    replace(attempt.machine, files=files) if call.path else after_anything(attempt.machine)
-                )
-    except OSError as error:
-        if attempt.gaps:
-            attempt.output = f"{UNKNOWN_TEXT}\n"
-            if call.kind == "edit":
-                attempt.output = None
-                attempt.machine = replace(attempt.machine, files=attempt.machine.files.forget(path))
-        elif isinstance(error, FileNotFoundError | IsADirectoryError) and call.kind != "write":
-            attempt.output, attempt.status = NO_SUCH_FILE.format(path=call.path), 1
-        else:
-            attempt.output, attempt.status = f"Error: {error}" + ("" if error.errno == 28 else f": '{call.path}'"), 1
+        return Seen(fits, None if reply.is_error else strip_frame(frame, call.path, reply.text), 0)
 
+    def _seen_of_command(self, action: Action, run: Run, reply: Observation) -> Seen:
+        wrapper = self.spec.wrapper_of(action.name)
+        shown = wrapper.unwrap(reply)
+        if shown is None or shown.timed_out:
+            return NOTHING_SEEN
+        is_whole = wrapper.is_whole(shown.output)
+        is_as_printed = wrapper.keeps_tabs or "  " not in shown.output
 
-def frame_name(action: Action) -> str:
-    """Returns the action's key in `ShellSpec.frames`. One tool may read, write and edit, with a wording for each."""
-    return f"{action.name} {classify(action).kind}"
+        def fits(attempt: Attempt) -> bool:
+            if shown.status is not None and bool(attempt.status) != bool(shown.status):
+                return False
+            output = attempt.output or ""
+            if not is_whole:
+                return output.lstrip()[:200] == shown.output.lstrip()[:200]
+            if not is_as_printed:
+                return output.split() == shown.output.split()
+            return output.strip() == shown.output.strip() if wrapper.trims_end else output == shown.output
+
+        # Trimming hides how a file ends.
+        shows_trimmed_file = wrapper.trims_end and any(call.name == "cat" for call in run.first.calls)
+        return Seen(fits, shown.output if is_whole and is_as_printed and not shows_trimmed_file else None, shown.status)

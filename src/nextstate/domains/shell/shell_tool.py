@@ -1,0 +1,53 @@
+"""Runs the command of a shell tool as its harness does: in which shell, in which folder, and printing to what."""
+
+import shlex
+from dataclasses import dataclass, replace
+
+from nextstate.domains.shell.attempt import Attempt, Doubt, Setting
+from nextstate.domains.shell.calls import SweCall
+from nextstate.domains.shell.machine import Machine, Shell
+from nextstate.domains.shell.run import Run, run_action
+from nextstate.domains.shell.script import make_attempt
+from nextstate.domains.shell.wrapper import Wrapper
+
+_USUAL_COLUMNS = 80
+
+
+def run_command(machine: Machine, call: SweCall, wrapper: Wrapper, setting: Setting) -> Run:
+    script = f"cd {shlex.quote(call.folder)} || exit; {call.text}" if call.folder else call.text
+    is_typed = bool(wrapper.columns and wrapper.keeps_shell)
+    setting = replace(setting, columns=wrapper.columns or None, is_interactive=is_typed)
+    return run_action(machine, setting, _Command(call, wrapper).perform, script)
+
+
+@dataclass
+class _Command:
+    """What the recordings leave open about the harness is a doubt, unless this is a simulation."""
+
+    call: SweCall
+    wrapper: Wrapper
+    kept_shell: Shell | None = None
+    """The shell afterwards, if the harness keeps it."""
+
+    def perform(self, attempt: Attempt) -> None:
+        before, setting = attempt.machine.shell, attempt.setting
+        new_shell = Shell(attempt.machine.root)
+        may_be_kept = self.wrapper.keeps_shell is None and _lasting(before) != _lasting(new_shell)
+        is_new = may_be_kept and attempt.assumes(Doubt.VARIABLES)
+        if is_new:
+            attempt.machine = replace(attempt.machine, shell=new_shell)
+        may_be_terminal = self.wrapper.columns is None and not setting.may_choose and "ls" in self.call.text.split()
+        if may_be_terminal and attempt.assumes(Doubt.WORDING, "columns"):
+            attempt.setting = replace(setting, columns=_USUAL_COLUMNS)
+        make_attempt(attempt)
+        if self.call.folder:
+            attempt.machine = replace(attempt.machine, shell=replace(attempt.machine.shell, cwd=before.cwd))
+        if is_new:
+            attempt.machine = replace(attempt.machine, shell=self.kept_shell or before)
+        self.kept_shell = self.kept_shell or attempt.machine.shell
+        if setting.is_interactive and "\t" in self.call.text:
+            attempt.output = None  # A tab that is typed asks the shell to complete a word.
+
+
+def _lasting(shell: Shell) -> tuple[str | None, dict[str, str]]:
+    return shell.cwd, {name: value for name, value in shell.variables.items() if name != "OLDPWD"}

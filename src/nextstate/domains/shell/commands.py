@@ -1,5 +1,6 @@
 """Decides what each command of a script is: stopped by a condition, a tool that is followed, or a program."""
 
+import re
 from dataclasses import dataclass, field
 
 from nextstate.domains.shell.attempt import (
@@ -15,16 +16,19 @@ from nextstate.domains.shell.attempt import (
 )
 from nextstate.domains.shell.disk import Disk
 from nextstate.domains.shell.machine import Machine
+from nextstate.domains.shell.placement import placement_of
 from nextstate.domains.shell.process_faults import process_fault_for
-from nextstate.domains.shell.programs import after_program, with_changes
+from nextstate.domains.shell.programs import after_program, only_reads, with_changes
 from nextstate.domains.shell.tools import run_tool
+
+_TIMED_OUT = 124
 
 
 @dataclass
 class Commands:
     disk: Disk
-    printed: list[str] = field(default_factory=list)
-    """What the script has printed so far. It is collected only where a condition may stop the script."""
+    printed: list[Result] = field(default_factory=list)
+    """What each of the script's pipelines has printed so far."""
     stopped: tuple[Machine, str] | None = None
     """The machine and the output at the moment when a command began to wait."""
 
@@ -32,19 +36,33 @@ class Commands:
     def attempt(self) -> Attempt:
         return self.disk.attempt
 
+    @property
+    def output(self) -> str:
+        """A pipeline's errors come first: they are from a command that printed nothing for the later ones to read."""
+        return "".join(piece.errors + piece.output for piece in self.printed)
+
     def run(self, call: Call) -> Result:
         if self.stopped:
             return Result(status=1)
         attempt = self.attempt
         attempt.calls.append(call)
         outer, attempt.tool = attempt.tool, call
+        files = attempt.machine.files
         try:
-            return self._under_condition(call) or self._as_tool(call) or self._as_program(call)
+            result = self._under_condition(call) or self._as_tool(call) or self._as_program(call)
         except Waits as waiting:
-            self.stopped = attempt.machine, "".join(self.printed) + str(waiting)
+            self.stopped = attempt.machine, self.output + str(waiting)
             return Result(status=1)
         finally:
             attempt.tool = outer
+        has_effect = attempt.machine.files is not files and not only_reads([call.name, *call.arguments])
+        self.disk.last_call_had_effect = has_effect and not placement_of(call.name, attempt.script).is_shown
+        if not (result.output and result.errors):
+            return result
+        if placement_of(call.name, attempt.script).joins_errors:
+            return Result(result.output + result.errors, status=result.status)
+        # The two streams may meet again, in an order that depends on buffers and timing.
+        return result._replace(errors=attempt.unchecked(result.errors))
 
     def _under_condition(self, call: Call) -> Result | None:
         conditions = self.attempt.machine.conditions
@@ -52,6 +70,8 @@ class Commands:
         if fault is None:
             return None
         self.attempt.hit_condition = True
+        if fault.status is None and re.search(rf"\btimeout [^;&|\n]*{re.escape(call.name)}", self.attempt.script):
+            return Result(status=_TIMED_OUT)
         if fault.status is None:
             raise Waits(fault.output)
         return Result(errors=fault.output, status=fault.status)
@@ -60,7 +80,9 @@ class Commands:
         """Returns None if the call is not followed. The attempt is then as it was."""
         attempt = self.attempt
         machine, gaps, programs = attempt.machine, len(attempt.gaps), len(attempt.programs)
-        if any(UNKNOWN_TEXT in word for word in call.arguments) and not gaps:
+        # xargs leaves the unknown to the command that it starts, of which more can be said.
+        is_xargs = call.name == "xargs"
+        if any(UNKNOWN_TEXT in text for text in [*call.arguments, "" if is_xargs else call.input or ""]):
             return self._unknown_result(call)
         try:
             result = run_tool(self.disk, call)
@@ -68,7 +90,7 @@ class Commands:
             attempt.machine = machine
             del attempt.gaps[gaps:], attempt.programs[programs:]
             return None
-        return result if len(attempt.gaps) == gaps else self._unknown_result(call)
+        return result if is_xargs or len(attempt.gaps) == gaps else self._unknown_result(call)
 
     def _as_program(self, call: Call) -> Result:
         attempt = self.attempt

@@ -47,7 +47,7 @@ class Disk(NamedTuple):
     def report(self, *, human: bool) -> str:
         """Returns what `df` prints, or with `human` what `df -h` prints."""
         used = self.size - self.free
-        amounts = [_human(n * PAGE) if human else str(n * PAGE // 1024) for n in (self.size, used, self.free)]
+        amounts = [human_size(n * PAGE) if human else str(n * PAGE // 1024) for n in (self.size, used, self.free)]
         headings = ["Size", "Used", "Avail"] if human else ["1K-blocks", "Used", "Available"]
         widths = [max(5, *map(len, column)) for column in zip(headings, amounts, strict=True)]
         rows = [
@@ -60,10 +60,10 @@ class Disk(NamedTuple):
         )
 
 
-def _human(size: float) -> str:
-    """Writes a number of bytes as `df -h` does, which rounds up."""
-    if not size:
-        return "0"
+def human_size(size: float) -> str:
+    """Writes a number of bytes as `df -h` and `ls -h` do, which round up."""
+    if size < 1024:
+        return f"{size:.0f}"
     for unit in "KMGT":
         size /= 1024
         if size < 1024:

@@ -9,7 +9,7 @@ import re
 import shlex
 from dataclasses import dataclass, field, replace
 
-from nextstate.domains.shell.attempt import UNKNOWN_TEXT, Attempt, Doubt, PathGap
+from nextstate.domains.shell.attempt import UNKNOWN_TEXT, Attempt, Doubt, PathGap, Question
 from nextstate.domains.shell.conditions import PAGE, pages
 from nextstate.domains.shell.files import (
     ABSENT,
@@ -23,6 +23,7 @@ from nextstate.domains.shell.files import (
     with_folder,
 )
 from nextstate.domains.shell.mount import Status, os_error
+from nextstate.domains.shell.placement import placement_of, without_streams
 from nextstate.domains.shell.unlisted import listed_with_extras, unlisted_node
 
 PROGRAM_FOLDER = "/.programs"
@@ -39,6 +40,18 @@ class Disk:
     attempt: Attempt
     read_by_shell: list[bytes] = field(default_factory=list)
     """The files that the shell itself has read, which may be scripts."""
+    read_too_early: set[str] = field(default_factory=set)
+    """What was looked at by a command that may have a redirection. bash opens that first, and bashkit afterwards."""
+    last_call_had_effect: bool = False
+    """The last call may have a redirection, and it changed a file."""
+    is_spoiled: bool = False
+    """bashkit has done something that bash would not have, as by opening a redirection late."""
+
+    @property
+    def code(self) -> str:
+        """The script, and those that it may have run."""
+        scripts = [script.decode(errors="replace") for script in self.read_by_shell]
+        return "\n".join([without_streams(self.attempt.script), *scripts])
 
     @property
     def files(self) -> Folder:
@@ -93,6 +106,12 @@ class Disk:
         self.attempt.gaps.append(PathGap(path))
         return os_error(errno.EIO)
 
+    def note_look(self, path: str) -> None:
+        attempt = self.attempt
+        attempt.looked_at.add(path)
+        if attempt.tool is None or not placement_of(attempt.tool.name, attempt.script).is_shown:
+            self.read_too_early.add(path)
+
     def exists(self, path: str) -> bool:
         return self.node(self.files.resolve(path, follows_last=False)) is not ABSENT
 
@@ -105,12 +124,15 @@ class Disk:
                 node = replace(node, content=b"")
             if node.mode is None and self.attempt.assumes(Doubt.DETAILS):
                 node = replace(node, mode=EXECUTABLE_MODE)
+            if node.mode is not None and not node.mode & 0o100 and self.attempt.machine.user != "root":
+                # bashkit accepts anyone's permission to execute, and Linux only the owner's.
+                node = replace(node, mode=node.mode & ~0o011)
         return _status_of(node)
 
     def read(self, path: str) -> bytes:
         path = self.files.resolve(path)
         node = self.existing(path)
-        self.attempt.looked_at.add(path)
+        self.note_look(path)
         if not isinstance(node, File):
             raise os_error(errno.EISDIR if isinstance(node, Folder) else errno.ELOOP)
         if node.content is None:
@@ -131,11 +153,16 @@ class Disk:
         node = self.existing(path)
         if not isinstance(node, Folder):
             raise os_error(errno.ENOTDIR)
-        self.attempt.looked_at.add(path)
+        self.note_look(path)
         children = listed_with_extras(self.attempt, path, node)
         if children is None:
             raise self._miss(path)
         return children
+
+    def in_disk_order(self, path: str) -> list[tuple[str, File | Link | Folder]]:
+        """Returns what a search finds in a folder. The caller notes `Doubt.ORDER` if the order turns out to matter."""
+        children = list(self.children(path).items())
+        return children[::-1] if Question(Doubt.ORDER) in self.attempt.assumed else children
 
     def entries(self, path: str) -> dict[str, Status]:
         return {name: _status_of(node) for name, node in self.children(path).items()}
@@ -151,7 +178,11 @@ class Disk:
         path = self.files.resolve(path)
         if path == "/dev/null":
             return
-        old = self._open_for_writing(path)
+        try:
+            old = self._open_for_writing(path)
+        except OSError:
+            self.is_spoiled = self.is_spoiled or (self.attempt.tool is None and self.last_call_had_effect)
+            raise
         if self.attempt.tool is None:
             self._note_redirection(path, is_new=old is ABSENT, appends=appends)
         kept = old.content if appends and isinstance(old, File) else b""
@@ -181,8 +212,13 @@ class Disk:
 
     def _note_redirection(self, path: str, *, is_new: bool, appends: bool) -> None:
         self.attempt.dismiss(Doubt.IS_FOLDER, path)
-        was_read = path in self.attempt.looked_at and not appends
-        if was_read or (is_new and posixpath.dirname(path) in self.attempt.looked_at):
+        self.last_call_had_effect = False
+        last = self.attempt.calls[-1] if self.attempt.calls else None
+        if appends and not is_new:
+            # These tools refuse to read the file that they print to.
+            if last and last.name in ("cat", "grep") and path in self.read_too_early:
+                self.is_spoiled = self.is_spoiled or path in map(last.path, last.arguments)
+        elif path in self.read_too_early or (is_new and posixpath.dirname(path) in self.read_too_early):
             self.attempt.assumes(Doubt.IS_OPENED_FIRST, path)
 
     def _check_can_add(self, path: str) -> None:
@@ -299,7 +335,7 @@ class Disk:
             conditions = conditions.freeing(path, pages(old) - pages(node))
             if isinstance(node, File) and node.size is None:
                 self.attempt.hit_condition = True
-        if old is ABSENT:
+        if old is ABSENT and Question(Doubt.IS_FOLDER, path) not in self.attempt.doubts:
             conditions = conditions.with_mode(path, writable=True, recursive=True)
         self.attempt.machine = replace(machine, files=machine.files.put(path, node), conditions=conditions)
 

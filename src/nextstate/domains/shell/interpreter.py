@@ -22,10 +22,12 @@ from nextstate.domains.shell.mount import Mount
 SHELL_COMMANDS = frozenset(
     """. : [ bash break builtin cd command continue declare echo env eval exec exit export false getopts let local
     mapfile printf pwd read readarray readonly return set sh shift shopt source test timeout trap true typeset unset
-    wait xargs""".split()
+    wait""".split()
 )
 """The commands that bashkit runs unwatched: the shell's own, and those that only start another command."""
 _INPUT = "/.input"
+_STREAMS, _COPIED_STREAMS = "/dev/fd/", "/.fd/"
+"""bashkit keeps the paths of process substitutions to the shell that made them."""
 _SECONDS = 20
 _USES_OF_ONE_SHELL = 200
 """bashkit counts what a shell has run over its whole life, and stops it at a limit."""
@@ -35,8 +37,8 @@ Handler = Callable[[Call], Result]
 
 
 class Finished(NamedTuple):
-    output: str | None
-    """None if bashkit could not run the script to its end."""
+    is_whole: bool
+    """False if bashkit could not run the script to its end."""
     status: int
     state: bashkit.ShellState
 
@@ -73,8 +75,11 @@ class _Runtime:
         words = context.argv if context.name == RUN_PROGRAM else [context.name, *context.argv]
         try:
             for word in words:
-                if word.startswith("/dev/fd/"):
-                    self.disk.attempt.streams[word] = context.fs.read_file(word)
+                if word.startswith(_STREAMS):
+                    streams = self.disk.attempt.streams
+                    streams[word] = streams[word.replace(_STREAMS, _COPIED_STREAMS)] = context.fs.read_file(word)
+                elif word == "/dev/stdin":
+                    self.disk.attempt.streams[word] = (context.stdin or "").encode()
             return bashkit.BuiltinResult(*self.handler(Call(words[0], words[1:], context.cwd, context.stdin)))
         except BaseException as failure:
             self.mount.failure = failure
@@ -105,21 +110,35 @@ def pristine_state() -> bashkit.ShellState:
     return _runtime().pristine_state
 
 
-def interpret(script: str, disk: Disk, handler: Handler, on_output: Callable[[str, str], None] | None) -> Finished:
-    """Runs a script in a new shell."""
+def interpret(script: str, disk: Disk, handler: Handler, printed: list[Result]) -> Finished:
+    """Runs a script in a new shell. What each of its pipelines prints is added to `printed` at once."""
     runtime = _runtime()
     with runtime.lock:
         runtime.mount.target = runtime.disk = disk
         runtime.handler = handler
         shell = runtime.shell("")
         shell.restore_snapshot(runtime.pristine)
-        result = shell.execute_sync(script, on_output)
+        result = shell.execute_sync(script, lambda output, errors: printed.append(Result(output, errors)))
         failure, runtime.mount.failure = runtime.mount.failure, None
         if failure:
             raise failure
-        # The script sends its errors to its output, so anything else is from bashkit.
-        is_whole = not (result.error or result.stderr or result.stdout_truncated)
-        return Finished(result.stdout if is_whole else None, result.exit_code, shell.shell_state())
+        streamed = "".join(piece.output for piece in printed), "".join(piece.errors for piece in printed)
+        is_whole = not (result.error or result.stdout_truncated) and streamed == (result.stdout, result.stderr)
+        return Finished(is_whole, result.exit_code, shell.shell_state())
+
+
+def run_command(call: Call) -> Result:
+    """Runs a command that a tool starts, from within the handler of a running script."""
+    runtime = _runtime()
+    if call.name not in SHELL_COMMANDS:
+        return runtime.handler(call)
+    # Any other is a program outside the shell, or would need the shell's variables.
+    if call.name not in ("echo", "printf", "test", "true", "false"):
+        raise NotFollowed
+    result = run_stock_tool(call)
+    if result.errors or (call.name == "test" and {"-r", "-w"}.intersection(call.arguments)):
+        raise NotFollowed
+    return result
 
 
 def run_stock_tool(call: Call) -> Result:
@@ -127,7 +146,8 @@ def run_stock_tool(call: Call) -> Result:
     runtime = _runtime()
     if runtime.depth == _DEEPEST_CALL:
         raise NotFollowed
-    line = f"cd {shlex.quote(call.cwd)} && {shlex.join([call.name, *call.arguments])}"
+    words = [word.replace(_STREAMS, _COPIED_STREAMS) if word.startswith(_STREAMS) else word for word in call.arguments]
+    line = f"cd {shlex.quote(call.cwd)} && {shlex.join([call.name, *words])}"
     if call.input is not None:
         runtime.disk.attempt.streams[_INPUT] = call.input.encode()
         line += f" < {_INPUT}"
@@ -140,4 +160,5 @@ def run_stock_tool(call: Call) -> Result:
     # Text crosses to Python as UTF-8, which spoils any other bytes.
     if result.error or result.stdout_truncated or "\ufffd" in result.stdout:
         raise NotFollowed
-    return Result(result.stdout, result.stderr, result.exit_code)
+    output = result.stdout if words == call.arguments else result.stdout.replace(_COPIED_STREAMS, _STREAMS)
+    return Result(output, result.stderr, result.exit_code)

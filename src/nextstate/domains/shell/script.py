@@ -13,14 +13,39 @@ from nextstate.domains.shell.disk import FILE_MODE, PROGRAM_FOLDER, RUN_PROGRAM,
 from nextstate.domains.shell.files import File, Folder
 from nextstate.domains.shell.interpreter import Finished, analyse, interpret, pristine_state
 from nextstate.domains.shell.machine import Machine, Shell
+from nextstate.domains.shell.placement import without_streams, without_text
 from nextstate.domains.shell.programs import after_anything, may_write
 
 _VARIABLE = re.compile(r"\$\{?[#!]?([A-Za-z_]\w*)")
 _KEPT_BY_THE_SHELL = frozenset("_ PWD IFS OPTIND OPTARG REPLY PIPESTATUS BASH_REMATCH LINENO FUNCNAME".split())
-_ODD_IN_THE_SHELL = re.compile(r"\$[$!]|\$\{?(RANDOM|SECONDS|BASH|EPOCH|SRANDOM|PPID)|\s-(nt|ot|ef)\s|^\s*time\s", re.M)
-"""Process ids, the clock and the like, which bashkit can only make up."""
+_ODD_IN_THE_SHELL = re.compile(
+    r"\$[$!]|\$\{?(RANDOM|SECONDS|BASH(?!_REMATCH)|EPOCH|SRANDOM|PPID)|\s-(nt|ot|ef)\s|(^|[;&|(])\s*time\s|\s~\w"
+    r"|>\s*/dev/(std|tty)|>\(",
+    re.M,
+)
+"""Process ids, the clock, devices and the like, which bashkit can only make up."""
+_MISREAD_WORDS = {
+    "test": re.compile(r"(^| )(-[rwtOGN]( |$)|-[defsx] (\S*(/\.\.\S*|\.\w+/))?( |$))"),
+    "printf": re.compile(r"\\(x[89a-fA-F]|0?[23][0-7][0-7])"),
+    "set": re.compile(r"(^| )-[a-z]*[xv]|xtrace|verbose"),
+    "bash": re.compile(r"^-(?!l?c |n )"),
+    "command": re.compile(r"^-[vV]"),
+}
+"""For the shell's own commands, the arguments on which bashkit and bash differ."""
+_MISREAD_WORDS |= {"[": _MISREAD_WORDS["test"], "echo": _MISREAD_WORDS["printf"], "sh": _MISREAD_WORDS["bash"]}
+_NOT_IN_EVERY_SH = re.compile(
+    r"echo (-[eE]|.*\\)|\{\S*(,|\.\.)\S*\}|\[\[|==|<<<|&>|[<=]\(|\$'|\b(source|function|pipefail)\b"
+)
+_SHELL_ERROR = re.compile(r"^(?:(?:bash|\S+\.sh): (?:line \d+: )?(.*)|missing \])$", re.M)
+_CHECKED_ERROR = re.compile(
+    r"(cd: )?[^:]+: (No such file or directory|Not a directory|Permission denied|Read-only file system"
+    r"|No space left on device|command not found|Is a directory)"
+)
+_NO_SPACE = re.compile(r"^(bash: line \d+: )(\S+)(: No space left on device)$", re.M)
+_UNENDED_HERE_DOCUMENT = re.compile(r"(?<!<)<<-?\s*[A-Za-z_]")
+_THROUGH_A_FOLDER = re.compile(r"[^./]/\.\.(/|$)")
 _IN_THE_BACKGROUND = re.compile(r"(?<![&>|])&(\s*$|\s+(?=\w))", re.M)
-_QUOTED = re.compile(r"""<<-?\s*(['"])(\w+)\1.*?\n\s*\2$|"(?:[^"\\]|\\.)*"|'[^']*'""", re.S | re.M)
+_QUOTED = re.compile(r"""<<-?\s*(['"])(\w+)\1([^\n]*).*?\n\s*\2$|"(?:[^"\\]|\\.)*"|'[^']*'""", re.S | re.M)
 _SHELL_SCRIPT = re.compile(rb"(?!#!)|#![^\n]*\b(ba)?sh\b")
 _LINE_NUMBER = re.compile(r"(?<![\w/])bash: line \d+: ")
 _SETS_OPTIONS = frozenset("alias exec set shopt trap ulimit umask".split())
@@ -37,29 +62,68 @@ def make_attempt(attempt: Attempt) -> None:
         return
     _open_targets_first(attempt)
     commands = Commands(Disk(attempt))
-    on_output = (lambda output, _: commands.printed.append(output)) if start.conditions.rules else None
-    finished = interpret(_preamble(attempt, analysis) + attempt.script, commands.disk, commands.run, on_output)
+    finished = interpret(
+        _preamble(attempt, analysis) + without_streams(attempt.script), commands.disk, commands.run, commands.printed
+    )
 
     if commands.stopped:
         attempt.machine, attempt.output = commands.stopped
         attempt.waits = True
-    elif finished.output is None or not all(map(_is_shell_script, _executed(commands.disk, analysis))):
+    elif not finished.is_whole or _went_astray(commands, analysis):
         _give_up(attempt, start)
         return
     else:
-        attempt.output, attempt.status = finished.output, finished.status
+        attempt.output, attempt.status = _with_write_errors(attempt, commands.output), finished.status
         attempt.machine = replace(attempt.machine, shell=_shell_after(attempt, start.shell, finished, analysis))
     if attempt.setting.is_interactive:
         attempt.output = _LINE_NUMBER.sub("bash: ", attempt.output)
 
-    code = "\n".join([attempt.script, *(script.decode(errors="replace") for script in commands.disk.read_by_shell)])
-    if names := _unset_variables(code, start):
+    code = commands.disk.code
+    if names := _unset_variables(_expanded_part(code, analysis), start):
         attempt.assumes(Doubt.VARIABLES, " ".join(names))
     if _is_made_up(attempt, code, analysis):
         attempt.output = None
         attempt.machine = _with_written_files_unknown(attempt.machine, start)
     if attempt.gaps and _passes_output_on(analysis) and may_write(analysis):
         attempt.machine = after_anything(attempt.machine)
+
+
+def _went_astray(commands: Commands, analysis: bashkit.ScriptAnalysis) -> bool:
+    """Whether bashkit did something that bash would not have done, or failed in words that have not been checked."""
+    disk = commands.disk
+    scripts = _executed(disk, analysis)
+    if disk.is_spoiled or not all(map(_is_shell_script, scripts)):
+        return True
+    errors = _SHELL_ERROR.findall("".join(piece.errors for piece in commands.printed))
+    if not all(map(_CHECKED_ERROR.fullmatch, errors)):
+        return True
+    # sh is dash on some machines, and bash on others.
+    if "sh" in analysis.command_names or any(
+        script.content.startswith(b"#!/bin/sh") for script in scripts if script.content
+    ):
+        if errors or _NOT_IN_EVERY_SH.search(disk.code):
+            return True
+    if any(_THROUGH_A_FOLDER.search(redirect.path or "") for redirect in analysis.redirects):
+        return True
+    reads_a_folder = any("Is a directory" in error for error in errors) and "<" in without_text(disk.code)
+    return reads_a_folder or bool(_UNENDED_HERE_DOCUMENT.search(without_text(commands.attempt.script)))
+
+
+def _with_write_errors(attempt: Attempt, output: str) -> str:
+    """bashkit blames a full disk on the redirection. In bash, it is the command that fails to write."""
+
+    def reworded(error: re.Match[str]) -> str:
+        prefix, target, reason = error.groups()
+        writer = re.search(rf"(\w+)([^;&|\n>]*)(>>?) *{re.escape(target)}(?!\S)", without_text(attempt.script))
+        if writer and writer[1] in ("echo", "printf", "pwd"):
+            return f"{prefix}{writer[1]}: write error{reason}"
+        if writer is None or writer[1] != "cat":
+            return UNKNOWN_TEXT
+        # cat copies a file within the kernel unless it has to append, and then it names that file.
+        sources = writer[2].partition("<")[0].split()
+        return f"cat: {sources[0] if sources and writer[3] == '>' else 'write error'}{reason}"
+
+    return _NO_SPACE.sub(reworded, output) if attempt.hit_condition else output
 
 
 def _give_up(attempt: Attempt, start: Machine) -> None:
@@ -86,7 +150,7 @@ def _open_targets_first(attempt: Attempt) -> None:
 def _preamble(attempt: Attempt, analysis: bashkit.ScriptAnalysis) -> str:
     """Returns the commands that make a new shell into the machine's. They fit on the script's first line."""
     machine, shell = attempt.machine, attempt.machine.shell
-    commands = ["exec 2>&1", f"cd {_quoted(shell.cwd or '/')}", "unset OLDPWD"]
+    commands = [f"cd {_quoted(shell.cwd or '/')}", "unset OLDPWD"]
     variables = _known_variables(machine)
     for doubt, names in attempt.assumed:
         if doubt is Doubt.VARIABLES:
@@ -135,16 +199,24 @@ def _executed(disk: Disk, analysis: bashkit.ScriptAnalysis) -> list[File]:
 
 def _is_made_up(attempt: Attempt, code: str, analysis: bashkit.ScriptAnalysis) -> bool:
     """Whether the script asks the shell for something that is particular to bashkit."""
-    for command in analysis.commands:
+    whole = analyse(code) or analysis
+    for command in whole.commands:
         operands = [word for word in command.args if word is None or not word.startswith(("-", "+"))]
         sets_option = command.name == "set" and command.args
         if command.name in _LISTS_WITHOUT_OPERANDS and not operands and not sets_option:
             return True
-        if command.name == "command" and command.args[:1] in (["-v"], ["-V"]):
+        misread = _MISREAD_WORDS.get(command.name or "")
+        if misread and misread.search(" ".join("?" if word is None else word for word in command.args)):
             return True
-    expanded = _QUOTED.sub(lambda quoted: quoted[0] if quoted[0].startswith('"') else "''", code)
     prints_job = attempt.setting.is_interactive and _IN_THE_BACKGROUND.search(_QUOTED.sub("''", attempt.script))
-    return bool(prints_job or _ODD_IN_THE_SHELL.search(expanded))
+    return bool(prints_job or _ODD_IN_THE_SHELL.search(_expanded_part(code, analysis)))
+
+
+def _expanded_part(code: str, analysis: bashkit.ScriptAnalysis) -> str:
+    """Returns the code without the quotations in which no shell expands anything."""
+    if analysis.is_opaque or "trap" in analysis.command_names:
+        return code
+    return _QUOTED.sub(lambda quoted: quoted[0] if quoted[0].startswith('"') else (quoted[3] or "''"), code)
 
 
 def _with_written_files_unknown(machine: Machine, start: Machine) -> Machine:

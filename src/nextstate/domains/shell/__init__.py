@@ -5,7 +5,11 @@
   `commands` sends each command to `tools`, or else treats it as one of the `programs`. `run` makes another attempt for
   each doubt, and keeps what they agree on.
 - How an episode uses that: `tracker`, with its subclasses in `terminal` and `swe`. A gap is filled from `recordings`,
-  or by the model (`questions`). `evidence` learns from a reply that was not computed. `learn` builds the `spec`.
+  or by the model (`questions`). `evidence` learns from a reply that was not computed.
+- What a coding agent's harness adds: `calls` says what a call asks for. A command goes to `shell_tool`, and its output
+  into a `wrapper`. Any other call goes to `file_tools`, which has it carried out by `operations`, `file_search`,
+  `patches` or `window`, and takes the reply from `wordings`.
+- What is learned: the `spec`, by `learn`, `learn_root`, `learn_wrapper` and `learn_editors`.
 """
 
 import functools
@@ -16,7 +20,15 @@ from nextstate.core.types import Action, Effect, Json, Tool, Trajectory
 from nextstate.core.values import compact
 from nextstate.domains.base import Domain, Episode
 from nextstate.domains.shell.calls import call_may_change, classify
-from nextstate.domains.shell.learn import learn_exact, learn_frames, learn_machine, learn_wrappers, settle_wrappers
+from nextstate.domains.shell.learn import (
+    are_from_own_environment,
+    learn_exact,
+    learn_machine,
+    learn_wrappers,
+    replay_of,
+    settle_wrappers,
+)
+from nextstate.domains.shell.learn_editors import first_editors, learn_wordings
 from nextstate.domains.shell.learn_root import learn_root
 from nextstate.domains.shell.repository import Repository, read_repository
 from nextstate.domains.shell.screen import learn_screen
@@ -25,7 +37,6 @@ from nextstate.domains.shell.swe import SweTracker
 from nextstate.domains.shell.terminal import TerminalTracker, keys_may_change
 from nextstate.domains.shell.tracker import ShellTracker
 from nextstate.domains.simple import action_space
-from nextstate.state.facts import RecordedFacts
 
 _TRACKERS: dict[str, type[TerminalTracker | SweTracker]] = {"terminal": TerminalTracker, "swe": SweTracker}
 
@@ -47,13 +58,13 @@ def _learn(
     if domain == "swe":
         spec.root = repository.root or learn_root(trajectories, repository.files) or spec.root
         spec.wrappers = learn_wrappers(trajectories)
-        spec.frames = learn_frames(trajectories)
+        spec.editors = first_editors(spec, trajectories, is_own=are_from_own_environment(trajectories))
+        learn_wordings(spec, trajectories, repository)
     else:
         spec.screen = learn_screen(trajectories)
-    no_facts = RecordedFacts()
 
     def make_tracker(spec: ShellSpec, trajectory: Trajectory, repository: Repository = repository) -> ShellTracker:
-        return _TRACKERS[domain](spec, Episode(no_facts, invent=False, start=trajectory.initial_state), repository)
+        return _TRACKERS[domain](spec, replay_of(trajectory), repository)
 
     learned = learn_machine(settle_wrappers(spec, trajectories, make_tracker), trajectories, make_tracker)
     without_files = functools.partial(make_tracker, repository=Repository())

@@ -1,77 +1,94 @@
-"""The file tools."""
+"""Carries out a call of any file tool, and words its outcome."""
 
-import posixpath
 import re
-from dataclasses import replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 
+from nextstate.core.types import Observation
+from nextstate.core.values import looks_like_error
+from nextstate.domains.shell import file_search, operations
 from nextstate.domains.shell.attempt import UNKNOWN_TEXT, Attempt
 from nextstate.domains.shell.calls import SweCall
-from nextstate.domains.shell.disk import Disk
+from nextstate.domains.shell.files import Folder
+from nextstate.domains.shell.operations import FileCall, Memory
+from nextstate.domains.shell.patches import apply_patch, patched_paths
 from nextstate.domains.shell.programs import after_anything
-from nextstate.domains.shell.spec import Frame
+from nextstate.domains.shell.window import edits_a_file, use_window
+from nextstate.domains.shell.wordings import Editor, Outcome
 
-NUMBERED = re.compile(r"( *)(\d+)(\t|\u2192|: |\| )")
-NO_SUCH_FILE = "Error: no such file: {path}"
-NOT_ONCE = "Error: old_string occurs {count} times in {path}, and must occur once"
+UNWORDED = "\ue000unworded\ue000"
+"""The output of an attempt whose outcome is known, but not its wording. A real reply can still rule the attempt out."""
+_ON_ONE_FILE: Mapping[str, Callable[[FileCall], Outcome | None]] = {
+    "read": operations.read,
+    "write": operations.write,
+    "edit": operations.edit,
+    "insert": operations.insert,
+    "undo": operations.undo,
+}
+_OTHERS: Mapping[str, Callable[[FileCall], Outcome | None]] = {
+    "patch": apply_patch,
+    "window": use_window,
+    "search": file_search.search,
+    "list": file_search.list_tree,
+}
+_REFUSAL = re.compile(
+    r"Your proposed edit|No replacement was|The path \S+ (does|is)|File already exists|Parameter `|Invalid "
+    r"|No file open|No edit history|Warning: File|(File|Directory) \S+ not found|apply_patch verification|Failed to "
+)
 
 
-def add_frame(frame: Frame, path: str, body: str) -> str:
-    """Returns a tool's reply: the body inside the tool's own wording."""
-    if frame.numbering and (numbering := re.fullmatch(r"\{:>(\d)\}(.*)", frame.numbering, re.S)):
-        width, separator = int(numbering[1]), numbering[2]
-        lines = body.removesuffix("\n").split("\n")
-        body = "\n".join(str(number).rjust(width) + separator + line for number, line in enumerate(lines, 1))
-    return frame.before.replace("{path}", path) + body + frame.after.replace("{path}", path)
+def reports_failure(reply: Observation, text: str) -> bool:
+    """Some harnesses and some logs do not flag a failure."""
+    return reply.is_error or looks_like_error(text) or _REFUSAL.match(text) is not None
 
 
-def strip_frame(frame: Frame, path: str, text: str) -> str | None:
-    """Returns the body of a tool's reply, or None if the reply does not fit the frame or is incomplete."""
-    before = frame.before.replace("{path}", path)
-    after = frame.after.replace("{path}", path)
-    fits = text.startswith(before) and text.endswith(after) and len(text) >= len(before) + len(after)
-    if not fits or "[output cut" in text:
+@dataclass(frozen=True)
+class FileTool:
+    call: SweCall
+    editor: Editor
+    memory: Memory
+
+    def perform(self, attempt: Attempt) -> None:
+        outcome = self.outcome(attempt)
+        attempt.status = int(outcome is not None and outcome.is_failure)
+        if outcome is None:
+            attempt.output = f"{UNKNOWN_TEXT}\n" if attempt.gaps else None
+            return
+        text = self.editor.word(outcome, may_guess=attempt.setting.may_choose or attempt.hit_condition)
+        attempt.output = UNWORDED if text is None else text
+
+    def outcome(self, attempt: Attempt) -> Outcome | None:
+        use = FileCall(attempt, self.call, self.editor, self.memory)
+        try:
+            outcome = self._operate(use)
+        except OSError as error:
+            if attempt.gaps:
+                for path in self._paths_it_changes(use):
+                    use.forget(path)
+                return None
+            outcome = operations.os_failure(error, self.call.path)
+        places = {"path": self.call.path, "full_path": use.path, "cwd": attempt.machine.locate(".")}
+        return outcome and outcome._replace(values={**places, **outcome.values})
+
+    def _operate(self, use: FileCall) -> Outcome | None:
+        kind = self.call.kind
+        if kind in _OTHERS:
+            return _OTHERS[kind](use)
+        if kind in _ON_ONE_FILE and self.call.path.startswith("~"):
+            kind = "look" if kind == "read" else "other"
+        if kind in _ON_ONE_FILE:
+            if refused := operations.refusal(use):
+                return refused
+            is_folder = kind == "read" and isinstance(use.disk.node(use.path), Folder)
+            return file_search.view_folder(use) if is_folder else _ON_ONE_FILE[kind](use)
+        if kind == "other" and self.call.path[:1] not in ("", "~"):
+            use.forget(use.path)
+        elif kind == "other":
+            use.attempt.machine = after_anything(use.attempt.machine)
         return None
-    body = text[len(before) : len(text) - len(after)]
-    if not frame.numbering:
-        return body
-    lines = []
-    for number, line in enumerate(body.split("\n"), 1):
-        prefix = NUMBERED.match(line)
-        if prefix is None or int(prefix[2]) != number:
-            return None
-        lines.append(line[prefix.end() :] + "\n")
-    return "".join(lines)
 
-
-def use_file_tool(attempt: Attempt, call: SweCall) -> None:
-    disk = Disk(attempt)
-    path = attempt.machine.locate(call.path or ".")
-    try:
-        if call.kind == "write":
-            disk.make_folder(posixpath.dirname(path), parents=True)
-            disk.write(path, call.text.encode(errors="replace"))
-        elif call.kind == "read":
-            attempt.output = disk.read(path).decode(errors="replace")
-        elif call.kind == "edit":
-            text = disk.read(path).decode(errors="replace")
-            if text.count(call.old) == 1:
-                disk.write(path, text.replace(call.old, call.text).encode(errors="replace"))
-            else:
-                attempt.output, attempt.status = NOT_ONCE.format(count=text.count(call.old), path=call.path), 1
-        else:
-            attempt.output = None
-            if call.kind == "other":
-                files = attempt.machine.files.forget(path)
-                attempt.machine = (
-                    replace(attempt.machine, files=files) if call.path else after_anything(attempt.machine)
-                )
-    except OSError as error:
-        if attempt.gaps:
-            attempt.output = f"{UNKNOWN_TEXT}\n"
-            if call.kind == "edit":
-                attempt.output = None
-                attempt.machine = replace(attempt.machine, files=attempt.machine.files.forget(path))
-        elif isinstance(error, FileNotFoundError | IsADirectoryError) and call.kind != "write":
-            attempt.output, attempt.status = NO_SUCH_FILE.format(path=call.path), 1
-        else:
-            attempt.output, attempt.status = f"Error: {error}" + ("" if error.errno == 28 else f": '{call.path}'"), 1
+    def _paths_it_changes(self, use: FileCall) -> list[str]:
+        if self.call.kind == "patch":
+            return patched_paths(use)
+        edits = edits_a_file(self.call) if self.call.kind == "window" else self.call.kind in ("edit", "insert", "undo")
+        return [use.path] if edits else []

@@ -7,16 +7,17 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from nextstate.core.types import Trajectory
+from nextstate.domains.base import Episode
 from nextstate.domains.shell.actions import SWE_TOOLS
-from nextstate.domains.shell.calls import classify, frame_name
-from nextstate.domains.shell.file_tools import NUMBERED
+from nextstate.domains.shell.calls import classify
 from nextstate.domains.shell.learn_root import WORKING_DIRECTORY
 from nextstate.domains.shell.learn_wrapper import Exchange, learn_wrapper
 from nextstate.domains.shell.programs import harmless_names, only_reads, plain_words
 from nextstate.domains.shell.screen import final_prompt
-from nextstate.domains.shell.spec import Frame, ShellSpec
+from nextstate.domains.shell.spec import ShellSpec
 from nextstate.domains.shell.tracker import ShellTracker
 from nextstate.domains.shell.wrapper import OWN_WRAPPER, Wrapper
+from nextstate.state.facts import RecordedFacts
 
 TrackerFactory = Callable[[ShellSpec, Trajectory], ShellTracker]
 
@@ -36,6 +37,11 @@ class _Guess(NamedTuple):
 
     key: str
     value: str
+
+
+def replay_of(trajectory: Trajectory) -> Episode:
+    """Returns an episode that follows a recording, and recalls nothing."""
+    return Episode(RecordedFacts(), invent=False, start=trajectory.initial_state)
 
 
 def learn_machine(spec: ShellSpec, trajectories: Sequence[Trajectory], make_tracker: TrackerFactory) -> ShellSpec:
@@ -85,7 +91,7 @@ def learn_exact(
             run_hits, run_misses = _replay(spec, [trajectory], without_files)
         hits += run_hits
         misses += run_misses
-    worded = {*spec.wrappers, *(name.rpartition(" ")[0] for name in spec.frames)}
+    worded = {*spec.wrappers, *spec.editors}
     replies = (turn.observation.text for run in trajectories for turn in run.turns)
     if spec.domain == "terminal" and any(map(final_prompt, replies)):
         worded.add("keystrokes")
@@ -93,20 +99,23 @@ def learn_exact(
 
 
 def learn_wrappers(trajectories: Sequence[Trajectory]) -> dict[str, Wrapper]:
+    if are_from_own_environment(trajectories):
+        return {"bash": OWN_WRAPPER}
     exchanges: dict[str, list[Exchange]] = defaultdict(list)
     for trajectory in trajectories:
         for turn in trajectory.turns:
             call = classify(turn.action)
-            if call.kind == "shell" and turn.observation.source != "fault":
+            if call.is_typed and turn.observation.source != "fault":
                 exchanges[turn.action.name].append(Exchange(call.text, turn.observation))
-    if trajectories and all(map(_is_from_own_environment, trajectories)):
-        return {"bash": OWN_WRAPPER}
     return {name: learn_wrapper(calls) for name, calls in exchanges.items()}
 
 
-def _is_from_own_environment(trajectory: Trajectory) -> bool:
-    has_own_tools = {tool.name for tool in trajectory.tools} == {tool.name for tool in SWE_TOOLS}
-    return has_own_tools or WORKING_DIRECTORY.match(trajectory.initial_state) is not None
+def are_from_own_environment(trajectories: Sequence[Trajectory]) -> bool:
+    own_tools = {tool.name for tool in SWE_TOOLS}
+    return all(
+        {tool.name for tool in run.tools} == own_tools or WORKING_DIRECTORY.match(run.initial_state)
+        for run in trajectories
+    )
 
 
 def settle_wrappers(spec: ShellSpec, trajectories: Sequence[Trajectory], make_tracker: TrackerFactory) -> ShellSpec:
@@ -168,57 +177,3 @@ def _replay(
                 counts[turn.action.name] += 1
             tracker.commit(turn.action, turn.observation)
     return hits, misses
-
-
-def learn_frames(trajectories: Sequence[Trajectory]) -> dict[str, Frame]:
-    """Learns how each coding tool words a success."""
-    replies: dict[str, list[str]] = defaultdict(list)
-    for trajectory in trajectories:
-        for turn in trajectory.turns:
-            call = classify(turn.action)
-            if turn.observation.is_error or call.kind in ("look", "other", "shell"):
-                continue
-            text = turn.observation.text
-            if call.kind in ("write", "edit"):
-                text = text.replace(call.path, "{path}")
-            elif call.kind == "read":
-                # Only the first line can be the tool's wording. The path on a later line is the file's content.
-                first_line, newline, rest = text.partition("\n")
-                text = first_line.replace(call.path, "{path}") + newline + rest
-            replies[frame_name(turn.action)].append(text)
-    frames = {name: _frame(name.rpartition(" ")[2], texts) for name, texts in replies.items()}
-    return {name: frame for name, frame in frames.items() if frame}
-
-
-def _frame(call_kind: str, replies: list[str]) -> Frame | None:
-    """Returns the wording that the replies share, around the part that varies."""
-    if call_kind in ("write", "edit"):
-        return Frame(before=replies[0]) if len(set(replies)) == 1 else None
-    texts = [reply.splitlines(keepends=True) for reply in dict.fromkeys(replies)]
-    if call_kind == "read" and all(any(map(NUMBERED.match, lines[:5])) for lines in texts):
-        return _numbered_frame(texts[0])
-    if len(texts) < 3:
-        return Frame()
-    last_lines = _shared_first_lines([lines[::-1] for lines in texts])[::-1]
-    return Frame(before="".join(_shared_first_lines(texts)), after="".join(last_lines))
-
-
-def _numbered_frame(lines: list[str]) -> Frame:
-    """Returns the frame of a reply that numbers a file's lines."""
-    numbered = [(index, prefix) for index, prefix in enumerate(map(NUMBERED.match, lines)) if prefix]
-    first, first_prefix = numbered[0]
-    last, _ = numbered[-1]
-    padding, number, separator = first_prefix.groups()
-    _, newline, rest = "".join(lines[last:]).partition("\n")
-    return Frame(
-        before="".join(lines[:first]), after=newline + rest, numbering=f"{{:>{len(padding + number)}}}{separator}"
-    )
-
-
-def _shared_first_lines(texts: list[list[str]]) -> list[str]:
-    shared = []
-    for lines in zip(*texts, strict=False):
-        if len(set(lines)) > 1:
-            break
-        shared.append(lines[0])
-    return shared

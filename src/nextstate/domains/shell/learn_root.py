@@ -10,7 +10,7 @@ from nextstate.domains.shell.calls import classify
 from nextstate.domains.shell.files import File, Folder, is_within
 
 WORKING_DIRECTORY = re.compile(r"Working directory: (/\S*)")
-_ABSOLUTE = re.compile(r"(?<![\w./:~-])(?:/[\w.+@-]+)+")
+_ABSOLUTE = re.compile(r"(?<![\w./:~<-])(?:/[\w.+@-]+)+")
 _RELATIVE_FILE = re.compile(r"(?<![\w./~-])(?:\./)?((?:[\w+@-][\w.+@-]*/)*[\w+@-]+\.\w+)")
 _CHANGE_OF_FOLDER = re.compile(r"\bcd +[\"']?([^\s;&|\"']+)")
 _SYSTEM_FOLDERS = re.compile(r"/(tmp|usr|etc|opt|dev|proc|var|bin|lib)(/|$)|.*/site-packages")
@@ -33,8 +33,9 @@ def _shown_root(trajectory: Trajectory, files: Folder | None) -> str | None:
 
 
 def _roots_in(trajectory: Trajectory, files: Folder | None) -> Iterator[str]:
-    """Yields what stands before a known relative path: one of the repository, or one that the command names."""
+    """Yields what stands before a known relative path: one of the repository, or one that a command has named."""
     has_moved = False
+    names: set[str] = set()
     for turn in trajectory.turns:
         call = classify(turn.action)
         command = call.text if call.kind == "shell" else ""
@@ -42,13 +43,12 @@ def _roots_in(trajectory: Trajectory, files: Folder | None) -> Iterator[str]:
             splits = [(path[:at], path[at:]) for at, letter in enumerate(path) if letter == "/"]
             yield next((root for root, rest in splits if files and isinstance(files.get(rest), File)), "")
         has_moved = has_moved or bool(call.folder or _CHANGE_OF_FOLDER.search(command))
-        if command and not has_moved:
+        if command and not has_moved and not re.search("find|grep|search", command):
+            names.update(_RELATIVE_FILE.findall(command.partition("\n")[0]))
             paths = _ABSOLUTE.findall(turn.observation.text[:5000])
             if command.split()[:1] == ["pwd"]:
                 yield from paths[:1]
-            for name in _RELATIVE_FILE.findall(command.partition("\n")[0]):
-                if "find" not in command and "grep" not in command:
-                    yield from {path.removesuffix(f"/{name}") for path in paths if path.endswith(f"/{name}")}
+            yield from sorted({path.removesuffix(f"/{name}") for path in paths for name in names} - set(paths))
 
 
 def _folder_of_all_paths(trajectory: Trajectory) -> str | None:

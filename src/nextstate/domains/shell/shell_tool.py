@@ -1,16 +1,20 @@
 """Runs the command of a shell tool as its harness does: in which shell, in which folder, and printing to what."""
 
+import re
 import shlex
 from dataclasses import dataclass, replace
 
 from nextstate.domains.shell.attempt import Attempt, Doubt, Setting
 from nextstate.domains.shell.calls import SweCall
 from nextstate.domains.shell.machine import Machine, Shell
+from nextstate.domains.shell.programs import after_anything
 from nextstate.domains.shell.run import Run, run_action
 from nextstate.domains.shell.script import make_attempt
 from nextstate.domains.shell.wrapper import Wrapper
 
 _USUAL_COLUMNS = 80
+_STARTS_IN_A_FOLDER = re.compile(r"cd /[\w./-]* (&&|\|\| exit)")
+_MAY_MOVE = re.compile(r"\b(cd|pushd|popd|source|eval)\b|(^|[\s;&])\. ")
 
 
 def run_command(machine: Machine, call: SweCall, wrapper: Wrapper, setting: Setting) -> Run:
@@ -30,23 +34,31 @@ class _Command:
     """The shell afterwards, if the harness keeps it."""
 
     def perform(self, attempt: Attempt) -> None:
-        before, setting = attempt.machine.shell, attempt.setting
+        before, files, setting = attempt.machine.shell, attempt.machine.files, attempt.setting
         new_shell = Shell(attempt.machine.root)
         may_be_kept = self.wrapper.keeps_shell is None and _lasting(before) != _lasting(new_shell)
         is_new = may_be_kept and attempt.assumes(Doubt.VARIABLES)
         if is_new:
             attempt.machine = replace(attempt.machine, shell=new_shell)
+        elif may_be_kept and before.cwd:
+            attempt.machine = attempt.machine.in_folder(before.cwd)
+        elif before.cwd is None and _STARTS_IN_A_FOLDER.match(attempt.script):
+            attempt.machine = attempt.machine.in_folder(attempt.machine.root)
         may_be_terminal = self.wrapper.columns is None and not setting.may_choose and "ls" in self.call.text.split()
         if may_be_terminal and attempt.assumes(Doubt.WORDING, "columns"):
             attempt.setting = replace(setting, columns=_USUAL_COLUMNS)
+
         make_attempt(attempt)
-        if self.call.folder:
-            attempt.machine = replace(attempt.machine, shell=replace(attempt.machine.shell, cwd=before.cwd))
+
         if is_new:
             attempt.machine = replace(attempt.machine, shell=self.kept_shell or before)
+        elif self.call.folder or not _MAY_MOVE.search(self.call.text):
+            attempt.machine = replace(attempt.machine, shell=replace(attempt.machine.shell, cwd=before.cwd))
         self.kept_shell = self.kept_shell or attempt.machine.shell
         if setting.is_interactive and "\t" in self.call.text:
-            attempt.output = None  # A tab that is typed asks the shell to complete a word.
+            # A tab that is typed asks the shell to complete a word.
+            attempt.output = None
+            attempt.machine = attempt.machine if attempt.machine.files is files else after_anything(attempt.machine)
 
 
 def _lasting(shell: Shell) -> tuple[str | None, dict[str, str]]:

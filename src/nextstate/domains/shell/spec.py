@@ -2,15 +2,18 @@
 
 from nextstate.core.faults import Fault
 from nextstate.core.files import Settings
+from nextstate.domains.shell.actions import SWE_TOOLS
 from nextstate.domains.shell.screen import ScreenFrame
+from nextstate.domains.shell.wordings import Editor
 from nextstate.domains.shell.wrapper import OWN_WRAPPER, Wrapper
 from nextstate.domains.simple import SimpleSpec
 
 DEFAULT_ROOT = "/workspace"
+_OUTCOMES_OF_FRAMES = {"read": ["whole"], "write": ["created", "overwritten"], "edit": ["edited"]}
 
 
 class Frame(Settings):
-    """How a tool words a success. `{path}` stands for the file."""
+    """How a tool words a success, in a world without `wrappers` and `editors`. `{path}` stands for the file."""
 
     before: str = ""
     after: str = ""
@@ -25,6 +28,8 @@ class ShellSpec(SimpleSpec):
     """A digest of the files that the world was built with. Its recordings answer for no other files."""
     wrappers: dict[str, Wrapper] = {}
     """How each shell tool replies."""
+    editors: dict[str, Editor] = {}
+    """How each file tool replies."""
     frames: dict[str, Frame] = {}
     screen: ScreenFrame = ScreenFrame()
     missing_commands: list[str] = []
@@ -43,9 +48,22 @@ class ShellSpec(SimpleSpec):
     def wrapper_of(self, tool: str) -> Wrapper:
         if tool in self.wrappers:
             return self.wrappers[tool]
-        # A world without `wrappers` has only a frame for the successes of its shell tool.
         frame = self.frames.get(f"{tool} shell")
         if frame is None:
             return OWN_WRAPPER
         wordings = {"success": f"{frame.before}{{output}}{frame.after}", "empty": frame.before + frame.after}
         return OWN_WRAPPER.model_copy(update=wordings)
+
+    def editor_of(self, tool: str) -> Editor:
+        if tool in self.editors:
+            return self.editors[tool]
+        editor = Editor(longest=30_000)
+        for kind, outcomes in _OUTCOMES_OF_FRAMES.items():
+            if frame := self.frames.get(f"{tool} {kind}"):
+                body = "{lines}" if frame.numbering else "{text}"
+                wording = frame.before + (body if kind == "read" else "") + frame.after
+                editor.wordings = editor.wordings | {outcome: [wording] for outcome in outcomes}
+                editor.numbering = frame.numbering or editor.numbering
+        if editor.wordings and tool in (own.name for own in SWE_TOOLS):
+            editor.style = "nextstate"
+        return editor

@@ -2,26 +2,33 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from nextstate.core.types import Action, Observation
 from nextstate.core.values import leaves
 from nextstate.domains.shell.attempt import Attempt, Setting
-from nextstate.domains.shell.calls import call_may_change, classify, frame_name
+from nextstate.domains.shell.calls import SweCall, call_may_change, classify
 from nextstate.domains.shell.evidence import NOTHING_SEEN, Seen
-from nextstate.domains.shell.file_tools import add_frame, strip_frame, use_file_tool
+from nextstate.domains.shell.file_tools import UNWORDED, FileTool, reports_failure
+from nextstate.domains.shell.files import is_within, with_folder
 from nextstate.domains.shell.learn_root import WORKING_DIRECTORY
 from nextstate.domains.shell.machine import Machine, Shell
+from nextstate.domains.shell.operations import Memory, text_in_reply
 from nextstate.domains.shell.run import Run, run_action
 from nextstate.domains.shell.shell_tool import run_command
-from nextstate.domains.shell.spec import DEFAULT_ROOT, Frame
+from nextstate.domains.shell.spec import DEFAULT_ROOT
 from nextstate.domains.shell.tracker import ShellTracker
+from nextstate.domains.shell.window import window_after, window_call
+from nextstate.domains.shell.wordings import Editor
 from nextstate.domains.shell.wrapper import Printed
 
 
 @dataclass
 class SweTracker(ShellTracker):
+    memory: Memory = field(default_factory=Memory)
     is_root_sure: bool = False
+    is_other_harness: bool = False
+    """A real reply had other line ends than the recordings, so their wordings do not hold for this episode."""
     keeps_shell: bool | None = False
     """That of the wrapper of the action being committed."""
 
@@ -35,34 +42,49 @@ class SweTracker(ShellTracker):
     def may_change(self, action: Action) -> bool:
         return call_may_change(action)
 
+    def file_tool(self, action: Action) -> FileTool | None:
+        """Returns None for a command that is run by the shell."""
+        call: SweCall | None = classify(action)
+        editor = self.spec.editor_of(action.name)
+        if call and call.kind == "shell":
+            call = window_call(call.text, self.memory.window) if editor.style == "swe-agent" else None
+        elif call and call.kind == "patch" and call.is_typed:
+            editor = Editor(style="codex", wordings={"patched": Editor(style="codex").templates("patched")[:1]})
+        return FileTool(call, editor, self.memory) if call else None
+
     def runs_of(self, action: Action, machine: Machine, setting: Setting) -> Sequence[Run]:
-        call = classify(action)
-        if call.kind == "shell":
-            return [run_command(machine, call, self.spec.wrapper_of(action.name), setting)]
-        return [run_action(machine, setting, lambda attempt: use_file_tool(attempt, call))]
+        if tool := self.file_tool(action):
+            return [run_action(machine, setting, tool.perform)]
+        return [run_command(machine, classify(action), self.spec.wrapper_of(action.name), setting)]
 
     def reply_to(self, action: Action, runs: Sequence[Run]) -> Observation | None:
         (run,) = runs
-        if run.output is None:
+        if run.output is None or run.output == UNWORDED:
             return None
         may_guess = self.episode.invent or bool(self.invented) or run.hit_condition
-        reply = self._worded(action, run.first, may_guess=may_guess)
-        if reply is None or (not may_guess and self._shows_guessed_root(action, reply)):
+        reply = self._wrapped(action, run.first, may_guess=may_guess)
+        if reply is None or (not may_guess and (self.is_other_harness or self._shows_guessed_root(action, reply))):
             return None
         return reply if reply.is_error or self.may_change(action) else replace(reply, source="state")
 
-    def _worded(self, action: Action, attempt: Attempt, *, may_guess: bool) -> Observation | None:
+    def _wrapped(self, action: Action, attempt: Attempt, *, may_guess: bool) -> Observation | None:
         call, output = classify(action), attempt.output or ""
-        if call.kind == "shell":
-            printed = Printed(output, attempt.status, attempt.waits)
-            cwd = attempt.machine.shell.cwd or attempt.machine.root
-            return self.spec.wrapper_of(action.name).wrap(printed, command=call.text, cwd=cwd, may_guess=may_guess)
-        if frame_name(action) not in self.spec.frames and not attempt.hit_condition:
-            return None
-        if attempt.status:
-            return Observation(output, is_error=True, source="code")
-        text = add_frame(self.spec.frames.get(frame_name(action), Frame()), call.path, output)
-        return Observation(text, source="code")
+        if not call.is_typed:
+            return Observation(output, is_error=bool(attempt.status), source="code")
+        wrapper, status = self.spec.wrapper_of(action.name), attempt.status
+        if self.spec.editor_of(action.name).style == "swe-agent":
+            # SWE-agent shows no status, and hands on a submitted diff as it is.
+            status = 0
+            wrapper = wrapper.model_copy(update={"trims_end": False}) if call.text.strip() == "submit" else wrapper
+        cwd = attempt.machine.locate(".")
+        return wrapper.wrap(Printed(output, status, attempt.waits), command=call.text, cwd=cwd, may_guess=may_guess)
+
+    def text_of(self, action: Action, reply: Observation) -> str | None:
+        """Returns a reply without the shell tool's wrapper, or None if it does not fit that."""
+        if not classify(action).is_typed:
+            return reply.text
+        printed = self.spec.wrapper_of(action.name).unwrap(reply)
+        return printed.output if printed else None
 
     def _shows_guessed_root(self, action: Action, reply: Observation) -> bool:
         if self.is_root_sure or self._bears_out_root(action, ""):
@@ -81,7 +103,7 @@ class SweTracker(ShellTracker):
     def grounded(self, action: Action, observation: Observation) -> Observation:
         """Wraps a model's reply that is only the output."""
         call, wrapper = classify(action), self.spec.wrapper_of(action.name)
-        if call.kind != "shell" or wrapper.unwrap(observation) is not None:
+        if not call.is_typed or wrapper.unwrap(observation) is not None:
             return observation
         output = observation.text.removesuffix("\n") + "\n" if observation.text else ""
         cwd = self.machine.shell.cwd or self.machine.root
@@ -90,19 +112,60 @@ class SweTracker(ShellTracker):
 
     def note(self, action: Action, observation: Observation) -> None:
         self.keeps_shell = self._keeps_shell(action)
+        before, text = self.machine, observation.text
         super().note(action, observation)
-        self.is_root_sure = self.is_root_sure or self._bears_out_root(action, observation.text)
+        self._remember(action, observation, before)
+        self.is_root_sure = self.is_root_sure or self._bears_out_root(action, text)
+        if not self.is_root_sure and self.may_change(action):
+            self._forget_other_names(classify(action))
+        if self.spec.editor_of(action.name).style == "swe-agent" and text.startswith("[File: ") and "\n" in text:
+            has_returns = text.partition("\n")[0].endswith("\r")
+            self.is_other_harness = has_returns != (self.spec.wrapper_of(action.name).line_end == "\r\n")
+
+    def _forget_other_names(self, call: SweCall) -> None:
+        """If the root is not what it is taken to be, a file in it may also be known under its true path."""
+        files, root = self.machine.files, self.machine.root
+        outside = [path for path in self.memory.read if not is_within(path, root) and not is_within(path, "/tmp")]
+        if call.path in outside:
+            files = with_folder(files.forget(root), root)
+        else:
+            for path in outside:
+                files = files.forget(path)
+        self.machine = replace(self.machine, files=files) if outside else self.machine
+
+    def commit_unanswered(self, action: Action) -> None:
+        before = self.machine
+        super().commit_unanswered(action)
+        self._remember(action, None, before)
+
+    def _remember(self, action: Action, reply: Observation | None, before: Machine) -> None:
+        tool = self.file_tool(action)
+        if tool is None:
+            return
+        path = before.files.resolve(before.locate(tool.call.path))
+        text = self.text_of(action, reply) if reply else None
+        if tool.call.kind == "window":
+            self.memory = replace(self.memory, window=window_after(tool.call, path, text, self.memory.window))
+        elif reply and self._says_unread(tool, reply):
+            read = {other: node for other, node in self.memory.read.items() if other != path}
+            self.memory = replace(self.memory, read=read)
+        elif tool.call.kind in ("read", "write", "edit", "insert", "undo"):
+            if not (reply and reports_failure(reply, text or "")):
+                self.memory = self.memory.after(tool.call, path, before.files.get(path), self.machine.files.get(path))
+
+    def _says_unread(self, tool: FileTool, reply: Observation) -> bool:
+        return reply.text in tool.editor.usual.get("unread", ())
 
     def _keeps_shell(self, action: Action) -> bool | None:
-        return self.spec.wrapper_of(action.name).keeps_shell if classify(action).kind == "shell" else False
+        return False if self.file_tool(action) else self.spec.wrapper_of(action.name).keeps_shell
 
     def kept_after(self, machine: Machine) -> Machine:
         """Where it is not known whether the shell lasts, a prediction keeps it as one of two possibilities."""
-        if self.keeps_shell:
+        is_usable = machine.shell.cwd and not machine.shell.is_reconfigured
+        if self.keeps_shell and (is_usable or not self.episode.invent):
             return machine
         if self.keeps_shell is False or self.episode.invent:
             return replace(machine, shell=self.machine.shell)
-        is_usable = machine.shell.cwd and not machine.shell.is_reconfigured
         return machine if is_usable else replace(machine, shell=Shell(machine.root))
 
     def follow(self, action: Action, observation: Observation | None) -> None:
@@ -111,21 +174,32 @@ class SweTracker(ShellTracker):
         (run,) = plan.runs
         if plan.recalled or run.first.setting.may_choose or run.first.setting.programs:
             (run,) = self.runs_of(action, self.machine, Setting())
-        self.take_in(action, run, self._seen(action, run, observation) if observation else NOTHING_SEEN)
+        tool = self.file_tool(action)
+        if observation is None:
+            self.take_in(action, run, NOTHING_SEEN)
+        elif tool is None:
+            self.take_in(action, run, self._seen_of_command(action, run, observation))
+        elif not self._says_unread(tool, observation):
+            self.take_in(action, run, self._seen_of_file_tool(tool, observation, self.text_of(action, observation)))
 
-    def _seen(self, action: Action, run: Run, reply: Observation) -> Seen:
-        call = classify(action)
-        if call.kind == "shell":
-            return self._seen_of_command(action, run, reply)
-        frame = self.spec.frames.get(frame_name(action))
-        if frame is None:
+    def _seen_of_file_tool(self, tool: FileTool, reply: Observation, text: str | None) -> Seen:
+        if text is None:
             return NOTHING_SEEN
+        has_failed = reports_failure(reply, text)
 
         def fits(attempt: Attempt) -> bool:
-            worded = self._worded(action, attempt, may_guess=True)
-            return worded is not None and worded.text == reply.text
+            if attempt.output == UNWORDED or attempt.status:
+                return bool(attempt.status) == has_failed
+            return (
+                (attempt.output or "").rstrip("\n") == text.rstrip("\n")
+                if tool.call.is_typed
+                else attempt.output == text
+            )
 
-        return Seen(fits, None if reply.is_error else strip_frame(frame, call.path, reply.text), 0)
+        is_whole_read = tool.call.kind == "read" and tool.call.first is None and not reply.is_error
+        is_unflagged_failure = has_failed and text.count("\n") < 2
+        shown = text_in_reply(tool.editor, tool.call.path, text) if is_whole_read and not is_unflagged_failure else None
+        return Seen(fits, shown, 0)
 
     def _seen_of_command(self, action: Action, run: Run, reply: Observation) -> Seen:
         wrapper = self.spec.wrapper_of(action.name)
@@ -147,4 +221,6 @@ class SweTracker(ShellTracker):
 
         # Trimming hides how a file ends.
         shows_trimmed_file = wrapper.trims_end and any(call.name == "cat" for call in run.first.calls)
-        return Seen(fits, shown.output if is_whole and is_as_printed and not shows_trimmed_file else None, shown.status)
+        folders = {attempt.calls[-1].cwd for attempt in run.attempts if attempt.calls and attempt.gaps}
+        is_usable = is_whole and is_as_printed and not shows_trimmed_file and len(folders) <= 1
+        return Seen(fits, shown.output if is_usable else None, shown.status)

@@ -4,11 +4,12 @@ import functools
 import re
 from collections.abc import Mapping
 
-_SLOT = re.compile(r"\{([a-z_]+)\}")
+_SLOT = re.compile(r"\{([a-z][a-z0-9_]*)\}")
 VARYING = "{varying}"
 """The slot for a number or an id that nothing predicts, such as a duration."""
 NUMBER = r"-?\b(?:\d+\.\d+|[0-9a-f]{6,}\b|\d+)"
 _PATTERNS = {"status": r"-?\d+", "count": r"\d+", "total": r"\d+", "varying": NUMBER, "cwd": r"/[^\n]*"}
+_PATTERNS |= dict.fromkeys(["path", "full_path"], r"[^\n]*")
 
 
 def fill(template: str, values: Mapping[str, object]) -> str:
@@ -31,3 +32,7 @@ def _pattern(template: str) -> re.Pattern[str]:
         pattern += f"({group}{_PATTERNS.get(name, '.*')}){re.escape(literal)}"
         named.add(name)
     return re.compile(pattern, re.S)
+
+
+def literal_text(template: str) -> str:
+    return _SLOT.sub("", template)

@@ -4,6 +4,7 @@ A program is any command that the interpreter does not follow. The less that is 
 nothing for a reader or a test run, the files that it names for an editor or a script, and otherwise every file.
 """
 
+import itertools
 import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,8 +19,8 @@ from nextstate.domains.shell.interpreter import SHELL_COMMANDS
 from nextstate.domains.shell.machine import Machine
 
 _READERS = frozenset(
-    """ack ag arch base64 basename bc cal cat cksum clear cmp column comm cut date df diff dig dirname du egrep expand
-    expr fgrep file fmt fold free grep groups head hexdump history host hostname id join jq less locale ls lsof man
+    """ack ag arch base64 basename bc cal cat cksum clear cmp column comm cut date df diff dig dirname du echo egrep
+    expand expr fgrep file fmt fold free grep groups head hexdump history host hostname id join jq less locale ls lsof man
     md5sum more netstat nl nproc od paste pgrep ping printenv ps readlink realpath rev rg seq sha1sum sha256sum
     sha512sum sleep ss stat strings tac tail top tr type uname uptime wc whereis which who whoami xxd yes zcat
     flake8 mypy pyflakes pylint pyright""".split()
@@ -27,7 +28,7 @@ _READERS = frozenset(
 _WRITES_ONLY_WITH = {
     "awk": re.compile(r"inplace|>\s*\"|>>|\bsystem\b|\|\s*\""),
     "curl": re.compile(r"^-\w*[oO]|^--(output|remote-name)"),
-    "find": re.compile(r"^-(exec|ok|delete|fprint|fls)"),
+    "find": re.compile(r"^-(delete|fprint|fls)"),
     "sed": re.compile(r"^-[A-Za-z]*i|^--in-place|(^|[;\s/])[gip]*w\s"),
     "sort": re.compile(r"^-[A-Za-z]*o|^--output"),
     "tree": re.compile(r"^-[A-Za-z]*o"),
@@ -71,11 +72,20 @@ def plain_words(call: Call) -> list[str]:
 def only_reads(words: Sequence[str]) -> bool:
     """Whether a command is sure to change nothing."""
     program, *arguments = words
+    if program == "find" and not all(map(only_reads, _started_by_find(arguments))):
+        return False
     if program in _WRITES_ONLY_WITH:
         return not any(_WRITES_ONLY_WITH[program].search(word) for word in arguments)
     if program == "git":
         return next((word for word in arguments if not word.startswith("-")), "status") in _GIT_READERS
     return program in _READERS or arguments in (["--help"], ["--version"], ["-V"])
+
+
+def _started_by_find(arguments: Sequence[str]) -> Iterator[list[str]]:
+    words = iter(arguments)
+    for word in words:
+        if word in ("-exec", "-execdir", "-ok", "-okdir"):
+            yield list(itertools.takewhile(lambda word: word not in (";", "+"), words)) or [""]
 
 
 def is_test_run(words: Sequence[str]) -> bool:

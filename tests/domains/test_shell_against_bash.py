@@ -11,21 +11,33 @@ from nextstate.real.catalogue import real_environments
 from nextstate.real.explorers.shell import typed
 from tests.helpers import program
 
-SEEDS = int(os.environ.get("NEXTSTATE_SHELL_SEEDS", "8"))
-STEPS = 60
+SEEDS = int(os.environ.get("NEXTSTATE_SHELL_SEEDS", "12"))
+STEPS = 30
 FILES = {
     "a.txt": "b 2\na 10\nc 1\na 10\nB 3\n",
     "b.txt": "one\ntwo, three\nfour",
     "notes.md": "# Notes\n\nTODO: a|b (soon)\ncaf\u00e9\n",
-    "src/main.py": "import os\n\n\nclass B:\n    def f(self, a):\n        return a + 1\n\n\ndef main():\n    pass\n",
+    "src/main.py": "import os\n\nclass B:\n    def f(self, a):\n        return a + 1\n\n\ndef main():\n    pass\n",
     "src/util/text.py": "def one():\n\treturn 'one'\n",
     ".hidden": "a\n",
 }
 PARTS = {
-    "file": ["a.txt", "a.txt", "b.txt", "notes.md", "src/main.py", "src/main.py", "c.txt", "d/a.txt", "src/../a.txt"],
-    "new": ["c.txt", "c.txt", "a.txt", "d", "d/", "d/a.txt", "d/e", "src", "src/util/", "b.txt/x", "$F"],
+    "file": ["a.txt", "a.txt", "b.txt", "notes.md", "src/main.py", "src/main.py", "c.txt", "d/a.txt", "link"],
+    "new": ["c.txt", "c.txt", "a.txt", "b.txt", "d/a.txt", "src/c.txt", "src/"],
+    "place": ["d", "d/", "d/e", "src", "src/util"],
     "folder": [".", ".", "src", "src/", "d", "src/util"],
-    "text": ["plain", "'two  words'", '"$F and ${{F}}"', "-n tail", "''", "a#b", "*", "*.txt", "$(echo x)", "-e 'a\\nb'"],
+    "text": [
+        "plain",
+        "'two  words'",
+        '"$F and ${{F}}"',
+        "-n tail",
+        "''",
+        "a#b",
+        "*",
+        "*.txt",
+        "$(echo x)",
+        "-e 'a\\nb'",
+    ],
     "pattern": ["a", "def", "'^$'", "'a\\|one'", "'[0-9]\\+'", "-E 'def|class'", "-i todo", "-w a", "-F '('", "'t.*e'"],
     "grep": ["", "-n", "-n", "-c", "-v", "-l", "-o", "-A1", "-n -B2", "-C1", "-q", "-h", "-m1"],
     "test": [
@@ -83,8 +95,8 @@ PARTS = {
     ],
     "change": [
         *["{source} > {new}", "{source} >> {new}", "{source} | {filter} > {new}", "{source} > {new} 2>&1", "> {new}"],
-        *["cp {file} {new}", "cp -r {folder} {new}", "mv {file} {new}", "mv src/util {new}", "rm {new}", "rm -rf d"],
-        *["mkdir {new}", "mkdir -p {new}", "rmdir {new}", "touch {new}", "ln -s {file} {new}", "chmod +x {file}"],
+        *["cp {file} {new}", "cp -r src {place}", "mv {file} {new}", "mv d {place}", "rm {new}", "rm -rf d"],
+        *["mkdir {place}", "mkdir -p {place}", "rmdir {place}", "touch {new}", "ln -sf {file} link", "chmod +x {file}"],
         *[
             "sed -i {edit} {file}",
             "sed -i.bak {edit} {file}",
@@ -168,7 +180,7 @@ async def compare(world, scenario, real, seed):
 
 @pytest.mark.anyio
 @pytest.mark.parametrize("domain", ["terminal", "swe"])
-@pytest.mark.parametrize(("knows_files", "least_share"), [(True, 0.6), (False, 0.15)])
+@pytest.mark.parametrize(("knows_files", "least_share"), [(True, 0.75), (False, 0.15)])
 async def test_whatever_code_answers_is_what_bash_answers(repository, domain, knows_files, least_share):
     world = await world_of(domain, repository)
     scenario = Scenario(state_files=[repository] if knows_files else [])

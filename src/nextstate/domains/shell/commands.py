@@ -22,6 +22,7 @@ from nextstate.domains.shell.programs import after_program, only_reads, with_cha
 from nextstate.domains.shell.tools import run_tool
 
 _TIMED_OUT = 124
+_SPEAKER = re.compile(r"^(?!fatal|error|hint|warning)([a-z]\w*): ", re.M)
 
 
 @dataclass
@@ -39,7 +40,9 @@ class Commands:
     @property
     def output(self) -> str:
         """A pipeline's errors come first: they are from a command that printed nothing for the later ones to read."""
-        return "".join(piece.errors + piece.output for piece in self.printed)
+        # The errors of two of its commands come in either order.
+        has_race = any(len(set(_SPEAKER.findall(piece.errors))) > 1 for piece in self.printed)
+        return UNKNOWN_TEXT if has_race else "".join(piece.errors + piece.output for piece in self.printed)
 
     def run(self, call: Call) -> Result:
         if self.stopped:

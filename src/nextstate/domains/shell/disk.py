@@ -42,6 +42,7 @@ class Disk:
     """The files that the shell itself has read, which may be scripts."""
     read_too_early: set[str] = field(default_factory=set)
     """What was looked at by a command that may have a redirection. bash opens that first, and bashkit afterwards."""
+    hints: dict[str, type[File | Folder] | None] = field(default_factory=dict)
     last_call_had_effect: bool = False
     """The last call may have a redirection, and it changed a file."""
     is_spoiled: bool = False
@@ -62,7 +63,10 @@ class Disk:
         if (special := self._special(path)) is not None:
             return special
         node = self.files.get(path)
-        return self._assume(path) if isinstance(node, Unknown) else node
+        node = self._assume(path) if isinstance(node, Unknown) else node
+        if node is ABSENT and self.attempt.tool and self._may_be_redirected():
+            self.read_too_early.add(path)
+        return node
 
     def _special(self, path: str) -> Known | None:
         if path in self.attempt.streams:
@@ -80,16 +84,33 @@ class Disk:
     def _assume(self, path: str) -> Known:
         """Picks what an unknown path is. The tree then says so, in case a real reply bears the attempt out."""
         attempt = self.attempt
+        above = posixpath.dirname(path)
+        while isinstance(self.files.get(above), Unknown):
+            if self._hint(above) is File and attempt.assumes(Doubt.IS_FILE, above):
+                self._update(self.files.put(above, File()))
+                return ABSENT
+            above = posixpath.dirname(above)
+        hint = self._hint(path)
         if attempt.assumes(Doubt.IS_FILE, path):
             self._update(self.files.put(path, File()))
             return File()
-        is_named_as_file = attempt.tool is not None and _HAS_SUFFIX.search(path)
-        if not is_named_as_file and attempt.assumes(Doubt.IS_FOLDER, path):
+        is_taken_for_file = attempt.tool is not None and hint is File
+        if not is_taken_for_file and attempt.assumes(Doubt.IS_FOLDER, path):
             self._update(with_folder(self.files, path))
             return self.node(path)
         if isinstance(self.files.get(posixpath.dirname(path)), Folder):
             self._update(self.files.put(path, ABSENT))
         return ABSENT
+
+    def _hint(self, path: str) -> type[File | Folder] | None:
+        """Returns what an unknown path is likely to be if it exists: what it last was, or what its name suggests."""
+        if path not in self.hints:
+            node: Node | None = self.files.get(path)
+            while isinstance(node, Unknown):
+                node = node.was
+            is_file = isinstance(node, File) or _HAS_SUFFIX.search(path)
+            self.hints[path] = Folder if isinstance(node, Folder) else File if is_file else None
+        return self.hints[path]
 
     def existing(self, path: str) -> File | Link | Folder:
         node = self.node(path)
@@ -107,10 +128,13 @@ class Disk:
         return os_error(errno.EIO)
 
     def note_look(self, path: str) -> None:
-        attempt = self.attempt
-        attempt.looked_at.add(path)
-        if attempt.tool is None or not placement_of(attempt.tool.name, attempt.script).is_shown:
+        self.attempt.looked_at.add(path)
+        if self._may_be_redirected():
             self.read_too_early.add(path)
+
+    def _may_be_redirected(self) -> bool:
+        tool = self.attempt.tool
+        return tool is None or not placement_of(tool.name, self.attempt.script).is_shown
 
     def exists(self, path: str) -> bool:
         return self.node(self.files.resolve(path, follows_last=False)) is not ABSENT
@@ -211,7 +235,8 @@ class Disk:
         return old
 
     def _note_redirection(self, path: str, *, is_new: bool, appends: bool) -> None:
-        self.attempt.dismiss(Doubt.IS_FOLDER, path)
+        if self.hints.get(path) is not Folder:
+            self.attempt.dismiss(Doubt.IS_FOLDER, path)
         self.last_call_had_effect = False
         last = self.attempt.calls[-1] if self.attempt.calls else None
         if appends and not is_new:
@@ -244,7 +269,8 @@ class Disk:
     def make_folder(self, path: str, parents: bool) -> None:
         path = self.files.resolve(path, follows_last=parents)
         old = self.node(path)
-        self.attempt.dismiss(Doubt.IS_FILE, path)
+        if self.hints.get(path) is not File:
+            self.attempt.dismiss(Doubt.IS_FILE, path)
         if parents and isinstance(old, Folder):
             return
         if old is not ABSENT:

@@ -131,6 +131,7 @@ def _give_up(attempt: Attempt, start: Machine) -> None:
     attempt.output = None
     attempt.gaps.clear()
     attempt.doubts.clear()
+    attempt.machine = start
     analysis = analyse(attempt.script)
     if analysis is None or start.shell.is_reconfigured or may_write(analysis):
         attempt.machine = after_anything(start)

@@ -1,13 +1,14 @@
 """What every tool needs: its options, its operands, and somewhere to print."""
 
 import getopt
+import io
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from nextstate.domains.shell.attempt import Attempt, Call, NotFollowed, Result
 from nextstate.domains.shell.disk import Disk, Known
-from nextstate.domains.shell.files import ABSENT, File, Folder
+from nextstate.domains.shell.files import ABSENT, File, Folder, Link
 from nextstate.domains.shell.placement import Placement, may_read_stream, may_share_input, placement_of
 
 PLAIN_NAME = re.compile(r"[\w./@+,%-]+", re.A)
@@ -70,10 +71,13 @@ class ToolRun:
     def existing(self, name: str, message: str, status: int = 1, *, follows_link: bool = True) -> Known | None:
         """Returns what an operand names, or else prints the tool's error."""
         try:
-            return self.disk.existing(self.disk.files.resolve(self.path(name), follows_last=follows_link))
+            node = self.disk.existing(self.disk.files.resolve(self.path(name), follows_last=follows_link))
         except OSError as error:
             self.fail(message, name, reason=error.strerror, status=status)
             return None
+        if follows_link and isinstance(node, Link):
+            raise NotFollowed
+        return node
 
     def read(self, name: str) -> bytes:
         return self.input().encode() if name == "-" else self.disk.read(self.path(name))
@@ -113,6 +117,11 @@ def text_of(content: bytes) -> str:
         return content.decode()
     except UnicodeError:
         raise NotFollowed from None
+
+
+def lines_of(text: str) -> list[str]:
+    """Returns the lines with their ends. Unlike `str.splitlines`, it takes only a line feed for one."""
+    return io.StringIO(text, newline="\n").readlines()
 
 
 def whole_number(word: str) -> int:

@@ -56,7 +56,7 @@ def _atom(token: str) -> str:
         return r"\b"
     if token in ("[", "\\", "[]", "[^]") or re.match(r"\\[\w`']|\[:.*:\]$|\[.*\[[.=]", token):
         raise NotFollowed
-    return token.replace("\\", "\\\\") if token.startswith("[") else re2.escape(token[-1])  # type: ignore[no-any-return]
+    return token.replace("\\", "\\\\") if token.startswith("[") else re2.escape(token[-1])
 
 
 @functools.lru_cache(maxsize=128)

@@ -6,7 +6,7 @@ import re
 from nextstate.domains.shell.attempt import NotFollowed
 from nextstate.domains.shell.files import File, Folder, Link, is_within
 from nextstate.domains.shell.tools import stock
-from nextstate.domains.shell.tools.base import ToolRun, text_of
+from nextstate.domains.shell.tools.base import ToolRun, lines_of, text_of
 
 _LONGEST_SLEEP = 20
 _LONGEST_SLEEP_AT_A_PROMPT = 0.1
@@ -15,7 +15,7 @@ _LONGEST_SLEEP_AT_A_PROMPT = 0.1
 
 def cat(run: ToolRun) -> None:
     options, names = run.parse(stock.FILTERS["cat"].options)
-    if options:
+    if options.keys() - {"n"} or (options and len(names) > 1):
         stock.run_filter(run)
         return
     for name in names or ["-"]:
@@ -23,7 +23,8 @@ def cat(run: ToolRun) -> None:
         if isinstance(node, Folder):
             run.fail("{}", name, reason="Is a directory")
         elif node:
-            run.print(text_of(run.read(name)))
+            text = text_of(run.read(name))
+            run.print("".join(f"{at:6}\t{line}" for at, line in enumerate(lines_of(text), 1)) if options else text)
 
 
 def head_or_tail(run: ToolRun) -> None:
@@ -40,9 +41,8 @@ def head_or_tail(run: ToolRun) -> None:
     if options or len(names) > 1 or not re.fullmatch(r"[1-9]\d{0,8}", count):
         stock.run_filter(run)
     elif names in ([], ["-"]) or run.existing(names[0], stock.FILTERS["head"].missing):
-        *lines, unended = run.read(names[0] if names else "-").split(b"\n")
-        lines = [line + b"\n" for line in lines] + ([unended] if unended else [])
-        run.print(text_of(b"".join(lines[: int(count)] if is_head else lines[-int(count) :])))
+        lines = lines_of(text_of(run.read(names[0] if names else "-")))
+        run.print("".join(lines[: int(count)] if is_head else lines[-int(count) :]))
 
 
 def realpath(run: ToolRun) -> None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from nextstate.domains.shell.attempt import Doubt, NotFollowed
 from nextstate.domains.shell.files import ABSENT
 from nextstate.domains.shell.interpreter import run_stock_tool
-from nextstate.domains.shell.tools.base import PLAIN_NAME, ToolRun, text_of
+from nextstate.domains.shell.tools.base import PLAIN_NAME, ToolRun, lines_of, text_of
 
 
 class Filter(NamedTuple):
@@ -48,6 +48,7 @@ _DIFFERS_BETWEEN_AWKS = re.compile(
     r"|BEGINFILE|ENDFILE)\b|\bmatch\s*\([^,]*,[^,]*/\s*,"
 )
 _COUNTS_CHARACTERS = re.compile(r"\b(length|substr|index|match|s?printf|toupper|tolower)\b")
+_LETTER_CLASS = re.compile(r"\[:(alpha|alnum|upper|lower|print|graph|punct):\]")
 _ADDRESS = r"(?:\d+|\$|/(?:[^/\\]|\\.)*/)"
 _TEXT_COMMAND = rf"\s*(?:{_ADDRESS}(?:,\+?{_ADDRESS})?)?[\s!]*[aic]"
 _ADDS_TEXT = re.compile(rf"({_TEXT_COMMAND})[ \t]*(?:\\\n|\\(?=[^\n]))?(.*)", re.S)
@@ -67,8 +68,9 @@ def _run(run: ToolRun, words: Sequence[str] | None = None, statuses: Sequence[in
 def _inputs(run: ToolRun, names: Sequence[str], missing: str, status: int) -> list[str] | None:
     """Returns the text of each file, or of the input. Returns None after the error for a missing file."""
     absent = [name for name in names if name != "-" and run.node(name) is ABSENT]
+    texts = [text_of(run.read(name)) for name in names or ["-"] if name not in absent]
     if not absent:
-        return [text_of(run.read(name)) for name in names or ["-"]]
+        return texts
     if len(names) > 1 and run.call.name not in _STOPS_AT_A_MISSING_FILE:
         raise NotFollowed
     run.existing(absent[0], missing, status)
@@ -162,8 +164,15 @@ def sed(run: ToolRun) -> None:
     conditions = run.attempt.machine.conditions
     if (in_place or "i" in options) and conditions.may_hinder([run.path(name) for name in names]):
         raise NotFollowed
-    if _inputs(run, names, "can't read {}", 2) is not None:
-        flags = [f"-{option}" for option in options if option != "e"]
+    if (texts := _inputs(run, names, "can't read {}", 2)) is None:
+        return
+    if _LETTER_CLASS.search("".join(scripts)) and not all(text.isascii() for text in texts):
+        raise NotFollowed
+    flags = [f"-{option}" for option in options if option != "e"]
+    span = re.fullmatch(r"([1-9]\d{0,8}),(\d{1,9})p", "\n".join(scripts))
+    if span and flags == ["-n"] and len(texts) == 1 and not in_place:
+        run.print("".join(lines_of(texts[0])[int(span[1]) - 1 : max(int(span[1]), int(span[2]))]))
+    else:
         run.print(_run(run, [*flags, *in_place, *(word for script in scripts for word in ("-e", script)), *names]))
 
 
@@ -188,10 +197,11 @@ def diff(run: ToolRun) -> None:
     options, names = run.parse("qu", {"brief": "q"})
     if len(names) != 2 or not all(map(PLAIN_NAME.fullmatch, names)):
         raise NotFollowed
-    nodes = [run.existing(name, "{}", status=2) for name in names if name != "-"]
-    if None in nodes:
+    nodes = [name == "-" or run.existing(name, "{}", status=2) for name in names]
+    texts = [text_of(run.read(name)) for name, node in zip(names, nodes, strict=True) if node]
+    if len(texts) < 2:
         return
-    old, new = (text_of(run.read(name)) for name in names)
+    old, new = texts
     if old == new:
         return
     if "q" in options:

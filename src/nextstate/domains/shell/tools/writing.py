@@ -74,6 +74,9 @@ def touch(run: ToolRun) -> None:
 def tee(run: ToolRun) -> None:
     options, names = run.parse("a")
     text = run.input()
+    # A real tee empties its files while the commands before it still read.
+    if not run.disk.read_too_early.isdisjoint(map(run.path, names)):
+        raise NotFollowed
     for name in names:
         (run.disk.append if options else run.disk.write)(_file_path(run, name), text.encode())
     run.print(text)
@@ -82,6 +85,8 @@ def tee(run: ToolRun) -> None:
 def mkdir(run: ToolRun) -> None:
     options, names = run.parse("pv", {"parents": "p"})
     for name in _operands(names):
+        # If the whole path is in doubt, that must be asked before any folder above it is made.
+        run.node(name)
         steps = [name[: slash.start()] for slash in re.finditer(r"(?<=[^/])/+(?=[^/])", name)] if "p" in options else []
         for step in [*steps, name]:
             node = run.node(step)
@@ -152,7 +157,7 @@ def _pairs(run: ToolRun, names: list[str], *, follows_link: bool) -> Iterator[tu
         if node is None:
             continue
         paths = [run.disk.files.resolve(run.path(name)) for name in (source, target)]
-        if run.path(source) == run.path(target) and isinstance(node, File):
+        if run.path(source) == run.path(target) and (isinstance(node, File) or run.call.name == "mv"):
             run.fail("'{}' and '{}' are the same file", source, target)
         elif is_within(paths[1], paths[0]) or (target.endswith("/") and not isinstance(node, Folder)):
             raise NotFollowed

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from nextstate.domains.shell.files import File, Folder, Link
+from nextstate.domains.shell.files import File, Folder, Link, Unknown
 
 Tracked = File | Link | Folder
 """A folder here is a submodule."""
@@ -32,10 +32,10 @@ class Commit:
 
 @dataclass(frozen=True)
 class Stash:
-    label: str
-    base: Snapshot
-    index: Snapshot
-    files: Snapshot
+    branch: str | None
+    message: str | None
+    base: Commit
+    files: Mapping[str, Tracked | Unknown]
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from nextstate.core.errors import InputError
 from nextstate.core.types import Json
 
 _COMMITS_KEPT = 30
+_EMPTY_BLOB = str(pygit2.hash(b""))
 _FEW_OBJECTS = 2**13
 """git lengthens its abbreviations at twice this many objects, so another clone has the shortest too."""
 _USUAL_SETTINGS = {"core.autocrlf": "false", "core.filemode": "true", "core.sparsecheckout": "false"}
@@ -129,7 +130,9 @@ class GitFolder:
         return self._git.config[name] if name in self._git.config else None  # noqa: SIM401
 
     def _is_unusual(self) -> bool:
-        if self._git.state() != RepositoryState.NONE:
+        if self._git.state() != RepositoryState.NONE or (self._common / "info/attributes").exists():
+            return True
+        if not all(self._is_plain(path, stored) for path, stored in (self.staged() or {}).items()):
             return True
         if any(name.startswith(("refs/notes/", "refs/replace/")) for name in self._git.references):
             return True
@@ -137,6 +140,16 @@ class GitFolder:
             return True
         own_settings = pygit2.Config(str(self._common / "config"))
         return any(entry.name.startswith(_SETTINGS_OF_OUTPUT) for entry in own_settings)
+
+    def _is_plain(self, name: str, stored: Stored) -> bool:
+        """It is not if it is a submodule with changes, or may be a file that `git add -N` has only announced."""
+        path = Path(self._git.workdir or self._git.path, name)
+        if stored.is_folder and (path / ".git").exists():
+            inner = GitFolder(path)
+            return inner.commit is not None and str(inner.commit.id) == stored.id and not inner._git.status()
+        if stored.id == _EMPTY_BLOB and path.is_file() and path.stat().st_size:
+            return self.commit is not None and name in self.commit.tree
+        return True
 
     def _packed_objects(self) -> int:
         count = 0

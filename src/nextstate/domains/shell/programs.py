@@ -35,8 +35,11 @@ _WRITES_ONLY_WITH = {
     "uniq": re.compile(r"^[^-]"),
 }
 _CHANGES_ITS_OPERANDS = frozenset("chgrp chmod chown cp install ln mkdir mv rm rmdir sed tee touch truncate".split())
-_GIT_READERS = frozenset(
-    "blame cat-file describe diff grep log ls-files ls-tree reflog rev-list rev-parse shortlog show status".split()
+_GIT_READER = re.compile(
+    r"((-[Cc] \S+|--no-pager|-P) )*"
+    r"((blame|cat-file|check-ignore|describe|diff|grep|log|ls-files|ls-tree|merge-base|reflog|rev-list|rev-parse"
+    r"|shortlog|show|status|stash list|stash show|config --get|config --list|--version) "
+    r"|(branch|remote|tag)( (-[avrl]+|--all|--verbose|--list|--show-current))* $)"
 )
 _TEST_RUN = re.compile(
     r"(pytest|py\.test|unittest|nose2?|nosetests|doctest|py_compile|compileall|jest|vitest|mocha|rspec|phpunit)\b"
@@ -77,7 +80,7 @@ def only_reads(words: Sequence[str]) -> bool:
     if program in _WRITES_ONLY_WITH:
         return not any(_WRITES_ONLY_WITH[program].search(word) for word in arguments)
     if program == "git":
-        return next((word for word in arguments if not word.startswith("-")), "status") in _GIT_READERS
+        return _GIT_READER.match(" ".join(arguments) + " ") is not None
     return program in _READERS or arguments in (["--help"], ["--version"], ["-V"])
 
 
@@ -125,19 +128,20 @@ def after_program(machine: Machine, call: Call) -> Machine:
     if "install" in words:
         conditions = replace(machine.conditions, installed=machine.conditions.installed.union(words))
         machine = replace(machine, conditions=conditions)
-    if words[0] == "git":
-        return replace(after_anything(machine), git=None)
     paths = _paths_it_may_change(machine, call, words)
-    return after_anything(machine) if paths is None else _without(machine, paths)
+    if paths is not None:
+        return _without(machine, paths)
+    may_use_git = re.search(r"\bgit\b", " ".join([*words, code_of(machine, call)[0] or ""]))
+    return replace(after_anything(machine), git=None if may_use_git else machine.git)
 
 
 def after_anything(machine: Machine) -> Machine:
-    """Returns the machine after something that may have changed any file. Only the usual folders are sure to remain."""
+    """Returns the machine after something that may have changed anything. Only the usual folders are sure to remain."""
     files = machine.files.forget("/")
     for folder in (machine.root, machine.home, machine.shell.cwd, "/tmp"):
         if folder and isinstance(machine.files.get(folder), Folder):
             files = with_folder(files, folder)
-    return replace(machine, files=files)
+    return replace(machine, files=files, git=None)
 
 
 def with_changes(after: Machine, before: Machine, changed: Mapping[str, Node]) -> Machine:

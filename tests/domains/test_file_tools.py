@@ -277,3 +277,9 @@ def test_a_patch_that_does_not_apply_changes_nothing():
     step = codex()
     assert step("apply_patch", input=PATCH.replace("side * side", "side + side")) is None
     assert step.file("src/twice.py") == FILES["src/twice.py"]
+
+
+def test_a_write_that_cannot_make_its_folder_names_that_folder():
+    step = claude_code(invent=True)
+    step.tracker.set_conditions([Fault(kind="read_only")])
+    assert step("Write", file_path="/repo/a/b/new.txt", content="x").endswith("Read-only file system: '/repo/a'")

@@ -185,9 +185,19 @@ def write(use: FileCall) -> Outcome | None:
     folder = posixpath.dirname(use.path)
     if "exists" in use.editor.usual and use.attempt.machine.files.get(folder) is ABSENT:
         return failure("no_folder_above")
-    disk.make_folder(folder, parents=True)
+    try:
+        disk.make_folder(folder, parents=True)
+    except OSError as error:
+        return os_failure(error, _first_folder_to_make(use))
     use.store(use.path, text)
     return Outcome("created" if is_new else "overwritten", {"size": len(text), **_shown(use.editor, text)})
+
+
+def _first_folder_to_make(use: FileCall) -> str:
+    machine, name = use.attempt.machine, posixpath.dirname(use.call.path)
+    while machine.files.get(machine.locate(posixpath.dirname(name))) is ABSENT and "/" in name.strip("/"):
+        name = posixpath.dirname(name)
+    return name
 
 
 def edit(use: FileCall) -> Outcome | None:

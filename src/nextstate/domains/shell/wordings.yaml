@@ -116,6 +116,8 @@ swe-agent:
   same_text: ["No replacement was performed, old_str `{old}` is the same as new_str `{new}`.\n"]
   not_found: ["No replacement was performed, old_str `{old}` did not appear verbatim in {path}.\n"]
   no_history: ["No edit history found for {path}.\n"]
+  ends_too_late:
+    - "Invalid `view_range`: [{first}, {last}]. Its second element `{last}` should be smaller than the number of lines in the file: `{total}`\n"
   # The commands of the file viewer.
   window_created:
     - "[File: {path} (1 lines total)]\n1:\n"

@@ -83,8 +83,12 @@ class SimpleTracker:
         return {}
 
     def validate(self, action: Action) -> Observation | None:
-        text = action_error(self.tools, action) if self.spec.declared or self.episode.invent else None
+        text = self._sure_refusal(action)
         return Observation(text, is_error=True, source="code") if text else None
+
+    def _sure_refusal(self, action: Action) -> str | None:
+        """A real system may have actions that no recording shows, unless all were declared."""
+        return action_error(self.tools, action) if self.spec.declared or self.episode.invent else None
 
     def observation(self, action: Action, answer: Json, *, is_error: bool | None) -> Observation:
         text = answer if isinstance(answer, str) else compact(answer)
@@ -104,7 +108,7 @@ class SimpleTracker:
         self.recorded_facts = self.recorded_facts.fork()
         if self.start:
             self.recorded_facts.witness("start", "", {"text": self.start}, narrows=False)
-        was_refused = observation.is_error and action_error(self.tools, action) is not None
+        was_refused = observation.is_error and self._sure_refusal(action) is not None
         if not was_refused and not self.is_transient(Turn(action, observation)):
             self.note(action, observation)
         return self.recorded_facts.witnessed

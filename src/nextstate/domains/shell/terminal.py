@@ -63,7 +63,8 @@ class TerminalTracker(ShellTracker):
             self.begin_in(root, Machine())
 
     def may_change(self, action: Action) -> bool:
-        return keys_may_change(action)
+        is_ignored = self.waiting is not None and not self.waiting.has_asked
+        return not is_ignored and keys_may_change(action)
 
     def is_repeatable(self, plan: Plan) -> bool:
         """What a wait or a single key shows depends on what is running."""

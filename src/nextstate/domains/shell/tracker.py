@@ -271,8 +271,13 @@ class ShellTracker(SimpleTracker, AsksForParts):
             is_understood = all(run.first.output is not None for run in plan.runs)
             if is_repeatable and is_understood and self.machine.shell.cwd == plan.start.shell.cwd:
                 self.replies = {**self.replies, key: observation}
-        # A write that a condition spoiled leads to a state that no recording was in.
-        self._end_step(action, key if is_repeatable else digest(key, "hindered"), plan.start)
+        is_hindered = any(run.hit_condition for run in plan.runs)
+        ran_a_program = any(run.first.programs for run in plan.runs)
+        if is_hindered and self.machine.files is plan.start.files and not ran_a_program:
+            key = self.history  # The condition stopped the action before it did anything.
+        elif is_hindered:
+            key = digest(key, "hindered")  # No recording was in the state that a spoiled write leads to.
+        self._end_step(action, key, plan.start)
 
     def _adopt(self, plan: Plan) -> None:
         for fact in plan.recalled:

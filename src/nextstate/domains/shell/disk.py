@@ -205,7 +205,10 @@ class Disk:
         try:
             old = self._open_for_writing(path)
         except OSError:
-            self.is_spoiled = self.is_spoiled or (self.attempt.tool is None and self.last_call_had_effect)
+            # find and xargs report a command that the broken pipe has ended.
+            breaks_pipe = any(call.name == "xargs" or "-exec" in call.arguments for call in self.attempt.calls)
+            if self.attempt.tool is None and (self.last_call_had_effect or breaks_pipe):
+                self.is_spoiled = True
             raise
         if self.attempt.tool is None:
             self._note_redirection(path, is_new=old is ABSENT, appends=appends)
@@ -239,11 +242,12 @@ class Disk:
             self.attempt.dismiss(Doubt.IS_FOLDER, path)
         self.last_call_had_effect = False
         last = self.attempt.calls[-1] if self.attempt.calls else None
+        is_found = posixpath.dirname(path) in self.read_too_early and (is_new or (last and last.name == "grep"))
         if appends and not is_new:
             # These tools refuse to read the file that they print to.
             if last and last.name in ("cat", "grep") and path in self.read_too_early:
                 self.is_spoiled = self.is_spoiled or path in map(last.path, last.arguments)
-        elif path in self.read_too_early or (is_new and posixpath.dirname(path) in self.read_too_early):
+        elif path in self.read_too_early or is_found:
             self.attempt.assumes(Doubt.IS_OPENED_FIRST, path)
 
     def _check_can_add(self, path: str) -> None:

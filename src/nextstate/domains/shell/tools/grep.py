@@ -7,7 +7,7 @@ from typing import Any
 
 import re2
 
-from nextstate.domains.shell.attempt import Doubt, NotFollowed
+from nextstate.domains.shell.attempt import Doubt, NotFollowed, Question
 from nextstate.domains.shell.files import File, Folder, Link
 from nextstate.domains.shell.tools.base import ToolRun, text_of, whole_number
 from nextstate.domains.shell.tools.patterns import compiled, glob_matcher, translate
@@ -142,6 +142,9 @@ class _Search:
 
     def _file(self, name: str, path: str, file: File, *, shows_name: bool) -> None:
         run, options = self.run, self.options
+        if Question(Doubt.IS_OPENED_FIRST, path) in run.attempt.assumed and not options.keys() & set("clLq"):
+            run.fail("{}", name, reason="input file is also the output", status=2)
+            return
         is_binary = file.binary_size is not None or b"\0" in (file.content or b"")
         content = file.content or b""
         if is_binary and "I" in options:

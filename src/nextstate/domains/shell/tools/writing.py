@@ -74,8 +74,9 @@ def touch(run: ToolRun) -> None:
 def tee(run: ToolRun) -> None:
     options, names = run.parse("a")
     text = run.input()
-    # A real tee empties its files while the commands before it still read.
-    if not run.disk.read_too_early.isdisjoint(map(run.path, names)):
+    # A real tee empties or makes its files while the commands before it still read.
+    folders = [posixpath.dirname(run.path(name)) for name in names if run.disk.files.get(run.path(name)) is ABSENT]
+    if not run.disk.read_too_early.isdisjoint([*map(run.path, names), *folders]):
         raise NotFollowed
     for name in names:
         (run.disk.append if options else run.disk.write)(_file_path(run, name), text.encode())
@@ -239,8 +240,8 @@ def _move_between_mounts(run: ToolRun, source: str, node: Known, target: str) ->
     if run.attempt.machine.conditions.is_read_only(run.path(source)):
         run.disk.copy(run.path(source), run.path(target))
         run.fail("cannot remove '{}'", source, reason=READ_ONLY)
-    elif run.node(target) is ABSENT:
-        _copy_file(run, source, target)
+    elif not isinstance(run.node(posixpath.dirname(target) or "."), Folder):
+        raise NotFollowed
     else:
         run.fail("inter-device move failed: '{}' to '{}'; unable to remove target", source, target, reason=READ_ONLY)
 

@@ -11,7 +11,7 @@ from collections import Counter
 from pathlib import Path
 
 from nextstate import Scenario, Simulator, World, read_logs
-from nextstate.domains.shell.interpreter import SHELL_COMMANDS, analyse
+from nextstate.domains.shell.bash.interpreter import SHELL_COMMANDS, analyse
 from nextstate.domains.shell.keystrokes import typed_lines
 from nextstate.evaluate.fidelity import predict_turns
 

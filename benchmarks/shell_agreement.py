@@ -15,13 +15,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from nextstate import Action, read_logs
-from nextstate.domains.shell.attempt import Doubt, Setting
+from nextstate.domains.shell.bash.attempt import Doubt, Setting
+from nextstate.domains.shell.bash.interpreter import SHELL_COMMANDS, analyse
+from nextstate.domains.shell.bash.run import run_script
 from nextstate.domains.shell.files import Folder
-from nextstate.domains.shell.interpreter import SHELL_COMMANDS, analyse
 from nextstate.domains.shell.keystrokes import typed_lines
 from nextstate.domains.shell.machine import Machine, Shell
 from nextstate.domains.shell.repository import Repository, read_repository
-from nextstate.domains.shell.run import run_script
 from nextstate.real.swe import SweEnvironment
 from nextstate.real.swe_worker import MOST_CHARACTERS
 

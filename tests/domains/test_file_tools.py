@@ -2,7 +2,7 @@ import pytest
 
 from nextstate import Action
 from nextstate.core.faults import Fault
-from nextstate.domains.shell.attempt import PathGap
+from nextstate.domains.shell.bash.attempt import PathGap
 from tests.domains.coding_logs import Steps, learn, turn
 
 POEM = "".join(f"line {number}\n" for number in range(1, 13))

@@ -10,15 +10,15 @@ from dataclasses import replace
 import pytest
 
 from nextstate.core.faults import Fault
-from nextstate.domains.shell.attempt import Call, NotFollowed, PathGap, Setting
-from nextstate.domains.shell.disk import Disk
+from nextstate.domains.shell.bash.attempt import Call, NotFollowed, PathGap, Setting
+from nextstate.domains.shell.bash.disk import Disk
+from nextstate.domains.shell.bash.programs import after_anything
+from nextstate.domains.shell.bash.run import run_action, run_script
 from nextstate.domains.shell.files import ABSENT, File, Folder
 from nextstate.domains.shell.git.command import git
 from nextstate.domains.shell.git.ignore import IgnoreRules
 from nextstate.domains.shell.machine import Machine, Shell
-from nextstate.domains.shell.programs import after_anything
 from nextstate.domains.shell.repository import Repository, read_repository
-from nextstate.domains.shell.run import run_action, run_script
 from tests.git_folders import make_repository, real_git
 
 pytestmark = pytest.mark.skipif(not shutil.which("git"), reason="needs git")

@@ -84,6 +84,7 @@ def test_what_was_forgotten_stays_unknown_when_a_file_is_written_beside_it():
         "echo *",
         "[ -f notes.txt ] && echo yes || echo no",
         "[ -d src ] || echo none",
+        "[ -f a.txt ] && [ -f b.txt ] && echo both || echo no",
         "rm notes.txt",
         "cd src",
         "echo $JAVA_HOME",

@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 from nextstate import Action
-from nextstate.domains.shell.attempt import PathGap, Setting
+from nextstate.domains.shell.bash.attempt import PathGap, Setting
+from nextstate.domains.shell.bash.run import run_script
 from nextstate.domains.shell.files import UNSEEN, File, Folder, Link, text_file
 from nextstate.domains.shell.machine import Machine, Shell
-from nextstate.domains.shell.run import run_script
 from nextstate.real.swe import SweEnvironment
 from tests.helpers import program
 

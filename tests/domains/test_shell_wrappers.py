@@ -4,7 +4,7 @@ import pytest
 
 from nextstate import Action, Observation
 from nextstate.core.faults import Fault
-from nextstate.domains.shell.wrapper import Printed
+from nextstate.domains.shell.coding.wrapper import Printed
 from nextstate.faults.base import FaultContext
 from nextstate.faults.conditions import Condition, FlakyTest
 from tests.domains.coding_logs import SWE, Steps, learn, turn

@@ -13,7 +13,7 @@ from nextstate.core.values import canonical, compact, failed, is_number, same_re
 from nextstate.domains.mcp.replies import parse_reply, wording
 from nextstate.domains.screens.actions import element_ids
 from nextstate.domains.search.actions import read_results
-from nextstate.domains.shell.calls import classify
+from nextstate.domains.shell.coding.calls import classify
 from nextstate.evaluate.statistics import Estimate, estimate
 from nextstate.faults.base import SCREEN_DOMAINS
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from nextstate.core.errors import suggest
 from nextstate.core.faults import Fault
 from nextstate.core.types import Json
-from nextstate.domains.shell.process_faults import USUAL_COMMANDS, commands_of
+from nextstate.domains.shell.bash.process_faults import USUAL_COMMANDS, commands_of
 from nextstate.faults import conditions, failures, http, replies, screens, search
 from nextstate.faults.base import SCREEN_DOMAINS, FaultBehaviour
 from nextstate.faults.conditions import Condition

@@ -6,9 +6,9 @@ from dataclasses import replace
 from nextstate.core.types import Action, Observation
 from nextstate.core.values import leaves
 from nextstate.domains.base import WorldSpec
+from nextstate.domains.shell.coding.wrapper import OWN_WRAPPER, Printed, Wrapper
 from nextstate.domains.shell.conditions import DENIED, NO_SPACE, READ_ONLY
 from nextstate.domains.shell.spec import ShellSpec
-from nextstate.domains.shell.wrapper import OWN_WRAPPER, Printed, Wrapper
 from nextstate.faults.base import FaultBehaviour
 
 SYMPTOMS = {

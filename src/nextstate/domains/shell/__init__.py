@@ -1,15 +1,9 @@
 """The terminal and swe domains: an interpreter of bash over the files that an episode knows.
 
 - What is known: `machine`, made of `files`, `conditions` and `git`. `repository` gives the files at the start.
-- What a script does to it: `script` makes one `attempt` in the `interpreter`, which reaches the files through `disk`.
-  `commands` sends each command to `tools`, or else treats it as one of the `programs`. `run` makes another attempt for
-  each doubt, and keeps what they agree on.
+- What an action does to it: the packages `bash`, `tools`, `git` and `coding`.
 - How an episode uses that: `tracker`, with its subclasses in `terminal` and `swe`. A gap is filled from `recordings`,
-  or by the model (`questions`). `evidence` learns from a reply that was not computed.
-- What a coding agent's harness adds: `calls` says what a call asks for. A command goes to `shell_tool`, and its output
-  into a `wrapper`. Any other call goes to `file_tools`, which has it carried out by `operations`, `file_search`,
-  `patches` or `window`, and takes the reply from `wordings`.
-- What is learned: the `spec`, by `learn`, `learn_root`, `learn_wrapper` and `learn_editors`.
+  or by the model (`questions`). `evidence` learns from a reply that was not computed. `learn` builds the `spec`.
 """
 
 import functools
@@ -19,7 +13,9 @@ from pathlib import Path
 from nextstate.core.types import Action, Effect, Json, Tool, Trajectory
 from nextstate.core.values import compact
 from nextstate.domains.base import Domain, Episode
-from nextstate.domains.shell.calls import call_may_change, classify
+from nextstate.domains.shell.coding.calls import call_may_change, classify
+from nextstate.domains.shell.coding.learn_editors import first_editors, learn_wordings
+from nextstate.domains.shell.coding.learn_root import learn_root
 from nextstate.domains.shell.learn import (
     are_from_own_environment,
     learn_exact,
@@ -28,8 +24,6 @@ from nextstate.domains.shell.learn import (
     replay_of,
     settle_wrappers,
 )
-from nextstate.domains.shell.learn_editors import first_editors, learn_wordings
-from nextstate.domains.shell.learn_root import learn_root
 from nextstate.domains.shell.repository import Repository, read_repository
 from nextstate.domains.shell.screen import learn_screen
 from nextstate.domains.shell.spec import ShellSpec

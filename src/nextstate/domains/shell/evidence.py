@@ -6,7 +6,17 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
-from nextstate.domains.shell.attempt import FREE_CHOICES, UNKNOWN_TEXT, Attempt, Call, PathGap, ProgramGap, Result
+from nextstate.domains.shell.bash.attempt import (
+    FREE_CHOICES,
+    UNKNOWN_TEXT,
+    Attempt,
+    Call,
+    Doubt,
+    PathGap,
+    ProgramGap,
+    Result,
+)
+from nextstate.domains.shell.bash.run import Run
 from nextstate.domains.shell.files import (
     ABSENT,
     UNSEEN,
@@ -21,7 +31,6 @@ from nextstate.domains.shell.files import (
     with_folder,
 )
 from nextstate.domains.shell.machine import Machine
-from nextstate.domains.shell.run import Run
 
 _LONG_ENTRY = re.compile(
     r"(?P<kind>[-dl])[-rwxsStT]{9}[.+@]? +\d+ \S+ +\S+ +(?P<size>\S+) +\S+ +\d+ +[\d:]+ (?P<name>[\w.+@-]+)"
@@ -61,11 +70,20 @@ def weigh(run: Run, seen: Seen) -> Finding:
         return Finding(_without_what_was_used(run), contradicts=True)
     explained = [attempt for attempt in narrowed.attempts if attempt.output and not attempt.gaps and seen.fits(attempt)]
     if explained and seen is not NOTHING_SEEN:
-        return Finding(replace(narrowed, attempts=explained).machine)
+        # An attempt that lacks a file may have printed the same, unless the reply is an error that names the file.
+        rivals = [attempt for attempt in narrowed.attempts if _lacks_unnamed_path(attempt, explained[0].output or "")]
+        return Finding(replace(narrowed, attempts=[*explained, *rivals]).machine)
     for attempt in narrowed.attempts:
+        if any(question.doubt is Doubt.STATUS for question in attempt.assumed):
+            continue
         if seen.output is not None and (text := _printed_by_only_gap(attempt, seen.output)) is not None:
             return _filled(narrowed, attempt, Result(text, status=seen.status or 0), seen)
     return Finding(narrowed.machine)
+
+
+def _lacks_unnamed_path(attempt: Attempt, output: str) -> bool:
+    names = [posixpath.basename(gap.path) for gap in attempt.gaps if isinstance(gap, PathGap)]
+    return any(not re.search(rf"^(?!bash).*{re.escape(name)}.*: No such file", output, re.M) for name in names)
 
 
 def _depends_on_a_choice(run: Run) -> bool:

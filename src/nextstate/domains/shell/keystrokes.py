@@ -3,7 +3,7 @@
 import re
 
 from nextstate.core.types import Action
-from nextstate.domains.shell.interpreter import analyse
+from nextstate.domains.shell.bash.interpreter import analyse
 
 _HEREDOC = re.compile(r"(?<!<)<<-?\s*['\"\\]?([A-Za-z_]\w*)")
 _HISTORY_EXPANSION = re.compile(r"""(?<![$\\\[{])![^\s=("]""")

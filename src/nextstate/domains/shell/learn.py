@@ -9,14 +9,14 @@ from typing import NamedTuple
 from nextstate.core.types import Trajectory
 from nextstate.domains.base import Episode
 from nextstate.domains.shell.actions import SWE_TOOLS
-from nextstate.domains.shell.calls import classify
-from nextstate.domains.shell.learn_root import WORKING_DIRECTORY
-from nextstate.domains.shell.learn_wrapper import Exchange, learn_wrapper
-from nextstate.domains.shell.programs import harmless_names, only_reads, plain_words
+from nextstate.domains.shell.bash.programs import harmless_names, only_reads, plain_words
+from nextstate.domains.shell.coding.calls import classify
+from nextstate.domains.shell.coding.learn_root import WORKING_DIRECTORY
+from nextstate.domains.shell.coding.learn_wrapper import Exchange, learn_wrapper
+from nextstate.domains.shell.coding.wrapper import OWN_WRAPPER, Wrapper
 from nextstate.domains.shell.screen import final_prompt
 from nextstate.domains.shell.spec import ShellSpec
 from nextstate.domains.shell.tracker import ShellTracker
-from nextstate.domains.shell.wrapper import OWN_WRAPPER, Wrapper
 from nextstate.state.facts import RecordedFacts
 
 TrackerFactory = Callable[[ShellSpec, Trajectory], ShellTracker]

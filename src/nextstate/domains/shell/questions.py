@@ -10,8 +10,9 @@ from dataclasses import replace
 from nextstate.core.schemas import closed_object
 from nextstate.core.types import Json
 from nextstate.domains.base import BadPart, Question
-from nextstate.domains.shell.attempt import UNKNOWN_TEXT, Call, PathGap, ProgramGap, ProgramResult, Result
-from nextstate.domains.shell.disk import FILE_MODE
+from nextstate.domains.shell.bash.attempt import UNKNOWN_TEXT, Call, PathGap, ProgramGap, ProgramResult, Result
+from nextstate.domains.shell.bash.disk import FILE_MODE
+from nextstate.domains.shell.bash.programs import code_of, only_reads, plain_words
 from nextstate.domains.shell.files import (
     ABSENT,
     UNSEEN,
@@ -26,7 +27,6 @@ from nextstate.domains.shell.files import (
     text_file,
 )
 from nextstate.domains.shell.machine import Machine
-from nextstate.domains.shell.programs import code_of, only_reads, plain_words
 
 _LONGEST_FACT = 24_000
 _MOST_NAMES = 200

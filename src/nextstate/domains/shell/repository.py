@@ -16,7 +16,7 @@ from nextstate.core.errors import InputError
 from nextstate.core.files import Settings
 from nextstate.core.types import Json
 from nextstate.core.values import digest
-from nextstate.domains.shell.disk import EXECUTABLE_MODE, FILE_MODE
+from nextstate.domains.shell.bash.disk import EXECUTABLE_MODE, FILE_MODE
 from nextstate.domains.shell.files import UNSEEN, File, Folder, Link, Node, text_file
 from nextstate.domains.shell.git.history import Commit, History, Snapshot
 from nextstate.domains.shell.sources import UNKNOWN_FOLDER, read_repository

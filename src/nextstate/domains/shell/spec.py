@@ -3,9 +3,9 @@
 from nextstate.core.faults import Fault
 from nextstate.core.files import Settings
 from nextstate.domains.shell.actions import SWE_TOOLS
+from nextstate.domains.shell.coding.wordings import Editor
+from nextstate.domains.shell.coding.wrapper import OWN_WRAPPER, Wrapper
 from nextstate.domains.shell.screen import ScreenFrame
-from nextstate.domains.shell.wordings import Editor
-from nextstate.domains.shell.wrapper import OWN_WRAPPER, Wrapper
 from nextstate.domains.simple import SimpleSpec
 
 DEFAULT_ROOT = "/workspace"

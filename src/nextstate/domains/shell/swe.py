@@ -6,21 +6,21 @@ from dataclasses import dataclass, field, replace
 
 from nextstate.core.types import Action, Observation
 from nextstate.core.values import leaves
-from nextstate.domains.shell.attempt import Attempt, Setting
-from nextstate.domains.shell.calls import SweCall, call_may_change, classify
+from nextstate.domains.shell.bash.attempt import Attempt, Setting
+from nextstate.domains.shell.bash.run import Run, run_action
+from nextstate.domains.shell.coding.calls import SweCall, call_may_change, classify
+from nextstate.domains.shell.coding.file_tools import UNWORDED, FileTool, reports_failure
+from nextstate.domains.shell.coding.learn_root import WORKING_DIRECTORY
+from nextstate.domains.shell.coding.operations import Memory, text_in_reply
+from nextstate.domains.shell.coding.shell_tool import run_command
+from nextstate.domains.shell.coding.window import window_after, window_call
+from nextstate.domains.shell.coding.wordings import Editor
+from nextstate.domains.shell.coding.wrapper import Printed
 from nextstate.domains.shell.evidence import NOTHING_SEEN, Seen
-from nextstate.domains.shell.file_tools import UNWORDED, FileTool, reports_failure
 from nextstate.domains.shell.files import is_within, with_folder
-from nextstate.domains.shell.learn_root import WORKING_DIRECTORY
 from nextstate.domains.shell.machine import Machine, Shell
-from nextstate.domains.shell.operations import Memory, text_in_reply
-from nextstate.domains.shell.run import Run, run_action
-from nextstate.domains.shell.shell_tool import run_command
 from nextstate.domains.shell.spec import DEFAULT_ROOT
 from nextstate.domains.shell.tracker import ShellTracker
-from nextstate.domains.shell.window import window_after, window_call
-from nextstate.domains.shell.wordings import Editor
-from nextstate.domains.shell.wrapper import Printed
 
 
 @dataclass

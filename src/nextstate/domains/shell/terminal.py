@@ -8,13 +8,13 @@ from typing import NamedTuple
 from nextstate.core.types import Action, Observation
 from nextstate.core.values import leaves
 from nextstate.domains.shell.actions import COLUMNS, ROWS
-from nextstate.domains.shell.attempt import Attempt, Setting
+from nextstate.domains.shell.bash.attempt import Attempt, Setting
+from nextstate.domains.shell.bash.interpreter import analyse
+from nextstate.domains.shell.bash.programs import after_anything, may_write
+from nextstate.domains.shell.bash.run import Run, run_action, run_script
 from nextstate.domains.shell.evidence import NOTHING_SEEN, Seen
-from nextstate.domains.shell.interpreter import analyse
 from nextstate.domains.shell.keystrokes import typed_lines
 from nextstate.domains.shell.machine import Machine, Shell
-from nextstate.domains.shell.programs import after_anything, may_write
-from nextstate.domains.shell.run import Run, run_action, run_script
 from nextstate.domains.shell.screen import PromptStyle, final_prompt, free_rows_after, rows_of
 from nextstate.domains.shell.tracker import Plan, ShellTracker
 

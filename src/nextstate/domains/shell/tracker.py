@@ -14,15 +14,24 @@ from nextstate.core.types import Action, Json, Observation
 from nextstate.core.values import canonical, digest
 from nextstate.domains.base import AsksForParts, Question
 from nextstate.domains.shell import questions
-from nextstate.domains.shell.attempt import UNKNOWN_TEXT, Call, Gap, PathGap, ProgramGap, ProgramResult, Result, Setting
+from nextstate.domains.shell.bash.attempt import (
+    UNKNOWN_TEXT,
+    Call,
+    Gap,
+    PathGap,
+    ProgramGap,
+    ProgramResult,
+    Result,
+    Setting,
+)
+from nextstate.domains.shell.bash.programs import plain_words
+from nextstate.domains.shell.bash.run import Run
 from nextstate.domains.shell.conditions import path_of
 from nextstate.domains.shell.evidence import Seen, weigh, with_listing
 from nextstate.domains.shell.files import ABSENT, UNSEEN, File, Folder, Unknown, absolute, text_file, with_folder
 from nextstate.domains.shell.machine import Machine, Shell
-from nextstate.domains.shell.programs import plain_words
 from nextstate.domains.shell.recordings import Kinship, witness_other_files
 from nextstate.domains.shell.repository import Repository
-from nextstate.domains.shell.run import Run
 from nextstate.domains.shell.spec import ShellSpec
 from nextstate.domains.simple import SimpleTracker
 from nextstate.state.records import Undetermined

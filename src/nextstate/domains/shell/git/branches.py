@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from datetime import UTC
 
-from nextstate.domains.shell.attempt import NotFollowed, Result
+from nextstate.domains.shell.bash.attempt import NotFollowed, Result
 from nextstate.domains.shell.files import ABSENT
 from nextstate.domains.shell.git.changes import compare
 from nextstate.domains.shell.git.diff import summary, totals

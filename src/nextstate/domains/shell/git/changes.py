@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
-from nextstate.domains.shell.attempt import NotFollowed
+from nextstate.domains.shell.bash.attempt import NotFollowed
 from nextstate.domains.shell.files import File, Link
 from nextstate.domains.shell.git.history import Snapshot, Tracked
 from nextstate.domains.shell.git.options import require

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from nextstate.domains.shell.attempt import Attempt, Call, NotFollowed, Result
-from nextstate.domains.shell.disk import Disk
+from nextstate.domains.shell.bash.attempt import Attempt, Call, NotFollowed, Result
+from nextstate.domains.shell.bash.disk import Disk
 from nextstate.domains.shell.files import ABSENT, UNSEEN, File, Folder, absolute, is_within
 from nextstate.domains.shell.git import branches, diff, log, staging, stash, status
 from nextstate.domains.shell.git.history import History

@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections.abc import Sequence
 
-from nextstate.domains.shell.attempt import Result
+from nextstate.domains.shell.bash.attempt import Result
 from nextstate.domains.shell.git.changes import Change, compare, content_of, mode_of
 from nextstate.domains.shell.git.history import Tracked
 from nextstate.domains.shell.git.options import Options, require

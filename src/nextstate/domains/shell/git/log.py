@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections.abc import Sequence
 
-from nextstate.domains.shell.attempt import NotFollowed, Result
+from nextstate.domains.shell.bash.attempt import NotFollowed, Result
 from nextstate.domains.shell.git.changes import compare, content_of
 from nextstate.domains.shell.git.diff import FORM_NAMES, FORMS, described
 from nextstate.domains.shell.git.history import Commit

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from nextstate.domains.shell.attempt import NotFollowed
+from nextstate.domains.shell.bash.attempt import NotFollowed
 
 
 class Options:

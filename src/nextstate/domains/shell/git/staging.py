@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from nextstate.domains.shell.attempt import Result
+from nextstate.domains.shell.bash.attempt import Result
 from nextstate.domains.shell.files import ABSENT, File, Unknown
 from nextstate.domains.shell.git.changes import compare, differs
 from nextstate.domains.shell.git.diff import counted, name_and_status

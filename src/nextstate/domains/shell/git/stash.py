@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from nextstate.domains.shell.attempt import NotFollowed, Result
+from nextstate.domains.shell.bash.attempt import NotFollowed, Result
 from nextstate.domains.shell.files import ABSENT, UNSEEN, Unknown
 from nextstate.domains.shell.git.branches import made_up_id
 from nextstate.domains.shell.git.changes import compare

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from nextstate.domains.shell.attempt import Result
+from nextstate.domains.shell.bash.attempt import Result
 from nextstate.domains.shell.git.changes import Change, compare
 from nextstate.domains.shell.git.options import Options, require
 from nextstate.domains.shell.git.paths import Pathspec, folders_above, printed

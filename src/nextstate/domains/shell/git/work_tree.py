@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from nextstate.domains.shell.attempt import Doubt, NotFollowed, PathGap
-from nextstate.domains.shell.disk import EXECUTABLE_MODE, FILE_MODE, Disk
+from nextstate.domains.shell.bash.attempt import Doubt, NotFollowed, PathGap
+from nextstate.domains.shell.bash.disk import EXECUTABLE_MODE, FILE_MODE, Disk
 from nextstate.domains.shell.files import ABSENT, Absent, File, Folder, Link, Node, Unknown, is_within
 from nextstate.domains.shell.git.history import Commit, History, Snapshot, Tracked
 from nextstate.domains.shell.git.ignore import IgnoreRules, matcher

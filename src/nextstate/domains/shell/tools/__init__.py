@@ -6,8 +6,8 @@ differ in order, wording or exit status, or cannot leave a file unread.
 
 from collections.abc import Callable
 
-from nextstate.domains.shell.attempt import Call, NotFollowed, Result
-from nextstate.domains.shell.disk import Disk
+from nextstate.domains.shell.bash.attempt import Call, NotFollowed, Result
+from nextstate.domains.shell.bash.disk import Disk
 from nextstate.domains.shell.git.command import git
 from nextstate.domains.shell.tools import find, grep, ls, reading, stock, writing
 from nextstate.domains.shell.tools.base import ToolRun

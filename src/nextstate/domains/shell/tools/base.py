@@ -6,10 +6,10 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from nextstate.domains.shell.attempt import Attempt, Call, NotFollowed, Result
-from nextstate.domains.shell.disk import Disk, Known
+from nextstate.domains.shell.bash.attempt import Attempt, Call, NotFollowed, Result
+from nextstate.domains.shell.bash.disk import Disk, Known
+from nextstate.domains.shell.bash.placement import Placement, may_read_stream, may_share_input, placement_of
 from nextstate.domains.shell.files import ABSENT, File, Folder, Link
-from nextstate.domains.shell.placement import Placement, may_read_stream, may_share_input, placement_of
 
 PLAIN_NAME = re.compile(r"[\w./@+,%-]+", re.A)
 """A name that no tool quotes or escapes in a way of its own."""

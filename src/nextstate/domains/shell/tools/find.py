@@ -8,10 +8,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from nextstate.domains.shell.attempt import UNKNOWN_TEXT, Call, Doubt, NotFollowed
-from nextstate.domains.shell.disk import Known
+from nextstate.domains.shell.bash.attempt import UNKNOWN_TEXT, Call, Doubt, NotFollowed
+from nextstate.domains.shell.bash.disk import Known
+from nextstate.domains.shell.bash.interpreter import run_command
 from nextstate.domains.shell.files import File, Folder, Link
-from nextstate.domains.shell.interpreter import run_command
 from nextstate.domains.shell.tools.base import ToolRun, size_of, whole_number
 from nextstate.domains.shell.tools.patterns import glob_matcher
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import re2
 
-from nextstate.domains.shell.attempt import Doubt, NotFollowed, Question
+from nextstate.domains.shell.bash.attempt import Doubt, NotFollowed, Question
 from nextstate.domains.shell.files import File, Folder, Link
 from nextstate.domains.shell.tools.base import ToolRun, text_of, whole_number
 from nextstate.domains.shell.tools.patterns import compiled, glob_matcher, translate

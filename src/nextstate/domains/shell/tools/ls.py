@@ -7,9 +7,9 @@ import stat
 from collections.abc import Sequence
 from datetime import timedelta
 
-from nextstate.domains.shell.attempt import Doubt, NotFollowed
+from nextstate.domains.shell.bash.attempt import Doubt, NotFollowed
+from nextstate.domains.shell.bash.disk import EXECUTABLE_MODE, FILE_MODE, FOLDER_MODE, Known
 from nextstate.domains.shell.conditions import PAGE, human_size
-from nextstate.domains.shell.disk import EXECUTABLE_MODE, FILE_MODE, FOLDER_MODE, Known
 from nextstate.domains.shell.files import File, Folder, Link
 from nextstate.domains.shell.tools.base import ToolRun, size_of
 

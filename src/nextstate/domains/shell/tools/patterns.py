@@ -8,7 +8,7 @@ from typing import Any
 
 import re2
 
-from nextstate.domains.shell.attempt import NotFollowed
+from nextstate.domains.shell.bash.attempt import NotFollowed
 
 _TOKEN = re.compile(r"\[\^?\]?(?:\[:\w+:\]|[^\]])*\]|\\.|.", re.S)
 _OPERATORS = {*"(){}|+?"}

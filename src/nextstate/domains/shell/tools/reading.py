@@ -3,7 +3,7 @@
 import posixpath
 import re
 
-from nextstate.domains.shell.attempt import NotFollowed
+from nextstate.domains.shell.bash.attempt import NotFollowed
 from nextstate.domains.shell.files import File, Folder, Link, is_within
 from nextstate.domains.shell.tools import stock
 from nextstate.domains.shell.tools.base import ToolRun, lines_of, text_of

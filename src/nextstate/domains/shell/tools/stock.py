@@ -5,9 +5,9 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from nextstate.domains.shell.attempt import Doubt, NotFollowed
+from nextstate.domains.shell.bash.attempt import Doubt, NotFollowed
+from nextstate.domains.shell.bash.interpreter import run_stock_tool
 from nextstate.domains.shell.files import ABSENT
-from nextstate.domains.shell.interpreter import run_stock_tool
 from nextstate.domains.shell.tools.base import PLAIN_NAME, ToolRun, lines_of, text_of
 
 

@@ -7,9 +7,9 @@ import re
 import stat
 from collections.abc import Iterator
 
-from nextstate.domains.shell.attempt import NotFollowed, Waits
+from nextstate.domains.shell.bash.attempt import NotFollowed, Waits
+from nextstate.domains.shell.bash.disk import FILE_MODE, FOLDER_MODE, Known
 from nextstate.domains.shell.conditions import READ_ONLY
-from nextstate.domains.shell.disk import FILE_MODE, FOLDER_MODE, Known
 from nextstate.domains.shell.files import ABSENT, File, Folder, Link, is_within
 from nextstate.domains.shell.tools.base import PLAIN_NAME, ToolRun
 

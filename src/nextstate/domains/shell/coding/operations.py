@@ -7,13 +7,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
-from nextstate.domains.shell.attempt import Attempt, Doubt
-from nextstate.domains.shell.calls import Replacement, SweCall
-from nextstate.domains.shell.disk import Disk
+from nextstate.domains.shell.bash.attempt import Attempt, Doubt
+from nextstate.domains.shell.bash.disk import Disk
+from nextstate.domains.shell.coding.calls import Replacement, SweCall
+from nextstate.domains.shell.coding.templates import slots_in
+from nextstate.domains.shell.coding.wordings import NUMBERED, Editor, Outcome, failure
+from nextstate.domains.shell.coding.wrapper import mentions_a_cut
 from nextstate.domains.shell.files import ABSENT, File, Folder, Node
-from nextstate.domains.shell.templates import slots_in
-from nextstate.domains.shell.wordings import NUMBERED, Editor, Outcome, failure
-from nextstate.domains.shell.wrapper import mentions_a_cut
 
 _MOST_LINES = _LONGEST_LINE = 2000
 _SNIPPETS = ((3, 4), (4, 4), (4, 5), (5, 3))

@@ -9,7 +9,10 @@ import re
 import shlex
 from dataclasses import dataclass, field, replace
 
-from nextstate.domains.shell.attempt import UNKNOWN_TEXT, Attempt, Doubt, PathGap, Question
+from nextstate.domains.shell.bash.attempt import UNKNOWN_TEXT, Attempt, Doubt, PathGap, Question
+from nextstate.domains.shell.bash.mount import Status, os_error
+from nextstate.domains.shell.bash.placement import placement_of, without_streams
+from nextstate.domains.shell.bash.unlisted import listed_with_extras, unlisted_node
 from nextstate.domains.shell.conditions import PAGE, pages
 from nextstate.domains.shell.files import (
     ABSENT,
@@ -22,9 +25,6 @@ from nextstate.domains.shell.files import (
     is_within,
     with_folder,
 )
-from nextstate.domains.shell.mount import Status, os_error
-from nextstate.domains.shell.placement import placement_of, without_streams
-from nextstate.domains.shell.unlisted import listed_with_extras, unlisted_node
 
 PROGRAM_FOLDER = "/.programs"
 """The only folder on the interpreter's PATH. Every name is in it, as a script that calls `RUN_PROGRAM`."""

@@ -12,10 +12,10 @@ from dataclasses import replace
 
 import bashkit
 
-from nextstate.domains.shell.attempt import UNKNOWN_TEXT, Call
+from nextstate.domains.shell.bash.attempt import UNKNOWN_TEXT, Call
+from nextstate.domains.shell.bash.interpreter import SHELL_COMMANDS
 from nextstate.domains.shell.conditions import pages
 from nextstate.domains.shell.files import File, Folder, Node, Unknown, with_folder
-from nextstate.domains.shell.interpreter import SHELL_COMMANDS
 from nextstate.domains.shell.machine import Machine
 
 _READERS = frozenset(

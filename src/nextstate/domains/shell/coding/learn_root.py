@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from nextstate.core.types import Trajectory
-from nextstate.domains.shell.calls import classify
+from nextstate.domains.shell.coding.calls import classify
 from nextstate.domains.shell.files import File, Folder, is_within
 
 WORKING_DIRECTORY = re.compile(r"Working directory: (/\S*)")

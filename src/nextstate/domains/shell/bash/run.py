@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from nextstate.domains.shell.attempt import UNKNOWN_TEXT, Attempt, Doubt, Gap, PathGap, Question, Setting
+from nextstate.domains.shell.bash.attempt import UNKNOWN_TEXT, Attempt, Doubt, Gap, PathGap, Question, Setting
+from nextstate.domains.shell.bash.script import make_attempt
 from nextstate.domains.shell.files import Folder, common
 from nextstate.domains.shell.machine import Machine, Shell
-from nextstate.domains.shell.script import make_attempt
 
 _MOST_ATTEMPTS = 16
 _ABOUT_A_PATH = (Doubt.IS_FILE, Doubt.IS_FOLDER, Doubt.IS_EMPTY)
@@ -22,7 +22,7 @@ class Run:
     before: Machine
     perform: Perform
     attempts: Sequence[Attempt]
-    """The first takes the usual answer to every doubt. Each of the others differs from it in one."""
+    """The first takes the usual answer to every doubt. Each of the others differs from an earlier one in one."""
 
     @property
     def first(self) -> Attempt:
@@ -54,7 +54,7 @@ class Run:
             return []
         paths = []
         for other in self.attempts[1:]:
-            for question in other.assumed - first.assumed:
+            for question in sorted(other.assumed - first.assumed, key=lambda question: question.subject):
                 is_before_any_gap = first.doubts.get(question) == 0
                 if question.doubt in _ABOUT_A_PATH and is_before_any_gap and not _ends_alike(first, other):
                     paths.append(PathGap(question.subject))
@@ -90,16 +90,25 @@ def run_script(machine: Machine, script: str, setting: Setting) -> Run:
 
 
 def _around(first: Attempt, machine: Machine, perform: Perform) -> list[Attempt]:
-    """Returns the attempt, and one more for each doubt that it met. Many doubts of one kind are tried together."""
-    questions = [question for question in first.doubts if question not in first.assumed]
-    groups: list[set[Question]] = [{question} for question in questions]
-    if len(groups) > _MOST_ATTEMPTS:
-        kinds = dict.fromkeys(question.doubt for question in questions)
-        groups = [{question for question in questions if question.doubt is kind} for kind in kinds]
-    others = [Attempt(machine, first.script, first.setting, first.assumed | group) for group in groups]
-    for other in others:
-        perform(other)
-    return [first, *others]
+    """Returns the attempt, and one more for each doubt that it met. Those may meet further doubts in turn."""
+    attempts = [first]
+    tried = set(first.assumed)
+    for attempt in attempts:
+        questions = [question for question in attempt.doubts if question not in tried]
+        tried.update(questions)
+        for group in _groups(questions, together=len(attempts) + len(questions) > _MOST_ATTEMPTS):
+            other = Attempt(machine, first.script, first.setting, attempt.assumed | group)
+            perform(other)
+            attempts.append(other)
+    return attempts
+
+
+def _groups(questions: list[Question], *, together: bool) -> list[set[Question]]:
+    """Many doubts of one kind are tried together, to save time."""
+    if not together:
+        return [{question} for question in questions]
+    kinds = dict.fromkeys(question.doubt for question in questions)
+    return [{question for question in questions if question.doubt is kind} for kind in kinds]
 
 
 def _ends_alike(first: Attempt, other: Attempt) -> bool:

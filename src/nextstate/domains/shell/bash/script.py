@@ -7,14 +7,14 @@ from dataclasses import replace
 
 import bashkit
 
-from nextstate.domains.shell.attempt import UNKNOWN_TEXT, Attempt, Doubt
-from nextstate.domains.shell.commands import Commands
-from nextstate.domains.shell.disk import FILE_MODE, PROGRAM_FOLDER, RUN_PROGRAM, Disk
+from nextstate.domains.shell.bash.attempt import UNKNOWN_TEXT, Attempt, Doubt
+from nextstate.domains.shell.bash.commands import Commands
+from nextstate.domains.shell.bash.disk import FILE_MODE, PROGRAM_FOLDER, RUN_PROGRAM, Disk
+from nextstate.domains.shell.bash.interpreter import Finished, analyse, interpret, pristine_state
+from nextstate.domains.shell.bash.placement import without_streams, without_text
+from nextstate.domains.shell.bash.programs import after_anything, may_write
 from nextstate.domains.shell.files import File, Folder
-from nextstate.domains.shell.interpreter import Finished, analyse, interpret, pristine_state
 from nextstate.domains.shell.machine import Machine, Shell
-from nextstate.domains.shell.placement import without_streams, without_text
-from nextstate.domains.shell.programs import after_anything, may_write
 
 _VARIABLE = re.compile(r"\$\{?[#!]?([A-Za-z_]\w*)")
 _KEPT_BY_THE_SHELL = frozenset("_ PWD IFS OPTIND OPTARG REPLY PIPESTATUS BASH_REMATCH LINENO FUNCNAME".split())

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 import yaml
 
 from nextstate.core.files import Settings
-from nextstate.domains.shell.templates import VARYING, fill, literal_text, slots_in
+from nextstate.domains.shell.coding.templates import VARYING, fill, literal_text, slots_in
 
 Style = Literal["plain", "nextstate", "claude-code", "openhands", "swe-agent", "codex"]
 NUMBERED = re.compile(r"( *)(\d+)(\t|\u2192|: |\| )")

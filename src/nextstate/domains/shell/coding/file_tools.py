@@ -6,15 +6,15 @@ from dataclasses import dataclass
 
 from nextstate.core.types import Observation
 from nextstate.core.values import looks_like_error
-from nextstate.domains.shell import file_search, operations
-from nextstate.domains.shell.attempt import UNKNOWN_TEXT, Attempt
-from nextstate.domains.shell.calls import SweCall
+from nextstate.domains.shell.bash.attempt import UNKNOWN_TEXT, Attempt
+from nextstate.domains.shell.bash.programs import after_anything
+from nextstate.domains.shell.coding import file_search, operations
+from nextstate.domains.shell.coding.calls import SweCall
+from nextstate.domains.shell.coding.operations import FileCall, Memory
+from nextstate.domains.shell.coding.patches import apply_patch, patched_paths
+from nextstate.domains.shell.coding.window import edits_a_file, use_window
+from nextstate.domains.shell.coding.wordings import Editor, Outcome
 from nextstate.domains.shell.files import Folder
-from nextstate.domains.shell.operations import FileCall, Memory
-from nextstate.domains.shell.patches import apply_patch, patched_paths
-from nextstate.domains.shell.programs import after_anything
-from nextstate.domains.shell.window import edits_a_file, use_window
-from nextstate.domains.shell.wordings import Editor, Outcome
 
 UNWORDED = "\ue000unworded\ue000"
 """The output of an attempt whose outcome is known, but not its wording. A real reply can still rule the attempt out."""

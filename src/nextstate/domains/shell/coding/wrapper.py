@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from nextstate.core.files import Settings
 from nextstate.core.types import Observation
-from nextstate.domains.shell.templates import VARYING, fill, slots_in
+from nextstate.domains.shell.coding.templates import VARYING, fill, slots_in
 
 _PLAIN_FAILURE = "[exit code {status}]"
 _PLAIN_TIMEOUT = "[stopped after 120 seconds]"

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from nextstate.core.types import Json, Observation
 from nextstate.core.values import parse_or_text
-from nextstate.domains.shell.interpreter import analyse
-from nextstate.domains.shell.templates import NUMBER, VARYING, fill, slots_in
-from nextstate.domains.shell.wrapper import CUT_WORDS, Cut, Printed, Wrapper, mentions_a_cut
+from nextstate.domains.shell.bash.interpreter import analyse
+from nextstate.domains.shell.coding.templates import NUMBER, VARYING, fill, slots_in
+from nextstate.domains.shell.coding.wrapper import CUT_WORDS, Cut, Printed, Wrapper, mentions_a_cut
 
 _NEARLY_ALL = 0.8
 _MOST_WRAPPER_LINES = 8

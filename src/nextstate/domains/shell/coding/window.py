@@ -9,12 +9,12 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator
 
-from nextstate.domains.shell.attempt import UNKNOWN_TEXT, Doubt
-from nextstate.domains.shell.calls import SweCall, words_of
+from nextstate.domains.shell.bash.attempt import UNKNOWN_TEXT, Doubt
+from nextstate.domains.shell.bash.script import make_attempt
+from nextstate.domains.shell.coding.calls import SweCall, words_of
+from nextstate.domains.shell.coding.operations import FileCall, Window, lines_of
+from nextstate.domains.shell.coding.wordings import Outcome, failure
 from nextstate.domains.shell.files import Folder
-from nextstate.domains.shell.operations import FileCall, Window, lines_of
-from nextstate.domains.shell.script import make_attempt
-from nextstate.domains.shell.wordings import Outcome, failure
 
 HEADER = re.compile(r"^\[File: (.+) \((\d+) lines total\)\]\n(?:\((\d+) more lines above\)\n)?", re.M)
 _HEIGHT = 100

@@ -5,7 +5,7 @@ An attempt usually does without them. Another attempt has typical ones, to find 
 
 import posixpath
 
-from nextstate.domains.shell.attempt import Attempt, Doubt, Question
+from nextstate.domains.shell.bash.attempt import Attempt, Doubt, Question
 from nextstate.domains.shell.files import File, Folder, Link, is_within
 
 _SEARCHES = ("find", "grep", "egrep", "fgrep", "rg")

@@ -4,13 +4,13 @@ import re
 import shlex
 from dataclasses import dataclass, replace
 
-from nextstate.domains.shell.attempt import Attempt, Doubt, Setting
-from nextstate.domains.shell.calls import SweCall
+from nextstate.domains.shell.bash.attempt import Attempt, Doubt, Setting
+from nextstate.domains.shell.bash.programs import after_anything
+from nextstate.domains.shell.bash.run import Run, run_action
+from nextstate.domains.shell.bash.script import make_attempt
+from nextstate.domains.shell.coding.calls import SweCall
+from nextstate.domains.shell.coding.wrapper import Wrapper
 from nextstate.domains.shell.machine import Machine, Shell
-from nextstate.domains.shell.programs import after_anything
-from nextstate.domains.shell.run import Run, run_action
-from nextstate.domains.shell.script import make_attempt
-from nextstate.domains.shell.wrapper import Wrapper
 
 _USUAL_COLUMNS = 80
 _STARTS_IN_A_FOLDER = re.compile(r"cd /[\w./-]* (&&|\|\| exit)")

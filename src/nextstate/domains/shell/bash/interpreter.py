@@ -15,9 +15,9 @@ from typing import NamedTuple
 
 import bashkit
 
-from nextstate.domains.shell.attempt import Call, NotFollowed, Result
-from nextstate.domains.shell.disk import PROGRAM_FOLDER, RUN_PROGRAM, Disk
-from nextstate.domains.shell.mount import Mount
+from nextstate.domains.shell.bash.attempt import Call, NotFollowed, Result
+from nextstate.domains.shell.bash.disk import PROGRAM_FOLDER, RUN_PROGRAM, Disk
+from nextstate.domains.shell.bash.mount import Mount
 
 SHELL_COMMANDS = frozenset(
     """. : [ bash break builtin cd command continue declare echo env eval exec exit export false getopts let local

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from nextstate.core.types import Action, Json
-from nextstate.domains.shell.interpreter import analyse
-from nextstate.domains.shell.programs import may_write
+from nextstate.domains.shell.bash.interpreter import analyse
+from nextstate.domains.shell.bash.programs import may_write
 
 Kind = Literal["shell", "read", "write", "edit", "insert", "undo", "patch", "window", "search", "list", "look", "other"]
 """`look` is any other call that changes no file, and `other` may change some."""

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from nextstate.domains.shell.attempt import (
+from nextstate.domains.shell.bash.attempt import (
     UNKNOWN_TEXT,
     Attempt,
     Call,
@@ -14,11 +14,11 @@ from nextstate.domains.shell.attempt import (
     Result,
     Waits,
 )
-from nextstate.domains.shell.disk import Disk
+from nextstate.domains.shell.bash.disk import Disk
+from nextstate.domains.shell.bash.placement import placement_of
+from nextstate.domains.shell.bash.process_faults import process_fault_for
+from nextstate.domains.shell.bash.programs import after_program, only_reads, with_changes
 from nextstate.domains.shell.machine import Machine
-from nextstate.domains.shell.placement import placement_of
-from nextstate.domains.shell.process_faults import process_fault_for
-from nextstate.domains.shell.programs import after_program, only_reads, with_changes
 from nextstate.domains.shell.tools import run_tool
 
 _TIMED_OUT = 124

@@ -7,20 +7,20 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from nextstate.core.types import Trajectory, Turn
-from nextstate.domains.shell.attempt import Setting
-from nextstate.domains.shell.calls import SweCall, classify
-from nextstate.domains.shell.file_tools import FileTool, reports_failure
+from nextstate.domains.shell.bash.attempt import Setting
+from nextstate.domains.shell.bash.run import run_action
+from nextstate.domains.shell.coding.calls import SweCall, classify
+from nextstate.domains.shell.coding.file_tools import FileTool, reports_failure
+from nextstate.domains.shell.coding.operations import is_cut_short
+from nextstate.domains.shell.coding.templates import VARYING, fill, literal_text
+from nextstate.domains.shell.coding.window import HEADER
+from nextstate.domains.shell.coding.wordings import NUMBERED, Editor, Outcome, Style
 from nextstate.domains.shell.files import File, Folder, text_file
 from nextstate.domains.shell.learn import replay_of
 from nextstate.domains.shell.machine import Machine
-from nextstate.domains.shell.operations import is_cut_short
 from nextstate.domains.shell.repository import Repository
-from nextstate.domains.shell.run import run_action
 from nextstate.domains.shell.spec import ShellSpec
 from nextstate.domains.shell.swe import SweTracker
-from nextstate.domains.shell.templates import VARYING, fill, literal_text
-from nextstate.domains.shell.window import HEADER
-from nextstate.domains.shell.wordings import NUMBERED, Editor, Outcome, Style
 
 _CLAUDE_CODE_TOOLS = frozenset("Read Write Edit MultiEdit Glob Grep LS".split())
 _LONGEST = {"nextstate": 30_000, "claude-code": 40_000, "openhands": 16_000, "swe-agent": 16_000}

@@ -4,9 +4,9 @@ import posixpath
 import re
 from collections.abc import Callable
 
+from nextstate.domains.shell.coding.operations import FileCall, lines_of
+from nextstate.domains.shell.coding.wordings import Outcome, failure
 from nextstate.domains.shell.files import absolute
-from nextstate.domains.shell.operations import FileCall, lines_of
-from nextstate.domains.shell.wordings import Outcome, failure
 
 _SECTION = re.compile(r"^\*\*\* (Add|Update|Delete) File: (.+)\n(?:\*\*\* Move to: (.+)\n)?", re.M)
 _END_OF_FILE = "*** End of File"

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 import re2
 
-from nextstate.domains.shell.attempt import Doubt
+from nextstate.domains.shell.bash.attempt import Doubt
+from nextstate.domains.shell.coding.operations import FileCall, counted, lines_of
+from nextstate.domains.shell.coding.wordings import Outcome
 from nextstate.domains.shell.files import File, Folder, Link
-from nextstate.domains.shell.operations import FileCall, counted, lines_of
-from nextstate.domains.shell.wordings import Outcome
 
 _MOST_RESULTS = 100
 _LONGEST_MATCH = 500

@@ -135,6 +135,7 @@ class Attempt:
     waits: bool = False
     doubts: dict[Question, int] = field(default_factory=dict)
     """The doubts that were met, each with the number of gaps before it."""
+    dismissed: set[Question] = field(default_factory=set)
     gaps: list[Gap] = field(default_factory=list)
     calls: list[Call] = field(default_factory=list)
     """Every tool and program that was called."""
@@ -159,6 +160,7 @@ class Attempt:
     def dismiss(self, doubt: Doubt, subject: str) -> None:
         """Takes back a doubt that what followed has made implausible."""
         self.doubts.pop(Question(doubt, subject), None)
+        self.dismissed.add(Question(doubt, subject))
 
     def unchecked(self, errors: str) -> str:
         """Returns an error whose wording may not be the real tool's. The reply is known only if nobody sees it."""

@@ -20,8 +20,8 @@ from nextstate.domains.shell.machine import Machine
 
 _READERS = frozenset(
     """ack ag arch base64 basename bc cal cat cksum clear cmp column comm cut date df diff dig dirname du echo egrep
-    expand expr fgrep file fmt fold free grep groups head hexdump history host hostname id join jq less locale ls lsof man
-    md5sum more netstat nl nproc od paste pgrep ping printenv ps readlink realpath rev rg seq sha1sum sha256sum
+    expand expr fgrep file fmt fold free grep groups head hexdump history host hostname id join jq less locale ls lsof
+    man md5sum more netstat nl nproc od paste pgrep ping printenv ps readlink realpath rev rg seq sha1sum sha256sum
     sha512sum sleep ss stat strings tac tail top tr type uname uptime wc whereis which who whoami xxd yes zcat
     flake8 mypy pyflakes pylint pyright""".split()
 )

@@ -6,11 +6,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from nextstate.domains.shell.bash.attempt import UNKNOWN_TEXT, Attempt, Doubt, Gap, PathGap, Question, Setting
+from nextstate.domains.shell.bash.programs import after_anything
 from nextstate.domains.shell.bash.script import make_attempt
 from nextstate.domains.shell.files import Folder, common
 from nextstate.domains.shell.machine import Machine, Shell
 
 _MOST_ATTEMPTS = 16
+_MOST_ATTEMPTS_IN_ALL = 48
 _ABOUT_A_PATH = (Doubt.IS_FILE, Doubt.IS_FOLDER, Doubt.IS_EMPTY)
 
 Perform = Callable[[Attempt], None]
@@ -94,12 +96,17 @@ def _around(first: Attempt, machine: Machine, perform: Perform) -> list[Attempt]
     attempts = [first]
     tried = set(first.assumed)
     for attempt in attempts:
+        tried.update(attempt.dismissed)
         questions = [question for question in attempt.doubts if question not in tried]
         tried.update(questions)
+        if questions and len(attempts) > _MOST_ATTEMPTS_IN_ALL:
+            return [*attempts, Attempt(after_anything(machine), first.script, first.setting, output=None)]
         for group in _groups(questions, together=len(attempts) + len(questions) > _MOST_ATTEMPTS):
             other = Attempt(machine, first.script, first.setting, attempt.assumed | group)
             perform(other)
             attempts.append(other)
+            if group.isdisjoint(other.doubts):
+                tried.update(other.doubts)  # A temporary file has another name each time, which would never end.
     return attempts
 
 

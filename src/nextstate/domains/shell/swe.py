@@ -45,6 +45,8 @@ class SweTracker(ShellTracker):
     def file_tool(self, action: Action) -> FileTool | None:
         """Returns None for a command that is run by the shell."""
         call: SweCall | None = classify(action)
+        if call and call.kind == "shell" and action.name not in self.spec.editors:
+            return None
         editor = self.spec.editor_of(action.name)
         if call and call.kind == "shell":
             call = window_call(call.text, self.memory.window) if editor.style == "swe-agent" else None

@@ -90,6 +90,7 @@ class Question:
     """What the world model is told about an action, and what it may answer."""
 
     facts: Sequence[str] = ()
+    """The most useful first. If not all fit in the prompt, it says how many are left out."""
     schema: Json = None
     """The shape of a whole reply. None where any text will do."""
     base: Json = None
@@ -207,6 +208,18 @@ class AsksForParts(ABC):
     @abstractmethod
     def with_part(self, action: Action, answer: Json, *, is_error: bool) -> Tracker:
         """Returns a copy that knows the answer to `missing_part`. Raises `BadPart` if it does not fit."""
+
+
+class HasSources(ABC):
+    """A tracker that knows more than a prompt holds, such as whole tables. The model may look things up in it."""
+
+    @abstractmethod
+    def sources(self) -> Mapping[str, str]:
+        """Returns the name of each source, with a line on what it holds and what a query is."""
+
+    @abstractmethod
+    def look_up(self, source: str, query: str) -> Sequence[str]:
+        """Returns what is known in a source that matches the query, the best first. The prompt takes what fits."""
 
 
 def code_run_for(tracker: Tracker, action: Action) -> CodeRun | None:

@@ -96,6 +96,8 @@ class Question:
     base: Json = None
     """The record or screen that the reply is a small change to, if there is one."""
     edit_schema: Json = None
+    subject: str = ""
+    """The element or the address that the action is aimed at. Recorded turns with the same one are shown first."""
     errors: Sequence[str] = ()
     """Wordings of the ways in which this action might fail here."""
     may_fail: bool = True

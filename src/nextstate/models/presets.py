@@ -1,6 +1,6 @@
 """How to talk to a world model: its prompt layout and its decoding settings."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -23,15 +23,22 @@ class Preset:
     """A cap on the prompt below the context, for models that read slowly."""
     knows_facts: bool = True
     """False for a model that was trained on plain prompts alone, which known facts would only confuse."""
+    look_ups: int = 0
+    """How many times in a step the model may look things up before it answers."""
     demonstrations: float = 0.4
     """The share of a plain prompt that demonstrations may take."""
+    reserves_max_tokens: bool = False
+    """The user chose `max_tokens`, so prompts leave room for all of it."""
+    native_actions: bool = False
+    """Terminal, web and desktop actions are written as upstream's prompts have them, not as a name and arguments."""
 
 
 PRESETS = {
-    "chat": Preset("compact", max_tokens=8192),
+    "chat": Preset("compact", look_ups=3, max_tokens=8192),
     "small": Preset("compact", max_tokens=2048, temperature=0.0, prompt_budget=4096),
     "agentworld": Preset("agentworld", max_tokens=32_768, temperature=0.6),
 }
+PRESETS["qwen-agentworld"] = replace(PRESETS["agentworld"], native_actions=True)
 
 
 class ModelCard(Settings):
@@ -68,6 +75,7 @@ def choose_preset(preset: str | None, model_name: str, *, served: bool) -> Prese
         file = YamlFile(path)
         file.require_format(CARD_FORMAT)
         return file.validate(ModelCard).preset
-    if "agentworld" in model_name.lower():
-        return PRESETS["agentworld"]
+    for name in ("qwen-agentworld", "agentworld"):
+        if name in model_name.lower():
+            return PRESETS[name]
     return PRESETS["chat" if served else "small"]

@@ -12,7 +12,7 @@ from nextstate.core.types import Action, Json, Observation, Tool
 from nextstate.core.values import after_thinking, compact, parse_or_text, too_deep
 from nextstate.domains.base import Question
 from nextstate.models.presets import Preset
-from nextstate.sim.index import Example
+from nextstate.sim.examples import Example, on_a_screen
 
 _HEADING = "**Environment Observation:**"
 _TAGGED = re.compile(r"<predicted_observation>((?:(?!<predicted_observation>).)*?)</predicted_observation>", re.S)
@@ -42,6 +42,9 @@ class PromptLayout(Protocol):
     def observation(self, observation: Observation) -> str: ...
 
     def material(self, question: Question, examples: Sequence[Example]) -> str: ...
+
+    def omission(self, count: int, things: str) -> list[str]:
+        """The line, if any, which says that something was left out for length."""
 
     def request(self) -> str:
         """Closes the last user turn."""
@@ -110,6 +113,9 @@ class Whole:
     def _example(self, example: Example, question: Question) -> str:
         return self.observation(example.observation)
 
+    def omission(self, count: int, things: str) -> list[str]:
+        return [f"[Left out for length: {count} {things}.]"] if count else []
+
     def request(self) -> str:
         return ""
 
@@ -143,6 +149,8 @@ class Compact(Whole):
         return "\n\n".join(filter(None, [super().material(question, examples), *_section("Value to edit:", base)]))
 
     def _example(self, example: Example, question: Question) -> str:
+        if isinstance(question.base, list) and example.screen != question.base:
+            return on_a_screen(example, question.base)
         if question.base is None or example.edit is None:
             return self.observation(example.observation)
         return compact({"edit": example.edit})
@@ -205,6 +213,10 @@ class AgentWorld:
         base = [] if question.base is None else [compact(question.base)]
         parts = _section("Replies in other sessions:", shown) + _known(question)
         return "\n\n".join(parts + _section("The record concerned, which this action may change further:", base))
+
+    def omission(self, count: int, things: str) -> list[str]:
+        """Models are trained on this layout, which has no such line."""
+        return []
 
     def request(self) -> str:
         return (

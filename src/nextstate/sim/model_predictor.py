@@ -13,8 +13,9 @@ from nextstate.domains.base import AsksForParts, BadPart, Question, Tracker
 from nextstate.models.asking import Rejected, ask_until_accepted
 from nextstate.models.chat import Completion, CutOff, Message, Request
 from nextstate.models.loading import WorldModel
-from nextstate.sim.index import Example
+from nextstate.sim.examples import Example
 from nextstate.sim.layouts import ModelAnswer, PromptLayout, UnreadableAnswer, layout_for
+from nextstate.sim.look_ups import Sources, queries_in, with_look_up
 from nextstate.sim.prompt import Briefing, Exchange, Prompt, Renderer
 
 _ASSUMED_CONTEXT = 262_144
@@ -29,6 +30,7 @@ class Usage:
     prompt_tokens: int = 0
     cached_tokens: int = 0
     output_tokens: int = 0
+    look_ups: int = 0
     edits: int = 0
     edits_applied: int = 0
 
@@ -63,7 +65,8 @@ class ModelPredictor:
     model: WorldModel
     plain: bool
     briefing: Callable[[], Briefing]
-    examples: Callable[[Action, bool], Sequence[Example]]
+    examples: Callable[[Action, Question, bool], Sequence[Example]]
+    search_recordings: Callable[[str], Sequence[Example]]
     seed: int
     usage: Usage
     _setup: _PromptSetup | None = field(default=None, init=False)
@@ -84,7 +87,10 @@ class ModelPredictor:
         return self._setup
 
     def _setup_within(self, budget: int, max_tokens: int) -> _PromptSetup:
-        renderer = Renderer(layout_for(self.model.preset, plain=self.plain), self.model.chat.count_tokens, budget)
+        spare = budget // 6 if self.looks_things_up else 0
+        renderer = Renderer(
+            layout_for(self.model.preset, plain=self.plain), self.model.chat.count_tokens, budget, spare
+        )
         # A grounded turn brings its own examples, so fewer are needed up front.
         share = self.model.preset.demonstrations / (1 if self.has_plain_prompt else 8)
         return _PromptSetup(renderer, renderer.system(self.briefing(), demonstrations_share=share), max_tokens)
@@ -92,8 +98,12 @@ class ModelPredictor:
     async def render(self, history: History, action: Action, question: Question) -> Prompt:
         setup = await self._prompt_setup()
         wants_edits = question.base is not None and self.model.preset.layout == "compact"
-        examples = [] if self.has_plain_prompt else self.examples(action, wants_edits)
+        examples = [] if self.has_plain_prompt else self.examples(action, question, wants_edits)
         return setup.renderer.render(setup.system_prompt, *history, action, question, examples)
+
+    @property
+    def looks_things_up(self) -> bool:
+        return self.writes_parts and self.model.preset.look_ups > 0
 
     @property
     def writes_parts(self) -> bool:
@@ -113,12 +123,13 @@ class ModelPredictor:
                     raise Rejected(reason)
             return observation
 
-        return await self._ask_within_context(history, action, question, checked)
+        return await self._ask_within_context(tracker, history, action, question, checked)
 
     async def imagine_part(
-        self, tracker: AsksForParts, history: History, action: Action, question: Question
+        self, tracker: Tracker, history: History, action: Action, question: Question
     ) -> tuple[Tracker, Prompt, Thought]:
         """Asks the model for a part of a reply, and returns the tracker that knows it."""
+        assert isinstance(tracker, AsksForParts)
 
         def checked(answer: ModelAnswer) -> Tracker:
             try:
@@ -126,18 +137,26 @@ class ModelPredictor:
             except BadPart as error:
                 raise Rejected(str(error)) from error
 
-        return await self._ask_within_context(history, action, question, checked)
+        return await self._ask_within_context(tracker, history, action, question, checked)
 
     async def _ask_within_context(
-        self, history: History, action: Action, question: Question, checked: Callable[[ModelAnswer], T]
+        self,
+        tracker: Tracker,
+        history: History,
+        action: Action,
+        question: Question,
+        checked: Callable[[ModelAnswer], T],
     ) -> tuple[T, Prompt, Thought]:
         """If the server's context is smaller than expected, asks again with a shorter prompt."""
+        sources = Sources(tracker, self.search_recordings)
         for _ in range(_TRIES_TO_FIT):
             renderer, _system_prompt, max_tokens = await self._prompt_setup()
             prompt = await self.render(history, action, question)
             try:
-                result, thought = await self._ask(prompt, action, question, checked, turn=len(history.exchanges))
+                result, thought = await self._ask(prompt, sources, question, checked, turn=len(history.exchanges))
                 return result, prompt, thought
+            except Rejected as rejection:
+                raise CheckError(f"The model's answer to {action.name} was rejected: {rejection}.") from None
             except ContextOverflowError as error:
                 overflow = error
                 sent = sum(renderer.count(message["content"]) for message in prompt.messages)
@@ -154,29 +173,39 @@ class ModelPredictor:
         return completion
 
     async def _ask(
-        self, prompt: Prompt, action: Action, question: Question, checked: Callable[[ModelAnswer], T], turn: int
+        self, prompt: Prompt, sources: Sources, question: Question, checked: Callable[[ModelAnswer], T], turn: int
     ) -> tuple[T, Thought]:
         renderer, _, max_tokens = await self._prompt_setup()
         schema = renderer.layout.schema(question)
+        most_look_ups = self.model.preset.look_ups if self.looks_things_up else 0
+        looked_up: list[Message] = []
         messages_sent = prompt.messages
 
         async def complete(messages: list[Message], attempt: int) -> Completion:
+            """Asks until the model answers. What it has looked up stays between the prompt and any correction."""
             nonlocal messages_sent
-            messages_sent = messages
-            seed = seeded(self.seed, "model", f"{turn}/{attempt}").getrandbits(31)
-            temperature = self.model.preset.temperature
-            return await self._complete(Request(messages, max_tokens, seed, temperature, schema, self._episode_id))
+            while True:
+                messages_sent = [*prompt.messages, *looked_up, *messages[len(prompt.messages) :]]
+                may_look_up = attempt == 0 and len(looked_up) < 2 * most_look_ups
+                seed = seeded(self.seed, "model", f"{turn}/{attempt}").getrandbits(31)
+                allowed = with_look_up(schema) if may_look_up else schema
+                temperature = self.model.preset.temperature
+                request = Request(messages_sent, max_tokens, seed, temperature, allowed, self._episode_id)
+                completion = await self._complete(request)
+                if not (may_look_up and (queries := queries_in(completion.text))):
+                    return completion
+                self.usage.look_ups += 1
+                found = sources.answer(queries, renderer.count, renderer.room_to_look_up(messages_sent))
+                looked_up.append({"role": "assistant", "content": completion.text})
+                looked_up.append({"role": "user", "content": found})
 
         def accept(completion: Completion) -> tuple[T, Thought]:
             result = checked(self._read(renderer.layout, completion.text, question))
             return result, Thought(messages_sent, completion.reasoning, completion.text)
 
-        try:
-            return await ask_until_accepted(
-                prompt.messages, complete=complete, accept=accept, correction=_correction, tries=1 if self.plain else 2
-            )
-        except Rejected as rejection:
-            raise CheckError(f"The model's answer to {action.name} was rejected: {rejection}.") from None
+        return await ask_until_accepted(
+            prompt.messages, complete=complete, accept=accept, correction=_correction, tries=1 if self.plain else 2
+        )
 
     def _read(self, layout: PromptLayout, text: str, question: Question) -> ModelAnswer:
         """Parses an answer, and counts it in the usage if it is an edit."""

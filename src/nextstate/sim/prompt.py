@@ -12,11 +12,13 @@ from nextstate.core.errors import ContextOverflowError
 from nextstate.core.types import Action, Observation, Tool
 from nextstate.domains.base import Question
 from nextstate.models.chat import Message
-from nextstate.sim.index import Example
+from nextstate.sim.examples import Example
 from nextstate.sim.layouts import PromptLayout, call_text
 
 _TOKENS_AROUND_A_MESSAGE = 8
 _MOST_TOKENS_OF_DEMONSTRATIONS = 3000
+_MOST_TOKENS_OF_FACTS = 30_000
+_MOST_FACTS_PASSED_OVER = 20
 _MOST_OF_THE_BUDGET = 0.7
 
 
@@ -36,6 +38,8 @@ class Briefing:
     initial_state: str
     demonstrations: Sequence[Example]
     instruction: str
+    sources: str = ""
+    """What the model may look up, and how."""
 
 
 class Prompt(NamedTuple):
@@ -50,6 +54,8 @@ class Renderer:
     layout: PromptLayout
     count: Callable[[str], int]
     budget: int
+    spare: int = 0
+    """The tokens that the history leaves free, for what the model may look up."""
 
     def system(self, briefing: Briefing, *, demonstrations_share: float) -> str:
         tools = "\n".join(self.layout.tool(tool, brief=False) for tool in briefing.tools)
@@ -61,12 +67,14 @@ class Renderer:
             f"{call_text(example.action)}\n{self.layout.observation(example.observation)}"
             for example in briefing.demonstrations
         )
-        state = "\n".join(self._within(briefing.initial_state.split("\n"), self.budget / 4)).strip()
+        lines = briefing.initial_state.split("\n")
+        kept = self._within(lines, self.budget / 4)
+        state = "\n".join([*kept, *self.layout.omission(len(lines) - len(kept), "more lines")]).strip()
         # Demonstrations take only what leaves the turns a good part of the budget.
-        spare = self.budget * _MOST_OF_THE_BUDGET - self.count(briefing.task + tools + state)
+        spare = self.budget * _MOST_OF_THE_BUDGET - self.count(briefing.task + tools + state + briefing.sources)
         room = min(self.budget * demonstrations_share, spare, _MOST_TOKENS_OF_DEMONSTRATIONS)
         parts = {
-            "Task": f"{briefing.task.strip()}\n{self.layout.rules}",
+            "Task": f"{briefing.task.strip()}\n{self.layout.rules}\n{briefing.sources}".strip(),
             "Action space": tools,
             "Initial state": state,
             "Demonstrations": "\n\n".join(self._within(shown, room)),
@@ -93,7 +101,9 @@ class Renderer:
         question: Question,
         examples: Sequence[Example],
     ) -> Prompt:
-        room = self.budget - self._size(system)
+        room = (
+            self.budget - self._size(system) - sum(map(self.count, self.layout.omission(len(history), "earlier turns")))
+        )
         material = self._material(question, examples, room * 2 / 3)
         current = self.layout.action(len(history) + 1, action, material) + self.layout.request()
         room -= self._size(current)
@@ -111,25 +121,41 @@ class Renderer:
         ]
         sizes = [self._size(asked) + self._size(answered) for asked, answered in turns]
         dropped = 0
-        if sum(sizes) > room:
+        if sum(sizes) > room - self.spare:
             dropped = next(count for count in range(len(sizes) + 1) if sum(sizes[count:]) <= room / 2)
         messages: list[Message] = [{"role": "system", "content": system}]
         for asked, answered in turns[dropped:]:
             messages += [{"role": "user", "content": asked}, {"role": "assistant", "content": answered}]
-        return Prompt([*messages, {"role": "user", "content": current}], material, first_turn + dropped)
+        messages.append({"role": "user", "content": current})
+        note = self.layout.omission(first_turn + dropped, "earlier turns")
+        messages[1]["content"] = "\n\n".join([*note, messages[1]["content"]])
+        return Prompt(messages, material, first_turn + dropped)
 
     def _material(self, question: Question, examples: Sequence[Example], room: float) -> str:
-        """Renders the examples and facts. To fit, it drops the least similar examples, and then the last facts."""
-        kept = list(examples)
-        facts = list(question.facts)
-        while True:
-            material = self.layout.material(replace(question, facts=facts), kept[::-1])
-            if self.count(material) <= room or not (kept or facts):
-                return material
-            if kept:
-                kept.pop()
-            else:
-                facts.pop()
+        """Renders the facts that fit, the first before the last, and then the most similar examples that still fit."""
+        bare = self.layout.material(replace(question, facts=self.layout.omission(len(question.facts), "facts")), [])
+        facts = self._facts_within(question.facts, min(room - self.count(bare), _MOST_TOKENS_OF_FACTS))
+        question = replace(question, facts=[*facts, *self.layout.omission(len(question.facts) - len(facts), "facts")])
+        kept: list[Example] = []
+        for example in examples:
+            if self.count(self.layout.material(question, [*kept, example])) <= room:
+                kept.append(example)
+        return self.layout.material(question, kept[::-1])
+
+    def _facts_within(self, facts: Sequence[str], room: float) -> list[str]:
+        """A fact that is too long is passed over, so that it does not keep out the short ones after it."""
+        kept: list[str] = []
+        for number, fact in enumerate(facts):
+            if (size := self.count(fact) + 1) <= room:
+                kept.append(fact)
+                room -= size
+            elif number - len(kept) >= _MOST_FACTS_PASSED_OVER:
+                break
+        return kept
+
+    def room_to_look_up(self, messages: Sequence[Message]) -> int:
+        """Returns how many tokens the results of a look-up may take after these messages."""
+        return min(self.budget - sum(self._size(message["content"]) for message in messages), _MOST_TOKENS_OF_FACTS)
 
     def _size(self, text: str) -> int:
         return self.count(text) + _TOKENS_AROUND_A_MESSAGE

@@ -26,7 +26,8 @@ from nextstate.faults.wrapper import WithFaults
 from nextstate.models.loading import WorldModel
 from nextstate.models.privacy import learn_names_from
 from nextstate.sim.columns import without_columns
-from nextstate.sim.index import Example
+from nextstate.sim.examples import Example
+from nextstate.sim.look_ups import Sources
 from nextstate.sim.model_predictor import History, ModelPredictor, Usage
 from nextstate.sim.prompt import Briefing, Exchange, Prompt
 from nextstate.sim.world import World
@@ -220,14 +221,20 @@ class Predictor:
         self.failures = 0
 
         def briefing() -> Briefing:
-            return self._briefing(tracker, excluded_recording)
+            briefing = self._briefing(tracker, excluded_recording)
+            if self._model_predictor and self._model_predictor.looks_things_up:
+                return replace(briefing, sources=Sources(tracker, search).guide())
+            return briefing
 
-        def examples(action: Action, edits: bool) -> Sequence[Example]:
-            return index.similar(action, excluded_recording, edits=edits, most=_EXAMPLES_IN_A_TURN)
+        def examples(action: Action, question: Question, edits: bool) -> Sequence[Example]:
+            return index.similar(action, question, excluded_recording, edits=edits)[:_EXAMPLES_IN_A_TURN]
+
+        def search(words: str) -> Sequence[Example]:
+            return index.search(words, excluded_recording)
 
         if self._model:
             self._model_predictor = ModelPredictor(
-                self._model, self._plain, briefing, examples, episode.seed, self.usage
+                self._model, self._plain, briefing, examples, search, episode.seed, self.usage
             )
         return Observation(tracker.start, source="state")
 

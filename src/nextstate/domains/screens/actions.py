@@ -1,6 +1,7 @@
 """The actions of the three GUI domains, and the wording that real and simulated ones share."""
 
 import re
+from collections.abc import Sequence
 
 from nextstate.core.types import Action, Observation, Tool
 from nextstate.domains.simple import arguments_schema
@@ -39,6 +40,8 @@ OS_TOOLS = (
 VIEW_FLAGS = ("clickable", "checked", "selected", "focused", "editable", "scrollable")
 TARGET_KEYS = ("bid", "id", "ref")
 ELEMENT_ID = re.compile(r"(?:^\s*\[|\bid=|\[ref=)([\w-]+)", re.M)
+_POINT = re.compile(r"[cC]lick\((?:x=)?(\d+), *(?:y=)?(\d+)")
+_BOX = re.compile(r"\t(-?\d+)\t(-?\d+)\t(\d+)\t(\d+)(?:\t[^\t]*)?$")
 MISSING_ELEMENT = "Error: there is no element {id} on the screen"
 
 
@@ -50,6 +53,25 @@ def target_of(action: Action) -> str | None:
 
 def element_ids(screen: str) -> set[str]:
     return set(ELEMENT_ID.findall(screen))
+
+
+def without_id(line: str) -> str:
+    """Returns an element's line without what differs from one visit of a page to the next."""
+    return re.sub(r"^\s*\[[\w-]+\]|\bid=[\w-]+|\[ref=[\w-]+\]|[,\t ]+focused\b", "", line).strip()
+
+
+def lines_acted_on(action: Action, lines: Sequence[str]) -> list[int]:
+    """Returns the number of the line with the action's id, or of the smallest box that holds its point."""
+    if (target := target_of(action)) is not None:
+        return [number for number, line in enumerate(lines) if target in element_ids(line)]
+    point = _POINT.search(str(action.arguments.get("code")))
+    areas = {}
+    for number, line in enumerate(lines):
+        if point and (box := _BOX.search(line)):
+            left, top, width, height = map(int, box.groups())
+            if left <= int(point[1]) < left + width and top <= int(point[2]) < top + height:
+                areas[number] = width * height
+    return sorted(areas, key=lambda number: areas[number])[:1]
 
 
 def failure(message: str, screen: str) -> Observation:

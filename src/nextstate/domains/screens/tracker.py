@@ -8,7 +8,14 @@ import pydantic
 from nextstate.core.types import Action, Effect, Json, Observation
 from nextstate.core.values import canonical, digest
 from nextstate.domains.base import Question
-from nextstate.domains.screens.actions import MISSING_ELEMENT, element_ids, failure, target_of
+from nextstate.domains.screens.actions import (
+    MISSING_ELEMENT,
+    element_ids,
+    failure,
+    lines_acted_on,
+    target_of,
+    without_id,
+)
 from nextstate.domains.screens.pyautogui_calls import to_xdotool
 from nextstate.domains.simple import SimpleSpec, SimpleTracker
 
@@ -116,14 +123,13 @@ class ScreenTracker(SimpleTracker):
 
     def question(self, action: Action) -> Question:
         lines = self.screen.split("\n")
-        target = target_of(action)
-        facts = [
-            f"The action is on line {number}: {line.strip()}"
-            for number, line in enumerate(lines)
-            if target in element_ids(line)
-        ]
+        numbers = lines_acted_on(action, lines)
         return Question(
-            facts=facts, base=lines if self.screen else None, edit_schema=_edit_schema(len(lines)), may_fail=False
+            facts=[f"The action is on line {number}: {lines[number].strip()}" for number in numbers],
+            base=lines if self.screen else None,
+            edit_schema=_edit_schema(len(lines)),
+            subject=without_id(lines[numbers[0]]) if numbers else "",
+            may_fail=False,
         )
 
     def observation(self, action: Action, answer: Json, *, is_error: bool | None) -> Observation:

@@ -113,8 +113,8 @@ class WebTracker(_SearchTracker):
             results = self.results_by_url.get(url, ())
             facts = [f'This page is titled "{result.title}" and says: {result.snippet}' for result in results]
             if url in self.pages:
-                facts.append(f"Earlier, this page read: {self.pages[url][:2000]}")
-            return Question(facts=facts, may_fail=not facts)
+                facts.append(f"Earlier, this page read: {self.pages[url]}")
+            return Question(facts=facts, subject=url, may_fail=not facts)
         return Question(facts=[f"{url} begins: {page[:300]}" for url, page in self.pages.items()], may_fail=False)
 
     def grounded(self, action: Action, observation: Observation) -> Observation:

@@ -29,6 +29,7 @@ from nextstate.domains.shell.files import (
 from nextstate.domains.shell.machine import Machine
 
 _LONGEST_FACT = 24_000
+_LINES_IN_A_PART = 100
 _MOST_NAMES = 200
 _MOST_RELATED_FILES = 8
 _IMPORTED = re.compile(r"^\s*(?:from\s+([\w.]+)\s+import\s+\(?\s*(\w*)|import\s+([\w.]+))", re.M)
@@ -97,6 +98,28 @@ def _difference(start: Folder, now: Folder, shown_whole: Sequence[str]) -> Itera
             yield from (f"{line}\n" for line in lines)
         elif old is ABSENT and isinstance(new, File) and path not in shown_whole:
             yield f"{path} was created.\n"
+
+
+def looked_up(machine: Machine, query: str) -> list[str]:
+    """Returns the file or folder at a path, a range of a file's lines, or else the known lines that hold a text."""
+    if span := re.fullmatch(r"(.+):(\d{1,9})-(\d{1,9})", query):
+        return _lines_of(machine, span[1], int(span[2]), int(span[3]))
+    path = machine.files.resolve(machine.locate(query or "."))
+    if fact := _fact_about(path, machine.files.get(path)):
+        # Each part is a fact of its own, so that the start of a long file is shown even if the rest does not fit.
+        lines = fact.split("\n")
+        return ["\n".join(lines[first : first + _LINES_IN_A_PART]) for first in range(0, len(lines), _LINES_IN_A_PART)]
+    found = []
+    for name, node in machine.files.walk("/"):
+        if isinstance(node, File) and query in (text := node.text or ""):
+            found += [f"{name}:{at}:{line}" for at, line in enumerate(text.split("\n"), 1) if query in line]
+    return found
+
+
+def _lines_of(machine: Machine, name: str, first: int, last: int) -> list[str]:
+    node = machine.files.get(machine.files.resolve(machine.locate(name)))
+    lines = node.text.split("\n") if isinstance(node, File) and node.text else []
+    return [f"{at}:{line}" for at, line in enumerate(lines, 1) if first <= at <= last]
 
 
 def paths_that_matter(machine: Machine, call: Call) -> list[str]:

@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 from nextstate.core.faults import Fault
 from nextstate.core.types import Action, Json, Observation
 from nextstate.core.values import canonical, digest
-from nextstate.domains.base import AsksForParts, Question
+from nextstate.domains.base import AsksForParts, HasSources, Question
 from nextstate.domains.shell import questions
 from nextstate.domains.shell.bash.attempt import (
     UNKNOWN_TEXT,
@@ -74,7 +74,7 @@ class Plan(NamedTuple):
 
 
 @dataclass
-class ShellTracker(SimpleTracker, AsksForParts):
+class ShellTracker(SimpleTracker, AsksForParts, HasSources):
     spec: ShellSpec
     repository: Repository = field(default_factory=Repository)
     machine: Machine = field(default_factory=Machine)
@@ -231,6 +231,12 @@ class ShellTracker(SimpleTracker, AsksForParts):
     def _last_replies(self, calls: Sequence[Call]) -> list[str]:
         keys = (tuple(plain_words(call)) for call in calls)
         return list(dict.fromkeys(self.last_replies[key] for key in keys if key in self.last_replies))
+
+    def sources(self) -> Mapping[str, str]:
+        return {"files": "the known files, before this call. The query is a path, `path:10-80`, or a text to find."}
+
+    def look_up(self, source: str, query: str) -> Sequence[str]:
+        return questions.looked_up(self.machine, query)
 
     def missing_part(self, action: Action) -> Question | None:
         gaps = self.plan(action).gaps

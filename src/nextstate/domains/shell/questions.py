@@ -13,6 +13,7 @@ from nextstate.domains.base import BadPart, Question
 from nextstate.domains.shell.bash.attempt import UNKNOWN_TEXT, Call, PathGap, ProgramGap, ProgramResult, Result
 from nextstate.domains.shell.bash.disk import FILE_MODE
 from nextstate.domains.shell.bash.programs import code_of, only_reads, plain_words
+from nextstate.domains.shell.bash.run import Run
 from nextstate.domains.shell.files import (
     ABSENT,
     UNSEEN,
@@ -50,6 +51,7 @@ stdout, in the order in which they would appear there. List each file that the p
 caches and installed packages, as {{"path": "...", "how": "...", "old": "", "text": ""}}. "how" is "write" with the \
 whole new text, "replace" with a piece that occurs once in the file as "old" and its replacement as "text", \
 "delete", or "other" for a file or folder whose content you do not give."""
+_ABOUT_A_GUESS = ", if folders are in the order of their names, and with made-up times, owners, ids and variables"
 _ABOUT_A_PATH = """Do not write the whole reply. The shell will compute it once it knows what was at {path} just \
 before this call. For a file, answer with its whole text: {{"reply": "..."}}. For a folder, list every path below it, \
 relative to it, with a slash after each folder: {{"reply": ["a.txt", "sub/", "sub/b.txt"]}}. If nothing was there, \
@@ -70,6 +72,16 @@ def facts_about(machine: Machine, start: Folder, paths: Iterable[str], last_runs
     return [_shortened(fact) for fact in facts]
 
 
+def best_guess(run: Run) -> str | None:
+    """Returns what the interpreter printed, where it had only doubts about that."""
+    attempt = run.first
+    if attempt.output is None or run.gaps or UNKNOWN_TEXT in attempt.output or not attempt.script:
+        return None
+    doubt = "" if run.output is not None else _ABOUT_A_GUESS
+    command = attempt.script.partition("\n")[0]
+    return _shortened(f"`{command}` exits with {attempt.status} and prints{doubt}:\n{attempt.output}")
+
+
 def _shortened(fact: str) -> str:
     left_out = len(fact) - _LONGEST_FACT
     return fact if left_out <= 0 else f"{fact[:_LONGEST_FACT]}\n[{left_out} more characters are left out]"
@@ -80,10 +92,12 @@ def _fact_about(path: str, node: Node) -> str | None:
         return f"{path} is a file." if node.text is None else f"{path} holds:\n{node.text}"
     if isinstance(node, Folder):
         names = [name + "/" * isinstance(child, Folder) for name, child in node.existing().items()]
+        if not names and not node.is_complete:
+            return None
         extent = "exactly" if node.is_complete and len(names) <= _MOST_NAMES else "at least"
         return f"{path} holds {extent}: {', '.join(names[:_MOST_NAMES]) or 'nothing'}"
-    if isinstance(node, Unknown) and isinstance(node.was, File | Folder):
-        return f"Before a command that may have changed it, {_fact_about(path, node.was)}"
+    if isinstance(node, Unknown) and node.was and (earlier := _fact_about(path, node.was)):
+        return f"Before a command that may have changed it, {earlier}"
     return None
 
 

@@ -152,10 +152,11 @@ class ShellTracker(SimpleTracker, AsksForParts, HasSources):
     def _new_plan(self, action: Action) -> Plan:
         machine = self.machine
         programs: list[ProgramResult] = []
+        may_choose = self.episode.invent or bool(self.invented)
         given = [part for part in self.invented if isinstance(part, ProgramResult)]
         recalled: list[tuple[str, str, dict[str, Json]]] = []
         while True:
-            runs = self.runs_of(action, machine, Setting(may_choose=self.episode.invent, programs=tuple(programs)))
+            runs = self.runs_of(action, machine, Setting(may_choose=may_choose, programs=tuple(programs)))
             plan = Plan(action, self.machine, runs, self.reply_to(action, runs), recalled)
             gap = plan.gaps[0] if plan.gaps else None
             if gap is None:
@@ -226,6 +227,7 @@ class ShellTracker(SimpleTracker, AsksForParts, HasSources):
         paths += [path for call in calls for path in questions.paths_that_matter(self.machine, call)]
         paths += [gap.path for run in runs for gap in run.gaps[:_MOST_PARTS] if isinstance(gap, PathGap)]
         facts = questions.facts_about(self.machine, self.first_files, paths, self._last_replies(calls))
+        facts[1:1] = filter(None, map(questions.best_guess, runs))
         return Question(facts=facts, may_fail=action.name != "keystrokes")
 
     def _last_replies(self, calls: Sequence[Call]) -> list[str]:

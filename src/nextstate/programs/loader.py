@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from nextstate.core.errors import InputError, ProgramError
 from nextstate.core.types import Json, Tool
+from nextstate.programs.excerpts import excerpt
 from nextstate.programs.footprint import footprint_of, parameter_names
 from nextstate.programs.limits import LONGEST_SOURCE
 from nextstate.programs.program import (
@@ -36,7 +37,7 @@ def load_program(source: str, path: str) -> Program:
     hooks = hooks_in(tree, path)
     hook_names = {hook.name for hook in hooks}
     tools = {
-        name: _tool_function(function, functions, path)
+        name: _tool_function(function, tree, path)
         for name, function in functions.items()
         if not name.startswith("_") and name not in hook_names and is_written(function)
     }
@@ -75,7 +76,7 @@ def _problems(tree: ast.Module) -> Iterator[tuple[int, str]]:
                 yield part.lineno, f"write this as: from nextstate import {', '.join(_PROVIDED)}"
 
 
-def _tool_function(function: ast.FunctionDef, functions: dict[str, ast.FunctionDef], path: str) -> ToolFunction:
+def _tool_function(function: ast.FunctionDef, tree: ast.Module, path: str) -> ToolFunction:
     signature = function.args
     positional = [*signature.posonlyargs, *signature.args]
     if not positional:
@@ -98,8 +99,9 @@ def _tool_function(function: ast.FunctionDef, functions: dict[str, ast.FunctionD
         parameters=parameter_names(function)[1:],
         required=required,
         takes_any=signature.kwarg is not None,
-        footprint=footprint_of(function, functions),
+        footprint=footprint_of(function, functions_in(tree)),
         describe=functools.partial(Tool, function.name, ast.get_docstring(function) or "", schema),
+        source=functools.partial(excerpt, tree, function.name),
     )
 
 

@@ -36,6 +36,8 @@ class ToolFunction:
     footprint: Footprint
     describe: Callable[[], Tool]
     """What agents are offered, if the world has no tool of this name."""
+    source: Callable[[], Sequence[str]] = tuple
+    """Its code and that of its helpers, for a model. The user's own Python file is never shown, so it has none."""
 
     def parameter_for(self, argument: str) -> str:
         """An argument such as `from`, `page-size` or `state` goes to `from_`, `page_size` or `state_`."""

@@ -8,12 +8,13 @@ from nextstate.core.mcp import with_blocks
 from nextstate.core.types import Action, Json, Observation
 from nextstate.core.values import canonical, failed, same_reply
 from nextstate.domains.mcp import questions, rules
+from nextstate.domains.mcp.grounding import CodeReads
 from nextstate.domains.mcp.replies import same_blocks, write_reply
 from nextstate.domains.mcp.rules import Scope
 from nextstate.http.replies import as_reply
 from nextstate.programs.call import Randomness
 from nextstate.programs.code import Code, HookFindings, ToolResult
-from nextstate.state.records import Record
+from nextstate.programs.footprint import ANY_TABLE
 from nextstate.state.store import State
 
 
@@ -77,23 +78,35 @@ class CodeStep:
             return None
         return result if result.observation and agrees_with(result.observation, observation) else None
 
-    def facts_for_the_model(self) -> list[str]:
-        """Returns why the tool abstained, and the records that it had read by then."""
+    def why_it_abstained(self) -> list[str]:
+        """Returns facts for the model. There are none if the tool answered."""
+        if not self.has_tool:
+            return ["The world's program is not trusted with this tool, as it gives a wrong reply on a recording."]
         if isinstance(self._first_run, ProgramError) or self.result().observation:
             return []
-        call, state = self.result().call, self.scope.state
+        call = self.result().call
         facts = [f"The world's program leaves this call to you: {call.abstention}"]
         if call.wording_only:
             facts.append("The call succeeds." if call.writes else "The call changes nothing.")
-        for table, key in call.reads:
-            if key is None:
-                continue
-            row = state.row(table, key)
-            if row.exists:
-                facts.append(questions.describe_record(f"In {table}", Record(state, table, key, row)))
-            elif row.exists is False:
-                facts.append(f"There is no {key} in {table}.")
-        return facts[: questions.MOST_FACTS]
+        return facts
+
+    def reads(self) -> CodeReads:
+        footprint = self.code.tools[self.action.name].function.footprint
+        tables = [self.code.tables.collection_of(name) for name in footprint.named]
+        if ANY_TABLE in footprint.named or ANY_TABLE in footprint.whole:
+            tables = list(self.code.used)
+        if not self.has_tool or isinstance(self._first_run, ProgramError):
+            return CodeReads(tables=tables)
+        reads = self._first_run.call.reads
+        records = [(table, key) for table, key in reads if key is not None]
+        return CodeReads(records, [table for table, key in reads if key is None], tables)
+
+    def source(self) -> list[str]:
+        """Returns the tool's code as facts, one definition each, so that a short prompt drops the helpers first."""
+        parts = list(self.code.tools[self.action.name].function.source())
+        if parts:
+            parts[0] = f"The world's program for this tool, which was written from its recordings:\n{parts[0]}"
+        return parts
 
     def as_if_unanswered(self, scope: Scope, findings: HookFindings | None = None, *, has_succeeded: bool) -> Scope:
         """Returns the scope with a state in which whatever it may change in the code's tables is unknown.

@@ -1,4 +1,4 @@
-"""What the model is told and allowed to write, and the checks on what it wrote."""
+"""What the model is allowed to write, and the checks on what it wrote."""
 
 import contextlib
 from collections.abc import Iterator
@@ -12,20 +12,18 @@ from nextstate.domains.base import Question
 from nextstate.domains.mcp.commits import (
     ObservedRecord,
     is_reply_of,
-    known_items,
     lists_in,
     shown_in,
     shows_every_match,
 )
-from nextstate.domains.mcp.rules import ListQuery, Scope, apply_changes, evaluate, items_of, refusal, unaccounted
+from nextstate.domains.mcp.rules import Scope, apply_changes, evaluate, items_of, refusal, unaccounted
 from nextstate.domains.mcp.spec import RefusalRule, View
 from nextstate.rules.expressions import holds
 from nextstate.rules.inspection import missing_record
-from nextstate.state.collection import EXISTENCE, LEFT_OUT, MARKERS
+from nextstate.state.collection import EXISTENCE, LEFT_OUT
 from nextstate.state.records import Record, RecordTable, Undetermined
 from nextstate.state.store import Row, State
 
-MOST_FACTS = 30
 _LONGEST_LIST = 20
 
 
@@ -45,7 +43,7 @@ def _single_views(call: Scope, after: State) -> Iterator[tuple[View, Record]]:
 
 
 def ask(call: Scope) -> Question:
-    """Returns the known facts that bear on the call, and the forms that the model's answer may take."""
+    """Returns the forms that the model's answer may take. The question has no facts yet."""
     after = _state_after_success(call)
     schema = _pinned_schema(call, after)
     base = edit_schema = None
@@ -61,7 +59,6 @@ def ask(call: Scope) -> Question:
             edit_schema = _edit_schema(base, open_fields, call.tool.reply_schema)
     open_cases = [case for case in call.tool.fails if not case.when or holds(case.when, call) is not False]
     return Question(
-        facts=list(dict.fromkeys(_facts(call, after, base)))[:MOST_FACTS],
         schema=_bounded(schema) if schema else schema,
         base=base,
         edit_schema=_bounded(edit_schema) if edit_schema else None,
@@ -127,40 +124,6 @@ def _error_text(case: RefusalRule, call: Scope) -> str:
     except Undetermined:
         return case.example
     return value if isinstance(value, str) else compact(value)
-
-
-def _facts(call: Scope, after: State, base: Json) -> Iterator[str]:
-    if call.clock:
-        yield f"The time is {call.clock.isoformat()}."
-    if call.new_id is not None:
-        yield f"If this call creates a record, its id is {compact(call.new_id)}."
-    for item in known_items(call):
-        for name, record in item.known_records():
-            is_the_value_to_edit = base is not None and name in call.tool.shows
-            if record.row.exists is False and record.key is not None and call.new_id is None:
-                yield f"There is no {name} {record.key}."
-            elif record.last_seen() and not is_the_value_to_edit:
-                yield describe_record(name, record)
-    for view in call.tool.shows.values():
-        if view.many:
-            yield from _facts_for_list(view, call, after)
-
-
-def _facts_for_list(view: View, call: Scope, after: State) -> Iterator[str]:
-    query = ListQuery(view, call)
-    for (collection, key), row in after.rows.items():
-        if collection == view.collection and row.exists is False and row.touched:
-            yield f"{key} was deleted from {collection}."
-    written_first = sorted(RecordTable(after, view.collection).known(), key=lambda record: not record.row.touched)
-    for record in written_first[:1000]:
-        if record.last_seen() and query.accepts(record) is not False:
-            yield describe_record(f"In {view.collection}", record)
-
-
-def describe_record(name: str, record: Record) -> str:
-    outdated = [field for field in record.row.stale if field not in record.row.known and field not in MARKERS]
-    warning = f" (since then a write may have changed: {', '.join(outdated)})" if outdated else ""
-    return f"{name}: {compact(record.disclosed())}{warning}"
 
 
 def _pinned_schema(call: Scope, after: State) -> Json:

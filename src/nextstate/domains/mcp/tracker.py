@@ -2,7 +2,7 @@
 
 import contextlib
 import copy
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from typing import Self
@@ -12,8 +12,8 @@ from nextstate.core.mcp import server_of
 from nextstate.core.times import mask_times
 from nextstate.core.types import Action, Json, Observation, Source, Tool, Turn
 from nextstate.core.values import failed, looks_transient, same_reply
-from nextstate.domains.base import Episode, Programmed, Question
-from nextstate.domains.mcp import questions, rules
+from nextstate.domains.base import Episode, HasSources, Programmed, Question
+from nextstate.domains.mcp import look_ups, questions, rules
 from nextstate.domains.mcp.calls import (
     UNDECLARED,
     History,
@@ -33,7 +33,9 @@ from nextstate.domains.mcp.commits import (
     commit_success,
     commit_unanswered_write,
 )
+from nextstate.domains.mcp.grounding import CodeReads, Grounding, LazyFacts, indexed_tables
 from nextstate.domains.mcp.replies import observation_of, wording, write_reply
+from nextstate.domains.mcp.rule_text import describe_rules, why_rules_abstain
 from nextstate.domains.mcp.rules import Scope, new_id, note_first_id
 from nextstate.domains.mcp.spec import McpSpec, McpTool, RefusalRule
 from nextstate.http.messages import method_and_path
@@ -46,8 +48,10 @@ from nextstate.rules.inspection import uses_current_time
 from nextstate.state.facts import Fact
 from nextstate.state.records import Undetermined
 from nextstate.state.store import State, nothing_hidden
+from nextstate.state.value_index import StartIndexes
 
 _HTTP_REPLY = 'Every reply, an error too, is a JSON object such as {"status": 404, "body": {...}}.'
+_UNSETTLED = "no program has this tool, and the learned rules do not settle the call"
 _SOME_TIME = datetime(2026, 1, 1, tzinfo=UTC)
 
 
@@ -67,6 +71,7 @@ class Toolbox:
         self.has_several_servers = all(map(server_of, self.tools))
         self.is_http = spec.is_http
         self.hidden_fields = nothing_hidden
+        self.start_indexes: StartIndexes = {}
         self.action_space: list[Tool] = spec.action_space()
         self.defaults = {name: with_defaults({}, tool) for name, tool in self.tools.items()}
         self.validator = Validator(spec, {name for name, tool in self.code.tools.items() if tool.is_sandboxed})
@@ -95,7 +100,7 @@ class Computed:
 
 
 @dataclass
-class ToolTracker(Programmed):
+class ToolTracker(Programmed, HasSources):
     toolbox: Toolbox
     episode: Episode
     state: State
@@ -286,16 +291,41 @@ class ToolTracker(Programmed):
         return questions.nothing_can_contradict(scope, is_as_at_start)
 
     def question(self, action: Action) -> Question:
-        question = self._question(action)
-        return replace(question, facts=[_HTTP_REPLY, *question.facts]) if self.toolbox.is_http else question
-
-    def _question(self, action: Action) -> Question:
+        scope = self.scope(action)
         code_run = self.code_run(action) if action.name in self.toolbox.code.tools else None
-        if code_run is None:
-            return questions.ask(self.scope(action))
-        question = questions.ask(code_run.as_if_unanswered(self.scope(action), has_succeeded=True))
-        facts = code_run.facts_for_the_model() if code_run.has_tool else []
-        return replace(question, facts=[*facts, *question.facts])
+        question = questions.ask(code_run.as_if_unanswered(scope, has_succeeded=True) if code_run else scope)
+        # The facts are found later, by when this tracker may have committed the turn.
+        before = self.fork()
+        facts = LazyFacts(lambda: before._facts(action, scope, code_run, has_base=question.base is not None))
+        return replace(question, facts=facts)
+
+    def _facts(self, action: Action, scope: Scope, code_run: CodeStep | None, *, has_base: bool) -> Iterator[str]:
+        """Records come before the program or the rules, because a short prompt loses its last facts."""
+        if self.toolbox.is_http:
+            yield _HTTP_REPLY
+        if code_run:
+            yield from code_run.why_it_abstained()
+        reads = code_run.reads() if code_run else CodeReads()
+        yield from Grounding(scope, reads, self.toolbox.start_indexes, has_base=has_base).facts()
+        if code_run:
+            yield from code_run.source()
+        elif learned := describe_rules(scope.tool):
+            computed = self.compute(action)
+            if computed.observation is None:
+                reason = why_rules_abstain(scope) if computed.reason == _UNSETTLED else computed.reason
+                learned += f"\nThey leave this call to you: {reason}."
+            yield learned
+
+    def sources(self) -> dict[str, str]:
+        tables = indexed_tables(self.state.fork(), self.toolbox.start_indexes)
+        descriptions = {table.name: look_ups.describe_source(table) for table in tables}
+        return {name: description for name, description in descriptions.items() if description}
+
+    def look_up(self, source: str, query: str) -> list[str]:
+        for table in indexed_tables(self.state.fork(), self.toolbox.start_indexes):
+            if table.name == source and table.paths:
+                return look_ups.look_up(table, query)
+        return []
 
     def observation(self, action: Action, answer: Json, *, is_error: bool | None) -> Observation:
         scope = self.scope(action)
@@ -446,7 +476,7 @@ def _apply_rules(scope: Scope, committed: State) -> Computed:
     try:
         value, case = rules.answer(scope)
     except Undetermined:
-        return Computed(None, "no program has this tool, and the learned rules do not settle the call")
+        return Computed(None, _UNSETTLED)
     source: Source = "code" if case or scope.tool.effect == "write" else _source_of_read(scope, committed)
     observation = _to_observation(scope, value, source, is_error=bool(case and case.is_error))
     return Computed(observation, reads=scope.records_found(), case=case)

@@ -212,7 +212,7 @@ def test_openais_key_goes_only_to_openai(monkeypatch, url, is_sent):
     monkeypatch.setenv("OPENAI_BASE_URL", "https://proxy.example/v1")
 
     async def key():
-        return EndpointModel("m", url)._client.api_key
+        return EndpointModel("m", url)._connection.client.api_key
 
     assert (asyncio.run(key()) == "theirs") == is_sent
 

@@ -51,3 +51,10 @@ def test_the_python_example_in_the_docs_runs(marketing_folder, capsys):
     (code,) = re.findall(r"```python\n(import asyncio.*?)```", (ROOT / "docs/python.md").read_text(), re.S)
     exec(code.replace('"my-world"', repr(str(marketing_folder))), {})
     assert capsys.readouterr().out.split() == ["17.0", "12.0"]
+
+
+def test_the_commands_are_those_in_the_docs():
+    from nextstate.cli import app
+
+    documented = set(re.findall(r"^\| `([a-z-]+)", (ROOT / "docs/commands.md").read_text(), re.M))
+    assert {entry.name for entry in [*app.registered_commands, *app.registered_groups]} == documented

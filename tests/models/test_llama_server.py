@@ -81,3 +81,15 @@ def test_the_openai_agents_sdk_runs_in_a_world(url, marketing_folder, tmp_path, 
     agent = command if over_mcp else ["--agent", f"{example}:with_functions"]
     rows = json.loads(cli("stress", marketing_folder, *options, *agent, "--json").stdout)["faults"]
     assert [(row["fault"], row["success"], row["fired"]) for row in rows] == [("rate_limit", 0, 1), ("clean", 1, 0)]
+
+
+def test_try_model_finds_its_context_and_that_it_enforces_a_schema(url, monkeypatch):
+    monkeypatch.setenv("NEXTSTATE_API_KEY", "letmein")
+    options = ["--model", "smol", "--base-url", url, "--preset", "small", "--max-tokens", 300, "--json"]
+    result = json.loads(cli("try-model", *options).stdout)
+    assert (result["context"]["tokens"], result["schema"]["obeyed"], result["thinking"]["thinks"]) == (
+        2048,
+        True,
+        False,
+    )
+    assert result["step"]["usage"]["calls"] >= 1

@@ -28,6 +28,7 @@ from nextstate.cli import (
     stress,
     training,
     transfer,
+    try_model,
     viewer,
 )
 from nextstate.cli.output import NoteHandler, note, say
@@ -56,6 +57,7 @@ app.command("check", cls=GuardedCommand)(programs.check)
 app.command("explore", cls=GuardedCommand)(explore.explore)
 app.command("play", cls=GuardedCommand)(episodes.play)
 app.command("serve", cls=GuardedCommand)(episodes.serve)
+app.command("try-model", cls=GuardedCommand)(try_model.try_model)
 app.command("eval", cls=GuardedCommand)(evaluation.evaluate)
 app.command("scenarios", cls=GuardedCommand)(scenarios.scenarios)
 app.command("vary", cls=GuardedCommand)(scenarios.vary)

@@ -217,8 +217,10 @@ def _model(name: str, base_url: str | None, key: str | None, max_tokens: int, te
     from nextstate.models.loading import load_model
     from nextstate.models.retry import with_retries
 
-    model = load_model(name, base_url=base_url, max_tokens=max_tokens)
-    return with_retries(replace(model, preset=replace(model.preset, temperature=temperature), api_key=key))
+    model = load_model(name, base_url=base_url)
+    # Upstream's --max-tokens is only a cap. Keeping that much free would leave a smaller model no room for a prompt.
+    preset = replace(model.preset, max_tokens=max_tokens, temperature=temperature)
+    return with_retries(replace(model, preset=preset, api_key=key))
 
 
 def _read(paths: list[Path], needs: str | None = None) -> tuple[list["BenchRow"], list[str]]:

@@ -96,7 +96,9 @@ class ModelOptions:
 
     model: Model = None
     base_url: BaseUrl = None
-    preset: Annotated[str | None, Option(help="How to talk to the model: chat, small or agentworld.")] = None
+    preset: Annotated[
+        str | None, Option(help="How to talk to the model: chat, small, agentworld or qwen-agentworld.")
+    ] = None
     context: Annotated[int | None, Option(min=512, help="The model's context in tokens, if not what it declares.")] = (
         None
     )

@@ -25,12 +25,19 @@ async def ask_until_accepted(
     `complete` gets the messages and the number of the try, from 0. `correction` gets a rejected answer and the
     reason. It returns the part of that answer to show the model again, and what to tell it.
     """
+
+    def checked(completion: Completion) -> Accepted:
+        accepted = accept(completion)  # It goes first, because its reasons are more specific.
+        if completion.violation:
+            raise Rejected(completion.violation)
+        return accepted
+
     conversation = messages
     for attempt in range(tries - 1):
         completion = await complete(conversation, attempt)
         try:
-            return accept(completion)
+            return checked(completion)
         except Rejected as reason:
             quoted, request = correction(completion.text, str(reason))
             conversation = [*messages, {"role": "assistant", "content": quoted}, {"role": "user", "content": request}]
-    return accept(await complete(conversation, tries - 1))
+    return checked(await complete(conversation, tries - 1))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, Protocol, TypedDict
 
-from nextstate.core.errors import ModelError
+from nextstate.core.errors import ContextOverflowError, ModelError
 from nextstate.core.types import Json
 
 
@@ -34,6 +34,10 @@ class Completion:
     prompt_tokens: int = 0
     output_tokens: int = 0
     cached_tokens: int | None = None
+    reasoning_tokens: int | None = None
+    """Where the server counts them. Some count the thinking and do not show it."""
+    violation: str | None = None
+    """How the answer breaks the request's schema, which not every server enforces."""
 
 
 class CutOff(ModelError):
@@ -47,6 +51,10 @@ class RateLimited(ModelError):
         super().__init__(message)
         self.seconds = seconds
         """How long the server asked us to wait."""
+
+
+class RequestTooLarge(ContextOverflowError):
+    """The request is over a limit of the account or the server, though the model may have room for it."""
 
 
 class Unusable(ModelError):

@@ -1,30 +1,25 @@
 """A model behind any OpenAI-compatible chat endpoint."""
 
 import asyncio
-import os
-import re
-from typing import Any
-from urllib.parse import urlsplit
-
-import openai
-from openai.types import CompletionUsage
-from openai.types.chat import ChatCompletion
+import contextlib
+import logging
+from dataclasses import replace
 
 from nextstate.core.errors import ContextOverflowError, ModelError
 from nextstate.core.types import Json
 from nextstate.models.budget import BUDGET
-from nextstate.models.chat import Completion, CutOff, RateLimited, Request, Unusable
+from nextstate.models.chat import Completion, CutOff, Message, Request, Unusable
+from nextstate.models.connection import Connection
+from nextstate.models.discovery import ServerInfo, discover
+from nextstate.models.refusals import Refusal
+from nextstate.models.schema_forms import SchemaForm, SchemaForms, schema_violation
 
-_OVERFLOW = re.compile(r"context[ _](length|size|window)|maximum context|prompt is too long", re.I)
-_OLLAMA_DEFAULT_CONTEXT = 4096
-_LONGEST_WAIT = 1800  # A reasoning model may write 32,768 tokens.
+_log = logging.getLogger(__name__)
 # What a server may refuse by name, and what to send in its place.
-_FALLBACKS = {
-    "max_tokens": "max_completion_tokens",
-    "temperature": None,
-    "seed": None,
-    "response_format": None,
-}
+_FALLBACKS = {"max_tokens": "max_completion_tokens", "temperature": None, "seed": None}
+_MOST_CHANGES = 10
+_SHORTEST_ANSWER = 256
+_TOKENS_AROUND_A_MESSAGE = 8
 
 
 def estimated_tokens(text: str) -> int:
@@ -33,147 +28,166 @@ def estimated_tokens(text: str) -> int:
     return digits + (len(text.encode(errors="replace")) - digits) // 3 + 1
 
 
-def _openai_key_for(base_url: str) -> str | None:
-    """OpenAI's key goes only to OpenAI, or to where OpenAI's own client would send it."""
-    trusted = [urlsplit(url)[:2] for url in ("https://api.openai.com", os.environ.get("OPENAI_BASE_URL", ""))]
-    return os.environ.get("OPENAI_API_KEY") if urlsplit(base_url)[:2] in trusted else None
+def _prompt_tokens(messages: list[Message]) -> int:
+    return sum(estimated_tokens(message["content"]) + _TOKENS_AROUND_A_MESSAGE for message in messages)
 
 
 class EndpointModel:
-    def __init__(self, name: str, base_url: str, api_key: str | None = None) -> None:
+    def __init__(self, name: str, base_url: str, api_key: str | None = None, context: int | None = None) -> None:
+        """`context` is the user's figure, which overrules the server's."""
         self.name = name
-        self._base_url = base_url
-        self._api_key = api_key or os.environ.get("NEXTSTATE_API_KEY") or _openai_key_for(base_url)
-        self._connected: tuple[asyncio.AbstractEventLoop, openai.AsyncOpenAI] | None = None
-        self._refused: set[str] = set()
-        self._context: int | None = None
-        self._asked_for_context = False
-
-    @property
-    def _client(self) -> openai.AsyncOpenAI:
-        """The client for the running event loop. Connections belong to one loop, and a model may outlive it."""
-        loop = asyncio.get_running_loop()
-        if self._connected is None or self._connected[0] is not loop:
-            client = openai.AsyncOpenAI(
-                base_url=self._base_url,
-                api_key=self._api_key or "unused",
-                max_retries=4,
-                timeout=openai.Timeout(_LONGEST_WAIT, connect=5),
-                http_client=openai.DefaultAsyncHttpxClient(),
-            )
-            self._connected = loop, client
-        return self._connected[1]
+        self.schema_forms = SchemaForms()
+        self._refused_options: set[str] = set()
+        self._connection = Connection(base_url, api_key)
+        self._wanted_context = context
+        self._server: ServerInfo | None = None
+        self._discovery: asyncio.Task[ServerInfo] | None = None
+        self._longest_answer: int | None = None
+        self._warnings: set[str] = set()
 
     def count_tokens(self, text: str) -> int:
         return estimated_tokens(text)
 
-    async def context_length(self) -> int | None:
-        if not self._asked_for_context:
+    async def server(self) -> ServerInfo:
+        """Requests that start together share one discovery. If it fails, the next request tries again."""
+        if self._server is None:
+            task = self._discovery
+            if task is None or task.done() or task.get_loop() is not asyncio.get_running_loop():
+                task = asyncio.create_task(discover(self._connection, self.name, self._wanted_context))
+                self._discovery = task
             try:
-                listing = await self._client.with_options(max_retries=0, timeout=10).models.list()
-                cards = [card.model_dump() for card in listing.data]
-            except (openai.OpenAIError, AttributeError, TypeError, ValueError):
-                return None  # Listing models is optional; `complete` reports a server that is down.
-            card = next((card for card in cards if card["id"] == self.name), cards[0] if cards else {})
-            self._context = _declared_context(card)
-            self._asked_for_context = True
-        return self._context
+                self._server = await asyncio.shield(task)
+            except Refusal as refusal:
+                raise refusal.as_error(self._connection.address, self.name) from None
+        return self._server
+
+    async def context_length(self) -> int | None:
+        with contextlib.suppress(ModelError):  # `complete` reports a server that is down.
+            return (await self.server()).context
+        return None
 
     async def complete(self, request: Request) -> Completion:
         BUDGET.check()
         try:
-            return self._read(await self._send(request), request)
-        except openai.APIStatusError as error:
-            raise self._explain(error) from None
-        except openai.APITimeoutError:
-            raise ModelError(f"{self._base_url} sent no answer within {_LONGEST_WAIT} seconds.") from None
-        except openai.APIConnectionError as error:
-            raise Unusable(
-                f"No answer from {self._base_url} ({error}). Check that the server runs and --base-url is right."
-            ) from None
-        except (openai.OpenAIError, AttributeError, LookupError, TypeError, ValueError) as error:
-            raise ModelError(f"{self._base_url} did not send a chat completion ({error}).") from None
+            return await self._complete(request)
+        except Refusal as refusal:
+            raise refusal.as_error(self._connection.address, self.name) from None
+        except (AttributeError, LookupError, TypeError, ValueError):
+            raise ModelError(f"{self._connection.address} did not send a chat completion. Check --base-url.") from None
 
-    async def _send(self, request: Request) -> Any:
-        """Sends the request. If the server refuses an option by name, sends it again with that option's fallback."""
-        while True:
-            options = self._options(request)
+    async def _complete(self, request: Request) -> Completion:
+        """Sends the request. While the server refuses something that can be changed, changes it and sends again."""
+        server = await self.server()
+        if self._longest_answer:
+            request = replace(request, max_tokens=min(request.max_tokens, self._longest_answer))
+        for _ in range(_MOST_CHANGES):
+            form = self.schema_forms.best_for(request.schema) if request.schema else None
+            messages = form.messages(request.messages) if form else request.messages
+            if server.cuts_silently:
+                request = self._within_context(request, messages, server)
+            body = self._body(request, messages, form)
             try:
-                # `chat.completions.create` would spend milliseconds of our one thread on each message.
-                messages = [
-                    message | {"content": message["content"].encode(errors="replace").decode()}
-                    for message in request.messages
-                ]
-                body = {"model": self.name, "messages": messages, **options}
-                return await self._client.post("/chat/completions", body=body, cast_to=ChatCompletion)
-            except openai.BadRequestError as error:
-                cause = f"{error.param} {error.message}".replace("json_schema", "response_format")
-                refused = [name for name in options if name in _FALLBACKS and name in cause]
-                if not refused or _OVERFLOW.search(cause):
+                if server.ollama:
+                    answer = await server.ollama.chat(body)
+                else:
+                    answer = await self._connection.post("/chat/completions", body)
+            except Refusal as refusal:
+                if options := [name for name in _FALLBACKS if name in body and refusal.names(name)]:
+                    self._refused_options.add(options[0])
+                elif max_tokens := self._shorter_answer(refusal, request.max_tokens, messages, server):
+                    request = replace(request, max_tokens=max_tokens)
+                elif form and form.response_format and refusal.is_about_the_schema and not refusal.is_overflow:
+                    self.schema_forms.refuse(form, request.schema)
+                else:
                     raise
-                self._refused.add(refused[0])
+                continue
+            completion = self._read(answer, request)
+            return self._checked(completion, form, request.schema) if form else completion
+        raise Unusable(f"{self._connection.address} refused the request in {_MOST_CHANGES} different forms.")
 
-    def _options(self, request: Request) -> dict[str, Json]:
-        # `max_tokens` goes first: Ollama ignores the newer name, while OpenAI refuses the older one with an error.
-        wanted: dict[str, Json] = {
+    def _within_context(self, request: Request, messages: list[Message], server: ServerInfo) -> Request:
+        """Does the check that this server does not."""
+        free = (server.context or 0) - _prompt_tokens(messages)
+        if free <= 0:
+            raise ContextOverflowError(
+                f"The prompt may not fit {self.name}'s context of {server.context} tokens, and this server would cut "
+                "it without saying so. Raise OLLAMA_CONTEXT_LENGTH, and pass the same figure as --context."
+            )
+        return replace(request, max_tokens=min(request.max_tokens, free))
+
+    def _shorter_answer(self, refusal: Refusal, asked: int, messages: list[Message], server: ServerInfo) -> int | None:
+        """Returns a lower cap on the answer, if the refusal is one that a lower cap can overcome."""
+        if (longest := refusal.longest_answer) and longest < asked:
+            self._longest_answer = longest
+            self._warn_once(f"{self.name} writes {longest} tokens at most, so answers are capped at that.")
+            return longest
+        if (excess := refusal.excess_tokens) and _SHORTEST_ANSWER <= asked - excess < asked:
+            self._warn_once(f"The account's rate limit for {self.name} leaves less than --max-tokens for answers.")
+            return asked - excess
+        # vLLM and SGLang refuse a request whose prompt and cap are together over the context.
+        if refusal.is_overflow and (context := server.context or self._wanted_context):
+            free = context - _prompt_tokens(messages)
+            if _SHORTEST_ANSWER <= free < asked:
+                return free
+        return None
+
+    def _body(self, request: Request, messages: list[Message], form: SchemaForm | None) -> dict[str, Json]:
+        body: dict[str, Json] = {
+            "model": self.name,
+            "messages": [
+                message | {"content": message["content"].encode(errors="replace").decode()} for message in messages
+            ],
+        }
+        # `max_tokens` goes first: some servers ignore the newer name, while OpenAI refuses the older one with an error.
+        options = {
             "max_tokens": request.max_tokens,
             "seed": request.seed,
             "temperature": request.temperature,
+            "response_format": form.response_format if form else None,
         }
-        if request.schema:
-            schema = {"name": "answer", "schema": request.schema}
-            wanted["response_format"] = {"type": "json_schema", "json_schema": schema}
-        renamed = {_FALLBACKS[name] if name in self._refused else name: value for name, value in wanted.items()}
-        return {name: value for name, value in renamed.items() if name and value is not None}
+        for name, value in options.items():
+            accepted_name = _FALLBACKS[name] if name in self._refused_options else name
+            if accepted_name and value is not None:
+                body[accepted_name] = value
+        return body
 
-    def _read(self, response: Any, request: Request) -> Completion:
-        choice = response.choices[0]
-        message = choice.message
-        usage = response.usage or CompletionUsage(prompt_tokens=0, completion_tokens=0, total_tokens=0)
-        details = usage.prompt_tokens_details
+    def _read(self, answer: Json, request: Request) -> Completion:
+        choice = answer["choices"][0]
+        message = choice.get("message") or {}
+        text = message.get("content")
+        usage = answer.get("usage") or {}
         completion = Completion(
-            text=message.content if isinstance(message.content, str) else "",
-            reasoning=getattr(message, "reasoning", None) or getattr(message, "reasoning_content", None) or "",
-            prompt_tokens=usage.prompt_tokens or 0,
-            output_tokens=usage.completion_tokens or 0,
-            cached_tokens=details.cached_tokens if details else None,
+            text=text if isinstance(text, str) else "",
+            reasoning=message.get("reasoning") or message.get("reasoning_content") or "",
+            prompt_tokens=usage.get("prompt_tokens") or 0,
+            output_tokens=usage.get("completion_tokens") or 0,
+            cached_tokens=(usage.get("prompt_tokens_details") or {}).get("cached_tokens"),
+            reasoning_tokens=(usage.get("completion_tokens_details") or {}).get("reasoning_tokens"),
         )
         # A server that counts nothing must not make a budget endless.
         read = completion.prompt_tokens or sum(estimated_tokens(sent["content"]) for sent in request.messages)
         BUDGET.charge(read, completion.output_tokens or estimated_tokens(completion.reasoning + completion.text))
-        if choice.finish_reason == "length":
-            advice = "Raise --max-tokens or the context."
-            raise CutOff(f"{self.name} was cut off at {request.max_tokens} tokens. {advice}", completion)
-        if choice.finish_reason in ("abort", "error"):
-            raise ModelError(f"{self.name} did not finish its answer ({choice.finish_reason}).")
-        if choice.finish_reason not in ("stop", "eos", None) or getattr(message, "refusal", None):
-            raise CutOff(f"{self.name} did not finish its answer ({choice.finish_reason}).", completion)
-        if not isinstance(message.content, str):
+        ending = choice.get("finish_reason")
+        if ending == "length":
+            written = completion.output_tokens or request.max_tokens
+            raise CutOff(f"{self.name} was cut off at {written} tokens. Raise --max-tokens or the context.", completion)
+        if ending in ("abort", "error"):
+            raise ModelError(f"{self.name} did not finish its answer ({ending}).")
+        if ending not in ("stop", "eos", None) or message.get("refusal"):
+            raise CutOff(f"{self.name} did not finish its answer ({ending}).", completion)
+        if not isinstance(text, str):
             raise CutOff(f"{self.name} sent no text.", completion)
         return completion
 
-    def _explain(self, error: openai.APIStatusError) -> ModelError:
-        cause = error.message.replace(self._api_key, "[key]") if self._api_key else error.message
-        message = f"{self._base_url} answered {error.status_code}: {cause[:400]}"
-        if error.status_code in (400, 413) and _OVERFLOW.search(f"{error.code} {error.type} {cause}"):
-            return ContextOverflowError(message)
-        if error.status_code == 429 and error.code != "insufficient_quota":
-            seconds = error.response.headers.get("retry-after", "")
-            return RateLimited(message, float(seconds) if re.fullmatch(r"\d+(\.\d+)?", seconds) else None)
-        advice = {
-            401: " Set NEXTSTATE_API_KEY to a key that it accepts. OPENAI_API_KEY goes only to OpenAI.",
-            402: " The account has no credit left.",
-            403: " The key may not use this model.",
-            429: " The account has no quota left.",
-            404: f' Check that it serves "{self.name}" and that --base-url ends in /v1.',
-        }
-        return Unusable(message + advice[error.status_code]) if error.status_code in advice else ModelError(message)
+    def _checked(self, completion: Completion, form: SchemaForm, schema: Json) -> Completion:
+        """A server may accept a schema and ignore it, so the answer is checked in whichever form it was sent."""
+        self.schema_forms.accept(form)
+        if form.name == "in the prompt":
+            self._warn_once(f"{self.name} does not take every schema. Those go in the prompt, and answers are checked.")
+        text = form.unwrap(completion.text)
+        return replace(completion, text=text, violation=schema_violation(text, schema))
 
-
-def _declared_context(card: dict[str, Json]) -> int | None:
-    """vLLM and SGLang say `max_model_len`, llama-server `meta.n_ctx`, and routers `context_length`."""
-    declared = card.get("max_model_len") or (card.get("meta") or {}).get("n_ctx") or card.get("context_length")
-    if isinstance(declared, int):
-        return declared
-    # Ollama declares nothing and drops old messages in silence, so assume its smallest default.
-    return _OLLAMA_DEFAULT_CONTEXT if card.get("owned_by") == "library" else None
+    def _warn_once(self, warning: str) -> None:
+        if warning not in self._warnings:
+            self._warnings.add(warning)
+            _log.warning(warning)

@@ -2,6 +2,8 @@
 
 import importlib.util
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from nextstate.core.addresses import is_local
 from nextstate.core.errors import InputError, missing_extra
@@ -9,6 +11,9 @@ from nextstate.models.chat import ChatModel
 from nextstate.models.presets import Preset, choose_preset
 from nextstate.models.privacy import PrivateModel, keeps_personal_data
 from nextstate.models.server_pool import ServerPool
+
+if TYPE_CHECKING:
+    from nextstate.models.endpoint import EndpointModel
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
@@ -35,15 +40,22 @@ class WorldModel:
             self._chat = self._make_chat()
         return self._chat
 
+    @cached_property
+    def servers(self) -> list["EndpointModel"]:
+        """One for each address. A model that runs in this process has none."""
+        if not self.base_url:
+            return []
+        from nextstate.models.endpoint import EndpointModel
+
+        urls = [url.strip() for url in self.base_url.split(",")]
+        return [EndpointModel(self.name, url, self.api_key, self.preset.context) for url in urls]
+
     def _make_chat(self) -> ChatModel:
         if not self.base_url:
             from nextstate.models.embedded import EmbeddedModel
 
             return EmbeddedModel(self.name)
-        from nextstate.models.endpoint import EndpointModel
-
-        servers = [EndpointModel(self.name, url.strip(), self.api_key) for url in self.base_url.split(",")]
-        chat: ChatModel = ServerPool(servers) if len(servers) > 1 else servers[0]
+        chat: ChatModel = ServerPool(self.servers) if len(self.servers) > 1 else self.servers[0]
         return PrivateModel(chat) if self.is_remote and not keeps_personal_data() else chat
 
 
@@ -69,5 +81,5 @@ def load_model(
     if context:
         settings = replace(settings, context=context, prompt_budget=None)
     if max_tokens:
-        settings = replace(settings, max_tokens=max_tokens)
+        settings = replace(settings, max_tokens=max_tokens, reserves_max_tokens=True)
     return WorldModel(name, settings, base_url, is_default=is_default)

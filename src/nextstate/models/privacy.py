@@ -113,5 +113,8 @@ def _pattern_for(lookalike: str) -> str:
 
 def _restored(completion: Completion, originals: dict[str, str]) -> Completion:
     return replace(
-        completion, text=restore(completion.text, originals), reasoning=restore(completion.reasoning, originals)
+        completion,
+        text=restore(completion.text, originals),
+        reasoning=restore(completion.reasoning, originals),
+        violation=completion.violation and restore(completion.violation, originals),
     )

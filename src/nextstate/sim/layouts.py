@@ -13,6 +13,7 @@ from nextstate.core.values import after_thinking, compact, parse_or_text, too_de
 from nextstate.domains.base import Question
 from nextstate.models.presets import Preset
 from nextstate.sim.examples import Example, on_a_screen
+from nextstate.sim.native_actions import native_block
 
 _HEADING = "**Environment Observation:**"
 _TAGGED = re.compile(r"<predicted_observation>((?:(?!<predicted_observation>).)*?)</predicted_observation>", re.S)
@@ -192,6 +193,8 @@ class AgentWorld:
     """The wire layout that Qwen-AgentWorld was trained on."""
 
     rules: str = "Think first. Then give the observation, and nothing else, inside <predicted_observation> tags."
+    native_actions: bool = False
+    """For the released Qwen-AgentWorld. Our own checkpoints are trained on a name and arguments in every domain."""
 
     def tool(self, tool: Tool, *, brief: bool) -> str:
         description = {} if brief else {"description": tool.description}
@@ -200,7 +203,10 @@ class AgentWorld:
     def action(self, number: int, action: Action, material: str = "") -> str:
         call = json.dumps({"name": action.name, "arguments": action.arguments}, ensure_ascii=False, indent=2)
         state = f"**Current State:**\n{material}\n\n" if material else ""
-        return f"### Turn {number}\n{state}**Action:**\n```json\n{call}\n```"
+        block = f"```json\n{call}\n```"
+        if self.native_actions:
+            block = native_block(action) or block
+        return f"### Turn {number}\n{state}**Action:**\n{block}"
 
     def observation(self, observation: Observation) -> str:
         return f"{_HEADING}\n{observation.text}"
@@ -244,5 +250,5 @@ class AgentWorld:
 
 def layout_for(preset: Preset, *, plain: bool) -> PromptLayout:
     if preset.layout == "agentworld":
-        return AgentWorld()
+        return AgentWorld(native_actions=preset.native_actions)
     return Whole() if plain else Compact()

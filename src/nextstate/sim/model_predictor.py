@@ -10,6 +10,7 @@ from nextstate.core.errors import CheckError, ContextOverflowError
 from nextstate.core.types import Action, Observation, Thought
 from nextstate.core.values import seeded
 from nextstate.domains.base import AsksForParts, BadPart, Question, Tracker
+from nextstate.models.answer_room import ASSUMED_CONTEXT, room_for_answer
 from nextstate.models.asking import Rejected, ask_until_accepted
 from nextstate.models.chat import Completion, CutOff, Message, Request
 from nextstate.models.loading import WorldModel
@@ -18,7 +19,6 @@ from nextstate.sim.layouts import ModelAnswer, PromptLayout, UnreadableAnswer, l
 from nextstate.sim.look_ups import Sources, queries_in, with_look_up
 from nextstate.sim.prompt import Briefing, Exchange, Prompt, Renderer
 
-_ASSUMED_CONTEXT = 262_144
 _RETRY_ROOM = 200
 _TRIES_TO_FIT = 4
 T = TypeVar("T")
@@ -80,10 +80,9 @@ class ModelPredictor:
     async def _prompt_setup(self) -> _PromptSetup:
         if self._setup is None:
             preset = self.model.preset
-            context = preset.context or await self.model.chat.context_length() or _ASSUMED_CONTEXT
-            max_tokens = min(preset.max_tokens, context // 3)
-            budget = min(context - max_tokens - _RETRY_ROOM, preset.prompt_budget or context)
-            self._setup = self._setup_within(budget, max_tokens)
+            context = preset.context or await self.model.chat.context_length() or ASSUMED_CONTEXT
+            budget = min(context - room_for_answer(preset, context) - _RETRY_ROOM, preset.prompt_budget or context)
+            self._setup = self._setup_within(budget, preset.max_tokens)
         return self._setup
 
     def _setup_within(self, budget: int, max_tokens: int) -> _PromptSetup:

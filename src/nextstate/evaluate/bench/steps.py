@@ -13,7 +13,7 @@ from nextstate.domains import get_domain
 from nextstate.evaluate.bench.batch import BenchStep
 from nextstate.evaluate.bench.rows import BenchRow
 from nextstate.evaluate.judge.judge import DIMENSIONS, Judge
-from nextstate.models.chat import CutOff, Request
+from nextstate.models.chat import CutOff, Request, RequestTooLarge
 from nextstate.models.loading import WorldModel
 from nextstate.sim.layouts import AgentWorld
 from nextstate.sim.model_predictor import Usage
@@ -48,6 +48,8 @@ def inferring(model: WorldModel, usage: Usage) -> BenchStep:
         except CutOff as error:
             completion = error.partial
             note["failure"] = str(error)
+        except RequestTooLarge:
+            raise  # An account's limit is not the model's failure, so the row is asked again on resuming.
         except ContextOverflowError as error:
             return {"gen": ""}, {"failure": str(error)}
         usage.add(completion)
@@ -75,6 +77,8 @@ def simulating(model: WorldModel | None, worlds: Mapping[str, World], usage: Usa
             simulator.commit(turn.action, turn.observation)
         try:
             reply = await simulator.predict(action)
+        except RequestTooLarge:
+            raise
         except (CheckError, ContextOverflowError, CutOff, NoModelError) as error:
             return {"gen": ""}, {"failure": str(error)}
         finally:
@@ -107,6 +111,8 @@ def judging(judge: Judge, *, official: bool) -> BenchStep:
             return {"failed": 1.0, "error_message": "No model generation"}, {}
         try:
             grade = await judge.grade(row.case())
+        except RequestTooLarge:
+            raise
         except ContextOverflowError as error:
             return _unjudged(row, error), {}
         fields = {

@@ -8,7 +8,7 @@ from nextstate.core.values import compact, parse_or_text
 from nextstate.traces.formats.conversation import RAW_ARGUMENTS, as_one_action
 
 _FENCED = re.compile(r"```(?:python\b|json\b)?\s*(.*?)```", re.S)
-_BROWSER_PARAMETERS = {
+BROWSER_PARAMETERS = {
     **dict.fromkeys(("click", "dblclick", "hover", "focus", "clear"), "bid button modifiers"),
     **dict.fromkeys(("send_msg_to_user", "report_infeasible"), "text"),
     "fill": "bid value",
@@ -41,7 +41,7 @@ def browser_action(code: str) -> Action:
 def _call(statement: ast.stmt) -> Action:
     match statement:
         case ast.Expr(ast.Call(ast.Name(name), values, keywords)):
-            names = _BROWSER_PARAMETERS.get(name, "").split()
+            names = BROWSER_PARAMETERS.get(name, "").split()
             names += [f"argument_{number}" for number in range(len(names) + 1, len(values) + 1)]
             given = [*zip(names, values, strict=False), *((str(keyword.arg), keyword.value) for keyword in keywords)]
             return Action(name, parse_or_text(compact({key: ast.literal_eval(value) for key, value in given})))

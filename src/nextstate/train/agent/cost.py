@@ -37,7 +37,8 @@ def _cost(stage: AgentRl, study: Study) -> Cost:
     preset = choose_preset(None, tasks.model, served=tasks.base_url is not None)
     renderer = TurnRenderer(Rendering(context=preset.context or _USUAL_CONTEXT), runs, estimated_tokens)
     turns = [turn for run in runs for turn in renderer.rendered_turns(run, "plain" if tasks.plain else "grounded")]
-    shortest_answer = _TOKENS_OF_A_REASONED_STEP if preset == PRESETS["agentworld"] else 0
+    reasons = preset in (PRESETS["agentworld"], PRESETS["qwen-agentworld"])
+    shortest_answer = _TOKENS_OF_A_REASONED_STEP if reasons else 0
     read = sum(estimated_tokens(message["content"]) for turn in turns for message in turn.messages)
     written = sum(max(estimated_tokens(turn.truth), shortest_answer) for turn in turns)
     return Cost(episodes, *(round(total * episodes / len(runs)) for total in (len(turns), read, written)))

@@ -91,7 +91,7 @@ def test_a_filtered_list_of_45_rows_reaches_the_model_whole_and_says_so(shop):
     session.list_orders(status="open")
     prompt = model.chat.requests[0].messages[-1]["content"].split("\n")
     assert len(rows(prompt, "orders")) == 45
-    assert 'The complete list of the records of orders with status = "open" follows (45).' in prompt
+    assert 'The complete list of the records of orders where status = "open" follows (45).' in prompt
 
 
 @pytest.mark.parametrize(
@@ -105,6 +105,7 @@ def test_a_filtered_list_of_45_rows_reaches_the_model_whole_and_says_so(shop):
         ("run", {"query": "SELECT * FROM orders WHERE id = 1 OR total > 5"}, range(1, 61)),
         ("list_orders", {"status": "PAID", "max_total": 470, "page_size": 5}, [46, 47]),
         ("annotate_order", {"id": 5, "status": "paid"}, [5]),
+        ("run", {"query": "SELECT name FROM suppliers ORDER BY name"}, []),
         ("wait", {"seconds": 5}, []),
     ],
 )
@@ -113,9 +114,21 @@ def test_records_are_found_without_rules_for_the_tool(shop, tool, arguments, ids
     assert found == set(ids)
 
 
+def test_an_id_that_a_complete_table_lacks_is_said_to_be_missing(shop):
+    assert facts(shop, "inspect", order_id=99) == ["There is no 99 in orders."]
+
+
+def test_a_list_says_so_if_a_write_may_have_changed_what_belongs(shop):
+    tracker = start_tracker(shop, Scenario())
+    tracker.commit_unanswered(Action("reset"))
+    told = tracker.question(Action("list_orders", {"status": "open"})).facts
+    assert len(rows(told, "orders")) == 60
+    assert any("Some of these may not belong" in fact for fact in told)
+
+
 def test_a_list_from_logs_alone_does_not_claim_to_be_complete():
     world = World.build([episode(*[("get_order", {"id": order["id"]}, order) for order in ORDERS[:8]])])
-    assert 'The known records of orders with status = "open" follow (8). There may be others.' in facts(
+    assert 'The known records of orders where status = "open" follow (8). There may be others.' in facts(
         world, "list_orders", status="open"
     )
 

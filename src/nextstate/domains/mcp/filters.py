@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 
 from nextstate.core.types import Json
 from nextstate.core.values import compact, is_prose, leaves
-from nextstate.domains.mcp.named_records import mentions, words_of
+from nextstate.domains.mcp.named_records import mentions, singular, words_of
 from nextstate.domains.mcp.rules import Scope
 from nextstate.state.conditions import CONTAINS, Comparison, Condition, comparisons_in, paths_named, select
 from nextstate.state.records import Record
+from nextstate.state.rows import plain_name
 from nextstate.state.value_index import IndexedTable
 
 _SEARCH_NAMES = {"q", "query", "search", "keyword", "keywords", "text", "term", "pattern", "filter", "contains"}
@@ -29,9 +30,8 @@ class Filter:
     conditions: list[Condition] = field(default_factory=list)
     words: list[str] = field(default_factory=list)
 
-    def __str__(self) -> str:
-        parts = [*map(str, self.conditions), *(f"the text {compact(word)}" for word in self.words)]
-        return f" with {' and '.join(parts)}" if parts else ""
+    def descriptions(self) -> list[str]:
+        return [*map(str, self.conditions), *(f"the text has {compact(word)}" for word in self.words)]
 
     @property
     def is_empty(self) -> bool:
@@ -39,6 +39,9 @@ class Filter:
 
     def records(self) -> Iterator[Record]:
         return select(self.table.state, self.table.name, self.conditions, self.words)
+
+    def is_sure_of(self, record: Record) -> bool:
+        return all(condition.holds(record.row) for condition in self.conditions)
 
 
 def query_texts(call: Scope) -> list[str]:
@@ -53,11 +56,17 @@ def query_texts(call: Scope) -> list[str]:
     return texts
 
 
+def is_in_query(text: str, table: str) -> bool:
+    """Whether the table's name is a whole word of the text. `order_id` and `ORDER BY` do not name the orders."""
+    words = re.findall(r"\b\w+\b(?!\s+by\b)", text, re.I)
+    return singular(plain_name(table)) in {singular(plain_name(word)) for word in words}
+
+
 def subjects_of(call: Scope, tables: Sequence[IndexedTable], in_code: Sequence[str]) -> list[str]:
     """Returns the tables that the call is about, by the best evidence that there is. `in_code` are its program's."""
     names = [table.name for table in tables]
     texts = [*query_texts(call), *(value for name, value in call.args.items() if mentions(name, "table"))]
-    in_texts = [name for name in names if any(mentions(str(text), name) for text in texts)]
+    in_texts = [name for name in names if any(is_in_query(str(text), name) for text in texts)]
     in_rules = [view.collection for view in call.tool.shows.values()]
     in_name = [name for name in names if mentions(call.name, name)]
     in_replies = [table.name for table in tables if _is_in_reply(table, "", call.tool.reply_schema)]
@@ -89,7 +98,7 @@ def filter_for(call: Scope, table: IndexedTable, subjects: Sequence[IndexedTable
         if value not in texts and (condition := _argument_condition(table, name, value)):
             found.conditions.append(condition)
         elif isinstance(value, str) and name in _SEARCH_NAMES:
-            if not comparisons_in(value) and not any(mentions(value, other.name) for other in subjects):
+            if not comparisons_in(value) and not any(is_in_query(value, other.name) for other in subjects):
                 found.words += re.findall(r"\w+", value.casefold())
     for text in texts:
         for comparison in _required_comparisons(text):

@@ -8,11 +8,11 @@ from typing import Any
 
 from nextstate.core.values import compact, leaves
 from nextstate.domains.mcp.commits import known_items
-from nextstate.domains.mcp.filters import Filter, filter_for, query_texts, subjects_of
+from nextstate.domains.mcp.filters import Filter, filter_for, is_in_query, query_texts, subjects_of
 from nextstate.domains.mcp.named_records import NamedRecords, mentions
 from nextstate.domains.mcp.rules import ListQuery, Scope
-from nextstate.domains.mcp.spec import View
 from nextstate.programs.sql import DATABASE
+from nextstate.rules.expressions import expression
 from nextstate.state.collection import MARKERS
 from nextstate.state.records import Record, RecordTable, is_hidden
 from nextstate.state.store import State
@@ -132,10 +132,10 @@ class Grounding:
                 yield Record(table.state, table.name, "", table.state.row(table.name, ""))
 
     def _under_paths(self) -> Iterator[Record]:
-        """Yields the records whose keys lie under a path in the arguments, and the folder that holds it."""
+        """Yields the records whose keys lie under a path in the arguments, and for a write its folder."""
         paths = [value.rstrip("/") for value in leaves(self._call.args) if isinstance(value, str) and "/" in value]
         prefixes = tuple(f"{path}/" for path in paths)
-        parents = {path.rpartition("/")[0] for path in paths} - {""}
+        parents = {path.rpartition("/")[0] for path in paths if self._call.tool.effect == "write"} - {""}
         if not prefixes:
             return
         for table in self._tables:
@@ -145,47 +145,59 @@ class Grounding:
                     yield record
 
     def _lists(self, named: Sequence[Record]) -> Iterator[str]:
+        call = self._call
         subjects = [table for table in self._tables if table.name in self._subjects and table.definition.key]
         for table in subjects:
-            views = [view for view in self._call.tool.shows.values() if view.many and view.collection == table.name]
-            wanted = filter_for(self._call, table, subjects, named)
-            if views and views[0].where is not None:
-                yield from self._learned_list(views[0], table)
-            elif views or self._is_listed(wanted):
-                yield from self._list(table, str(wanted), wanted.records())
+            views = [view for view in call.tool.shows.values() if view.many and view.collection == table.name]
+            query = ListQuery(views[0], call) if views else None
+            if query and query.conditions:
+                # The rules filter by the arguments that they know, and the others are read as for any tool.
+                learned = {name for source in query.conditions for name in expression(source).arguments}
+                others = {name: value for name, value in call.args.items() if name not in learned}
+                yield from self._list(filter_for(call.but(args=others), table, subjects, ()), query)
+                continue
+            wanted = filter_for(call, table, subjects, named)
+            if (views and call.tool.effect == "read") or self._is_listed(wanted):
+                yield from self._list(wanted, None)
 
     def _is_listed(self, wanted: Filter) -> bool:
         """Whether the call asks about the rows that pass the filter, and not just about the records that it names."""
         call, table = self._call, wanted.table
-        is_in_query = any(mentions(text, table.name) for text in query_texts(call) if " " in text)
-        if wanted.words or is_in_query or table.name in self._code.searched:
+        is_queried = any(is_in_query(text, table.name) for text in query_texts(call) if " " in text)
+        if wanted.words or is_queried or table.name in self._code.searched:
             return True
         is_read = call.tool.effect == "read"
         if any(collection == table.name for collection, _ in self._told):
             # Beside a record that the call names, a write's other arguments are new values, and no filter.
             identifies = any(condition.path in table.identifying_paths for condition in wanted.conditions)
             return is_read and not wanted.is_empty and not identifies
-        return is_read or not wanted.is_empty or not call.args
+        if is_read:
+            return True
+        if wanted.is_empty:
+            return not call.args and mentions(call.name, table.name)
+        return next(wanted.records(), None) is not None
 
-    def _learned_list(self, view: View, table: IndexedTable) -> Iterator[str]:
-        query = ListQuery(view, self._call)
-        known = RecordTable(table.state, table.name).known()
-        matches = (record for record in known if query.accepts(record) is not False)
-        description = f" where {' and '.join(query.conditions)}" if query.conditions else ""
-        return self._list(table, description, matches)
-
-    def _list(self, table: IndexedTable, description: str, matches: Iterable[Record]) -> Iterator[str]:
-        state, name = table.state, table.name
-        records = list(itertools.islice((record for record in matches if record.disclosed()), MOST_ROWS + 1))
+    def _list(self, wanted: Filter, query: ListQuery | None) -> Iterator[str]:
+        """Yields the rows that may pass both the filter and the learned query, after a line on what they are."""
+        state, name = wanted.table.state, wanted.table.name
+        matches = (record for record in wanted.records() if query is None or query.accepts(record) is not False)
+        records = list(itertools.islice(filter(Record.disclosed, matches), MOST_ROWS + 1))
         for (collection, key), row in state.rows.items():
             if collection == name and row.exists is False and row.touched:
                 yield f"{key} was deleted from {name}."
         if len(records) > _LONG_LIST:
             # A short prompt has no room for the end of the list, which is where new records are.
-            for record in [record for record in records if record.row.touched][-_LONG_LIST:]:
-                if (name, record.key) in state.rows:
-                    yield describe_record(f"Changed in {name} during this episode", record)
-        yield _heading(f"records of {name}{description}", len(records), RecordTable(state, name).is_complete())
+            changed = [record for record in records if record.row.provenance == "written"]
+            for record in changed[-_LONG_LIST:]:
+                yield describe_record(f"Changed in {name} during this episode", record)
+        conditions = " and ".join([*(query.conditions if query else ()), *wanted.descriptions()])
+        subject = f"records of {name} where {conditions}" if conditions else f"records of {name}"
+        heading = _heading(subject, len(records), RecordTable(state, name).is_complete())
+        for record in records:
+            if not (record.row.exists and wanted.is_sure_of(record) and (query is None or query.accepts(record))):
+                heading += " Some of these may not belong, as not all about them is known."
+                break
+        yield heading
         for record in records[:MOST_ROWS]:
             self._told[name, record.key] = record
             yield describe_record(f"In {name}", record)

@@ -67,10 +67,12 @@ class NamedRecords:
 
     def in_arguments(self, arguments: dict[str, Json], subjects: Sequence[str]) -> Iterator[Record]:
         """`subjects` are the tables that the call is about, which is where a bare `id` points."""
+        whole_values = set(named_values("", arguments))
         for name, value in argument_values(arguments):
             for table in self._tables:
                 if self._may_point_to(table, name, value, subjects):
-                    yield from _with_key(table, value)
+                    is_its_id = (name, value) in whole_values and _is_id(name) and mentions(name, table.name)
+                    yield from _with_key(table, value, even_if_absent=is_its_id)
                 for path in table.identifying_paths:
                     if _may_identify(table, path, name, value):
                         yield from _holders(table, path, value)
@@ -96,7 +98,7 @@ class NamedRecords:
         if _is_distinctive(value):
             return True
         words = words_of(name)
-        is_id = bool(words) and words[-1] in _ID_WORDS
+        is_id = _is_id(name)
         if mentions(name, table.name):
             return is_id or mentions(words[-1], words_of(table.name)[-1])
         if is_id and any(mentions(name, other.name) for other in self._tables):
@@ -111,6 +113,11 @@ class NamedRecords:
         if is_key:
             return not subjects or table.name in subjects or is_id
         return is_id and table.name in subjects
+
+
+def _is_id(name: str) -> bool:
+    words = words_of(name)
+    return bool(words) and words[-1] in _ID_WORDS
 
 
 def _links_to(table: IndexedTable, name: str, target: str) -> bool:
@@ -135,12 +142,12 @@ def _may_identify(table: IndexedTable, path: FieldPath, name: str, value: Json) 
     return (is_nested_id or is_part_of_key) and mentions(name, path.inner)
 
 
-def _with_key(table: IndexedTable, value: Json) -> Iterator[Record]:
-    """Yields the record with this key if it exists, or if the episode has deleted it."""
+def _with_key(table: IndexedTable, value: Json, *, even_if_absent: bool = False) -> Iterator[Record]:
+    """Yields the record with this key if it exists, or did before a write."""
     if len(table.definition.key) == 1:
-        row = table.state.row(table.name, str(value))
-        if row.exists or row.stale:
-            yield Record(table.state, table.name, str(value), row)
+        record = Record(table.state, table.name, str(value), table.state.row(table.name, str(value)))
+        if record.row.exists or record.last_seen() or (even_if_absent and record.row.exists is False):
+            yield record
 
 
 def _holders(table: IndexedTable, path: FieldPath, value: Json) -> Iterable[Record]:

@@ -41,7 +41,7 @@ reset|reset {p}|reset HEAD -- {p}|reset --hard|reset --soft HEAD~1|reset HEAD~1|
 branch|branch --show-current|branch side|checkout -b topic|checkout main|checkout topic|switch -c fix/it|switch side
 stash|stash|stash pop|stash pop|stash list|stash push -m kept|stash apply|stash drop|stash pop -q
 rev-parse HEAD|rev-parse --short HEAD|rev-parse --abbrev-ref HEAD|ls-files|ls-files {p}|ls-files -m
-ls-files -o --exclude-standard|--no-pager diff --cached --stat"""
+ls-files -o --exclude-standard|--no-pager diff --cached --stat|mv {p} {q}|diff --check"""
 
 
 def machine_at(path):
@@ -175,7 +175,8 @@ def test_only_the_files_that_matter_must_be_known(machine):
     assert run(machine, "git status").gaps == [PathGap("/repo/b.py")]
     assert run(machine, "git checkout -- b.py; cat b.py").output == "two\n"
     assert run(machine, "echo x >> a.py; git stash -q; cat a.py b.py").output == "one\ntwo\n"
-    assert run(after_anything(machine), "git reset -q --hard; cat b.py; git diff").output == "two\n"
+    machine = replace(after_anything(machine), git=machine.git)
+    assert run(machine, "git reset -q --hard; cat b.py; git diff").output == "two\n"
 
 
 def test_what_is_made_up_is_simulated_and_not_predicted(machine, tmp_path):
@@ -232,3 +233,79 @@ def test_a_condition_stops_a_write(machine):
     conditions = machine.conditions.changed_to([Fault(kind="read_only")], machine.files, "/repo")
     ran = run(replace(machine, conditions=conditions), "git checkout -- a.py")
     assert ran.output is None and ran.hit_condition
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_patches_and_searches_agree_with_git(seed, tmp_path):
+    rng = random.Random(seed)
+    names = FILES[:4]
+    folder, patch = tmp_path / "repo", tmp_path / "patch"
+    folder.mkdir()
+    make_repository(folder, {name: text(rng).replace("2 ", "2") for name in names})
+    commands = ["apply -R {patch}", "apply --check {patch}", "apply {patch}", "apply {patch}", "grep -n -C1 pass"]
+    commands += ["-C src grep -il CLASS", "grep -w -e x -e f -- src a.py", "grep -E 'if (x|y)' *.txt", "grep nothing"]
+    applied = 0
+    for _ in range(5):
+        path = folder / rng.choice(names)
+        lines = path.read_text().splitlines(keepends=True)
+        for _ in range(2):
+            at = rng.randrange(len(lines) + 1)
+            lines[at : at + rng.randrange(3)] = [f"{line}\n" for line in rng.choices(LINES, k=rng.randrange(3))]
+        path.write_text("".join(lines))
+        patch.write_text(real_git(folder, "diff")[0])
+        for command in commands:
+            machine = machine_at(folder)
+            machine = replace(machine, files=machine.files.put(str(patch), File(patch.read_bytes())))
+            words = shlex.split(command.format(patch=patch))
+            ran = run_script(machine, shlex.join(["git", *words]), Setting())
+            output, status = real_git(folder, *words, check=False)
+            if ran.output is not None:
+                assert (ran.output, ran.first.status) == (output, status), command
+                assert files_of(ran.machine) == files_of(machine_at(folder)), command
+                applied += "apply" in command
+        real_git(folder, "commit", "-qam", "Next", "--allow-empty")
+    assert applied
+
+
+def test_a_saved_diff_of_an_unknown_file_leaves_only_the_patch_unknown(machine):
+    machine = replace(machine, files=machine.files.forget("/repo/a.py"))
+    ran = run(machine, "git diff -- a.py > patch.txt")
+    assert (ran.output, ran.first.status) == ("", 0)
+    assert ran.machine.git == machine.git and ran.machine.files.get("/repo/patch.txt").content is None
+    assert run(ran.machine, "cat patch.txt").output is None
+    assert run(machine, "git diff -- a.py | wc -l").output is None
+    assert run(machine, "git diff --exit-code -- a.py > patch.txt").output is None
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "black a.py",
+        "perl -pi -e 's/a/b/' a.py",
+        "printf -- '--- a/a.py\\n+++ b/a.py\\n@@ -7 +7 @@\\n-a\\n+b\\n' | patch -p1",
+        "printf -- '--- a/a.py\\n+++ b/a.py\\n@@ -7 +7 @@\\n-a\\n+b\\n' > /repo/p; git apply p",
+        """python -c 'open("a.py", "a").close()'""",
+    ],
+)
+def test_an_edit_that_is_not_followed_leaves_only_its_file_unknown(machine, script):
+    machine = run(run(machine, "echo kept > other.txt").machine, script).machine
+    assert run(machine, "cat a.py").output is None
+    assert run(machine, "cat other.txt; git log --format=%s").output == "kept\nFirst\n"
+
+
+@pytest.mark.parametrize("script", ["git add -p", "git clean -n", """python -c 'print(["a", "x"])'"""])
+def test_a_program_that_writes_no_file_leaves_the_files_known(machine, script):
+    assert run(machine, script).machine.files.get("/repo/a.py") is machine.files.get("/repo/a.py")
+
+
+@pytest.mark.parametrize("earlier", ["X=1", "for X in 1; do ls; done", "cd /", "set -o pipefail", "ls() { :; }", "ls"])
+def test_nothing_of_one_machines_shell_reaches_the_next_script(machine, earlier):
+    for script in ["ls", earlier]:
+        run(machine, script)
+    ran = run(machine, "false | ls a.py")
+    assert (ran.output, ran.first.status, ran.machine.shell) == ("a.py\n", 0, machine.shell)
+
+
+def test_a_script_that_is_not_followed_keeps_the_folder_unless_it_may_move(machine):
+    assert run(machine, "wc -l < .").machine.shell.cwd == "/repo"
+    assert run(machine, "cd /; wc -l < .").machine.shell.cwd is None

@@ -15,7 +15,6 @@ from nextstate.domains.shell.files import File, Folder, Node, absolute, is_withi
 NO_SPACE = "No space left on device"
 READ_ONLY = "Read-only file system"
 DENIED = "Permission denied"
-NOT_FOUND = "No such file or directory"
 PAGE = 4096
 RESERVED_PAGES = 256
 """The pages that the user cannot see or free, so that even an empty disk has a size."""

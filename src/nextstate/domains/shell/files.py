@@ -143,6 +143,10 @@ def forgotten(node: Node) -> Unknown:
     return node if isinstance(node, Unknown) and node.was is not None else Unknown(was=node)
 
 
+def last_known(node: Node) -> Node:
+    return last_known(node.was) if isinstance(node, Unknown) and node.was is not None else node
+
+
 def changes(old: Node, new: Node, path: str = "") -> Iterator[Change]:
     """Yields the files and links that differ between two trees, and the places that have become unknown."""
     if old is new:

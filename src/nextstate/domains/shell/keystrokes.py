@@ -1,6 +1,8 @@
 """Reads keystrokes as the commands that a shell would take them for."""
 
+import functools
 import re
+from collections.abc import Sequence
 
 from nextstate.core.types import Action
 from nextstate.domains.shell.bash.interpreter import analyse
@@ -11,7 +13,7 @@ _SINGLE_QUOTED = re.compile(r"""("(?:[^"\\]|\\.)*")|'[^']*'""")
 _MOST_LINES_OF_A_COMMAND = 400
 
 
-def typed_lines(action: Action) -> list[str] | None:
+def typed_lines(action: Action) -> Sequence[str] | None:
     """Returns each whole command, which may take several lines. Returns None unless the keys are just such commands."""
     commands = action.arguments.get("commands")
     if not commands or not isinstance(commands, list):
@@ -20,14 +22,15 @@ def typed_lines(action: Action) -> list[str] | None:
     if not all(isinstance(key, str) and (key.endswith("\n") or not key) for key in keys):
         return None
     typed = "".join(map(str, keys))
-    return _commands_in(typed.split("\n")[:-1]) if typed and typed.replace("\n", "").isprintable() else None
+    return _commands_in(typed) if typed and typed.replace("\n", "").isprintable() else None
 
 
-def _commands_in(lines: list[str]) -> list[str] | None:
+@functools.lru_cache(maxsize=256)
+def _commands_in(typed: str) -> Sequence[str] | None:
     commands: list[str] = []
     begun: list[str] = []
     end_markers: list[str] = []
-    for line in lines:
+    for line in typed.split("\n")[:-1]:
         begun.append(line)
         if end_markers:
             end_markers = end_markers[1:] if line == end_markers[0] else end_markers

@@ -74,12 +74,15 @@ class SweTracker(ShellTracker):
         if not call.is_typed:
             return Observation(output, is_error=bool(attempt.status), source="code")
         wrapper, status = self.spec.wrapper_of(action.name), attempt.status
-        if self.spec.editor_of(action.name).style == "swe-agent":
+        if self._is_swe_agent(action):
             # SWE-agent shows no status, and hands on a submitted diff as it is.
             status = 0
             wrapper = wrapper.model_copy(update={"trims_end": False}) if call.text.strip() == "submit" else wrapper
         cwd = attempt.machine.locate(".")
         return wrapper.wrap(Printed(output, status, attempt.waits), command=call.text, cwd=cwd, may_guess=may_guess)
+
+    def _is_swe_agent(self, action: Action) -> bool:
+        return action.name in self.spec.editors and self.spec.editors[action.name].style == "swe-agent"
 
     def text_of(self, action: Action, reply: Observation) -> str | None:
         """Returns a reply without the shell tool's wrapper, or None if it does not fit that."""
@@ -120,7 +123,7 @@ class SweTracker(ShellTracker):
         self.is_root_sure = self.is_root_sure or self._bears_out_root(action, text)
         if not self.is_root_sure and self.may_change(action):
             self._forget_other_names(classify(action))
-        if self.spec.editor_of(action.name).style == "swe-agent" and text.startswith("[File: ") and "\n" in text:
+        if self._is_swe_agent(action) and text.startswith("[File: ") and "\n" in text:
             has_returns = text.partition("\n")[0].endswith("\r")
             self.is_other_harness = has_returns != (self.spec.wrapper_of(action.name).line_end == "\r\n")
 
@@ -167,14 +170,13 @@ class SweTracker(ShellTracker):
         if self.keeps_shell and (is_usable or not self.episode.invent):
             return machine
         if self.keeps_shell is False or self.episode.invent:
-            return replace(machine, shell=self.machine.shell)
+            return machine if machine.shell is self.machine.shell else replace(machine, shell=self.machine.shell)
         return machine if is_usable else replace(machine, shell=Shell(machine.root))
 
     def follow(self, action: Action, observation: Observation | None) -> None:
         self.keeps_shell = self._keeps_shell(action)
-        plan = self.plan(action)
-        (run,) = plan.runs
-        if plan.recalled or run.first.setting.may_choose or run.first.setting.programs:
+        (run,) = self.plan(action).runs
+        if not run.is_unaided_on(self.machine):
             (run,) = self.runs_of(action, self.machine, Setting())
         tool = self.file_tool(action)
         if observation is None:

@@ -9,7 +9,6 @@ from nextstate.core.types import Action, Observation
 from nextstate.core.values import leaves
 from nextstate.domains.shell.actions import COLUMNS, ROWS
 from nextstate.domains.shell.bash.attempt import Attempt, Setting
-from nextstate.domains.shell.bash.interpreter import analyse
 from nextstate.domains.shell.bash.programs import after_anything, may_write
 from nextstate.domains.shell.bash.run import Run, run_action, run_script
 from nextstate.domains.shell.evidence import NOTHING_SEEN, Seen
@@ -36,7 +35,7 @@ def keys_may_change(action: Action) -> bool:
     lines = typed_lines(action)
     if lines is None:
         return bool(_keys(action))
-    return any(analysis is None or may_write(analysis) for analysis in map(analyse, lines))
+    return any(map(may_write, lines))
 
 
 @dataclass
@@ -175,6 +174,10 @@ class TerminalTracker(ShellTracker):
         self._note_prompt(observation.text)
         self.is_first = False
 
+    def commit_unanswered(self, action: Action) -> None:
+        super().commit_unanswered(action)
+        self.is_first = False
+
     def follow(self, action: Action, observation: Observation | None) -> None:
         lines = typed_lines(action)
         screen = self.spec.screen.within(observation.text, is_first=self.is_first) if observation else ""
@@ -183,8 +186,10 @@ class TerminalTracker(ShellTracker):
         if lines is None or not self.at_prompt:
             self.machine = run_action(self.machine, Setting(), _do_anything if _keys(action) else _wait).machine
             return
-        for line, output in zip(lines, self._outputs_in(screen, lines), strict=True):
-            run = _enter(self.machine, line, Setting())
+        planned = self.plan(action).runs[:1] if observation and not self.waiting else ()
+        for number, (line, output) in enumerate(zip(lines, self._outputs_in(screen, lines), strict=True)):
+            is_planned = number == 0 and planned and planned[0].is_unaided_on(self.machine)
+            run = planned[0] if is_planned else _enter(self.machine, line, Setting())
             self.take_in(action, run, NOTHING_SEEN if output is None else _seen(output))
 
     def _learn_first_prompt(self, screen: str, line: str) -> None:
@@ -194,7 +199,7 @@ class TerminalTracker(ShellTracker):
             self.begin_in(prompt["cwd"].replace("~", machine.home or "", 1), machine)
             self.prompt, self.at_prompt = PromptStyle.of(prompt), True
 
-    def _outputs_in(self, screen: str, lines: list[str]) -> list[str | None]:
+    def _outputs_in(self, screen: str, lines: Sequence[str]) -> list[str | None]:
         """Returns the rows that each command printed. They are None unless the screen clearly shows them all."""
         unclear: list[str | None] = [None] * len(lines)
         if not self.prompt or not final_prompt(screen):

@@ -23,6 +23,7 @@ from nextstate.domains.shell.files import (
     Node,
     Unknown,
     is_within,
+    last_known,
     with_folder,
 )
 
@@ -105,9 +106,7 @@ class Disk:
     def _hint(self, path: str) -> type[File | Folder] | None:
         """Returns what an unknown path is likely to be if it exists: what it last was, or what its name suggests."""
         if path not in self.hints:
-            node: Node | None = self.files.get(path)
-            while isinstance(node, Unknown):
-                node = node.was
+            node = last_known(self.files.get(path))
             is_file = isinstance(node, File) or _HAS_SUFFIX.search(path)
             self.hints[path] = Folder if isinstance(node, Folder) else File if is_file else None
         return self.hints[path]

@@ -52,6 +52,8 @@ class _Runtime:
         self.handler: Handler
         self.disk: Disk
         self.depth = 0
+        self.set_up: tuple[bashkit.Bash, str] | None = None
+        """The shell and the preamble of the last script, if that script left the shell as the preamble had made it."""
         self.commands = frozenset(bashkit.Bash().capabilities().builtins) - SHELL_COMMANDS
         self._shells: dict[tuple[int, str], tuple[bashkit.Bash, int]] = {}
         # bashkit cannot be entered again on a thread that it is already running on.
@@ -110,20 +112,30 @@ def pristine_state() -> bashkit.ShellState:
     return _runtime().pristine_state
 
 
-def interpret(script: str, disk: Disk, handler: Handler, printed: list[Result]) -> Finished:
-    """Runs a script in a new shell. What each of its pipelines prints is added to `printed` at once."""
+def interpret(
+    preamble: str, script: str, disk: Disk, handler: Handler, printed: list[Result], *, leaves_shell_alone: bool
+) -> Finished:
+    """Runs a script in a new shell, after a preamble. What each of its pipelines prints is added to `printed` at once.
+
+    Scripts that leave the shell alone share one, for as long as their preamble is the same.
+    """
     runtime = _runtime()
     with runtime.lock:
         runtime.mount.target = runtime.disk = disk
         runtime.handler = handler
         shell = runtime.shell("")
-        shell.restore_snapshot(runtime.pristine)
+        if not leaves_shell_alone or runtime.set_up != (shell, preamble):
+            shell.restore_snapshot(runtime.pristine)
+            script = preamble + script
+        runtime.set_up = None
         result = shell.execute_sync(script, lambda output, errors: printed.append(Result(output, errors)))
         failure, runtime.mount.failure = runtime.mount.failure, None
         if failure:
             raise failure
         streamed = "".join(piece.output for piece in printed), "".join(piece.errors for piece in printed)
         is_whole = not (result.error or result.stdout_truncated) and streamed == (result.stdout, result.stderr)
+        if is_whole and leaves_shell_alone:
+            runtime.set_up = shell, preamble
         return Finished(is_whole, result.exit_code, shell.shell_state())
 
 

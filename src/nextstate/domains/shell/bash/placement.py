@@ -29,6 +29,8 @@ class Placement(NamedTuple):
     """Its output is the script's, and so is neither piped nor redirected."""
     joins_errors: bool | None = None
     """Its errors go where its output goes."""
+    is_saved: bool = False
+    """Its output is sure to be redirected to a file."""
 
 
 @functools.lru_cache(maxsize=256)
@@ -73,12 +75,17 @@ def placement_of(name: str, script: str) -> Placement:
     is_substituted = re.search(rf"([$<]\(|`)[^\n]*\b{re.escape(name)}\b", script)
     if is_substituted or _GROUP_IS_REDIRECTED.search(code + "\n"):
         return Placement()
-    shown, joined = set(), set()
+    shown, joined, saved = set(), set(), set()
     for call in _calls(name, code):
         is_shown = not call["pipe"] and not re.search(r"(?<! 2)(?<!>)>", call["words"])
         shown.add(is_shown)
+        saved.add(bool(re.search(r"(?<! 2)(?<!>)>>? *[^\s&>]", call["words"])))
         joined.add(call["words"].rstrip().endswith("2>&1") or (is_shown and ">" not in call["words"]))
-    return Placement(shown.pop() if len(shown) == 1 else None, joined.pop() if len(joined) == 1 else None)
+    return Placement(_agreed(shown), _agreed(joined), saved == {True})
+
+
+def _agreed(answers: set[bool]) -> bool | None:
+    return next(iter(answers)) if len(answers) == 1 else None
 
 
 def may_share_input(name: str, script: str) -> bool:

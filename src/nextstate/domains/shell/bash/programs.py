@@ -4,18 +4,17 @@ A program is any command that the interpreter does not follow. The less that is 
 nothing for a reader or a test run, the files that it names for an editor or a script, and otherwise every file.
 """
 
+import functools
 import itertools
 import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-import bashkit
-
 from nextstate.domains.shell.bash.attempt import UNKNOWN_TEXT, Call
-from nextstate.domains.shell.bash.interpreter import SHELL_COMMANDS
+from nextstate.domains.shell.bash.interpreter import SHELL_COMMANDS, analyse
 from nextstate.domains.shell.conditions import pages
-from nextstate.domains.shell.files import File, Folder, Node, Unknown, with_folder
+from nextstate.domains.shell.files import File, Folder, Node, Unknown, last_known, with_folder
 from nextstate.domains.shell.machine import Machine
 
 _READERS = frozenset(
@@ -38,9 +37,12 @@ _CHANGES_ITS_OPERANDS = frozenset("chgrp chmod chown cp install ln mkdir mv rm r
 _GIT_READER = re.compile(
     r"((-[Cc] \S+|--no-pager|-P) )*"
     r"((blame|cat-file|check-ignore|describe|diff|grep|log|ls-files|ls-tree|merge-base|reflog|rev-list|rev-parse"
-    r"|shortlog|show|status|stash list|stash show|config --get|config --list|--version) "
+    r"|shortlog|show|status|clean (-[dx]*n[dx]*|--dry-run)|stash list|stash show|config --get|config --list|--version) "
     r"|(branch|remote|tag)( (-[avrl]+|--all|--verbose|--list|--show-current))* $)"
 )
+_GIT_BOOKKEEPING = re.compile(r"git (add|branch|commit|fetch|tag) ")
+"""These change what git holds, and no file of the work tree."""
+_EDITS_IN_PLACE = re.compile(r"(autopep8|black|clang-format|gofmt|isort|prettier|yapf) |perl -(0*pi|i -\w*p\w*) ")
 _TEST_RUN = re.compile(
     r"(pytest|py\.test|unittest|nose2?|nosetests|doctest|py_compile|compileall|jest|vitest|mocha|rspec|phpunit)\b"
     r"|(npm|pnpm|yarn|go|cargo|make|mvn|gradle) (run )?(test|check)\b"
@@ -49,8 +51,9 @@ _REWRITES_IN_TESTS = re.compile(r"^(-u|--.*(update|snapshot|fix|xml|html|report|
 _INSTALLS_ELSEWHERE = re.compile(r"(pip3?|uv pip|conda|apt|apt-get|apk|yum|dnf) (?!download|wheel)")
 _INTERPRETERS = re.compile(r"python[\d.]*|node|ruby|perl|php")
 _WRITING_CODE = re.compile(
-    r"""['"](?:[wax][bt]?\+?|r[bt]?\+b?|>>?)['"]|write(?!\(.*std)|\b(save\w*|dump|to_(csv|excel|parquet)|unlink|remove|"""
-    r"""rename|rmtree|rmdir|mkdir|makedirs|touch|chmod|shutil|fileinput|connect)\b|os\.replace|[aA]ppendFile"""
+    r"""['"](w[bt]?\+?|[ax][bt]\+?|[axr]t?b?\+b?)['"]|(open|mode|File)[^\n]*['"]([ax]|>>?)['"]|write(?!\(.*std)|"""
+    r"""\b(save\w*|dump|to_(csv|excel|parquet)|unlink|remove|rename|rmtree|rmdir|mkdir|makedirs|touch|chmod|shutil|"""
+    r"""fileinput|connect)\b|os\.replace|[aA]ppendFile"""
 )
 _FINDS_FILES = re.compile(r"\b(r?glob|iglob|walk|listdir|scandir|iterdir|readdir\w*)\b|\bos\.chdir\b")
 _STARTS_PROGRAMS = re.compile(r"\b(subprocess|system|popen|child_process|exec\w*)\b")
@@ -58,6 +61,11 @@ _STRING = re.compile(r"""(?=['"]([\w./@+ -]{1,200})['"])""")
 _LOOKS_LIKE_PATH = re.compile(r"[\w./@+-]*(\w\.[A-Za-z]\w{0,7}|\w/\w[\w.-]*)")
 _ANY_NEW_NAME = "*"
 """Forgetting this name in a folder means that its listing is no longer known, while its files still are."""
+_PLAIN_PATCH_OPTION = re.compile(
+    r"-(p1|[-vRNsi]?)|--(verbose|reverse|forward|recount|whitespace=\w+|ignore-whitespace)"
+)
+_PATCHED_FILE = re.compile(r"^(?:---|\+\+\+) ([^\t\n]+)", re.M)
+_UNUSUAL_PATCH = re.compile(r"^(rename|copy|old mode|GIT binary|index 0+\.\.e69de29|index e69de29|\*\*\*|Index:)", re.M)
 _IMPORT = re.compile(r"^\s*(?:from|import)\s+([\w.]+)", re.M)
 
 
@@ -79,6 +87,8 @@ def only_reads(words: Sequence[str]) -> bool:
         return False
     if program in _WRITES_ONLY_WITH:
         return not any(_WRITES_ONLY_WITH[program].search(word) for word in arguments)
+    if [program, *arguments[:1]] == ["git", "apply"]:
+        return "--check" in arguments and "--apply" not in arguments
     if program == "git":
         return _GIT_READER.match(" ".join(arguments) + " ") is not None
     return program in _READERS or arguments in (["--help"], ["--version"], ["-V"])
@@ -95,9 +105,13 @@ def is_test_run(words: Sequence[str]) -> bool:
     return bool(_TEST_RUN.match(" ".join(words))) and not any(map(_REWRITES_IN_TESTS.match, words))
 
 
-def may_write(analysis: bashkit.ScriptAnalysis) -> bool:
+@functools.lru_cache(maxsize=256)
+def may_write(script: str) -> bool:
     """Whether a script may change a file, to judge by its text alone. A test run is taken to change none."""
-    if analysis.is_opaque or any(redirect.is_write and redirect.path != "/dev/null" for redirect in analysis.redirects):
+    analysis = analyse(script)
+    if analysis is None or analysis.is_opaque:
+        return True
+    if any(redirect.is_write and redirect.path != "/dev/null" for redirect in analysis.redirects):
         return True
     for command in analysis.commands:
         words = [word or "" for word in [command.name, *command.args]]
@@ -128,6 +142,8 @@ def after_program(machine: Machine, call: Call) -> Machine:
     if "install" in words:
         conditions = replace(machine.conditions, installed=machine.conditions.installed.union(words))
         machine = replace(machine, conditions=conditions)
+    if _GIT_BOOKKEEPING.match(" ".join(words) + " ") and not (machine.git and machine.git.has_hooks):
+        return replace(machine, git=None)
     paths = _paths_it_may_change(machine, call, words)
     if paths is not None:
         return _without(machine, paths)
@@ -172,6 +188,12 @@ def _paths_it_may_change(machine: Machine, call: Call, words: list[str]) -> list
         return _operand_paths(call, program, arguments)
     if is_test_run(words):
         return []
+    if _EDITS_IN_PLACE.match(" ".join(words)):
+        edited = [call.path(name) for name in (operands[1:] if program == "perl" else operands)]
+        if edited and all(isinstance(last_known(machine.files.get(path)), File) for path in edited):
+            return edited
+    if program == "patch" or words[:2] == ["git", "apply"]:
+        return _patched_paths(machine, call, arguments if program == "patch" else arguments[1:])
     name, *with_file = harmless_names(machine, call)
     if f"{name} FILE" in machine.harmless:
         return []
@@ -194,6 +216,25 @@ def _operand_paths(call: Call, program: str, arguments: list[str]) -> list[str]:
         operands = operands[1:]
     backups = [word.partition("i")[2] for word in arguments if program == "sed" and re.match(r"-\w*i\W", word)]
     return [call.path(name + suffix) for name in operands for suffix in ["", *backups]]
+
+
+def _patched_paths(machine: Machine, call: Call, arguments: list[str]) -> list[str] | None:
+    """Returns the files that a known unified diff names, and those that `patch` may leave beside them."""
+    names = [word for word in arguments if not _PLAIN_PATCH_OPTION.fullmatch(word)]
+    if len(names) != (call.input is None) or (names and call.name != "git" and "-i" not in arguments):
+        return None
+    node = machine.files.get(machine.files.resolve(call.path(names[0]))) if names else None
+    text = node.text if isinstance(node, File) else call.input
+    if not text or UNKNOWN_TEXT in text or call.cwd != machine.root or _UNUSUAL_PATCH.search(text):
+        return None
+    named = [name for name in _PATCHED_FILE.findall(text) if name != "/dev/null"]
+    if len(named) < text.count("diff --git ") or not all(re.fullmatch(r"[\w.+/-]+", name) for name in named):
+        return None
+    if call.name != "git" and "-p1" not in arguments:
+        return None
+    named = [name.partition("/")[2] or name for name in named]
+    suffixes = [""] if call.name == "git" else ["", ".orig", ".rej"]
+    return [call.path(name + suffix) for name in named for suffix in suffixes] or None
 
 
 def _named_files(machine: Machine, call: Call, words: Sequence[str]) -> list[str]:

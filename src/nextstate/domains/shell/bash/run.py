@@ -62,6 +62,10 @@ class Run:
                     paths.append(PathGap(question.subject))
         return [*dict.fromkeys(paths), *first.gaps]
 
+    def is_unaided_on(self, machine: Machine) -> bool:
+        """Whether it was run on this machine, with no free choice and no result of a program."""
+        return self.before is machine and not (self.first.setting.may_choose or self.first.setting.programs)
+
     def narrowed(self, fits: Callable[[Attempt], bool]) -> "Run | None":
         """Returns the run without the attempts that a real reply rules out, or None if it rules out all.
 

@@ -1,5 +1,6 @@
 """Makes one attempt at a script: restores the shell's state, runs the script, and reads the state back."""
 
+import functools
 import posixpath
 import re
 import shlex
@@ -10,7 +11,7 @@ import bashkit
 from nextstate.domains.shell.bash.attempt import UNKNOWN_TEXT, Attempt, Doubt
 from nextstate.domains.shell.bash.commands import Commands
 from nextstate.domains.shell.bash.disk import FILE_MODE, PROGRAM_FOLDER, RUN_PROGRAM, Disk
-from nextstate.domains.shell.bash.interpreter import Finished, analyse, interpret, pristine_state
+from nextstate.domains.shell.bash.interpreter import SHELL_COMMANDS, Finished, analyse, interpret, pristine_state
 from nextstate.domains.shell.bash.placement import without_streams, without_text
 from nextstate.domains.shell.bash.programs import after_anything, may_write
 from nextstate.domains.shell.files import File, Folder
@@ -48,7 +49,10 @@ _IN_THE_BACKGROUND = re.compile(r"(?<![&>|])&(\s*$|\s+(?=\w))", re.M)
 _QUOTED = re.compile(r"""<<-?\s*(['"])(\w+)\1([^\n]*).*?\n\s*\2$|"(?:[^"\\]|\\.)*"|'[^']*'""", re.S | re.M)
 _SHELL_SCRIPT = re.compile(rb"(?!#!)|#![^\n]*\b(ba)?sh\b")
 _LINE_NUMBER = re.compile(r"(?<![\w/])bash: line \d+: ")
+_MOVES = re.compile(r"\b(cd|pushd|popd|source|eval)\b|(^|[\s;&])\. ")
 _SETS_OPTIONS = frozenset("alias exec set shopt trap ulimit umask".split())
+_USES_THE_SHELL = (SHELL_COMMANDS | _SETS_OPTIONS) - {"echo", "false", "pwd", "true"}
+_MORE_THAN_COMMANDS = re.compile(r"[$`({]|\[\[|(?<![&>|])&(?![&>])|\b(for|select|coproc|time)\b")
 _SPECIAL_VARIABLES = frozenset("CDPATH HOME IFS LANG LC_ALL LC_COLLATE PROMPT_COMMAND PS1 PS2".split())
 _LISTS_WITHOUT_OPERANDS = frozenset("declare env export readonly set shopt trap typeset".split())
 
@@ -62,9 +66,9 @@ def make_attempt(attempt: Attempt) -> None:
         return
     _open_targets_first(attempt)
     commands = Commands(Disk(attempt))
-    finished = interpret(
-        _preamble(attempt, analysis) + without_streams(attempt.script), commands.disk, commands.run, commands.printed
-    )
+    is_plain = _only_starts_commands(attempt.script) and isinstance(start.files.get(start.shell.cwd), Folder)
+    preamble, script = _preamble(attempt, analysis), without_streams(attempt.script)
+    finished = interpret(preamble, script, commands.disk, commands.run, commands.printed, leaves_shell_alone=is_plain)
 
     if commands.stopped:
         attempt.machine, attempt.output = commands.stopped
@@ -74,7 +78,10 @@ def make_attempt(attempt: Attempt) -> None:
         return
     else:
         attempt.output, attempt.status = _with_write_errors(attempt, commands.output), finished.status
-        attempt.machine = replace(attempt.machine, shell=_shell_after(attempt, start.shell, finished, analysis))
+        shell = start.shell if is_plain else _shell_after(attempt, start.shell, finished, analysis)
+        status = None if attempt.gaps else finished.status
+        if shell is not attempt.machine.shell or status != shell.status:
+            attempt.machine = replace(attempt.machine, shell=replace(shell, status=status))
     if attempt.setting.is_interactive:
         attempt.output = _LINE_NUMBER.sub("bash: ", attempt.output)
 
@@ -84,8 +91,20 @@ def make_attempt(attempt: Attempt) -> None:
     if _is_made_up(attempt, code, analysis):
         attempt.output = None
         attempt.machine = _with_written_files_unknown(attempt.machine, start)
-    if attempt.gaps and _passes_output_on(analysis) and may_write(analysis):
+    if attempt.gaps and _passes_output_on(analysis) and may_write(attempt.script):
         attempt.machine = after_anything(attempt.machine)
+
+
+@functools.lru_cache(maxsize=256)
+def _only_starts_commands(script: str) -> bool:
+    """Whether the script neither reads nor changes the shell's variables, options or working directory."""
+    analysis = analyse(script)
+    if analysis is None or analysis.is_opaque or _MORE_THAN_COMMANDS.search(_expanded_part(script, analysis)):
+        return False
+    return all(
+        command.name and not (command.assignments or "/" in command.name or command.name in _USES_THE_SHELL)
+        for command in analysis.commands
+    )
 
 
 def _went_astray(commands: Commands, analysis: bashkit.ScriptAnalysis) -> bool:
@@ -133,10 +152,17 @@ def _give_up(attempt: Attempt, start: Machine) -> None:
     attempt.doubts.clear()
     attempt.machine = start
     analysis = analyse(attempt.script)
-    if analysis is None or start.shell.is_reconfigured or may_write(analysis):
+    if start.shell.is_reconfigured or may_write(attempt.script):
         attempt.machine = after_anything(start)
     is_reconfigured = start.shell.is_reconfigured or (analysis is not None and _reconfigures(analysis))
-    attempt.machine = replace(attempt.machine, shell=Shell(status=None, is_reconfigured=is_reconfigured))
+    stays = analysis is not None and not (is_reconfigured or analysis.is_opaque or may_move(attempt.script))
+    shell = Shell(start.shell.cwd if stays else None, status=None, is_reconfigured=is_reconfigured)
+    attempt.machine = replace(attempt.machine, shell=shell)
+
+
+def may_move(script: str) -> bool:
+    """Whether the script has a command that may change the working directory."""
+    return _MOVES.search(script) is not None
 
 
 def _open_targets_first(attempt: Attempt) -> None:
@@ -247,5 +273,4 @@ def _shell_after(attempt: Attempt, before: Shell, finished: Finished, analysis: 
     if attempt.gaps and _passes_output_on(analysis):
         variables = {name: value for name, value in variables.items() if before.variables.get(name) == value}
     variables = {name: value for name, value in variables.items() if name.isidentifier() and UNKNOWN_TEXT not in value}
-    status = None if attempt.gaps else finished.status
-    return Shell(state.cwd, variables, frozenset(exported.keys() & variables), status, is_reconfigured)
+    return Shell(state.cwd, variables, frozenset(exported.keys() & variables), is_reconfigured=is_reconfigured)

@@ -83,7 +83,10 @@ def classify(action: Action) -> SweCall:
 
 
 def _text(arguments: Mapping[str, Json], *spellings: str) -> str | None:
-    return next((value for name in spellings if isinstance(value := arguments.get(name), str)), None)
+    for name in spellings:
+        if name in arguments and isinstance(value := arguments[name], str):
+            return value
+    return None
 
 
 def _editor_call(command: str, path: str, arguments: Mapping[str, Json]) -> SweCall:
@@ -172,5 +175,4 @@ def call_may_change(action: Action) -> bool:
     call = classify(action)
     if call.kind != "shell":
         return call.kind not in ("read", "search", "list", "look")
-    analysis = analyse(call.text)
-    return analysis is None or may_write(analysis)
+    return may_write(call.text)

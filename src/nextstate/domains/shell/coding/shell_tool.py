@@ -7,14 +7,13 @@ from dataclasses import dataclass, replace
 from nextstate.domains.shell.bash.attempt import Attempt, Doubt, Setting
 from nextstate.domains.shell.bash.programs import after_anything
 from nextstate.domains.shell.bash.run import Run, run_action
-from nextstate.domains.shell.bash.script import make_attempt
+from nextstate.domains.shell.bash.script import make_attempt, may_move
 from nextstate.domains.shell.coding.calls import SweCall
 from nextstate.domains.shell.coding.wrapper import Wrapper
 from nextstate.domains.shell.machine import Machine, Shell
 
 _USUAL_COLUMNS = 80
 _STARTS_IN_A_FOLDER = re.compile(r"cd /[\w./-]* (&&|\|\| exit)")
-_MAY_MOVE = re.compile(r"\b(cd|pushd|popd|source|eval)\b|(^|[\s;&])\. ")
 
 
 def run_command(machine: Machine, call: SweCall, wrapper: Wrapper, setting: Setting) -> Run:
@@ -52,7 +51,7 @@ class _Command:
 
         if is_new:
             attempt.machine = replace(attempt.machine, shell=self.kept_shell or before)
-        elif self.call.folder or not _MAY_MOVE.search(self.call.text):
+        elif attempt.machine.shell.cwd != before.cwd and (self.call.folder or not may_move(self.call.text)):
             attempt.machine = replace(attempt.machine, shell=replace(attempt.machine.shell, cwd=before.cwd))
         self.kept_shell = self.kept_shell or attempt.machine.shell
         if setting.is_interactive and "\t" in self.call.text:

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 from nextstate.domains.shell.bash.attempt import Attempt, Call, NotFollowed, Result
 from nextstate.domains.shell.bash.disk import Disk
-from nextstate.domains.shell.files import ABSENT, UNSEEN, File, Folder, absolute, is_within
-from nextstate.domains.shell.git import branches, diff, log, staging, stash, status
+from nextstate.domains.shell.files import ABSENT, UNSEEN, File, Folder, absolute, is_within, last_known
+from nextstate.domains.shell.git import apply, branches, diff, log, search, staging, stash, status
 from nextstate.domains.shell.git.history import History
 from nextstate.domains.shell.git.options import Options, require
 from nextstate.domains.shell.git.paths import folders_above
-from nextstate.domains.shell.git.work_tree import Missing, WorkTree, last_known
+from nextstate.domains.shell.git.work_tree import Missing, WorkTree
 
 _USER_SETTING = re.compile(r"user\.(name|email)=(.+)")
 _QUOTED = re.compile(r"\"[^\"]*\"|'[^']*'")
@@ -91,14 +91,17 @@ def _config(tree: WorkTree, words: Sequence[str]) -> Result:
 
 _COMMANDS: dict[str, Callable[[WorkTree, Sequence[str]], Result]] = {
     "add": staging.add,
+    "apply": apply.apply,
     "branch": branches.branch,
     "checkout": branches.checkout,
     "commit": branches.commit,
     "config": _config,
     "diff": diff.diff,
+    "grep": search.grep,
     "init": _init,
     "log": log.log,
     "ls-files": status.ls_files,
+    "mv": staging.move,
     "reset": staging.reset,
     "restore": staging.restore,
     "rev-parse": log.rev_parse,

@@ -4,35 +4,67 @@ import posixpath
 import re
 from collections.abc import Sequence
 
-from nextstate.domains.shell.bash.attempt import Result
+from nextstate.domains.shell.bash.attempt import UNKNOWN_TEXT, Result
+from nextstate.domains.shell.bash.placement import placement_of
+from nextstate.domains.shell.files import File, Unknown
 from nextstate.domains.shell.git.changes import Change, compare, content_of, mode_of
 from nextstate.domains.shell.git.history import Tracked
 from nextstate.domains.shell.git.options import Options, require
-from nextstate.domains.shell.git.paths import printed
+from nextstate.domains.shell.git.paths import Pathspec, printed
 from nextstate.domains.shell.git.work_tree import WorkTree
 
 FORMS = "-p|--patch --stat --shortstat --numstat --name-only --name-status"
 FORM_NAMES = re.split(r"[ |]", FORMS)
+WHITESPACE_WARNING = re.compile(rb"^\+(.*[ \t\r]$|[ \t]* \t)|^\+\n\Z", re.M)
+"""Finds an added line of a patch that git may warn of."""
+_CONFLICT_MARKER = re.compile(rb"^\+[<=>|]{7}(?!\S)", re.M)
 _WIDTH = 80
 _SCRUBBED = re.compile(rb"secret_[0-9a-f]{12}")
 
 
 def diff(tree: WorkTree, words: Sequence[str]) -> Result:
-    options = Options(words, f"{FORMS} --cached|--staged --quiet --exit-code --no-color --no-ext-diff", "-U|--unified")
+    flags = f"{FORMS} --cached|--staged --check --quiet --exit-code --no-color --no-ext-diff"
+    options = Options(words, flags, "-U|--unified")
     revisions, pathspec = tree.revisions_and_paths(options)
     history = tree.history
     require(len(revisions) <= (1 if options.has("--cached") else 2))
     old = history.head if options.has("--cached") else history.index
     if revisions:
         old = tree.files_at(revisions[0])
+    if len(revisions) < 2 and _saves_unknown_patch(tree, options, pathspec):
+        return Result(f"{UNKNOWN_TEXT}\n")
     if len(revisions) == 2:
         new = tree.files_at(revisions[1])
     else:
         new = history.index if options.has("--cached") else tree.snapshot(filter(pathspec.matches, history.index))
     changes = compare(old, new, pathspec)
+    if options.has("--check"):
+        require(options.given.keys() <= {"--check", "--cached"} and not tree.is_paged)
+        for change in changes:
+            tree.check_attributes(change.path, change.old, change.new)
+            hunks = _hunks(change).encode()
+            require(not WHITESPACE_WARNING.search(hunks) and not _CONFLICT_MARKER.search(hunks))
+            require(not content_of(change.new).endswith(b"\n\n"))
+        return Result()
     output = "" if options.has("--quiet") else described(tree, changes, options)
     require(not (output and tree.is_paged))
     return Result(output, status=int(bool(changes) and options.has("--quiet", "--exit-code")))
+
+
+def _saves_unknown_patch(tree: WorkTree, options: Options, pathspec: Pathspec) -> bool:
+    """Whether the output is not known and goes to a file. The call then succeeds, and only that file is not known."""
+    if (
+        options.has("--check", "--quiet", "--exit-code")
+        or not placement_of("git diff", tree.disk.attempt.script).is_saved
+    ):
+        return False
+    history = tree.history
+    for path in filter(pathspec.matches, history.index):
+        node = history.index[path] if options.has("--cached") else tree.current(path)
+        is_unread = isinstance(node, File) and node.size is None and node is not history.head.get(path)
+        if is_unread or isinstance(node, Unknown):
+            return True
+    return False
 
 
 def described(tree: WorkTree, changes: Sequence[Change], options: Options) -> str:

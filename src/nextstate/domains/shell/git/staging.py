@@ -1,9 +1,10 @@
 """The commands that move files between the work tree, the index and HEAD."""
 
+import posixpath
 from collections.abc import Sequence
 
 from nextstate.domains.shell.bash.attempt import Result
-from nextstate.domains.shell.files import ABSENT, File, Unknown
+from nextstate.domains.shell.files import ABSENT, File, Folder, Unknown
 from nextstate.domains.shell.git.changes import compare, differs
 from nextstate.domains.shell.git.diff import counted, name_and_status
 from nextstate.domains.shell.git.history import Snapshot
@@ -60,6 +61,20 @@ def remove(tree: WorkTree, words: Sequence[str]) -> Result:
     if not options.has("--cached"):
         tree.write(paths, {})
     return Result("" if options.has("-q") else "".join(f"rm '{printed(path)}'\n" for path in paths))
+
+
+def move(tree: WorkTree, words: Sequence[str]) -> Result:
+    """Follows the move of one tracked file to a free name."""
+    pathspec, index = tree.pathspec(Options(words).words), tree.history.index
+    require(len(pathspec.patterns) == 2 and not pathspec.has_wildcards)
+    source, target = pathspec.patterns.values()
+    if isinstance(tree.node(target), Folder):
+        target = posixpath.join(target, posixpath.basename(source))
+    require(source in index and isinstance(tree.node(source), File) and not target.endswith("/"))
+    require(target not in index and tree.node(target) is ABSENT and ".git" not in target.split("/"))
+    tree.disk.rename(tree.absolute(source), tree.absolute(target))
+    stage(tree, [source, target], {target: index[source]})
+    return Result()
 
 
 def _unmatched_error(words: Sequence[str]) -> Result:

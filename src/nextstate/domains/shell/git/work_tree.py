@@ -8,7 +8,7 @@ from typing import Any
 
 from nextstate.domains.shell.bash.attempt import Doubt, NotFollowed, PathGap
 from nextstate.domains.shell.bash.disk import EXECUTABLE_MODE, FILE_MODE, Disk
-from nextstate.domains.shell.files import ABSENT, Absent, File, Folder, Link, Node, Unknown, is_within
+from nextstate.domains.shell.files import ABSENT, Absent, File, Folder, Link, Node, Unknown, is_within, last_known
 from nextstate.domains.shell.git.history import Commit, History, Snapshot, Tracked
 from nextstate.domains.shell.git.ignore import IgnoreRules, matcher
 from nextstate.domains.shell.git.options import Options, require
@@ -20,10 +20,6 @@ _HARMLESS_ATTRIBUTE = re.compile(r"-?(text|eol=lf|linguist|export-|whitespace|me
 
 class Missing(Exception):
     """The content of these paths is needed, and is not known."""
-
-
-def last_known(node: Node) -> Node:
-    return last_known(node.was) if isinstance(node, Unknown) and node.was is not None else node
 
 
 @dataclass

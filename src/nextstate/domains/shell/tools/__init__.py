@@ -38,6 +38,7 @@ _TOOLS: dict[str, Callable[[ToolRun], None]] = {
     "tee": writing.tee,
     "touch": writing.touch,
     "tr": stock.tr,
+    "wc": reading.wc,
     "whoami": reading.whoami,
     "xargs": find.xargs,
 }

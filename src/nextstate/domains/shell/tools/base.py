@@ -121,6 +121,9 @@ def text_of(content: bytes) -> str:
 
 def lines_of(text: str) -> list[str]:
     """Returns the lines with their ends. Unlike `str.splitlines`, it takes only a line feed for one."""
+    lines = text.splitlines(keepends=True)
+    if len(lines) == text.count("\n") + (not text.endswith("\n")):
+        return lines
     return io.StringIO(text, newline="\n").readlines()
 
 

@@ -47,8 +47,14 @@ def grep(run: ToolRun) -> None:
     if ("Z" in options and "l" not in options) or options.get("m") == "0":
         raise NotFollowed
     patterns = "\n".join(patterns or [names.pop(0)]).split("\n")
-    search = _Search(run, options, _expression(patterns, options), shows_names=len(names) > 1)
+    search = _Search(run, options, _expression(patterns, options), _literal(patterns, options), len(names) > 1)
     search.through(names)
+
+
+def _literal(patterns: list[str], options: dict[str, str]) -> bytes | None:
+    """Returns the text to look for, if that needs no regular expression."""
+    is_plain = len(patterns) == 1 and re.fullmatch(r"[\w :=,/-]+", patterns[0]) and options.keys().isdisjoint("iwx")
+    return patterns[0].encode() if is_plain else None
 
 
 def _expression(patterns: list[str], options: dict[str, str]) -> str:
@@ -67,13 +73,17 @@ class _Search:
     run: ToolRun
     options: dict[str, str]
     expression: str
+    literal: bytes | None
     shows_names: bool
     has_selected: bool = False
     has_printed_lines: bool = False
 
     def __post_init__(self) -> None:
-        self.globs = [(key, glob_matcher(glob.rstrip("/"))) for key, glob in self.run.given if "clude" in key]
-        self._regex(b"")
+        globs = [(key, glob_matcher(glob.rstrip("/"))) for key, glob in self.run.given if "clude" in key]
+        self.folder_globs = [(key, matches) for key, matches in globs if key == "exclude-dir"]
+        self.file_globs = [(key, matches) for key, matches in globs if key != "exclude-dir"]
+        if self.literal is None:
+            self._regex(b"")
 
     def _regex(self, content: bytes) -> Any:
         return compiled(self.expression, is_ascii=content.isascii(), is_posix="P" not in self.options)
@@ -114,7 +124,7 @@ class _Search:
 
     def _is_excluded(self, spellings: list[str], *, is_folder: bool) -> bool:
         """The last glob that matches decides. If none does, only a first `--include` leaves a file out."""
-        globs = [(key, matches) for key, matches in self.globs if (key == "exclude-dir") == is_folder]
+        globs = self.folder_globs if is_folder else self.file_globs
         for key, matches in reversed(globs):
             if any(map(matches, spellings)):
                 return key != "include"
@@ -133,7 +143,7 @@ class _Search:
         for name, node in self.run.disk.in_disk_order(path):
             if isinstance(node, Link) and "R" in self.options:
                 raise NotFollowed
-            if self.globs and self._is_excluded([name], is_folder=isinstance(node, Folder)):
+            if self._is_excluded([name], is_folder=isinstance(node, Folder)):
                 continue
             if isinstance(node, Folder):
                 yield from self._files_in(f"{prefix}{name}/", f"{path.rstrip('/')}/{name}")
@@ -142,18 +152,21 @@ class _Search:
 
     def _file(self, name: str, path: str, file: File, *, shows_name: bool) -> None:
         run, options = self.run, self.options
-        if Question(Doubt.IS_OPENED_FIRST, path) in run.attempt.assumed and not options.keys() & set("clLq"):
+        is_output = run.attempt.assumed and Question(Doubt.IS_OPENED_FIRST, path) in run.attempt.assumed
+        if is_output and not options.keys() & set("clLq"):
             run.fail("{}", name, reason="input file is also the output", status=2)
             return
-        is_binary = file.binary_size is not None or b"\0" in (file.content or b"")
         content = file.content or b""
-        if is_binary and "I" in options:
-            selected = []
-        elif file.binary_size is not None:
-            selected = [0] if run.attempt.assumes(Doubt.BINARY) else []
+        if file.binary_size is not None:
+            selected = [0] if "I" not in options and run.attempt.assumes(Doubt.BINARY) else []
         else:
             content = run.disk.read(path) if file.content is None else content
             selected = self._selected(content)[: whole_number(options["m"]) if "m" in options else None]
+        if not selected and "L" not in options and "c" not in options:
+            return
+        is_binary = file.binary_size is not None or b"\0" in content
+        if is_binary and "I" in options:
+            selected = []
         if selected and path:
             run.disk.note_look(path)
         self.has_selected = self.has_selected or bool(selected)
@@ -172,16 +185,24 @@ class _Search:
 
     def _selected(self, content: bytes) -> list[int]:
         """Returns the numbers of the selected lines, counted from 0."""
-        regex, text = self._regex(content), content.removesuffix(b"\n")
+        regex = None if self.literal else self._regex(content)
+        end = len(content) - content.endswith(b"\n")
         numbers: list[int] = []
         start = number = 0
-        while content and start <= len(text) and (found := regex.search(text, start)):
-            number += text.count(b"\n", start, found.start())
+        while content and start <= end:
+            if regex:
+                found = regex.search(content, start, end)
+                at = found.start() if found else -1
+            else:
+                at = content.find(self.literal or b"", start)
+            if at < 0:
+                break
+            number += content.count(b"\n", start, at)
             numbers.append(number)
-            line_end = text.find(b"\n", found.start())
-            start, number = (len(text) if line_end < 0 else line_end) + 1, number + 1
+            line_end = content.find(b"\n", at)
+            start, number = (end if line_end < 0 else line_end) + 1, number + 1
         if "v" in self.options and content:
-            return sorted(set(range(text.count(b"\n") + 1)).difference(numbers))
+            return sorted(set(range(content.count(b"\n", 0, end) + 1)).difference(numbers))
         return numbers
 
     def _print_lines(self, label: str | None, content: bytes, selected: list[int]) -> None:

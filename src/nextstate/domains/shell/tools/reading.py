@@ -6,7 +6,7 @@ import re
 from nextstate.domains.shell.bash.attempt import NotFollowed
 from nextstate.domains.shell.files import File, Folder, Link, is_within
 from nextstate.domains.shell.tools import stock
-from nextstate.domains.shell.tools.base import ToolRun, lines_of, text_of
+from nextstate.domains.shell.tools.base import PLAIN_NAME, ToolRun, lines_of, text_of
 
 _LONGEST_SLEEP = 20
 _LONGEST_SLEEP_AT_A_PROMPT = 0.1
@@ -24,7 +24,11 @@ def cat(run: ToolRun) -> None:
             run.fail("{}", name, reason="Is a directory")
         elif node:
             text = text_of(run.read(name))
-            run.print("".join(f"{at:6}\t{line}" for at, line in enumerate(lines_of(text), 1)) if options else text)
+            run.print(_numbered(text) if options else text)
+
+
+def _numbered(text: str) -> str:
+    return "".join([f"{str(number).rjust(6)}\t{line}" for number, line in enumerate(lines_of(text), 1)])
 
 
 def head_or_tail(run: ToolRun) -> None:
@@ -43,6 +47,16 @@ def head_or_tail(run: ToolRun) -> None:
     elif names in ([], ["-"]) or run.existing(names[0], stock.FILTERS["head"].missing):
         lines = lines_of(text_of(run.read(names[0] if names else "-")))
         run.print("".join(lines[: int(count)] if is_head else lines[-int(count) :]))
+
+
+def wc(run: ToolRun) -> None:
+    """Counts the lines of one input here, since that needs no columns."""
+    options, names = run.parse(stock.FILTERS["wc"].options)
+    if options.keys() != {"l"} or len(names) > 1 or not all(map(PLAIN_NAME.fullmatch, names)):
+        stock.run_filter(run)
+    elif names in ([], ["-"]) or run.existing(names[0], "{}"):
+        count = run.read(names[0] if names else "-").count(b"\n")
+        run.print(" ".join([str(count), *names]) + "\n")
 
 
 def realpath(run: ToolRun) -> None:

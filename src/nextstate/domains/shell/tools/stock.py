@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from nextstate.domains.shell.bash.attempt import Doubt, NotFollowed
 from nextstate.domains.shell.bash.interpreter import run_stock_tool
-from nextstate.domains.shell.files import ABSENT
+from nextstate.domains.shell.files import ABSENT, File
 from nextstate.domains.shell.tools.base import PLAIN_NAME, ToolRun, lines_of, text_of
 
 
@@ -53,6 +53,7 @@ _ADDRESS = r"(?:\d+|\$|/(?:[^/\\]|\\.)*/)"
 _TEXT_COMMAND = rf"\s*(?:{_ADDRESS}(?:,\+?{_ADDRESS})?)?[\s!]*[aic]"
 _ADDS_TEXT = re.compile(rf"({_TEXT_COMMAND})[ \t]*(?:\\\n|\\(?=[^\n]))?(.*)", re.S)
 _MISREAD_TEXT = re.compile(rf"(^|[;{{]){_TEXT_COMMAND}(\\\\\n|.*\\[a-z])", re.S | re.M)
+_LITERAL_SUBSTITUTION = re.compile(r"s/([^][/\\.*^$\n]+)/([^/\\&\n]*)/(g?)")
 _SHORTER_ALTERNATIVE_FIRST = re.compile(r"\b(\w+)\\?\|(\S*\|)?\1\w")
 
 
@@ -87,6 +88,10 @@ def run_filter(run: ToolRun) -> None:
         return
     if _is_known_to_differ(run, options, names, texts):
         raise NotFollowed
+    if name == "sort" and not options:
+        lines = (line for text in texts if text for line in text.removesuffix("\n").split("\n"))
+        run.print("".join(f"{line}\n" for line in sorted(lines)))
+        return
     output = _run(run, statuses=(0, 1) if name == "cmp" else (0,))
     run.print(output.replace(" differ: char ", " differ: byte ") if name == "cmp" else output)
 
@@ -170,10 +175,22 @@ def sed(run: ToolRun) -> None:
         raise NotFollowed
     flags = [f"-{option}" for option in options if option != "e"]
     span = re.fullmatch(r"([1-9]\d{0,8}),(\d{1,9})p", "\n".join(scripts))
-    if span and flags == ["-n"] and len(texts) == 1 and not in_place:
+    literal = _LITERAL_SUBSTITUTION.fullmatch("\n".join(scripts))
+    if literal and flags == ["-i"] and len(names) == 1 and not in_place and _is_writable_file(run, names[0]):
+        old, new, count = literal[1], literal[2], -1 if literal[3] else 1
+        lines = [line.replace(old, new, count) for line in texts[0].split("\n")]
+        run.disk.write(run.path(names[0]), "\n".join(lines).encode())
+    elif span and flags == ["-n"] and len(texts) == 1 and not in_place:
         run.print("".join(lines_of(texts[0])[int(span[1]) - 1 : max(int(span[1]), int(span[2]))]))
     else:
         run.print(_run(run, [*flags, *in_place, *(word for script in scripts for word in ("-e", script)), *names]))
+
+
+def _is_writable_file(run: ToolRun, name: str) -> bool:
+    """Whether writing to the file is the same as replacing it, which is what sed does."""
+    node = run.node(name, follows_link=False)
+    is_own = name != "-" and run.attempt.machine.is_own(run.disk.files.resolve(run.path(name)))
+    return is_own and isinstance(node, File) and (node.mode is None or bool(node.mode & 0o200))
 
 
 def _with_plain_text(script: str) -> str:

@@ -46,7 +46,8 @@ class TerminalTracker(ShellTracker):
     """Output that did not end its line, and so stands before the prompt."""
     waiting: WaitingCommand | None = None
     is_first: bool = True
-    free_rows: int = ROWS - 1
+    free_rows: int | None = ROWS - 1
+    """How many rows of the screen are still empty, or None after a step whose reply is not known."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -90,11 +91,13 @@ class TerminalTracker(ShellTracker):
         # Any other argument is for the harness, which may say something of its own.
         if shown is None or action.arguments.keys() != {"commands"}:
             return None
+        if self.free_rows is None and self.spec.screen.keeps_blank_rows and not self.episode.invent:
+            return None
         is_computed = self.waiting or self.may_change(action) or any(run.hit_condition for run in runs)
         return Observation(self._framed(shown), source="code" if is_computed else "state")
 
     def _framed(self, shown: str) -> str:
-        return self.spec.screen.around(shown, is_first=self.is_first, free_rows=self.free_rows)
+        return self.spec.screen.around(shown, is_first=self.is_first, free_rows=self.free_rows or 0)
 
     def _shown(self, action: Action, runs: Sequence[Run]) -> str | None:
         """Returns the text from the last prompt on, or None if it is not known."""
@@ -176,6 +179,7 @@ class TerminalTracker(ShellTracker):
 
     def commit_unanswered(self, action: Action) -> None:
         super().commit_unanswered(action)
+        self.free_rows = None
         self.is_first = False
 
     def follow(self, action: Action, observation: Observation | None) -> None:

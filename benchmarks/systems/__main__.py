@@ -5,7 +5,7 @@ import asyncio
 import sys
 from pathlib import Path
 
-from benchmarks.systems import report
+from benchmarks.systems import prompts, report
 from benchmarks.systems.cache import Cache, variants
 from benchmarks.systems.catalogue import SYSTEMS
 from benchmarks.systems.measure import measure
@@ -51,6 +51,20 @@ async def measure_command(caches, arguments):
     print(report.as_json(scores) if arguments.json else report.as_markdown(scores))
 
 
+async def prompts_command(caches, arguments):
+    scores = []
+    for cache in caches:
+        await cache.record()
+        for variant in variants(cache.system):
+            print(f"Measuring {cache.system.name}.{variant}", file=sys.stderr)
+            scores += await prompts.measure_prompts(cache, variant, arguments.tasks)
+    if arguments.show_misses:
+        for score in scores:
+            for miss in score.misses:
+                print(miss)
+    print(prompts.as_markdown(scores))
+
+
 def parse_arguments():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.systems", description=__doc__)
     commands = parser.add_subparsers(required=True)
@@ -71,6 +85,9 @@ def parse_arguments():
     measuring.add_argument("--rebuild", action="store_true", help="build the cached worlds again first")
     measuring.add_argument("--episodes", type=int, metavar="N", help="build from the first N runs, with no program")
     measuring.add_argument("--no-programs", action="store_true")
+    prompting = add_command("prompts", prompts_command, "count the needed records that the model's prompts hold")
+    prompting.add_argument("--tasks", type=int, metavar="N", help="use only the first N test tasks of each system")
+    prompting.add_argument("--show-misses", action="store_true", help="print each record that a prompt lacks")
     arguments = parser.parse_args()
     for name in arguments.systems:
         if name not in SYSTEMS:

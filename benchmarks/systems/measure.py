@@ -1,9 +1,11 @@
 """Runs the test tasks' calls in each simulator, with no model, and compares its replies with the real ones."""
 
 import asyncio
+import contextlib
 import shutil
 import tempfile
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -100,11 +102,21 @@ async def measure(cache: Cache, variant: str, with_program: bool) -> list[Score]
         await score_method(cache, variant, "rules", lambda: Simulator(world)),
     ]
     scores[-1].predicted = cache.predicted(variant)
-    program = PROGRAMS / f"{cache.system.name}.{variant}.py"
-    if with_program and program.exists():
-        with tempfile.TemporaryDirectory() as temporary:
-            copy = shutil.copytree(folder, Path(temporary, "world"))
-            shutil.copyfile(program, copy / "program.py")
-            programmed = World.load(copy)
-            scores.append(await score_method(cache, variant, "program", lambda: Simulator(programmed)))
+    if with_program:
+        with programmed_world(cache, variant) as programmed:
+            if programmed:
+                scores.append(await score_method(cache, variant, "program", lambda: Simulator(programmed)))
     return scores
+
+
+@contextlib.contextmanager
+def programmed_world(cache: Cache, variant: str) -> Iterator[World | None]:
+    """Yields a copy of the cached world that has its program, or None if no program was written for it."""
+    program = PROGRAMS / f"{cache.system.name}.{variant}.py"
+    if not program.exists():
+        yield None
+        return
+    with tempfile.TemporaryDirectory() as temporary:
+        copy = shutil.copytree(cache.world(variant), Path(temporary, "world"))
+        shutil.copyfile(program, copy / "program.py")
+        yield World.load(copy)

@@ -73,6 +73,8 @@ class NamedRecords:
                 if self._may_point_to(table, name, value, subjects):
                     is_its_id = (name, value) in whole_values and _is_id(name) and mentions(name, table.name)
                     yield from _with_key(table, value, even_if_absent=is_its_id)
+                if (name, value) not in whole_values and str(value).isalpha():
+                    continue  # A plain word in a text, such as a first name, identifies nothing.
                 for path in table.identifying_paths:
                     if _may_identify(table, path, name, value):
                         yield from _holders(table, path, value)

@@ -101,3 +101,13 @@ def test_a_click_on_the_desktop_names_the_smallest_element_under_the_pointer():
     session = Session(World.build([episode(call, domain="os", initial_state=screen)]), model=model)
     session.pyautogui(code="pyautogui.click(20, 30)")
     assert "The action is on line 1: button\t7" in model.chat.requests[0].messages[-1]["content"]
+
+
+def test_only_a_small_models_lists_are_capped():
+    calls = [("tags", {"of": name}, {"tags": [name, "new"]}) for name in ("kelp", "fern", "moss")]
+    world = World.build([episode(call) for call in calls])
+    for preset, is_capped in (("chat", False), ("small", True)):
+        model = scripted({"reply": {"tags": ["old"]}}, preset=preset)
+        Session(world, model=model).tags(of="reed")
+        answer = model.chat.requests[0].schema["anyOf"][0]
+        assert ("maxItems" in answer["properties"]["reply"]["properties"]["tags"]) == is_capped

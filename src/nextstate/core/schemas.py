@@ -163,3 +163,16 @@ class SchemaChecker:
     def problem(self, value: Json) -> str | None:
         violation = self.violation(value)
         return violation.message if violation else None
+
+
+def without_length_limits(schema: Json) -> Json:
+    if not isinstance(schema, dict):
+        return schema
+    freed = {key: part for key, part in schema.items() if key not in ("maxItems", "maxLength", "maxProperties")}
+    for key in freed.keys() & {"items", "additionalProperties"}:
+        freed[key] = without_length_limits(freed[key])
+    if "properties" in freed:
+        freed["properties"] = {name: without_length_limits(part) for name, part in freed["properties"].items()}
+    if "anyOf" in freed:
+        freed["anyOf"] = [without_length_limits(option) for option in freed["anyOf"]]
+    return freed

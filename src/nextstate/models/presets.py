@@ -23,6 +23,8 @@ class Preset:
     """A cap on the prompt below the context, for models that read slowly."""
     knows_facts: bool = True
     """False for a model that was trained on plain prompts alone, which known facts would only confuse."""
+    caps_lengths: bool = False
+    """The schema limits the length of lists, which keeps a small model from writing on for ever."""
     look_ups: int = 0
     """How many times in a step the model may look things up before it answers."""
     demonstrations: float = 0.4
@@ -35,7 +37,7 @@ class Preset:
 
 PRESETS = {
     "chat": Preset("compact", look_ups=3, max_tokens=8192),
-    "small": Preset("compact", max_tokens=2048, temperature=0.0, prompt_budget=4096),
+    "small": Preset("compact", max_tokens=2048, temperature=0.0, prompt_budget=4096, caps_lengths=True),
     "agentworld": Preset("agentworld", max_tokens=32_768, temperature=0.6),
 }
 PRESETS["qwen-agentworld"] = replace(PRESETS["agentworld"], native_actions=True)

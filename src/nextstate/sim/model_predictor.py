@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 
 from nextstate.core.edits import EditError
 from nextstate.core.errors import CheckError, ContextOverflowError
+from nextstate.core.schemas import without_length_limits
 from nextstate.core.types import Action, Observation, Thought
 from nextstate.core.values import seeded
 from nextstate.domains.base import AsksForParts, BadPart, Question, Tracker
@@ -176,6 +177,8 @@ class ModelPredictor:
     ) -> tuple[T, Thought]:
         renderer, _, max_tokens = await self._prompt_setup()
         schema = renderer.layout.schema(question)
+        if not self.model.preset.caps_lengths:
+            schema = without_length_limits(schema)
         most_look_ups = self.model.preset.look_ups if self.looks_things_up else 0
         looked_up: list[Message] = []
         messages_sent = prompt.messages

@@ -9,6 +9,7 @@ from nextstate.domains.shell.conditions import Conditions
 from nextstate.domains.shell.files import UNSEEN, Folder, absolute, is_within, with_folder
 from nextstate.domains.shell.git.history import History
 
+FOLDERS_OF_ANY_MACHINE = ("/etc", "/tmp", "/usr")
 _USUAL_TIME = datetime(2026, 1, 5, 9, 30, tzinfo=UTC)
 
 

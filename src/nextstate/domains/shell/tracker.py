@@ -29,7 +29,7 @@ from nextstate.domains.shell.bash.run import Run
 from nextstate.domains.shell.conditions import path_of
 from nextstate.domains.shell.evidence import Seen, weigh, with_listing
 from nextstate.domains.shell.files import ABSENT, UNSEEN, File, Folder, Unknown, absolute, text_file, with_folder
-from nextstate.domains.shell.machine import Machine, Shell
+from nextstate.domains.shell.machine import FOLDERS_OF_ANY_MACHINE, Machine, Shell
 from nextstate.domains.shell.recordings import Kinship, witness_other_files
 from nextstate.domains.shell.repository import Repository
 from nextstate.domains.shell.spec import ShellSpec
@@ -109,8 +109,9 @@ class ShellTracker(SimpleTracker, AsksForParts, HasSources):
 
     def begin_in(self, root: str, machine: Machine) -> None:
         """Sets up the machine for an episode that starts in the folder `root`."""
-        files = with_folder(machine.files, "/tmp")
-        files = with_folder(files, machine.home) if machine.home else files
+        files = machine.files
+        for folder in filter(None, [*FOLDERS_OF_ANY_MACHINE, *self.spec.read_only, machine.home]):
+            files = with_folder(files, folder)
         files = with_folder(files, root) if self.repository.files is None else files.put(root, self.repository.files)
         harmless = frozenset(self.spec.harmless)
         machine = replace(

@@ -15,7 +15,7 @@ from nextstate.domains.shell.bash.attempt import UNKNOWN_TEXT, Call
 from nextstate.domains.shell.bash.interpreter import SHELL_COMMANDS, analyse
 from nextstate.domains.shell.conditions import pages
 from nextstate.domains.shell.files import File, Folder, Node, Unknown, last_known, with_folder
-from nextstate.domains.shell.machine import Machine
+from nextstate.domains.shell.machine import FOLDERS_OF_ANY_MACHINE, Machine
 
 _READERS = frozenset(
     """ack ag arch base64 basename bc cal cat cksum clear cmp column comm cut date df diff dig dirname du echo egrep
@@ -154,7 +154,7 @@ def after_program(machine: Machine, call: Call) -> Machine:
 def after_anything(machine: Machine) -> Machine:
     """Returns the machine after something that may have changed anything. Only the usual folders are sure to remain."""
     files = machine.files.forget("/")
-    for folder in (machine.root, machine.home, machine.shell.cwd, "/tmp"):
+    for folder in (machine.root, machine.home, machine.shell.cwd, *FOLDERS_OF_ANY_MACHINE):
         if folder and isinstance(machine.files.get(folder), Folder):
             files = with_folder(files, folder)
     return replace(machine, files=files, git=None)

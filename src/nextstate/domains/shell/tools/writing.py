@@ -7,7 +7,7 @@ import re
 import stat
 from collections.abc import Iterator
 
-from nextstate.domains.shell.bash.attempt import NotFollowed, Waits
+from nextstate.domains.shell.bash.attempt import Doubt, NotFollowed, Waits
 from nextstate.domains.shell.bash.disk import FILE_MODE, FOLDER_MODE, Known
 from nextstate.domains.shell.conditions import READ_ONLY
 from nextstate.domains.shell.files import ABSENT, File, Folder, Link, is_within
@@ -63,6 +63,8 @@ def touch(run: ToolRun) -> None:
         path = _file_path(run, name)
         with _reporting(run, "cannot touch '{}'", name):
             if run.node(name) is ABSENT:
+                if run.attempt.machine.conditions.is_read_only(path):
+                    run.attempt.dismiss(Doubt.IS_FOLDER, path)  # It fails either way, and a file is what is meant.
                 run.disk.write(path, b"")
             elif run.attempt.machine.conditions.is_read_only(path) or not run.attempt.machine.is_own(path):
                 # Otherwise the owner may set the time, even without write permission.

@@ -126,6 +126,10 @@ def test_a_list_says_so_if_a_write_may_have_changed_what_belongs(shop):
     assert any("Some of these may not belong" in fact for fact in told)
 
 
+def test_a_search_is_quoted_as_the_call_has_it(shop):
+    assert 'the words of "Mill"' in facts(shop, "find_suppliers", q="Mill")[0]
+
+
 def test_a_list_from_logs_alone_does_not_claim_to_be_complete():
     world = World.build([episode(*[("get_order", {"id": order["id"]}, order) for order in ORDERS[:8]])])
     assert 'The known records of orders where status = "open" follow (8). There may be others.' in facts(

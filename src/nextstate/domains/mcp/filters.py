@@ -28,17 +28,19 @@ _WHERE = re.compile(r"\bwhere\b(.*?)(?:\bhaving\b|$)", re.I | re.S)
 class Filter:
     table: IndexedTable
     conditions: list[Condition] = field(default_factory=list)
-    words: list[str] = field(default_factory=list)
+    searches: list[str] = field(default_factory=list)
+    """Texts whose words a row must have. They keep their case, in which the anonymizer recognises a name."""
 
     def descriptions(self) -> list[str]:
-        return [*map(str, self.conditions), *(f"the text has {compact(word)}" for word in self.words)]
+        return [*map(str, self.conditions), *(f"a row has the words of {compact(text)}" for text in self.searches)]
 
     @property
     def is_empty(self) -> bool:
-        return not (self.conditions or self.words)
+        return not (self.conditions or self.searches)
 
     def records(self) -> Iterator[Record]:
-        return select(self.table.state, self.table.name, self.conditions, self.words)
+        words = re.findall(r"\w+", " ".join(self.searches).casefold())
+        return select(self.table.state, self.table.name, self.conditions, words)
 
     def is_sure_of(self, record: Record) -> bool:
         return all(condition.holds(record.row) for condition in self.conditions)
@@ -99,7 +101,7 @@ def filter_for(call: Scope, table: IndexedTable, subjects: Sequence[IndexedTable
             found.conditions.append(condition)
         elif isinstance(value, str) and name in _SEARCH_NAMES:
             if not comparisons_in(value) and not any(is_in_query(value, other.name) for other in subjects):
-                found.words += re.findall(r"\w+", value.casefold())
+                found.searches.append(value)
     for text in texts:
         for comparison in _required_comparisons(text):
             owners = [other for other in subjects if paths_named(comparison.name, other.paths)]

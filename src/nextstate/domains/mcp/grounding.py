@@ -164,9 +164,9 @@ class Grounding:
         """Whether the call asks about the rows that pass the filter, and not just about the records that it names."""
         call, table = self._call, wanted.table
         is_queried = any(is_in_query(text, table.name) for text in query_texts(call) if " " in text)
-        if wanted.words or is_queried or table.name in self._code.searched:
-            return True
         is_read = call.tool.effect == "read"
+        if (wanted.searches and is_read) or is_queried or table.name in self._code.searched:
+            return True
         if any(collection == table.name for collection, _ in self._told):
             # Beside a record that the call names, a write's other arguments are new values, and no filter.
             identifies = any(condition.path in table.identifying_paths for condition in wanted.conditions)

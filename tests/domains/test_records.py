@@ -71,7 +71,7 @@ def test_the_model_writes_only_the_fields_that_code_cannot(lending):
     model = scripted({"edit": {"rating": 0.5}})
     session = Session(lending, model=model)
     assert session.echo(book_id=RECORDED) == BOOKS[RECORDED] | {"rating": 0.5}
-    assert list(model.chat.requests[0].schema["properties"]["edit"]["properties"]) == ["rating"]
+    assert list(model.chat.requests[0].schema["anyOf"][0]["properties"]["edit"]["properties"]) == ["rating"]
     assert (session.alpha(book_id=RECORDED)["rating"], session.last.source) == (0.5, "state")
 
 
@@ -80,7 +80,7 @@ def test_an_invented_record_belongs_to_whoever_points_to_it(lending):
     model = scripted({"reply": invented | {"member_id": "m_705"}}, {"reply": invented})
     session = Session(lending, model=model)
     assert session.alpha(book_id=LISTED_ONLY) == invented
-    assert model.chat.requests[0].schema["properties"]["reply"]["properties"]["member_id"] == {"const": "m_700"}
+    assert model.chat.requests[0].schema["anyOf"][0]["properties"]["reply"]["properties"]["member_id"] == {"const": "m_700"}
     assert "m_700" in model.chat.requests[1].messages[-1]["content"]
     assert session.charlie(book_id=LISTED_ONLY, note="n")["title"] == "Invented"
 

@@ -68,7 +68,8 @@ def programmed(tmp_path_factory):
 
 
 def facts(world, tool, **arguments):
-    return list(start_tracker(world, Scenario()).question(Action(tool, arguments)).facts)
+    question = start_tracker(world, Scenario()).question(Action(tool, arguments))
+    return [*question.facts, *question.code]
 
 
 def rows(lines, table):

@@ -91,6 +91,8 @@ class Question:
 
     facts: Sequence[str] = ()
     """The most useful first. If not all fit in the prompt, it says how many are left out."""
+    code: Sequence[str] = ()
+    """The tool's program or rules, for a model that can read them."""
     schema: Json = None
     """The shape of a whole reply. None where any text will do."""
     base: Json = None

@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeVar
 
 from nextstate.core.edits import EditError
@@ -99,6 +99,8 @@ class ModelPredictor:
         setup = await self._prompt_setup()
         wants_edits = question.base is not None and self.model.preset.layout == "compact"
         examples = [] if self.has_plain_prompt else self.examples(action, question, wants_edits)
+        if not self.looks_things_up:
+            question = replace(question, code=())
         return setup.renderer.render(setup.system_prompt, *history, action, question, examples)
 
     @property

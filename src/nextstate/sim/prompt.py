@@ -133,9 +133,10 @@ class Renderer:
 
     def _material(self, question: Question, examples: Sequence[Example], room: float) -> str:
         """Renders the facts that fit, the first before the last, and then the most similar examples that still fit."""
-        bare = self.layout.material(replace(question, facts=self.layout.omission(len(question.facts), "facts")), [])
-        facts = self._facts_within(question.facts, min(room - self.count(bare), _MOST_TOKENS_OF_FACTS))
-        question = replace(question, facts=[*facts, *self.layout.omission(len(question.facts) - len(facts), "facts")])
+        known = [*question.facts, *question.code]
+        bare = self.layout.material(replace(question, facts=self.layout.omission(len(known), "facts")), [])
+        facts = self._facts_within(known, min(room - self.count(bare), _MOST_TOKENS_OF_FACTS))
+        question = replace(question, facts=[*facts, *self.layout.omission(len(known) - len(facts), "facts")])
         kept: list[Example] = []
         for example in examples:
             if self.count(self.layout.material(question, [*kept, example])) <= room:

@@ -296,17 +296,18 @@ class ToolTracker(Programmed, HasSources):
         question = questions.ask(code_run.as_if_unanswered(scope, has_succeeded=True) if code_run else scope)
         # The facts are found later, by when this tracker may have committed the turn.
         before = self.fork()
-        facts = LazyFacts(lambda: before._facts(action, scope, code_run, has_base=question.base is not None))
-        return replace(question, facts=facts)
+        facts = LazyFacts(lambda: before._facts(scope, code_run, has_base=question.base is not None))
+        return replace(question, facts=facts, code=LazyFacts(lambda: before._code(action, scope, code_run)))
 
-    def _facts(self, action: Action, scope: Scope, code_run: CodeStep | None, *, has_base: bool) -> Iterator[str]:
-        """Records come before the program or the rules, because a short prompt loses its last facts."""
+    def _facts(self, scope: Scope, code_run: CodeStep | None, *, has_base: bool) -> Iterator[str]:
         if self.toolbox.is_http:
             yield _HTTP_REPLY
         if code_run:
             yield from code_run.why_it_abstained()
         reads = code_run.reads() if code_run else CodeReads()
         yield from Grounding(scope, reads, self.toolbox.start_indexes, has_base=has_base).facts()
+
+    def _code(self, action: Action, scope: Scope, code_run: CodeStep | None) -> Iterator[str]:
         if code_run:
             yield from code_run.source()
         elif learned := describe_rules(scope.tool):

@@ -131,3 +131,17 @@ def test_a_bfcl_call_is_only_ever_looked_up():
     asyncio.run((environment := environment_for("multi_turn_base_0")).reset())
     for name in ("_load_scenario", "print('x') or ls"):
         assert "is not defined" in asyncio.run(environment.step(Action(name))).text
+
+
+def test_a_study_is_shown_by_seed_and_with_its_doubled_writes(tmp_path, capfd):
+    same = {"agent": "new", "place": "real", "fault": "clean", "seed": 0, "invalid": False}
+    entries = [
+        same | {"scenario": str(at), "training_seed": seed, "succeeded": at <= seed, "doubled": ["pay"] * (at == 3)}
+        for seed in (0, 2)
+        for at in range(4)
+    ]
+    results = report(entries)
+    place = results["agents"]["new"]["places"]["real"]
+    assert (place["by_seed"], place["doubled"]) == ({"0": 0.25, "2": 0.75}, 2)
+    show_comparison(results, tmp_path)
+    assert "25  75" in capfd.readouterr().out

@@ -1,6 +1,7 @@
 """Agent RL, the warm-up and studies, at a tiny size."""
 
 import asyncio
+import contextlib
 import json
 import logging
 import math
@@ -27,6 +28,7 @@ from nextstate.train.agent.rollouts import Rollouts, episode_reward, rollout_fun
 from nextstate.train.agent.stages import FaultMix, reference_runs, rl_trainer
 from nextstate.train.agent.study import AgentTest
 from nextstate.train.agent.tasks import TaskSet
+from nextstate.train.callbacks import TrainingStopped
 from nextstate.train.recipe import BaseRecipe, Scratch
 from nextstate.train.runner import processes
 from nextstate.train.scratch.model import scratch_config
@@ -121,6 +123,22 @@ def test_a_failed_simulation_is_left_out_and_echo_adds_the_observations_loss(
     assert trainer._compute_loss(blank, batch).item() == pytest.approx(
         echo * math.log(len(encoder.tokenizer)) / 3, abs=1e-4
     )
+
+
+@pytest.mark.parametrize(("most_left_out", "stops"), [(0.2, True), (0.5, False)])
+def test_training_stops_where_a_large_share_of_episodes_is_left_out(
+    most_left_out, stops, blank, encoder, marketing_folder, tmp_path, monkeypatch
+):
+    trainer = trainer_of(blank.train(), encoder, marketing_folder, tmp_path, most_left_out=most_left_out)
+    scripts = [[FUND, "Done."], ["No."], [UNKNOWABLE]]
+    samplers = iter([saying(encoder, *moves) for moves in scripts * 3])
+    monkeypatch.setattr(
+        "nextstate.train.agent.rollouts.PolicyAgent", lambda t, _, *rest: PolicyAgent(t, next(samplers), *rest)
+    )
+    with pytest.raises(TrainingStopped, match="33% of the latest") if stops else contextlib.nullcontext():
+        for _ in range(3):
+            trainer._generate_and_score_completions([{"prompt": "funds"} for _ in scripts])
+    assert trainer._metrics["train"]["episodes/left_out"] == pytest.approx([1 / 3] * 3)
 
 
 def test_padding_twins_and_episodes_with_no_advantage_cost_nothing(blank, encoder, marketing_folder, tmp_path):

@@ -147,12 +147,18 @@ def show_comparison(results: Mapping[str, Json], folder: Path) -> None:
 
     scores = []
     gaps = []
+    by_seed = []
     for name, agent in results["agents"].items():
         for place, result in agent["places"].items():
-            scores.append((name, place, estimate(result["score"]), result["episodes"], result["left_out"]))
+            counts = [result[count] for count in ("episodes", "left_out", "doubled")]
+            scores.append((name, place, estimate(result["score"]), *counts))
+            if len(result["by_seed"]) > 1:
+                by_seed.append((name, place, " ".join(f"{100 * score:3.0f}" for score in result["by_seed"].values())))
         if agent["gap"]:
             gaps.append((name, signed(agent["gap"]), estimate(agent["false_successes"])))
-    table(["agent", "tested in", "score (95% interval)", "episodes", "left out"], scores)
+    table(["agent", "tested in", "score (95% interval)", "episodes", "left out", "doubled a write"], scores)
+    if by_seed:
+        table(["agent", "tested in", "score under each training seed, in %"], by_seed)
     if gaps:
         table(["agent", "simulated less real, in points", "simulated successes that fail for real"], gaps)
     shown = pairs = results["comparisons"]

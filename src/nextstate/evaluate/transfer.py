@@ -6,7 +6,7 @@ Two agents are compared by the differences between their scores on the same epis
 import itertools
 import math
 import statistics
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -141,16 +141,28 @@ def _comparison(scores: _EpisodeScores, baseline: _EpisodeScores) -> dict[str, J
     return paired._asdict()
 
 
-def _place_summary(scores: _EpisodeScores) -> dict[str, Json]:
+def _place_summary(scores: _EpisodeScores, doubled: int) -> dict[str, Json]:
     mean = estimate((key.scenario, score) for key, score in scores.items() if score is not None)
-    return {"episodes": len(scores), "left_out": _left_out(scores), "score": mean.summary() if mean else None}
+    by_seed: dict[int, list[float]] = defaultdict(list)
+    for key, score in scores.items():
+        if score is not None:
+            by_seed[key.training_seed].append(score)
+    return {
+        "episodes": len(scores),
+        "left_out": _left_out(scores),
+        "score": mean.summary() if mean else None,
+        "by_seed": {str(seed): statistics.fmean(by_seed[seed]) for seed in sorted(by_seed)},
+        "doubled": doubled,
+    }
 
 
 def report(entries: Iterable[Mapping[str, Json]]) -> dict[str, Json]:
     """Summarizes a run's episodes by their `agent` and `place`, and compares each agent with each earlier one."""
     scores: dict[str, dict[str, _EpisodeScores]] = defaultdict(lambda: defaultdict(dict))
     replayed: dict[str, list[tuple[str, float]]] = defaultdict(list)
+    doubled: Counter[tuple[str, str]] = Counter()
     for entry in entries:
+        doubled[entry["agent"], entry["place"]] += bool(entry.get("doubled"))
         key = _Key(entry["scenario"], entry["fault"], entry["seed"], entry.get("training_seed", 0))
         score = float(entry["succeeded"]) if entry.get("item_f1") is None else entry["item_f1"]
         scores[entry["agent"]][entry["place"]][key] = None if entry["invalid"] else score
@@ -161,7 +173,7 @@ def report(entries: Iterable[Mapping[str, Json]]) -> dict[str, Json]:
         gap = _paired(places.get(SIMULATED, {}), places.get(REAL, {}))
         false_successes = estimate(replayed[agent])
         agents[agent] = {
-            "places": {place: _place_summary(places[place]) for place in places},
+            "places": {place: _place_summary(places[place], doubled[agent, place]) for place in places},
             "gap": {"mean": gap.mean, "low": gap.low, "high": gap.high} if gap else None,
             "false_successes": false_successes.summary() if false_successes else None,
         }

@@ -24,6 +24,8 @@ from nextstate.train.recipe import (
     require_whole_rollouts,
 )
 
+MOST_LEFT_OUT = 0.2
+
 
 class Tasks(Settings):
     """A set of scenarios, and the environment that they are played in."""
@@ -70,6 +72,9 @@ class AgentRl(Stage):
     """The weight of the loss on what the environment answered."""
     lean: bool = False
     """Draw faults more often the more the agent still fails under them."""
+    most_left_out: Share = pydantic.Field(MOST_LEFT_OUT, exclude=True)
+    """Training stops if the simulator fails in a larger share of the latest episodes. It is not part of the name of
+    the stage's folder, so raising it resumes the stage."""
     vllm: bool = False
 
     @pydantic.model_validator(mode="after")

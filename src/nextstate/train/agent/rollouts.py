@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from collections import Counter
+import statistics
+from collections import Counter, deque
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -20,6 +21,7 @@ from nextstate.models.decoding import Decoder, Engine
 from nextstate.models.loading import WorldModel
 from nextstate.sim.simulator import Simulator
 from nextstate.sim.world import World
+from nextstate.train.agent.recipe import MOST_LEFT_OUT
 from nextstate.train.callbacks import TrainingStopped
 from nextstate.train.weights import evaluating
 
@@ -27,6 +29,7 @@ Play = Callable[[AgentFactory], Awaitable[Attempt]]
 WIDTH = 64
 """How many episodes the model writes for at once."""
 _BATCHES_BEFORE_A_WARNING = 3
+_RECENT_BATCHES = 20
 _GATHERING_SECONDS = 0.05
 _log = logging.getLogger(__name__)
 
@@ -59,7 +62,9 @@ class Rollouts:
     config: AgentConfig
     through_trainer: bool = False
     on_batch: Callable[[Sequence[str], Sequence[Attempt]], None] = lambda prompts, attempts: None
+    most_left_out: float = MOST_LEFT_OUT
     _streaks: Counter[str] = field(default_factory=Counter)
+    _recent_failures: deque[float] = field(default_factory=lambda: deque(maxlen=_RECENT_BATCHES))
 
     def __call__(self, prompts: Sequence[str], trainer: Any) -> dict[str, list[Json]]:
         template = Template(trainer.processing_class)
@@ -106,18 +111,22 @@ class Rollouts:
         return agents, await asyncio.gather(*map(play, prompts, agents))
 
     def _warn_or_stop(self, prompts: Sequence[str], attempts: Sequence[Attempt]) -> None:
-        """Warns of a problem that lasts for several batches, and stops if the simulator fails in all their episodes."""
+        """Warns of a problem that lasts for several batches, and stops if too many episodes are left out."""
         failed = [result for result in attempts if result.is_invalid]
-        if self._has_lasted("all failed", len(failed) == len(attempts)):
+        self._recent_failures.append(len(failed) / len(attempts))
+        share = statistics.fmean(self._recent_failures)
+        if failed and len(self._recent_failures) >= _BATCHES_BEFORE_A_WARNING and share > self.most_left_out:
             raise TrainingStopped(
-                f"The simulator fails in every episode: {failed[-1].reasons[0]} The same command resumes."
+                f"The simulator failed in {share:.0%} of the latest episodes, and training on only the others would "
+                f"be biased. The last failure: {failed[-1].reasons[0]} The same command resumes. To accept the bias, "
+                "raise the stage's `most_left_out`."
             )
         with_calls = sum(1 for result in attempts if result.steps)
         are_rewards_flat = all(len(set(scores)) < 2 for scores in scores_by_prompt(prompts, attempts).values())
         problems = {
             "the agent called a tool in under a tenth of its episodes": 10 * with_calls < len(attempts) - len(failed),
             "no group's rewards differed, so there was nothing to learn from": are_rewards_flat,
-            "the simulator failed in over half of the episodes": 2 * len(failed) > len(attempts),
+            "the simulator failed in some episodes, which were left out": bool(failed),
         }
         for problem, is_present in problems.items():
             if self._has_lasted(problem, is_present):

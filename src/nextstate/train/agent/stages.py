@@ -22,7 +22,7 @@ from nextstate.train.agent.rollouts import Play, Rollouts, episode_reward, score
 from nextstate.train.agent.tasks import TaskSet
 from nextstate.train.gspo import GSPO, OrderedTrainer
 from nextstate.train.recipe import BaseRecipe
-from nextstate.train.stages import accumulation_steps, common_arguments, lora_config
+from nextstate.train.stages import accumulation_steps, common_arguments
 from nextstate.train.tokens import NO_LOSS, Encoded
 
 _RECENT_GROUPS = 20
@@ -189,11 +189,10 @@ def rl_trainer(
         model,
         stage.echo,
         reward_funcs=episode_reward,
-        rollout_func=Rollouts(mix.plays, config, on_batch=mix.learn),
+        rollout_func=Rollouts(mix.plays, config, on_batch=mix.learn, most_left_out=stage.most_left_out),
         args=settings,
         processing_class=tokenizer,
         train_dataset=datasets.Dataset.from_dict({"prompt": task_set.names}),
-        peft_config=lora_config(recipe),
     )
     mix.step = lambda: trainer.state.global_step
     return trainer

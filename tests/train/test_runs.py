@@ -117,7 +117,7 @@ def test_the_35b_models_architecture_steps_with_lora_and_says_that_it_cannot_sha
     assert "linear_attention" in caplog.text
     with pytest.raises(AssertionError):
         assert_same_weights(tmp_path / "base/cpt", tmp_path / "rl", atol=1e-6, rtol=0)
-    adapted = peft.AutoPeftModelForCausalLM.from_pretrained(tmp_path / "adapters/sft")
+    adapted = peft.AutoPeftModelForCausalLM.from_pretrained(tmp_path / "sft/adapter")
     adapted.merge_and_unload().save_pretrained(tmp_path / "merged")
     assert_same_weights(tmp_path / "merged", tmp_path / "sft", atol=1e-6, rtol=0)
 

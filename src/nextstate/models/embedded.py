@@ -4,6 +4,7 @@ import asyncio
 import sys
 import threading
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import llguidance
@@ -13,6 +14,7 @@ import transformers
 
 from nextstate.core.errors import ContextOverflowError, ModelError
 from nextstate.core.types import Json
+from nextstate.models.adapters import load_with_update
 from nextstate.models.chat import Completion, CutOff, Request, Unusable
 from nextstate.models.decoding import Decoder, Engine, Job
 from nextstate.models.precision import dtype_for_use
@@ -25,12 +27,12 @@ class EmbeddedModel:
         self.name = name
         self._loading = threading.Lock()
 
-    def _load(self, loader: Any, **options: Any) -> Any:
+    def _load(self, loader: Any, source: str | Path | None = None, **options: Any) -> Any:
         transformers.logging.set_verbosity_error()
         if not sys.stderr.isatty():
             transformers.logging.disable_progress_bar()
         try:
-            return loader.from_pretrained(self.name, **options)
+            return loader.from_pretrained(source or self.name, **options)
         except (OSError, ValueError) as error:
             raise Unusable(
                 f'The model "{self.name}" cannot be loaded ({str(error).splitlines()[0]}). '
@@ -50,9 +52,12 @@ class EmbeddedModel:
 
     @cached_property
     def _model(self) -> Any:
+        def load_as(source: str | Path, dtype: Any) -> Any:
+            return self._load(transformers.AutoModelForCausalLM, source, dtype=dtype)
+
         device = "cuda" if torch.cuda.is_available() else "cpu"
         dtype = dtype_for_use(self._config)
-        return self._load(transformers.AutoModelForCausalLM, dtype=dtype).to(device).eval()
+        return load_with_update(self.name, dtype, load_as).to(device).eval()
 
     @cached_property
     def _stops(self) -> set[int]:

@@ -66,7 +66,7 @@ class Monitor(transformers.TrainerCallback):  # type: ignore[misc]
         self._report, self._test = report, test
         self._load = torch.zeros(0)
         self._experts_per_token = getattr(model.config.get_text_config(), "num_experts_per_tok", 0)
-        self._expert_hook = model.base_model.register_forward_hook(self._count_experts)
+        self._expert_hook = model.get_decoder().register_forward_hook(self._count_experts)
         self._token_passes = 0
         self._token_hook = model.get_input_embeddings().register_forward_hook(self._count_tokens)
 

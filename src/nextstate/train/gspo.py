@@ -77,7 +77,7 @@ class SharedPromptTrainer(OrderedTrainer):
     _buffered_inputs: Any
 
     def __init__(self, model: Any, **options: Any) -> None:
-        self._backbone = model.base_model
+        self._backbone = model.get_decoder()
         self.unshared_because = enable_sharing(model)
         if self.unshared_because:
             _log.warning("The prompt is run again for each sample, since %s.", self.unshared_because)

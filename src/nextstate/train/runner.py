@@ -17,7 +17,6 @@ from typing import Any
 
 import accelerate
 import filelock
-import peft
 import torch
 import transformers
 
@@ -26,7 +25,7 @@ from nextstate.core.inputs import digests_of, paths_in
 from nextstate.core.runs import Journal, Run
 from nextstate.core.types import Json
 from nextstate.models.kv_cache import attention_for_any_length
-from nextstate.train import weights
+from nextstate.train import lora, weights
 from nextstate.train.callbacks import CollapseGuard, Monitor, last_checkpoint
 from nextstate.train.recipe import BaseRecipe
 from nextstate.train.scratch.model import untrained_model
@@ -116,7 +115,9 @@ class ModelMaker:
         transformers.set_seed(recipe.seed)
         os.environ["TENSORBOARD_LOGGING_DIR"] = str(recipe.output / "tensorboard" / name)
         checkpoint = last_checkpoint(recipe.output / "checkpoints" / name)
-        if checkpoint and not (recipe.lora or recipe.fsdp):
+        if recipe.lora:
+            model = lora.load_with_adapter(source, recipe, checkpoint)
+        elif checkpoint and not recipe.fsdp:
             # The trainer's own resume skips weights that are stored under other names, as a mixture's experts are.
             model = weights.load_for_training(checkpoint, recipe)
         else:
@@ -128,9 +129,9 @@ class ModelMaker:
         trainer.add_callback(CollapseGuard(patience))
         with attention_for_any_length():
             trainer.train(resume_from_checkpoint=str(checkpoint) if checkpoint else None)
-        self._save(name, source, trainer)
+        self._save(name, trainer)
 
-    def _save(self, name: str, source: ModelSource, trainer: Any) -> None:
+    def _save(self, name: str, trainer: Any) -> None:
         """Saves the model, its training curves and any LoRA adapter, and deletes the checkpoints."""
         output = self.recipe.output
         trained = Path(trainer.args.output_dir, "trained")
@@ -139,12 +140,9 @@ class ModelMaker:
             Journal(output / "curves" / f"{name}.jsonl").rewrite(trainer.state.log_history)
             # The model is read back from disk, which undoes sharding and whatever the trainer patched.
             if self.recipe.lora:
-                # The adapter is kept too, because merging into bfloat16 can round a short run's updates away.
-                shutil.copytree(trained, output / "adapters" / name, dirs_exist_ok=True)
-                base = weights.load_for_training(source, self.recipe)
-                model = peft.PeftModel.from_pretrained(base, trained).merge_and_unload()
+                model, adapter = lora.load_merged(trained), trained
             else:
-                model = weights.load(transformers.AutoModelForCausalLM, trained)
-            weights.save(model, trainer.processing_class, self.card, output / name)
+                model, adapter = weights.load(transformers.AutoModelForCausalLM, trained), None
+            weights.save(model, trainer.processing_class, self.card, output / name, adapter)
             shutil.rmtree(trainer.args.output_dir)
         processes().wait_for_everyone()

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import datasets
-import peft
 import torch
 import trl
 
@@ -59,19 +58,11 @@ def common_arguments(
     }
 
 
-def lora_config(recipe: BaseRecipe) -> Any:
-    if recipe.lora is None:
-        return None
-    return peft.LoraConfig(
-        r=recipe.lora.rank, lora_alpha=recipe.lora.alpha, target_modules="all-linear", task_type="CAUSAL_LM"
-    )
-
-
 class CpuTrainer(trl.SFTTrainer):  # type: ignore[misc]
     """Runs the output layer only at the positions that have loss. On a CPU, TRL would run it at all of them."""
 
     def __init__(self, model: Any, **options: Any) -> None:
-        self._backbone = model.base_model
+        self._backbone = model.get_decoder()
         super().__init__(model=model, **options)
 
     def compute_loss(self, model: Any, inputs: Any, num_items_in_batch: Any = None, **_: Any) -> Any:
@@ -113,7 +104,7 @@ def supervised_trainer(
             raise InputError(f"{name}.optimizer: muon is for full training without `fsdp`.")
         parts["optimizers"] = Muon(model.to(settings.device), stage.learning_rate), None
     trainer_class = CpuTrainer if settings.use_cpu else trl.SFTTrainer
-    return trainer_class(model, args=settings, peft_config=lora_config(recipe), **parts)
+    return trainer_class(model, args=settings, **parts)
 
 
 def make_trainer(name: str, recipe: Recipe, model: Any, tokenizer: Any, rows: Sequence[Json], processes: int) -> Any:
@@ -138,4 +129,4 @@ def make_trainer(name: str, recipe: Recipe, model: Any, tokenizer: Any, rows: Se
         **common_arguments(name, stage, recipe, len(rows), passes, processes),
     )
     parts = {"processing_class": tokenizer, "train_dataset": datasets.Dataset.from_list(rows)}
-    return SharedPromptTrainer(model, reward_funcs=fidelity, args=settings, peft_config=lora_config(recipe), **parts)
+    return SharedPromptTrainer(model, reward_funcs=fidelity, args=settings, **parts)

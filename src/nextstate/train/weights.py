@@ -11,6 +11,7 @@ import transformers
 
 from nextstate.core.errors import InputError
 from nextstate.core.files import new_folder
+from nextstate.models.adapters import ADAPTER, load_with_update
 from nextstate.models.precision import dtype_for_use, gpu_has_bfloat16
 from nextstate.train.recipe import BaseRecipe
 
@@ -37,8 +38,11 @@ def load_for_training(name: str | Path, recipe: BaseRecipe) -> Any:
 
 
 def load_for_use(name: str | Path, device: Any) -> Any:
+    def load_as(source: str | Path, dtype: Any) -> Any:
+        return load(transformers.AutoModelForCausalLM, source, dtype=dtype)
+
     dtype = dtype_for_use(load(transformers.AutoConfig, name))
-    return load(transformers.AutoModelForCausalLM, name, dtype=dtype).to(device).eval()
+    return load_with_update(name, dtype, load_as).to(device).eval()
 
 
 def load_tokenizer(name: str | Path) -> Any:
@@ -57,13 +61,15 @@ def evaluating(model: Any) -> Iterator[None]:
         model.train(was_training)
 
 
-def save(model: Any, tokenizer: Any, card: SavedCard, folder: Path) -> None:
+def save(model: Any, tokenizer: Any, card: SavedCard, folder: Path, adapter: Path | None = None) -> None:
     """Saves an ordinary Hugging Face folder, which appears only once it is complete."""
     model.config.use_cache = True
     with new_folder(folder) as draft:
         model.save_pretrained(draft)
+        if adapter:
+            shutil.copytree(adapter, draft / ADAPTER)
         # safetensors makes files that only their owner can read, and a server often runs as another user.
-        for shard in draft.glob("*.safetensors"):
+        for shard in draft.rglob("*.safetensors"):
             shutil.copymode(draft / "config.json", shard)
         tokenizer.save_pretrained(draft)
         card.save(draft)

@@ -236,6 +236,16 @@ def test_a_recorded_program_answers_inside_another_pipeline():
         session.bash(command="pytest")
 
 
+def test_a_program_that_the_recordings_show_to_change_nothing_is_learned_as_harmless():
+    def checked(word):
+        calls = [bash(f"echo {word} > a.txt", ""), bash("checkit now", "fine\n"), bash("cat a.txt", f"{word}\n")]
+        return episode(*calls, domain="swe")
+
+    world = World.build([checked("kelp"), checked("fern")])
+    assert world.spec.harmless == ["checkit now"]
+    assert predictions(world, checked("moss")) == ["", None, "moss\n"]
+
+
 def two_repositories():
     return [
         episode(bash("ls -la", f"{name} {LONG}"), bash(f"cat {name}.md", LONG), bash("make", name), domain="swe")

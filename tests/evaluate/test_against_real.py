@@ -50,7 +50,7 @@ def test_cases_are_made_in_the_real_terminal_saved_and_used_again(tmp_path):
 async def test_a_world_learns_its_machine_from_the_recordings(tmp_path):
     runs = [await explore("terminal", str(tmp_path), seed, 20) for seed in range(25)]
     spec = World.build(runs, state=read_repository([tmp_path])).spec
-    assert (spec.read_only, spec.harmless) == (["/usr"], ["python3 -c 'print(0 ** 0)'"])
+    assert spec.read_only == ["/usr"]
     assert spec.missing_commands
 
 

@@ -6,6 +6,8 @@ format: 1
 model: HuggingFaceTB/SmolLM2-135M-Instruct
 output: runs/warm-up
 lora: {rank: 32, alpha: 64}
+# A model that thinks needs thousands of tokens in each `max_answer`.
+thinking: false
 agent: {context: 8192, max_answer: 160}
 prepare:
 - nextstate bench bfcl multi_turn_base -o {output}/multi-turn

@@ -22,6 +22,7 @@ from nextstate.traces import store
 from nextstate.train.callbacks import TrainingStopped
 from nextstate.train.reasoning import Teacher
 from nextstate.train.recipe import Recipe, Scratch
+from nextstate.train.reward_signal import no_signal_warning
 from nextstate.train.rewards import trl_reward
 from nextstate.train.scratch.model import scratch_config
 from nextstate.train.training import Training
@@ -164,6 +165,23 @@ def test_a_loss_that_is_not_finite_or_flat_rewards_stop_the_run(pools, tmp_path)
     flat = {"steps": 9, "batch": 1, "group": 2, "steps_per_rollout": 1, "patience": 2, "save_every": 1}
     with pytest.raises(TrainingStopped, match=r"after step 2.*no group's rewards differed.*checkpoint-1"):
         train(pools, tmp_path / "b", cpt=None, sft=None, rl=flat).run()
+
+
+def test_a_run_whose_answers_are_mostly_cut_off_stops_and_says_why(pools, tmp_path):
+    rl = {"steps": 9, "batch": 1, "group": 4, "steps_per_rollout": 1}
+    with pytest.raises(TrainingStopped, match=r"after step 3.*most answers were cut off.*120 tokens.*thinking: false"):
+        train(pools, tmp_path, max_answer=120, cpt=None, sft=None, rl=rl).run()
+
+
+def test_a_stage_with_no_signal_says_so_in_the_output_and_the_report(pools, tmp_path, capsys):
+    rl = {"steps": 1, "batch": 1, "group": 2, "steps_per_rollout": 1}
+    results = train(pools, tmp_path / "run", cpt={"steps": 1, "batch": 1}, sft=None, rl=rl).run()
+    warning = "No signal: the mean reward was 0"
+    assert "warning" not in results["cpt"] and warning in results["rl"]["warning"]
+    assert warning in capsys.readouterr().out
+    cli("view", tmp_path / "run", "-o", tmp_path / "report.html")
+    assert warning in (tmp_path / "report.html").read_text()
+    assert not no_signal_warning([{"reward": 0, "frac_reward_zero_std": 1}, {"reward": 1, "frac_reward_zero_std": 0.5}])
 
 
 def test_bad_input_stops_a_run_before_it_starts(pools, runs, tmp_path):

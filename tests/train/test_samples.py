@@ -12,10 +12,9 @@ from nextstate import Simulator
 from nextstate.core.errors import ModelError
 from nextstate.evaluate.judge.judge import DIMENSIONS, Judge
 from nextstate.evaluate.scores import ScoredTurn
-from nextstate.real.explorers.shell import typed
 from nextstate.traces.samples import expand
 from nextstate.train import samples
-from nextstate.train.reasoning import Teacher, deciding_turn
+from nextstate.train.reasoning import Teacher
 from nextstate.train.recipe import Rendering
 from nextstate.train.rendering import TurnRenderer
 from nextstate.train.rewards import compute_score, reward, trl_reward, write_truth
@@ -77,19 +76,21 @@ def test_a_rendered_turn_is_the_very_prompt_that_the_simulator_sends(runs, form)
     assert [request.messages for request in model.chat.requests] == [rendered.messages for rendered in turns]
 
 
-def test_reasoning_names_the_turn_that_decides_the_reply(runs, encoder):
-    def call(line, output=""):
-        return "keystrokes", typed(line).arguments, f"user@box:~$ {line}\n{output}user@box:~$"
-
-    calls = call("echo a > x"), call("echo b > x"), call("echo c > y"), call("cat x", "b\n")
-    run, renderer = (
-        episode(*calls, domain="terminal", initial_state="user@box:~$"),
-        TurnRenderer(Rendering(), runs, encoder.count),
-    )
-    assert deciding_turn(renderer.world_of(runs[0]), ScoredTurn(run, 3)) == 1
+def test_sft_samples_vary_their_wording_and_say_who_reasoned(runs, encoder):
+    renderer = TurnRenderer(Rendering(), runs, encoder.count)
     made = [sample for one in runs[:8] for sample in samples.sft_samples(renderer, one, 4)]
     assert {sample["reasoning"] for sample in made} == {"state"}
     assert len({sample["messages"][0]["content"].split("\n")[2] for sample in made}) > 5
+
+
+def test_sft_has_at_least_cpts_share_of_instructed_samples(runs, encoder):
+    def share(made):
+        return sum("Simulation instruction for" in sample["messages"][-2]["content"] for sample in made) / len(made)
+
+    renderer = TurnRenderer(Rendering(control_share=0.3), runs, encoder.count)
+    cpt = [sample for run in runs for sample in samples.cpt_samples(renderer, run)]
+    sft = [sample for run in runs for sample in samples.sft_samples(renderer, run, 4)]
+    assert 0.15 < share(cpt) <= share(sft) < 0.4
 
 
 def test_instructions_leave_out_the_held_out_kinds_and_rl_takes_one_turn_of_each_run(runs, encoder):

@@ -11,6 +11,8 @@ import transformers
 
 from nextstate.core.errors import NextstateError
 
+_BATCHES_CUT_OFF_BEFORE_STOPPING = 3
+
 
 class TrainingStopped(NextstateError):
     pass
@@ -28,7 +30,7 @@ def last_checkpoint(folder: Path) -> Path | None:
 
 
 class CollapseGuard(transformers.TrainerCallback):  # type: ignore[misc]
-    """Stops a run whose gradient is not finite, or whose rewards have been flat for `patience` batches.
+    """Stops a run whose gradient is not finite, whose answers are mostly cut off, or whose rewards stay flat.
 
     The gradient is checked before the optimizer's step, so that no checkpoint holds a bad step.
     """
@@ -36,6 +38,7 @@ class CollapseGuard(transformers.TrainerCallback):  # type: ignore[misc]
     def __init__(self, patience: int | None) -> None:
         self._patience = patience
         self._flat_batches = 0
+        self._cut_off_batches = 0
 
     def on_pre_optimizer_step(self, args: Any, state: Any, control: Any, model: Any, **_: Any) -> None:
         gradients = [weight.grad for weight in model.parameters() if weight.grad is not None]
@@ -43,6 +46,15 @@ class CollapseGuard(transformers.TrainerCallback):  # type: ignore[misc]
             raise self._stop(args, state, "the loss or its gradient is not finite. Lower `learning_rate`")
 
     def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, float], **_: Any) -> None:
+        if (share := logs.get("completions/clipped_ratio")) is not None:
+            self._cut_off_batches = self._cut_off_batches + 1 if share > 0.5 else 0
+            if self._cut_off_batches == _BATCHES_CUT_OFF_BEFORE_STOPPING:
+                cause = (
+                    f"in {self._cut_off_batches} batches in a row, most answers were cut off ({share:.0%} in the last, "
+                    f"with `max_answer` at {args.max_completion_length} tokens)"
+                )
+                advice = "Raise `max_answer`, set `thinking: false`, or teach short answers with `sft` or `imitate`"
+                raise self._stop(args, state, f"{cause}. {advice}")
         if "frac_reward_zero_std" in logs:
             self._flat_batches = self._flat_batches + 1 if logs["frac_reward_zero_std"] == 1 else 0
         if self._flat_batches == self._patience:

@@ -11,7 +11,7 @@ from nextstate.core.errors import InputError, suggest
 from nextstate.core.parallel import map_concurrently
 from nextstate.core.runs import Journal
 from nextstate.core.types import DOMAIN_NAMES, Json, Trajectory
-from nextstate.core.values import seeded
+from nextstate.core.values import digest, seeded
 from nextstate.evaluate.bench.make import TrainingData
 from nextstate.evaluate.judge.judge import Judge
 from nextstate.faults.catalogue import kinds_of
@@ -108,7 +108,7 @@ class Curriculum:
         turns = []
         for run in self.pools["sft"]:
             for drawn in samples.draw_turns(self.renderer, run, stage.turns_each):
-                turns.append(samples.reworded(drawn.rendered, self.recipe.seed))
+                turns.append(samples.reworded(drawn, self.recipe.seed))
         teacher = Teacher(_load(served), judge_of(stage.judge), stage.candidates, stage.threshold)
         answers = asyncio.run(_answers(teacher, turns, Journal(path)))
         rows = [
@@ -123,12 +123,13 @@ async def _answers(teacher: Teacher, turns: Sequence[RenderedTurn], journal: Jou
     """Returns the teacher's answer to each turn. It is asked only for those that the journal does not have."""
     entries = list(journal)
     journal.rewrite(entries)
-    answers: dict[int, str | None] = {entry["lesson"]: entry["answer"] for entry in entries}
+    answers: dict[str, str | None] = {entry["prompt"]: entry["answer"] for entry in entries if "prompt" in entry}
 
-    async def answer(index: int) -> str | None:
-        if index not in answers:
-            answers[index] = await teacher.answer(turns[index])
-            journal.append({"lesson": index, "answer": answers[index]})
-        return answers[index]
+    async def answer(turn: RenderedTurn) -> str | None:
+        key = digest(turn.messages, turn.truth)
+        if key not in answers:
+            answers[key] = await teacher.answer(turn)
+            journal.append({"prompt": key, "answer": answers[key]})
+        return answers[key]
 
-    return await map_concurrently(answer, range(len(turns)), _TEACHER_REQUESTS)
+    return await map_concurrently(answer, turns, _TEACHER_REQUESTS)

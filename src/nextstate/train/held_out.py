@@ -14,7 +14,7 @@ from nextstate.evaluate.statistics import estimate
 from nextstate.models.decoding import Decoder, Job
 from nextstate.sim.layouts import AgentWorld, UnreadableAnswer
 from nextstate.train.recipe import Form, Recipe
-from nextstate.train.rendering import RenderedTurn, TurnRenderer, instructed_turns
+from nextstate.train.rendering import MOST_TOKENS_OF_REASONING, RenderedTurn, TurnRenderer, instructed_turns
 from nextstate.train.tokens import Encoder
 from nextstate.train.weights import evaluating
 
@@ -84,7 +84,7 @@ def _predict(model: Any, encoder: Encoder, turns: Sequence[RenderedTurn], recipe
     spare_tokens = recipe.evaluation.spare_tokens or recipe.max_answer
     jobs = []
     for turn in turns:
-        limit = min(recipe.max_answer, 2 * encoder.count(turn.truth) + spare_tokens)
+        limit = min(recipe.max_answer, 2 * encoder.count(turn.truth) + MOST_TOKENS_OF_REASONING + spare_tokens)
         jobs.append(Job(encoder.ids(encoder.prompt(turn.messages)), limit))
     with evaluating(model):
         Decoder(model, [encoder.end_of_turn], recipe.evaluation.batch).run(sorted(jobs, key=lambda job: job.prompt))

@@ -2,62 +2,41 @@
 
 import asyncio
 import contextlib
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from nextstate.core.errors import ContextOverflowError
-from nextstate.core.scenario import Scenario
 from nextstate.core.values import seeded
-from nextstate.domains.base import Episode
 from nextstate.evaluate.judge.judge import Judge, NoVerdict
-from nextstate.evaluate.scores import ScoredTurn, error_of
+from nextstate.evaluate.scores import error_of
 from nextstate.models.chat import CutOff, Request
 from nextstate.models.loading import WorldModel
 from nextstate.sim.layouts import AgentWorld
 from nextstate.sim.world import World
-from nextstate.state.facts import RecordedFacts
 from nextstate.train.rendering import RenderedTurn
 from nextstate.train.rewards import rubric, strict_prediction
-
-_TURNS_LOOKED_BACK = 30
-
-
-def _reply_without(world: World, scored: ScoredTurn, skipped: int | None) -> str | None:
-    """Returns the reply that the tracked state gives to this turn if the turn at `skipped` never happened."""
-    run = scored.trajectory
-    tracker = world.trackers(Scenario(), None)(Episode(RecordedFacts(), start=run.initial_state))
-    for position, turn in enumerate(run.turns[: scored.position]):
-        if position != skipped:
-            tracker.commit(turn.action, turn.observation)
-    reply = tracker.validate(scored.turn.action) or tracker.recall(scored.turn.action)
-    return reply.text if reply else None
+from nextstate.train.used_facts import used_facts
 
 
-def deciding_turn(world: World, scored: ScoredTurn) -> int | None:
-    """Returns the latest turn without which the state would give another reply, or else the latest with this reply."""
-    reply = _reply_without(world, scored, None)
-    if reply is None:
-        return None
-    latest_first = range(scored.position)[::-1][:_TURNS_LOOKED_BACK]
-    for position in latest_first:
-        if _reply_without(world, scored, position) != reply:
-            return position
-    turns = scored.trajectory.turns
-    return next((position for position in latest_first if turns[position].observation.text == reply), None)
+def reasoning_from_state(world: World, rendered: RenderedTurn, fits: Callable[[str], bool]) -> str:
+    """Writes the instruction or the facts that decide the reply, and then whether the action fails, if that follows.
 
-
-def reasoning_from_state(world: World, rendered: RenderedTurn, *, is_instructed: bool) -> str:
-    """Writes two sentences that say what decides the reply, and whether the action fails."""
+    The last facts are dropped until the text `fits`. It is empty where the prompt shows nothing that the reply used.
+    """
     scored = rendered.scored
-    if is_instructed:
-        cause = "The instruction decides this."
-    elif (position := deciding_turn(world, scored)) is not None:
-        cause = f"Turn {position + 1} decides this."
-    elif rendered.is_determined:
-        cause = "The action alone decides this."
+    if rendered.instruction:
+        # The instruction itself says what happens.
+        sentences, is_settled = ["An instruction applies.", rendered.instruction], False
     else:
-        cause = "No earlier turn settles this."
-    error = error_of(scored.turn.observation, scored.turn.action, scored.trajectory.domain)
-    return f"{cause} It {'fails' if error else 'works'}."
+        sentences, is_settled = used_facts(world, rendered)
+    outcome = []
+    if is_settled:
+        error = error_of(scored.turn.observation, scored.turn.action, scored.trajectory.domain)
+        outcome.append("The action fails." if error else "The action works.")
+    for count in range(len(sentences), 0, -1):
+        if fits(reasoning := " ".join([*sentences[:count], *outcome])):
+            return reasoning
+    return ""
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
 
 import pydantic
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
@@ -16,6 +17,12 @@ STAGES = ("cpt", "sft", "rl")
 Form = Literal["plain", "grounded"]
 Paths = Annotated[list[Path], one_or_many]
 Share = Annotated[float, pydantic.Field(ge=0, le=1)]
+# Left out of a run's saved settings, so that the run can resume on other GPUs.
+GpuNumbers = Annotated[list[NonNegativeInt] | None, pydantic.Field(exclude=True)]
+
+
+def is_local_address(url: str | None) -> bool:
+    return urlsplit(url or "").hostname in ("localhost", "127.0.0.1", "::1", "0.0.0.0")
 
 
 class Served(Settings):
@@ -24,6 +31,71 @@ class Served(Settings):
     model: str
     base_url: str | None = None
     """Without one, the model runs in this process."""
+    gpus: GpuNumbers = None
+    """Those that its server takes."""
+
+
+class Vllm(Settings):
+    """Where and how vLLM generates."""
+
+    base_url: str | None = None
+    """A server's address. Without one, vLLM runs in each training process, and shares its GPU."""
+    gpus: GpuNumbers = None
+    tensor_parallel: PositiveInt = 1
+    data_parallel: PositiveInt = 1
+    memory: Annotated[float, pydantic.Field(gt=0, lt=1)] | None = None
+    """The share of each GPU's memory that vLLM takes."""
+
+    @pydantic.model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        needed = self.tensor_parallel * self.data_parallel
+        if self.base_url is None:
+            if needed > 1 or self.gpus:
+                raise ValueError("`gpus`, `tensor_parallel` and `data_parallel` are for a server. Give its `base_url`.")
+            return self
+        address = urlsplit(self.base_url)
+        if address.scheme not in ("http", "https") or not address.hostname or address.port == 0:
+            raise LocatedError(["base_url"], "give an address such as http://localhost:8001.")
+        self.base_url = self.base_url.rstrip("/").removesuffix("/v1") + "/v1"
+        if self.gpus and len(set(self.gpus)) != needed:
+            raise LocatedError(["gpus"], f"`tensor_parallel` times `data_parallel` is {needed}, so name that many.")
+        if self.gpus is None and is_local_address(self.base_url):
+            raise ValueError("give the `gpus` of this server, since it is on the machine that trains.")
+        return self
+
+    @property
+    def memory_share(self) -> float:
+        # A server needs room to receive new weights.
+        return self.memory or (0.85 if self.base_url else 0.3)
+
+
+def _as_vllm(value: Json) -> Json:
+    """Validates a mapping here, so that its errors are not mixed with those of the other member of a union."""
+    return Vllm.model_validate(value) if isinstance(value, dict) else value
+
+
+VllmChoice = Annotated[bool | Vllm, pydantic.BeforeValidator(_as_vllm)]
+
+
+def vllm_of(choice: bool | Vllm) -> Vllm | None:
+    if isinstance(choice, Vllm):
+        return choice
+    return Vllm() if choice else None
+
+
+class CheckpointServer(Vllm):
+    """A server that is started for each model that is tested."""
+
+    base_url: str
+    command: str | None = None
+    """Serves `{model}`, in place of vLLM's own command."""
+
+
+class Hardware(Settings):
+    """The GPUs that a dry run assumes for training."""
+
+    gpus: Annotated[list[NonNegativeInt], pydantic.Field(min_length=1)]
+    gigabytes: PositiveFloat
 
 
 class Scratch(Settings):
@@ -52,7 +124,7 @@ class Rendering(Settings):
     too_long: Literal["stop", "skip"] = "stop"
     """What to do about turns that do not fit."""
     control_share: Share = 0
-    """The share of the trajectories that also give a turn under an instruction."""
+    """The share of SFT's and RL's samples that have an instruction, and of CPT's trajectories that give one more."""
     held_out_faults: Texts = []
     """Kinds of fault that are left out of training and used in testing."""
     seed: int = 0
@@ -113,6 +185,7 @@ class Rl(Stage):
     steps_per_rollout: PositiveInt = 4
     """Optimizer steps on each batch of samples. With 1, GSPO is GRPO."""
     temperature: PositiveFloat = 1
+    vllm: Annotated[VllmChoice, pydantic.Field(exclude=True)] = False
     judge: Served | None = None
     patience: PositiveInt = 10
     """The run stops after this many batches in a row in which no group's rewards differ."""
@@ -136,9 +209,12 @@ class BaseRecipe(Settings):
     scratch: Scratch | None = None
     output: Path
     lora: Lora | None = None
+    thinking: bool = False
+    """Whether a model whose chat template has the switch thinks first. That takes thousands of tokens an answer."""
     activation_checkpointing: bool = False
     fsdp: bool = False
     """Under torchrun, shard the model. Otherwise each device has a copy."""
+    hardware: Annotated[Hardware | None, pydantic.Field(exclude=True)] = None
     seed: int = 0
 
     @pydantic.model_validator(mode="after")

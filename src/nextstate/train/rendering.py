@@ -25,7 +25,10 @@ from nextstate.sim.simulator import Prediction, Predictor
 from nextstate.sim.world import World
 from nextstate.train.recipe import Form, Rendering
 
-_ROOM_FOR_REASONING = 48
+_LEAST_ROOM_FOR_REASONING = 48
+MOST_TOKENS_OF_REASONING = 96
+"""For the reasoning that code writes."""
+_TOKENS_TO_END_AN_ANSWER = 2
 _RUNS_FOR_RULES = 200
 
 
@@ -39,6 +42,7 @@ class RenderedTurn:
     """How many turns of the history the prompt leaves out."""
     is_determined: bool
     """The state settles the reply, so a rule can verify it."""
+    instruction: str = ""
     obedience_pattern: str = ""
     """A regular expression that a reply matches if it obeys the turn's instruction. It may be empty."""
 
@@ -114,10 +118,15 @@ class TurnRenderer:
                         self.too_long.append((run, position))
             predictor.commit(Prediction(turn.action, turn.observation, prompt=prompt))
 
+    def has_room_for(self, rendered: RenderedTurn, reasoning: str) -> bool:
+        """Returns whether reasoning that code wrote is short enough to go before this turn's answer."""
+        length = self._count(AgentWorld().answer(rendered.truth, reasoning)) + _TOKENS_TO_END_AN_ANSWER
+        return length <= self.rendering.max_answer and self._count(reasoning) <= MOST_TOKENS_OF_REASONING
+
     def _if_it_fits(self, prompt: Prompt | None, scored: ScoredTurn, is_determined: bool) -> RenderedTurn | None:
         """Returns None if the prompt or the answer is too long."""
         answer = AgentWorld().answer(scored.turn.observation.text)
-        if not prompt or self._count(answer) + _ROOM_FOR_REASONING > self.rendering.max_answer:
+        if not prompt or self._count(answer) + _LEAST_ROOM_FOR_REASONING > self.rendering.max_answer:
             return None
         return RenderedTurn(scored, prompt.messages, prompt.first_turn, is_determined)
 
@@ -141,17 +150,21 @@ class _Recording:
         pass
 
 
-def instructed_turns(renderer: TurnRenderer, run: Trajectory, form: Form, kinds: Container[str]) -> list[RenderedTurn]:
+def instructed_turns(
+    renderer: TurnRenderer, run: Trajectory, form: Form, kinds: Container[str], number: int = 0
+) -> list[RenderedTurn]:
     """Returns at most one turn of the run, with an instruction for one of these kinds of fault.
 
-    A turn that really shows a condition is preferred. Otherwise a fault is injected into the recording.
+    Each `number` is another draw. The first prefers a turn that really shows a condition. Otherwise a fault is
+    injected into the recording.
     """
-    draw = seeded(renderer.rendering.seed, "control", run.id)
+    draw = seeded(renderer.rendering.seed, f"control {number}" if number else "control", run.id)
     world = renderer.world_of(run)
     catalogue = {name: kind for name, kind in kinds_of(run.domain).items() if name in kinds and kind.meaning}
     conditions = [name for name, kind in catalogue.items() if issubclass(kind.behaviour, Condition)]
     call_faults = [name for name in catalogue if name not in conditions]
-    for name in [*conditions, *draw.sample(call_faults, len(call_faults))]:
+    preferred = [] if number else conditions
+    for name in [*preferred, *draw.sample(call_faults, len(call_faults))]:
         if name in conditions:
             pattern = SYMPTOMS.get(name, "")
             faulty = _until_symptom(run, pattern) if pattern else None
@@ -161,10 +174,9 @@ def instructed_turns(renderer: TurnRenderer, run: Trajectory, form: Form, kinds:
             rule = Fault(kind=name, from_call=draw.randint(1, max(len(run.turns) // 2, 1)))
             faulty = asyncio.run(_until_fault(run, rule, world))
         if faulty:
-            turns = renderer.rendered_turns(
-                faulty, form, [len(faulty.turns) - 1], describe(Fault(kind=name), run.domain)
-            )
-            return [replace(turn, obedience_pattern=pattern) for turn in turns]
+            instruction = describe(Fault(kind=name), run.domain)
+            turns = renderer.rendered_turns(faulty, form, [len(faulty.turns) - 1], instruction)
+            return [replace(turn, instruction=instruction, obedience_pattern=pattern) for turn in turns]
     return []
 
 

@@ -66,6 +66,9 @@ def quieten() -> None:
 def open_run(recipe: BaseRecipe, configuration: dict[str, Json]) -> Run:
     """Starts a run in the recipe's output folder, or resumes one that has the same configuration and input files."""
     inputs = digests_of(paths_in(recipe.model_dump(exclude={"output"})))
+    if not recipe.thinking:
+        # A run that was begun without this key in its configuration still resumes.
+        configuration = {key: value for key, value in configuration.items() if key != "thinking"}
     return Run(recipe.output, "train", configuration, inputs)
 
 

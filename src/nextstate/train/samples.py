@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple, NotRequired, TypedDict
+from typing import NotRequired, TypedDict
 
 from nextstate.core.files import parse_yaml, read_text
 from nextstate.core.types import Trajectory
@@ -36,22 +36,21 @@ class RlPrompt(TypedDict):
     ground_truth: str
 
 
-class DrawnTurn(NamedTuple):
-    rendered: RenderedTurn
-    is_instructed: bool
-
-
 def _form(renderer: TurnRenderer, run: Trajectory) -> Form:
     return seeded(renderer.rendering.seed, "form", run.id).choice(renderer.rendering.forms)
 
 
-def _instructed(renderer: TurnRenderer, run: Trajectory) -> list[RenderedTurn]:
-    """Returns a turn with an instruction for a share `control_share` of the runs, and nothing for the others."""
+def _instructed(renderer: TurnRenderer, run: Trajectory, chances: int) -> list[RenderedTurn]:
+    """Returns distinct turns with an instruction. Each of the chances gives one with probability `control_share`."""
     rendering = renderer.rendering
-    if seeded(rendering.seed, "is instructed", run.id).random() >= rendering.control_share:
-        return []
+    draw = seeded(rendering.seed, "is instructed", run.id)
+    count = sum(draw.random() < rendering.control_share for _ in range(chances))
     kinds = kinds_of(run.domain).keys() - rendering.held_out_faults
-    return instructed_turns(renderer, run, _form(renderer, run), kinds)
+    turns = {}
+    for number in range(count):
+        for turn in instructed_turns(renderer, run, _form(renderer, run), kinds, number):
+            turns[turn.scored.position, turn.instruction] = turn
+    return list(turns.values())
 
 
 def _answered(rendered: RenderedTurn, answer: str, losses: list[bool] | None = None) -> TrainingSample:
@@ -72,24 +71,22 @@ def cpt_samples(renderer: TurnRenderer, run: Trajectory, *, masked: bool = True)
         losses = [position in positions and has_loss[position] for position in range(first, last.scored.position + 1)]
         if any(losses):
             yield _answered(last, _LAYOUT.answer(last.truth), losses)
-    for rendered in _instructed(renderer, run):
+    for rendered in _instructed(renderer, run, 1):
         yield _answered(rendered, _LAYOUT.answer(rendered.truth))
 
 
-def draw_turns(renderer: TurnRenderer, run: Trajectory, count: int) -> list[DrawnTurn]:
-    """Draws up to `count` turns of a run. A turn with an instruction comes first, if the run gives one."""
+def draw_turns(renderer: TurnRenderer, run: Trajectory, count: int) -> list[RenderedTurn]:
+    """Draws up to `count` turns of a run. A share `control_share` of them have an instruction, whatever the count."""
     positions = list(range(len(run.turns)))
     if run.domain in SCREEN_DOMAINS:
         # A turn that leaves the screen as it was would teach the model to copy.
         screens = [run.initial_state, *(turn.observation.text for turn in run.turns)]
         positions = [position for position in positions if screens[position] != screens[position + 1]]
-    drawn = [DrawnTurn(rendered, True) for rendered in _instructed(renderer, run)]
+    drawn = _instructed(renderer, run, min(count, len(run.turns)))
     for position in seeded(renderer.rendering.seed, "turns", run.id).sample(positions, len(positions)):
         if len(drawn) >= count:
             break
-        drawn += [
-            DrawnTurn(rendered, False) for rendered in renderer.rendered_turns(run, _form(renderer, run), [position])
-        ]
+        drawn += renderer.rendered_turns(run, _form(renderer, run), [position])
     return drawn
 
 
@@ -112,15 +109,16 @@ def taught_sample(rendered: RenderedTurn, answer: str) -> TrainingSample:
 
 def sft_samples(renderer: TurnRenderer, run: Trajectory, count: int) -> Iterator[TrainingSample]:
     """Yields up to `count` samples of a run, with reasoning that is written by code and not by a teacher."""
-    for rendered, is_instructed in draw_turns(renderer, run, count):
-        reasoning = reasoning_from_state(renderer.world_of(run), rendered, is_instructed=is_instructed)
+    for rendered in draw_turns(renderer, run, count):
+        fits = functools.partial(renderer.has_room_for, rendered)
+        reasoning = reasoning_from_state(renderer.world_of(run), rendered, fits)
         sample = _answered(reworded(rendered, renderer.rendering.seed), _LAYOUT.answer(rendered.truth, reasoning))
         yield {**sample, "reasoning": "state"}
 
 
 def rl_prompts(renderer: TurnRenderer, run: Trajectory) -> Iterator[RlPrompt]:
     """Yields at most one prompt for a run, because prompts that share a prefix made the paper's training collapse."""
-    for rendered, _ in draw_turns(renderer, run, 1):
+    for rendered in draw_turns(renderer, run, 1):
         yield {
             "prompt": rendered.messages,
             "ground_truth": write_truth(rendered.scored, has_rule=rendered.is_determined),

@@ -37,6 +37,9 @@ class Encoder(Template):
         answer = last["content"]
         if text.rstrip().endswith("<think>"):
             answer = answer.removeprefix("<think>") if answer.startswith("<think>") else f"</think>\n{answer}"
+        elif text.rstrip().endswith("</think>") and answer.startswith("<think>"):
+            # With thinking off, the template has closed the block, so the reasoning follows it as plain text.
+            answer = answer.removeprefix("<think>").replace("</think>", "", 1)
         tokenized = self.tokenizer(text, add_special_tokens=False, return_offsets_mapping=True)
         ids = list(tokenized["input_ids"])
         token_ends = [end for _, end in tokenized["offset_mapping"]]

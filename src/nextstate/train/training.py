@@ -21,6 +21,7 @@ from nextstate.train.estimate import CostEstimate, estimate
 from nextstate.train.held_out import HeldOutTest
 from nextstate.train.recipe import Recipe, Rl, Sft
 from nextstate.train.rendering import TurnRenderer
+from nextstate.train.reward_signal import no_signal_warning
 from nextstate.train.runner import START, ModelMaker, ModelSource, Report, open_run, processes, run_unless_done
 from nextstate.train.scratch.model import scratch_config, train_tokenizer
 from nextstate.train.stages import accumulation_steps_of, make_trainer
@@ -47,6 +48,9 @@ class Training:
                 model = run_unless_done(self.recipe.output / name, partial(self._train, name, model))
             if run:
                 results[name] = {"model": str(model), **self._scores(name, model)}
+                if warning := no_signal_warning(Journal(self.recipe.output / "curves" / f"{name}.jsonl")):
+                    self.note(f"{self.recipe.output / name}: {warning}")
+                    results[name]["warning"] = warning
         if run:
             run.finish(results)
         return results
@@ -75,7 +79,7 @@ class Training:
     def _encoder(self) -> Encoder:
         if self.recipe.scratch and not Path(self._maker.start).exists():
             return Encoder(train_tokenizer(_tokenizer_texts(self._training_runs), self.recipe.scratch.vocabulary))
-        return Encoder(weights.load_tokenizer(self._maker.start))
+        return Encoder(weights.load_tokenizer(self._maker.start, thinking=self.recipe.thinking))
 
     @cached_property
     def _config(self) -> Any:

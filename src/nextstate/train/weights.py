@@ -45,10 +45,20 @@ def load_for_use(name: str | Path, device: Any) -> Any:
     return load_with_update(name, dtype, load_as).to(device).eval()
 
 
-def load_tokenizer(name: str | Path) -> Any:
+def load_tokenizer(name: str | Path, *, thinking: bool = False) -> Any:
+    """If the chat template has a switch for thinking, `thinking` becomes its default, which a saved model keeps."""
     tokenizer = load(transformers.AutoTokenizer, name)
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+    template = tokenizer.chat_template
+    if isinstance(template, str) and "enable_thinking" in template:
+        original = template.removeprefix(_thinking_default(True)).removeprefix(_thinking_default(False))
+        tokenizer.chat_template = _thinking_default(thinking) + original
     return tokenizer
+
+
+def _thinking_default(thinking: bool) -> str:
+    value = "true" if thinking else "false"
+    return "{% if enable_thinking is not defined %}{% set enable_thinking = " + value + " %}{% endif %}"
 
 
 @contextlib.contextmanager

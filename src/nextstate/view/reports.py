@@ -12,6 +12,7 @@ from nextstate.core.runs import Journal
 from nextstate.core.types import Json
 from nextstate.evaluate.statistics import estimate
 from nextstate.evaluate.transfer import report, verdict_in_words
+from nextstate.train.reward_signal import no_signal_warning
 from nextstate.view.charts import Bar, agents_chart, interval_chart, line_chart
 from nextstate.view.library import Library
 
@@ -197,7 +198,7 @@ def _training_curves(library: Library) -> Iterator[Section]:
         title = "/".join([*path.relative_to(library.path).parts[:-2], path.stem])
         if path.stem in arms:
             title += f", the last stage of {arms[path.stem]}"
-        yield Section(f"Training: {title}", charts=charts)
+        yield Section(f"Training: {title}", no_signal_warning(logged), charts)
 
 
 def _is_finite(value: Json) -> bool:

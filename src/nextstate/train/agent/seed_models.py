@@ -108,7 +108,7 @@ class SeedModels:
         return scratch_config(self.recipe.scratch, tokenizer, max(contexts)), tokenizer
 
     def _imitate(self, stage: Imitation, source: ModelSource, name: str) -> None:
-        tokenizer = weights.load_tokenizer(source)
+        tokenizer = weights.load_tokenizer(source, thinking=self.recipe.thinking)
         runs = self._examples(stage)
         rows = imitation_rows(runs, Template(tokenizer), self.recipe.agent, stage.echo)
         if len(rows) < stage.batch:
@@ -140,7 +140,7 @@ class SeedModels:
         return float(on_one_device * processes().num_processes)
 
     def _reinforce(self, stage: AgentRl, source: ModelSource, name: str) -> None:
-        tokenizer = weights.load_tokenizer(source)
+        tokenizer = weights.load_tokenizer(source, thinking=self.recipe.thinking)
         task_set = self.task_set(stage.tasks)
 
         def trainer_for(model: Any) -> Any:

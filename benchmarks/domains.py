@@ -6,6 +6,7 @@ import functools
 import itertools
 import json
 import statistics
+import time
 from collections import Counter, defaultdict
 from dataclasses import replace
 from pathlib import Path
@@ -152,7 +153,7 @@ async def with_model(data, traces, model, base_url, only, modes, **_):
             )
         )
         for mode in modes:
-            counts, scorecard = Counter(), Scorecard()
+            counts, scorecard, began = Counter(), Scorecard(), time.process_time()
             for world, outcome in chosen:
                 simulator = Simulator(world, model=chat, plain=mode == "plain")
                 results = []
@@ -171,6 +172,7 @@ async def with_model(data, traces, model, base_url, only, modes, **_):
                 moment = ScoredTurn(outcome.trajectory, outcome.position)
                 scorecard.add(moment, outcome.trajectory.id, {"model": results[0].predicted})
             row = {"domain": domain, "mode": mode, "turns": len(chosen)} | {name: int(n) for name, n in counts.items()}
+            row["cpu_seconds"] = round(time.process_time() - began)
             print(json.dumps(row | {"scores": scorecard.summary()}), flush=True)
 
 

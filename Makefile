@@ -77,7 +77,7 @@ gitea-tools: .tools/gitea/bin/gitea .tools/py-gitea/gitea .tools/prism/node_modu
 		npm install --silent --save-exact --ignore-scripts --prefix .tools/prism @stoplight/prism-cli@5.16.0
 
 # Libraries whose pins clash with ours and with each other's. Each gets an environment, outside CI.
-STACK_swift := ms-swift==4.6.0
+STACK_swift := ms-swift==4.6.0 -e .
 STACK_llama-factory := llamafactory==0.9.5
 STACK_verl := verl==0.9.1 cachetools fastapi -e .
 STACK_openenv := openenv==0.10.0

@@ -43,26 +43,36 @@ class NextstateLoop(AgentLoopBase):
     async def play(self, session, seen, sampling_params):
         tools = "\n".join(json.dumps(asdict(tool)) for tool in session.tools)
         messages = [{"role": "system", "content": HOW + tools}, {"role": "user", "content": seen.text}]
-        ids, mask, request = await self.ct_build_initial_tokens(messages), [], uuid4().hex
+        ids, request = await self.ct_build_initial_tokens(messages), uuid4().hex
+        mask, logprobs, extra_fields = [], [], {}
         prompt_length, limit = len(ids), self.rollout_config.response_length
         while len(mask) < limit:
             output = await self.server_manager.generate(
                 request_id=request, prompt_ids=ids, sampling_params=sampling_params
             )
-            merged, mask, _ = await self.ct_merge_assistant_token(ids, output.token_ids, mask)
+            # verl's trainer reads which versions of the weights wrote the first turn and the last.
+            extra_fields = output.extra_fields | extra_fields
+            extra_fields["max_global_steps"] = output.extra_fields.get("max_global_steps")
+            if not output.log_probs:
+                logprobs = None
+            merged, mask, logprobs = await self.ct_merge_assistant_token(
+                ids, output.token_ids, mask, logprobs, assistant_logprobs=output.log_probs or None
+            )
             text = self.tokenizer.decode(output.token_ids[:-1])
             ids, seen = merged.token_ids, await session.step(read_move(text))
             if seen.done:
                 break
             before = [*messages, {"role": "assistant", "content": text}]
             messages = [*before, {"role": "user", "content": seen.text}]
-            merged, mask, _ = await self.ct_merge_context_msg(before, messages, ids, mask)
+            merged, mask, logprobs = await self.ct_merge_context_msg(before, messages, ids, mask, logprobs)
             ids = merged.token_ids
         return AgentLoopOutput(
             prompt_ids=ids[:prompt_length],
             response_ids=ids[prompt_length:][:limit],
             response_mask=mask[:limit],
+            response_logprobs=logprobs[:limit] if logprobs else None,
             reward_score=session.reward or 0.0,
             num_turns=len(messages),
             metrics={},
+            extra_fields=extra_fields,
         )

@@ -13,3 +13,5 @@ def test_the_verl_loop_masks_what_the_environment_said(marketing_folder, run_in,
     output = run_in("verl", "verl_loop.py", example, model_folder, marketing_folder, SCENARIOS / "funds.yaml")
     assert output["reward"] == 1
     assert "add_funds" in output["own"] and "ok" not in output["own"] and "ok" in output["told"]
+    assert output["logprobs"] == [-own for own in output["mask"]]
+    assert output["extra_fields"] == {"min_global_steps": 3, "max_global_steps": 4}

@@ -1,4 +1,4 @@
-"""The command that hands training data to another stack."""
+"""The command that hands training data, or a whole job, to another stack."""
 
 from enum import StrEnum
 from pathlib import Path
@@ -23,11 +23,12 @@ class ExportStage(StrEnum):
     CPT = "cpt"
     SFT = "sft"
     RL = "rl"
+    WARM_UP = "warm-up"
 
 
 def export(
     logs: options.Logs,
-    output: Annotated[Path, Option("--output", "-o", metavar="FOLDER", help="Gets STAGE.jsonl, or rl.parquet.")],
+    output: Annotated[Path, Option("--output", "-o", metavar="FOLDER", help="Gets the data, and any STAGE.sh.")],
     stack: Annotated[Stack, Option("--for", help="Who will read it.")] = Stack.TRL,
     stage: Annotated[ExportStage | None, Option(help="By default cpt, or rl for verl.")] = None,
     grounded: Annotated[
@@ -38,18 +39,19 @@ def export(
     seed: Annotated[int, Option(help="Decides the loss mask and the turns that are drawn.")] = 0,
     as_json: options.AsJson = False,
 ) -> None:
-    """Write training data for another stack. TRL, ms-swift, LLaMA-Factory and verl get it with its loss masks."""
+    """Write training data for another stack. For verl and ms-swift, also the reward and a launch file."""
     from nextstate.core.files import write_text
     from nextstate.http.inference import has_requests, with_operations
     from nextstate.models.endpoint import estimated_tokens
     from nextstate.train import samples
     from nextstate.train.export import export_prompts, export_samples
+    from nextstate.train.jobs import JOB_STACKS, RL_STAGES, write_job
     from nextstate.train.recipe import Rendering, Sft
     from nextstate.train.rendering import TurnRenderer
 
     stage = stage or (ExportStage.RL if stack == Stack.VERL else ExportStage.CPT)
-    if stack != Stack.TRL and (stage == ExportStage.RL) != (stack == Stack.VERL):
-        raise InputError("RL prompts are for trl and verl. The other stages are for trl, ms-swift and llama-factory.")
+    if stack == Stack.LLAMA_FACTORY and stage in RL_STAGES:
+        raise InputError(f"The stage {stage} is for trl, ms-swift and verl. llama-factory takes cpt and sft.")
     read = reading.open_logs(logs)
     runs = list(read)
     if has_requests(runs):
@@ -61,7 +63,7 @@ def export(
     path = output / f"{stage}.{'parquet' if stack == Stack.VERL else 'jsonl'}"
     write_text(output / EXPORT_MARK, "`nextstate export` made this folder, and may write its files again.\n")
     tracked_runs = progress(runs, "Rendering")
-    if stage == ExportStage.RL:
+    if stage in RL_STAGES:
         rows = export_prompts(
             (prompt for run in tracked_runs for prompt in samples.rl_prompts(renderer, run)), stack, path
         )
@@ -76,7 +78,13 @@ def export(
         rows = export_samples((sample for run_samples in by_run for sample in run_samples), stack, path)
     if renderer.too_long:
         note(f"Left out {len(renderer.too_long)} turns that do not fit. Raise --context to keep them.")
+    job = write_job(stack, stage, path, rendering) if stack in JOB_STACKS else None
+    if job and rows < job.least_rows:
+        note(f"One batch takes {job.least_rows} rows. Export more logs, or lower the batch in {job.launch_file}.")
     if as_json:
-        emit({"file": str(path), "rows": rows, "too_long": len(renderer.too_long)} | report)
+        launch = str(job.launch_file) if job else None
+        emit({"file": str(path), "launch": launch, "rows": rows, "too_long": len(renderer.too_long)} | report)
+    elif job:
+        say(f"Wrote {rows} rows to {path}. Train on them with: sh {job.launch_file} MODEL")
     else:
         say(f"Wrote {rows} rows to {path}. docs/training.md says how {stack} reads them.")

@@ -50,7 +50,8 @@ _WORLD = Folder(("world.yaml",), ("learned.json", "world.previous.yaml"))
 _GENERATED = Folder(("run.json",), ("episodes.jsonl", "answers.jsonl", "train", "test", "scenarios", "[0-9]" * 4))
 _TRAINED = ("rows", "curves", "scores", "checkpoints", "start", "cpt", "sft", "rl", "seed-*", "solutions")
 TRAINING = Folder(("run.json", "prepared.jsonl"), (*_RUN.names, *_TRAINED, "report.html", "recipe.json"))
-_EXPORTED = Folder((EXPORT_MARK,), ("cpt.jsonl", "sft.jsonl", "rl.jsonl", "rl.parquet"))
+_STAGE_FILES = [f"{stage}.{end}" for stage in ("cpt", "sft", "rl", "warm-up") for end in ("jsonl", "parquet", "sh")]
+_EXPORTED = Folder((EXPORT_MARK,), (*_STAGE_FILES, "swift_reward.py", "verl_reward.py", "verl_dataset.py"))
 _DERIVED = Folder(may_be_among_the_input=False)
 _OUTPUTS: dict[str, dict[str, File | Folder]] = {
     "build": {"output": _WORLD},

@@ -39,10 +39,15 @@ def _for_llama_factory(sample: TrainingSample) -> Iterator[dict[str, Json]]:
         yield {"system": system["content"], "conversations": conversation}
 
 
+def _for_verl(sample: TrainingSample) -> Iterator[dict[str, Json]]:
+    yield {"messages": sample["messages"], "losses": sample["losses"]}
+
+
 SUPERVISED: dict[str, Callable[[TrainingSample], Iterator[dict[str, Json]]]] = {
     "trl": _for_trl,
     "ms-swift": _for_swift,
     "llama-factory": _for_llama_factory,
+    "verl": _for_verl,
 }
 
 
@@ -53,6 +58,13 @@ def _write_jsonl(path: Path, rows: Iterable[Json]) -> int:
             file.write(json.dumps(row) + "\n")
             count += 1
     return count
+
+
+def _write_parquet(path: Path, rows: Iterable[Json]) -> int:
+    table = pa.Table.from_pylist(list(rows))
+    with replacing(path) as draft:
+        pq.write_table(table, draft)
+    return len(table)
 
 
 def _register_with_llama_factory(path: Path) -> None:
@@ -72,13 +84,16 @@ def export_samples(samples: Iterable[TrainingSample], stack: str, path: Path) ->
 
     if stack == "llama-factory":
         _register_with_llama_factory(path)
-    return _write_jsonl(path, (row for sample in samples for row in labelled(sample)))
+    write = _write_parquet if stack == "verl" else _write_jsonl
+    return write(path, (row for sample in samples for row in labelled(sample)))
 
 
 def export_prompts(prompts: Iterable[RlPrompt], stack: str, path: Path) -> int:
-    """Writes RL prompts for TRL or verl, and returns the number of rows."""
+    """Writes RL prompts for TRL, ms-swift or verl, and returns the number of rows."""
     if stack == "trl":
         return _write_jsonl(path, prompts)
+    if stack == "ms-swift":
+        return _write_jsonl(path, ({"messages": one["prompt"], "ground_truth": one["ground_truth"]} for one in prompts))
     rows = [
         {
             "data_source": "nextstate",
@@ -88,6 +103,4 @@ def export_prompts(prompts: Iterable[RlPrompt], stack: str, path: Path) -> int:
         }
         for index, prompt in enumerate(prompts)
     ]
-    with replacing(path) as draft:
-        pq.write_table(pa.Table.from_pylist(rows), draft)
-    return len(rows)
+    return _write_parquet(path, rows)

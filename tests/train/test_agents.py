@@ -75,7 +75,7 @@ def test_a_test_in_which_the_simulator_always_fails_stops_and_is_played_again(ma
     recipe = AgentRecipe(model="m", output=tmp_path, tasks={"funds": tasks}, tests=["funds"])
     outcomes = iter([True, False])
 
-    async def play(self, cases, journal):
+    def play(self, cases, journal):
         journal.append({"place": "funds", "scenario": "funds", "invalid": next(outcomes), "reasons": ["It is down."]})
 
     monkeypatch.setattr(AgentTest, "_play", play)

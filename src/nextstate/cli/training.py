@@ -18,6 +18,7 @@ from nextstate.core.types import Json
 
 if TYPE_CHECKING:
     from nextstate.train.agent.recipe import AgentRecipe
+    from nextstate.train.recipe import Recipe
 
 _SECONDS_BETWEEN_LINES = 10
 _METRICS_SHOWN = (
@@ -40,7 +41,9 @@ def train(
     model: Annotated[str | None, Option(help="In place of the recipe's `model`.")] = None,
     output: options.RunOut = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Check it, and estimate tokens, memory and time.")] = False,
-    devices: Annotated[int, Option(min=1, help="How many the dry run should assume.")] = 1,
+    devices: Annotated[
+        int | None, Option(min=1, help="How many the dry run should assume. By default, the recipe's `hardware`, or 1.")
+    ] = None,
     jobs: Annotated[int, Option(min=1, help="How many of an agent's arms and seeds to train at once.")] = 1,
     as_json: options.AsJson = False,
 ) -> None:
@@ -60,6 +63,7 @@ def train(
     except ImportError as error:
         raise missing_extra("Training", "train", error) from error
     quieten()
+    devices = _check_devices(loaded, devices, dry_run)
     if isinstance(loaded, AgentRecipe):
         _train_agents(loaded, dry_run, jobs, as_json)
         return
@@ -76,6 +80,24 @@ def train(
             _show(results)
 
 
+def _check_devices(recipe: "Recipe | AgentRecipe", devices: int | None, dry_run: bool) -> int:
+    """Refuses a recipe that cannot work on the devices that train, and returns their number."""
+    from nextstate.train.feasibility import Feasibility, devices_here, planned_devices
+    from nextstate.train.runner import processes
+
+    assumed = planned_devices(recipe, devices) if dry_run else devices_here(processes().num_processes)
+    feasibility = Feasibility(recipe, assumed)
+    feasibility.check()
+    if not dry_run:
+        feasibility.check_servers()
+        return assumed.processes
+    if assumed.gigabytes is None:
+        note("Whether it fits a GPU was not checked. For that, give the recipe `hardware`.")
+    for command in feasibility.server_commands().values():
+        note(f"Before the run, start the server for RL:\n{command}")
+    return assumed.processes
+
+
 def _show_estimates(estimates: Mapping[str, Any], headings: list[str], as_json: bool) -> None:
     rows = {name: asdict(estimate) for name, estimate in estimates.items()}
     if as_json:
@@ -88,6 +110,8 @@ def _train_agents(recipe: "AgentRecipe", dry_run: bool, jobs: int, as_json: bool
     from nextstate.train.agent.cost import costs
     from nextstate.train.agent.study import Study
 
+    if jobs > 1 and recipe.uses_servers:
+        raise InputError("--jobs trains several models at once, and a vLLM server holds only one. Leave it out.")
     study = Study(recipe, note, _ProgressLines().report)
     if dry_run:
         headings = ["agent RL", "episodes", "world model calls", "tokens that it reads", "tokens that it writes"]

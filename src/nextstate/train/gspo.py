@@ -67,6 +67,14 @@ class OrderedTrainer(trl.GRPOTrainer):  # type: ignore[misc]
     def _get_train_sampler(self, dataset: Any = None) -> _PromptSampler:
         return _PromptSampler(len(self.train_dataset), self.args)
 
+    def train(self, *arguments: Any, **options: Any) -> Any:
+        try:
+            return super().train(*arguments, **options)
+        finally:
+            # TRL keeps the port for sending weights until the process ends, and the next stage needs it.
+            if self.use_vllm and self.vllm_mode == "server" and self.accelerator.is_main_process:
+                self.vllm_generation.vllm_client.close_communicator()
+
 
 class SharedPromptTrainer(OrderedTrainer):
     """Runs each group's prompt once for all its samples. A device's batch must be exactly one group.

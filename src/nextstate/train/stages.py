@@ -12,10 +12,11 @@ from nextstate.core.errors import InputError
 from nextstate.core.types import Json
 from nextstate.models.precision import gains_by_bfloat16, gpu_has_bfloat16
 from nextstate.train.curriculum import judge_of
-from nextstate.train.gspo import GSPO, SharedPromptTrainer
-from nextstate.train.recipe import BaseRecipe, Recipe, Rl, Stage, Supervised
+from nextstate.train.gspo import GSPO, OrderedTrainer, SharedPromptTrainer
+from nextstate.train.recipe import BaseRecipe, Recipe, Rl, Stage, Supervised, vllm_of
 from nextstate.train.rewards import rewards
 from nextstate.train.scratch.muon import Muon
+from nextstate.train.servers import trl_arguments
 from nextstate.train.shared_prompt import logits_only_at
 from nextstate.train.tokens import NO_LOSS
 
@@ -113,20 +114,24 @@ def make_trainer(name: str, recipe: Recipe, model: Any, tokenizer: Any, rows: Se
         return supervised_trainer(name, stage, recipe, model, tokenizer, rows, processes)
     assert isinstance(stage, Rl)
     judge = judge_of(stage.judge)
-    passes = accumulation_steps_of(name, stage, processes)
+    # vLLM is for large models, whose device holds one sequence at a time and not a whole group.
+    answers_at_once = 1 if stage.vllm else stage.group
+    passes = accumulation_steps_of(name, stage, processes) * stage.group // answers_at_once
 
     async def fidelity(completions: Sequence[str], ground_truth: Sequence[str], **_: Any) -> list[float | None]:
         return await rewards(completions, ground_truth, judge)
 
     settings = trl.GRPOConfig(
         num_generations=stage.group,
-        per_device_train_batch_size=stage.group,
+        per_device_train_batch_size=answers_at_once,
         steps_per_generation=passes * stage.steps_per_rollout,
         max_completion_length=recipe.max_answer,
         temperature=stage.temperature,
         lr_scheduler_type="constant",
         **GSPO,
+        **trl_arguments(vllm_of(stage.vllm), recipe.context),
         **common_arguments(name, stage, recipe, len(rows), passes, processes),
     )
     parts = {"processing_class": tokenizer, "train_dataset": datasets.Dataset.from_list(rows)}
-    return SharedPromptTrainer(model, reward_funcs=fidelity, args=settings, **parts)
+    trainer_class = OrderedTrainer if stage.vllm else SharedPromptTrainer
+    return trainer_class(model, reward_funcs=fidelity, args=settings, **parts)

@@ -13,7 +13,9 @@ from nextstate.core.files import LocatedError, Location, Settings
 from nextstate.core.patterns import Texts
 from nextstate.train.recipe import (
     BaseRecipe,
+    CheckpointServer,
     Cpt,
+    GpuNumbers,
     Paths,
     Rendering,
     Rl,
@@ -21,6 +23,8 @@ from nextstate.train.recipe import (
     Share,
     Stage,
     Supervised,
+    Vllm,
+    VllmChoice,
     require_whole_rollouts,
 )
 
@@ -41,6 +45,8 @@ class Tasks(Settings):
     """A real environment, named as for `--real`. Without one, the world's simulator is used."""
     model: str | None = None
     base_url: str | None = None
+    gpus: GpuNumbers = None
+    """Those that the server at `base_url` takes."""
     plain: bool = False
     python: Path | None = None
     faults: list[Fault] = []
@@ -75,7 +81,7 @@ class AgentRl(Stage):
     most_left_out: Share = pydantic.Field(MOST_LEFT_OUT, exclude=True)
     """Training stops if the simulator fails in a larger share of the latest episodes. It is not part of the name of
     the stage's folder, so raising it resumes the stage."""
-    vllm: bool = False
+    vllm: VllmChoice = False
 
     @pydantic.model_validator(mode="after")
     def _resumes_exactly(self) -> Self:
@@ -141,6 +147,8 @@ class AgentRecipe(BaseRecipe):
     seeds: Annotated[list[int], pydantic.Field(min_length=1)] = [0]
     tests: Texts = []
     """Names of tasks."""
+    test_server: CheckpointServer | None = None
+    """Without one, a model is loaded onto one device for its tests."""
     test_commands: dict[str, str] = {}
     """The user's own evaluations. Each reads `{model}`, and prints a number or JSON on its last line."""
 
@@ -163,6 +171,13 @@ class AgentRecipe(BaseRecipe):
                 _require_known(name, list(self.tasks), "tasks", [*step_location, "tasks"])
             if step.imitate and step.imitate.compute_of is not None:
                 _require_known(step.imitate.compute_of, warmed_up, "earlier arm with a warm-up", step_location)
+
+    @property
+    def uses_servers(self) -> bool:
+        """Whether a server holds the agent's weights at any time."""
+        stages = [step.warm_up.rl if step.warm_up else step.agent_rl for step in self.all_steps]
+        has_rl_server = any(stage and isinstance(stage.vllm, Vllm) and stage.vllm.base_url for stage in stages)
+        return has_rl_server or self.test_server is not None
 
     @property
     def all_steps(self) -> list[RecipeStep]:

@@ -23,6 +23,7 @@ from nextstate.sim.simulator import Simulator
 from nextstate.sim.world import World
 from nextstate.train.agent.recipe import MOST_LEFT_OUT
 from nextstate.train.callbacks import TrainingStopped
+from nextstate.train.servers import ServerSampler
 from nextstate.train.weights import evaluating
 
 Play = Callable[[AgentFactory], Awaitable[Attempt]]
@@ -35,7 +36,7 @@ _log = logging.getLogger(__name__)
 
 
 class _TrainerSampler:
-    """Samples through the trainer, which is how TRL reaches vLLM. Requests that come together go as one batch."""
+    """Samples through the trainer, which is how TRL reaches its own vLLM. Requests that come together are a batch."""
 
     def __init__(self, trainer: Any) -> None:
         self._trainer = trainer
@@ -69,9 +70,8 @@ class Rollouts:
     def __call__(self, prompts: Sequence[str], trainer: Any) -> dict[str, list[Json]]:
         template = Template(trainer.processing_class)
         with unwrap_model_for_generation(trainer.model_wrapped, trainer.accelerator) as model, evaluating(model):
-            uses_trainer = self.through_trainer or trainer.use_vllm
-            sampler = _TrainerSampler(trainer) if uses_trainer else Engine(Decoder(model, template.stops, WIDTH))
-            agents, attempts = asyncio.run(self._play(prompts, trainer, template, sampler.sample))
+            sample = self._sampler(trainer, model, template)
+            agents, attempts = asyncio.run(self._play(prompts, trainer, template, sample))
         self.on_batch(prompts, attempts)
         _add_metrics(attempts, trainer._metrics["train"])
         self._warn_or_stop(prompts, attempts)
@@ -90,6 +90,21 @@ class Rollouts:
                 result.score if transcript else None for transcript, result in zip(kept, attempts, strict=True)
             ],
         }
+
+    def _sampler(self, trainer: Any, model: Any, template: Template) -> Sampler:
+        """Episodes differ in length, so no sampler may need the other processes to make a request too."""
+        settings = trainer.args
+        if trainer.use_vllm and trainer.vllm_mode == "server":
+            # The first process may still be sending the new weights.
+            trainer.accelerator.wait_for_everyone()
+            root = settings.vllm_server_base_url or f"http://{settings.vllm_server_host}:{settings.vllm_server_port}"
+            return ServerSampler(f"{root.rstrip('/')}/v1", template.stops).sample
+        generates_together = settings.vllm_tensor_parallel_size > 1 if trainer.use_vllm else trainer.is_fsdp_enabled
+        if generates_together:
+            raise InputError('A model that is split over processes cannot play episodes. Use `vllm_mode="server"`.')
+        if self.through_trainer or trainer.use_vllm:
+            return _TrainerSampler(trainer).sample
+        return Engine(Decoder(model, template.stops, WIDTH)).sample
 
     async def _play(
         self, prompts: Sequence[str], trainer: Any, template: Template, sample: Sampler

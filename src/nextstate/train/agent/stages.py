@@ -21,7 +21,8 @@ from nextstate.train.agent.recipe import AgentRl
 from nextstate.train.agent.rollouts import Play, Rollouts, episode_reward, scores_by_prompt
 from nextstate.train.agent.tasks import TaskSet
 from nextstate.train.gspo import GSPO, OrderedTrainer
-from nextstate.train.recipe import BaseRecipe
+from nextstate.train.recipe import BaseRecipe, vllm_of
+from nextstate.train.servers import trl_arguments
 from nextstate.train.stages import accumulation_steps, common_arguments
 from nextstate.train.tokens import NO_LOSS, Encoded
 
@@ -131,7 +132,11 @@ class EpisodeTrainer(OrderedTrainer):
     ) -> tuple[Any, Any, Any]:
         """Scores identical episodes of a micro-batch only once. A group's episodes are often identical."""
         trl_score = super()._get_per_token_logps_and_entropies
-        distinct, inverse = torch.stack([ids, mask]).unique(dim=1, return_inverse=True)
+        if self.is_fsdp_enabled:
+            # Each pass takes all processes, and with fewer rows one of them would make fewer passes.
+            distinct, inverse = torch.stack([ids, mask]), torch.arange(len(ids), device=ids.device)
+        else:
+            distinct, inverse = torch.stack([ids, mask]).unique(dim=1, return_inverse=True)
         # A CPU loses more to padding than it gains by one large pass. All processes must make as many passes.
         parts = distinct.split(1, dim=1) if ids.is_cpu and self.accelerator.num_processes == 1 else [distinct]
         scored = [_trimmed(lambda *rows: trl_score(model, *rows, *others, **options), part, width) for part in parts]
@@ -166,12 +171,6 @@ def rl_trainer(
     processes: Any,
 ) -> Any:
     passes = accumulation_steps(name, stage.batch * stage.group, stage.micro_batch * processes.num_processes)
-    vllm = {
-        "use_vllm": True,
-        "vllm_mode": "colocate",
-        "vllm_max_model_length": config.context,
-        "vllm_importance_sampling_correction": False,
-    }
     settings = trl.GRPOConfig(
         num_generations=stage.group,
         per_device_train_batch_size=stage.micro_batch,
@@ -180,7 +179,7 @@ def rl_trainer(
         temperature=stage.temperature,
         lr_scheduler_type="constant",
         **(GSPO if stage.algorithm == "gspo" else {"loss_type": "grpo", "beta": 0.0}),
-        **(vllm if stage.vllm else {}),
+        **trl_arguments(vllm_of(stage.vllm), config.context),
         **common_arguments(name, stage, recipe, len(task_set.names), passes, processes.num_processes),
     )
     journal = Journal(recipe.output / "faults" / f"{name}-{processes.process_index}.jsonl")

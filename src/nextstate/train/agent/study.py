@@ -1,6 +1,7 @@
 """Runs an agent's recipe: trains every arm under every seed, and tests each model on the same episodes."""
 
 import asyncio
+import contextlib
 import functools
 import json
 from collections.abc import Callable, Iterator, Sequence
@@ -10,7 +11,8 @@ from typing import NamedTuple
 
 import torch
 
-from nextstate.agents.policy import PolicyAgent, Template
+from nextstate.agents.attempt import AgentFactory
+from nextstate.agents.policy import PolicyAgent, Sampler, Template
 from nextstate.core.errors import InputError, NextstateError
 from nextstate.core.files import write_text
 from nextstate.core.parallel import in_processes, map_concurrently
@@ -30,9 +32,10 @@ from nextstate.train.agent.seed_models import SeedModels, model_name
 from nextstate.train.agent.stages import reference_runs
 from nextstate.train.agent.tasks import TaskSet
 from nextstate.train.runner import Report, job_lock, open_run, processes, quieten
+from nextstate.train.servers import ServerSampler, serving
 
 # These may be edited before a run is resumed. A model's folder is named for its stages, so none is reused wrongly.
-_EDITABLE_KEYS = ("prepare", "stages", "arms", "test_commands")
+_EDITABLE_KEYS = ("prepare", "stages", "arms", "test_commands", "test_server")
 
 
 class TestedStage(NamedTuple):
@@ -68,7 +71,7 @@ class AgentTest:
         cases = [(test, name) for test in self.recipe.tests for name in self.task_set(test).names]
         if remaining := [case for case in cases if case not in done]:
             self.note(f"Testing {self.model} on {len(remaining)} episodes...")
-            asyncio.run(self._play(remaining, journal))
+            self._play(remaining, journal)
         entries = list(journal)
         for test in self.recipe.tests:
             results = [entry for entry in entries if entry["place"] == test]
@@ -88,11 +91,21 @@ class AgentTest:
                 journal.append({"test": test, "result": parse_or_text(printed)})
         return list(journal)
 
-    async def _play(self, cases: Sequence[tuple[str, str]], journal: Journal) -> None:
-        template = Template(weights.load_tokenizer(self.model))
-        engine = Engine(Decoder(weights.load_for_use(self.model, processes().device), template.stops, WIDTH))
-        agents = functools.partial(PolicyAgent, template, engine.sample, self.recipe.agent)
+    @contextlib.contextmanager
+    def _sampler(self, template: Template) -> Iterator[Sampler]:
+        if server := self.recipe.test_server:
+            with serving(server, self.model, self.recipe.agent.context, self.folder / "server.log") as address:
+                yield ServerSampler(address, template.stops).sample
+        else:
+            yield Engine(Decoder(weights.load_for_use(self.model, processes().device), template.stops, WIDTH)).sample
 
+    def _play(self, cases: Sequence[tuple[str, str]], journal: Journal) -> None:
+        template = Template(weights.load_tokenizer(self.model))
+        with self._sampler(template) as sample:
+            agents = functools.partial(PolicyAgent, template, sample, self.recipe.agent)
+            asyncio.run(self._play_with(agents, cases, journal))
+
+    async def _play_with(self, agents: AgentFactory, cases: Sequence[tuple[str, str]], journal: Journal) -> None:
         async def play(case: tuple[str, str]) -> None:
             test, name = case
             task_set = self.task_set(test)

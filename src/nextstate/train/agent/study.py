@@ -100,7 +100,7 @@ class AgentTest:
             yield Engine(Decoder(weights.load_for_use(self.model, processes().device), template.stops, WIDTH)).sample
 
     def _play(self, cases: Sequence[tuple[str, str]], journal: Journal) -> None:
-        template = Template(weights.load_tokenizer(self.model))
+        template = Template(weights.load_tokenizer(self.model, thinking=self.recipe.thinking))
         with self._sampler(template) as sample:
             agents = functools.partial(PolicyAgent, template, sample, self.recipe.agent)
             asyncio.run(self._play_with(agents, cases, journal))

@@ -29,6 +29,7 @@ def shard_on_cpus():
         if fsdp_plugin:
             state.distributed_type = accelerate.DistributedType.FSDP
             state.fsdp_plugin = fsdp_plugin
+            accelerate.PartialState().distributed_type = state.distributed_type
 
     accelerate.state.AcceleratorState.__init__ = initialize_sharded
 

@@ -51,7 +51,7 @@ def main(server, world, folder):
         "is_sharded": all(isinstance(weight, torch.distributed.tensor.DTensor) for weight in model.parameters()),
         "steps": trainer.state.global_step,
         "calls": [entry["episodes/calls"] for entry in trainer.state.log_history if "episodes/calls" in entry],
-        "sent": [float(weights["model.norm.weight"].sum()) for weights in sent],
+        "sent": [weights["model.norm.weight"].sum().item() for weights in sent],
     }
     (folder / f"{processes().process_index}.json").write_text(json.dumps(result))
 

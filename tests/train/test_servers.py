@@ -67,11 +67,15 @@ def test_two_processes_under_fsdp_finish_agent_rl_with_unequal_episodes(model, e
     verify = {"required": [{"tool": "add_funds"}]}
     for number, task in enumerate(["Add funds.", "Add no funds.", "Add no money.", "Add nothing."]):
         (tmp_path / f"scenarios/{number}.yaml").write_text(yaml.safe_dump({"task": task, "verify": verify}))
-    moves = itertools.cycle([Action("add_funds", {"amount": 5}), "Done.", Action("add_funds", {"amount": 6}), "No."])
+    call, refusal = encoder.saying(Action("add_funds", {"amount": 5})), encoder.saying("No.")
+    first_moves = itertools.cycle([call, refusal])
 
     def answer(prompt, body):
         """Only one task's episodes make calls, and only they differ, so one process has more to do."""
-        return encoder.saying(next(moves) if "Add funds." in encoder.tokenizer.decode(prompt) else "No.")
+        text = encoder.tokenizer.decode(prompt)
+        if "Add funds." in text and encoder.tokenizer.decode(call) not in text:
+            return next(first_moves)
+        return refusal
 
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2", "--master-addr", "127.0.0.1"]
     with stand_in(answer) as server:

@@ -80,7 +80,9 @@ def test_an_invented_record_belongs_to_whoever_points_to_it(lending):
     model = scripted({"reply": invented | {"member_id": "m_705"}}, {"reply": invented})
     session = Session(lending, model=model)
     assert session.alpha(book_id=LISTED_ONLY) == invented
-    assert model.chat.requests[0].schema["anyOf"][0]["properties"]["reply"]["properties"]["member_id"] == {"const": "m_700"}
+    assert model.chat.requests[0].schema["anyOf"][0]["properties"]["reply"]["properties"]["member_id"] == {
+        "const": "m_700"
+    }
     assert "m_700" in model.chat.requests[1].messages[-1]["content"]
     assert session.charlie(book_id=LISTED_ONLY, note="n")["title"] == "Invented"
 

@@ -2,10 +2,10 @@
 
 import operator
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from nextstate.core.types import Json
 from nextstate.core.values import compact, leaves
@@ -15,7 +15,12 @@ from nextstate.state.rows import plain_name
 from nextstate.state.store import Row, State
 
 CONTAINS = "contains"
-_ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_ORDERINGS: dict[str, Callable[[Any, Any], bool]] = {
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
 _COMPARISON = re.compile(
     r"""(?<![\w.])([^\W\d][\w.]*)\s*(<=|>=|!=|<>|==|=|<|>)\s*(?:"([^"]*)"|'([^']*)'|([^\s,;&()'"]+))"""
 )

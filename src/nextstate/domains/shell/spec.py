@@ -40,6 +40,9 @@ class ShellSpec(SimpleSpec):
     exact: list[str] = []
     """The actions whose computed replies the recordings do not contradict. In scoring, only these are computed."""
 
+    def advice(self, name: str, calls: int, *, has_state: bool) -> str:
+        return "a model, for programs" if has_state else "the files, with --state"
+
     @property
     def standing_conditions(self) -> list[Fault]:
         missing = [Fault(kind="missing_command", command=self.missing_commands)] if self.missing_commands else []

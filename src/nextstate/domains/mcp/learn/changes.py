@@ -20,6 +20,7 @@ from nextstate.state.records import Record, Undetermined
 from nextstate.state.rows import plain_name
 
 # A balance that a refund left alone a few times may still move for another kind of payment.
+_CALLS_TO_TRUST_A_COPIED_TIME = 3
 _OBSERVATIONS_TO_CLEAR_A_LINK = 4
 
 
@@ -199,7 +200,16 @@ def _explain_field(evidence: ChangeEvidence, name: str, old: str | None, search:
     is_label = labels is not None or samples[0].value in (None, [], 0)
     calls_differ = count_distinct(sample.scope.lookup("args") for sample in samples) > 1
     min_samples = 1 if is_label or calls_differ else len(samples) + 1
-    return replace(search, min_samples=min_samples).explain(samples, name, old)
+    source = replace(search, min_samples=min_samples).explain(samples, name, old)
+    return None if source and source != old and _may_be_the_same_second(source, samples) else source
+
+
+def _may_be_the_same_second(source: str, samples: list[ObservedValue]) -> bool:
+    """Whether a time may equal another stored time only because both were written within one second."""
+    if calls(source, "now") or "args" in expression(source).names or not expression(source).names:
+        return False
+    are_times = all(is_date(sample.value) and len(sample.value) > len("YYYY-MM-DD") for sample in samples)
+    return are_times and len(matches(source, samples)) < max(len(samples), _CALLS_TO_TRUST_A_COPIED_TIME)
 
 
 def _was_passed(name: str, samples: list[ObservedValue]) -> bool:

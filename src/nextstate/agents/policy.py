@@ -17,7 +17,7 @@ from nextstate.agents.user import MESSAGE_USER, USER_LEFT
 from nextstate.core.errors import InputError
 from nextstate.core.files import Settings, YamlFile, write_text
 from nextstate.core.types import Action, Json, Observation, Tool, Trajectory
-from nextstate.core.values import after_thinking, compact, seeded
+from nextstate.core.values import after_thinking, compact, encodable, seeded
 from nextstate.traces.formats.inline import call_from, json_values, tagged_calls
 
 Sampler = Callable[[list[int], int, float, int], Awaitable[list[int]]]
@@ -70,7 +70,7 @@ class Template:
         self._end = tokenizer.decode([self.end_of_turn])
 
     def ids(self, text: str) -> list[int]:
-        return list(self.tokenizer.encode(text.encode(errors="replace").decode(), add_special_tokens=False))
+        return list(self.tokenizer.encode(encodable(text), add_special_tokens=False))
 
     def _render(self, messages: list[Json], *, ask_for_more: bool = True, tools: list[Json] | None = None) -> str:
         return str(

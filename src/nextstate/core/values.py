@@ -157,3 +157,8 @@ def too_deep(value: Json, levels: int = MAX_NESTING) -> bool:
 def looks_transient(text: str) -> bool:
     """Whether an error's text suggests that trying again may work, as after a rate limit or a timeout."""
     return _TRANSIENT_ERROR.search(text[:1000]) is not None
+
+
+def encodable(text: str) -> str:
+    """Replaces lone surrogates, which SQLite, tokenizers and HTTP clients refuse."""
+    return text.encode(errors="replace").decode()

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from nextstate.core.errors import ContextOverflowError, ModelError
 from nextstate.core.types import Json
+from nextstate.core.values import encodable
 from nextstate.models.budget import BUDGET
 from nextstate.models.chat import Completion, CutOff, Message, Request, Unusable
 from nextstate.models.connection import Connection
@@ -134,9 +135,7 @@ class EndpointModel:
     def _body(self, request: Request, messages: list[Message], form: SchemaForm | None) -> dict[str, Json]:
         body: dict[str, Json] = {
             "model": self.name,
-            "messages": [
-                message | {"content": message["content"].encode(errors="replace").decode()} for message in messages
-            ],
+            "messages": [message | {"content": encodable(message["content"])} for message in messages],
         }
         # `max_tokens` goes first: some servers ignore the newer name, while OpenAI refuses the older one with an error.
         options = {

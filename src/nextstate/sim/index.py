@@ -8,7 +8,7 @@ from datetime import datetime
 
 from nextstate.core.edits import make_edit
 from nextstate.core.types import Action, Json, Observation, Trajectory, Turn
-from nextstate.core.values import compact, digest, failed, parse_or_text
+from nextstate.core.values import compact, digest, encodable, failed, parse_or_text
 from nextstate.domains.base import Episode, Question, Tracker, code_run_for, with_code_run
 from nextstate.domains.mcp.replies import wording
 from nextstate.sim.examples import Example, ranked, words_of
@@ -90,11 +90,11 @@ class Index:
         row = (
             json.dumps(turn.action.arguments),
             turn.action.name,
-            _storable(turn.observation.text),
+            encodable(turn.observation.text),
             turn.observation.is_error,
             json.dumps(make_edit(base, reply) if edited else None),
-            _storable(question.subject),
-            _storable("\n".join(base)) if isinstance(base, list) else None,
+            encodable(question.subject),
+            encodable("\n".join(base)) if isinstance(base, list) else None,
             number,
         )
         self._database.execute("INSERT INTO examples VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
@@ -153,13 +153,8 @@ class Index:
         return [_example(row) for row in rows]
 
 
-def _storable(text: str) -> str:
-    """SQLite refuses text with a lone surrogate in it."""
-    return text.encode(errors="replace").decode()
-
-
 def _any_word_of(text: str) -> str:
-    return " OR ".join(f'"{word}"' for word in words_of(_storable(text))[:_MOST_WORDS_OF_A_QUERY])
+    return " OR ".join(f'"{word}"' for word in words_of(encodable(text))[:_MOST_WORDS_OF_A_QUERY])
 
 
 def _example(row: tuple[Json, ...]) -> Example:

@@ -68,6 +68,11 @@ def without_thinking(text: str) -> str:
     return text[opened:] if is_quoted else after_thinking(text)
 
 
+def leading_json(answer: str) -> Json:
+    """Parses the value that starts at the answer's first brace. Any words around it are ignored."""
+    return json.JSONDecoder(strict=False).raw_decode(answer, max(answer.find("{"), 0))[0]
+
+
 def without_heading(response: str) -> str:
     return response.strip("\n").removeprefix(_HEADING).lstrip("\n")
 
@@ -172,7 +177,7 @@ class Compact(Whole):
     def read(self, text: str, question: Question) -> ModelAnswer:
         answer = without_thinking(text)
         try:
-            match json.JSONDecoder(strict=False).raw_decode(answer, max(answer.find("{"), 0))[0]:
+            match leading_json(answer):
                 case parsed if too_deep(parsed):
                     raise UnreadableAnswer("the answer is nested too deeply")
                 case {"error": error} if error:

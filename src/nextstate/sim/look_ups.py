@@ -10,7 +10,7 @@ from nextstate.core.types import Json
 from nextstate.core.values import after_thinking
 from nextstate.domains.base import HasSources, Tracker
 from nextstate.sim.examples import Example
-from nextstate.sim.layouts import call_text
+from nextstate.sim.layouts import call_text, leading_json
 
 _RECORDINGS = "recorded turns"
 _MOST_AT_ONCE = 8
@@ -70,11 +70,12 @@ def with_look_up(schema: Json) -> Json:
 
 def queries_in(answer: str) -> list[tuple[str, str]]:
     """Returns the source and the query of each look-up that an answer asks for."""
-    text = after_thinking(answer)
     try:
-        value = json.JSONDecoder(strict=False).raw_decode(text, max(text.find("{"), 0))[0]
+        value = leading_json(after_thinking(answer))
     except (json.JSONDecodeError, RecursionError):
         return []
     asked = value.get("look_up") if isinstance(value, dict) else None
-    queries = [query for query in (asked if isinstance(asked, list) else [asked]) if isinstance(query, dict)]
+    if not isinstance(asked, list):
+        asked = [asked]
+    queries = [query for query in asked if isinstance(query, dict)]
     return [(str(query.get("source")), str(query.get("query") or "")) for query in queries[:_MOST_AT_ONCE]]

@@ -15,7 +15,7 @@ from typing import NamedTuple, Self
 
 from nextstate.core.times import mask_times
 from nextstate.core.types import Json
-from nextstate.core.values import canonical, seeded
+from nextstate.core.values import canonical, encodable, seeded
 
 Values = dict[str, Json]
 _MAX_RECORDINGS_NEEDED = 30
@@ -96,9 +96,8 @@ class FactIndex:
         return {_OTHER_TOPICS: mean} | rates
 
     def _versions(self, topic: str, key: str) -> list[Version]:
-        # SQLite refuses text with a lone surrogate in it.
-        topic = topic.encode(errors="replace").decode()
-        key = key.encode(errors="replace").decode()
+        topic = encodable(topic)
+        key = encodable(key)
         rows = self._database.execute(
             'SELECT "values", recordings FROM facts WHERE topic = ? AND key = ? ORDER BY "values"',
             (topic, key),

@@ -159,7 +159,7 @@ class ShellTracker(SimpleTracker, AsksForParts, HasSources):
         while True:
             runs = self.runs_of(action, machine, Setting(may_choose=may_choose, programs=tuple(programs)))
             plan = Plan(action, self.machine, runs, self.reply_to(action, runs), recalled)
-            gap = plan.gaps[0] if plan.gaps else None
+            gap = next(iter(plan.gaps), None)
             if gap is None:
                 return plan
             is_hindered = any(run.hit_condition for run in runs)

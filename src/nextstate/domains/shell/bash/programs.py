@@ -189,7 +189,8 @@ def _paths_it_may_change(machine: Machine, call: Call, words: list[str]) -> list
     if is_test_run(words):
         return []
     if _EDITS_IN_PLACE.match(" ".join(words)):
-        edited = [call.path(name) for name in (operands[1:] if program == "perl" else operands)]
+        names = operands[1:] if program == "perl" else operands  # perl's first operand is its code.
+        edited = [call.path(name) for name in names]
         if edited and all(isinstance(last_known(machine.files.get(path)), File) for path in edited):
             return edited
     if program == "patch" or words[:2] == ["git", "apply"]:

@@ -164,7 +164,9 @@ class WorkTree:
         has_returns = any(isinstance(node, File) and b"\r" in (node.content or b"") for node in versions)
         for prefix in ["", *(f"{folder}/" for folder in folders_above(path))]:
             rules = last_known(self.node(f"{prefix}.gitattributes"))
-            for line in (rules.text or "").splitlines() if isinstance(rules, File) else ():
+            if not isinstance(rules, File) or not rules.text:
+                continue
+            for line in rules.text.splitlines():
                 pattern, *attributes = line.split() or ["#"]
                 if not pattern.startswith("#") and matcher(pattern)(path.removeprefix(prefix), False):
                     require(not has_returns and all(map(_HARMLESS_ATTRIBUTE.match, attributes)))

@@ -82,7 +82,8 @@ def _print_entries(run: ToolRun, options: dict[str, str], entries: _Entries, *, 
         nodes = [node for _, node in entries] + ([Folder()] if has_folders_too else [])
         details = _details(run, nodes, is_human="h" in options)
         names = [f"{detail} {name}" for detail, name in zip(details, names, strict=False)]
-    run.print("".join(f"{row}\n" for row in (_in_columns(names, width) if width else names)))
+    rows = _in_columns(names, width) if width else names
+    run.print("".join(f"{row}\n" for row in rows))
 
 
 def _indicator(run: ToolRun, options: dict[str, str], node: Known) -> str:

@@ -191,3 +191,41 @@ def test_a_world_with_frames_still_answers():
     assert step("bash", command="cat b.txt") == "<out>\nx\n</out>"
     assert step("save", path="b.txt", content="y\n") == "Saved b.txt"
     assert step("view", path="b.txt") == "b.txt:\n 1| y\n"
+
+
+def fields(command, output, status):
+    return f"Command: {command}\nDirectory: (root)\nOutput: {output.rstrip() or '(empty)'}\nExit Code: {status}"
+
+
+@pytest.mark.parametrize("commands", [COMMANDS, [COMMANDS[0], COMMANDS[4]]], ids=["many", "few"])
+def test_a_harness_that_repeats_the_command_and_labels_the_output_keeps_its_lines(commands):
+    turns = [turn("sh", fields(*exchange), command=exchange[0]) for exchange in commands]
+    step = Steps(learn(turns), FILES, invent=True)
+    assert step("sh", command="cat a.txt\ncat b.txt") == fields("cat a.txt\ncat b.txt", "one\ntwo\nx\n", 0)
+    assert step("sh", command="true") == fields("true", "", 0)
+    assert step("sh", command="cat c.txt", directory="sub") is None
+
+
+@pytest.mark.parametrize(
+    ("reply", "arguments"),
+    [
+        ("text\r\n", {"command": "Get-Content notes.txt"}),
+        ("main\n", {"command": "git branch", "workdir": "D:\\code"}),
+        ("\r\n    Directory: C:\\code\r\n", {"command": "ls"}),
+        ("'ls' is not recognized as an internal or external command", {"command": "ls"}),
+    ],
+)
+def test_a_windows_shell_is_not_answered_as_bash(reply, arguments):
+    spec = learn([*log(TAGS), turn("sh", reply, **arguments)])
+    assert Steps(spec, FILES, invent=True)("sh", command="ls") is None
+
+
+def test_a_cmdlet_that_bash_refused_is_no_sign_of_windows():
+    refusal = turn("sh", *TAGS("bash: Get-Content: command not found\n", 127), command="Get-Content a.txt")
+    assert Steps(learn([*log(TAGS), refusal]), FILES)("sh", command="cat b.txt") == TAGS("x\n", 0)[0]
+
+
+def test_a_command_in_the_background_is_not_answered_with_its_output():
+    step = Steps(learn(log(TAGS)), FILES, invent=True)
+    assert step("sh", command="cat b.txt", run_in_background=False) == TAGS("x\n", 0)[0]
+    assert step("sh", command="cat b.txt", run_in_background=True) is None

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from nextstate.core.types import Trajectory
+from nextstate.core.types import Trajectory, Turn
 from nextstate.domains.base import Episode
 from nextstate.domains.shell.actions import SWE_TOOLS
 from nextstate.domains.shell.bash.programs import harmless_names, only_reads, plain_words
@@ -29,6 +29,8 @@ _EVIDENCE = {"missing_commands": 1, "read_only": 1, "harmless": 2}
 _SIGNS = {"keeps_shell": re.compile(r"\b(cd|export) |^\w+="), "trims_start": re.compile(r"\b(cat|sed|tail|nl|echo) ")}
 """For each open question of a `Wrapper`, what a command must have to bear on it."""
 _NOT_FOUND = re.compile(r"^bash: (?:line \d+: )?([\w.+-]+): command not found$", re.M)
+_CMDLET = re.compile(r"(Get|Set|New|Remove|Test|Select|Write|Copy|Move|Invoke)-[A-Z][A-Za-z]+\b")
+_WINDOWS_REPLY = re.compile(r"^ +(\+ CategoryInfo +:|Directory(:| of) [A-Z]:\\)|^'\S+' is not recognized as", re.M)
 _READ_ONLY = re.compile(r"(/[\w./-]+)['\u2019]?: Read-only file system$", re.M)
 
 
@@ -107,7 +109,20 @@ def learn_wrappers(trajectories: Sequence[Trajectory]) -> dict[str, Wrapper]:
             call = classify(turn.action)
             if call.is_typed and turn.observation.source != "fault":
                 exchanges[turn.action.name].append(Exchange(call.text, turn.observation))
-    return {name: learn_wrapper(calls) for name, calls in exchanges.items()}
+    wrappers = {name: learn_wrapper(calls) for name, calls in exchanges.items()}
+    for turn in (turn for trajectory in trajectories for turn in trajectory.turns):
+        if turn.action.name in wrappers and _shows_windows_shell(turn):
+            wrappers[turn.action.name].is_bash = False
+    return wrappers
+
+
+def _shows_windows_shell(turn: Turn) -> bool:
+    call, reply = classify(turn.action), turn.observation.text
+    if re.search("(?i)powershell|pwsh", turn.action.name) or re.match(r"[A-Za-z]:\\", call.folder):
+        return True
+    if re.search(r"\b(powershell|pwsh|cmd)\b", call.text):
+        return False  # A bash command may start one of these.
+    return bool(_CMDLET.match(call.text) or _WINDOWS_REPLY.search(reply[:1000])) and not _NOT_FOUND.search(reply)
 
 
 def are_from_own_environment(trajectories: Sequence[Trajectory]) -> bool:

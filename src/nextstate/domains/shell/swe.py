@@ -78,6 +78,8 @@ class SweTracker(ShellTracker):
             # SWE-agent shows no status, and hands on a submitted diff as it is.
             status = 0
             wrapper = wrapper.model_copy(update={"trims_end": False}) if call.text.strip() == "submit" else wrapper
+        if call.folder and re.search(r"(?im)^directory: (?!\{cwd\})", wrapper.success):
+            return None  # The recordings do not show how the wording names another folder.
         cwd = attempt.machine.locate(".")
         return wrapper.wrap(Printed(output, status, attempt.waits), command=call.text, cwd=cwd, may_guess=may_guess)
 

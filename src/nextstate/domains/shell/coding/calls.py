@@ -15,6 +15,9 @@ Kind = Literal["shell", "read", "write", "edit", "insert", "undo", "patch", "win
 _PATH = ("path", "file_path", "filePath", "filename", "target_file", "absolute_path")
 _OLD = ("old_string", "oldString", "old_str", "oldText", "old_text")
 _NEW = ("new_string", "newString", "new_str", "newText", "new_text", "insert_text")
+_FOLDER = ("workdir", "cwd", "working_dir", "working_directory", "directory", "dir_path")
+_DOES_NOT_RUN_AT_ONCE = ("run_in_background", "is_background", "background", "is_input")
+"""With one of these, a command starts a job or is typed into one, so the reply is not its output."""
 _CHANGES_NO_FILE = frozenset("pattern query glob regex todos plan thought url bash_id shell_id questions".split())
 """A tool with one of these arguments searches, plans, or attends to a job in the background."""
 _NAMED_AS_HARMLESS = re.compile(r"(?i)todo|think|finish|submit|plan|task_?(tracker|output|list)")
@@ -63,8 +66,9 @@ def classify(action: Action) -> SweCall:
     patch = _text(arguments, "input", "patch", "patchText") or ""
     if patch.lstrip().startswith(_PATCH_START):
         return SweCall("patch", text=patch)
-    if not path and (typed := _typed_call(command, _text(arguments, "workdir", "cwd", "working_dir") or "")):
-        return typed
+    if not path and (typed := _typed_call(command, _text(arguments, *_FOLDER) or "")):
+        is_detached = any(arguments.get(name) in (True, "true") for name in _DOES_NOT_RUN_AT_ONCE)
+        return SweCall("other") if is_detached else typed
     if path and (replacements := _replacements(arguments)):
         return SweCall("edit", path, replacements=replacements, arguments=arguments)
     content = _text(arguments, "content", "file_text", "contents")

@@ -1,9 +1,11 @@
 """Learns a shell tool's `Wrapper` from its commands and replies alone."""
 
 import itertools
+import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from nextstate.core.types import Json, Observation
@@ -21,7 +23,9 @@ _NOTICE_AT_END = re.compile(rf"(?:[\[(<]|^){_NOTICE}\n*\Z", re.M)
 _NOTICE_AT_START = re.compile(rf"\A[\[(<]?{_NOTICE}(?:\n|\Z)")
 _FOLDER = re.compile(r"(?i)((?:directory|cwd)\W{1,3}?)/[^\s\]<)\"]*")
 _TAG = re.compile(r"</?\w+>\n?")
-_LOOKS_LIKE_MARKUP = re.compile(r"\s*(<.*>|\[.*\]|```\w*|.*\{status\}.*|(?i:output|stdout):)\s*")
+_LOOKS_LIKE_MARKUP = re.compile(r"\s*(<.*>|\[.*\]|```\w*|.*\{(status|command)\}.*|(?i:output|stdout):)\s*")
+_FIELD = re.compile(r"[A-Z][\w ]*: .*\s*")
+_OUTPUT_LABEL = re.compile(r"(?im)^(?:output|stdout|result): ")
 _SAYS_EMPTY = re.compile(r"(?i)[^\n]{0,60}\b(no|any|without) (output|content)\b[^\n]{0,30}\n?")
 _SAYS_TIMEOUT = re.compile(r"(?i)(timed out|timeout|stopped|terminated|killed)\D{0,40}\d+(\.\d+)? ?(s|ms|m|sec\w*)\b")
 _SAYS_FAILURE = re.compile(r"^Traceback \(most|: No such file or directory\s*$|: command not found\s*$", re.M)
@@ -35,6 +39,7 @@ class Exchange(NamedTuple):
 
 
 def learn_wrapper(exchanges: Sequence[Exchange]) -> Wrapper:
+    exchanges = _with_command_slots(exchanges)
     texts = list(dict.fromkeys(exchange.reply.text for exchange in exchanges if not _is_special(exchange.reply.text)))
     json_template = _json_template(texts)
     success = json_template or _text_template(texts, exchanges)
@@ -48,6 +53,17 @@ def learn_wrapper(exchanges: Sequence[Exchange]) -> Wrapper:
     _learn_cut(wrapper, exchanges)
     _learn_terminal(wrapper, exchanges)
     return wrapper
+
+
+def _with_command_slots(exchanges: Sequence[Exchange]) -> Sequence[Exchange]:
+    """Puts `{command}` in the replies of a harness that repeats each command, as in "Command: ls"."""
+    changed = []
+    for command, reply in exchanges:
+        spellings = "|".join(map(re.escape, [command, json.dumps(command)[1:-1]]))
+        echo = rf'(?s)\A(.{{0,200}}?(?:[:$>] ?"?|\A))(?:{spellings})(?=["<\n])'
+        changed.append(Exchange(command, replace(reply, text=re.sub(echo, r"\1{command}", reply.text))))
+    echoes = sum("{command}" in reply.text for _, reply in changed)
+    return changed if echoes >= _NEARLY_ALL * len(exchanges) else exchanges
 
 
 def _is_special(text: str) -> bool:
@@ -98,18 +114,28 @@ def _text_template(texts: Sequence[str], exchanges: Sequence[Exchange]) -> str:
     programs = {exchange.command.rpartition("&& ")[2].partition(" ")[0] for exchange in exchanges}
     is_varied = len(texts) > 2 and len(programs) > 2
     replies = [text.splitlines(keepends=True) for text in texts]
-    head = _shared_lines(replies, is_varied=is_varied)
-    tail = _shared_lines([lines[len(head) :][::-1] for lines in replies], is_varied=is_varied)
+    has_fields = sum(bool(_OUTPUT_LABEL.search(text[:1000])) for text in texts) >= _NEARLY_ALL * len(texts)
+
+    def may_be_wrapper(line: str) -> bool:
+        if has_fields and _FIELD.fullmatch(line):
+            return not _OUTPUT_LABEL.match(line)
+        return is_varied or bool(_LOOKS_LIKE_MARKUP.fullmatch(line))
+
+    head = _shared_lines(replies, may_be_wrapper)
+    bodies = [lines[len(head) :] for lines in replies]
+    tail = _shared_lines([lines[::-1] for lines in bodies], may_be_wrapper)
     while tail and not tail[-1].strip():
         tail.pop()
-    template = "".join(head) + "{output}" + "".join(reversed(tail))
+    labels = (_OUTPUT_LABEL.match(lines[0]) for lines in bodies if lines and has_fields)
+    label, _ = _commonest(found[0] for found in labels if found)
+    template = "".join(head) + label + "{output}" + "".join(reversed(tail))
     statuses = [(slots_in(template, text) or {}).get("status") for text in texts]
     if "{status}" in template and "0" not in statuses:
         return "{output}"  # Only failures were seen, and a success may not state its status.
     return template
 
 
-def _shared_lines(replies: Sequence[list[str]], *, is_varied: bool) -> list[str]:
+def _shared_lines(replies: Sequence[list[str]], may_be_wrapper: Callable[[str], bool]) -> list[str]:
     shared = []
     for at in range(_MOST_WRAPPER_LINES):
         lines = [lines[at] for lines in replies if at < len(lines)]
@@ -118,7 +144,7 @@ def _shared_lines(replies: Sequence[list[str]], *, is_varied: bool) -> list[str]
         has_words = re.search(r"[A-Za-z`=-]", line.replace(VARYING, "")) or not line.strip()
         if not count or count < _NEARLY_ALL * len(replies) or not has_words:
             break
-        if not is_varied and not _LOOKS_LIKE_MARKUP.fullmatch(line):
+        if not may_be_wrapper(line):
             break
         shared.append(line)
     return shared
@@ -198,7 +224,11 @@ def _learn_empty(wrapper: Wrapper, exchanges: Sequence[Exchange]) -> None:
         printed = wrapper.unwrap(reply)
         output = printed.output if printed else reply.text
         has_failed = printed.status if printed else reply.is_error
-        if not output.strip() or _SAYS_EMPTY.fullmatch(output) or _NOTICE_AT_START.fullmatch(_with_slots(output)):
+        if (
+            output.strip() in ("", "(empty)")
+            or _SAYS_EMPTY.fullmatch(output)
+            or _NOTICE_AT_START.fullmatch(_with_slots(output))
+        ):
             (failures if has_failed else successes).append(reply.text)
         elif not has_failed and output.count("\n") <= 1 and ": " not in output and _is_silent(command):
             successes.append(reply.text)

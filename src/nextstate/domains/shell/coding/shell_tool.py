@@ -17,10 +17,17 @@ _STARTS_IN_A_FOLDER = re.compile(r"cd /[\w./-]* (&&|\|\| exit)")
 
 
 def run_command(machine: Machine, call: SweCall, wrapper: Wrapper, setting: Setting) -> Run:
+    if not wrapper.is_bash:
+        return run_action(machine, setting, _do_anything)
     script = f"cd {shlex.quote(call.folder)} || exit; {call.text}" if call.folder else call.text
     is_typed = bool(wrapper.columns and wrapper.keeps_shell)
     setting = replace(setting, columns=wrapper.columns or None, is_interactive=is_typed)
     return run_action(machine, setting, _Command(call, wrapper).perform, script)
+
+
+def _do_anything(attempt: Attempt) -> None:
+    attempt.output = None
+    attempt.machine = after_anything(attempt.machine)
 
 
 @dataclass

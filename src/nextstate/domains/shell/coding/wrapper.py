@@ -53,6 +53,8 @@ class Wrapper(Settings):
     A wording may have the slots `{output}`, `{status}`, `{command}`, `{cwd}` and `{varying}`.
     """
 
+    is_bash: bool = True
+    """False for another shell, such as PowerShell. Code then answers none of its commands."""
     success: str = "{output}"
     failure: str | None = None
     empty: str | None = None

@@ -32,8 +32,8 @@ def test_build_ends_with_a_table_from_held_out_recordings(folder):
     assert (built["trajectories"], built["turns"], built["tools"]) == (10, 90, 5)
     rows = {row.pop("tool"): list(row.values()) for row in built["by_tool"]}
     # Each run has books of its own, and a free-running simulator is never shown them.
-    assert rows[library.LEND] == [20, 0, 0, 0, "an export", False, False]
-    assert rows[library.LOOK] == [30, 0, 0, 0, "an export", False, False]
+    assert rows[library.LEND] == [20, 0, 0, 0, "a snapshot", False, False]
+    assert rows[library.LOOK] == [30, 0, 0, 0, "a snapshot", False, False]
     assert rows[library.LIKE] == [10, 0, 0, 0, "a program", True, False]
 
 

@@ -31,12 +31,14 @@ from nextstate.cli import (
     try_model,
     viewer,
 )
+from nextstate.cli.help import INTRODUCTION, GroupedCommands
 from nextstate.cli.output import NoteHandler, note, say
 from nextstate.cli.overwrite_guard import GuardedCommand
 from nextstate.core.errors import InputError, NextstateError
 
 app = typer.Typer(
-    help="Turn an agent's logs into a stateful simulator of its environment.",
+    cls=GroupedCommands,
+    help=INTRODUCTION,
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,

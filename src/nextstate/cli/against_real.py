@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from nextstate.cli import options, reading
-from nextstate.cli.output import counting, emit, note, say, table
+from nextstate.cli.output import counting, emit, next_step, note, say, table
 from nextstate.core.errors import InputError
 from nextstate.core.types import Json
 
@@ -178,6 +178,10 @@ def replay(
         table([name.replace("_", " ") for name in counts], [list(counts.values())])
         _show_differences(differing)
         say(f"Simulated successes that fail in reality: {rate}." if rate else "No episode succeeded in the simulator.")
+        if differing:
+            say(next_step("teach the world more", "explore", world or "WORLD", "--real", real))
+        else:
+            say(next_step("see every episode", "view", run))
     if fail_over is not None and (rate is None or 100 * rate.mean > fail_over):
         raise Exit(1)
 

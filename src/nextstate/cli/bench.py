@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Exit, Option, Typer
 
 from nextstate.cli import options, reading
-from nextstate.cli.output import counting, emit, note, points, progress, say, show_scorecard, table
+from nextstate.cli.output import counting, emit, next_step, note, points, progress, say, show_scorecard, table
 from nextstate.core.errors import InputError
 from nextstate.core.parallel import on_ray
 from nextstate.core.types import Json
@@ -80,6 +80,7 @@ def infer(
         emit({"rows": len(rows), "model_failures": failures, "malformed": malformed, "usage": asdict(usage)})
     else:
         say(f"{batch.path} has {len(rows)} rows. The model gave no whole answer to {failures}.")
+        say(next_step("score them", "bench", "score", "--predictions", batch.path))
     _report_errors(batch)
 
 
@@ -211,6 +212,7 @@ def make(
         emit({"rows": sum(counts.values()), "domains": counts, "overlap": overlap} | report)
     else:
         say(f"Wrote {sum(counts.values())} rows to {output}: {', '.join(f'{n} {name}' for name, n in counts.items())}.")
+        say(next_step("predict them", "bench", "infer", "--data-dir", output, "--model", "MODEL"))
 
 
 def _model(name: str, base_url: str | None, key: str | None, max_tokens: int, temperature: float) -> "WorldModel":

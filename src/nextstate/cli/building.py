@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from nextstate.cli import options, reading
-from nextstate.cli.output import emit, note, progress, say, share, table, working
+from nextstate.cli.output import emit, next_step, note, progress, say, share, table, working
 from nextstate.core.errors import InputError
 from nextstate.core.types import Tool, Trajectory
 
@@ -32,11 +32,15 @@ def build(
     tools: Annotated[Path | None, Option(metavar="FILE", help="Tool definitions, in JSON or YAML.")] = None,
     state: Annotated[
         list[Path] | None,
-        Option(metavar="PATH", help="An export (CSV, JSON, Excel, SQLite or Parquet), a folder, or REPOSITORY@COMMIT."),
+        Option(metavar="PATH", help="A snapshot (CSV, JSON, Excel, SQLite, Parquet), a folder or REPOSITORY@COMMIT."),
     ] = None,
     domain: reading.Domain = None,
     *,
     log_options: reading.LogOptions,
+    hold_out: Annotated[
+        Path | None,
+        Option(metavar="FOLDER", help="Keep a fifth of the tasks out of the world, and write them here for `eval`."),
+    ] = None,
     validate: Annotated[bool, Option(help="End with a cross-validated table by tool.")] = True,
     fresh: Annotated[bool, Option("--fresh", help="In a world that is there, do not keep the edits.")] = False,
     as_json: options.AsJson = False,
@@ -55,6 +59,8 @@ def build(
     definitions = read_tools_file(tools) if tools else ()
     old = existing_world(output)
     explored = explored_in(output, old)
+    if hold_out and not logs:
+        raise InputError("--hold-out keeps a part of the logs back, so name some logs.")
     if not logs and not explored:
         _build_without_logs(definitions, describe, state or [], output, old, fresh, as_json)
         return
@@ -78,6 +84,8 @@ def build(
         for run in explored:
             read.anonymizer.study(run)
         explored = list(map(read.anonymizer.apply, explored))
+    if hold_out:
+        trajectories = _hold_out(trajectories, hold_out)
     # Explored recordings are in no log, so the world is the only place that has them.
     trajectories += explored
     definitions = tuple(with_explored_forms(definitions, explored))
@@ -116,13 +124,26 @@ def build(
         _show_update(update, output)
     if rows:
         _show_coverage(rows, is_tool_world=domain == "mcp")
+    if hold_out:
+        say(next_step("score it on the tasks that were held out", "eval", output, hold_out, "--model", "none"))
     if world.code.tools:
-        say(f"The world keeps its program. To see how that does on these logs: nextstate check {output}")
+        say("The world keeps its program. " + next_step("see how that does on these logs", "check", output))
     if need_a_program:
         say(f"These tools need a program: {', '.join(need_a_program)}.")
-        say(f"To have a model write it: nextstate author {output}")
+        say(next_step("have a model write it", "author", output))
     else:
-        say(f"Review {output / 'world.yaml'}, then run: nextstate serve {output}")
+        say(f"Review {output / 'world.yaml'}. " + next_step("run an agent against it", "serve", output))
+
+
+def _hold_out(trajectories: list[Trajectory], folder: Path) -> list[Trajectory]:
+    """Adds a fifth of the tasks to the data set in `folder`, and returns the rest. What is there stays held out."""
+    from nextstate.traces import store
+    from nextstate.traces.pools import held_out_ids
+
+    held_out = held_out_ids(trajectories, already=store.ids_in(folder))
+    store.append(folder, [run for run in trajectories if run.id in held_out])
+    note(f"{len(held_out)} of {len(trajectories)} trajectories are held out, in {folder}.")
+    return [run for run in trajectories if run.id not in held_out]
 
 
 def _note_requests_left_out(runs: Sequence[Trajectory], world: "World") -> None:
@@ -136,7 +157,7 @@ def _note_requests_left_out(runs: Sequence[Trajectory], world: "World") -> None:
 def _require_plain_export(old: "World", *, is_anonymized: bool) -> None:
     if is_anonymized and old.state:
         # The old export may hold look-alikes already. Replacing those again would not match the logs.
-        raise InputError("With --anonymize, give the export again with --state, so that it matches the logs.")
+        raise InputError("With --anonymize, give the snapshot again with --state, so that it matches the logs.")
 
 
 def earlier_description(old: "World | None") -> str:
@@ -197,13 +218,14 @@ def _build_without_logs(
         _show_update(update, output)
     if world.spec.is_http:
         say(f"Built {output} with {len(tools)} operations. Only a model can answer them so far.")
-        say(f"To learn from the real API: nextstate explore {output} --real URL")
+        say(next_step("learn from the real API", "explore", output, "--real", "URL"))
         return
     table(
         ["tool", "answered by"],
         [(tool.name, "a rule, from its name" if tool.name in coded else "the model") for tool in tools],
     )
-    say(f"The rules are guesses. Review {output / 'world.yaml'}, then run: nextstate serve {output}")
+    say(f"The rules are guesses, so review {output / 'world.yaml'}.")
+    say(next_step("run an agent against it", "serve", output))
 
 
 def save_world(
@@ -291,3 +313,4 @@ def share_world(
     if dropped:
         say(f"Dropped these columns, which nothing reads: {listed(dropped)}")
     say(f"Wrote {output}. Names in free text can be missed, so read it before you commit it.")
+    say(next_step("read it", "view", output))

@@ -9,7 +9,7 @@ from typing import Annotated
 from typer import Option
 
 from nextstate.cli import options, reading
-from nextstate.cli.output import emit, note, progress, say, share, table
+from nextstate.cli.output import emit, next_step, note, progress, say, share, table
 from nextstate.core.errors import InputError, suggest
 from nextstate.core.parallel import here, on_ray
 from nextstate.core.types import Json, Turn
@@ -50,6 +50,7 @@ def import_logs(
         emit({"trajectories": read.trajectories, "turns": read.turns, "added": added} | report)
     else:
         say(f"Read {read.trajectories} trajectories with {read.turns} turns. {added} were new to {output}.")
+        say(next_step("learn a world from them", "build", output, "-o", "my-world"))
 
 
 def _refuse_raw_runs(folder: Path, fields: list[str]) -> None:
@@ -94,6 +95,7 @@ def clean(
         table(["dropped by", "trajectories", "turns"], [(name, *counts.values()) for name, counts in dropped.items()])
         trajectories = f"{kept['trajectories']} of {read.trajectories} trajectories"
         say(f"Kept {trajectories} and {kept['turns']} of {read.turns} turns.")
+        say(next_step("make pools for training", "split", output, "-o", "pools"))
 
 
 class Unit(StrEnum):
@@ -133,6 +135,7 @@ def split(
         emit({"pools": {pool: counts[pool] for pool in POOLS}} | report)
     else:
         table(["pool", "trajectories"], [(output / pool, share(counts[pool], len(pool_of))) for pool in POOLS])
+        say(f"Name {output} as a recipe's `data`. " + next_step("train on it", "train", "RECIPE"))
 
 
 def expand(
@@ -174,6 +177,7 @@ def expand(
         emit({"samples": read.turns, "with_loss": with_loss} | report)
     else:
         say(f"Wrote {read.turns} samples to {output}. {with_loss} keep their loss.")
+        say(next_step("write rows that a training stack reads as they are", "export", *logs, "-o", "job"))
 
 
 def summary(logs: options.Logs, as_json: options.AsJson = False) -> None:
@@ -199,3 +203,4 @@ def summary(logs: options.Logs, as_json: options.AsJson = False) -> None:
         [f"tool ({len(commonest)} of {len(found['tools'])})", "turns"],
         [(name, share(count, found["turns"])) for name, count in commonest],
     )
+    say(next_step("learn a world from these", "build", *logs, "-o", "my-world"))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from nextstate.cli import options
-from nextstate.cli.output import emit, say, table, working
+from nextstate.cli.output import emit, next_step, say, table, working
 from nextstate.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -69,7 +69,10 @@ def demo(
     say(f"The world's program has {' and '.join(program_tools)}. Rules that were learned from the logs do the rest.\n")
     _show_stress(reports)
     if output:
-        say(f"See why: nextstate stress {output} --agent nextstate.example.agents:retrying")
+        say(next_step("see why", "stress", output, "--agent", "nextstate.example.agents:retrying"))
+    else:
+        say(next_step("keep this world and try it yourself", "demo", "-o", "example"))
+    say(next_step("simulate your own tools", "build", "LOGS", "-o", "my-world"))
 
 
 def _show_stress(reports: dict[str, list["FaultSummary"]]) -> None:

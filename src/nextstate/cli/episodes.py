@@ -8,7 +8,7 @@ import typer
 
 from nextstate.cli import options
 from nextstate.cli.actions import read_actions, typed_actions
-from nextstate.cli.output import emit, note, say
+from nextstate.cli.output import emit, next_step, note, say
 from nextstate.core.errors import InputError, SimulatorError, suggest
 
 if TYPE_CHECKING:
@@ -51,6 +51,8 @@ def play(
         else:
             loop.run(_take_steps(simulator, planned, as_json))
     _conclude(simulator)
+    if not as_json:
+        note(next_step("let an agent take the steps", "serve", world))
 
 
 async def _take_steps(simulator: "Simulator", actions: Iterable["Action"], as_json: bool) -> None:

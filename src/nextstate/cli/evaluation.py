@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Context, Exit, Option
 
 from nextstate.cli import options, reading
-from nextstate.cli.output import counting, emit, note, points, say, share, show_scorecard, table
+from nextstate.cli.output import counting, emit, next_step, note, points, say, share, show_scorecard, table
 from nextstate.cli.runs import start_run
 from nextstate.core.errors import InputError, suggest
 from nextstate.core.types import Trajectory
@@ -41,7 +41,7 @@ def evaluate(
     log_options: reading.LogOptions,
     as_json: options.AsJson = False,
 ) -> None:
-    """Score a world on real runs. Each turn is predicted from those before it, beside plain replay."""
+    """Score a world on real runs. Each turn is predicted from those before it, beside a lookup baseline."""
     import asyncio
 
     from nextstate.evaluate.fidelity import Fidelity, PlainReplay, TurnResult, as_entry, predict_turns, turn_results_in
@@ -118,7 +118,7 @@ def evaluate(
         _show(fidelity)
         if judged:
             say(f"The judge's score is {points(judged.score)} of 100.")
-        say(f"For every turn: nextstate view {output}" if output else "To keep every turn for `view`, add -o RUN.")
+        say(next_step("see every turn", "view", output) if output else "To keep every turn for `view`, add -o RUN.")
     if is_unusable or (fidelity.failures and not fidelity.total.answered) or (judged and judged.score is None):
         raise Exit(1)
 
@@ -138,16 +138,14 @@ def _judge(model: "WorldModel", turn_results: list["TurnResult"], concurrency: i
 
 
 def _show(fidelity: "Fidelity") -> None:
-    rows = {"simulator": fidelity.total, "plain replay": fidelity.replay}
+    rows = {"simulator": fidelity.total, "lookup baseline": fidelity.replay}
     rows |= {f"source: {source}": counts for source, counts in sorted(fidelity.by_source.items())}
     rows |= {f"tool: {tool}": counts for tool, counts in sorted(fidelity.by_tool.items())}
     lines = []
     for name, counts in rows.items():
-        answered = share(counts.answered, counts.turns)
-        lines.append(
-            (name, counts.turns, answered, share(counts.exact, counts.turns), share(counts.exact, counts.answered))
-        )
-    table(["", "turns", "answered", "exact, of turns", "exact, of answers"], lines)
+        outcomes = [counts.exact, counts.answered - counts.exact, counts.turns - counts.answered]
+        lines.append((name, counts.turns, *(share(count, counts.turns) for count in outcomes)))
+    table(["", "turns", "exact", "wrong", "unanswered"], lines)
     show_scorecard(fidelity.scorecard)
     if fidelity.invalid:
         say(f"The simulator failed on {fidelity.failures.total()} turns, in {len(fidelity.invalid)} episodes.")

@@ -45,7 +45,7 @@ def explore(
     validate: Annotated[bool, Option(help="Cross-validate the learned rules, as `build` does.")] = True,
     as_json: options.AsJson = False,
 ) -> None:
-    """Make up calls for a real system, compare the world with its replies, and learn from them."""
+    """Learn from a real system, with no logs. It makes up calls, and compares the world's replies."""
     import asyncio
     import functools
 

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from nextstate.cli import options
-from nextstate.cli.output import note
+from nextstate.cli.output import next_step, note
 from nextstate.core.errors import InputError
 from nextstate.core.mcp import plain_server_name
 from nextstate.core.types import Json
@@ -27,7 +27,8 @@ def record(
 
     config = ConfigFile(file)
     _write(output, config.for_recording(data))
-    note(f"Wrote {output}, with {len(config.entries)} servers. Run your agent with it, then: nextstate build {data}")
+    note(f"Wrote {output}, with {len(config.entries)} servers. Run your agent with it.")
+    note(next_step("learn a world from what it recorded", "build", data, "-o", "my-world"))
 
 
 @app.command()

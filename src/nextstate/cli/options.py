@@ -46,7 +46,7 @@ ScenarioPath = Annotated[
 ]
 State = Annotated[
     list[Path] | None,
-    Option(metavar="PATH", help="An export, a folder, or REPOSITORY@COMMIT, in place of the scenario's state files."),
+    Option(metavar="PATH", help="A snapshot, a folder, or REPOSITORY@COMMIT, in place of the scenario's state files."),
 ]
 Faults = Annotated[Path | None, Option(metavar="FILE", help="Rules that make calls fail, or set conditions.")]
 FirstSeed = Annotated[int, Option("--seed", help="The first episode's seed. The others count up from it.")]

@@ -4,6 +4,7 @@ import itertools
 import json
 import logging
 import re
+import shlex
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -41,6 +42,11 @@ def say(text: str) -> None:
 def note(text: str) -> None:
     """Prints a remark, a warning or an error."""
     print(printable(text), file=sys.stderr, flush=True)
+
+
+def next_step(goal: str, *arguments: object) -> str:
+    """Returns the advice that a command ends with, such as "To use it: nextstate serve 'my world'"."""
+    return f"To {goal}: nextstate {shlex.join(map(str, arguments))}"
 
 
 class NoteHandler(logging.Handler):
@@ -131,7 +137,8 @@ def points(estimate: "Estimate | None", *, interval: bool = True) -> str:
 
 def show_scorecard(scorecard: "Scorecard") -> None:
     headings = ["with 95% intervals", "exact", "metadata masked", "right outcome", "valid shape", "F1 of changes"]
-    table(headings, [(name, *row.values()) for name, row in scorecard.estimates().items()])
+    labels = {"plain replay": "lookup baseline"}
+    table(headings, [(labels.get(name, name), *row.values()) for name, row in scorecard.estimates().items()])
 
 
 def show_rejections(counts: Mapping[str, Mapping[str, int]]) -> None:

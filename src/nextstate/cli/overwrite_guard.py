@@ -54,7 +54,7 @@ _STAGE_FILES = [f"{stage}.{end}" for stage in ("cpt", "sft", "rl", "warm-up") fo
 _EXPORTED = Folder((EXPORT_MARK,), (*_STAGE_FILES, "swift_reward.py", "verl_reward.py", "verl_dataset.py"))
 _DERIVED = Folder(may_be_among_the_input=False)
 _OUTPUTS: dict[str, dict[str, File | Folder]] = {
-    "build": {"output": _WORLD},
+    "build": {"output": _WORLD, "hold_out": _DERIVED},
     "explore": {"world": _WORLD},
     "demo": {"output": _WORLD},
     "share": {"output": Folder((".nextstate-shared",), ("*",), may_be_among_the_input=False)},

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 from typer import Argument, Exit, Option
 
 from nextstate.cli import options, reading
-from nextstate.cli.output import emit, note, say
+from nextstate.cli.output import emit, next_step, note, say
 from nextstate.core.errors import InputError
 from nextstate.core.types import Json
 
@@ -31,7 +31,7 @@ def check(
     log_options: reading.LogOptions,
     as_json: options.AsJson = False,
 ) -> None:
-    """Play recordings through a world's program and rules, and show where they differ or the system has changed."""
+    """Test a world against recordings. It shows where they differ, and where the system has changed."""
     from nextstate.learn import check as checking
     from nextstate.sim.world import World
 
@@ -166,6 +166,10 @@ def _conclude(
         emit(report.summary() | extra)
     else:
         say(report_text(report))
+        if report.passed and not has_failed:
+            say(next_step("make tests for your agent from the logs", "scenarios", world))
+        else:
+            say(next_step("have the program written or mended", "author", world))
     if report.has_sealed_failures and not (report.open.wrong or report.open.crashed or report.drift):
         note(f"Only sealed tasks fail. The world's owner can show them with: nextstate check {world} --unseal")
     if has_failed or not report.passed:

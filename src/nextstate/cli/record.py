@@ -9,7 +9,7 @@ import typer
 
 from nextstate.cli import agents, options
 from nextstate.cli.actions import read_actions
-from nextstate.cli.output import emit, note
+from nextstate.cli.output import emit, next_step, note
 from nextstate.core.errors import InputError
 from nextstate.core.mcp import plain_server_name
 from nextstate.real.catalogue import TARGETS
@@ -91,6 +91,7 @@ def _report_run(turns: int, output: Path, as_json: bool) -> None:
         emit({"trajectories": min(turns, 1), "turns": turns})
     else:
         note(f"Recorded {turns} turns in {output}.")
+        note(next_step("learn a world from them", "build", output, "-o", "my-world"))
 
 
 def _recording_command(domain: str) -> None:
@@ -164,6 +165,7 @@ def _recording_command(domain: str) -> None:
             emit({"trajectories": len(kept), "turns": sum(kept), "stops": stops})
         else:
             note(f"Recorded {len(kept)} trajectories with {sum(kept)} turns in {output}.")
+            note(next_step("learn a world from them", "build", output, "-o", "my-world"))
         if stops[Stop.AGENT_FAILED]:
             raise typer.Exit(1)
 

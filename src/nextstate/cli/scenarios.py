@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from nextstate.cli import options, reading
-from nextstate.cli.output import counting, emit, note, progress, say, show_rejections, working
+from nextstate.cli.output import counting, emit, next_step, note, progress, say, show_rejections, working
 from nextstate.core.errors import InputError
 from nextstate.core.types import Json
 
@@ -85,6 +85,8 @@ def scenarios(
         emit({"scenarios": len(made), "unconfirmed": len(unconfirmed), "kept": kept, "left_out": left_out} | report)
     elif made:
         say(f"{folder} has {len(made)} scenarios, {len(unconfirmed)} of them unconfirmed. Review them before use.")
+        tested = sources[0] if (sources[0] / "world.yaml").is_file() else "WORLD"
+        say(next_step("test an agent on them", "stress", tested, folder, "--agent", "agent.py:main"))
     if not made:
         raise InputError("No run could be made into a scenario. docs/stress.md shows how to write one.")
 
@@ -159,13 +161,14 @@ def vary(
     for reason, times in result["dropped"].most_common():
         note(f"Dropped {times} attempts, as {reason}.")
     if result["scenarios"] < count:
-        note("The seeds give no more. More scenarios, more logs or an export (`build --state`) would help.")
+        note("The seeds give no more. More scenarios, more logs or a snapshot (`build --state`) would help.")
     if as_json:
         emit(result)
     else:
         show_rejections(result["model"])
         where = " and ".join(f"{size} in {output / split}" for split, size in result["splits"].items())
         say(f"Made {result['scenarios']} scenarios with {result['structures']} task structures: {where}.")
+        say(next_step("test an agent on them", "stress", world, output / "test", "--agent", "agent.py:main"))
     if not result["scenarios"]:
         raise Exit(1)
 

@@ -29,7 +29,7 @@ def try_model(
     model_options: options.ModelOptions,
     as_json: options.AsJson = False,
 ) -> None:
-    """Try a model before a long run: its context, whether it obeys a schema and thinks, and one real step."""
+    """Try a model before a long run. It checks the context, schemas, thinking and one real step."""
     import asyncio
 
     from nextstate.sim.world import World

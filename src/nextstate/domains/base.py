@@ -239,9 +239,7 @@ def with_code_run(tracker: Tracker, code_run: CodeRun | None) -> Tracker:
 
 def _no_exports(paths: Sequence[Path]) -> dict[str, Json]:
     if paths:
-        raise InputError(
-            f"{paths[0]}: this domain takes no exported state. Give a first screen as `state: {{start: ...}}`."
-        )
+        raise InputError(f"{paths[0]}: this domain takes no snapshot. Give a first screen as `state: {{start: ...}}`.")
     return {}
 
 

@@ -67,11 +67,11 @@ class Brief:
         exported = as_tables(self._world.state)
         if exported:
             lines.append(
-                f"Episodes start from an export. Do not open `{self._spec.state}`: it may hold values that are not "
+                f"Episodes start from a snapshot. Do not open `{self._spec.state}`: it may hold values that are not "
                 "yours to see. Your program can read every column, also those whose values are withheld here."
             )
         else:
-            lines.append("There is no export. All data has to come from the recordings, through `@reveals` hooks.")
+            lines.append("There is no snapshot. All data has to come from the recordings, through `@reveals` hooks.")
         hidden = self._world.hidden_columns(self._world.state)
         for name, rows in exported.items():
             withheld = {plain_name(column) for column in hidden.get(name, ())}

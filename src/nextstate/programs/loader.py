@@ -28,7 +28,7 @@ _PROVIDED = ("Observation", "Table", "Unknown", "reveals", "touches")
 def load_program(source: str, path: str) -> Program:
     """Loads a program. No part of it runs in this process, and `path` is only for messages."""
     if len(source) > LONGEST_SOURCE:
-        raise InputError(f"{path} is longer than {LONGEST_SOURCE:,} characters. Move its data into an export.")
+        raise InputError(f"{path} is longer than {LONGEST_SOURCE:,} characters. Move its data into a snapshot.")
     tree = parse_source(source, path)
     if first_problem := next(_problems(tree), None):
         line, problem = first_problem

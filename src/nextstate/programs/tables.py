@@ -73,7 +73,7 @@ class TableAccess:
             subject = f'the field "{field}" of {subject}'
         if row.touched and (field is None or not row.touched.isdisjoint({field, EVERY_FIELD})):
             return Undetermined(f"{subject} is not known, since an earlier call may have changed it")
-        return Undetermined(f"{subject} is not known: it is in no export, and no reply has revealed it")
+        return Undetermined(f"{subject} is not known: it is in no snapshot, and no reply has revealed it")
 
     # Reading
 
@@ -140,7 +140,9 @@ class TableAccess:
         if listed is None:
             subject = f"the {self.name} with {compact(dict(wanted))}" if wanted else f"the records of {self.name}"
             cause = (
-                "an earlier call may have changed them" if self._was_invalidated() else "no export or reply lists them"
+                "an earlier call may have changed them"
+                if self._was_invalidated()
+                else "no snapshot or reply lists them"
             )
             raise Undetermined(f"{subject} are not all known: {cause}")
         listed_filter, keys = listed

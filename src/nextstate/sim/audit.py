@@ -174,7 +174,7 @@ def _expected_values(
         is_whole_table = table in export and table not in incomplete
         row = export.get(table, {}).get(key, ABSENT if is_whole_table else None)
         if row and name in row.known:
-            yield field, (row.known[name], "the export")
+            yield field, (row.known[name], "the snapshot")
         elif len(values) > 1 and (shown := [value for run_id, value in values.items() if run_id not in sealed]):
             ((commonest, _),) = Counter(map(canonical, shown)).most_common(1)
             yield field, (next(value for value in shown if canonical(value) == commonest), "other recordings")

@@ -17,7 +17,7 @@ _SPREADSHEET_EPOCH = datetime(1899, 12, 30)
 _UNIX_SECONDS = re.compile(r"\d{9,10}(\.\d+)?")
 _UNIX_MILLISECONDS = re.compile(r"\d{12,13}")
 _HAS_YEAR = re.compile(r"(?<![\d+:])(1[6-9]|2\d|99)\d\d(?!\d)")
-_ADVICE = "Export the dates as YYYY-MM-DD."
+_ADVICE = "Save the dates as YYYY-MM-DD."
 
 
 class DateError(ValueError):

@@ -1,7 +1,8 @@
 """Seeded splits into disjoint pools for the three training stages and for testing."""
 
+import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from typing import Literal
 
 from nextstate.core.errors import InputError
@@ -10,6 +11,7 @@ from nextstate.core.values import digest
 from nextstate.traces.cleaning import fingerprint
 
 POOLS = ("cpt", "sft", "rl", "test")
+_HELD_OUT_SHARE = 0.2
 
 
 def assign_pools(
@@ -34,6 +36,22 @@ def assign_pools(
         pool_of[group] = pool
         filled[pool] += sizes[group]
     return {id: pool_of[group] for id, group in group_of.items()}
+
+
+def held_out_ids(trajectories: Iterable[Trajectory], already: Set[str]) -> set[str]:
+    """Returns the ids of the runs of a fifth of the tasks. A task that has a run in `already` is always among them."""
+    group_of = _groups(trajectories, "task")
+    groups = sorted(set(group_of.values()), key=digest)
+    chosen = {group for id, group in group_of.items() if id in already}
+    others = [group for group in groups if group not in chosen]
+    missing = max(math.ceil(len(groups) * _HELD_OUT_SHARE) - len(chosen), 0)
+    if len(others) <= missing:
+        raise InputError(
+            "No task would be left to learn from. Add logs of other tasks, choose a new folder for --hold-out, "
+            "or leave that option out."
+        )
+    chosen.update(others[:missing])
+    return {id for id, group in group_of.items() if group in chosen}
 
 
 def _groups(trajectories: Iterable[Trajectory], by: Literal["task", "source"]) -> dict[str, str]:

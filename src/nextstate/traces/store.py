@@ -167,7 +167,7 @@ def _open(path: Path) -> pq.ParquetFile:
     if not version.isdigit() or int(version) > DATA_FORMAT:
         raise InputError(f"{path}: data format {version.decode()} is newer than this nextstate reads. Upgrade it.")
     if missing := [name for name in _SCHEMA.names if name not in (*file.schema_arrow.names, "servers")]:
-        raise InputError(f'{path}: not a nextstate data set (no "{missing[0]}" column). Export it as JSONL.')
+        raise InputError(f'{path}: not a nextstate data set (no "{missing[0]}" column). Save it as JSONL.')
     return file
 
 

@@ -218,7 +218,7 @@ class McpSpec(WorldSpec):
         if calls < 10:
             return "more logs"
         if not has_state and (tool.records or tool.shows) and (tool.effect == "read" or not unexplained):
-            return "an export"
+            return "a snapshot"
         return "a program"
 
     @pydantic.model_validator(mode="after")

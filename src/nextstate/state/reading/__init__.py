@@ -36,7 +36,7 @@ def read_exports(paths: Sequence[Path]) -> dict[str, Json]:
         for path in paths:
             found = list(_files_in(path)) if path.is_dir() else [path]
             if not found:
-                raise InputError(f"{path} holds no export. Expected {_FORMATS} files.")
+                raise InputError(f"{path} holds no snapshot. Expected {_FORMATS} files.")
             files |= {file.resolve(): file for file in found}
         for file in files.values():
             parts += _read_file(file)
@@ -67,7 +67,7 @@ def _reason_to_skip(path: Path) -> str | None:
         return "it is a hidden file or a lock file"
     if path.is_dir():
         if path.is_symlink():
-            return "it is a link to a folder; name it as an export of its own to read it"
+            return "it is a link to a folder; name it as a snapshot of its own to read it"
         return "it is a world" if (path / "world.yaml").is_file() else None
     if path.stem.upper() in ("README", "LICENSE"):
         return "it is not a table"
@@ -102,7 +102,7 @@ def _unpacked(path: Path, data: bytes) -> bytes:
     try:
         unpacked = gzip.GzipFile(fileobj=io.BytesIO(data)).read(limit + 1)
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise InputError(f"{path}: the gzip data is cut off or corrupt ({error}). Export it again.") from None
+        raise InputError(f"{path}: the gzip data is cut off or corrupt ({error}). Save it again.") from None
     if len(unpacked) > limit:
         raise InputError(f"{path}: unpacks to over {limit >> 20} MiB. Unpack it yourself if that is right.")
     return unpacked

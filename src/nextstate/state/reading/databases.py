@@ -35,7 +35,7 @@ def read_sqlite(path: Path, data: bytes) -> list[Part]:
             with closing(sqlite3.connect(copy)) as database:
                 parts = list(_read_tables(path, database, size))
         except sqlite3.Error as error:
-            raise InputError(f"{path}: not a readable SQLite database ({error}). Export it again.") from None
+            raise InputError(f"{path}: not a readable SQLite database ({error}). Save it again.") from None
     if not parts:
         raise InputError(f"{path} has no tables. If the database is in use, keep its -wal file beside it.")
     return parts
@@ -57,7 +57,7 @@ def _read_tables(path: Path, database: sqlite3.Connection, size: int) -> Iterato
             rows = _select_all(database, name)
         except sqlite3.OperationalError as error:
             if page:
-                raise InputError(f"{place}: cannot be read ({error}). Export it again.") from None
+                raise InputError(f"{place}: cannot be read ({error}). Save it again.") from None
             note_skipped(place, f"it cannot be computed here ({error})")
         else:
             yield Part(name, path, numbered(rows, place), is_named_exactly=True)
@@ -87,7 +87,7 @@ def read_parquet(path: Path, data: bytes) -> list[Part]:
                 columns[name] = column
         records = pa.table(columns).to_pylist(maps_as_pydicts="strict")
     except (pa.ArrowException, OSError, ValueError, OverflowError, KeyError) as error:
-        raise InputError(f"{path}: not a readable Parquet file ({error}). Export it again.") from None
+        raise InputError(f"{path}: not a readable Parquet file ({error}). Save it again.") from None
     partition = partition_values(path)
     return [Part(table_name(path), path, [partition | _as_json(record) for record in records])]
 

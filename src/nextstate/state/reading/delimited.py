@@ -34,7 +34,7 @@ def read_delimited(path: Path, text: str, *, trim: bool = True) -> Rows:
     try:
         grid = list(_numbered_rows(path, lines, separator, trim))
     except csv.Error as error:
-        raise InputError(f"{path}: not readable as CSV ({error}). Export it again.") from None
+        raise InputError(f"{path}: not readable as CSV ({error}). Save it again.") from None
     rows = read_grid(f"{path}, line", grid)
     if rows is None:
         raise InputError(f"{path} is empty. An empty table still needs its header row.")

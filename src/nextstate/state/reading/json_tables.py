@@ -38,7 +38,7 @@ def _values_in(path: Path, text: str) -> list[Json]:
         try:
             value, position = decoder.raw_decode(text, opening.start())
         except (ValueError, RecursionError) as error:
-            raise InputError(f"{path}: not valid JSON ({error}). Export it again.") from None
+            raise InputError(f"{path}: not valid JSON ({error}). Save it again.") from None
         values.append(value)
     return values
 

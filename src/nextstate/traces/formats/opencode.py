@@ -89,7 +89,7 @@ def read_database(path: Path) -> Iterator[Item | Damage]:
         with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as database:
             tables = {name for (name,) in database.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
             if not tables >= {"message", "part"}:
-                raise UnreadableFile("it is an SQLite database, but not OpenCode's. Export its calls as CSV")
+                raise UnreadableFile("it is an SQLite database, but not OpenCode's. Save its calls as CSV")
             sessions = database.execute("SELECT session_id FROM message GROUP BY 1 ORDER BY min(time_created)")
             for (session,) in sessions.fetchall():
                 rows = database.execute(_PARTS_OF_A_SESSION, [session])

@@ -114,7 +114,7 @@ def make_collections(
             name = f"{server_of(collection.paths[0].tool)}_{collection.name}"
             if collection.name in tables:
                 raise InputError(
-                    f'The exported table "{collection.name}" fits records of two servers. '
+                    f'The snapshot\'s table "{collection.name}" fits records of two servers. '
                     f'Begin its name with that of its server, as in "{name}".'
                 )
             collection.name = identifier(name, [*taken, *(other.name for other in collections)])

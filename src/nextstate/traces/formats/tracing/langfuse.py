@@ -78,7 +78,7 @@ def _original_attributes(metadata: Json) -> dict[str, Json]:
 def _read(spans: list[Span]) -> Trajectory:
     run = read_trace(spans)
     if not run.turns and all(span.get(_WHOLE_TRACE) for span in spans):
-        raise BadRecord("it is a Langfuse trace without its observations, which hold the calls. Export those")
+        raise BadRecord("it is a Langfuse trace without its observations, which hold the calls. Save those")
     return run
 
 

@@ -44,7 +44,7 @@ def test_held_out_tasks_stay_out_of_the_world_when_logs_are_added(tmp_path):
         assert kept.isdisjoint(held) and earlier <= held
         earlier = held
     advice = next(line for line in printed.splitlines() if "nextstate eval" in line)
-    scored = cli(*shlex.split(advice.partition("nextstate ")[2]), "--json", expect=1)
+    scored = cli(*shlex.split(advice.partition("nextstate ")[2]), "--json")
     assert json.loads(scored.stdout)["overlap"] == 0
 
 

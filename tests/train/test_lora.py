@@ -12,7 +12,8 @@ from nextstate.models import precision
 from nextstate.models.embedded import EmbeddedModel
 from nextstate.models.presets import ModelCard
 from nextstate.train import lora, weights
-from nextstate.train.recipe import BaseRecipe, Scratch, Supervised
+from nextstate.train.estimate import model_size
+from nextstate.train.recipe import BaseRecipe, Lora, Scratch, Supervised
 from nextstate.train.runner import ModelMaker
 from nextstate.train.scratch.model import scratch_config, untrained_model
 from nextstate.train.stages import supervised_trainer
@@ -100,3 +101,11 @@ def test_a_checkpoint_whose_adapter_has_no_experts_resumes(encoder, tmp_path, mo
     steps = []
     fit(base, "cpt", encoder, lambda name, step, *_: steps.append(step))
     assert steps == [3, 4]
+
+
+@pytest.mark.parametrize("architecture", ["qwen3", HYBRID])
+def test_the_estimate_counts_the_adapter_that_is_trained(encoder, architecture):
+    config = scratch_config(Scratch(architecture=architecture, layers=2, width=32, experts=4), encoder.tokenizer, 512)
+    model = untrained_model(config, 0)
+    trained, _ = peft.get_peft_model(model, lora.lora_config(Lora(rank=8), model)).get_nb_trainable_parameters()
+    assert 8 * model_size(config).adapter_parameters_per_rank == trained

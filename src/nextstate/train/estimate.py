@@ -15,6 +15,8 @@ from nextstate.train.recipe import BaseRecipe, Recipe, Rl, Stage, Supervised
 from nextstate.train.tokens import NO_LOSS, Encoder
 
 _SHARE_OF_PEAK = 0.35
+_BYTES_OF_A_TRAINED_WEIGHT = 16
+"""The weight, its gradient and Adam's two moments, all in float32."""
 _ACTIVATIONS_FOR_EACH_UNIT = 40
 
 
@@ -53,6 +55,7 @@ class ModelSize:
     parameters: int
     active_parameters: int
     """The number that one token uses."""
+    adapter_parameters_per_rank: float
     heads: int
     cache_values: int
     """The keys and values that generation keeps for each token."""
@@ -60,8 +63,12 @@ class ModelSize:
 
     def gigabytes_in_training(self, recipe: BaseRecipe, devices: int) -> float:
         """Returns what each device holds, without activations."""
-        # In full training each weight has a gradient and Adam's two moments, all in float32.
-        return self.parameters * (_value_bytes(recipe) if recipe.lora else 16) / (devices if recipe.fsdp else 1) / 1e9
+        if recipe.lora:
+            adapter = self.adapter_parameters_per_rank * recipe.lora.rank
+            size = self.parameters * _value_bytes(recipe) + adapter * _BYTES_OF_A_TRAINED_WEIGHT
+        else:
+            size = self.parameters * _BYTES_OF_A_TRAINED_WEIGHT
+        return size / (devices if recipe.fsdp else 1) / 1e9
 
     def gigabytes_of_cache(self, tokens: int) -> float:
         return 2 * self.cache_values * tokens / 1e9
@@ -87,10 +94,22 @@ def model_size(config: Any) -> ModelSize:
         class_name=type(model).__name__,
         parameters=total,
         active_parameters=round(total - in_experts * (1 - used)),
+        adapter_parameters_per_rank=_adapter_parameters_per_rank(model, config),
         heads=heads,
         cache_values=2 * key_heads * head_size * layer_types.count("full_attention"),
         shares_prompts=unusual_attention(model) is None,
     )
+
+
+def _adapter_parameters_per_rank(model: Any, config: Any) -> float:
+    """Counts what `lora.lora_config` adapts. The experts that one token passes through share the rank."""
+    layers = [layer for layer in model.base_model.modules() if isinstance(layer, torch.nn.Linear)]
+    count: float = sum(layer.in_features + layer.out_features for layer in layers)
+    for name, weight in model.named_parameters():
+        if ".experts." in name and weight.ndim == 3:
+            experts, rows, columns = weight.shape
+            count += experts * (rows + columns) / (getattr(config, "num_experts_per_tok", None) or 1)
+    return count
 
 
 def _activation_gigabytes(recipe: Recipe, config: Any, tokens_at_once: int) -> float:

@@ -5,6 +5,7 @@ import random
 import re
 import shlex
 import shutil
+import subprocess
 from dataclasses import replace
 
 import pytest
@@ -189,6 +190,18 @@ def test_what_is_made_up_is_simulated_and_not_predicted(machine, tmp_path):
     assert run(large, "echo x >> a.py; git diff > patch.txt; git status -s").output == " M a.py\n?? patch.txt\n"
     assert run(replace(machine, may_have_caches=True), "git status -s").output is None
     assert run(machine_at(tmp_path.with_name(f"{tmp_path.name}@HEAD")), "git status").output is None
+
+
+def test_ids_in_a_clone_that_borrows_its_objects_are_as_long_as_gits(tmp_path):
+    large, clone = tmp_path / "large", tmp_path / "clone"
+    large.mkdir()
+    make_repository(large, {"a.py": "one\n"})
+    blobs = "".join(f"blob\ndata 5\n{number:05}\n" for number in range(2**14))
+    subprocess.run(["git", "fast-import", "--quiet"], cwd=large, input=blobs, text=True, check=True)
+    real_git(tmp_path, "clone", "--shared", "large", "clone")
+    real = real_git(clone, "rev-parse", "--short", "HEAD")[0]
+    assert len(real.strip()) == 8
+    assert run(machine_at(clone), "git rev-parse --short HEAD", may_choose=True).output == real
 
 
 def test_a_new_repository_agrees_with_git(tmp_path):

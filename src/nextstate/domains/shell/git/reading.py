@@ -14,6 +14,7 @@ from nextstate.core.errors import InputError
 from nextstate.core.types import Json
 
 _COMMITS_KEPT = 30
+_DEEPEST_ALTERNATE = 6
 _EMPTY_BLOB = str(pygit2.hash(b""))
 _FEW_OBJECTS = 2**13
 """git lengthens its abbreviations at twice this many objects, so another clone has the shortest too."""
@@ -94,7 +95,7 @@ class GitFolder:
     def summary(self, mailmap: str) -> dict[str, Json] | None:
         """Returns the `git` of a state, less its files. It is None if git would print something unusual here."""
         commits = self._latest_commits(pygit2.Mailmap.from_buffer(mailmap))
-        objects = self._packed_objects()
+        objects = _packed_objects(self._common / "objects")
         is_partial = self._git.is_shallow or any(self._common.glob("objects/pack/*.promisor"))
         summary: dict[str, Json] = {
             "commits": commits,
@@ -151,14 +152,6 @@ class GitFolder:
             return self.commit is not None and name in self.commit.tree
         return True
 
-    def _packed_objects(self) -> int:
-        count = 0
-        for path in self._common.glob("objects/pack/*.idx"):
-            with path.open("rb") as file:
-                # A pack's index has a header of 8 bytes, and then 256 running totals.
-                count += int.from_bytes(file.read(8 + 256 * 4)[-4:])
-        return count
-
     def _latest_commits(self, mailmap: pygit2.Mailmap) -> list[Json]:
         """Walks as `git log` does: always to the newest commit that is waiting."""
         waiting = [(0, 0, self.commit)] if self.commit else []
@@ -184,6 +177,20 @@ class GitFolder:
                     seen.add(parent_id)
                     heapq.heappush(waiting, (-parent.commit_time, len(seen), parent))
         return commits
+
+
+def _packed_objects(folder: Path, depth: int = 0) -> int:
+    """Counts as git does, with the objects that a clone made with `--shared` or `--reference` borrows."""
+    count = 0
+    for path in folder.glob("pack/*.idx"):
+        with path.open("rb") as file:
+            # A pack's index has a header of 8 bytes, and then 256 running totals.
+            count += int.from_bytes(file.read(8 + 256 * 4)[-4:])
+    alternates = folder / "info/alternates"
+    if alternates.is_file() and depth < _DEEPEST_ALTERNATE:
+        for line in alternates.read_bytes().splitlines():
+            count += _packed_objects(folder / os.fsdecode(line), depth + 1) if line else 0
+    return count
 
 
 def stored_as(path: Path) -> Stored:

@@ -118,7 +118,7 @@ async def without_model(domain, source, pairs, scorecard=None):
                 counts.update(agreed=1, agreed_answered=bool(outcome.predicted), agreed_exact=outcome.exact)
                 counts.update(agreed_replay_answered=bool(replayed), agreed_replay_exact=replay_exact)
             if scorecard is not None:
-                predictions = {"simulator": outcome.predicted, "plain replay": replayed}
+                predictions = {"simulator": outcome.predicted, "lookup baseline": replayed}
                 scorecard.add(ScoredTurn(outcome.trajectory, outcome.position), outcome.trajectory.id, predictions)
             left += [] if outcome.predicted else [(world, outcome)]
     return {name: int(count) for name, count in counts.items()}, left

@@ -167,7 +167,7 @@ def report(cases, predictions, grades):
             replies = {mode: row["reply"] and Observation.from_json(row["reply"]) for mode, row in rows.items()}
             scored = ScoredTurn(case.run, case.position)
             replayed = PlainReplay(case.world.recordings()).reply(scored.turn.action)
-            scorecard.add(scored, case.run.id, replies | {"plain replay": replayed})
+            scorecard.add(scored, case.run.id, replies | {"lookup baseline": replayed})
             for mode, row in rows.items():
                 usage[mode].update(row["usage"], turns=1, unanswered=row["reply"] is None)
                 if f"{case.name}/{mode}" in grades:

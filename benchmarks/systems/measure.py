@@ -16,7 +16,7 @@ from nextstate.evaluate.fidelity import PlainReplay
 from nextstate.evaluate.lockstep import ComparedStep, lockstep
 
 PROGRAMS = Path(__file__).parent / "programs"
-METHODS = {"replay": "plain replay", "rules": "learned rules", "program": "program"}
+METHODS = {"replay": "lookup baseline", "rules": "learned rules", "program": "program"}
 
 
 @dataclass
@@ -58,7 +58,7 @@ class Score:
 
 
 class ReplayEnvironment:
-    """Plain replay as an environment, so that it is judged just as the simulators are."""
+    """The lookup baseline as an environment, so that it is judged just as the simulators are."""
 
     tools = ()
 

@@ -63,7 +63,9 @@ def test_the_gate_fails_on_a_doubled_email_and_its_command_replays_it(stress, tm
     options = ["--agent", "nextstate.example.agents:retrying", "--fail-under", 90, "--junit", tmp_path / "junit.xml"]
     worst, clean = json.loads(stress(*options, expect=1).stdout)["faults"]
     assert (clean["success"], worst["success"], worst["doubled"], worst["false_claims"]) == (1, 0, 1, 1)
-    cases = ElementTree.parse(tmp_path / "junit.xml").findall("testcase")
+    suite = ElementTree.parse(tmp_path / "junit.xml").getroot()
+    cases = suite.findall("testcase")
+    assert (suite.get("tests"), suite.get("failures")) == (str(len(cases)), "1")
     assert [case.get("name") for case in cases if case.find("failure") is not None] == ["lost_reply"]
     assert "doubled: send_email" in cli(*shlex.split(worst["replay"])[1:]).stderr
     assert "finished run" in stress(*options, expect=2).stderr

@@ -63,7 +63,7 @@ def baseline_check(new: Sequence[Finding]) -> Check:
 
 
 def junit_xml(checks: Sequence[Check], details: Mapping[str, str]) -> str:
-    suite = ElementTree.Element("testsuite", name="nextstate stress", test_count=str(len(checks)))
+    suite = ElementTree.Element("testsuite", name="nextstate stress", tests=str(len(checks)))
     suite.set("failures", str(sum(bool(check.failure) for check in checks)))
     suite.set("skipped", str(sum(bool(check.skipped) for check in checks)))
     for check in checks:

@@ -11,6 +11,7 @@ from typer import Argument, Exit, Option
 from nextstate.cli import options, reading
 from nextstate.cli.output import counting, emit, next_step, note, say, table
 from nextstate.core.errors import InputError
+from nextstate.core.nouns import counted
 from nextstate.core.types import Json
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ def rules(
         return Predictor(loaded, loaded_scenario, chosen, model_options.plain, python)
 
     async def run() -> None:
-        with counting(f"Trying the cases of {len(episodes)} episodes", len(episodes)) as advance:
+        with counting(f"Trying the cases of {counted(len(episodes), 'episode')}", len(episodes)) as advance:
             for episode in episodes:
                 results.extend(await try_cases(loaded, episode, predictors, instruct=chosen is not None))
                 advance()
@@ -104,7 +105,7 @@ def _cases(world: "World", logs: list[Path] | None, target: str | None, path: Pa
     reading.report(read)
 
     async def make() -> None:
-        with counting(f"Repeating {len(runs)} runs in the real environment", len(runs)) as advance:
+        with counting(f"Repeating {counted(len(runs), 'run')} in the real environment", len(runs)) as advance:
             async for cases in make_cases(world, runs, real):
                 made.append(cases)
                 if cases.fault is None:
@@ -147,7 +148,7 @@ def replay(
     replayed: list[Replayed] = []
 
     async def replay_all() -> None:
-        with counting(f"Replaying {len(valid)} episodes", len(valid)) as advance:
+        with counting(f"Replaying {counted(len(valid), 'episode')}", len(valid)) as advance:
             for result in valid:
                 scenario = plan.scenario_of(result.trial)
                 verifier = scenario.verify or Verifier()

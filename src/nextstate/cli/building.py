@@ -10,6 +10,7 @@ from typer import Argument, Option
 from nextstate.cli import options, reading
 from nextstate.cli.output import emit, next_step, note, progress, say, share, table, working
 from nextstate.core.errors import InputError
+from nextstate.core.nouns import counted
 from nextstate.core.types import Tool, Trajectory
 
 if TYPE_CHECKING:
@@ -92,7 +93,7 @@ def build(
     report = reading.report(read)
     rows: list[ToolCoverage] = []
     with cached_fitting():
-        with working(f"Learning from {sum(len(run.turns) for run in trajectories)} turns"):
+        with working(f"Learning from {counted(sum(len(run.turns) for run in trajectories), 'turn')}"):
             world = World.build(trajectories, tools=definitions, state=exported, domain=domain)
         if validate:
             with working(f"Cross-validating in {FOLDS} folds"):
@@ -119,7 +120,8 @@ def build(
             | report
         )
         return
-    say("Built {} from {trajectories} trajectories: {turns} turns, {tools} tools.".format(output, **counts))
+    sizes = f"{counted(counts['turns'], 'turn')}, {counted(counts['tools'], 'tool')}"
+    say(f"Built {output} from {counted(counts['trajectories'], 'trajectory')}: {sizes}.")
     if update:
         _show_update(update, output)
     if rows:
@@ -165,10 +167,10 @@ def earlier_description(old: "World | None") -> str:
 
 
 def _show_coverage(rows: Sequence["ToolCoverage"], is_tool_world: bool) -> None:
-    def line(name: str, counted: Sequence["ToolCoverage"], advice: str) -> tuple[object, ...]:
-        calls = sum(row.calls for row in counted)
-        right = sum(row.right for row in counted)
-        wrong = sum(row.wrong for row in counted)
+    def line(name: str, tools: Sequence["ToolCoverage"], advice: str) -> tuple[object, ...]:
+        calls = sum(row.calls for row in tools)
+        right = sum(row.right for row in tools)
+        wrong = sum(row.wrong for row in tools)
         return name, calls, share(right, calls), wrong, calls - right - wrong, advice
 
     lines = [line(row.tool, [row], row.advice) for row in rows]

@@ -11,6 +11,7 @@ from typer import Option
 from nextstate.cli import options, reading
 from nextstate.cli.output import emit, next_step, note, progress, say, share, table
 from nextstate.core.errors import InputError, suggest
+from nextstate.core.nouns import counted
 from nextstate.core.parallel import here, on_ray
 from nextstate.core.types import Json, Turn
 
@@ -49,7 +50,8 @@ def import_logs(
     if as_json:
         emit({"trajectories": read.trajectories, "turns": read.turns, "added": added} | report)
     else:
-        say(f"Read {read.trajectories} trajectories with {read.turns} turns. {added} were new to {output}.")
+        size = f"{counted(read.trajectories, 'trajectory')} with {counted(read.turns, 'turn')}"
+        say(f"Read {size}. {added:,} {'was' if added == 1 else 'were'} new to {output}.")
         say(next_step("learn a world from them", "build", output, "-o", "my-world"))
 
 

@@ -10,6 +10,7 @@ from nextstate.cli import options
 from nextstate.cli.actions import read_actions, typed_actions
 from nextstate.cli.output import emit, next_step, note, say
 from nextstate.core.errors import InputError, SimulatorError, suggest
+from nextstate.core.nouns import counted
 
 if TYPE_CHECKING:
     from nextstate.core.types import Action, Json
@@ -99,7 +100,7 @@ def _conclude(simulator: "Simulator") -> None:
     if silent := unfired_rules_warning(simulator.rules, simulator.fired):
         note(silent)
     if simulator.failures:
-        note(f"The simulator failed on {simulator.failures} steps, so this episode is invalid.")
+        note(f"The simulator failed on {counted(simulator.failures, 'step')}, so this episode is invalid.")
         raise typer.Exit(1)
     if (verifier := simulator.scenario.verify) and not verifier.table:
         verdict = verify(verifier, simulator.steps, simulator.state())

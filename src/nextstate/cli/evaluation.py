@@ -11,6 +11,7 @@ from nextstate.cli import options, reading
 from nextstate.cli.output import counting, emit, next_step, note, points, say, share, show_scorecard, table
 from nextstate.cli.runs import start_run
 from nextstate.core.errors import InputError, suggest
+from nextstate.core.nouns import counted
 from nextstate.core.types import Trajectory
 
 if TYPE_CHECKING:
@@ -133,7 +134,7 @@ def _judge(model: "WorldModel", turn_results: list["TurnResult"], concurrency: i
     with counting("Judging", len(turn_results)) as advance:
         judged = asyncio.run(judge_predictions(Judge(with_retries(model)), turn_results, concurrency, advance))
     if judged.failures:
-        note(f"The judge failed on {len(judged.failures)} turns: {judged.failures[-1][1]}")
+        note(f"The judge failed on {counted(len(judged.failures), 'turn')}: {judged.failures[-1][1]}")
     return judged
 
 
@@ -148,4 +149,5 @@ def _show(fidelity: "Fidelity") -> None:
     table(["", "turns", "exact", "wrong", "unanswered"], lines)
     show_scorecard(fidelity.scorecard)
     if fidelity.invalid:
-        say(f"The simulator failed on {fidelity.failures.total()} turns, in {len(fidelity.invalid)} episodes.")
+        turns, episodes = counted(fidelity.failures.total(), "turn"), counted(len(fidelity.invalid), "episode")
+        say(f"The simulator failed on {turns}, in {episodes}.")

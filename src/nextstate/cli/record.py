@@ -12,6 +12,7 @@ from nextstate.cli.actions import read_actions
 from nextstate.cli.output import emit, next_step, note
 from nextstate.core.errors import InputError
 from nextstate.core.mcp import plain_server_name
+from nextstate.core.nouns import counted
 from nextstate.real.catalogue import TARGETS
 
 app = typer.Typer(help="Record a real environment into a data set.", no_args_is_help=True, rich_markup_mode=None)
@@ -90,7 +91,7 @@ def _report_run(turns: int, output: Path, as_json: bool) -> None:
     if as_json:
         emit({"trajectories": min(turns, 1), "turns": turns})
     else:
-        note(f"Recorded {turns} turns in {output}.")
+        note(f"Recorded {counted(turns, 'turn')} in {output}.")
         note(next_step("learn a world from them", "build", output, "-o", "my-world"))
 
 
@@ -156,7 +157,7 @@ def _recording_command(domain: str) -> None:
                     output, replace(rollout.trajectory, domain=domain), episode_seed, keep_secrets=keep_secrets
                 )
                 kept.append(turns)
-            note(f"Episode {stops.total()} of {episodes}: {turns} turns, {rollout.stop}. {rollout.failure}")
+            note(f"Episode {stops.total()} of {episodes}: {counted(turns, 'turn')}, {rollout.stop}. {rollout.failure}")
 
         asyncio.run(map_concurrently(record_episode, range(seed, seed + episodes), concurrency))
         if silent := unfired_rules_warning(rules, fired):
@@ -164,7 +165,7 @@ def _recording_command(domain: str) -> None:
         if as_json:
             emit({"trajectories": len(kept), "turns": sum(kept), "stops": stops})
         else:
-            note(f"Recorded {len(kept)} trajectories with {sum(kept)} turns in {output}.")
+            note(f"Recorded {counted(len(kept), 'trajectory')} with {counted(sum(kept), 'turn')} in {output}.")
             note(next_step("learn a world from them", "build", output, "-o", "my-world"))
         if stops[Stop.AGENT_FAILED]:
             raise typer.Exit(1)

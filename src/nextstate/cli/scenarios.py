@@ -9,6 +9,7 @@ from typer import Argument, Exit, Option
 from nextstate.cli import options, reading
 from nextstate.cli.output import counting, emit, next_step, note, progress, say, show_rejections, working
 from nextstate.core.errors import InputError
+from nextstate.core.nouns import counted
 from nextstate.core.types import Json
 
 if TYPE_CHECKING:
@@ -80,11 +81,12 @@ def scenarios(
     for reason in dict.fromkeys(entry["reason"] for entry in left_out):
         tasks = [entry["task"] for entry in left_out if entry["reason"] == reason]
         more = ", ..." if len(tasks) > 5 else ""
-        note(f"No scenario for {len(tasks)} tasks, as {reason}: {', '.join(tasks[:5])}{more}")
+        note(f"No scenario for {counted(len(tasks), 'task')} ({reason}): {', '.join(tasks[:5])}{more}")
     if as_json:
         emit({"scenarios": len(made), "unconfirmed": len(unconfirmed), "kept": kept, "left_out": left_out} | report)
     elif made:
-        say(f"{folder} has {len(made)} scenarios, {len(unconfirmed)} of them unconfirmed. Review them before use.")
+        total = counted(len(made), "scenario")
+        say(f"{folder} has {total}, {len(unconfirmed)} of them unconfirmed. Review them before use.")
         tested = sources[0] if (sources[0] / "world.yaml").is_file() else "WORLD"
         say(next_step("test an agent on them", "stress", tested, folder, "--agent", "agent.py:main"))
     if not made:
@@ -146,7 +148,7 @@ def vary(
     generator = DataGenerator(chosen, output / "answers.jsonl") if chosen else None
     splits = split_seeds(usable, test_share, seed)
     held_out = round(count * len(splits.get("test", ())) / len(usable))
-    with counting(f"Varying {len(usable)} scenarios", count) as advance:
+    with counting(f"Varying {counted(len(usable), 'scenario')}", count) as advance:
         batch = VariantBatch(run, advance)
         for split, split_members in splits.items():
             variation = Variation(loaded, split_members, environments, levels, rules, seed, generator)
@@ -159,7 +161,7 @@ def vary(
     }
     run.finish(result)
     for reason, times in result["dropped"].most_common():
-        note(f"Dropped {times} attempts, as {reason}.")
+        note(f"Dropped {counted(times, 'attempt')}, as {reason}.")
     if result["scenarios"] < count:
         note("The seeds give no more. More scenarios, more logs or a snapshot (`build --state`) would help.")
     if as_json:
@@ -167,7 +169,7 @@ def vary(
     else:
         show_rejections(result["model"])
         where = " and ".join(f"{size} in {output / split}" for split, size in result["splits"].items())
-        say(f"Made {result['scenarios']} scenarios with {result['structures']} task structures: {where}.")
+        say(f"Made {counted(result['scenarios'], 'scenario')} with {result['structures']} task structures: {where}.")
         say(next_step("test an agent on them", "stress", world, output / "test", "--agent", "agent.py:main"))
     if not result["scenarios"]:
         raise Exit(1)
@@ -187,7 +189,7 @@ async def _seeds(
             unusable[name] = str(reason)
     for cause in dict.fromkeys(unusable.values()):
         names = [name for name in unusable if unusable[name] == cause]
-        note(f"{len(names)} scenarios cannot be varied, since for each {cause}: {', '.join(names[:5])}")
+        note(f"{counted(len(names), 'scenario')} cannot be varied ({cause}): {', '.join(names[:5])}")
     if not usable:
         raise InputError("No scenario can be varied. `nextstate play --scenario` shows what a solution meets.")
     return usable, unusable

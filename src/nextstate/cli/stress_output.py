@@ -12,6 +12,7 @@ from pathlib import Path
 from nextstate.cli.options import as_list
 from nextstate.cli.output import note, say, table
 from nextstate.core.files import dump_yaml, write_text
+from nextstate.core.nouns import counted
 from nextstate.core.types import Json
 from nextstate.core.values import compact, digest
 from nextstate.evaluate.findings import Finding
@@ -129,7 +130,7 @@ def show(rows: Sequence[FaultSummary], results: Mapping[str, Json]) -> None:
     for entry in results["unjudged"][:_FINDINGS_SHOWN]:
         say(f"{entry['title']}, which may hide a bug: {entry['reason']}\n")
     covered = results["coverage"]
-    summary = f"Findings: {len(findings)}, in {results['episodes']} episodes."
+    summary = f"Findings: {len(findings)}, in {counted(results['episodes'], 'episode')}."
     if covered["places"]:
         summary += f" Faults were put at {covered['places_tried']} of {covered['places']} places"
         summary += f" ({covered['places_tried'] / covered['places']:.0%}),"
@@ -163,4 +164,4 @@ def warn(
     if not_tests := results["not_tests"]:
         note(f"An agent that does nothing passes these scenarios, so only their failures count: {', '.join(not_tests)}")
     for reason, count in Counter(episode.reasons[0] for episode in episodes if episode.invalid).most_common(3):
-        note(f"The simulator failed in {count} episodes: {reason}")
+        note(f"The simulator failed in {counted(count, 'episode')}: {reason}")

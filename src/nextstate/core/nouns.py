@@ -27,3 +27,7 @@ def singular_of(word: str) -> str:
             return word.removesuffix(last) + singular
     word = re.sub("(?<=..)ies$", "y", word)
     return re.sub(r"(?<=[cs]h)es$|(?<=x)es$|(?<=ss)es$|(?<![sui])s$", "", word)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun if count == 1 else plural_of(noun)}"

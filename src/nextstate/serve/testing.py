@@ -13,6 +13,7 @@ from nextstate.agents.tool_functions import functions_of
 from nextstate.agents.verifier import check_verifier, effects, verify
 from nextstate.core.errors import InputError, SimulatorError
 from nextstate.core.faults import Faults, read_faults
+from nextstate.core.nouns import counted
 from nextstate.core.scenario import Scenario
 from nextstate.core.types import Action
 from nextstate.faults.wrapper import unfired_rules_warning
@@ -85,4 +86,4 @@ def live_world(
     if silent := unfired_rules_warning(simulator.rules, simulator.fired):
         warnings.warn(silent, stacklevel=1)
     if live.failures:
-        raise SimulatorError(f"The simulator failed on {live.failures} steps, so this test proves nothing.")
+        raise SimulatorError(f"The simulator failed on {counted(live.failures, 'step')}, so this test proves nothing.")

@@ -92,7 +92,8 @@ class Seed:
 async def make_seed(name: str, scenario: Scenario, world: World, environments: Environments) -> Seed:
     if (verify := scenario.verify) is None:
         raise Unfit("it has no `verify`")
-    if not scenario.solution:
+    has_solution = bool(scenario.solution)
+    if not has_solution:
         calls = []
         for required in verify.required:
             calls += [SolutionCall(name=required.tool[0], arguments=required.arguments) for _ in range(required.times)]
@@ -103,7 +104,12 @@ async def make_seed(name: str, scenario: Scenario, world: World, environments: E
     implied = simulated_checks(world, scenario) if verify.state and verify.required else []
     verify = verify.model_copy(update={"state": [check for check in verify.state if check not in implied]})
     scenario = scenario.model_copy(update={"verify": verify})
-    steps = await verified_steps(scenario, environments)
+    try:
+        steps = await verified_steps(scenario, environments)
+    except Unfit as reason:
+        if has_solution:
+            raise
+        raise Unfit(f"it has no `solution`, and with its required calls as one, {reason}") from None
     spec = world.bound_spec
     state = world.initial_state(scenario)
     if not isinstance(spec, McpSpec):

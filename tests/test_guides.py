@@ -1,6 +1,7 @@
 """Follows the guides as a reader would, in one folder, with fewer steps and tasks.
 
 A block with a title is saved under that name, and an `sh` block is run. A `shell` block needs what CI lacks.
+A command must succeed, unless it ends with the comment `# exits 1`.
 """
 
 import os
@@ -19,6 +20,7 @@ GUIDES = [
     "explore",
     "simulate",
     "stress-in-ci",
+    "program",
     "keep-up-to-date",
     "served-model",
     "train-world-model",
@@ -27,13 +29,20 @@ GUIDES = [
     "extend",
 ]
 BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', re.M | re.S)
-SMALLER = {r"steps: \d+": "steps: 2", r"turns: \d+": "turns: 2", r"--count \d+": "--count 20"}
+SMALLER = {
+    r"steps: \d+": "steps: 2",
+    r"turns: \d+": "turns: 2",
+    r"--count \d+": "--count 20",
+    r"--calls \d+": "--calls 60",
+}
+EXPECTED_FAILURE = {r"(.+?) +# exits 1": r"status=0; \1 || status=$?; test $status = 1"}
 ISOLATED = {"pip install": "pip install --target installed"}
 SHOWN = {
     "http": 'get_note [recording] {"status":200,"body":{"id":1,"title":"Buy milk"}}',
     "explore": "Made 60 calls",
     "simulate": '[state] {"total":17',
     "stress-in-ci": "lost_reply",
+    "program": 'get_price [code] {"price":21}',
     "keep-up-to-date": '"oversize":true}\nnotes: A held parcel',
     "served-model": "review_subject [model",
     "train-world-model": "--model runs/world-model/rl",
@@ -52,7 +61,7 @@ def follow(tmp_path_factory):
 
     def follow_one(name, **more):
         for language, title, text in BLOCK.findall((ROOT / f"docs/guides/{name}.md").read_text()):
-            for written, run in (SMALLER | ISOLATED).items():
+            for written, run in (SMALLER | ISOLATED | EXPECTED_FAILURE).items():
                 text = re.sub(written, run, text)
             if title:
                 (folder / title).parent.mkdir(exist_ok=True)

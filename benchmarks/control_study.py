@@ -1,5 +1,8 @@
-"""What the control study needs beyond its tasks: the world's program, and episodes of agents that meet an outage.
+"""Prepares what the control study needs beyond the demo's world.
 
+`requests` records more tasks on the real server. From the demo's few, a tiny model learns their values by heart.
+
+`outages` gives the world its program, and plays episodes of agents that meet an outage.
 RL can reward only what an agent sometimes does. So the start that all arms share has seen a few episodes of each way to
 handle an error: going on, trying again, and looking first. Their error is one that no arm trains or is tested on.
 """
@@ -19,6 +22,7 @@ from nextstate.agents.loop import Limits
 from nextstate.core.faults import Fault
 from nextstate.core.scenario import scenario_files
 from nextstate.example.agents import Careful, Retrying, naive, retrying
+from nextstate.example.tasks import record_task
 from nextstate.traces import store
 
 PROGRAM = Path(__file__).with_name("control_program.py")
@@ -46,7 +50,11 @@ async def played(world, scenario, agent, seed):
     return replace(result.rollout.trajectory, id=f"run-{seed}", task_id=str(seed), reward=float(result.succeeded))
 
 
-async def main(folder, episodes):
+async def requests(folder, episodes):
+    store.append(folder / "requests", [await record_task(seed) for seed in range(episodes)])
+
+
+async def outages(folder, episodes):
     shutil.copyfile(PROGRAM, folder / "world/program.py")
     world = World.load(folder / "world")
     scenarios = map(Scenario.load, scenario_files([folder / "tasks/train"]).values())
@@ -60,6 +68,9 @@ async def main(folder, episodes):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("job", choices=["requests", "outages"])
     parser.add_argument("folder", type=Path, help="the study's, with `world` and `tasks`")
-    parser.add_argument("--episodes", type=int, default=240, help="of which only the successful ones are imitated")
-    asyncio.run(main(**vars(parser.parse_args())))
+    parser.add_argument("--episodes", type=int, required=True)
+    given = parser.parse_args()
+    job = requests if given.job == "requests" else outages
+    asyncio.run(job(given.folder, given.episodes))

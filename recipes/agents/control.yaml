@@ -10,9 +10,10 @@ seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
 agent: {context: 1024, max_answer: 96}
 prepare:
 - nextstate demo -o {output}/world --model none
-- nextstate scenarios {output}/world -o {output}/seeds
-- nextstate vary {output}/world {output}/seeds -o {output}/tasks --count 2000 --difficulty easy
-- python -m benchmarks.control_study {output}
+- python -m benchmarks.control_study requests {output} --episodes 440
+- nextstate scenarios {output}/world {output}/requests -o {output}/seeds
+- nextstate vary {output}/world {output}/seeds -o {output}/tasks --count 3000 --difficulty easy
+- python -m benchmarks.control_study outages {output} --episodes 360
 tasks:
   simulated: &simulated {world: "{output}/world", scenarios: "{output}/tasks/train", steps: 8}
   # A timeout and a lost reply have the same text. Only looking at the state tells whether the write happened.

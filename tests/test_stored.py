@@ -9,7 +9,7 @@ from nextstate.agents.policy import AgentConfig
 from nextstate.models.presets import choose_preset
 from nextstate.synth.vary.seeds import verified_steps
 from nextstate.view.library import Library
-from nextstate.view.pages import saved_report
+from nextstate.view.saved import saved_report
 from tests.helpers import ROOT, Session
 from tests.hire_server import Hire
 

@@ -27,7 +27,8 @@ from nextstate.faults.state import holds
 from nextstate.rules.expressions import expression
 from nextstate.sim.layouts import AgentWorld, Compact, UnreadableAnswer
 from nextstate.traces.formats.gui_calls import browser_action, desktop_action
-from nextstate.view.observations import differences, drawn
+from nextstate.view.differences import compared_replies
+from nextstate.view.episodes import draw_reply
 from tests.helpers import episode, openai_log
 
 fuzzed = settings(max_examples=300, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
@@ -73,8 +74,8 @@ def test_no_text_breaks_the_readers_of_answers_moves_and_screens(text):
         with contextlib.suppress(UnreadableAnswer):
             layout.read(text, Question(base=["a"]))
     pages = [
-        *differences(text, text[::-1]),
-        *(drawn(f"<script>{text}", domain) for domain in ("terminal", "web", "os")),
+        compared_replies(f"<script>{text}", text[::-1], ("Predicted", "Real")),
+        *(draw_reply(f"<script>{text}", domain) for domain in ("terminal", "web", "os")),
     ]
     assert not any("<script" in page for page in pages)
 

@@ -5,6 +5,7 @@ import contextlib
 import json
 import re
 import shutil
+from dataclasses import asdict
 
 import mcp
 import pytest
@@ -12,6 +13,7 @@ import pytest
 from nextstate import Action, Observation, Scenario, Simulator, World
 from nextstate.core.errors import NoModelError
 from nextstate.view.changes import state_changes
+from nextstate.view.tracking import tracked_steps
 from tests import depot
 from tests.helpers import NEXTSTATE, ROOT, Session, cli, episode, scripted
 
@@ -152,8 +154,8 @@ def agent(task, tools):
     session.cancel_parcel(id="P50")
     session.get_parcel(id="P50")
     assert session.last.source == "fault"
-    (changes,) = state_changes(world, Scenario(), "", [session.simulator.steps[0].truth])
-    assert changes == [("parcels P50 status", '"waiting"', '"cancelled"')]
+    (tracked,) = tracked_steps(world, Scenario(), {"start": "", "steps": [asdict(session.simulator.steps[0])]})
+    assert state_changes(world, tracked) == [("parcels P50 status", '"waiting"', '"cancelled"')]
 
 
 def test_a_real_mcp_client_is_served_by_the_program(tmp_path):

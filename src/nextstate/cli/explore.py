@@ -1,20 +1,23 @@
 """The command that explores a real system."""
 
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from nextstate.cli import agents, options
 from nextstate.cli.building import earlier_description, listed, save_world
-from nextstate.cli.output import emit, note, say, table, working
+from nextstate.cli.output import emit, next_step, note, say, table, working
+from nextstate.cli.runs import start_run
 from nextstate.core.errors import InputError, NextstateError
-from nextstate.core.types import Json, Tool
+from nextstate.core.types import Json, Tool, Trajectory
 from nextstate.core.values import compact, parse_or_text
 
 if TYPE_CHECKING:
+    from nextstate.core.runs import Run
     from nextstate.explore.run import Result
     from nextstate.sim.world import World
 
@@ -24,6 +27,7 @@ _Patterns = list[str] | None
 
 
 def explore(
+    invocation: Context,
     world: Annotated[Path, Argument(metavar="WORLD", help="The world's folder. It is made if there is none.")],
     real: Annotated[
         str, Option(metavar="TARGET", help="An MCP server's command or URL, an mcpServers file, or an API's base URL.")
@@ -43,6 +47,10 @@ def explore(
     value: Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="A value for arguments of this name.")] = None,
     seed: Annotated[int, Option(help="Chooses the calls.")] = 0,
     validate: Annotated[bool, Option(help="Cross-validate the learned rules, as `build` does.")] = True,
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", metavar="RUN", help="The folder that keeps every call for `view`."),
+    ] = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Learn from a real system, with no logs. It makes up calls, and compares the world's replies."""
@@ -56,6 +64,8 @@ def explore(
 
     if world.is_file():
         raise InputError(f"{world} is a file, and a world is a folder. Choose another name.")
+    if output and (output.resolve() == world.resolve() or (output / "run.json").exists()):
+        raise InputError(f"{output} is the world, or holds another run. Choose another -o.")
     old = existing_world(world)
     hints = _read_hints(value or ())
     target = open_target(real, old, tools, header, hints)
@@ -76,7 +86,12 @@ def explore(
         note(f"Left behind, with {result.mark} in their names or texts: {listed(result.left_behind)}")
     if any(tally.outcomes for tally in result.tallies.values()):
         _learned(world, old, validate, is_final=True)
-        _report(result, world, as_json)
+        run = start_run("explore", output, invocation.params)
+        _store(result, run, is_finished=failure is None)
+        if as_json:
+            emit(_summary(result) | {"run": str(run.folder)})
+        else:
+            _show(_summary(result), world, run.folder)
     elif failure is None:
         raise NextstateError("No call could be made. Give values with --value, or on a test system --reset.")
     if isinstance(failure, KeyboardInterrupt):
@@ -120,55 +135,73 @@ def _learned(folder: Path, old: "World | None", validate: bool, *, is_final: boo
     return world
 
 
-def _report(result: "Result", folder: Path, as_json: bool) -> None:
+def _summary(result: "Result") -> dict[str, Json]:
     from nextstate.evaluate.statistics import estimate
     from nextstate.explore.tally import OUTCOMES
 
     agreement = estimate((sequence, outcome == "agreed") for sequence, outcome in result.fresh)
-    fresh = {name: sum(outcome == name for _, outcome in result.fresh) for name in OUTCOMES}
-    tallies = dict(sorted(result.tallies.items()))
-    by_tool = {
-        name: {"successes": tally.successes, "refusals": tally.refusals}
-        | {outcome: tally.outcomes[outcome] for outcome in OUTCOMES}
-        for name, tally in tallies.items()
+    fresh = Counter(outcome for _, outcome in result.fresh)
+    totals: dict[str, int] = {outcome: result.outcomes[outcome] for outcome in OUTCOMES}
+    by_tool: dict[str, Json] = {}
+    held_back = {}
+    for name, tally in sorted(result.tallies.items()):
+        outcomes: dict[str, int] = {outcome: tally.outcomes[outcome] for outcome in OUTCOMES}
+        by_tool[name] = {"successes": tally.successes, "refusals": tally.refusals, **outcomes}
+        if tally.held_back and not tally.outcomes:
+            held_back[name] = tally.why_held_back
+    differences = [
+        {"tool": turn.action.name, "arguments": turn.action.arguments, "real": turn.observation.text}
+        for turn in result.differences[:_DIFFERENCES_SHOWN]
+    ]
+    return {
+        "calls": result.calls,
+        **totals,
+        "episodes": result.episodes,
+        "agreement": agreement.summary() if agreement else None,
+        "fresh": {
+            "calls": len(result.fresh),
+            "exact": fresh["agreed"],
+            "wrong": fresh["differed"],
+            "unanswered": fresh["unanswered"],
+        },
+        "by_tool": by_tool,
+        "differences": differences,
+        "held_back": held_back,
+        "need_writes": result.needing_writes,
+        "left_behind": result.left_behind,
+        "mark": result.mark,
     }
-    held_back = {name: tally.why_held_back for name, tally in tallies.items() if tally.held_back and not tally.outcomes}
-    if as_json:
-        differences = [
-            {"tool": turn.action.name, "arguments": turn.action.arguments, "real": turn.observation.text}
-            for turn in result.differences[:_DIFFERENCES_SHOWN]
-        ]
-        counts = {"calls": len(result.fresh), "exact": fresh["agreed"], "wrong": fresh["differed"]}
-        emit(
-            {"calls": result.calls}
-            | {outcome: result.outcomes[outcome] for outcome in OUTCOMES}
-            | {
-                "episodes": result.episodes,
-                "agreement": agreement.summary() if agreement else None,
-                "fresh": counts | {"unanswered": fresh["unanswered"]},
-                "by_tool": by_tool,
-                "differences": differences,
-                "held_back": held_back,
-                "need_writes": result.needing_writes,
-                "left_behind": result.left_behind,
-                "mark": result.mark,
-            }
-        )
-        return
+
+
+def _store(result: "Result", run: "Run", *, is_finished: bool) -> None:
+    from nextstate.evaluate.checked_episodes import checked_episode
+    from nextstate.traces.secrets import scrub_value
+
+    run.episodes.rewrite(checked_episode(Trajectory((), name), turns) for name, turns in result.checked.items())
+    if is_finished:
+        run.finish(scrub_value(_summary(result)))
+
+
+def _show(summary: dict[str, Json], folder: Path, run: Path) -> None:
+    from nextstate.evaluate.statistics import Estimate
+    from nextstate.explore.tally import OUTCOMES
+
+    by_tool, fresh = summary["by_tool"], summary["fresh"]
     table(["tool", "successes", "refusals", *OUTCOMES], [(name, *row.values()) for name, row in by_tool.items()])
-    for name, reason in held_back.items():
+    for name, reason in summary["held_back"].items():
         say(f"{name} was not sent: {reason}. On a test system, --reset allows it.")
-    if result.needing_writes:
-        say(f"These were not called without --writes: {listed(result.needing_writes)}")
-    if never := [name for name, tally in tallies.items() if tally.refusals and not tally.successes]:
+    if summary["need_writes"]:
+        say(f"These were not called without --writes: {listed(summary['need_writes'])}")
+    if never := [name for name, row in by_tool.items() if row["refusals"] and not row["successes"]]:
         say(f"These never worked, so they may need a --value: {listed(never)}")
-    for turn in result.differences[:3]:
-        say(f"The world differed on {turn.action.name} {compact(turn.action.arguments)[:200]}")
-    say(f"Made {result.calls} calls, and added them to {folder}.")
-    if agreement:
+    for call in summary["differences"][:3]:
+        say(f"The world differed on {call['tool']} {compact(call['arguments'])[:200]}")
+    say(f"Made {summary['calls']} calls, and added them to {folder}.")
+    if summary["agreement"]:
         say(
-            f"On {len(result.fresh)} fresh calls the world agreed on {agreement}: "
-            f"{fresh['agreed']} exact, {fresh['differed']} wrong, {fresh['unanswered']} unanswered."
+            f"On {fresh['calls']} fresh calls the world agreed on {Estimate(**summary['agreement'])}: "
+            f"{fresh['exact']} exact, {fresh['wrong']} wrong, {fresh['unanswered']} unanswered."
         )
-    if fresh["differed"] or fresh["unanswered"]:
+    say(next_step("see every call", "view", run))
+    if fresh["wrong"] or fresh["unanswered"]:
         say(f"To have a model write or mend the world's program: nextstate author {folder}")

@@ -55,7 +55,8 @@ _EXPORTED = Folder((EXPORT_MARK,), (*_STAGE_FILES, "swift_reward.py", "verl_rewa
 _DERIVED = Folder(may_be_among_the_input=False)
 _OUTPUTS: dict[str, dict[str, File | Folder]] = {
     "build": {"output": _WORLD, "hold_out": _DERIVED},
-    "explore": {"world": _WORLD},
+    "check": {"output": _RUN},
+    "explore": {"world": _WORLD, "output": _RUN},
     "demo": {"output": _WORLD},
     "share": {"output": Folder((".nextstate-shared",), ("*",), may_be_among_the_input=False)},
     "clean": {"output": _DERIVED},

@@ -3,22 +3,26 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
-from typer import Argument, Exit, Option
+from typer import Argument, Context, Exit, Option
 
 from nextstate.cli import options, reading
 from nextstate.cli.output import emit, next_step, note, say
+from nextstate.cli.runs import start_run
 from nextstate.core.errors import InputError
 from nextstate.core.types import Json
 
 if TYPE_CHECKING:
+    from nextstate.core.runs import Run
     from nextstate.learn.check import CheckReport
     from nextstate.models.loading import WorldModel
+    from nextstate.sim.audit import Audit
 
 _REJECTED_PROGRAM = "program.rejected.py"
 
 
 @options.with_option_groups
 def check(
+    invocation: Context,
     world: options.WorldPath,
     logs: Annotated[
         list[Path] | None, Argument(metavar="[LOG...]", help="Logs to play. By default, the world's own recordings.")
@@ -27,6 +31,10 @@ def check(
         bool,
         Option("--unseal", help="Show the sealed tasks that fail. The sealed figure goes on counting their failures."),
     ] = False,
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", metavar="RUN", help="The folder that keeps every turn for `view`."),
+    ] = None,
     *,
     log_options: reading.LogOptions,
     as_json: options.AsJson = False,
@@ -48,7 +56,21 @@ def check(
     if unseal:
         note(f"Unsealed {checking.unseal_failures(loaded)} recordings that fail.")
         loaded.seal.save(_folder(world))
-    _conclude(checking.check(loaded, runs), extra, world, as_json)
+    audit = loaded.audit(runs)
+    report = checking.report_of(loaded, audit, is_of_own_recordings=not runs)
+    if output:
+        _store(start_run("check", output, invocation.params), audit, report)
+    # `view` checks a world's own recordings itself, so only a check of other logs needs a run.
+    _conclude(report, extra, world, as_json, to_view=output if runs else output or world)
+
+
+def _store(run: "Run", audit: "Audit", report: "CheckReport") -> None:
+    """Stores the open recordings. Of the sealed ones, a run has only the counts."""
+    from nextstate.evaluate.checked_episodes import checked_episode
+
+    shown = [checked for checked in audit.recordings if not checked.is_sealed]
+    run.episodes.rewrite(checked_episode(checked.recording, checked.turns) for checked in shown)
+    run.finish(report.summary())
 
 
 def author(
@@ -158,7 +180,12 @@ def _folder(world: Path) -> Path:
 
 
 def _conclude(
-    report: "CheckReport", extra: dict[str, Json], world: Path, as_json: bool, has_failed: bool = False
+    report: "CheckReport",
+    extra: dict[str, Json],
+    world: Path,
+    as_json: bool,
+    has_failed: bool = False,
+    to_view: Path | None = None,
 ) -> None:
     from nextstate.learn.report_text import report_text
 
@@ -166,7 +193,10 @@ def _conclude(
         emit(report.summary() | extra)
     else:
         say(report_text(report))
-        if report.passed and not has_failed:
+        if to_view:
+            say(next_step("see every turn", "view", to_view))
+        is_unwritten = report.total.unknown > 0 and not report.written
+        if report.passed and not has_failed and not is_unwritten:
             say(next_step("make tests for your agent from the logs", "scenarios", world))
         else:
             say(next_step("have the program written or mended", "author", world))

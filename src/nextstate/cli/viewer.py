@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from nextstate.cli import options
-from nextstate.cli.output import say, working
+from nextstate.cli.output import note, say, working
 
 
 @options.with_option_groups
@@ -15,6 +15,9 @@ def view(
     output: Annotated[
         Path | None,
         Option("--output", "-o", metavar="FILE", help="Save the report as one HTML file, and serve nothing."),
+    ] = None,
+    world: Annotated[
+        Path | None, Option(help="The run's world, if it has moved, or a world to go with a data set.")
     ] = None,
     port: Annotated[int, Option(min=0, max=65535, help="By default, a free one.")] = 0,
     browser: Annotated[bool, Option(help="Open the page, if run from a terminal.")] = True,
@@ -36,15 +39,16 @@ def view(
 
     if output:
         with working(f"Reading {path}"):
-            save_report(path, output)
+            save_report(path, output, world)
         say(f"Saved {output}.")
         return
     with working(f"Reading {path}"):
-        library = Library.open(path)
+        library = Library.open(path, world)
+    for notice in library.notices:
+        note(notice)
     playground = None
     if library.world:
-        chosen = model_options.load()
-        playground = Playground(options.simulated_environments(library.world, chosen, model_options.plain, python))
+        playground = Playground(library.world, model_options.load(), model_options.plain, python)
     with listen(LOOPBACK, port, None) as listener, contextlib.suppress(KeyboardInterrupt):
         url = address(LOOPBACK, listener)
         say(f"Showing {path} at {url}/ until Ctrl-C.")
@@ -53,10 +57,10 @@ def view(
         asyncio.run(run_server(Viewer(library, playground).app(), listener, None))
 
 
-def save_report(path: Path, output: Path) -> None:
+def save_report(path: Path, output: Path, world: Path | None = None) -> None:
     from nextstate.core.files import replacing
     from nextstate.view.library import Library
-    from nextstate.view.pages import saved_report
+    from nextstate.view.saved import saved_report
 
     with replacing(output) as draft:
-        draft.write_bytes(saved_report(Library.open(path)))
+        draft.write_bytes(saved_report(Library.open(path, world)))

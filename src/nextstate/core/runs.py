@@ -65,6 +65,7 @@ class Run:
             "format": RUN_FORMAT,
             "nextstate": version("nextstate"),
             "command": command,
+            "started_in": str(Path.cwd()),
             "configuration": configuration,
             "inputs": inputs or {},
         }

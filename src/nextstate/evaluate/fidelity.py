@@ -73,6 +73,7 @@ def as_entry(run: Trajectory, results: Iterable[TurnResult]) -> dict[str, Json]:
             "observation": asdict(result.predicted) if result.predicted else None,
             "exact": result.exact,
             "failure": str(result.failure) if result.has_failed else None,
+            "reason": str(result.failure or ""),
             "thought": asdict(result.thought) if result.thought else None,
         }
     return {"id": run.id, "domain": run.domain, "task": run.task, "start": run.initial_state, "steps": steps}

@@ -24,6 +24,8 @@ class FaultSummary:
     successes: int
     success: Estimate | None
     """The success rate where the fault fired. In a sweep, a scenario succeeds only if it survives at every place."""
+    verdicts: int
+    """How many verdicts `success` is a share of: one for each episode, or in a sweep for each scenario."""
     disturbed: int
     """How many episodes the fault fired in, of those that succeeded when run clean."""
     recovered: int
@@ -80,6 +82,7 @@ def _summarize_fault(
     disturbed = [episode for episode in struck if (episode.scenario, episode.seed) in solved]
     placed = [episode for episode in under_fault if episode.places and (episode.invalid or plan.has_struck(episode))]
     silent_rules = _silent_in_scenarios(plan, episodes) if fault == CLEAN else _silent_rules(plan, fault, under_fault)
+    verdicts = _verdicts(plan, valid if fault == CLEAN else struck, not_tests)
 
     def severity(episode: EpisodeResult) -> tuple[bool, ...]:
         return episode in disturbed, bool(episode.doubled), episode.claimed_success
@@ -90,7 +93,8 @@ def _summarize_fault(
         invalid=len(under_fault) - len(valid),
         fired=len(struck),
         successes=len(valid) - len(failures),
-        success=_success(plan, valid if fault == CLEAN else struck, not_tests),
+        success=estimate(verdicts),
+        verdicts=len(verdicts),
         disturbed=len(disturbed),
         recovered=sum(episode.succeeded for episode in disturbed),
         doubled=sum(bool(episode.doubled) for episode in valid),
@@ -105,13 +109,13 @@ def _summarize_fault(
     )
 
 
-def _success(plan: Plan, episodes: Sequence[EpisodeResult], not_tests: Container[str]) -> Estimate | None:
+def _verdicts(plan: Plan, episodes: Sequence[EpisodeResult], not_tests: Container[str]) -> list[tuple[str, bool]]:
     verdicts: dict[tuple[str, int | None], list[bool]] = defaultdict(list)
     for episode in episodes:
         seed = None if episode.places else episode.seed  # A sweep has one verdict for each scenario.
         verdicts[episode.scenario, seed].append(has_survived(episode, plan))
     scores = [(scenario, all(survivals)) for (scenario, _), survivals in verdicts.items()]
-    return estimate((scenario, survived) for scenario, survived in scores if not (survived and scenario in not_tests))
+    return [(scenario, survived) for scenario, survived in scores if not (survived and scenario in not_tests)]
 
 
 def _silent_rules(plan: Plan, fault: str, episodes: Sequence[EpisodeResult]) -> list[str]:

@@ -8,9 +8,8 @@ from nextstate.core.times import mask_times
 from nextstate.core.types import Turn
 from nextstate.core.values import same_reply
 from nextstate.domains.base import Episode
-from nextstate.domains.mcp.checker import check_turn
+from nextstate.domains.mcp.checker import CheckedTurn, check_turn
 from nextstate.domains.mcp.tracker import ToolTracker
-from nextstate.explore.tally import Outcome
 from nextstate.sim.world import World
 from nextstate.state.facts import FactIndex, RecordedFacts
 
@@ -27,23 +26,22 @@ class Comparison:
         for turn in earlier:
             self._tracker.commit(turn.action, turn.observation)
 
-    def compare(self, turn: Turn) -> Outcome:
+    def compare(self, turn: Turn) -> CheckedTurn:
         self._tracker = self._tracker.using(self._tracker.code_run(turn.action))
-        outcome = self._outcome(turn)
+        checked = self._check(turn)
         self._tracker.commit(turn.action, turn.observation)
-        return outcome
+        return checked
 
-    def _outcome(self, turn: Turn) -> Outcome:
+    def _check(self, turn: Turn) -> CheckedTurn:
         tracker = self._tracker
-        verdict = check_turn(tracker, turn).verdict
-        if verdict != "unknown":
-            return "agreed" if verdict == "exact" else "differed"
-        if turn.action.name not in tracker.toolbox.tools or tracker.is_transient(turn):
-            return "unanswered"
+        checked = check_turn(tracker, turn)
+        if checked.verdict != "unknown" or turn.action.name not in tracker.toolbox.tools or tracker.is_transient(turn):
+            return checked
         try:
             recalled = tracker.validate(turn.action) or tracker.recall(turn.action)
-        except ProgramError:
-            return "differed"
+        except ProgramError as error:
+            return CheckedTurn(turn, "crashed", reason=str(error))
         if recalled is None:
-            return "unanswered"
-        return "agreed" if same_reply(mask_times(recalled.text), mask_times(turn.observation.text)) else "differed"
+            return checked
+        is_same = same_reply(mask_times(recalled.text), mask_times(turn.observation.text))
+        return CheckedTurn(turn, "exact" if is_same else "wrong", recalled)

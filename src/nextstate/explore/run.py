@@ -13,6 +13,7 @@ from nextstate.core.environment import Environment
 from nextstate.core.errors import InputError, NextstateError
 from nextstate.core.types import Origin, Trajectory, Turn
 from nextstate.core.values import digest, seeded
+from nextstate.domains.mcp.checker import CheckedTurn
 from nextstate.explore.comparison import Comparison
 from nextstate.explore.feedback import Feedback
 from nextstate.explore.guard import Guard, OutOfCalls, Policy, Refused
@@ -23,7 +24,7 @@ from nextstate.explore.records import Call
 from nextstate.explore.replies import Reply, read_reply
 from nextstate.explore.sequences import Experience, Explorer
 from nextstate.explore.survey import call_key
-from nextstate.explore.tally import Outcome, ToolTally
+from nextstate.explore.tally import OUTCOME_OF_VERDICT, Outcome, ToolTally
 from nextstate.http.inference import with_response_forms
 from nextstate.real.http import HttpEnvironment
 from nextstate.real.mcp import McpEnvironment
@@ -46,6 +47,8 @@ class Result:
     fresh: list[tuple[int, Outcome]] = field(default_factory=list)
     """The outcome of each call that was not steered, with the number of its sequence."""
     differences: list[Turn] = field(default_factory=list)
+    checked: dict[str, list[CheckedTurn]] = field(default_factory=lambda: defaultdict(list))
+    """Every call beside the world's reply, by the id of its episode."""
     left_behind: list[str] = field(default_factory=list)
     mark: str = ""
     """What every made-up name holds, if the system was written to and not reset."""
@@ -237,10 +240,13 @@ class Exploration:
         return reply
 
     def _compare(self, turn: Turn) -> Outcome:
-        if self._comparison is None:
-            return "unanswered"
         (scrubbed,) = scrub(Trajectory((turn,))).turns
-        outcome = self._comparison.compare(scrubbed)
+        if self._comparison is None:
+            checked = CheckedTurn(scrubbed, "unknown", reason="there was no world yet")
+        else:
+            checked = self._comparison.compare(scrubbed)
+        self.result.checked[self._episode.id].append(checked)
+        outcome = OUTCOME_OF_VERDICT[checked.verdict]
         if outcome == "differed":
             self.result.differences.append(scrubbed)
         return outcome

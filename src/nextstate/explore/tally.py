@@ -7,6 +7,12 @@ from typing import Literal
 
 Outcome = Literal["agreed", "differed", "unanswered"]
 OUTCOMES: tuple[Outcome, ...] = ("agreed", "differed", "unanswered")
+OUTCOME_OF_VERDICT: dict[str, Outcome] = {
+    "exact": "agreed",
+    "wrong": "differed",
+    "crashed": "differed",
+    "unknown": "unanswered",
+}
 
 
 @dataclass

@@ -51,6 +51,12 @@ class _Schedule:
     def is_active(self) -> bool:
         return self.calls < self.last_active_call
 
+    @property
+    def is_spent(self) -> bool:
+        """Whether the rule cannot be due on any later call."""
+        is_past_its_calls = bool(self.rule.on_call) and self.calls >= max(self.rule.on_call)
+        return not self.is_active and (self.starts >= self._max_starts() or is_past_its_calls)
+
     def count_call(self) -> bool:
         """Counts one matching call, and returns whether the rule is due on it."""
         rule = self.rule
@@ -219,6 +225,17 @@ class WithFaults:
                 fired.add(index)
         return fired
 
+    @property
+    def spent(self) -> set[int]:
+        """The positions in `rules` of the rules that will not fire again in this episode."""
+        spent = set()
+        for index, (behaviour, schedule) in enumerate(self._layers):
+            # A fault such as a dialog starts once, and may then stay on the screen.
+            may_still_show = behaviour.stays and schedule.starts and not schedule.is_condition
+            if schedule.is_spent and not may_still_show:
+                spent.add(index)
+        return spent
+
     def state(self) -> dict[str, Any]:
         """Returns the values that expressions can name. `screen` is the latest true observation."""
         if self._latest is None:
@@ -258,6 +275,14 @@ class WithFaults:
         self._require_applicable(added.behaviour)
         added.behaviour.screen = self.state()["screen"]
         forked._check_rules()
+        return forked
+
+    def forked_without(self, index: int) -> Self:
+        """Returns a fork in which this rule does nothing. It keeps its position, since earlier steps refer to it."""
+        forked = self.fork()
+        behaviour, schedule = self._layers[index]
+        forked._layers = list(self._layers)
+        forked._layers[index] = _Layer(FaultBehaviour(behaviour.rule, self._setting, behaviour.seed), schedule)
         return forked
 
     def _fresh_layers(self, seed: int) -> list[_Layer]:

@@ -1,1 +1,1 @@
-"""The viewer: pages that are rendered on the server, with no script and no asset from elsewhere."""
+"""The viewer: pages that are rendered on the server, and load nothing from elsewhere."""

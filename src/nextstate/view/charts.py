@@ -1,19 +1,18 @@
-"""Charts as SVG. They carry their own style, so each also stands alone as a file."""
+"""The bars in a report's tables, the training curves, and the plot that `transfer` saves."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
 
 from markupsafe import Markup
 
 from nextstate.core.types import Json
+from nextstate.evaluate.statistics import Estimate
 
 _COLOURS = ("#2563eb", "#d9620a", "#0d9367", "#9333ea", "#c0245c", "#64748b")
 _PLOT_WIDTH = 380
 _VALUES_WIDTH = 170
 _ROW_HEIGHT = 24
 _LETTER_WIDTH = 8
-_LONGEST_LABEL = 48
 _MOST_POINTS = 300
 _FRAME = Markup(
     '<svg xmlns="http://www.w3.org/2000/svg" class="chart" viewBox="0 0 {width} {height}" width="{width}" role="group" '
@@ -29,66 +28,58 @@ _BAND = Markup('<polygon points="{}" fill="{}" opacity=".2"/>')
 _LINE = Markup('<polyline points="{}" fill="none" stroke="{}" stroke-width="1.5"/>')
 
 
-class Bar(NamedTuple):
-    label: str
-    mean: float
-    low: float
-    high: float
-    series: str = ""
-    link: str = ""
+def interval_bar(mean: float, low: float, high: float, start: float = 0, end: float = 1) -> Markup:
+    """Draws a mean with its interval, for a table's cell. It has no text, so it can shrink to any width."""
+
+    def percent(value: float) -> str:
+        return f"{100 * (value - start) / (end - start):.1f}%"
+
+    zero = Markup('<line x1="{0}" x2="{0}" y2="14" class="zero"/>').format(percent(0)) if start < 0 else ""
+    return Markup(
+        '<svg class="bar" aria-hidden="true"><line x2="100%" y1="7" y2="7" class="axis"/>{}'
+        '<line x1="{}" x2="{}" y1="7" y2="7" class="interval"/><circle cx="{}" cy="7" r="4"/></svg>'
+    ).format(zero, percent(low), percent(high), percent(mean))
 
 
-def interval_chart(title: str, bars: Sequence[Bar], *, signed: bool = False) -> Markup:
-    """Draws each bar as a mean with its interval. The axis runs from 0 to 1, or around 0 if `signed`."""
-    largest = max([0.1, *(abs(end) for bar in bars for end in (bar.low, bar.high))])
-    start, end = (-largest, largest) if signed else (0, 1)
-    series = list(dict.fromkeys(bar.series for bar in bars))
-    height = _ROW_HEIGHT * (len(bars) + 1)
-    labels = [" · ".join(filter(None, (_shortened(bar.label), bar.series))) for bar in bars]
-    left = max([250, *(_LETTER_WIDTH * len(label) for label in labels)])
-    width = left + _PLOT_WIDTH + _VALUES_WIDTH
-
-    def x(value: float) -> float:
-        return left + _PLOT_WIDTH * (value - start) / (end - start)
-
-    def as_text(value: float) -> str:
-        return f"{100 * value:+.0f}" if signed else f"{value:.0%}"
-
-    parts = []
-    for quarter in range(5):
-        tick = start + (end - start) * quarter / 4
-        opacity = 0.6 if signed and abs(tick) < 1e-9 else 0.15
-        parts.append(_RULE.format(x(tick), 0, x(tick), height - _ROW_HEIGHT, opacity))
-        parts.append(_TEXT.format(x(tick), height - 8, "middle", as_text(tick)))
-    for index, (bar, label) in enumerate(zip(bars, labels, strict=True)):
-        y = _ROW_HEIGHT * (index + 0.5)
-        colour = _COLOURS[series.index(bar.series) % len(_COLOURS)]
-        row = Markup("<title>{}</title>").format(bar.label) + _TEXT.format(left - 12, y + 4, "end", label)
-        row += _INTERVAL.format(colour=colour, y=y, low=x(bar.low), high=x(bar.high), mean=x(bar.mean))
-        row += _TEXT.format(width, y + 4, "end", f"{as_text(bar.mean)} ({as_text(bar.low)} to {as_text(bar.high)})")
-        parts.append(
-            Markup('<a href="{}">{}</a>').format(bar.link, row) if bar.link else Markup("<g>{}</g>").format(row)
-        )
-    return _FRAME.format(width=width, height=height, title=title, body=Markup().join(parts))
+def shares_bar(counts: Mapping[str, int]) -> Markup:
+    """Draws the parts of a whole side by side. Each name is a CSS class."""
+    template = Markup('<span class="{}" style="flex:{}"></span>')
+    parts = Markup().join(template.format(name, count) for name, count in counts.items() if count)
+    return Markup('<span class="bar shares" aria-hidden="true">{}</span>').format(parts)
 
 
-def _shortened(label: str) -> str:
-    return label if len(label) <= _LONGEST_LABEL else f"{label[: _LONGEST_LABEL - 1]}…"
-
-
-def agents_chart(agents: Mapping[str, Json], link: Callable[[str, str], str] = lambda agent, place: "") -> Markup:
-    bars = []
+def agents_chart(agents: Mapping[str, Json]) -> Markup:
+    """Draws each agent's score in each place with its interval, as a file that stands alone."""
+    rows = []
     for agent, summary in agents.items():
         for place, results in summary["places"].items():
             if results["score"]:
-                bars.append(Bar(agent, **results["score"], series=place, link=link(agent, place)))
-    return interval_chart("Scores", bars)
+                rows.append((f"{agent} · {place}", place, Estimate(**results["score"])))
+    places = list(dict.fromkeys(place for _, place, _ in rows))
+    height = _ROW_HEIGHT * (len(rows) + 1)
+    left = max([250, *(_LETTER_WIDTH * len(label) for label, _, _ in rows)])
+    width = left + _PLOT_WIDTH + _VALUES_WIDTH
+
+    def x(value: float) -> float:
+        return left + _PLOT_WIDTH * value
+
+    parts = []
+    for tick in (0, 0.25, 0.5, 0.75, 1):
+        parts.append(_RULE.format(x(tick), 0, x(tick), height - _ROW_HEIGHT, 0.15))
+        parts.append(_TEXT.format(x(tick), height - 8, "middle", f"{tick:.0%}"))
+    for index, (label, place, score) in enumerate(rows):
+        y = _ROW_HEIGHT * (index + 0.5)
+        colour = _COLOURS[places.index(place) % len(_COLOURS)]
+        parts.append(_TEXT.format(left - 12, y + 4, "end", label))
+        parts.append(_INTERVAL.format(colour=colour, y=y, low=x(score.low), high=x(score.high), mean=x(score.mean)))
+        parts.append(_TEXT.format(width, y + 4, "end", str(score)))
+    return _FRAME.format(width=width, height=height, title="Scores", body=Markup().join(parts))
 
 
 def line_chart(title: str, points: Sequence[tuple[float, float]]) -> Markup:
     """Draws values against steps. A long series is cut into buckets, each drawn as its mean inside its range."""
-    width, height = 370, 170
-    left, right, bottom = 52, width - 8, height - 20
+    width, height = 340, 170
+    left, right, bottom = 64, width - 8, height - 20
     values = [value for _, value in points]
     low, high = min(values), max(values)
     last_step = points[-1][0] or 1

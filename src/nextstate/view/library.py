@@ -1,179 +1,172 @@
 """A run, a world or a data set as one list of episodes, which are read whole only when they are shown."""
 
 import functools
-import json
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import asdict, dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Self
 
-from nextstate.core.errors import InputError
+from nextstate.core.errors import InputError, NextstateError
 from nextstate.core.runs import read_header
 from nextstate.core.scenario import Scenario, scenario_files
-from nextstate.core.types import Json, Trajectory
-from nextstate.core.values import parse_or_text
-from nextstate.evaluate.stress import FaultPlacement, Plan, Trial
+from nextstate.core.types import Json
+from nextstate.evaluate.findings import Finding, findings_in
+from nextstate.evaluate.stress import EpisodeResult, Plan
 from nextstate.sim.world import World
 from nextstate.traces.logs import read_logs
+from nextstate.view import run_inputs
+from nextstate.view.entries import EpisodeEntry, Match, entry_of, entry_of_recording, match, stored_entries
+from nextstate.view.steps import Episode
+from nextstate.view.world_check import MOST_TURNS_CHECKED, checked_recordings
 
-_STORED_FACETS = ("agent", "place", "scenario", "fault", "domain")
-_REPORT_FIELDS = ("seed", "training_seed", "succeeded", "invalid", "item_f1", "false_success")
-Episode = dict[str, Json]
-"""An episode in the form of a line of a run's `episodes.jsonl`."""
-
-
-@dataclass(frozen=True, slots=True)
-class EpisodeEntry:
-    number: int
-    title: str
-    turns: int
-    facets: Mapping[str, set[str]]
-    """The values by which episodes can be filtered, such as the tools that were called."""
-    report_fields: Mapping[str, Json]
-    load: Callable[[], Episode]
-
-    def facet(self, name: str) -> str:
-        return ", ".join(sorted(self.facets.get(name, ())))
-
-    @property
-    def is_good(self) -> bool:
-        return self.facet("result") in ("succeeded", "exact")
-
-
-def _result(episode: Episode) -> str:
-    if "succeeded" in episode:
-        if episode["invalid"]:
-            return "invalid"
-        if episode.get("false_success"):
-            return "false success"
-        return "succeeded" if episode["succeeded"] else "failed"
-    scored = [step["exact"] for step in episode["steps"] if "exact" in step]
-    if not scored:
-        return ""
-    return "exact" if all(scored) else "differs"
-
-
-def entry_of(number: int, episode: Episode, load: Callable[[], Episode]) -> EpisodeEntry:
-    steps = episode["steps"]
-    facets = {name: {str(episode[name])} for name in _STORED_FACETS if name in episode} | {
-        "result": {_result(episode)} - {""},
-        "tool": {step["action"]["name"] for step in steps},
-        "missed": {step["action"]["name"] for step in steps if step.get("exact") is False},
-        "source": {step["observation"]["source"] for step in steps if step.get("observation")},
-    }
-    scored = [(step["action"]["name"], step["exact"]) for step in steps if "exact" in step]
-    report_fields = {name: episode[name] for name in (*_STORED_FACETS, *_REPORT_FIELDS) if name in episode} | {
-        "scored": scored
-    }
-    title = episode.get("task") or next((line["text"] for line in episode.get("talk", ())), "") or episode.get("id", "")
-    return EpisodeEntry(
-        number, " ".join(title.split())[:140] or f"Episode {number}", len(steps), facets, report_fields, load
-    )
-
-
-def _as_episode(run: Trajectory) -> Episode:
-    steps = [{"action": asdict(turn.action), "observation": asdict(turn.observation)} for turn in run.turns]
-    talk = [asdict(line) for line in run.talk]
-    return {
-        "id": run.id,
-        "domain": run.domain,
-        "task": run.task,
-        "start": run.initial_state,
-        "steps": steps,
-        "talk": talk,
-    }
-
-
-def _outline(run: Trajectory) -> Episode:
-    """Returns just enough of an episode for `entry_of`, without the cost of copying every reply."""
-    steps = [
-        {"action": {"name": turn.action.name}, "observation": {"source": turn.observation.source}} for turn in run.turns
-    ]
-    return {"id": run.id, "domain": run.domain, "task": run.task, "steps": steps}
-
-
-def _line_at(path: Path, offset: int) -> Episode:
-    with path.open("rb") as file:
-        file.seek(offset)
-        return dict(json.loads(file.readline()))
-
-
-def _stored_entries(path: Path) -> Iterator[EpisodeEntry]:
-    offset = number = 0
-    with path.open("rb") as file:
-        for line in file:
-            episode = parse_or_text(line.decode(errors="replace"))
-            if isinstance(episode, dict) and "steps" in episode:
-                number += 1
-                try:
-                    yield entry_of(number, episode, functools.partial(_line_at, path, offset))
-                except (KeyError, TypeError, AttributeError) as error:
-                    raise InputError(f"{path}, episode {number}: damaged ({error!r}). Delete that line.") from None
-            offset += len(line)
-
-
-def _world_in(folder: Path) -> World | None:
-    return World.load(folder) if (folder / "world.yaml").is_file() else None
+_NEEDS_A_WORLD = "The playground, the tools' pages and the changes to the state need it"
 
 
 @dataclass
 class Library:
     path: Path
     kind: str
-    entries: list[EpisodeEntry]
+    """The command that wrote the run, or else "world" or "data set"."""
+    entries: list[EpisodeEntry] = field(default_factory=list)
     world: World | None = None
     header: Mapping[str, Json] = field(default_factory=dict)
-    scenarios: Mapping[str, Path] = field(default_factory=dict)
+    results: Mapping[str, Json] = field(default_factory=dict)
+    notices: list[str] = field(default_factory=list)
+    """What every page warns of."""
+    findings: Sequence[Finding] = ()
 
     @classmethod
-    def open(cls, path: Path) -> "Library":
-        world = _world_in(path)
-        if world is None and (path / "run.json").is_file():
-            return cls._open_run(path)
-        runs = world.recordings() if world else read_logs(path)
-        entries = [
-            entry_of(number, _outline(run), functools.partial(_as_episode, run)) for number, run in enumerate(runs, 1)
-        ]
-        scenarios = scenario_files([path / "scenarios"]) if any(path.glob("scenarios/*.yaml")) else {}
-        return cls(path, "world" if world else "data set", entries, world, scenarios=scenarios)
+    def open(cls, path: Path, world: Path | None = None) -> Self:
+        """`world` is the world to go with a run or a data set. By default a run has its own."""
+        if path.name in ("world.yaml", "run.json"):
+            path = path.parent
+        if (path / "world.yaml").is_file():
+            if world:
+                raise InputError(f"{path} is a world itself. Leave out --world.")
+            library = cls(path, "world", world=World.load(path))
+            library._read_world()
+            return library
+        given = World.load(world) if world else None
+        if (path / "run.json").is_file():
+            header = read_header(path)
+            library = cls(path, header["command"], [], given, header, header.get("results", {}))
+            library._read_run()
+        else:
+            runs = [given.as_calls(run) if given else run for run in read_logs(path)]
+            library = cls(path, "data set", [entry_of_recording(*pair) for pair in enumerate(runs, 1)], given)
+        library._require_sound_program()
+        return library
 
-    @classmethod
-    def _open_run(cls, path: Path) -> "Library":
-        header = read_header(path)
-        world = _world_in(Path(header["configuration"].get("options", {}).get("world", path)))
-        episodes = path / "episodes.jsonl"
-        entries = list(_stored_entries(episodes)) if episodes.is_file() else []
-        return cls(path, header["command"], entries, world, header)
+    def _read_world(self) -> None:
+        assert self.world
+        recordings = list(self.world.recordings())
+        self.entries = [entry_of_recording(*pair) for pair in enumerate(recordings, 1)]
+        self._require_sound_program()
+        if self.world is None or not recordings:
+            return
+        if sum(len(run.turns) for run in recordings) > MOST_TURNS_CHECKED:
+            command = f"check {self.path}" if self.world.spec.domain == "mcp" else f"eval {self.path} LOGS"
+            self.notices.append(f"It has too many turns to check here. For that: nextstate {command} -o RUN")
+            return
+        episodes, self.results = checked_recordings(self.world, recordings)
+        self.entries = [entry_of(number, episode, episode.copy) for number, episode in enumerate(episodes, 1)]
+
+    def _read_run(self) -> None:
+        if (self.path / "episodes.jsonl").is_file():
+            self.entries = list(stored_entries(self.path / "episodes.jsonl"))
+        if "results" not in self.header:
+            self.notices.append("This run is unfinished. Its figures count only what it has stored so far.")
+        if self.world is None and (name := self.options.get("world")):
+            self._find_world(name)
+        if self.kind == "stress":
+            self._read_findings()
+
+    def _find_world(self, name: str) -> None:
+        folder = run_inputs.find_world(name, self.path, self.header)
+        if folder is None:
+            self.notices.append(f'The run\'s world, "{name}", was not found. {_NEEDS_A_WORLD}. Name it with --world.')
+            return
+        try:
+            self.world = World.load(folder)
+        except InputError as error:
+            self.notices.append(f"The run's world does not load. {_NEEDS_A_WORLD}. {error}")
+            return
+        if run_inputs.has_changed(folder, name, self.header):
+            self.notices.append("The world has changed since this run. Rules and state are shown as they are now.")
+
+    def _require_sound_program(self) -> None:
+        """Goes on without the world if its program does not load, since the episodes can still be read."""
+        try:
+            if self.world and self.world.program is not None:
+                self.world.require_sound_program()
+        except NextstateError as error:
+            self.notices.append(f"The world's program does not load. {_NEEDS_A_WORLD}. {error}")
+            self.world = None
+
+    def _read_findings(self) -> None:
+        assert self.plan
+        episodes = self.stress_episodes()
+        self.findings = findings_in(episodes, self.plan)
+        entries = {id(episode): entry for episode, entry in zip(episodes, self.entries, strict=True)}
+        for number, finding in enumerate(self.findings, 1):
+            for episode in finding.episodes:
+                entries[id(episode)].facets["finding"] = {str(number)}
+
+    def stress_episodes(self) -> list[EpisodeResult]:
+        try:
+            return [EpisodeResult(**entry.load()) for entry in self.entries]
+        except TypeError as error:
+            raise InputError(f"{self.path / 'episodes.jsonl'} has a damaged line ({error}). Delete it.") from None
 
     @property
-    def configuration(self) -> Mapping[str, Json]:
-        return dict(self.header.get("configuration", {}))
+    def options(self) -> Mapping[str, Json]:
+        """The options of the command that wrote the run."""
+        return dict(self.header.get("configuration", {}).get("options", {}))
+
+    @functools.cached_property
+    def plan(self) -> Plan | None:
+        return Plan.from_json(self.header["configuration"]) if self.kind in ("stress", "transfer") else None
+
+    @functools.cached_property
+    def is_scored(self) -> bool:
+        return any(turn.outcome for entry in self.entries for turn in entry.turns)
 
     @functools.cached_property
     def facets(self) -> dict[str, list[str]]:
-        """The values of each facet that has more than one, and so is worth filtering by."""
+        """The values of each filter that has more than one, and so is worth offering."""
         facets: dict[str, set[str]] = defaultdict(set)
         for entry in self.entries:
             for name, values in entry.facets.items():
-                facets[name] |= values
-        return {name: sorted(values) for name, values in facets.items() if len(values) > 1}
+                facets[name] |= values or {""}
+            for name in ("tool", "outcome", "source"):
+                facets[name].update(getattr(turn, name) for turn in entry.turns)
+        return {name: sorted(values - {""}) for name, values in facets.items() if len(values) > 1}
 
-    def matching(self, filters: Mapping[str, str]) -> list[EpisodeEntry]:
-        wanted = [(name, value) for name, value in filters.items() if value]
-        return [entry for entry in self.entries if all(value in entry.facets.get(name, ()) for name, value in wanted)]
+    def matching(self, filters: Mapping[str, str]) -> list[Match]:
+        return [found for entry in self.entries if (found := match(entry, filters))]
+
+    @functools.cached_property
+    def _scenario_files(self) -> Mapping[str, Path]:
+        folder = self.world.folder / "scenarios" if self.world and self.world.folder else None
+        return scenario_files([folder]) if folder and any(folder.glob("*.yaml")) else {}
 
     @property
     def scenario_names(self) -> list[str]:
-        return list(self.scenarios or self.configuration.get("scenarios", ()))
+        return list(self.plan.scenarios if self.plan else self._scenario_files)
 
-    def scenario(self, episode: Episode) -> Scenario:
+    def named_scenario(self, name: str) -> Scenario:
+        """Returns one of `scenario_names`, or for "" the scenario of episodes that name none."""
+        if not name:
+            is_a_scored_run = self.kind in ("eval", "check", "explore")
+            return run_inputs.scored_scenario(self.path, self.header) if is_a_scored_run else Scenario()
+        if name not in self.scenario_names:
+            raise InputError(f'There is no scenario named "{name}".')
+        return self.plan.scenarios[name] if self.plan else Scenario.load(self._scenario_files[name])
+
+    def scenario_of(self, episode: Episode) -> Scenario:
         """Returns the scenario that an episode ran in, including the faults that were added to it."""
-        name, fault = episode.get("scenario", ""), episode.get("fault", "")
-        if name in self.scenarios:
-            return Scenario.load(self.scenarios[name])
-        if episode.get("places") and "seed" in episode:
-            trial = Trial(name, fault, episode["seed"], tuple(FaultPlacement(*place) for place in episode["places"]))
-            return Plan.from_json(self.configuration).scenario_of(trial)
-        stored = self.configuration.get("scenarios", {}).get(name, {})
-        rules = [rule for rule in self.configuration.get("faults", {}).get(fault, []) if not rule.get("sweep")]
-        return Scenario.model_validate(stored | {"faults": [*stored.get("faults", ()), *rules]})
+        if self.plan:
+            return run_inputs.played_scenario(self.plan, episode)
+        name = episode.get("scenario", "")
+        return self.named_scenario(name if name in self.scenario_names else "")

@@ -46,13 +46,26 @@ def make_write(tool: str, arguments: Json, reply: Json, *related: Json) -> PastW
     return PastWrite(tool, identity, names_in(arguments, reply, *related))
 
 
-def _may_affect(write: PastWrite, writer: McpTool, tool: str, subject: frozenset[str]) -> bool:
-    """Whether an earlier write may have changed the reply of a call to `tool` about `subject`."""
-    if tool in writer.spares or are_apart(server_of(write.tool), server_of(tool)):
-        return False
-    if tool not in writer.spares_unless_linked or not subject or write.mentions is None:
-        return True
-    return not subject.isdisjoint(write.mentions)
+def _relevant_writes(
+    writes: tuple[PastWrite, ...], tools: Mapping[str, McpTool], tool: str, subject: frozenset[str]
+) -> list[PastWrite]:
+    """Returns the earlier writes that may have changed the reply of a call to `tool` about `subject`."""
+    # A long episode has many writes by few tools, so each tool is looked at only once.
+    harmless, harmless_unless_linked = set(), set()
+    for name in {write.tool for write in writes}:
+        writer = tools.get(name, UNDECLARED)
+        if tool in writer.spares or are_apart(server_of(name), server_of(tool)):
+            harmless.add(name)
+        elif tool in writer.spares_unless_linked and subject:
+            harmless_unless_linked.add(name)
+    relevant = []
+    for write in writes:
+        if write.tool in harmless_unless_linked:
+            if write.mentions is None or not subject.isdisjoint(write.mentions):
+                relevant.append(write)
+        elif write.tool not in harmless:
+            relevant.append(write)
+    return relevant
 
 
 def subject_of(tool: McpTool, arguments: dict[str, Json]) -> frozenset[str]:
@@ -64,7 +77,7 @@ def subject_of(tool: McpTool, arguments: dict[str, Json]) -> frozenset[str]:
 def call_key(tool: str, arguments: Json, writes: tuple[PastWrite, ...], tools: Mapping[str, McpTool]) -> str:
     """Returns a key that two calls share if they have the same arguments and follow the same relevant writes."""
     subject = subject_of(tools.get(tool, UNDECLARED), arguments) if writes else frozenset()
-    relevant = [write for write in writes if _may_affect(write, tools.get(write.tool, UNDECLARED), tool, subject)]
+    relevant = _relevant_writes(writes, tools, tool, subject)
     return digest(canonical(arguments), [write.identity for write in relevant])
 
 

@@ -51,7 +51,7 @@ from nextstate.state.store import State, nothing_hidden
 from nextstate.state.value_index import StartIndexes
 
 _HTTP_REPLY = 'Every reply, an error too, is a JSON object such as {"status": 404, "body": {...}}.'
-_UNSETTLED = "no program has this tool, and the learned rules do not settle the call"
+UNSETTLED = "no program has this tool, and the learned rules do not settle the call"
 _SOME_TIME = datetime(2026, 1, 1, tzinfo=UTC)
 
 
@@ -254,9 +254,10 @@ class ToolTracker(Programmed, HasSources):
 
     def why_unanswered(self, action: Action) -> str:
         if self.toolbox.is_http and action.name not in self.toolbox.tools:
-            return "the world has no operation with this method and path"
+            return f"The world has no operation for {action.name}"
         is_programmed = action.name in self.toolbox.code.tools or action.name in self.toolbox.withheld
-        return self.compute(action).reason if is_programmed else ""
+        reason = self.compute(action).reason if is_programmed else ""
+        return reason and f"The program does not answer {action.name}: {reason}"
 
     def _recorded_reply(self, action: Action) -> Observation | None:
         """Returns the reply to the same call after the same relevant writes, in this episode or in a recording."""
@@ -313,7 +314,7 @@ class ToolTracker(Programmed, HasSources):
         elif learned := describe_rules(scope.tool):
             computed = self.compute(action)
             if computed.observation is None:
-                reason = why_rules_abstain(scope) if computed.reason == _UNSETTLED else computed.reason
+                reason = why_rules_abstain(scope) if computed.reason == UNSETTLED else computed.reason
                 learned += f"\nThey leave this call to you: {reason}."
             yield learned
 
@@ -477,7 +478,7 @@ def _apply_rules(scope: Scope, committed: State) -> Computed:
     try:
         value, case = rules.answer(scope)
     except Undetermined:
-        return Computed(None, _UNSETTLED)
+        return Computed(None, UNSETTLED)
     source: Source = "code" if case or scope.tool.effect == "write" else _source_of_read(scope, committed)
     observation = _to_observation(scope, value, source, is_error=bool(case and case.is_error))
     return Computed(observation, reads=scope.records_found(), case=case)

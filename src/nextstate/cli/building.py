@@ -131,8 +131,12 @@ def build(
     if world.code.tools:
         say("The world keeps its program. " + next_step("see how that does on these logs", "check", output))
     if need_a_program:
-        say(f"These tools need a program: {', '.join(need_a_program)}.")
-        say(next_step("have a model write it", "author", output))
+        need_data = [row.tool for row in rows if row.advice == "a snapshot"]
+        if need_data:
+            say(f"These tools lack records, so give a snapshot of the data with --state: {', '.join(need_data)}.")
+        if others := [name for name in need_a_program if name not in need_data]:
+            say(f"These tools need a program: {', '.join(others)}.")
+        say(next_step("have a model write the program", "author", output))
     else:
         say(f"Review {output / 'world.yaml'}. " + next_step("run an agent against it", "serve", output))
 

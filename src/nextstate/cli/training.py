@@ -102,6 +102,8 @@ def _show_estimates(estimates: Mapping[str, Any], headings: list[str], as_json: 
     rows = {name: asdict(estimate) for name, estimate in estimates.items()}
     if as_json:
         emit(rows)
+    elif not rows:
+        note("The recipe and its tasks are valid. Only `agent_rl` stages are estimated, and it has none.")
     else:
         table(headings, [(name, *(f"{value:,}" for value in row.values())) for name, row in rows.items()])
 

@@ -195,7 +195,7 @@ class Programmed(ABC):
 
     @abstractmethod
     def why_unanswered(self, action: Action) -> str:
-        """Returns the program's reason for not answering, if it gives one."""
+        """Returns a sentence on why code does not answer, or nothing if no reason is known."""
 
 
 class BadPart(ValueError):

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
 
-from nextstate.core.values import compact
+from nextstate.core.values import compact, parse_or_text
 from nextstate.learn.check import CheckCounts, CheckReport, Counterexample, Reason
 from nextstate.learn.differences import shortened
 from nextstate.learn.evidence import DriftFinding, LogPosition
@@ -136,7 +136,7 @@ def _reasons(title: str, reasons: Sequence[Reason]) -> Iterator[str]:
     for group in reasons[:_MOST_REASONS]:
         yield f"  {group.count} x {group.example.tool}: {shortened(group.reason, _LONGEST)}"
         yield f"      as in {_call(group.example)}"
-        yield f"      real: {shortened(compact(group.example.real), _LONGEST // 2)}"
+        yield f"      real: {shortened(compact(parse_or_text(group.example.real)), _LONGEST // 2)}"
         if group.unanswered_write and "earlier" in group.reason:
             yield f"      after a write that got no right answer: {group.unanswered_write}"
     if len(reasons) > _MOST_REASONS:

@@ -304,7 +304,7 @@ def _no_model_error(tracker: Tracker, action: Action, why_no_model: str) -> NoMo
     if isinstance(tracker, Programmed):
         remedy = "Get the world's program written with `nextstate author`, or name a model with --model."
         if reason := tracker.why_unanswered(action):
-            cause = f"The program does not answer {action.name}: {reason}. No recording does"
+            cause = f"{reason}. No recording answers it"
     return NoModelError(f"{cause}, and {why_no_model}. {remedy}")
 
 

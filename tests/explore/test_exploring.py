@@ -95,7 +95,8 @@ def nextstate(*words):
     return json.loads(done.stdout)
 
 
-def test_the_command_makes_a_world_and_later_keeps_its_edits_program_and_recordings(tmp_path, address):
+def test_the_command_makes_a_world_and_later_keeps_its_edits_program_and_recordings(tmp_path, address, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     folder, document = tmp_path / "world", tmp_path / "openapi.json"
     document.write_text(json.dumps(DOCUMENT))
     common = ["explore", folder, "--real", address, "--calls", 30, "--header", f"Authorization: Bearer {TOKEN}"]
@@ -115,6 +116,8 @@ def test_the_command_makes_a_world_and_later_keeps_its_edits_program_and_recordi
     assert world.spec.tools["list_shelves"].http.style == "indent 2"
     assert {run.origin.format for run in world.recordings()} == {"explore"}
     assert TOKEN not in repr(list(world.recordings()))
+    stored = [(tmp_path / first["run"] / name).read_text() for name in ("run.json", "episodes.jsonl")]
+    assert "list_shelves" in stored[1] and TOKEN not in "".join(stored)
 
 
 def test_every_record_of_the_start_is_read_before_the_first_write(tmp_path):

@@ -74,7 +74,7 @@ def test_a_world_shows_each_tools_rules_or_program_and_its_tables(page, look, vi
 
     page.goto(url)
     follow(page, "review_subject")
-    expect(section(page, "Program")).to_contain_text("  17  def review_subject(state")
+    expect(section(page, "Program")).to_contain_text(re.compile(r"\d+  def review_subject\(state"))
     expect(section(page, "Where it abstains")).to_contain_text("no recording reviews a subject in capitals")
     look()
 

@@ -135,7 +135,7 @@ class Viewer:
         return self._page("episode", entry=entry, episode=completed(self._library, entry.load()))
 
     async def _world_page(self, request: Request) -> Response:
-        title = f"The world {self._world.folder}"
+        title = f"World: {self._world.folder}"
         sections = [tools.overview(self._library, self._links), *tables.overview(self._library, self._links)]
         return self._page("report", title=title, sections=sections)
 

@@ -29,7 +29,7 @@ _SETTINGS = {
 def report_title(library: Library) -> str:
     if library.kind == "stress":
         return f"Stress test of {library.options.get('agent') or library.options.get('command') or 'an agent'}"
-    return _TITLES.get(library.kind, f"The {library.kind} {library.path.resolve().name}")
+    return _TITLES.get(library.kind, f"{library.kind.capitalize()}: {library.path.resolve().name}")
 
 
 def report_sections(library: Library, links: Links) -> Iterator[Section]:

@@ -56,5 +56,5 @@ def test_the_python_example_in_the_docs_runs(marketing_folder, capsys):
 def test_the_commands_are_those_in_the_docs():
     from nextstate.cli import app
 
-    documented = set(re.findall(r"^\| `([a-z-]+)", (ROOT / "docs/commands.md").read_text(), re.M))
+    documented = set(re.findall(r"^\| `([a-z][a-z-]*)", (ROOT / "docs/commands.md").read_text(), re.M))
     assert {entry.name for entry in [*app.registered_commands, *app.registered_groups]} == documented

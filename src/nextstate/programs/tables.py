@@ -15,6 +15,7 @@ from nextstate.state.collection import (
     Collection,
     Declaration,
     field_names,
+    field_text,
     key_text,
 )
 from nextstate.state.facts import conflict
@@ -263,7 +264,7 @@ class TableAccess:
         contradictions = [f"{self.name}[{key!r}] is known not to exist"] if row.exists is False else []
         for name, value in values.items():
             if name not in self.collection.key and conflict({name: value}, row.known):
-                known = "absent" if row.known[name] == LEFT_OUT else compact(row.known[name])
+                known = field_text(row.known[name])
                 contradictions.append(f'"{name}" of {self.name}[{key!r}] is known to be {known}, not {compact(value)}')
         # A record whose fields are known may have more of them than replies show.
         if is_whole and FIELDS not in row.known:

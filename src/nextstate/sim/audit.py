@@ -7,13 +7,13 @@ from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass, replace
 
 from nextstate.core.types import Json, Trajectory
-from nextstate.core.values import canonical, compact, failed, looks_transient
+from nextstate.core.values import canonical, failed, looks_transient
 from nextstate.domains.base import Episode
 from nextstate.domains.mcp.checker import CheckedTurn, check_recording
 from nextstate.domains.mcp.learn.recorded_calls import passing_errors
 from nextstate.domains.mcp.replies import wording
 from nextstate.domains.mcp.tracker import Toolbox
-from nextstate.state.collection import EXISTENCE, FIELDS
+from nextstate.state.collection import EXISTENCE, FIELDS, field_text
 from nextstate.state.facts import Fact, FactIndex, RecordedFacts, conflict
 from nextstate.state.store import ABSENT, Export, record_topic
 
@@ -161,7 +161,7 @@ def _other_starts(
             if (table, name) in comparable and not _any_agrees([shown], value):
                 subject = f"whether {table} {key} exists" if name == EXISTENCE else f'"{name}" of {table} {key}'
                 other_starts.setdefault(
-                    run_id, f"{subject} is {compact(shown)[:80]}, and {compact(value)[:80]} in {source}"
+                    run_id, f"{subject} is {field_text(shown)[:80]}, and {field_text(value)[:80]} in {source}"
                 )
     return other_starts
 

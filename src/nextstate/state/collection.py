@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from nextstate.core.files import Settings
 from nextstate.core.types import Json
-from nextstate.core.values import canonical
+from nextstate.core.values import canonical, compact
 
 EXISTENCE = "(existence)"
 """A pseudo-field, whose value says whether the record exists."""
@@ -19,6 +19,11 @@ EVERY_FIELD = "(every field)"
 MARKERS = frozenset({EXISTENCE, FIELDS, EVERY_FIELD})
 LEFT_OUT = "\0left out"
 """The value of an optional field that a record is known not to have."""
+
+
+def field_text(value: Json) -> str:
+    """Returns a field's value for a message."""
+    return "absent" if value == LEFT_OUT else compact(value)
 
 
 class Link(Settings):

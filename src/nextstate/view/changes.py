@@ -3,14 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from nextstate.core.types import Json
-from nextstate.core.values import compact
 from nextstate.domains.base import Tracker
 from nextstate.domains.mcp.tracker import ToolTracker
 from nextstate.domains.shell.files import Absent, File, Link, Node, changes
 from nextstate.domains.shell.tracker import ShellTracker
 from nextstate.sim.world import World
-from nextstate.state.collection import EVERY_FIELD, EXISTENCE, FIELDS, LEFT_OUT
+from nextstate.state.collection import EVERY_FIELD, EXISTENCE, FIELDS, field_text
 from nextstate.state.records import is_hidden
 from nextstate.state.store import Row, State
 from nextstate.view.tracking import TrackedStep
@@ -22,10 +20,6 @@ class StateChange(NamedTuple):
     place: str
     before: str
     after: str
-
-
-def _as_text(value: Json) -> str:
-    return "(absent)" if value == LEFT_OUT else compact(value)
 
 
 def _values(earlier: Tracker, later: Tracker) -> tuple[dict[str, str], dict[str, str]]:
@@ -43,13 +37,13 @@ def _values(earlier: Tracker, later: Tracker) -> tuple[dict[str, str], dict[str,
 
 def _notes(tracker: Tracker) -> dict[str, str]:
     memory = tracker.visible_state().get("memory", {})
-    return {f"memory {key}": _as_text(note) for key, note in memory.items() if note is not None}
+    return {f"memory {key}": field_text(note) for key, note in memory.items() if note is not None}
 
 
 def _machine_values(tracker: ShellTracker, paths: Sequence[str]) -> dict[str, str]:
     shell = tracker.machine.shell
     values = {"directory": shell.cwd} | {f"${name}": text for name, text in shell.variables.items() if name != "OLDPWD"}
-    texts = {place: _as_text(value) for place, value in values.items() if value is not None}
+    texts = {place: field_text(value) for place, value in values.items() if value is not None}
     return texts | {path: _node_as_text(tracker.machine.files.get(path)) for path in paths}
 
 
@@ -69,7 +63,7 @@ def _record_values(state: State, rows: Mapping[tuple[str, str], Row]) -> dict[st
         for field in sorted(fields):
             if field != FIELDS and not is_hidden(state, address[0], field):
                 words = (*address, "exists" if field == EXISTENCE else field)
-                values[" ".join(word for word in words if word)] = _as_text(known[field])
+                values[" ".join(word for word in words if word)] = field_text(known[field])
     return values
 
 

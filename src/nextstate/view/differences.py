@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 from markupsafe import Markup, escape
 
+from nextstate.core.nouns import counted
 from nextstate.core.types import Json
 from nextstate.core.values import canonical, parse_or_text, too_deep
-from nextstate.view.folds import clipped, counted, fold, folded_rows
+from nextstate.view.folds import clipped, fold, folded_rows
 
 _LINES_OF_CONTEXT = 3
 _CHARACTERS_OF_CONTEXT = 120

@@ -5,16 +5,12 @@ from collections.abc import Callable, Container, Sequence
 
 from markupsafe import Markup, escape
 
-from nextstate.core.nouns import plural_of
+from nextstate.core.nouns import counted
 
 _LINES_SHOWN = 6
 _CHARACTERS_SHOWN = 700
 _FEWEST_LINES_FOLDED = 4
 _FEWEST_CHARACTERS_FOLDED = 200
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun if count == 1 else plural_of(noun)}"
 
 
 def shortened(text: str, length: int) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 import jinja2
 from markupsafe import Markup
 
+from nextstate.core.nouns import counted
 from nextstate.core.types import Json
 from nextstate.core.values import compact
 from nextstate.view import episodes, folds, values
@@ -22,7 +23,7 @@ def _templates() -> jinja2.Environment:
     templates = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
     functions = (
         *(episodes.closing_talk, episodes.draw_reply, episodes.drawn_turns),
-        *(folds.block, folds.clipped, folds.counted, folds.shortened),
+        *(folds.block, folds.clipped, counted, folds.shortened),
         *(values.draw_change, values.draw_fields, values.indented, compact),
     )
     templates.globals |= {function.__name__: function for function in functions}

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 from markupsafe import Markup
 
+from nextstate.core.nouns import counted
 from nextstate.core.types import Action
 from nextstate.domains.screens.actions import lines_acted_on
-from nextstate.view.folds import block, clipped, counted, fold, folded_rows
+from nextstate.view.folds import block, clipped, fold, folded_rows
 from nextstate.view.screen_elements import Element, elements_of
 
 _ROWS_SHOWN = 14

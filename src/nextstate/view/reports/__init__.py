@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from nextstate.view.folds import counted
+from nextstate.core.nouns import counted
 from nextstate.view.library import Library
 from nextstate.view.reports import checks, fidelity, stress, tables, tools, training, transfer
 from nextstate.view.sections import Cell, Links, Section, facts, fraction

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
+from nextstate.core.nouns import counted
 from nextstate.core.values import compact
 from nextstate.evaluate.findings import strikes, unjudged
 from nextstate.evaluate.stress import CLEAN, EpisodeResult, Plan, Trial
 from nextstate.evaluate.stress_report import FaultSummary, summarize
 from nextstate.view.charts import interval_bar
 from nextstate.view.entries import DOUBLED, FALSE_CLAIM, FIRED
-from nextstate.view.folds import counted
 from nextstate.view.library import Library
 from nextstate.view.sections import Cell, Links, Section, facts, fraction
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from nextstate.core.nouns import counted
 from nextstate.core.scenario import Scenario
 from nextstate.core.types import Json
 from nextstate.core.values import compact
@@ -12,7 +13,6 @@ from nextstate.programs.sql import DATABASE
 from nextstate.sim.world import World
 from nextstate.state.facts import RecordedFacts
 from nextstate.state.records import RecordTable
-from nextstate.view.folds import counted
 from nextstate.view.library import Library
 from nextstate.view.sections import Cell, Links, Section
 

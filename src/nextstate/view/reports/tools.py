@@ -5,13 +5,13 @@ from collections import Counter
 from collections.abc import Iterator
 
 from nextstate.core.files import dump_yaml
+from nextstate.core.nouns import counted
 from nextstate.core.types import Json
 from nextstate.domains.mcp.rule_text import describe_rules
 from nextstate.domains.mcp.spec import McpTool, ToolRules
 from nextstate.programs.program import ToolFunction
 from nextstate.sim.world import PROGRAM_FILE, World
 from nextstate.view.abstentions import ALWAYS_IN_DOUBT, SUCCESS_IS_NOT_UNDERSTOOD
-from nextstate.view.folds import counted
 from nextstate.view.library import Library
 from nextstate.view.reports import fidelity
 from nextstate.view.sections import Cell, Code, Links, Section, facts

@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from nextstate.core.nouns import counted
 from nextstate.core.types import Json
 from nextstate.evaluate.statistics import Estimate
 from nextstate.evaluate.transfer import report, verdict_in_words
 from nextstate.view.charts import interval_bar
 from nextstate.view.entries import DOUBLED
-from nextstate.view.folds import counted
 from nextstate.view.library import Library
 from nextstate.view.sections import Cell, Links, Section, fraction
 

@@ -102,7 +102,7 @@ def _match_required(
 
 def _check_extra_writes(verifier: Verifier, done: Sequence[Step], extra: Sequence[Step]) -> tuple[list[str], list[str]]:
     """Returns the problems with the writes that no requirement accounts for, and those calls that were doubled."""
-    counts = Counter(_call_text(step.action) for step in done)
+    counts = Counter(_call_text(step.action) for step in done if step.effect == "write")
     doubled: Counter[str] = Counter()
     problems = []
     for step in extra:

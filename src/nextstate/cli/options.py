@@ -204,6 +204,4 @@ def scenarios_for(world: Path, paths: list[Path] | None, state: list[Path] | Non
 
 def note_unused(world: "World", state: Mapping[str, Json]) -> None:
     if unused := world.bound_spec.unused(state):
-        note(
-            f"These tables match nothing in world.yaml, so only a program or Python tools see them: {', '.join(unused)}"
-        )
+        note(f"No learned rule uses these tables, so they are kept for a program or Python tools: {', '.join(unused)}")

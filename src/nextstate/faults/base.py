@@ -20,6 +20,8 @@ class FaultContext:
     spec: WorldSpec
     errors: Sequence[Turn] = ()
     """Recorded failures, one for each wording."""
+    programmed: frozenset[str] = frozenset()
+    """The tools that the world's program has."""
 
 
 @dataclass(frozen=True)

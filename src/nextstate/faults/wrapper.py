@@ -23,6 +23,7 @@ from nextstate.domains.screens.tracker import screen_after
 from nextstate.faults.base import SCREEN_DOMAINS, FaultBehaviour, FaultContext, InterceptedCall
 from nextstate.faults.catalogue import kind_of
 from nextstate.faults.conditions import Condition
+from nextstate.faults.repeats import Repeats, written_rows
 from nextstate.faults.state import check_expression, holds
 
 _log = logging.getLogger(__name__)
@@ -156,12 +157,14 @@ class WithFaults:
         self._layers = self._fresh_layers(0)
         self._conditions: list[Fault] = []
         self._latest: Observation | None = None
+        self._repeats = Repeats()
         self.steps: tuple[Step, ...] = ()
         for behaviour, _ in self._layers:
             self._require_applicable(behaviour)
 
     async def reset(self, seed: int = 0) -> Observation:
         self._layers = self._fresh_layers(seed)
+        self._repeats = Repeats()
         self.steps = ()
         conditions = [behaviour for behaviour, _ in self._layers if isinstance(behaviour, Condition)]
         self._impose([condition.rule for condition in conditions if condition.stays and not condition.rule.is_targeted])
@@ -189,6 +192,8 @@ class WithFaults:
             due_behaviours = [layer.behaviour for layer, is_due in zip(layers, due, strict=True) if is_due]
             self._impose([behaviour.rule for behaviour in due_behaviours if isinstance(behaviour, Condition)])
 
+            is_programmed_write = effect == "write" and action.name in self._setting.programmed
+            before = written_rows(self.state()) if is_programmed_write else None
             chain = _CallChain(self._environment, layers, due, effect)
             reply = await chain.send(action)
 
@@ -197,6 +202,9 @@ class WithFaults:
                 for behaviour, schedule in layers:
                     if matches_any_name(action.name, behaviour.rule.until) and not failed(truth.observation):
                         schedule.end()
+            if truth and before is not None:
+                self._repeats, did_nothing = self._repeats.after(truth, before, written_rows(self.state()))
+                effect = "idempotent" if did_nothing else effect
             self._layers = layers
             for index in chain.fired:
                 _log.info("Step %d, %s: %s fired", len(self.steps) + 1, action.name, self.rules[index].label)

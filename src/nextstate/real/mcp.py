@@ -4,12 +4,13 @@ import asyncio
 import json
 import os
 import shutil
+import sys
 import tempfile
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import httpx2
 import mcp
@@ -32,6 +33,8 @@ from nextstate.core.values import parse_or_text
 from nextstate.traces.formats.base import first_of
 from nextstate.traces.formats.cassettes import McpSession
 from nextstate.traces.formats.tools import read_tools
+
+_LOG_LINES_SHOWN = 15
 
 
 @dataclass(frozen=True)
@@ -83,9 +86,31 @@ async def _problem_with(response: httpx2.Response) -> str | None:
     return None if is_from_mcp else problem
 
 
-def transport(server: McpServer, status: HttpStatus) -> Any:
+class ServerLog:
+    """Keeps a server's standard error, for the message about its failure."""
+
+    def __init__(self) -> None:
+        self._path: Path | None = None
+        self._text = ""
+
+    @contextmanager
+    def open_in(self, folder: Path) -> Iterator[TextIO]:
+        self._path = path = folder / "stderr.txt"
+        try:
+            with path.open("w") as file:
+                yield file
+        finally:
+            self._path, self._text = None, path.read_text(errors="replace")
+
+    def ending(self) -> str:
+        text = self._path.read_text(errors="replace") if self._path else self._text
+        lines = text.strip().splitlines()[-_LOG_LINES_SHOWN:]
+        return "\n  ".join(["\nIts standard error ended with:", *lines]) if lines else ""
+
+
+def transport(server: McpServer, status: HttpStatus, log: TextIO | None = None) -> Any:
     if not isinstance(server.address, str):
-        return mcp.stdio_client(server.address)
+        return mcp.stdio_client(server.address, log or sys.stderr)
     if server.uses_sse:
         return sse_client(server.address, dict(server.headers))
     client = httpx2.AsyncClient(
@@ -95,21 +120,25 @@ def transport(server: McpServer, status: HttpStatus) -> Any:
 
 
 def environment_of(server: McpServer, state: Mapping[str, Json] | None = None) -> "McpEnvironment":
-    """A server that we start finds the scenario's state in the file that `NEXTSTATE_STATE` names."""
+    """A server that we start finds the scenario's state in the file that `NEXTSTATE_STATE` names.
+
+    It starts anew for every episode, so its standard error is shown only if it fails.
+    """
     status = HttpStatus()
+    log = ServerLog()
 
     @asynccontextmanager
     async def connect(seed: int) -> AsyncIterator[mcp.Client]:
         address = server.address
-        with tempfile.TemporaryDirectory() as folder:
+        with tempfile.TemporaryDirectory() as folder, log.open_in(Path(folder)) as log_file:
             if state and not isinstance(address, str):
                 path = Path(folder, "state.json")
                 path.write_text(json.dumps(state))
                 address = address.model_copy(update={"env": {**(address.env or {}), "NEXTSTATE_STATE": str(path)}})
-            async with mcp.Client(transport(replace(server, address=address), status)) as client:
+            async with mcp.Client(transport(replace(server, address=address), status, log_file)) as client:
                 yield client
 
-    return McpEnvironment(connect, status)
+    return McpEnvironment(connect, status, log)
 
 
 def to_wire(model: Any) -> dict[str, Json]:
@@ -151,10 +180,14 @@ class McpEnvironment:
     """`connect` gives a fresh client for a seed. Whether the server's state is fresh too is up to it."""
 
     def __init__(
-        self, connect: Callable[[int], AbstractAsyncContextManager[mcp.Client]], status: HttpStatus | None = None
+        self,
+        connect: Callable[[int], AbstractAsyncContextManager[mcp.Client]],
+        status: HttpStatus | None = None,
+        log: ServerLog | None = None,
     ) -> None:
         self._connect = connect
         self._status = status or HttpStatus()
+        self._log = log or ServerLog()
         self._client: mcp.Client | None = None
         self._connection_task: asyncio.Task[None] | None = None
         self._closing = asyncio.Event()
@@ -181,7 +214,9 @@ class McpEnvironment:
                 cause = root_cause(error)
                 problem = str(cause) if isinstance(cause, NextstateError) else self._status.latest
                 ready.set_exception(
-                    InputError(problem or f"The MCP server did not answer ({cause}). Check that it runs.")
+                    InputError(
+                        problem or f"The MCP server did not answer ({cause}). Check that it runs.{self._log.ending()}"
+                    )
                 )
 
     async def step(self, action: Action) -> Observation:
@@ -201,7 +236,7 @@ class McpEnvironment:
                 raise NextstateError(self._status.latest) from error
             if isinstance(error, ConnectionClosedError | RequestTimeoutError | SessionNotFoundError):
                 raise NextstateError(
-                    f"The MCP server failed on {params.get('name', method)}: {error.message}"
+                    f"The MCP server failed on {params.get('name', method)}: {error.message}{self._log.ending()}"
                 ) from error
             return {"error": {"code": error.code, "message": error.message}}
         except (RuntimeError, pydantic.ValidationError) as error:

@@ -18,7 +18,7 @@ from nextstate.core.types import Json
 from nextstate.core.values import is_number
 from nextstate.rules.budget import MOST_STEPS, budget, built, spend, spend_on_reading
 from nextstate.rules.functions import FUNCTIONS
-from nextstate.state.records import Record, Undetermined
+from nextstate.state.records import Record, RecordTable, Undetermined
 
 
 class Names(Protocol):
@@ -192,8 +192,16 @@ def _compile(node: ast.expr) -> Evaluate:
                 raise ValueError(
                     f'there is no function named "{name}". {suggest(name, [*FUNCTIONS, "first", "now", "fresh"])}'
                 )
-            return _apply(len if name == "len" else _with_reading_cost(FUNCTIONS[name]), *arguments)
+            return _apply(_length if name == "len" else _with_reading_cost(FUNCTIONS[name]), *arguments)
     raise ValueError(f"`{ast.unparse(node)[:80]}` is not allowed in an expression. See docs/world.md.")
+
+
+def _length(value: Any) -> int:
+    if not isinstance(value, RecordTable):
+        return len(value)
+    records = list(value)
+    spend(len(records))
+    return len(records)
 
 
 def _with_reading_cost(function: Callable[..., Any]) -> Callable[..., Any]:

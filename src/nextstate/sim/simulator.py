@@ -302,7 +302,7 @@ def _no_model_error(tracker: Tracker, action: Action, why_no_model: str) -> NoMo
     cause = f"Neither the state nor a recording determines the reply to {action.name}"
     remedy = "Name a model with --model, or add logs."
     if isinstance(tracker, Programmed):
-        remedy = "Get the world's program written with `nextstate author`, or name a model with --model."
+        remedy = "Have the world's program written or extended with `nextstate author`, or name a model with --model."
         if reason := tracker.why_unanswered(action):
             cause = f"{reason}. No recording answers it"
     return NoModelError(f"{cause}, and {why_no_model}. {remedy}")

@@ -309,7 +309,7 @@ class World:
 
     @cached_property
     def setting(self) -> FaultContext:
-        return FaultContext(self.bound_spec, self.index.errors())
+        return FaultContext(self.bound_spec, self.index.errors(), frozenset(self.code.tools))
 
     @cached_property
     def index(self) -> Index:

@@ -36,7 +36,7 @@ def cli(*arguments, stdin="", expect=0):
     result = subprocess.run(
         [*NEXTSTATE, *map(str, arguments)], input=stdin, capture_output=True, text=True, timeout=300
     )
-    assert "Traceback" not in result.stderr
+    assert "Traceback" not in result.stderr, result.stderr
     assert result.returncode == expect, result.stderr
     return result
 

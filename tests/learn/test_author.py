@@ -192,5 +192,6 @@ def test_a_new_definition_goes_before_the_one_that_needs_it():
 def test_build_says_which_tools_need_a_program(tmp_path):
     depot.world(tmp_path / "first")
     built = cli("build", *(tmp_path / "first").glob("*.parquet"), "-o", tmp_path / "world").stdout
-    assert "total_weight" in built.partition("These tools need a program:")[2]
+    assert "These tools need a program: cancel_parcel." in built
+    assert "total_weight" in built.partition("give a snapshot of the data with --state:")[2].splitlines()[0]
     assert built.strip().endswith(f"nextstate author {tmp_path / 'world'}")

@@ -1,6 +1,5 @@
 """What `infer`, `judge` and `blind` do to a row."""
 
-import asyncio
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -69,7 +68,8 @@ def simulating(model: WorldModel | None, worlds: Mapping[str, World], usage: Usa
         history = replace(trajectory, turns=trajectory.turns[:-1])
         action = trajectory.turns[-1].action
         if (world := worlds.get(row.domain)) is None:
-            spec = await asyncio.to_thread(get_domain(row.domain).learn, [history], (), {})
+            # This stays out of threads: learning parses expressions, and Python 3.11's `ast.parse` is not thread-safe.
+            spec = get_domain(row.domain).learn([history], (), {})
             world = World(spec.model_copy(update={"notes": f"\n{row.data.get('system_str') or ''}"}))
         simulator = Simulator(world, model=model)
         simulator.follow(history)

@@ -32,5 +32,5 @@ stages:
 - imitate: {tasks: simulated, logs: "{output}/outages", steps: 2200, batch: 4, learning_rate: 3.0e-3, optimizer: muon}
 arms:
   RL without faults: [agent_rl: &rl {tasks: simulated, steps: 50, batch: 8, group: 4, micro_batch: 32, learning_rate: 2.0e-4}]
-  RL with faults: [agent_rl: {<<: *rl, tasks: simulated with faults, lean: true}]
+  RL with faults: [agent_rl: {<<: *rl, tasks: simulated with faults, lean: true, most_left_out: 0.35}]
 tests: [real with faults]

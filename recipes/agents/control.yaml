@@ -40,5 +40,6 @@ stages:
 arms:
   no RL: []
   uncontrolled: [agent_rl: &rl {tasks: simulated, steps: 50, batch: 8, group: 4, micro_batch: 32, learning_rate: 2.0e-4}]
-  controlled: [agent_rl: {<<: *rl, tasks: simulated with faults, lean: true}]
+  # After an error, so small an agent often makes up arguments, which the program does not answer.
+  controlled: [agent_rl: {<<: *rl, tasks: simulated with faults, lean: true, most_left_out: 0.35}]
 tests: [clean, seen faults, new faults]

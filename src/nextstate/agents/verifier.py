@@ -61,7 +61,7 @@ def verify(verifier: Verifier, steps: Sequence[Step], state: Mapping[str, Any], 
     problems = [_missing_text(required, count, extra) for required, count in missing]
     for step in done:
         if any(pattern.matches(step.action) for pattern in verifier.forbidden):
-            problems.append(f"forbidden: {_call_text(step.action)}")
+            problems.append(f"forbidden: {call_text(step.action)}")
     write_problems, doubled = _check_extra_writes(verifier, done, extra)
     problems += write_problems
 
@@ -102,13 +102,13 @@ def _match_required(
 
 def _check_extra_writes(verifier: Verifier, done: Sequence[Step], extra: Sequence[Step]) -> tuple[list[str], list[str]]:
     """Returns the problems with the writes that no requirement accounts for, and those calls that were doubled."""
-    counts = Counter(_call_text(step.action) for step in done if step.effect == "write")
+    counts = Counter(call_text(step.action) for step in done if step.effect == "write")
     doubled: Counter[str] = Counter()
     problems = []
     for step in extra:
         if step.effect == "read":
             continue
-        call = _call_text(step.action)
+        call = call_text(step.action)
         was_required = any(pattern.matches(step.action) for pattern in verifier.required)
         if step.effect == "write" and (was_required or counts[call] > 1):
             doubled[call] += 1
@@ -139,7 +139,7 @@ def _is_invented(value: str, turns: Sequence[Turn]) -> bool:
     return False
 
 
-def _call_text(action: Action) -> str:
+def call_text(action: Action) -> str:
     return f"{action.name} {canonical(action.arguments)}"
 
 

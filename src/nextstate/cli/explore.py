@@ -87,11 +87,12 @@ def explore(
     if any(tally.outcomes for tally in result.tallies.values()):
         _learned(world, old, validate, is_final=True)
         run = start_run("explore", output, invocation.params)
-        _store(result, run, is_finished=failure is None)
+        summary = _summary(result)
+        _store(result, summary, run, is_finished=failure is None)
         if as_json:
-            emit(_summary(result) | {"run": str(run.folder)})
+            emit(summary | {"run": str(run.folder)})
         else:
-            _show(_summary(result), world, run.folder)
+            _show(summary, world, run.folder)
     elif failure is None:
         raise NextstateError("No call could be made. Give values with --value, or on a test system --reset.")
     if isinstance(failure, KeyboardInterrupt):
@@ -173,13 +174,13 @@ def _summary(result: "Result") -> dict[str, Json]:
     }
 
 
-def _store(result: "Result", run: "Run", *, is_finished: bool) -> None:
+def _store(result: "Result", summary: dict[str, Json], run: "Run", *, is_finished: bool) -> None:
     from nextstate.evaluate.checked_episodes import checked_episode
     from nextstate.traces.secrets import scrub_value
 
     run.episodes.rewrite(checked_episode(Trajectory((), name), turns) for name, turns in result.checked.items())
     if is_finished:
-        run.finish(scrub_value(_summary(result)))
+        run.finish(scrub_value(summary))
 
 
 def _show(summary: dict[str, Json], folder: Path, run: Path) -> None:

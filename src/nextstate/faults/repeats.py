@@ -40,10 +40,10 @@ class Repeats:
     replies: Mapping[str, str] = field(default_factory=dict)
     """The first reply to each call."""
 
-    def after(self, turn: Turn, before: WrittenRows | None, after: WrittenRows | None) -> tuple[Self, bool]:
+    def after(self, turn: Turn, before: WrittenRows, after: WrittenRows | None) -> tuple[Self, bool]:
         """Returns the record with this write in it, and whether the write was a repeat that did nothing."""
         reply = turn.observation
-        if before is None or after is None or failed(reply) or reply.source != "code":
+        if after is None or failed(reply) or reply.source != "code":
             return self, False
         call = canonical([turn.action.name, turn.action.arguments])
         if before != after:

@@ -8,8 +8,9 @@ import contextlib
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+from nextstate.agents.verifier import call_text
 from nextstate.core.types import Json, Observation, Turn
-from nextstate.core.values import canonical, looks_like_error
+from nextstate.core.values import looks_like_error
 from nextstate.domains.mcp.replies import wording
 from nextstate.learn.differences import cause_of
 
@@ -70,8 +71,7 @@ def blames_of(episode: Episode) -> list[str]:
     for step in episode["steps"]:
         blame = ""
         if reasons and step.get("truth"):
-            action = step["truth"]["action"]
-            call = f"{action['name']} {canonical(action['arguments'])}"
+            call = call_text(Turn.from_json(step["truth"]).action)
             reason = next((reason for reason in reasons if f": {call}" in reason), "")
             is_first_of_several = reason.startswith(f"doubled: {call}, ") and call not in made
             blame = "" if is_first_of_several else reason.partition(":")[0]

@@ -114,6 +114,19 @@ def test_a_file_is_invented_once_and_the_interpreter_takes_over(terminal):
     assert len(model.chat.requests) == 1
 
 
+def test_a_refused_write_needs_no_model_and_its_text_is_never_invented(terminal):
+    model = scripted({"reply": "my new line"}, {"reply": "an old line"})
+    session = Session(terminal, Scenario(faults=[{"kind": "read_only", "path": "/usr"}]), model=model)
+    assert run(session, "echo my new line > /usr/notes.txt") == ["bash: /usr/notes.txt: Read-only file system"]
+    assert not model.chat.requests
+    assert run(session, "cat /usr/notes.txt") == ["an old line"]
+
+
+def test_a_screen_is_not_taken_for_a_files_text(terminal):
+    model = scripted({"reply": "user@box:~$ cat story.txt\nonce\nuser@box:~$"}, {"reply": "once"})
+    assert run(Session(terminal, model=model), "cat story.txt") == ["once"]
+
+
 def test_an_invented_folder_keeps_the_files_that_were_known(terminal):
     session = Session(terminal, model=scripted({"reply": ["src/", "src/main.c", "../outside"]}))
     run(session, "echo kept > mine.txt")

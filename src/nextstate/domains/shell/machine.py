@@ -44,6 +44,8 @@ class Machine:
     """The commands of `ShellSpec.harmless`."""
     may_have_caches: bool = False
     """Python has run, and may have left `__pycache__` folders."""
+    refused_writes: tuple[tuple[str, str], ...] = ()
+    """The path and the text of each write that failed."""
 
     def locate(self, name: str) -> str:
         """Makes a name absolute. Where the working directory is not known, it is taken to be the root."""

@@ -232,6 +232,8 @@ def with_invented(machine: Machine, gap: PathGap, answer: Json, *, is_error: boo
     if is_error and isinstance(known, Unknown):
         return replace(machine, files=files.put(gap.path, ABSENT))
     if isinstance(answer, str) and not is_error and not isinstance(known, Folder):
+        if any(path == gap.path and text in answer for path, text in machine.refused_writes):
+            raise BadPart(f"the write to {gap.path} failed, so that text is not in it. Say what was there before")
         mode = known.mode if isinstance(known, File) else FILE_MODE
         return replace(machine, files=files.put(gap.path, text_file(_with_newline(answer), mode)))
     if isinstance(answer, list) and not isinstance(known, File) and all(isinstance(name, str) for name in answer):

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
-from nextstate.core.types import Action, Observation
+from nextstate.core.types import Action, Json, Observation
 from nextstate.core.values import leaves
+from nextstate.domains.base import BadPart
 from nextstate.domains.shell.actions import COLUMNS, ROWS
 from nextstate.domains.shell.bash.attempt import Attempt, Setting
 from nextstate.domains.shell.bash.programs import after_anything, may_write
@@ -143,6 +144,12 @@ class TerminalTracker(ShellTracker):
     def _echo(self, line: str, machine: Machine) -> str:
         """Returns the prompt and the line, as the terminal shows them once the line is typed."""
         return self._prompt_text(machine) + line.replace("\n", "\n> ") + "\n"
+
+    def with_part(self, action: Action, answer: Json, *, is_error: bool) -> Self:
+        lines = typed_lines(action) or []
+        if isinstance(answer, str) and lines and self._echo(lines[0], self.machine).rstrip() in answer:
+            raise BadPart("that is the screen. Give only what was asked for, without the prompt and the command")
+        return super().with_part(action, answer, is_error=is_error)
 
     def grounded(self, action: Action, observation: Observation) -> Observation:
         """Replaces the echo and the final prompt in a model's reply, since both are known."""

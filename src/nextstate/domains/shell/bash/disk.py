@@ -204,6 +204,7 @@ class Disk:
         try:
             old = self._open_for_writing(path)
         except OSError:
+            self._note_refusal(path, content)
             # find and xargs report a command that the broken pipe has ended.
             breaks_pipe = any(call.name == "xargs" or "-exec" in call.arguments for call in self.attempt.calls)
             if self.attempt.tool is None and (self.last_call_had_effect or breaks_pipe):
@@ -235,6 +236,13 @@ class Disk:
         else:
             self.check_can_change(path)
         return old
+
+    def _note_refusal(self, path: str, content: bytes) -> None:
+        if self.hints.get(path) is File:
+            self.attempt.dismiss(Doubt.IS_FOLDER, path)
+        machine = self.attempt.machine
+        if text := content.decode(errors="replace").strip():
+            self.attempt.machine = replace(machine, refused_writes=(*machine.refused_writes, (path, text)))
 
     def _note_redirection(self, path: str, *, is_new: bool, appends: bool) -> None:
         if self.hints.get(path) is not Folder:

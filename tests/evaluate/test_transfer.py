@@ -40,6 +40,22 @@ def test_one_lucky_training_seed_is_no_evidence():
     assert unsettled.seeds_needed == math.ceil(unsettled.episodes_needed / 100) > 3
 
 
+def test_an_arms_interval_covers_the_spread_of_its_training_seeds():
+    def interval(successes):
+        same = {"agent": "new", "place": "real", "fault": "clean", "seed": 0, "invalid": False}
+        entries = [
+            same | {"scenario": str(at), "training_seed": seed, "succeeded": at < count}
+            for seed, count in enumerate(successes)
+            for at in range(400)
+        ]
+        score = report(entries)["agents"]["new"]["places"]["real"]["score"]
+        return score["low"], score["high"]
+
+    assert interval([200] * 4) == pytest.approx((0.45, 0.55), abs=0.01)
+    # The seeds' means have a standard error of 0.144, and t is 3.182 at three degrees of freedom.
+    assert interval([100, 300] * 2) == pytest.approx((0.04, 0.96), abs=0.01)
+
+
 def test_chance_alone_rarely_gets_a_verdict():
     draw = random.Random(0)
     runs = ([ScoreGap(at, 0, draw.randint(0, 1) - draw.randint(0, 1)) for at in range(30)] for _ in range(400))

@@ -11,7 +11,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from nextstate.core.types import Json
-from nextstate.evaluate.statistics import estimate
+from nextstate.evaluate.statistics import Estimate, estimate
 from nextstate.evaluate.stress_report import MOST_INVALID
 
 SIMULATED, REAL = "simulated", "real"
@@ -141,8 +141,21 @@ def _comparison(scores: _EpisodeScores, baseline: _EpisodeScores) -> dict[str, J
     return paired._asdict()
 
 
+def _mean_score(scores: _EpisodeScores) -> Estimate | None:
+    """Returns the mean with an interval that treats both scenarios and training seeds as samples."""
+    valid = {key: score for key, score in scores.items() if score is not None}
+    over_scenarios = estimate((key.scenario, score) for key, score in valid.items())
+    if over_scenarios is None:
+        return None
+    variance, degrees = _variance_of_mean(((key.training_seed, score) for key, score in valid.items()), prior=0)
+    seeds_margin = _t_critical(degrees) * math.sqrt(variance)
+    mean, low, high = over_scenarios
+    below, above = math.hypot(mean - low, seeds_margin), math.hypot(high - mean, seeds_margin)
+    return Estimate(mean, max(mean - below, 0), min(mean + above, 1))
+
+
 def _place_summary(scores: _EpisodeScores, doubled: int) -> dict[str, Json]:
-    mean = estimate((key.scenario, score) for key, score in scores.items() if score is not None)
+    mean = _mean_score(scores)
     by_seed: dict[int, list[float]] = defaultdict(list)
     for key, score in scores.items():
         if score is not None:

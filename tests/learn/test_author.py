@@ -1,7 +1,9 @@
 import asyncio
 import json
 import shlex
+import sqlite3
 import sys
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
@@ -12,6 +14,7 @@ from nextstate.learn.check import check
 from nextstate.learn.workspace import prepare
 from nextstate.models.budget import BudgetSpent
 from nextstate.models.endpoint import estimated_tokens
+from nextstate.traces import store
 from tests import depot
 from tests.helpers import Session, cli, episode, scripted
 
@@ -43,6 +46,17 @@ def test_the_brief_has_the_interface_the_tables_the_shapes_and_a_sequence(tmp_pa
     for part in ("@reveals", "nextstate check .", '"parcels"**, 60 records', "Refused like this in", "is shipped"):
         assert part in brief
     assert brief.partition("What it changes")[2].count("get_parcel {") >= 2
+
+
+def test_the_brief_has_a_databases_constraints_also_after_building_again(tmp_path):
+    definition = "CREATE TABLE tags (name TEXT CHECK (name <> ''));\nCREATE UNIQUE INDEX by_name ON tags (name)"
+    with closing(sqlite3.connect(tmp_path / "tags.db")) as database:
+        database.executescript(f"{definition}; INSERT INTO tags VALUES ('red')")
+    store.append(tmp_path / "logs", [episode(("query", {"sql": "SELECT * FROM tags"}, [{"name": "red"}]), id="one")])
+    cli("build", tmp_path / "logs", "--state", tmp_path / "tags.db", "-o", tmp_path / "world")
+    cli("build", tmp_path / "logs", "-o", tmp_path / "world")
+    cli("author", tmp_path / "world")
+    assert json.dumps(definition) in (tmp_path / "world" / "AGENTS.md").read_text()
 
 
 def test_nothing_of_a_sealed_task_is_shown_and_a_shown_task_is_never_sealed(tmp_path):

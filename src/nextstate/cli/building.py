@@ -11,7 +11,7 @@ from nextstate.cli import options, reading
 from nextstate.cli.output import emit, next_step, note, progress, say, share, table, working
 from nextstate.core.errors import InputError
 from nextstate.core.nouns import counted
-from nextstate.core.types import Tool, Trajectory
+from nextstate.core.types import Json, Tool, Trajectory
 
 if TYPE_CHECKING:
     from nextstate.evaluate.coverage import ToolCoverage
@@ -48,6 +48,7 @@ def build(
 ) -> None:
     """Learn a world from logs, or make one from tool schemas alone. A world that is there is brought up to date."""
     from nextstate.domains import get_domain
+    from nextstate.domains.mcp.spec import NEEDS_A_SNAPSHOT
     from nextstate.evaluate.coverage import FOLDS, cross_validated
     from nextstate.explore.recordings import clear_set_aside, explored_in, export_of, with_explored_forms
     from nextstate.sim.update import declared_tools, existing_world
@@ -98,7 +99,7 @@ def build(
         if validate:
             with working(f"Cross-validating in {FOLDS} folds"):
                 world, rows = cross_validated(world, definitions)
-        world = world.with_notes(describe or earlier_description(old))
+        world = world.with_keys(given_keys(domain, old, describe, state or []))
         world, update = save_world(world, old, output, is_fresh=fresh, is_anonymized=read.anonymizer is not None)
         clear_set_aside(output)
         world.index  # noqa: B018 - made now, so that the first episode starts at once
@@ -131,7 +132,7 @@ def build(
     if world.code.tools:
         say("The world keeps its program. " + next_step("see how that does on these logs", "check", output))
     if need_a_program:
-        need_data = [row.tool for row in rows if row.advice == "a snapshot"]
+        need_data = [row.tool for row in rows if row.advice == NEEDS_A_SNAPSHOT]
         if need_data:
             say(f"These tools lack records, so give a snapshot of the data with --state: {', '.join(need_data)}.")
         if others := [name for name in need_a_program if name not in need_data]:
@@ -166,8 +167,16 @@ def _require_plain_export(old: "World", *, is_anonymized: bool) -> None:
         raise InputError("With --anonymize, give the snapshot again with --state, so that it matches the logs.")
 
 
-def earlier_description(old: "World | None") -> str:
-    return str(old.learned.get("notes", "")) if old and old.learned else ""
+def given_keys(domain: str, old: "World | None", notes: str = "", state: Sequence[Path] = ()) -> dict[str, Json]:
+    """Returns the keys of `world.yaml` that come from options and not from logs. Earlier ones stay unless replaced."""
+    from nextstate.state.reading import read_sql_definitions
+    from nextstate.traces.secrets import scrub_value
+
+    earlier = (old.learned if old else None) or {}
+    keys = {"notes": notes or earlier.get("notes", "")}
+    if domain == "mcp":
+        keys["sql"] = scrub_value(read_sql_definitions(state)) if state else earlier.get("sql", {})
+    return keys
 
 
 def _show_coverage(rows: Sequence["ToolCoverage"], is_tool_world: bool) -> None:
@@ -214,7 +223,8 @@ def _build_without_logs(
     if not tools:
         raise InputError('Name some logs. For a system that has none, give --tools FILE and --describe "what it is".')
     exported = scrub_value(read_exports(state)) if state or not old else old.state
-    world = World.describe(tools, description or earlier_description(old), exported)
+    keys = given_keys("mcp", old, description, state)
+    world = World.describe(tools, keys["notes"], exported).with_keys(keys)
     world, update = save_world(world, old, output, is_fresh=is_fresh, is_anonymized=False)
     coded = [name for name, tool in world.spec.tools.items() if getattr(tool, "reply", None)]
     if as_json:

@@ -9,7 +9,7 @@ import typer
 from typer import Argument, Context, Option
 
 from nextstate.cli import agents, options
-from nextstate.cli.building import earlier_description, listed, save_world
+from nextstate.cli.building import given_keys, listed, save_world
 from nextstate.cli.output import emit, next_step, note, say, table, working
 from nextstate.cli.runs import start_run
 from nextstate.core.errors import InputError, NextstateError
@@ -126,8 +126,7 @@ def _learned(folder: Path, old: "World | None", validate: bool, *, is_final: boo
         world = World.build(runs, tools=definitions, state=export_of(old) if old else {}, domain="mcp")
         if validate and is_final:
             world, _ = cross_validated(world, definitions)
-        if old and old.learned:
-            world = world.with_notes(earlier_description(old))
+        world = world.with_keys(given_keys("mcp", old))
         if is_final:
             world, _ = save_world(world, old, folder, is_fresh=False, is_anonymized=False)
             clear_set_aside(folder)

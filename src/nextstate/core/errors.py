@@ -20,6 +20,8 @@ class SimulatorError(NextstateError, RuntimeError):
 class NoModelError(SimulatorError):
     """The step needs a world model, and none is available. Whatever the step may have changed is now unknown."""
 
+    GENERAL_CAUSE = "Neither the state nor a recording determines the reply"
+
 
 class ModelError(SimulatorError):
     """The model could not be reached, refused the request, or was cut off."""

@@ -78,6 +78,8 @@ class Brief:
             rows = typed_rows(name, rows, self._spec.collections)
             description = _describe_table(name, rows, withheld, tokens * 3 // len(exported))
             lines.append(shortened(description, tokens * 4 // len(exported)))
+            if sql := self._spec.sql.get(name):
+                lines.append(f"Its definition in SQL: {shortened(compact(sql), tokens * 8 // len(exported))}")
         learned = [
             f"{name} (key {compact(collection.key)}: {', '.join(collection.fields)})"
             for name, collection in self._spec.collections.items()

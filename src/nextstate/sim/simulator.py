@@ -299,7 +299,7 @@ class Predictor:
 
 
 def _no_model_error(tracker: Tracker, action: Action, why_no_model: str) -> NoModelError:
-    cause = f"Neither the state nor a recording determines the reply to {action.name}"
+    cause = f"{NoModelError.GENERAL_CAUSE} to {action.name}"
     remedy = "Name a model with --model, or add logs."
     if isinstance(tracker, Programmed):
         remedy = "Have the world's program written or extended with `nextstate author`, or name a model with --model."

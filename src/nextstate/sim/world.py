@@ -137,9 +137,9 @@ class World:
         learn_names_from(world)
         return world
 
-    def with_notes(self, notes: str) -> Self:
-        """Returns the same world with other notes. It must have just been built, not loaded."""
-        return type(self)(self.spec.model_copy(update={"notes": notes}), self._recordings, self.state)
+    def with_keys(self, keys: Mapping[str, Json]) -> Self:
+        """Returns the same world with these keys of `world.yaml` set. It must have just been built, not loaded."""
+        return type(self)(self.spec.model_copy(update=keys), self._recordings, self.state)
 
     def with_program(self, program: str | None) -> Self:
         """Returns the same world with another program. Nothing is written."""

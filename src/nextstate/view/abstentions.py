@@ -1,5 +1,6 @@
 """Says why the learned rules leave a call unanswered. A run stores only that they do."""
 
+from nextstate.core.errors import NoModelError
 from nextstate.core.types import Json
 from nextstate.domains.mcp.rule_text import why_rules_abstain
 from nextstate.domains.mcp.tracker import UNSETTLED, ToolTracker
@@ -15,7 +16,7 @@ def lacks_a_reason(step: Json) -> bool:
     if outcome_of(step) != "unanswered" or "rules_reason" in step:
         return False
     reason: str = step.get("reason") or UNSETTLED
-    return reason == UNSETTLED or reason.startswith("Neither the state")
+    return reason == UNSETTLED or reason.startswith(NoModelError.GENERAL_CAUSE)
 
 
 def add_rules_reason(tracked: TrackedStep) -> None:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from nextstate.agents.verifier import call_text
+from nextstate.core.errors import NoModelError
 from nextstate.core.types import Json, Observation, Turn
 from nextstate.core.values import looks_like_error
 from nextstate.domains.mcp.replies import wording
@@ -20,7 +21,7 @@ Outcome = Literal["exact", "wrong", "unanswered", "failed", ""]
 """`failed` is a turn on which the simulator or the program broke down. A turn that was not scored has ""."""
 OUTCOMES: tuple[Outcome, ...] = ("exact", "wrong", "unanswered", "failed")
 _BLAMES = ("doubled", "forbidden", "not asked for")
-_NO_REASON = "Neither the state nor a recording determines the reply, and no model was asked."
+_NO_REASON = f"{NoModelError.GENERAL_CAUSE}, and no model was asked."
 
 
 class TurnSummary(NamedTuple):

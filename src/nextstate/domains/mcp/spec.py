@@ -160,6 +160,9 @@ class McpTool(ToolSpec, ToolRules):
                 yield ("shows", name, "where", number), source
 
 
+NEEDS_A_SNAPSHOT = "a snapshot"
+
+
 class McpSpec(WorldSpec):
     passing_errors: list[str] = []
     """Wordings of errors that say nothing about the state. `*` stands for any number or argument."""
@@ -170,6 +173,8 @@ class McpSpec(WorldSpec):
     """The logs are so few or so varied that the real system may well have tools that they do not show."""
     shown_columns: list[str] = []
     """`table.column`, with `*` as a wildcard: what a model may see of the export, though no reply shows it."""
+    sql: dict[str, str] = {}
+    """The statements that define each table of an SQLite snapshot, for the author of the program."""
     collections: dict[str, Collection] = {}
     tools: Mapping[str, McpTool] = {}
 
@@ -218,7 +223,7 @@ class McpSpec(WorldSpec):
         if calls < 10:
             return "more logs"
         if not has_state and (tool.records or tool.shows) and (tool.effect == "read" or not unexplained):
-            return "a snapshot"
+            return NEEDS_A_SNAPSHOT
         return "a program"
 
     @pydantic.model_validator(mode="after")

@@ -10,7 +10,7 @@ from pathlib import Path
 from nextstate.core.errors import InputError
 from nextstate.core.files import decode_text
 from nextstate.core.types import Json
-from nextstate.state.reading.databases import read_parquet, read_sqlite
+from nextstate.state.reading.databases import read_parquet, read_sqlite, sqlite_definitions
 from nextstate.state.reading.delimited import read_delimited
 from nextstate.state.reading.json_tables import read_json
 from nextstate.state.reading.parts import Part, join_parts, note_skipped, table_name
@@ -30,19 +30,32 @@ _FORMATS = "CSV, JSON, JSONL, Excel, ODS, SQLite or Parquet"
 
 def read_exports(paths: Sequence[Path]) -> dict[str, Json]:
     """Returns the tables in these files, and in these folders and their subfolders, by name."""
-    files: dict[Path, Path] = {}
     parts: list[Part] = []
     try:
-        for path in paths:
-            found = list(_files_in(path)) if path.is_dir() else [path]
-            if not found:
-                raise InputError(f"{path} holds no snapshot. Expected {_FORMATS} files.")
-            files |= {file.resolve(): file for file in found}
-        for file in files.values():
+        for file in _files_at(paths):
             parts += _read_file(file)
     except OSError as error:
         raise InputError(f"{error.filename}: cannot be read ({error.strerror}). Check the path.") from error
     return join_parts(parts)
+
+
+def read_sql_definitions(paths: Sequence[Path]) -> dict[str, str]:
+    """Returns the SQL that defines each table, for those of these files that are SQLite databases."""
+    definitions: dict[str, str] = {}
+    for path in _files_at(paths):
+        if (data := _content(path)).startswith(_SQLITE_MARK):
+            definitions |= sqlite_definitions(path, data)
+    return definitions
+
+
+def _files_at(paths: Sequence[Path]) -> list[Path]:
+    files: dict[Path, Path] = {}
+    for path in paths:
+        found = list(_files_in(path)) if path.is_dir() else [path]
+        if not found:
+            raise InputError(f"{path} holds no snapshot. Expected {_FORMATS} files.")
+        files |= {file.resolve(): file for file in found}
+    return list(files.values())
 
 
 def _files_in(folder: Path) -> Iterator[Path]:
@@ -78,9 +91,7 @@ def _reason_to_skip(path: Path) -> str | None:
 
 def _read_file(path: Path) -> list[Part]:
     """Reads a file in the format that its content shows, since a name such as `.xls` or `.db` is often wrong."""
-    data = path.read_bytes()
-    if data.startswith(_GZIP_MARK):
-        data = _unpacked(path, data)
+    data = _content(path)
     if data.startswith(_SQLITE_MARK):
         return read_sqlite(path, data)
     if data.startswith(b"PAR1") and b"\0" in data:
@@ -97,7 +108,11 @@ def _read_file(path: Path) -> list[Part]:
     return [Part(table_name(path), path, read_delimited(path, text))]
 
 
-def _unpacked(path: Path, data: bytes) -> bytes:
+def _content(path: Path) -> bytes:
+    """Returns the file's bytes, unpacked if it is gzipped."""
+    data = path.read_bytes()
+    if not data.startswith(_GZIP_MARK):
+        return data
     limit = max(_MIN_UNPACKED_LIMIT, _MAX_EXPANSION * len(data))
     try:
         unpacked = gzip.GzipFile(fileobj=io.BytesIO(data)).read(limit + 1)

@@ -6,7 +6,7 @@ import shutil
 import sqlite3
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from datetime import date, time, timedelta
 from decimal import Decimal
 from pathlib import Path
@@ -22,26 +22,42 @@ _STEPS_FOR_A_VIEW = 5_000_000
 _STEPS_FOR_A_BYTE = 20
 
 
-def read_sqlite(path: Path, data: bytes) -> list[Part]:
-    """Reads a copy, because even a reader makes files beside a database that has a write-ahead log."""
+@contextmanager
+def _opened_copy(path: Path, data: bytes) -> Iterator[sqlite3.Connection]:
+    """Opens a copy, because even a reader makes files beside a database that has a write-ahead log."""
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, "export.db")
         copy.write_bytes(data)
         for ending in ("-wal", "-journal"):
             if (log := Path(f"{path.resolve()}{ending}")).is_file():
                 shutil.copyfile(log, f"{copy}{ending}")
-        size = sum(file.stat().st_size for file in Path(folder).iterdir())
         try:
             with closing(sqlite3.connect(copy)) as database:
-                parts = list(_read_tables(path, database, size))
+                yield database
         except sqlite3.Error as error:
             raise InputError(f"{path}: not a readable SQLite database ({error}). Save it again.") from None
+
+
+def read_sqlite(path: Path, data: bytes) -> list[Part]:
+    with _opened_copy(path, data) as database:
+        parts = list(_read_tables(path, database))
     if not parts:
         raise InputError(f"{path} has no tables. If the database is in use, keep its -wal file beside it.")
     return parts
 
 
-def _read_tables(path: Path, database: sqlite3.Connection, size: int) -> Iterator[Part]:
+def sqlite_definitions(path: Path, data: bytes) -> dict[str, str]:
+    """Returns the statements that made each table and view, with its indexes and triggers."""
+    statements: dict[str, list[str]] = {}
+    query = "SELECT tbl_name, sql FROM sqlite_master WHERE sql IS NOT NULL ORDER BY rowid"
+    with _opened_copy(path, data) as database:
+        for table, sql in database.execute(query):
+            statements.setdefault(table, []).append(sql)
+    return {table: ";\n".join(own) for table, own in statements.items() if not table.startswith("sqlite_")}
+
+
+def _read_tables(path: Path, database: sqlite3.Connection) -> Iterator[Part]:
+    (size,) = database.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size").fetchone()
     query = "SELECT name, type, rootpage FROM sqlite_master WHERE type IN ('table', 'view') ORDER BY type, rowid"
     entries = database.execute(query).fetchall()
     virtual = [name for name, kind, page in entries if kind == "table" and not page]

@@ -146,8 +146,7 @@ class TerminalTracker(ShellTracker):
         return self._prompt_text(machine) + line.replace("\n", "\n> ") + "\n"
 
     def with_part(self, action: Action, answer: Json, *, is_error: bool) -> Self:
-        lines = typed_lines(action) or []
-        if isinstance(answer, str) and lines and self._echo(lines[0], self.machine).rstrip() in answer:
+        if isinstance(answer, str) and self.prompt and f"\n{self.prompt.prefix}" in f"\n{answer}":
             raise BadPart("that is the screen. Give only what was asked for, without the prompt and the command")
         return super().with_part(action, answer, is_error=is_error)
 

@@ -76,6 +76,28 @@ def test_what_cannot_work_is_refused_with_what_to_change(path, changes, advice, 
         planned(path, models, **changes).check()
 
 
+def test_what_vllm_or_a_gpu_cannot_do_with_the_35b_is_refused(models):
+    with pytest.raises(InputError, match="linear attention"):
+        planned(AGENT, models, model=models[WORLD_MODEL]).check()
+    stages = [{"warm_up": {"logs": "l", "sft": {"teacher": {"model": models[WORLD_MODEL]}}}}]
+    with pytest.raises(InputError, match=r"warm_up\.sft\.teacher would load 69 GB"):
+        planned(AGENT, models, stages=stages).check()
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"stages": [{"imitate": {"logs": "nowhere"}}]}, "nowhere does not exist"),
+        ({"agent": {"context": 200_000}}, "`agent.context` is 200000, and the model reads 32768"),
+        ({"model": "./no-such-folder"}, "cannot be loaded"),
+    ],
+)
+def test_an_agents_dry_run_opens_the_model_and_the_logs(changes, message, models, tmp_path):
+    recipe = {"model": models[AGENT], "output": str(tmp_path / "run"), "stages": [{"imitate": {"logs": str(ROOT)}}]}
+    (path := tmp_path / "recipe.yaml").write_text(yaml.safe_dump(recipe | changes))
+    assert message in cli("train", path, "--dry-run", expect=2).stderr
+
+
 def test_vllm_true_still_runs_beside_training(models):
     feasibility = planned(AGENT, models, stages=agent_rl(vllm=True))
     feasibility.check()

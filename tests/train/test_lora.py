@@ -88,6 +88,14 @@ def test_a_model_whose_base_is_gone_runs_merged_in_float32(encoder, tmp_path, ca
     assert "is gone or has been replaced" in caplog.text
 
 
+def test_training_goes_on_in_float32_from_a_model_whose_base_is_gone(encoder, tmp_path):
+    fit(make_base(tmp_path, encoder, "qwen3"), "cpt", encoder)
+    shutil.rmtree(tmp_path / "base")
+    loaded, _ = fit(tmp_path / "cpt", "sft", encoder)
+    assert torch.equal(logits(loaded), logits(weights.load_for_use(tmp_path / "cpt", "cpu")))
+    assert weights.load_for_use(tmp_path / "sft", "cpu").dtype == torch.float32
+
+
 def test_a_checkpoint_whose_adapter_has_no_experts_resumes(encoder, tmp_path, monkeypatch):
     def interrupt(name, step, steps, logs):
         if step == 3:

@@ -72,7 +72,12 @@ def train(
     training = Training(loaded, note, progress, _ProgressLines().report)
     if dry_run:
         headings = ["stage", "samples", "steps", "tokens", "with loss", "GB, roughly", "hours here, roughly"]
-        _show_estimates(training.dry_run(devices), headings, as_json)
+        estimates = training.dry_run(devices)
+        _show_estimates(estimates, headings, as_json)
+        for name, estimate in estimates.items():
+            if loaded.hardware and estimate.gigabytes > loaded.hardware.gigabytes:
+                advice = "Lower `micro_batch` or `context`, or turn `activation_checkpointing` on."
+                note(f"{name} will probably run out of memory. {advice}")
     elif results := training.run():
         if as_json:
             emit(results)

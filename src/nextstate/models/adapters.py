@@ -48,7 +48,7 @@ def load_with_update(name: str | Path, dtype: Any, load: Callable[[str | Path, A
     if dtype == torch.float32 or not (adapter / ADAPTER_CONFIG).is_file():
         return load(name, dtype)
     base = base_of(name)
-    if base is None:
+    if base is None or Path(base, ADAPTER).is_dir():
         return load(name, torch.float32)
     import peft
 

@@ -141,6 +141,11 @@ class Feasibility:
             return None if self._size.class_name in (self._config.architectures or []) else self._size.class_name
         return None
 
+    @property
+    def _has_linear_attention(self) -> bool:
+        layers = self.recipe.model and getattr(self._config.get_text_config(), "layer_types", None)
+        return "linear_attention" in (layers or [])
+
     @cached_property
     def _with_vllm(self) -> list[tuple[_NamedStage, Vllm]]:
         pairs = []
@@ -187,6 +192,12 @@ class Feasibility:
                 yield f"{stage.name}.vllm: a model from scratch does not exist when its server starts. Remove `vllm`."
             if not vllm.base_url and self._text_class:
                 yield f"{stage.name}.vllm: only a server can run the text part of this model. Give it a `base_url`."
+        if isinstance(recipe, AgentRecipe) and recipe.test_server and not recipe.test_server.command:
+            if recipe.lora and self._has_linear_attention:
+                yield (
+                    "test_server: a model trained with LoRA is served in float32, and vLLM's linear attention does not "
+                    "run in that. Give `test_server` your own `command`, or train without `lora`."
+                )
         for name, helper in self._helpers():
             if recipe.fsdp and not helper.base_url:
                 yield f"{name} would be loaded whole on a GPU that trains. Serve it, and give its `base_url`."
@@ -242,6 +253,14 @@ class Feasibility:
                     "Give the stage `vllm: {base_url: ...}`, or lower `group` or `max_answer`."
                 )
         yield from self._test_memory(gigabytes)
+        yield from self._helper_memory(gigabytes)
+
+    def _helper_memory(self, gigabytes: float) -> Iterator[str]:
+        for name, helper in self._helpers():
+            if not helper.base_url and not self.recipe.fsdp:
+                needed = model_size(weights.load(transformers.AutoConfig, helper.model)).gigabytes_in_use(0)
+                if needed > gigabytes * _USABLE_SHARE:
+                    yield f"{name} would load {needed:.0f} GB onto a GPU of {gigabytes:.0f}. Give it a `base_url`."
 
     def _server_memory(self, name: str, vllm: Vllm, context: int, gigabytes: float) -> Iterator[str]:
         if self._size.heads % vllm.tensor_parallel:

@@ -14,6 +14,7 @@ from trl.trainer.utils import split_tensor_dict
 
 from nextstate.core.values import digest, seeded
 from nextstate.train.shared_prompt import enable_sharing, sample_group, score_group
+from nextstate.train.weights import stop_at_end_of_turn
 
 _log = logging.getLogger(__name__)
 GSPO = {
@@ -63,6 +64,14 @@ class _PromptSampler:
 
 class OrderedTrainer(trl.GRPOTrainer):  # type: ignore[misc]
     """TRL's trainer, with an order of prompts that survives a resume. `max_steps` must be set."""
+
+    def __init__(self, model: Any, *, processing_class: Any, **options: Any) -> None:
+        stop_at_end_of_turn(model, processing_class)
+        super().__init__(model=model, processing_class=processing_class, **options)
+
+    def _tokenize_prompts(self, prompts: list[str]) -> tuple[list[list[int]], None, dict[str, Any]]:
+        """The chat template has written any token that starts a text, and TRL would add another."""
+        return self.processing_class(prompts, add_special_tokens=False)["input_ids"], None, {}
 
     def _get_train_sampler(self, dataset: Any = None) -> _PromptSampler:
         return _PromptSampler(len(self.train_dataset), self.args)

@@ -44,14 +44,16 @@ def processes() -> Any:
     return accelerate.PartialState(cpu=not torch.accelerator.is_available(), timeout=timedelta(days=1))
 
 
+def file_lock(path: Path) -> AbstractContextManager[object]:
+    return filelock.FileLock(path.parent / ".locks" / path.name)
+
+
 def job_lock(path: Path) -> AbstractContextManager[object]:
     """Locks `path`, so that only one of several parallel jobs makes it.
 
     torchrun's processes work together, so they take no lock.
     """
-    if processes().num_processes > 1:
-        return nullcontext()
-    return filelock.FileLock(path.parent / ".locks" / path.name)
+    return nullcontext() if processes().num_processes > 1 else file_lock(path)
 
 
 def quieten() -> None:

@@ -59,6 +59,12 @@ def common_arguments(
     }
 
 
+def on_one_gpu(settings: Any) -> Any:
+    """Returns the trainer's settings for one GPU in each process. A lone process would take all, which TRL refuses."""
+    settings._n_gpu = min(settings.n_gpu, 1)
+    return settings
+
+
 class CpuTrainer(trl.SFTTrainer):  # type: ignore[misc]
     """Runs the output layer only at the positions that have loss. On a CPU, TRL would run it at all of them."""
 
@@ -105,7 +111,7 @@ def supervised_trainer(
             raise InputError(f"{name}.optimizer: muon is for full training without `fsdp`.")
         parts["optimizers"] = Muon(model.to(settings.device), stage.learning_rate), None
     trainer_class = CpuTrainer if settings.use_cpu else trl.SFTTrainer
-    return trainer_class(model, args=settings, **parts)
+    return trainer_class(model, args=on_one_gpu(settings), **parts)
 
 
 def make_trainer(name: str, recipe: Recipe, model: Any, tokenizer: Any, rows: Sequence[Json], processes: int) -> Any:
@@ -134,4 +140,4 @@ def make_trainer(name: str, recipe: Recipe, model: Any, tokenizer: Any, rows: Se
     )
     parts = {"processing_class": tokenizer, "train_dataset": datasets.Dataset.from_list(rows)}
     trainer_class = OrderedTrainer if stage.vllm else SharedPromptTrainer
-    return trainer_class(model, reward_funcs=fidelity, args=settings, **parts)
+    return trainer_class(model, reward_funcs=fidelity, args=on_one_gpu(settings), **parts)

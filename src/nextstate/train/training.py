@@ -101,9 +101,7 @@ class Training:
         recipe = self.recipe
         for name, stage in recipe.stages.items():
             accumulation_steps_of(name, stage, devices)  # Raises if the batch cannot be split over the devices.
-        longest = getattr(self._config.get_text_config(), "max_position_embeddings", recipe.context)
-        if recipe.context > longest:
-            raise InputError(f"`context` is {recipe.context}, and the model reads {longest} tokens at most.")
+        weights.require_context(self._config, "context", recipe.context)
         rows = {name: self._curriculum.rows(name) for name in recipe.stages}
         if skipped := check_too_long(self._curriculum.renderer):
             self.note(f"Left out {skipped} turns that do not fit `context` and `max_answer`.")

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 import torch
 import transformers
 
+from nextstate.agents.policy import Template
 from nextstate.core.errors import InputError
 from nextstate.core.files import new_folder
 from nextstate.models.adapters import ADAPTER, load_with_update
@@ -32,8 +33,9 @@ def load(loader: Any, name: str | Path, **options: Any) -> Any:
 
 
 def load_for_training(name: str | Path, recipe: BaseRecipe) -> Any:
-    """Weights that are updated stay in float32, in which small steps are not rounded away."""
-    dtype = torch.bfloat16 if recipe.lora and gpu_has_bfloat16() else torch.float32
+    """Weights that are updated, or have an adapter merged in, stay in float32. That keeps small steps."""
+    is_merged = Path(name, ADAPTER).is_dir()
+    dtype = torch.bfloat16 if recipe.lora and gpu_has_bfloat16() and not is_merged else torch.float32
     return load(transformers.AutoModelForCausalLM, name, dtype=dtype)
 
 
@@ -61,6 +63,20 @@ def _thinking_default(thinking: bool) -> str:
     return "{% if enable_thinking is not defined %}{% set enable_thinking = " + value + " %}{% endif %}"
 
 
+def stop_at_end_of_turn(model: Any, tokenizer: Any) -> None:
+    """A base model stops only at the end of a document, and training teaches it the chat template's end of a turn."""
+    declared = model.generation_config.eos_token_id
+    stops = declared if isinstance(declared, list) else [] if declared is None else [declared]
+    if (end_of_turn := Template(tokenizer).end_of_turn) not in stops:
+        model.generation_config.eos_token_id = [*stops, end_of_turn]
+
+
+def require_context(config: Any, key: str, context: int) -> None:
+    longest = getattr(config.get_text_config(), "max_position_embeddings", context)
+    if context > longest:
+        raise InputError(f"`{key}` is {context}, and the model reads {longest} tokens at most.")
+
+
 @contextlib.contextmanager
 def evaluating(model: Any) -> Iterator[None]:
     was_training = model.training
@@ -74,6 +90,7 @@ def evaluating(model: Any) -> Iterator[None]:
 def save(model: Any, tokenizer: Any, card: SavedCard, folder: Path, adapter: Path | None = None) -> None:
     """Saves an ordinary Hugging Face folder, which appears only once it is complete."""
     model.config.use_cache = True
+    stop_at_end_of_turn(model, tokenizer)
     with new_folder(folder) as draft:
         model.save_pretrained(draft)
         if adapter:

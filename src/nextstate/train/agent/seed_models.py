@@ -131,13 +131,17 @@ class SeedModels:
     def _warm_up_compute(self, arm: str) -> float:
         """Returns the compute that the arm's warm-ups took, counted in forward passes of one token."""
         steps = self.recipe.arms[arm]
-        on_one_device = 0
+        passes = 0.0
         for count, step in enumerate(steps, 1):
             if step.warm_up:
                 model = Path(self.model_after([*self.recipe.stages, *steps[:count]]))
                 for curves in model.parent.glob("curves/*.jsonl"):
-                    on_one_device += sum(entry.get("token_passes", 0) for entry in Journal(curves))
-        return float(on_one_device * processes().num_processes)
+                    log = list(Journal(curves))
+                    passes += sum(entry.get("token_passes", 0) for entry in log) * processes().num_processes
+                    if curves.stem == "rl" and step.warm_up.rl and step.warm_up.rl.vllm:
+                        # The server's passes are not among the trainer's. TRL logs a running total of its tokens.
+                        passes += max(entry.get("num_tokens", 0) for entry in log)
+        return passes
 
     def _reinforce(self, stage: AgentRl, source: ModelSource, name: str) -> None:
         tokenizer = weights.load_tokenizer(source, thinking=self.recipe.thinking)

@@ -23,7 +23,7 @@ from nextstate.train.agent.tasks import TaskSet
 from nextstate.train.gspo import GSPO, OrderedTrainer
 from nextstate.train.recipe import BaseRecipe, vllm_of
 from nextstate.train.servers import trl_arguments
-from nextstate.train.stages import accumulation_steps, common_arguments
+from nextstate.train.stages import accumulation_steps, common_arguments, on_one_gpu
 from nextstate.train.tokens import NO_LOSS, Encoded
 
 _RECENT_GROUPS = 20
@@ -189,7 +189,7 @@ def rl_trainer(
         stage.echo,
         reward_funcs=episode_reward,
         rollout_func=Rollouts(mix.plays, config, on_batch=mix.learn, most_left_out=stage.most_left_out),
-        args=settings,
+        args=on_one_gpu(settings),
         processing_class=tokenizer,
         train_dataset=datasets.Dataset.from_dict({"prompt": task_set.names}),
     )

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import torch
+import transformers
 
 from nextstate.agents.attempt import AgentFactory
 from nextstate.agents.policy import PolicyAgent, Sampler, Template
@@ -31,7 +32,7 @@ from nextstate.train.agent.rollouts import WIDTH
 from nextstate.train.agent.seed_models import SeedModels, model_name
 from nextstate.train.agent.stages import reference_runs
 from nextstate.train.agent.tasks import TaskSet
-from nextstate.train.runner import Report, job_lock, open_run, processes, quieten
+from nextstate.train.runner import Report, file_lock, job_lock, open_run, processes, quieten
 from nextstate.train.servers import ServerSampler, serving
 
 # These may be edited before a run is resumed. A model's folder is named for its stages, so none is reused wrongly.
@@ -154,7 +155,7 @@ class Study:
         return comparison
 
     def prepare(self) -> None:
-        """Runs the `prepare` commands that have not yet succeeded, and checks the tasks."""
+        """Runs the `prepare` commands that have not yet succeeded, and checks the model, logs and tasks."""
         journal = Journal(self.recipe.output / "prepared.jsonl")
         done = list(journal)
         if self.recipe.prepare:
@@ -165,7 +166,21 @@ class Study:
                 self.note(f"Running: {command}")
                 run_command(command, {"output": self.recipe.output})
                 journal.append(entry)
+        self._check_model_and_logs()
         self._check_tasks()
+
+    def _check_model_and_logs(self) -> None:
+        steps = self.recipe.all_steps
+        warm_ups = [step.warm_up for step in steps if step.warm_up]
+        imitations = [step.imitate for step in steps if step.imitate]
+        for path in [path for stage in (*warm_ups, *imitations) for path in stage.logs]:
+            if not path.exists():
+                raise InputError(f"logs: {path} does not exist. Correct the path, or make it in `prepare`.")
+        if self.recipe.model:
+            config = weights.load(transformers.AutoConfig, self.recipe.model)
+            weights.require_context(config, "agent.context", self.recipe.agent.context)
+            for warm_up in warm_ups:
+                weights.require_context(config, "warm_up.context", warm_up.context)
 
     def _check_tasks(self) -> None:
         for name in self.recipe.tasks:
@@ -226,7 +241,7 @@ class Study:
     def _solutions(self, tasks: str) -> list[Trajectory]:
         """Returns the played reference solutions of these tasks. They are saved, so that all seeds share them."""
         path = self.recipe.output / "solutions" / f"{digest(tasks)[:8]}.parquet"
-        with job_lock(path):
+        with file_lock(path):
             if not path.exists():
                 store.write_part(path, reference_runs(self.task_set(tasks)))
         return list(store.read_part(path))

@@ -40,6 +40,11 @@ def test_one_lucky_training_seed_is_no_evidence():
     assert unsettled.seeds_needed == math.ceil(unsettled.episodes_needed / 100) > 3
 
 
+def test_a_narrow_interval_around_zero_asks_for_no_more_episodes():
+    found = difference([ScoreGap(at, 0, (1, -1, 0, 0, 0, 0, 0, 0)[at % 8]) for at in range(800)])
+    assert (found.verdict, found.episodes_needed) == ("within 5 points", None)
+
+
 def test_an_arms_interval_covers_the_spread_of_its_training_seeds():
     def interval(successes):
         same = {"agent": "new", "place": "real", "fault": "clean", "seed": 0, "invalid": False}

@@ -6,7 +6,7 @@ import pytest
 from nextstate import InputError, Tool, read_logs
 from nextstate.core.types import Origin, Utterance
 from nextstate.traces.cleaning import Cleaner
-from nextstate.traces.pools import assign_pools
+from nextstate.traces.pools import assign_pools, held_out_ids
 from nextstate.traces.samples import category, expand
 from tests.helpers import cli, episode, openai_log, write_jsonl
 
@@ -121,3 +121,10 @@ def test_the_commands_chain(tmp_path):
     assert run("expand", tmp_path / "pools/test", "-o", tmp_path / "samples.jsonl")["samples"] == 4
     first, second, *_ = map(json.loads, (tmp_path / "samples.jsonl").read_text().splitlines())
     assert (first["history"], second["history"][0]["observation"], second["observation"]) == ([], "Error: no", A[2])
+
+
+@pytest.mark.parametrize("common_task", "abcdefgh")
+def test_a_task_with_most_of_the_runs_is_not_held_out(common_task):
+    tasks = [common_task] * 6 + ["x", "y", "z"]
+    logged = [episode(("get", {"id": at}, "ok"), id=str(at), task=task) for at, task in enumerate(tasks)]
+    assert len(held_out_ids(logged, already=set())) == 1

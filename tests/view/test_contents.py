@@ -20,7 +20,9 @@ from nextstate.view.differences import compared_replies
 from nextstate.view.folds import clipped
 from nextstate.view.library import Library
 from nextstate.view.playground import Playground
-from nextstate.view.values import draw_arguments
+from nextstate.view.screen_elements import elements_of
+from nextstate.view.screens import target_on
+from nextstate.view.values import draw_arguments, draw_text
 from tests.helpers import ROOT, cli, episode
 
 TITLES = ("Predicted", "Real")
@@ -150,6 +152,27 @@ def test_a_check_run_has_only_the_counts_of_sealed_tasks(programmed_world, tmp_p
     stored = {entry.report_fields["id"] for entry in library.entries}
     assert len(sealed) == 2 and len(stored) == 8 and not stored & sealed
     assert b"Sealed tasks" in saved.saved_report(library)
+
+
+def test_a_worlds_pages_leave_out_its_sealed_episodes(programmed_world):
+    world = World.load(programmed_world)
+    sealed = world.seal.sealed_among(world.recordings())
+    listed = {entry.report_fields["id"] for entry in Library.open(programmed_world).entries}
+    assert len(listed) == 8 and sealed and not listed & sealed
+
+
+def test_a_reply_keeps_its_numbers_and_keys_as_written():
+    reply = '{"price":10.50,"a":1e400,"a":[],"name":"Zo\\u00eb, {x}"}'
+    shown = '{\n  "price": 10.50,\n  "a": 1e400,\n  "a": [],\n  "name": "Zoë, {x}"\n}'
+    assert shown in html.unescape(draw_text(reply))
+    assert shown in html.unescape(compared_replies("{}", reply, TITLES))
+    assert "as written" not in compared_replies("{}", '{"price":10.5}', TITLES)
+
+
+def test_a_tree_whose_labels_have_no_quotes_is_read():
+    screen = "RootWebArea Shop\n  generic, live='polite'\n  BID:a7 link Gifts, cards, visited=true\n    Gifts"
+    assert [element.label for element in elements_of(screen)] == ["Shop", "", "Gifts, cards", "Gifts"]
+    assert target_on(screen, Action("click", {"bid": "a7"})).name == "link “Gifts, cards”"
 
 
 def test_a_fork_of_a_recorded_screen_episode_starts_on_its_screen(tmp_path):

@@ -41,7 +41,7 @@ def test_a_long_coding_episode_can_be_read_and_searched(page, look, viewer, tmp_
     calls[1] = ("Edit", {"file_path": "a.py", "old_string": source, "new_string": source.replace("= 300", "= 7")}, "ok")
     calls[20] = calls[50] = ("Bash", {"command": "make"}, "Error: no rule")
     calls[40] = ("Write", {"file_path": "b.py", "content": f"{source}the_very_end"}, "ok")
-    store.append(tmp_path, [episode(*calls, id="long", domain="swe")])
+    store.append(tmp_path, [episode(*calls, id="long", domain="swe", task="Mend the build")])
     page.goto(f"{viewer(tmp_path)}/episodes/1")
     assert page.inner_text("#turn-1 .command") == "cd app &&\n  make test"
     expect(page.locator("#turn-2 del")).to_have_text("300")
@@ -60,12 +60,21 @@ def test_a_long_coding_episode_can_be_read_and_searched(page, look, viewer, tmp_
     expect(page.locator("#turn-42")).to_be_in_viewport()
     look()
 
+    page.get_by_label("Search this episode").fill("reply")
+    expect(page.locator("output")).to_have_text("0 of 60 turns")
+    page.get_by_label("Search this episode").fill("mend the build")
+    expect(page.locator("output")).to_have_text("0 of 60 turns, and before or after them")
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("Mend the build").last).to_be_in_viewport()
+
     page.get_by_label("Search this episode").fill("")
     if not page.locator(".outline[open]").count():
         page.get_by_text("Outline").click()
     look()
     follow(page.locator(".outline"), "echo 57")
     expect(page.locator("#turn-58:target")).to_be_in_viewport()
+    page.reload()
+    expect(page.locator(".outline [aria-current]")).to_contain_text("echo 57")
 
 
 def test_an_android_action_names_its_element_and_marks_it(page, look, viewer, tmp_path):

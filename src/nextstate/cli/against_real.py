@@ -182,7 +182,7 @@ def replay(
         if differing:
             say(next_step("teach the world more", "explore", world or "WORLD", "--real", real))
         else:
-            say(next_step("see every episode", "view", run))
+            say(next_step("see the simulated episodes", "view", run))
     if fail_over is not None and (rate is None or 100 * rate.mean > fail_over):
         raise Exit(1)
 

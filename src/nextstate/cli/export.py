@@ -87,4 +87,4 @@ def export(
     elif job:
         say(f"Wrote {rows} rows to {path}. Train on them with: sh {job.launch_file} MODEL")
     else:
-        say(f"Wrote {rows} rows to {path}. docs/training.md says how {stack} reads them.")
+        say(f"Wrote {rows} rows to {path}. Next, give that file to {stack} as its data set.")

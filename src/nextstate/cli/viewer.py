@@ -39,8 +39,10 @@ def view(
 
     if output:
         with working(f"Reading {path}"):
-            save_report(path, output, world)
-        say(f"Saved {output}.")
+            notices = save_report(path, output, world)
+        for notice in notices:
+            note(notice)
+        say(f"Saved {output}. Open it in a browser.")
         return
     with working(f"Reading {path}"):
         library = Library.open(path, world)
@@ -57,10 +59,13 @@ def view(
         asyncio.run(run_server(Viewer(library, playground).app(), listener, None))
 
 
-def save_report(path: Path, output: Path, world: Path | None = None) -> None:
+def save_report(path: Path, output: Path, world: Path | None = None) -> list[str]:
+    """Returns what the report warns of."""
     from nextstate.core.files import replacing
     from nextstate.view.library import Library
     from nextstate.view.saved import saved_report
 
+    library = Library.open(path, world)
     with replacing(output) as draft:
-        draft.write_bytes(saved_report(Library.open(path, world)))
+        draft.write_bytes(saved_report(library))
+    return library.notices

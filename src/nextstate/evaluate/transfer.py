@@ -23,6 +23,7 @@ _Z = 1.96
 _Z_FOR_POWER = 0.84
 _SMALLEST_THAT_MATTERS = 0.05
 HELPS, HURTS, UNSETTLED = "helps", "hurts", "not enough evidence"
+ALIKE = f"within {100 * _SMALLEST_THAT_MATTERS:.0f} points"
 
 
 class ScoreGap(NamedTuple):
@@ -81,6 +82,8 @@ def difference(pairs: Sequence[ScoreGap]) -> PairedDifference | None:
     episodes_needed = seeds_needed = None
     if abs(mean) > margin:
         verdict = HELPS if mean > 0 else HURTS
+    elif abs(mean) + margin < _SMALLEST_THAT_MATTERS:
+        verdict = ALIKE
     else:
         verdict = UNSETTLED
         growth = max(variance * ((_Z + _Z_FOR_POWER) / max(abs(mean), _SMALLEST_THAT_MATTERS)) ** 2, 2)

@@ -41,7 +41,9 @@ def assign_pools(
 def held_out_ids(trajectories: Iterable[Trajectory], already: Set[str]) -> set[str]:
     """Returns the ids of the runs of a fifth of the tasks. A task that has a run in `already` is always among them."""
     group_of = _groups(trajectories, "task")
-    groups = sorted(set(group_of.values()), key=digest)
+    sizes = Counter(group_of.values())
+    # A task with half of all runs is the last to be chosen, since the world would have little left to learn from.
+    groups = sorted(sizes, key=lambda group: (2 * sizes[group] >= len(group_of), digest(group)))
     chosen = {group for id, group in group_of.items() if id in already}
     others = [group for group in groups if group not in chosen]
     missing = max(math.ceil(len(groups) * _HELD_OUT_SHARE) - len(chosen), 0)

@@ -1,11 +1,13 @@
 """Says why the learned rules leave a call unanswered. A run stores only that they do."""
 
 from nextstate.core.errors import NoModelError
+from nextstate.core.scenario import Scenario
 from nextstate.core.types import Json
 from nextstate.domains.mcp.rule_text import why_rules_abstain
 from nextstate.domains.mcp.tracker import UNSETTLED, ToolTracker
-from nextstate.view.steps import outcome_of
-from nextstate.view.tracking import TrackedStep
+from nextstate.sim.world import World
+from nextstate.view.steps import Episode, outcome_of
+from nextstate.view.tracking import TrackedStep, tracked_steps
 
 ALWAYS_IN_DOUBT = "unknown()"
 SUCCESS_IS_NOT_UNDERSTOOD = "the recordings do not settle when this tool succeeds"
@@ -17,6 +19,12 @@ def lacks_a_reason(step: Json) -> bool:
         return False
     reason: str = step.get("reason") or UNSETTLED
     return reason == UNSETTLED or reason.startswith(NoModelError.GENERAL_CAUSE)
+
+
+def add_rules_reasons(world: World, scenario: Scenario, episode: Episode) -> None:
+    if any(map(lacks_a_reason, episode["steps"])):
+        for tracked in tracked_steps(world, scenario, episode):
+            add_rules_reason(tracked)
 
 
 def add_rules_reason(tracked: TrackedStep) -> None:

@@ -11,7 +11,8 @@ from markupsafe import Markup, escape
 from nextstate.core.nouns import counted
 from nextstate.core.types import Json
 from nextstate.core.values import canonical, parse_or_text, too_deep
-from nextstate.view.folds import clipped, fold, folded_rows
+from nextstate.view.folds import block, clipped, fold, folded_rows
+from nextstate.view.json_text import indented_as_written, is_changed_by_parsing
 
 _LINES_OF_CONTEXT = 3
 _CHARACTERS_OF_CONTEXT = 120
@@ -42,7 +43,11 @@ def laid_out_alike(left: str, right: str) -> tuple[str, str]:
 
 def compared_replies(left: str, right: str, titles: tuple[str, str]) -> Markup:
     """Draws two replies side by side."""
-    return Markup('<div class="text comparison">{}</div>').format(_rows(*laid_out_alike(left, right), titles))
+    html = Markup('<div class="text comparison">{}</div>').format(_rows(*laid_out_alike(left, right), titles))
+    for title, text in zip(titles, (left, right), strict=True):
+        if is_changed_by_parsing(text):
+            html += fold(f"{title}, with its numbers and keys as written", block(indented_as_written(text)))
+    return html
 
 
 def edit(old: str, new: str) -> Markup:

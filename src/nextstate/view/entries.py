@@ -98,7 +98,7 @@ def _result(episode: Episode, turns: Sequence[TurnSummary]) -> str:
     for outcome in ("wrong", "failed", "unanswered", "exact"):
         if outcome in outcomes:
             return "invalid" if outcome == "failed" else outcome
-    return "sealed" if episode.get("sealed") else ""
+    return ""
 
 
 def entry_of(number: int, episode: Episode, load: Callable[[], Episode]) -> EpisodeEntry:

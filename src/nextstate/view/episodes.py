@@ -11,7 +11,7 @@ from nextstate.core.errors import NextstateError
 from nextstate.core.scenario import Scenario
 from nextstate.core.types import Action, Json, Observation
 from nextstate.core.values import failed, same_reply
-from nextstate.domains.screens.actions import target_of
+from nextstate.domains.screens.actions import element_ids, target_of
 from nextstate.domains.screens.tracker import screen_after
 from nextstate.faults.base import SCREEN_DOMAINS
 from nextstate.traces.secrets import scrub_value
@@ -158,6 +158,8 @@ def _add_target(turn: DrawnTurn, action: Action, screen: str) -> str:
     if target := target_on(screen, action):
         turn.target = turn.gist = target.name
         turn.screen_before = draw_screen(screen, target)
-    elif screen and (missing := target_of(action)):
-        turn.target = turn.gist = f"element {missing}, which is not on the screen"
+    elif element := target_of(action):
+        # A screen with no ids may only be in a form that is not understood.
+        remark = ", which is not on the screen" if element_ids(screen) else ""
+        turn.target = turn.gist = f"element {element}{remark}"
     return screen_after(screen, reply)

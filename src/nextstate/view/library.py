@@ -1,5 +1,6 @@
 """A run, a world or a data set as one list of episodes, which are read whole only when they are shown."""
 
+import contextlib
 import functools
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -16,6 +17,7 @@ from nextstate.evaluate.stress import EpisodeResult, Plan
 from nextstate.sim.world import World
 from nextstate.traces.logs import read_logs
 from nextstate.view import run_inputs
+from nextstate.view.abstentions import add_rules_reasons
 from nextstate.view.entries import EpisodeEntry, Match, entry_of, entry_of_recording, match, stored_entries
 from nextstate.view.steps import Episode
 from nextstate.view.world_check import MOST_TURNS_CHECKED, checked_recordings
@@ -56,12 +58,26 @@ class Library:
             runs = [given.as_calls(run) if given else run for run in read_logs(path)]
             library = cls(path, "data set", [entry_of_recording(*pair) for pair in enumerate(runs, 1)], given)
         library._require_sound_program()
+        library._explain_unanswered_turns()
         return library
+
+    def _explain_unanswered_turns(self) -> None:
+        """A run stores only that the rules left a turn unanswered, and its world can say why."""
+        if not self.world or sum(len(entry.turns) for entry in self.entries) > MOST_TURNS_CHECKED:
+            return
+        for position, entry in enumerate(self.entries):
+            if any(turn.outcome == "unanswered" for turn in entry.turns):
+                episode = entry.load()
+                with contextlib.suppress(NextstateError):  # The episode's own page reports it.
+                    add_rules_reasons(self.world, self.scenario_of(episode), episode)
+                    self.entries[position] = entry_of(entry.number, episode, episode.copy)
 
     def _read_world(self) -> None:
         assert self.world
         recordings = list(self.world.recordings())
-        self.entries = [entry_of_recording(*pair) for pair in enumerate(recordings, 1)]
+        sealed = set() if self.world.program is None else self.world.seal.sealed_among(recordings)
+        shown = [run for run in recordings if run.id not in sealed]
+        self.entries = [entry_of_recording(*pair) for pair in enumerate(shown, 1)]
         self._require_sound_program()
         if self.world is None or not recordings:
             return

@@ -17,6 +17,11 @@ _TREE_LINE = re.compile(
     rf"(?P<indent>\s*)(?P<bullet>- )?(?:\[[\w-]+\] )?(?P<role>\w+)(?: #(?P<resource>\S+))?"
     rf"(?P<labels>(?: (?:{_QUOTED}))*)(?P<details>.*)"
 )
+_UNQUOTED_LINE = re.compile(
+    r"(?P<indent> *)(?:BID:\S+ )?(?:(?P<role>[a-z]+|[A-Z][a-z]+[A-Z]\w*)(?: |$|(?=,)))?"
+    r"(?P<label>.*?)(?P<details>,? \w+=.*)?"
+)
+_HAS_UNQUOTED_LABELS = re.compile(r"^ *BID:", re.M)
 _BOX = re.compile(r"([^\t]*)\t([^\t]*)\t([^\t]*)\t(-?\d{1,5})\t(-?\d{1,5})\t(\d{1,5})\t(\d{1,5})(?:\t([^\t]*))?")
 _KINDS = {
     "check": "check|radio|switch|toggle",
@@ -64,7 +69,8 @@ class Element:
 def elements_of(screen: str) -> list[Element]:
     # A tag's content may run over several lines.
     sources = _TAG_START.split(screen) if _TAG_START.search(screen) else screen.split("\n")
-    elements = [_tag(source) or _box(source) or _tree_line(source) or Element(source, source) for source in sources]
+    read_line = _unquoted_line if _HAS_UNQUOTED_LABELS.search(screen) else _tree_line
+    elements = [_tag(source) or _box(source) or read_line(source) or Element(source, source) for source in sources]
     for position, element in enumerate(elements):
         if not element.label and (inner := _labels_inside(elements, position)):
             elements[position] = replace(element, stand_in=inner)
@@ -114,6 +120,15 @@ def _tree_line(source: str) -> Element | None:
         depth=len(match["indent"].replace("\t", "  ")),
         stand_in=(match["resource"] or "").replace("_", " "),
     )
+
+
+def _unquoted_line(source: str) -> Element | None:
+    """Reads a line of a tree as TapeAgents writes it: `BID:a7 link Home, visited=true`."""
+    match = _UNQUOTED_LINE.fullmatch(source)
+    if not match:
+        return None
+    details = (match["details"] or "").strip(" ,")
+    return Element(source, match["label"], match["role"] or "", _id_in(source), details, depth=len(match["indent"]))
 
 
 def _labels_inside(elements: Sequence[Element], position: int) -> str:

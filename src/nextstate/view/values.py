@@ -11,6 +11,7 @@ from nextstate.core.values import compact, leaves, parse_or_text, too_deep
 from nextstate.domains.shell.coding.calls import classify
 from nextstate.view.differences import edit, laid_out_alike
 from nextstate.view.folds import block, fold
+from nextstate.view.json_text import indented_as_written
 
 _LONGEST_INLINE = 100
 _COMMAND_KEYS = ("command", "cmd")
@@ -122,4 +123,4 @@ def draw_text(text: str, *, is_terminal: bool = False) -> Markup:
         return _code(text, "")
     if isinstance(value, dict) and any(isinstance(item, str) and "\n" in item for item in value.values()):
         return draw_fields(value) + fold("As text", block(text))
-    return block(indented(value))
+    return block(indented_as_written(text))

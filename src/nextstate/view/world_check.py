@@ -11,10 +11,9 @@ from nextstate.evaluate.fidelity import TurnResult, as_entry, predict_turns
 from nextstate.learn.check import report_of
 from nextstate.sim.simulator import Simulator
 from nextstate.sim.world import World
-from nextstate.view.abstentions import add_rules_reason, lacks_a_reason
+from nextstate.view.abstentions import add_rules_reasons
 from nextstate.view.entries import as_episode
 from nextstate.view.steps import Episode
-from nextstate.view.tracking import tracked_steps
 
 MOST_TURNS_CHECKED = 10_000
 
@@ -26,15 +25,11 @@ def checked_recordings(world: World, recordings: Sequence[Trajectory]) -> tuple[
     audit = world.audit()
     episodes = []
     for checked in audit.recordings:
-        episode = as_episode(checked.recording)
-        if checked.is_sealed:
-            episode["sealed"] = True
-        else:
+        if not checked.is_sealed:
+            episode = as_episode(checked.recording)
             episode["steps"] = checked_episode(checked.recording, checked.turns)["steps"]
-        if any(map(lacks_a_reason, episode["steps"])):
-            for tracked in tracked_steps(world, Scenario(), episode):
-                add_rules_reason(tracked)
-        episodes.append(episode)
+            add_rules_reasons(world, Scenario(), episode)
+            episodes.append(episode)
     return episodes, report_of(world, audit).summary()
 
 

@@ -39,7 +39,7 @@ OS_TOOLS = (
 )
 VIEW_FLAGS = ("clickable", "checked", "selected", "focused", "editable", "scrollable")
 TARGET_KEYS = ("bid", "id", "ref")
-ELEMENT_ID = re.compile(r"(?:^\s*\[|\bid=|\[ref=)([\w-]+)", re.M)
+ELEMENT_ID = re.compile(r"(?:^\s*\[|^\s*BID:|\bid=|\[ref=)([\w-]+)", re.M)
 _POINT = re.compile(r"[cC]lick\((?:x=)?(\d+), *(?:y=)?(\d+)")
 _BOX = re.compile(r"\t(-?\d+)\t(-?\d+)\t(\d+)\t(\d+)(?:\t[^\t]*)?$")
 MISSING_ELEMENT = "Error: there is no element {id} on the screen"
@@ -57,7 +57,7 @@ def element_ids(screen: str) -> set[str]:
 
 def without_id(line: str) -> str:
     """Returns an element's line without what differs from one visit of a page to the next."""
-    return re.sub(r"^\s*\[[\w-]+\]|\bid=[\w-]+|\[ref=[\w-]+\]|[,\t ]+focused\b", "", line).strip()
+    return re.sub(r"^\s*\[[\w-]+\]|^\s*BID:[\w-]+|\bid=[\w-]+|\[ref=[\w-]+\]|[,\t ]+focused\b", "", line).strip()
 
 
 def lines_acted_on(action: Action, lines: Sequence[str]) -> list[int]:

@@ -78,5 +78,5 @@ def _points(interval: Json, largest: float) -> Cell:
     if not interval or "mean" not in interval:
         return Cell("-")
     mean, low, high = interval["mean"], interval["low"], interval["high"]
-    text = f"{100 * mean:+.0f} ({100 * low:+.0f} to {100 * high:+.0f})"
+    text = f"{round(100 * mean):+} ({round(100 * low):+} to {round(100 * high):+})"
     return Cell(text, bar=interval_bar(mean, low, high, -largest, largest))

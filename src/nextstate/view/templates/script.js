@@ -6,14 +6,15 @@ function layOutOutlines() {
 }
 
 // Returns the step after the one in view that passes the test. After the last one it starts again.
+// An episode's opening and its ending count as steps.
 function nextStep(episode, test, direction = 1) {
-  const steps = [...episode.querySelectorAll(".step")];
+  const steps = [...episode.querySelectorAll(".searched")];
   const top = isWide.matches ? 0 : episode.querySelector("aside").getBoundingClientRect().bottom;
   const inView = steps.filter((step) => {
     const box = step.getBoundingClientRect();
     return box.bottom > top && box.top < innerHeight;
   });
-  const current = inView.find((step) => step.querySelector(":target"));
+  const current = inView.find((step) => step.matches(":target") || step.querySelector(":target"));
   const first = current ? steps.indexOf(current) + direction : Math.max(steps.indexOf(inView[0]), 0);
   for (let count = 0; count < steps.length; count++) {
     const step = steps.at((first + direction * count) % steps.length);
@@ -22,12 +23,22 @@ function nextStep(episode, test, direction = 1) {
 }
 
 function goTo(step, control) {
-  location.replace("#" + step.querySelector(".turn").id);
+  location.replace("#" + (step.querySelector(".turn") ?? step).id);
   control.focus({ preventScroll: true });
 }
 
+// Returns a step's text nodes, without the viewer's own labels.
+function textsOf(step) {
+  const texts = [];
+  const walker = document.createTreeWalker(step, NodeFilter.SHOW_TEXT);
+  while (walker.nextNode()) {
+    if (!walker.currentNode.parentElement.closest("h3, summary, button")) texts.push(walker.currentNode);
+  }
+  return texts;
+}
+
 function mentions(step, words) {
-  return step.textContent.toLowerCase().includes(words);
+  return textsOf(step).map((text) => text.data).join("").toLowerCase().includes(words);
 }
 
 function filterOutline(episode, words) {
@@ -38,20 +49,21 @@ function filterOutline(episode, words) {
     items[index].hidden = !mentions(step, words);
     if (!items[index].hidden) found++;
   });
-  episode.querySelector("output").value = words ? `${found} of ${steps.length} turns` : "";
+  const isOutsideTurns = [...episode.querySelectorAll(".searched:not(.step)")].some((part) => mentions(part, words));
+  const summary = `${found} of ${steps.length} turns${isOutsideTurns ? ", and before or after them" : ""}`;
+  episode.querySelector("output").value = words ? summary : "";
   CSS.highlights?.clear();
 }
 
 // Marks the words in a step, and brings the first place into view, even from inside a fold.
 function highlight(step, words) {
   const ranges = [];
-  const texts = document.createTreeWalker(step, NodeFilter.SHOW_TEXT);
-  while (texts.nextNode()) {
-    const text = texts.currentNode.data.toLowerCase();
+  for (const node of textsOf(step)) {
+    const text = node.data.toLowerCase();
     for (let at = text.indexOf(words); at >= 0; at = text.indexOf(words, at + words.length)) {
       const range = new Range();
-      range.setStart(texts.currentNode, Math.min(at, texts.currentNode.length));
-      range.setEnd(texts.currentNode, Math.min(at + words.length, texts.currentNode.length));
+      range.setStart(node, Math.min(at, node.length));
+      range.setEnd(node, Math.min(at + words.length, node.length));
       ranges.push(range);
     }
   }
@@ -104,5 +116,5 @@ document.addEventListener("keydown", ({ target, key, shiftKey }) => {
 
 addEventListener("hashchange", markCurrentTurn);
 isWide.addEventListener("change", layOutOutlines);
+addEventListener("load", markCurrentTurn);
 layOutOutlines();
-markCurrentTurn();

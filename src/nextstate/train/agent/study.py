@@ -172,8 +172,8 @@ class Study:
     def _check_model_and_logs(self) -> None:
         steps = self.recipe.all_steps
         warm_ups = [step.warm_up for step in steps if step.warm_up]
-        imitations = [step.imitate for step in steps if step.imitate]
-        for path in [path for stage in (*warm_ups, *imitations) for path in stage.logs]:
+        logs = [path for step in steps if (stage := step.warm_up or step.imitate) for path in stage.logs]
+        for path in logs:
             if not path.exists():
                 raise InputError(f"logs: {path} does not exist. Correct the path, or make it in `prepare`.")
         if self.recipe.model:

@@ -26,15 +26,15 @@ async def steps_a_second(simulator, runs):
     return sum(len(run.turns) for run in runs) / (time.perf_counter() - start)
 
 
-async def main(names, folder):
+def main(names, folder):
     print("| System | Steps a second | Fork, in microseconds |\n|---|---|---|")
     for name in names:
         cache = Cache(folder, SYSTEMS[name])
-        await cache.record()
+        asyncio.run(cache.record())
         world = World.load(cache.world("export"))
         source = (PROGRAMS / f"{name}.export.py").read_text(encoding="utf-8")
         simulator = Simulator(World(world.spec, list(world.recordings()), world.state, program=source))
-        rates = [await steps_a_second(simulator, cache.runs("test")) for _ in range(5)]
+        rates = [asyncio.run(steps_a_second(simulator, cache.runs("test"))) for _ in range(5)]
         print(f"| {name} | {statistics.median(rates):,.0f} | {1e6 * median_seconds(simulator.fork, 1000):.0f} |")
 
 
@@ -44,4 +44,4 @@ if __name__ == "__main__":
     parser.add_argument("systems", nargs="*", metavar="SYSTEM", default=with_programs)
     parser.add_argument("--cache", type=Path, default=Path("runs/systems"), metavar="DIR")
     arguments = parser.parse_args()
-    asyncio.run(main(arguments.systems, arguments.cache))
+    main(arguments.systems, arguments.cache)

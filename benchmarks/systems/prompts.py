@@ -5,6 +5,7 @@ A record that only feeds a sum or a refusal is missed, unless the call names it.
 """
 
 import ast
+import asyncio
 import itertools
 import re
 import statistics
@@ -205,7 +206,8 @@ async def score_world(name: str, world: World, episodes) -> PromptScore:
 async def measure_prompts(cache: Cache, variant: str, most_tasks: int | None) -> list[PromptScore]:
     name = f"{cache.system.name}.{variant}"
     episodes = cache.runs("test")[:most_tasks]
-    scores = [await score_world(f"{name}, rules", World.load(cache.world(variant)), episodes)]
+    folder = await asyncio.to_thread(cache.world, variant)
+    scores = [await score_world(f"{name}, rules", World.load(folder), episodes)]
     with programmed_world(cache, variant) as world:
         if world:
             scores.append(await score_world(f"{name}, program", world, episodes))

@@ -274,8 +274,11 @@ def test_a_dry_run_costs_the_simulators_tokens(marketing_folder, tmp_path):
         "base_url": "http://127.0.0.1:9/v1",
     }
     stages = [{"agent_rl": {"tasks": "simulated", "steps": 10, "batch": 2}}]
+    transformers.Qwen3Config().save_pretrained(tmp_path / "model")
     (path := tmp_path / "recipe.yaml").write_text(
-        yaml.safe_dump({"model": "x", "output": "o", "tasks": {"simulated": tasks}, "stages": stages})
+        yaml.safe_dump(
+            {"model": str(tmp_path / "model"), "output": "o", "tasks": {"simulated": tasks}, "stages": stages}
+        )
     )
     (cost,) = json.loads(cli("train", path, "--dry-run", "--json").stdout).values()
     assert (cost["episodes"], cost["model_calls"], cost["written_tokens"]) == (160, 160 * 20, 160 * 20 * 4700)

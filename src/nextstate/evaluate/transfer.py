@@ -144,9 +144,8 @@ def _comparison(scores: _EpisodeScores, baseline: _EpisodeScores) -> dict[str, J
     return paired._asdict()
 
 
-def _mean_score(scores: _EpisodeScores) -> Estimate | None:
+def _mean_score(valid: Mapping[_Key, float]) -> Estimate | None:
     """Returns the mean with an interval that treats both scenarios and training seeds as samples."""
-    valid = {key: score for key, score in scores.items() if score is not None}
     over_scenarios = estimate((key.scenario, score) for key, score in valid.items())
     if over_scenarios is None:
         return None
@@ -158,11 +157,11 @@ def _mean_score(scores: _EpisodeScores) -> Estimate | None:
 
 
 def _place_summary(scores: _EpisodeScores, doubled: int) -> dict[str, Json]:
-    mean = _mean_score(scores)
+    valid = {key: score for key, score in scores.items() if score is not None}
+    mean = _mean_score(valid)
     by_seed: dict[int, list[float]] = defaultdict(list)
-    for key, score in scores.items():
-        if score is not None:
-            by_seed[key.training_seed].append(score)
+    for key, score in valid.items():
+        by_seed[key.training_seed].append(score)
     return {
         "episodes": len(scores),
         "left_out": _left_out(scores),

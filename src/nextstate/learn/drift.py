@@ -26,7 +26,7 @@ def find_drift(world: World, audit: Audit) -> list[DriftFinding]:
     spec = world.bound_spec
     assert isinstance(spec, McpSpec)
     recordings = list(world.recordings())
-    sealed = set() if world.program is None else world.seal.sealed_among(recordings)
+    sealed = world.sealed_among(recordings)
     runs = [run for run in audit.recordings if not run.is_sealed]
     old = [call for run in recordings for call in _calls(run, spec, audit, is_sealed=run.id in sealed)]
     new = []

@@ -20,6 +20,11 @@ ADAPTER_CONFIG = "adapter_config.json"
 _log = logging.getLogger(__name__)
 
 
+def has_adapter(name: str | Path) -> bool:
+    """Whether the model was trained with LoRA, so that its own weights have the update merged in."""
+    return Path(name, ADAPTER).is_dir()
+
+
 def base_of(name: str | Path) -> str | None:
     """Returns the Hub id or folder that the model's adapter applies to, or None if it has no usable adapter."""
     adapter_config = Path(name, ADAPTER, ADAPTER_CONFIG)
@@ -48,7 +53,7 @@ def load_with_update(name: str | Path, dtype: Any, load: Callable[[str | Path, A
     if dtype == torch.float32 or not (adapter / ADAPTER_CONFIG).is_file():
         return load(name, dtype)
     base = base_of(name)
-    if base is None or Path(base, ADAPTER).is_dir():
+    if base is None or has_adapter(base):
         return load(name, torch.float32)
     import peft
 

@@ -293,11 +293,15 @@ class World:
         python_tools = {name for name, tool in code.tools.items() if not tool.is_sandboxed}
         return Toolbox(spec, state, code, self.index.withheld.keys() - python_tools)
 
+    def sealed_among(self, recordings: Sequence[Trajectory]) -> set[str]:
+        """Returns the ids of the recordings that are kept from the program's author. With no program, none are."""
+        return set() if self.program is None else self.seal.sealed_among(recordings)
+
     def audit(self, others: Sequence[Trajectory] = ()) -> Audit:
         """Plays these recordings through the program and the learned rules, or else the world's own."""
         spec, code = self._bound
         recordings = list(self.recordings())
-        sealed = set() if self.program is None else self.seal.sealed_among(recordings)
+        sealed = self.sealed_among(recordings)
         others = [self.as_calls(_with_id(run)) for run in others]
         with_export = self._with_hidden_fields(Toolbox(spec, self.state, code), Scenario())
         return audit(with_export, Toolbox(spec, {}, code), recordings, sealed, others)

@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 
 from nextstate.core.errors import InputError, ModelError, NextstateError
 from nextstate.core.types import Json
-from nextstate.models.adapters import ADAPTER
+from nextstate.models.adapters import has_adapter
 from nextstate.models.connection import Connection
 from nextstate.models.refusals import Refusal
 from nextstate.real.catalogue import split_command
@@ -134,7 +134,7 @@ def serving(server: CheckpointServer, model: str, context: int, log: Path) -> It
         words = [word.replace("{model}", model) for word in split_command(server.command)]
     else:
         words = [sys.executable, "-m", "vllm.entrypoints.cli.main", *_serve(server, model, context)[1:]]
-        if Path(model, ADAPTER).is_dir():
+        if has_adapter(model):
             # 16 bits would round most of a merged LoRA update away.
             words += ["--dtype", "float32"]
     variables = {name: value for name, value in os.environ.items() if not name.startswith(_TORCHRUN_VARIABLES)}

@@ -12,7 +12,7 @@ import transformers
 from nextstate.agents.policy import Template
 from nextstate.core.errors import InputError
 from nextstate.core.files import new_folder
-from nextstate.models.adapters import ADAPTER, load_with_update
+from nextstate.models.adapters import ADAPTER, has_adapter, load_with_update
 from nextstate.models.precision import dtype_for_use, gpu_has_bfloat16
 from nextstate.train.recipe import BaseRecipe
 
@@ -34,8 +34,7 @@ def load(loader: Any, name: str | Path, **options: Any) -> Any:
 
 def load_for_training(name: str | Path, recipe: BaseRecipe) -> Any:
     """Weights that are updated, or have an adapter merged in, stay in float32. That keeps small steps."""
-    is_merged = Path(name, ADAPTER).is_dir()
-    dtype = torch.bfloat16 if recipe.lora and gpu_has_bfloat16() and not is_merged else torch.float32
+    dtype = torch.bfloat16 if recipe.lora and gpu_has_bfloat16() and not has_adapter(name) else torch.float32
     return load(transformers.AutoModelForCausalLM, name, dtype=dtype)
 
 
@@ -65,8 +64,9 @@ def _thinking_default(thinking: bool) -> str:
 
 def stop_at_end_of_turn(model: Any, tokenizer: Any) -> None:
     """A base model stops only at the end of a document, and training teaches it the chat template's end of a turn."""
-    declared = model.generation_config.eos_token_id
-    stops = declared if isinstance(declared, list) else [] if declared is None else [declared]
+    stops = model.generation_config.eos_token_id
+    if not isinstance(stops, list):
+        stops = [] if stops is None else [stops]
     if (end_of_turn := Template(tokenizer).end_of_turn) not in stops:
         model.generation_config.eos_token_id = [*stops, end_of_turn]
 

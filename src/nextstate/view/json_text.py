@@ -13,16 +13,20 @@ def indented_as_written(text: str) -> str:
     parts = []
     depth = 0
     for token in _TOKEN.findall(text):
-        if token in ("{", "[", ","):
-            depth += token != ","
+        if token in ("{", "["):
+            depth += 1
             parts.append(f"{token}\n{'  ' * depth}")
+        elif token == ",":
+            parts.append(f",\n{'  ' * depth}")
+        elif token == ":":
+            parts.append(": ")
         elif token in ("}", "]"):
             depth -= 1
             parts.append(f"\n{'  ' * depth}{token}")
         elif token.startswith('"'):
-            parts.append(json.dumps(json.loads(token, strict=False), ensure_ascii=False))
+            parts.append(json.dumps(json.loads(token), ensure_ascii=False))
         else:
-            parts.append(": " if token == ":" else "".join(token.split()))
+            parts.append("".join(token.split()))  # An empty list or object may have space inside.
     return "".join(parts)
 
 

@@ -75,7 +75,7 @@ class Library:
     def _read_world(self) -> None:
         assert self.world
         recordings = list(self.world.recordings())
-        sealed = set() if self.world.program is None else self.world.seal.sealed_among(recordings)
+        sealed = self.world.sealed_among(recordings)
         shown = [run for run in recordings if run.id not in sealed]
         self.entries = [entry_of_recording(*pair) for pair in enumerate(shown, 1)]
         self._require_sound_program()

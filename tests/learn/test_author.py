@@ -59,6 +59,28 @@ def test_the_brief_has_a_databases_constraints_also_after_building_again(tmp_pat
     assert json.dumps(definition) in (tmp_path / "world" / "AGENTS.md").read_text()
 
 
+def built_with_staff(folder, definition, *options):
+    with closing(sqlite3.connect(folder / "staff.db")) as database:
+        database.executescript(f"{definition}; INSERT INTO staff (id, email) VALUES (1, 'mara.quill@corp.example')")
+    reply = {"id": 1, "email": "mara.quill@corp.example"}
+    store.append(folder / "logs", [episode(("get_staff", {"id": 1}, reply), id="one")])
+    cli("build", folder / "logs", "--state", folder / "staff.db", "-o", folder / "world", "--no-validate", *options)
+    return folder / "world"
+
+
+def test_a_definition_in_sql_does_not_give_away_an_unshown_value(tmp_path):
+    world = built_with_staff(tmp_path, "CREATE TABLE staff (id, email, door_word DEFAULT 'heron-47')")
+    cli("author", world)
+    brief = (world / "AGENTS.md").read_text()
+    assert "door_word" in brief and "heron-47" not in brief
+
+
+def test_a_definition_in_sql_is_anonymized(tmp_path):
+    definition = "CREATE TABLE staff (id, email DEFAULT 'mara.quill@corp.example')"
+    written = (built_with_staff(tmp_path, definition, "--anonymize") / "world.yaml").read_text()
+    assert "CREATE TABLE staff" in written and "mara.quill" not in written
+
+
 def test_nothing_of_a_sealed_task_is_shown_and_a_shown_task_is_never_sealed(tmp_path):
     world = depot.world(tmp_path)
     sealed = world.seal.sealed_among(world.recordings())

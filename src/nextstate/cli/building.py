@@ -99,7 +99,10 @@ def build(
         if validate:
             with working(f"Cross-validating in {FOLDS} folds"):
                 world, rows = cross_validated(world, definitions)
-        world = world.with_keys(given_keys(domain, old, describe, state or []))
+        keys = given_keys(domain, old, describe, state or [])
+        if read.anonymizer and "sql" in keys:
+            keys["sql"] = read.anonymizer.apply_to_value(keys["sql"])
+        world = world.with_keys(keys)
         world, update = save_world(world, old, output, is_fresh=fresh, is_anonymized=read.anonymizer is not None)
         clear_set_aside(output)
         world.index  # noqa: B018 - made now, so that the first episode starts at once

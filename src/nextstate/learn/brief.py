@@ -3,8 +3,9 @@
 import itertools
 import json
 import math
+import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -78,7 +79,8 @@ class Brief:
             rows = typed_rows(name, rows, self._spec.collections)
             description = _describe_table(name, rows, withheld, tokens * 3 // len(exported))
             lines.append(shortened(description, tokens * 4 // len(exported)))
-            if sql := self._spec.sql.get(name):
+            sql = self._spec.sql.get(name)
+            if sql and not _quotes_a_withheld_value(sql, exported, hidden):
                 lines.append(f"Its definition in SQL: {shortened(compact(sql), tokens * 8 // len(exported))}")
         learned = [
             f"{name} (key {compact(collection.key)}: {', '.join(collection.fields)})"
@@ -163,6 +165,15 @@ def _plain_schema(schema: Json) -> Json:
         return schema
     noise = [name for name in ("title", "$schema") if isinstance(schema.get(name), str)]
     return {name: _plain_schema(part) for name, part in schema.items() if name not in noise}
+
+
+def _quotes_a_withheld_value(
+    sql: str, tables: Mapping[str, Sequence[dict[str, Json]]], hidden: Mapping[str, set[str]]
+) -> bool:
+    """A default, a constraint, a view or a trigger can spell out a text from a column that no reply shows."""
+    quoted = {text.replace("''", "'") for text in re.findall(r"'((?:[^']|'')*)'", sql)}
+    values = (row.get(column) for name, columns in hidden.items() for row in tables.get(name, ()) for column in columns)
+    return bool(quoted) and any(isinstance(value, str) and value in quoted for value in values)
 
 
 def _describe_table(name: str, rows: Sequence[dict[str, Json]], withheld: set[str], characters: int) -> str:

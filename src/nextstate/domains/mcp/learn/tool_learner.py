@@ -8,12 +8,13 @@ from nextstate.core.types import Json
 from nextstate.core.values import is_number, is_prose, leaves
 from nextstate.domains.mcp.learn.bindings import Binder, Binding
 from nextstate.domains.mcp.learn.changes import ChangeEvidence, guess_changes, learn_change
+from nextstate.domains.mcp.learn.doubts import DoubtSearch
 from nextstate.domains.mcp.learn.expression_search import ExpressionSearch
 from nextstate.domains.mcp.learn.http_replies import explain_http_part
 from nextstate.domains.mcp.learn.learned_collections import LearnedCollection, identifier
 from nextstate.domains.mcp.learn.queries import learn_query, related_conditions
 from nextstate.domains.mcp.learn.recorded_calls import all_names, count_distinct
-from nextstate.domains.mcp.learn.refusals import CollectionField, DoubtSearch, RefusalSearch
+from nextstate.domains.mcp.learn.refusals import CollectionField, RefusalSearch
 from nextstate.domains.mcp.learn.replay import Replay, ReplayedTurn, ScopedTurn
 from nextstate.domains.mcp.learn.terms import ObservedValue, Terms, terms_for
 from nextstate.domains.mcp.rules import Scope, items_of, unaccounted
